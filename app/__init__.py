@@ -1,0 +1,1 @@
+"""Berth: a kube-scheduler extender for GPU clusters."""

@@ -1,0 +1,1 @@
+"""One module per device-plugin dialect, behind one protocol."""

@@ -1,0 +1,1 @@
+"""The only user of the Kubernetes client: requests, one informer, writes."""

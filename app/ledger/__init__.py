@@ -1,0 +1,1 @@
+"""What each node offers, and the claims and holds on it."""

@@ -1,0 +1,1 @@
+"""Decisions: whether a pod fits, where it goes, and who goes first."""

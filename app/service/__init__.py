@@ -1,0 +1,1 @@
+"""What acts on the cluster: the verbs, binding, waking."""
