@@ -2,7 +2,10 @@
 
 import typer
 
+from app.cli.scheduler_config import scheduler_config
+
 cli = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
+cli.command()(scheduler_config)
 
 
 @cli.callback()

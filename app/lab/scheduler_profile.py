@@ -1,0 +1,79 @@
+"""The KubeSchedulerConfiguration that makes a stock kube-scheduler (1.29 to 1.34) call Berth."""
+
+from typing import Any
+
+LEASE_NAMESPACE = "berth-system"
+
+_UNADVERTISED = frozenset({"volcano.sh/vgpu-memory-percentage"})
+_RESOURCES = _UNADVERTISED | {
+    "nvidia.com/gpu",
+    "volcano.sh/gpu-memory",
+    "volcano.sh/gpu-number",
+    "volcano.sh/vgpu-cores",
+    "volcano.sh/vgpu-memory",
+    "volcano.sh/vgpu-number",
+}
+
+# A bind may wait for the rest of its gang, and then for the pods ahead of it on the node.
+_HTTP_TIMEOUT = "90s"
+
+# These favour the emptiest node, or the one that has the image, and so would undo packing.
+_SCORES_BERTH_REPLACES = ("NodeResourcesFit", "NodeResourcesBalancedAllocation", "ImageLocality")
+
+
+def scheduler_profile(
+    url: str, scheduler_name: str = "berth", in_default_scheduler: bool = False
+) -> dict[str, Any]:
+    """Configure a second scheduler, or the cluster's own, which keeps the name `default-scheduler`."""
+    extender = {
+        "urlPrefix": url.rstrip("/"),
+        "filterVerb": "filter",
+        "prioritizeVerb": "prioritize",
+        "bindVerb": "bind",
+        "preemptVerb": "preempt",
+        "nodeCacheCapable": True,
+        "httpTimeout": _HTTP_TIMEOUT,
+        # Binding without Berth would start a pod with no card assigned.
+        "ignorable": False,
+    }
+    return {
+        "apiVersion": "kubescheduler.config.k8s.io/v1",
+        "kind": "KubeSchedulerConfiguration",
+        # A sample of the nodes can miss the only one with a free card.
+        "percentageOfNodesToScore": 100,
+        **(_default_scheduler(extender) if in_default_scheduler else _second(extender, scheduler_name)),
+    }
+
+
+def _second(extender: dict[str, Any], name: str) -> dict[str, Any]:
+    return {
+        "leaderElection": {"leaderElect": True, "resourceNamespace": LEASE_NAMESPACE, "resourceName": name},
+        "clientConnection": {"qps": 500, "burst": 1000},
+        # A pod that Berth wakes must not sit out a back-off that has grown to 10 s.
+        "podInitialBackoffSeconds": 1,
+        "podMaxBackoffSeconds": 1,
+        "profiles": [
+            {
+                "schedulerName": name,
+                "plugins": {"score": {"disabled": [{"name": plugin} for plugin in _SCORES_BERTH_REPLACES]}},
+                "pluginConfig": [
+                    {"name": "NodeResourcesFit", "args": {"ignoredResources": sorted(_UNADVERTISED)}},
+                    # Replicas are spread only when they ask for it.
+                    {"name": "PodTopologySpread", "args": {"defaultingType": "List"}},
+                ],
+            }
+        ],
+        # Berth's winner earns 100 points, and a preference that the pod states earns 200.
+        # With no managedResources, Berth sees every pod.
+        "extenders": [{**extender, "weight": 1}],
+    }
+
+
+def _default_scheduler(extender: dict[str, Any]) -> dict[str, Any]:
+    managed = [{"name": name, "ignoredByScheduler": name in _UNADVERTISED} for name in sorted(_RESOURCES)]
+    return {
+        "profiles": [{"schedulerName": "default-scheduler"}],
+        # The stock scores stay, for the other pods' sake. Berth's winner earns 200 points: more than
+        # the two resource scores can differ by, and as much as a preferred affinity.
+        "extenders": [{**extender, "weight": 2, "managedResources": managed}],
+    }
