@@ -1,0 +1,15 @@
+# One whole device from NVIDIA's own plugin.
+apiVersion: v1
+kind: Pod
+metadata:
+  name: whole-gpu
+spec:
+  schedulerName: berth # Leave this out when Berth runs in the default scheduler.
+  restartPolicy: Never
+  containers:
+    - name: main
+      image: nvidia/cuda:12.4.1-base-ubuntu22.04
+      command: [sh, -c, nvidia-smi && sleep 3600]
+      resources:
+        limits:
+          nvidia.com/gpu: 1
