@@ -1,0 +1,40 @@
+# Needs only make and Python 3.11 or newer. Choose another interpreter with PYTHON=...
+PYTHON ?= $(shell for python in python3 python3.13 python3.12 python3.11; do \
+	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$python && break; done)
+BIN := .venv/bin
+
+.PHONY: help demo test lint constraints
+.DELETE_ON_ERROR:
+.PRECIOUS: $(BIN)/pip
+
+help:
+	@echo "make demo         run Berth behind a real kube-scheduler on this machine (ARGS=--once exits after the tour)"
+	@echo "make test         lint, then every test"
+	@echo "make lint         ruff, mypy and the import layers"
+	@echo "make constraints  pin the newest dependencies in constraints.txt"
+
+demo: .venv/installed-demo
+	@exec $(BIN)/berth demo $(ARGS)
+
+test: lint
+	$(BIN)/pytest -n 3 $(ARGS)
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+constraints:
+	$(PYTHON) -m venv --clear .venv/pins
+	.venv/pins/bin/pip install --quiet --editable '.[dev]'
+	{ echo '# Written by `make constraints`.'; .venv/pins/bin/pip freeze --exclude-editable; } > constraints.txt
+	rm -rf .venv/pins
+
+$(BIN)/pip:
+	@test -n "$(PYTHON)" || { echo "Berth needs Python 3.11 or newer. Name one with PYTHON=..." >&2; exit 1; }
+	$(PYTHON) -m venv .venv
+
+.venv/installed-%: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[$*]'
+	@touch $@
