@@ -1,0 +1,154 @@
+"""Cards, asks and allocations, in terms that every dialect shares.
+
+Card memory is in the dialect's own unit; cores are percent of a card.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+UNLIMITED = 1_000_000
+
+
+class Card(NamedTuple):
+    id: str
+    memory: int = 0
+    cores: int = 0
+    slots: int = UNLIMITED
+    healthy: bool = True
+    model: str = ""
+    mode: str = ""
+    index: int | None = None  # the driver's index, where it is known for certain
+    closed: str = ""  # why a healthy card takes no pods
+
+    @property
+    def usable(self) -> bool:
+        return self.healthy and not self.closed
+
+
+@dataclass(frozen=True, slots=True)
+class Inventory:
+    """The cards of one node, as its device plugin publishes them."""
+
+    dialect: str
+    resource: str  # what a pod asks for to get a card here
+    cards: tuple[Card, ...] = ()
+    mode: str = ""
+    live: bool = True  # the plugin is connected to the kubelet
+    kubelet_picks: bool = False  # devices are only counted: we can neither choose one nor learn which
+    unmetered: frozenset[str] = frozenset()  # resources that pods name but the node does not total
+    problem: str = ""  # why no card can be given out
+
+    def position(self, card_id: str) -> int | None:
+        return next((at for at, card in enumerate(self.cards) if card.id == card_id), None)
+
+    def position_of_foreign(self, card_id: str) -> int | None:
+        """Where the card that another dialect calls `card_id` is, if that is certain."""
+        if not card_id.isdecimal():
+            return self.position(card_id)
+        if len(self.cards) == 1 and card_id == "0":
+            return 0
+        return next((at for at, card in enumerate(self.cards) if str(card.index) == card_id), None)
+
+
+class Need(NamedTuple):
+    """What one container wants of each of `cards` distinct cards."""
+
+    cards: int = 1
+    memory: int = 0
+    percent: int | None = None  # of the card's memory; replaces `memory`
+    cores: int = 0
+    whole: bool = False  # the card has no other tenant, now or later
+    container: int = 0
+
+    def memory_on(self, card: Card) -> int:
+        if self.whole:
+            return card.memory
+        return self.memory if self.percent is None else card.memory * self.percent // 100
+
+
+class CardFilter(NamedTuple):
+    """Models match as upper-case substrings, ids exactly."""
+
+    models: tuple[str, ...] = ()
+    not_models: tuple[str, ...] = ()
+    ids: tuple[str, ...] = ()
+    not_ids: tuple[str, ...] = ()
+    modes: tuple[str, ...] | None = None
+
+    def allows(self, card: Card) -> bool:
+        return self is ANY_CARD or (
+            self.allows_model(card.model)
+            and (not self.ids or card.id in self.ids)
+            and card.id not in self.not_ids
+            and (self.modes is None or card.mode in self.modes)
+        )
+
+    def allows_model(self, model: str) -> bool:
+        model = model.upper()
+        wanted = not self.models or any(part in model for part in self.models)
+        return wanted and not any(part in model for part in self.not_models)
+
+
+ANY_CARD = CardFilter()
+
+
+@dataclass(frozen=True, slots=True)
+class Ask:
+    """A pod's wish for cards, as one dialect reads it."""
+
+    dialect: str
+    needs: tuple[Need, ...]
+    mode: str = ""  # must equal the inventory's
+    only: CardFilter = ANY_CARD
+    group: str = ""
+    apart: bool = False  # share no card with another pod of `group`
+    containers: int = 1  # how many the pod has, for plugins that go by position
+    flaw: str = ""  # why the plugin would mis-serve the pod, and the fix
+
+
+class Grant(NamedTuple):
+    """One container's part of one card."""
+
+    card: str
+    memory: int = 0
+    cores: int = 0
+    whole: bool = False
+    container: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Allocation:
+    dialect: str
+    grants: tuple[Grant, ...] | None  # None: the pod has cards, but nobody can tell which
+    awaiting_since: float | None = None  # set until the plugin has served the pod; 0 if not known
+
+
+class Use(NamedTuple):
+    """What is taken of one card."""
+
+    memory: int = 0
+    cores: int = 0
+    slots: int = 0
+    whole: bool = False
+    groups: frozenset[str] = frozenset()
+
+    def plus(self, other: "Use") -> "Use":
+        return Use(
+            self.memory + other.memory,
+            self.cores + other.cores,
+            self.slots + other.slots,
+            self.whole or other.whole,
+            self.groups | other.groups if other.groups else self.groups,
+        )
+
+
+UNUSED = Use()
+
+
+def use_of(grants: Iterable[Grant]) -> dict[str, Use]:
+    """What one pod takes of each of its cards."""
+    taken: dict[str, Use] = {}
+    for grant in grants:
+        taken[grant.card] = taken.get(grant.card, UNUSED).plus(Use(grant.memory, grant.cores, 1, grant.whole))
+    return taken

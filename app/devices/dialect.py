@@ -1,0 +1,78 @@
+"""The protocol that each device-plugin dialect implements, and the views that it reads."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from app.devices.cards import Allocation, Ask, Grant, Inventory
+from app.model.pod import Pod
+from app.model.quantity import Resources
+
+
+class NodeView(NamedTuple):
+    capacity: Resources
+    allocatable: Resources
+    annotations: Mapping[str, str]
+
+
+class Container(NamedTuple):
+    amounts: Mapping[str, int]  # device resources only, and none of 0
+    zeroes: frozenset[str] = frozenset()  # those given as 0, which can differ from leaving them out
+    sidecar: bool = False
+
+
+class PodView(NamedTuple):
+    pod: Pod
+    node: str
+    request: Resources
+    annotations: Mapping[str, str]
+    init_containers: tuple[Container, ...]
+    containers: tuple[Container, ...]
+
+
+class Handover(NamedTuple):
+    """A decision to be told to the plugin."""
+
+    pod: Pod
+    node: str
+    inventory: Inventory
+    ask: Ask
+    grants: tuple[Grant, ...]
+    now_ns: int
+
+
+@dataclass(frozen=True, slots=True)
+class Leftover:
+    """Annotations that would capture the plugin's next call on `node`, and the patch that disarms them."""
+
+    node: str
+    cure: tuple[tuple[str, str], ...]
+
+
+class Dialect(ABC):
+    """Reading never raises: what cannot be understood becomes a problem, a flaw or an unknown card."""
+
+    name: str
+    resources: frozenset[str]  # every name that its pods may use
+    unadvertised: frozenset[str] = frozenset()  # those that a node may leave out of its status
+
+    @abstractmethod
+    def read_node(self, node: NodeView) -> Inventory | None:
+        """None if the node shows no trace of this plugin."""
+
+    @abstractmethod
+    def read_ask(self, view: PodView) -> Ask:
+        """Called for pods that name one of `resources`."""
+
+    def read_allocation(self, view: PodView, ask: Ask) -> Allocation | None:
+        """What a bound pod was given; None if it carries no record and awaits nothing."""
+        return None
+
+    def read_leftover(self, view: PodView) -> Leftover | None:
+        """Called for every pod that has annotations."""
+        return None
+
+    def annotations(self, handover: Handover) -> dict[str, str]:
+        """For the Binding. Every key of the protocol is set: a cloned pod carries stale ones."""
+        return {}

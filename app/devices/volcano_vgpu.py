@@ -1,0 +1,167 @@
+"""Volcano's vGPU plugin: slices of memory and cores on cards that are known by UUID."""
+
+from collections.abc import Mapping
+
+from app.devices import device_list
+from app.devices.cards import ANY_CARD, Allocation, Ask, Card, CardFilter, Grant, Inventory, Need
+from app.devices.dialect import Container, Dialect, Handover, Leftover, NodeView, PodView
+from app.model.scalars import go_bool, go_int
+from app.model.shared import shared
+
+NUMBER = "volcano.sh/vgpu-number"
+MEMORY = "volcano.sh/vgpu-memory"
+PERCENT = "volcano.sh/vgpu-memory-percentage"
+CORES = "volcano.sh/vgpu-cores"
+
+_REGISTER = "volcano.sh/node-vgpu-register"
+_NODE = "volcano.sh/vgpu-node"
+_TIME = "volcano.sh/vgpu-time"
+_BIND_TIME = "volcano.sh/bind-time"
+_RECORD = "volcano.sh/vgpu-ids-new"
+_TO_ALLOCATE = "volcano.sh/devices-to-allocate"
+_PHASE = "volcano.sh/bind-phase"
+
+_PERCENT_UNSET = 101
+_DISARMED = ((_TO_ALLOCATE, ""), (_PHASE, "failed"), (_TIME, str(2**64 - 1)))
+_SERVE_SEVERAL_CONTAINERS = ("1.9.0", "1.9.1", "1.9.2", "1.9.3", "1.11.0")
+
+
+class VolcanoVgpu(Dialect):
+    name = "volcano-vgpu"
+    resources = frozenset({NUMBER, MEMORY, PERCENT, CORES})
+    unadvertised = frozenset({MEMORY, PERCENT, CORES})  # plugin 1.9.0 advertises only the number
+
+    def __init__(self, plugin_version: str = "") -> None:
+        self._serves_several = plugin_version.removeprefix("v") in _SERVE_SEVERAL_CONTAINERS
+
+    def read_node(self, node: NodeView) -> Inventory | None:
+        register = node.annotations.get(_REGISTER)
+        if register is None and NUMBER not in node.allocatable:
+            return None
+        cards = _read_register(register or "")
+        problem = ""
+        if register is None:
+            problem = f"{NUMBER} is advertised, but the plugin has not published {_REGISTER}"
+        elif not cards:
+            problem = f"{_REGISTER} lists no cards"
+        live = node.allocatable.get(NUMBER, 0) > 0
+        unmetered = shared(self.unadvertised.difference(node.allocatable))
+        return Inventory(self.name, NUMBER, cards, live=live, unmetered=unmetered, problem=problem)
+
+    def read_ask(self, view: PodView) -> Ask:
+        notes = view.annotations
+        needs = tuple(_need(c, at) for at, c in enumerate(view.containers) if NUMBER in c.amounts)
+        group = notes.get("scheduling.k8s.io/group-name") or notes.get("scheduling.volcano.sh/group-name")
+        return Ask(
+            self.name,
+            needs,
+            only=_card_filter(notes),
+            group=f"{view.pod.namespace}/{group}" if group else "",
+            apart=bool(group) and notes.get("volcano.sh/vgpu-podgroup-policy") == "spread",
+            containers=len(view.containers),
+            flaw=self._flaw(view, needs),
+        )
+
+    def _flaw(self, view: PodView, needs: tuple[Need, ...]) -> str:
+        if any(self.resources.intersection(c.amounts) for c in view.init_containers):
+            return "an init container asks for a vGPU, and would use up the pod's card; ask in a regular one"
+        if any(self.resources.intersection(c.amounts) and NUMBER not in c.amounts for c in view.containers):
+            return (
+                f"a container asks for vGPU memory or cores without {NUMBER}; add '{NUMBER}: 1' to its limits"
+            )
+        if any(need.percent is not None and not 0 < need.percent <= 100 for need in needs):
+            return f"{PERCENT} must be from 1 to 100"  # the limiter reads a memory of 0 as no limit
+        if any(need.cores > 100 for need in needs):
+            return f"{CORES} is a percentage of one card, at most 100; raise {NUMBER} for more cards"
+        if len(needs) > 1 and not self._serves_several:
+            return (
+                f"several containers ask for {NUMBER}, which most plugin versions mis-serve; ask in one "
+                "container, or start Berth with --vgpu-plugin-version if you run 1.9.0 to 1.9.3 or 1.11.0"
+            )
+        return ""
+
+    def read_allocation(self, view: PodView, ask: Ask) -> Allocation:
+        notes = view.annotations
+        record = device_list.decode(notes.get(_RECORD, ""))
+        grants = tuple(
+            Grant(shared(entry.card), entry.memory, entry.cores, container=at)
+            for at, segment in enumerate(record.segments)
+            for entry in segment
+        )
+        # A record made for another node was copied from some other pod.
+        trusted = record.intact and notes.get(_NODE, view.node) == view.node and all(g.card for g in grants)
+        since = float(go_int(notes.get(_BIND_TIME) or notes.get(_TIME)) or 0) if _awaits(view) else None
+        return Allocation(self.name, grants if grants and trusted else None, since)
+
+    def read_leftover(self, view: PodView) -> Leftover | None:
+        # The plugin looks at every pod of the cluster, bound or not, finished or not.
+        node = view.annotations.get(_NODE)
+        if node and view.annotations.get(_TO_ALLOCATE, "").strip(";") and not _awaits(view):
+            return Leftover(node, _DISARMED)
+        return None
+
+    def annotations(self, handover: Handover) -> dict[str, str]:
+        devices = ";".join(device_list.encode_segments(handover.grants, handover.ask.containers))
+        seconds = str(handover.now_ns // 10**9)
+        return {
+            _NODE: handover.node,
+            _TIME: seconds,
+            _BIND_TIME: seconds,
+            _PHASE: "allocating",
+            _RECORD: devices,
+            _TO_ALLOCATE: devices,
+        }
+
+
+def _awaits(view: PodView) -> bool:
+    return (
+        view.annotations.get(_PHASE) == "allocating"
+        and view.annotations.get(_NODE) == view.node
+        and view.pod.phase == "Pending"
+        and NUMBER in view.request
+    )
+
+
+def _read_register(text: str) -> tuple[Card, ...]:
+    cards: dict[str, Card] = {}
+    for record in text.split(":") if ":" in text else ():
+        fields = record.split(",")
+        if len(fields) < 5 or not fields[0]:
+            continue
+        uuid, slots, memory, model, health, *rest = fields
+        mig = rest[:1] == ["mig"]
+        closed = "MIG mode is not supported" if mig else "" if "NVIDIA" in model else "not an NVIDIA card"
+        cards[uuid] = Card(
+            shared(uuid),
+            memory=max(go_int(memory) or 0, 0),
+            cores=100,
+            slots=max(go_int(slots) or 0, 0),
+            healthy=bool(go_bool(health)),
+            model=shared(model),
+            mode="mig" if mig else "hami-core",
+            closed=closed,
+        )
+    return tuple(sorted(cards.values()))  # the plugin's order is not stable
+
+
+def _need(container: Container, position: int) -> Need:
+    amounts = container.amounts
+    percent = 0 if PERCENT in container.zeroes else amounts.get(PERCENT)
+    if percent is None or percent == _PERCENT_UNSET:
+        percent = None if MEMORY in amounts else 100
+    memory = amounts[MEMORY] if percent is None else 0
+    return Need(amounts[NUMBER], memory, percent, amounts.get(CORES, 0), container=position)
+
+
+def _card_filter(notes: Mapping[str, str]) -> CardFilter:
+    # As in Volcano: types are not trimmed, and `use` switches `nouse` off.
+    use, nouse = notes.get("nvidia.com/use-gputype"), notes.get("nvidia.com/nouse-gputype")
+    mode = notes.get("volcano.sh/vgpu-mode")
+    only = CardFilter(
+        models=tuple(use.upper().split(",")) if use is not None else (),
+        not_models=tuple(nouse.upper().split(",")) if use is None and nouse is not None else (),
+        ids=device_list.comma_list(notes.get("volcano.sh/vgpu-use-gpuuuid")),
+        not_ids=device_list.comma_list(notes.get("volcano.sh/vgpu-nouse-gpuuuid")),
+        modes=(mode,) if mode else None,
+    )
+    return ANY_CARD if only == ANY_CARD else only

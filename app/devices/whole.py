@@ -1,0 +1,28 @@
+"""Whole devices that the kubelet counts and picks, as under NVIDIA's stock plugin."""
+
+from collections.abc import Sequence
+
+from app.devices.cards import Ask, Inventory, Need
+from app.devices.dialect import Dialect, NodeView, PodView
+
+GPU_RESOURCES = ("nvidia.com/gpu", "amd.com/gpu")
+
+
+class Whole(Dialect):
+    """Any extended resource is counted. Those named here are also packed as GPUs."""
+
+    name = "whole"
+
+    def __init__(self, gpu_resources: Sequence[str]) -> None:
+        self._names = tuple(gpu_resources)
+        self.resources = frozenset(gpu_resources)
+
+    def read_node(self, node: NodeView) -> Inventory | None:
+        named = [name for name in self._names if name in node.allocatable or name in node.capacity]
+        if not named:
+            return None
+        resource = max(named, key=lambda name: node.allocatable.get(name, 0))
+        return Inventory(self.name, resource, live=node.allocatable.get(resource, 0) > 0, kubelet_picks=True)
+
+    def read_ask(self, view: PodView) -> Ask:
+        return Ask(self.name, (Need(sum(view.request.get(name, 0) for name in self._names), whole=True),))

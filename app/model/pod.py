@@ -1,0 +1,67 @@
+from dataclasses import dataclass
+from sys import intern
+
+from app.model.scalars import read_time
+from app.model.shared import Json, shared
+
+
+@dataclass(frozen=True, slots=True)
+class Waiting:
+    """What matters only until a pod is bound."""
+
+    version: str = ""  # resourceVersion
+    gated: bool = False
+    refusal: str | None = None  # the message of PodScheduled=False
+    nominated: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Pod:
+    uid: str
+    namespace: str
+    name: str
+    scheduler: str
+    phase: str
+    terminating: bool
+    priority: int
+    created: float
+    waiting: Waiting | None
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    @property
+    def finished(self) -> bool:
+        return self.phase in ("Succeeded", "Failed")
+
+
+def read_pod(obj: Json) -> Pod:
+    metadata, spec, status = obj.get("metadata") or {}, obj.get("spec") or {}, obj.get("status") or {}
+    return Pod(
+        uid=metadata.get("uid") or "",
+        namespace=intern(metadata.get("namespace") or "default"),
+        name=metadata.get("name") or "unnamed",
+        scheduler=intern(spec.get("schedulerName") or ""),
+        phase=intern(status.get("phase") or "Pending"),
+        terminating=bool(metadata.get("deletionTimestamp")),
+        priority=shared(spec.get("priority") or 0),
+        created=read_time(metadata.get("creationTimestamp")) or 0.0,
+        waiting=None if spec.get("nodeName") else _read_waiting(metadata, spec, status),
+    )
+
+
+def _read_waiting(metadata: Json, spec: Json, status: Json) -> Waiting:
+    refusals = (
+        condition.get("message") or ""
+        for condition in status.get("conditions") or ()
+        if condition.get("type") == "PodScheduled"
+        and condition.get("status") == "False"
+        and condition.get("reason") != "SchedulingGated"  # outlasts the gate, and is no verdict
+    )
+    return Waiting(
+        version=metadata.get("resourceVersion") or "",
+        gated=bool(spec.get("schedulingGates")),
+        refusal=shared(next(refusals, None)),
+        nominated=status.get("nominatedNodeName") or "",
+    )

@@ -1,0 +1,81 @@
+"""What a pod takes from its node, by the rules that kube-scheduler and the kubelet apply."""
+
+from sys import intern
+
+from app.model.quantity import CPU, MEMORY, PODS, Resources, in_units, thousandths
+from app.model.shared import Frozen, Json, shared
+
+_Milli = dict[str, int]
+
+
+def pod_request(spec: Json, status: Json) -> Resources:
+    resize = _Resize(status)
+    running: _Milli = {}
+    starting: _Milli = {}
+    for container in spec.get("initContainers") or ():
+        if is_sidecar(container):
+            _add(running, resize.applied(container))
+        else:
+            _raise_to(starting, _add(declared(container), running))
+    for container in spec.get("containers") or ():
+        _add(running, resize.applied(container))
+    _raise_to(running, starting)
+
+    if pod_level := spec.get("resources"):
+        # As the API server defaults it: a limit stands in only where no container asks.
+        chosen = {name: n for name, n in _read(pod_level.get("limits")).items() if name not in running}
+        chosen |= _read(pod_level.get("requests"))
+        running |= {name: n for name, n in chosen.items() if _allowed_at_pod_level(name)}
+    _add(running, _read(spec.get("overhead")))
+
+    request = {intern(name): in_units(name, milli) for name, milli in running.items() if milli > 0}
+    return shared(Frozen(request | {PODS: 1}))
+
+
+def is_sidecar(init_container: Json) -> bool:
+    return init_container.get("restartPolicy") == "Always"
+
+
+def declared(container: Json) -> _Milli:
+    """In thousandths. A manifest may give only limits; the API server copies them to requests."""
+    resources = container.get("resources") or {}
+    return _read((resources.get("limits") or {}) | (resources.get("requests") or {}))
+
+
+class _Resize:
+    """During an in-place resize a container holds the larger of what it has and what it wants."""
+
+    def __init__(self, status: Json) -> None:
+        statuses = [*(status.get("containerStatuses") or ()), *(status.get("initContainerStatuses") or ())]
+        self._by_name = {entry.get("name"): entry for entry in statuses if entry.get("resources")}
+        self._infeasible = status.get("resize") == "Infeasible" or any(
+            condition.get("type") == "PodResizePending" and condition.get("reason") == "Infeasible"
+            for condition in status.get("conditions") or ()
+        )
+
+    def applied(self, container: Json) -> _Milli:
+        wanted = declared(container)
+        if (entry := self._by_name.get(container.get("name"))) is None:
+            return wanted
+        actual = _raise_to(_read(entry["resources"].get("requests")), _read(entry.get("allocatedResources")))
+        return wanted | actual if self._infeasible else _raise_to(wanted, actual)
+
+
+def _allowed_at_pod_level(name: str) -> bool:
+    return name in (CPU, MEMORY) or name.startswith("hugepages-")
+
+
+def _read(quantities: Json | None) -> _Milli:
+    return {name: thousandths(value) for name, value in quantities.items()} if quantities else {}
+
+
+def _add(total: _Milli, more: _Milli) -> _Milli:
+    for name, amount in more.items():
+        total[name] = total.get(name, 0) + amount
+    return total
+
+
+def _raise_to(total: _Milli, floor: _Milli) -> _Milli:
+    for name, amount in floor.items():
+        total[name] = max(total.get(name, 0), amount)
+    return total
