@@ -1,0 +1,75 @@
+"""The whole system on one machine.
+
+with Lab(folder) as lab:
+    berth = lab.start_berth()
+    lab.start_scheduler(scheduler_profile(berth.url))
+    lab.cluster.create(vgpu_node("gpu-1"))
+    lab.cluster.create(vgpu_pod("train", memory=4000))
+    lab.cluster.wait_running("train")
+"""
+
+import itertools
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Self
+
+from app.lab.berth import Berth
+from app.lab.control_plane import ControlPlane
+from app.lab.kubelets import Kubelets
+from app.lab.objects import Json
+from app.lab.programs import find_programs
+from app.lab.scheduler import DEFAULT_SCHEDULER, Scheduler
+
+
+class Lab:
+    """Entering starts the control plane and the kubelets. Leaving ends all that was started; logs remain."""
+
+    def __init__(self, folder: Path, kubelets: bool = True) -> None:
+        self.folder = folder.resolve()
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.programs = find_programs()
+        self.control_plane = ControlPlane(self.programs, self.folder)
+        self.cluster = self.control_plane.cluster
+        self.kubeconfig = self.control_plane.kubeconfig
+        self.kubelets = Kubelets(self.cluster)
+        self._with_kubelets = kubelets
+        self._started = ExitStack()
+
+    def __enter__(self) -> Self:
+        with ExitStack() as started:
+            started.callback(self.control_plane.stop)
+            self.control_plane.start()
+            if self._with_kubelets:
+                started.callback(self.kubelets.stop)
+                self.kubelets.start()
+            self._started = started.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._started.close()
+
+    def add_berth(self, *flags: str, kubeconfig: Path | None = None, port: int | None = None) -> Berth:
+        """A Berth that is not started yet. It runs as the administrator unless given a kubeconfig."""
+        berth = Berth(kubeconfig or self.kubeconfig, self._new_log("berth"), flags, port)
+        self._started.callback(berth.kill)
+        return berth
+
+    def start_berth(self, *flags: str, kubeconfig: Path | None = None, port: int | None = None) -> Berth:
+        berth = self.add_berth(*flags, kubeconfig=kubeconfig, port=port)
+        berth.start()
+        return berth
+
+    def start_scheduler(
+        self, configuration: Json = DEFAULT_SCHEDULER, kubeconfig: Path | None = None
+    ) -> Scheduler:
+        log_file = self._new_log("kube-scheduler")
+        scheduler = Scheduler(self.programs, configuration, kubeconfig or self.kubeconfig, log_file)
+        self._started.callback(scheduler.kill)
+        scheduler.start()
+        return scheduler
+
+    def _new_log(self, program: str) -> Path:
+        names = itertools.chain([program], (f"{program}-{number}" for number in itertools.count(2)))
+        log_file = next(path for name in names if not (path := self.folder / f"{name}.log").exists())
+        log_file.touch()
+        return log_file

@@ -1,0 +1,127 @@
+"""Stand-ins for the sharing device plugins.
+
+Kubelet's Allocate call carries a number of device IDs and no pod, so each plugin guesses whom it serves.
+These guess by the same rules as the real ones, mistakes included, and read only what those read.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from app.lab.amounts import limit, quantity
+from app.lab.objects import GPU_INDEX, GPU_MEMORY, GPU_NUMBER, VGPU_NUMBER, Json, annotations_of
+
+NEVER = 2**64 - 1
+
+
+class AllocateError(Exception):
+    """The plugin's answer is an error, so the kubelet fails the pod."""
+
+
+@dataclass(frozen=True)
+class Answer:
+    devices: str | None  # what the container gets; None if the call fails after the annotations are written
+    annotations: dict[str, str]  # for the pod that was picked
+
+
+class Plugin(Protocol):
+    def resource(self, node: Json) -> str | None:
+        """The resource whose Allocate calls do the work on this node, if the plugin runs there."""
+
+    def pick(self, node: str, count: int, pods: Sequence[Json]) -> Json | None:
+        """Whom the plugin takes a call for `count` IDs to be for. `pods` is the cluster's list, in order."""
+
+    def serve(self, node: Json, count: int, pod: Json) -> Answer: ...
+
+
+class VolcanoGpuPlugin:
+    """volcano-sh/devices, in share or number mode."""
+
+    def resource(self, node: Json) -> str | None:
+        return next((name for name in (GPU_MEMORY, GPU_NUMBER) if _capacity(node, name)), None)
+
+    def pick(self, node: str, count: int, pods: Sequence[Json]) -> Json | None:
+        waiting = [pod for pod in pods if pod["spec"].get("nodeName") == node and self._waits(pod, count)]
+        return min(waiting, key=lambda pod: _time(pod, "volcano.sh/predicate-time"), default=None)
+
+    def serve(self, node: Json, count: int, pod: Json) -> Answer:
+        indices = annotations_of(pod).get(GPU_INDEX, "")
+        known = {str(index) for index in range(_capacity(node, GPU_NUMBER))}
+        if not known.issuperset(indices.split(",")):
+            raise AllocateError(f"{GPU_INDEX} {indices!r} names no cards of this node")
+        return Answer(indices, {"volcano.sh/gpu-assigned": "true"})
+
+    @staticmethod
+    def _waits(pod: Json, count: int) -> bool:
+        return (
+            pod["status"]["phase"] == "Pending"
+            and "deletionTimestamp" not in pod["metadata"]
+            and annotations_of(pod).get("volcano.sh/gpu-assigned", "false") == "false"
+            and any(count in (limit(c, GPU_MEMORY), limit(c, GPU_NUMBER)) for c in pod["spec"]["containers"])
+        )
+
+
+class VgpuPlugin:
+    """Project-HAMi/volcano-vgpu-device-plugin. It looks at neither a pod's node name nor its phase."""
+
+    NODE = "volcano.sh/vgpu-node"
+    TIME = "volcano.sh/vgpu-time"
+    PHASE = "volcano.sh/bind-phase"
+    TO_ALLOCATE = "volcano.sh/devices-to-allocate"
+
+    def __init__(self, version: str = "1.12.0") -> None:
+        self._version = tuple(int(part) for part in version.split("."))
+
+    def resource(self, node: Json) -> str | None:
+        return VGPU_NUMBER if _capacity(node, VGPU_NUMBER) else None
+
+    def pick(self, node: str, count: int, pods: Sequence[Json]) -> Json | None:
+        here = [pod for pod in pods if annotations_of(pod).get(self.NODE) == node]
+        if self._version < (1, 9, 4):
+            return next((pod for pod in here if self._is_allocating(pod)), None)
+        if self._version < (1, 12):
+            # The search starts from the cluster's first pod, whichever node that one is on.
+            return min([*pods[:1], *here], key=lambda pod: _time(pod, self.TIME), default=None)
+        matching = [pod for pod in here if sum(map(len, self._segments(pod))) == count]
+        return min(reversed(matching), key=lambda pod: _time(pod, self.TIME), default=None)
+
+    def serve(self, node: Json, count: int, pod: Json) -> Answer:
+        segments = self._segments(pod)
+        entries = next((segment for segment in segments if segment), [])
+        retired = {self.TIME: str(NEVER)}
+        at_once = retired if (1, 9, 4) <= self._version < (1, 11) else {}
+        when_done = retired if self._version >= (1, 11) else {}
+        if len(entries) != count:
+            return Answer(None, {self.PHASE: "failed", **at_once, **when_done})
+        left = ";".join("" if segment is entries else _encode(segment) for segment in segments)
+        done = {} if "GPU" in left else {self.PHASE: "success", **when_done}
+        return Answer(_encode(entries), {self.TO_ALLOCATE: left, **at_once, **done})
+
+    def _is_allocating(self, pod: Json) -> bool:
+        annotations = annotations_of(pod)
+        return "volcano.sh/bind-time" in annotations and annotations.get(self.PHASE) == "allocating"
+
+    def _segments(self, pod: Json) -> list[list[str]]:
+        text = annotations_of(pod).get(self.TO_ALLOCATE, "")
+        segments = [[entry for entry in part.split(":") if "," in entry] for part in text.split(";")]
+        if any(entry.count(",") < 3 for segment in segments for entry in segment):
+            raise AllocateError(f"the plugin crashes on {text!r}")
+        return segments
+
+
+def default_plugins() -> list[Plugin]:
+    return [VolcanoGpuPlugin(), VgpuPlugin()]
+
+
+def _encode(entries: Sequence[str]) -> str:
+    return "".join(f"{entry}:" for entry in entries)
+
+
+def _capacity(node: Json, resource: str) -> int:
+    return int(quantity(node["status"].get("capacity", {}).get(resource, "0")))
+
+
+def _time(pod: Json, key: str) -> int:
+    text = annotations_of(pod).get(key, "")
+    return int(text) if re.fullmatch("[0-9]+", text) else NEVER
