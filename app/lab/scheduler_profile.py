@@ -2,17 +2,9 @@
 
 from typing import Any
 
-LEASE_NAMESPACE = "berth-system"
+from app.devices.registry import Devices
 
-_UNADVERTISED = frozenset({"volcano.sh/vgpu-memory-percentage"})
-_RESOURCES = _UNADVERTISED | {
-    "nvidia.com/gpu",
-    "volcano.sh/gpu-memory",
-    "volcano.sh/gpu-number",
-    "volcano.sh/vgpu-cores",
-    "volcano.sh/vgpu-memory",
-    "volcano.sh/vgpu-number",
-}
+LEASE_NAMESPACE = "berth-system"
 
 # A bind may wait for the rest of its gang, and then for the pods ahead of it on the node.
 _HTTP_TIMEOUT = "90s"
@@ -57,7 +49,10 @@ def _second(extender: dict[str, Any], name: str) -> dict[str, Any]:
                 "schedulerName": name,
                 "plugins": {"score": {"disabled": [{"name": plugin} for plugin in _SCORES_BERTH_REPLACES]}},
                 "pluginConfig": [
-                    {"name": "NodeResourcesFit", "args": {"ignoredResources": sorted(_UNADVERTISED)}},
+                    {
+                        "name": "NodeResourcesFit",
+                        "args": {"ignoredResources": sorted(Devices().unadvertised)},
+                    },
                     # Replicas are spread only when they ask for it.
                     {"name": "PodTopologySpread", "args": {"defaultingType": "List"}},
                 ],
@@ -70,7 +65,11 @@ def _second(extender: dict[str, Any], name: str) -> dict[str, Any]:
 
 
 def _default_scheduler(extender: dict[str, Any]) -> dict[str, Any]:
-    managed = [{"name": name, "ignoredByScheduler": name in _UNADVERTISED} for name in sorted(_RESOURCES)]
+    devices = Devices()
+    managed = [
+        {"name": name, "ignoredByScheduler": name in devices.unadvertised}
+        for name in sorted(devices.resources)
+    ]
     return {
         "profiles": [{"schedulerName": "default-scheduler"}],
         # The stock scores stay, for the other pods' sake. Berth's winner earns 200 points: more than

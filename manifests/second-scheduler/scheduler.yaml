@@ -31,6 +31,8 @@ data:
       - name: NodeResourcesFit
         args:
           ignoredResources:
+          - volcano.sh/vgpu-cores
+          - volcano.sh/vgpu-memory
           - volcano.sh/vgpu-memory-percentage
       - name: PodTopologySpread
         args:
