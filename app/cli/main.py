@@ -2,10 +2,12 @@
 
 import typer
 
+from app.cli.demo import demo
 from app.cli.scheduler_config import scheduler_config
 
 cli = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
 cli.command()(scheduler_config)
+cli.command()(demo)
 
 
 @cli.callback()

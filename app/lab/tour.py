@@ -1,0 +1,138 @@
+"""The demo's tour. Each step acts on the real cluster and raises LabError unless it sees what it tells."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from app.lab import objects
+from app.lab.berth import Berth
+from app.lab.errors import LabError
+from app.lab.lab import Lab
+from app.lab.narrator import Narrator
+from app.lab.objects import GPU, Json
+from app.lab.waiting import wait_until
+
+
+@dataclass(frozen=True)
+class Tour:
+    lab: Lab
+    berth: Berth
+    narrator: Narrator
+
+    def run(self, pod: Json, on: str) -> str:
+        """Creates the pod, sees it start on the node `on`, and returns the devices that it was given."""
+        self.lab.cluster.create(pod)
+        return self.see_start(pod["metadata"]["name"], on)
+
+    def see_start(self, pod: str, on: str) -> str:
+        node = self.lab.cluster.wait_running(pod)["spec"]["nodeName"]
+        _expect(node == on, f"{pod} on {on}, but it runs on {node}")
+        devices = " ".join(self.lab.kubelets.devices_of(pod))
+        handed = f"; the plugin handed it device {devices.rstrip(':')}" if devices else ""
+        self.narrator.outcome(f"{pod} runs on {node}{handed}")
+        return devices
+
+    def see_refused(self, pod: Json) -> None:
+        self.lab.cluster.create(pod)
+        self.lab.cluster.wait_refused(pod["metadata"]["name"])
+        self.narrator.outcome(f"{pod['metadata']['name']} is Pending")
+
+    def see_node(self, name: str, condition: Callable[[Json], object], what: str) -> Json:
+        return wait_until(lambda: view if condition(view := self.berth.node(name)) else None, what)
+
+    def show_cards(self, *nodes: str) -> None:
+        rows = [
+            (node, card["id"], "{used} of {total}".format(**card["memory"]), ", ".join(card["pods"]))
+            for node in nodes
+            for card in self.berth.node(node)["cards"]
+        ]
+        self.narrator.table(("node", "card", "memory used", "pods"), rows)
+
+
+def _add_nodes(tour: Tour) -> None:
+    tour.narrator.say(
+        "etcd, kube-apiserver and kube-scheduler are the real programs. The nodes, their kubelets and "
+        "their GPUs are stand-ins. Berth tells each node's device plugin from what the node publishes."
+    )
+    nodes = [
+        (objects.whole_node("whole-1", cards=8), "NVIDIA", "8 cards"),
+        (objects.number_node("number-1", cards=4), "Volcano, number mode", "4 cards"),
+        (objects.share_node("share-1"), "Volcano, share mode", "2 cards of 16000 MiB"),
+        (objects.vgpu_node("vgpu-1"), "Volcano vGPU", "2 cards of 16000 MiB"),
+    ]
+    tour.lab.cluster.create_all(node for node, *_ in nodes)
+    wait_until(lambda: len(tour.berth.nodes()) == len(nodes), "Berth to see the nodes")
+    tour.narrator.table(("node", "plugin", "GPUs"), [(n["metadata"]["name"], *rest) for n, *rest in nodes])
+
+
+def _place_whole_cards(tour: Tour) -> None:
+    tour.narrator.say(f"train asks for 8 {GPU}, and tune for 2 {objects.GPU_NUMBER}.")
+    tour.run(objects.whole_pod("train", cards=8), on="whole-1")
+    cards = tour.run(objects.number_pod("tune", cards=2), on="number-1")
+    _expect(len(set(cards.split(","))) == 2, f"two cards for tune, but it got {cards!r}")
+
+
+def _share_cards(tour: Tour) -> None:
+    tour.narrator.say("Two notebooks ask for 4000 MiB each. Berth packs them, so one card stays free.")
+    cards = {tour.run(objects.share_pod(f"notebook-{x}", memory=4000), on="share-1") for x in "ab"}
+    _expect(len(cards) == 1, f"both notebooks on one card, but they got {sorted(cards)}")
+
+    tour.narrator.say("Two model servers ask for vGPUs of 10000 and 9000 MiB, too much for one card.")
+    tour.run(objects.vgpu_pod("serve-a", memory=10_000), on="vgpu-1")
+    tour.run(objects.vgpu_pod("serve-b", memory=9_000), on="vgpu-1")
+    tour.see_node("vgpu-1", lambda node: _memory_used(node) == [9_000, 10_000], "one server on each card")
+    tour.show_cards("share-1", "vgpu-1")
+
+
+def _take_a_card_away(tour: Tour) -> None:
+    tour.narrator.say("whole-1 now reports 7 cards, while train holds 8. Berth shows the deficit:")
+    tour.lab.cluster.offer("whole-1", {GPU: 7})
+    short = tour.see_node(
+        "whole-1", lambda n: n["resources"][GPU]["idle"] == -1 and n["problems"], "a deficit"
+    )
+    tour.narrator.quote("\n".join(short["problems"]))
+
+    tour.narrator.say("The node still takes pods that need no GPU.")
+    there = {"kubernetes.io/hostname": "whole-1"}
+    tour.run(objects.a_pod("prepare", {"cpu": 4}, nodeSelector=there), on="whole-1")
+
+    tour.narrator.say("The card comes back, and nothing needs a restart.")
+    tour.lab.cluster.offer("whole-1", {GPU: 8})
+    tour.see_node("whole-1", lambda node: not node["problems"], "the deficit to end")
+    tour.narrator.outcome("whole-1 has no problems")
+
+
+def _wait_for_room(tour: Tour) -> None:
+    tour.narrator.say("serve-c asks for 12000 MiB. The node has 13000 free, but no single card does.")
+    tour.see_refused(objects.vgpu_pod("serve-c", memory=12_000))
+    tour.narrator.say("serve-b is deleted.")
+    tour.lab.cluster.delete("Pod", "serve-b")
+    tour.see_start("serve-c", on="vgpu-1")
+
+
+def _explain_a_pending_pod(tour: Tour) -> None:
+    tour.narrator.say("serve-d asks for 8000 MiB.")
+    tour.see_refused(objects.vgpu_pod("serve-d", memory=8_000))
+    explanation = tour.berth.explain("serve-d")
+    _expect(not explanation["schedulable"], "serve-d to fit nowhere")
+    _expect("default/serve-a" in str(explanation), "the explanation to name who holds the card")
+    tour.narrator.say("GET /api/explain/default/serve-d says:")
+    tour.narrator.quote(explanation["summary"])
+
+
+def _memory_used(node: Json) -> list[int]:
+    return sorted(card["memory"]["used"] for card in node["cards"])
+
+
+def _expect(seen: bool, what: str) -> None:
+    if not seen:
+        raise LabError(f"the tour expected {what}")
+
+
+STEPS: tuple[tuple[str, Callable[[Tour], None]], ...] = (
+    ("Four nodes, four kinds of device plugin", _add_nodes),
+    ("Whole cards", _place_whole_cards),
+    ("Shared cards", _share_cards),
+    ("A card fails under a running pod", _take_a_card_away),
+    ("A pod waits for room", _wait_for_room),
+    ("Why is this pod Pending?", _explain_a_pending_pod),
+)
