@@ -158,6 +158,22 @@ def vgpu_pod(
     return a_pod(name, {key: amount for key, amount in asked.items() if amount is not None}, **pod)
 
 
+def running_vgpu_pod(name: str, *, node: str, card: int, memory: int, **pod: Any) -> Json:
+    """A pod that was given part of a vGPU card in the past."""
+    record = {
+        "volcano.sh/vgpu-node": node,
+        "volcano.sh/bind-phase": "success",
+        VGPU_IDS: f"{card_uuid(node, card)},NVIDIA,{memory},0:",
+    }
+    return vgpu_pod(name, memory=memory, node=node, running=True, annotations=record, **pod)
+
+
+def running_number_pod(name: str, *, node: str, cards: Collection[int], **pod: Any) -> Json:
+    """A pod that was given these cards by Volcano's plugin in the past."""
+    record = {GPU_INDEX: ",".join(map(str, cards)), "volcano.sh/gpu-assigned": "true"}
+    return number_pod(name, cards=len(cards), node=node, running=True, annotations=record, **pod)
+
+
 def a_namespace(name: str) -> Json:
     return {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}
 
