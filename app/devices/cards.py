@@ -18,7 +18,7 @@ class Card(NamedTuple):
     healthy: bool = True
     model: str = ""
     mode: str = ""
-    index: int | None = None  # the driver's index, where it is known for certain
+    driver_index: int | None = None  # where it is known for certain
     closed: str = ""  # why a healthy card takes no pods
 
     @property
@@ -48,7 +48,7 @@ class Inventory:
             return self.position(card_id)
         if len(self.cards) == 1 and card_id == "0":
             return 0
-        return next((at for at, card in enumerate(self.cards) if str(card.index) == card_id), None)
+        return next((at for at, card in enumerate(self.cards) if str(card.driver_index) == card_id), None)
 
 
 class Need(NamedTuple):

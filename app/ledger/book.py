@@ -1,0 +1,65 @@
+"""One node's page of the ledger."""
+
+from collections.abc import Container, Iterator
+
+from app.ledger.holds import Hold
+from app.ledger.records import Offer, Task
+from app.ledger.room import Room
+
+
+class Book:
+    """Claims may come before the node's offer and outlive it. Rooms exist only while there is an offer."""
+
+    __slots__ = ("_claimed", "_empty", "_room", "claims", "holds", "name", "offer", "stuck")
+
+    def __init__(self, name: str, offer: Offer | None = None) -> None:
+        self.name = name
+        self.offer = offer
+        self.claims: dict[str, Task] = {}
+        self.holds: dict[str, Hold] = {}
+        self.stuck: Task | None = None  # has waited too long for the device plugin
+        self._empty: Room | None = None
+        self._claimed: Room | None = None
+        self._room: Room | None = None
+
+    @property
+    def empty(self) -> Room:
+        if self._empty is None or self._empty.offer is not self.offer:
+            if self.offer is None:
+                raise LookupError(f"node {self.name} has no offer")
+            self._empty = Room.empty(self.offer)
+        return self._empty
+
+    @property
+    def claimed(self) -> Room:
+        """What the claims leave."""
+        if self._claimed is None:
+            self._claimed = self.empty.plus(self.claims.values()) if self.claims else self.empty
+        return self._claimed
+
+    @property
+    def room(self) -> Room:
+        """What the claims and the holds leave."""
+        if self._room is None:
+            held = [hold.task for hold in self.holds.values()]
+            self._room = self.claimed.plus(held) if held else self.claimed
+        return self._room
+
+    def room_without(self, uids: Container[str]) -> Room:
+        held = [hold.task for uid, hold in self.holds.items() if uid not in uids]
+        staying = [task for uid, task in self.claims.items() if uid not in uids]
+        base = self.claimed if len(staying) == len(self.claims) else self.empty.plus(staying)
+        return base.plus(held) if held else base
+
+    def awaiting(self) -> Iterator[Task]:
+        """The pods that this node's plugin has yet to serve."""
+        dialect = self.offer and self.offer.inventory and self.offer.inventory.dialect
+        for task in self.claims.values():
+            allocation = task.allocation
+            if allocation and allocation.awaiting_since is not None and allocation.dialect == dialect:
+                yield task
+
+    def forget_rooms(self, *, only_holds_changed: bool = False) -> None:
+        self._room = None
+        if not only_holds_changed:
+            self._claimed = None

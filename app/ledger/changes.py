@@ -1,0 +1,21 @@
+_KEPT = 16_384
+
+
+class ChangeLog:
+    """The names of the nodes that changed, in order, so that a cache redoes those alone."""
+
+    def __init__(self) -> None:
+        self.position = 0
+        self._names: list[str] = []
+
+    def note(self, name: str) -> None:
+        self.position += 1
+        self._names.append(name)
+        if len(self._names) > 2 * _KEPT:
+            del self._names[:_KEPT]
+
+    def since(self, position: int | None) -> set[str] | None:
+        """None if the log no longer reaches back that far."""
+        if position is None or (count := self.position - position) > len(self._names):
+            return None
+        return set(self._names[-count:]) if count else set()

@@ -1,0 +1,169 @@
+"""Facts about the cluster, from which everything else is derived.
+
+Whatever the order, loss or repetition of events, the ledger equals one rebuilt from the current
+objects, because every update replaces a pod's or a node's one record and nothing is ever subtracted.
+"""
+
+from collections.abc import Container, Iterator
+from typing import Protocol
+
+from app.ledger.book import Book
+from app.ledger.changes import ChangeLog
+from app.ledger.holds import Hold
+from app.ledger.records import Offer, Task
+
+
+class Index(Protocol):
+    """A view that is kept beside the ledger."""
+
+    def task_changed(self, old: Task | None, new: Task | None) -> None: ...
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self.books: dict[str, Book] = {}
+        self.tasks: dict[str, Task] = {}  # with the claims that we assumed in place of their pending pods
+        self.holds: dict[str, Hold] = {}
+        self.leftovers: dict[str, Task] = {}
+        self.indexes: list[Index] = []
+        self.changes = ChangeLog()
+        self.openings = 0  # counts the changes that could let a waiting pod start
+        self._unconfirmed: dict[str, Task] = {}  # the pending pod behind each assumed claim
+        self._awaited_since: dict[str, float | None] = {}
+
+    def managed(self) -> Iterator[Book]:
+        return (book for book in self.books.values() if book.offer and book.offer.managed)
+
+    def find(self, namespace: str, name: str) -> Task | None:
+        found = (t for t in self.tasks.values() if t.pod.name == name and t.pod.namespace == namespace)
+        return max(found, key=lambda task: task.pod.created, default=None)
+
+    # What the API server says.
+
+    def put_node(self, offer: Offer) -> None:
+        book = self._book(offer.node.name)
+        if book.offer != offer:
+            book.offer, book.stuck = offer, None
+            self._touch(book, opens=True)
+
+    def drop_node(self, name: str) -> None:
+        if book := self.books.get(name):
+            book.offer = None
+            for uid in list(book.holds):
+                self.release(uid)
+            self._touch(book, opens=True)
+
+    def retain_nodes(self, uids: Container[str]) -> None:
+        for book in list(self.books.values()):
+            if book.offer and book.offer.node.uid not in uids:
+                self.drop_node(book.name)
+
+    def put_pod(self, task: Task) -> None:
+        uid = task.uid
+        if task.leftover:
+            self.leftovers[uid] = task
+        else:
+            self.leftovers.pop(uid, None)
+        if uid in self._unconfirmed and not task.node:
+            self._unconfirmed[uid] = task  # its Binding may be on the way, so the claim stays
+            return
+        self._unconfirmed.pop(uid, None)
+        self._replace(uid, None if task.pod.finished else task)
+
+    def drop_pod(self, uid: str) -> None:
+        self.leftovers.pop(uid, None)
+        self._unconfirmed.pop(uid, None)
+        self._replace(uid, None)
+
+    def retain_pods(self, uids: Container[str]) -> None:
+        for uid in [uid for known in (self.tasks, self.leftovers) for uid in known if uid not in uids]:
+            self.drop_pod(uid)
+
+    # What we are about to make true.
+
+    def assume(self, claim: Task) -> None:
+        """Claim for a pod that we are binding. Its own event, or `forget`, ends the assumption."""
+        self._unconfirmed.setdefault(claim.uid, self.tasks[claim.uid])
+        self._replace(claim.uid, claim)
+
+    def unconfirmed(self, uid: str) -> Task | None:
+        """The pod behind an assumed claim, as the API server last showed it."""
+        return self._unconfirmed.get(uid)
+
+    def forget(self, uid: str) -> None:
+        if task := self._unconfirmed.pop(uid, None):
+            self.put_pod(task)
+
+    def hold(self, hold: Hold) -> None:
+        self.release(hold.task.uid)
+        book = self.books[hold.task.node]
+        self.holds[hold.task.uid] = book.holds[hold.task.uid] = hold
+        self._touch(book, opens=False, only_holds=True)
+
+    def release(self, uid: str, *, opens: bool = True) -> None:
+        if hold := self.holds.pop(uid, None):
+            book = self.books[hold.task.node]
+            del book.holds[uid]
+            self._touch(book, opens=opens, only_holds=True)
+
+    def mark_stuck(self, now: float, timeout: float) -> None:
+        for uid, since in self._awaited_since.items():
+            task = self.tasks[uid]
+            if since is None:
+                # The pod's own stamp survives a restart, but may be missing or from a clock that is ahead.
+                stamp = task.allocation and task.allocation.awaiting_since
+                since = self._awaited_since[uid] = min(stamp or now, now)
+            book = self.books[task.node]
+            if now - since >= timeout and book.stuck is None and task in book.awaiting():
+                book.stuck = task
+                self._touch(book, opens=True, only_holds=True)
+
+    def _replace(self, uid: str, new: Task | None) -> None:
+        old = self.tasks.get(uid)
+        if old == new:
+            return
+        if (hold := self.holds.get(uid)) and not (new and new.pending and new.shape == hold.task.shape):
+            self.release(uid, opens=not (new and _same_room(hold.task, new)))
+        if new is None:
+            del self.tasks[uid]
+        else:
+            self.tasks[uid] = new
+        if new and new.node and new.awaits_plugin:
+            self._awaited_since.setdefault(uid, None)
+        else:
+            self._awaited_since.pop(uid, None)
+
+        if old and old.node:
+            book = self.books[old.node]
+            del book.claims[uid]
+            unstuck = book.stuck is not None and book.stuck.uid == uid and uid not in self._awaited_since
+            if unstuck:
+                book.stuck = None
+            stays = new is not None and new.node == old.node
+            if not stays:
+                self._touch(book, opens=True)
+            elif new and (unstuck or not _same_room(old, new)):
+                self.openings += 1
+        if new and new.node:
+            book = self._book(new.node)
+            book.claims[uid] = new
+            self._touch(book, opens=False)
+        for index in self.indexes:
+            index.task_changed(old, new)
+
+    def _book(self, name: str) -> Book:
+        return self.books.get(name) or self.books.setdefault(name, Book(name))
+
+    def _touch(self, book: Book, *, opens: bool, only_holds: bool = False) -> None:
+        book.forget_rooms(only_holds_changed=only_holds)
+        self.changes.note(book.name)
+        self.openings += opens
+        if book.offer is None and not book.claims and not book.holds:
+            self.books.pop(book.name, None)
+
+
+def _same_room(one: Task, other: Task) -> bool:
+    def cards(task: Task) -> set[tuple[str, int, int]]:
+        return {grant[:3] for grant in (task.allocation and task.allocation.grants) or ()}
+
+    return (one.node, one.shape.request, cards(one)) == (other.node, other.shape.request, cards(other))

@@ -1,0 +1,60 @@
+"""Turns API objects into ledger records. An object that cannot be read spoils only itself."""
+
+from dataclasses import dataclass, field
+
+from app.devices.registry import Devices
+from app.ledger.records import Offer, Shape, Task
+from app.model.node import Node, read_node
+from app.model.pod import read_pod
+from app.model.quantity import NOTHING, PODS
+from app.model.request import pod_request
+from app.model.rules import read_rules
+from app.model.selector import Selector
+from app.model.shared import Frozen, Json, shared
+from app.model.strategy import CARD_POLICY, NODE_POLICY, Strategy
+
+UNREADABLE = (ValueError, TypeError, KeyError, AttributeError)
+
+
+@dataclass(frozen=True)
+class Reader:
+    devices: Devices = field(default_factory=Devices)
+    node_selector: Selector = field(default_factory=Selector)
+    ignored: frozenset[str] = frozenset()
+
+    def offer(self, obj: Json) -> Offer:
+        try:
+            node, inventory = read_node(obj), self.devices.read_node(obj)
+        except UNREADABLE as error:
+            metadata = obj["metadata"]
+            blank = Node(metadata.get("uid", ""), metadata["name"], Frozen(), (), False, NOTHING)
+            return Offer(blank, problem=f"the node cannot be read: {error}")
+        unchecked = self.ignored | inventory.unmetered if inventory else self.ignored
+        return Offer(node, inventory, self.node_selector.matches(node.labels), shared(unchecked))
+
+    def task(self, obj: Json) -> Task:
+        try:
+            return self.strict_task(obj)
+        except UNREADABLE as error:
+            shape = Shape(Frozen({PODS: 1}), flaw=f"the pod cannot be read: {error}")
+            return Task(read_pod(obj), shape, (obj.get("spec") or {}).get("nodeName") or "")
+
+    def strict_task(self, obj: Json) -> Task:
+        pod, spec = read_pod(obj), obj.get("spec") or {}
+        request = pod_request(spec, obj.get("status") or {})
+        wish, allocation, leftover = self.devices.read_pod(obj, pod, request)
+        if node := spec.get("nodeName"):
+            return Task(pod, shared(Shape(request, wish)), shared(node), allocation, leftover)
+
+        annotations = (obj.get("metadata") or {}).get("annotations") or {}
+        flaw = wish.flaw
+        policies: dict[str, Strategy] = {}
+        for key in (NODE_POLICY, CARD_POLICY):
+            if annotations.get(key) in tuple(Strategy):
+                policies[key] = Strategy(annotations[key])
+            elif key in annotations:
+                flaw = f"the annotation {key} must be one of {', '.join(Strategy)}"
+        shape = Shape(
+            request, wish, read_rules(spec), policies.get(NODE_POLICY), policies.get(CARD_POLICY), flaw
+        )
+        return Task(pod, shared(shape), leftover=leftover)

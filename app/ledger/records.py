@@ -1,0 +1,67 @@
+"""The two facts that the ledger stores: what a node offers, and what a pod takes."""
+
+from dataclasses import dataclass, field
+
+from app.devices.cards import Allocation, Inventory
+from app.devices.dialect import Leftover
+from app.devices.registry import NO_WISH, Wish
+from app.model.node import Node
+from app.model.pod import Pod
+from app.model.quantity import Resources
+from app.model.rules import NO_RULES, Rules
+from app.model.strategy import Strategy
+
+
+@dataclass(frozen=True, slots=True)
+class Offer:
+    node: Node
+    inventory: Inventory | None = None
+    managed: bool = True  # matches --node-selector
+    unchecked: frozenset[str] = frozenset()  # resources whose total never causes a refusal here
+    problem: str = ""  # the object could not be read
+
+
+@dataclass(frozen=True, slots=True)
+class Shape:
+    """Everything about a pod that decides where it fits. Equal shapes share their verdicts."""
+
+    request: Resources
+    wish: Wish = NO_WISH
+    rules: Rules = NO_RULES
+    node_policy: Strategy | None = None
+    card_policy: Strategy | None = None
+    flaw: str = ""  # why no node will do, and the fix
+    _hash: int = field(init=False, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        parts = (self.request, self.wish, self.rules, self.node_policy, self.card_policy, self.flaw)
+        object.__setattr__(self, "_hash", hash(parts))
+
+    def __hash__(self) -> int:
+        return self._hash
+
+
+@dataclass(frozen=True, slots=True)
+class Task:
+    """A pod as the ledger sees it. With a node, and until it finishes, it is a claim on that node."""
+
+    pod: Pod
+    shape: Shape
+    node: str = ""
+    allocation: Allocation | None = None
+    leftover: Leftover | None = None
+
+    @property
+    def uid(self) -> str:
+        return self.pod.uid
+
+    @property
+    def pending(self) -> bool:
+        return not (self.node or self.pod.finished or self.pod.terminating)
+
+    @property
+    def awaits_plugin(self) -> bool:
+        return self.allocation is not None and self.allocation.awaiting_since is not None
+
+    def on(self, node: str, allocation: Allocation | None) -> "Task":
+        return Task(self.pod, self.shape, node, allocation)

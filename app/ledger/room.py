@@ -1,0 +1,100 @@
+"""What is left on a node: derived from its offer and some claims, never stored or adjusted."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+from app.devices.cards import UNUSED, Card, Inventory, Use, use_of
+from app.ledger.records import Offer, Task
+
+
+class Footprint(NamedTuple):
+    """What one pod takes of a node's cards, by position."""
+
+    cards: dict[int, Use]
+    doubtful: bool = False  # its cards are unknown, so it is charged on all of them
+
+
+@dataclass(slots=True, eq=False)
+class Room:
+    offer: Offer
+    idle: dict[str, int]  # may be negative
+    use: tuple[Use, ...]  # by card, doubt included
+    sure: tuple[Use, ...]  # the same without doubt
+    doubted: bool = False
+    _likeness: object = None
+
+    @classmethod
+    def empty(cls, offer: Offer) -> "Room":
+        unused = (UNUSED,) * len(offer.inventory.cards) if offer.inventory else ()
+        return cls(offer, offer.node.allocatable, unused, unused)
+
+    def plus(self, tasks: Iterable[Task]) -> "Room":
+        inventory = self.offer.inventory
+        idle, use, sure, doubted = dict(self.idle), list(self.use), list(self.sure), self.doubted
+        for task in tasks:
+            for resource, amount in task.shape.request.items():
+                idle[resource] = idle.get(resource, 0) - amount
+            if inventory and task.shape.wish.resources:
+                cards, doubtful = footprint(task, inventory)
+                for at, taken in cards.items():
+                    use[at] = use[at].plus(taken)
+                    if not doubtful:
+                        sure[at] = sure[at].plus(taken) if doubted else use[at]
+                doubted |= doubtful
+        charged = tuple(use)
+        return Room(self.offer, idle, charged, tuple(sure) if doubted else charged, doubted)
+
+    @property
+    def likeness(self) -> object:
+        """The same object for rooms that differ only in names, so that they can share one verdict."""
+        if self._likeness is None:
+            offer, inventory = self.offer, self.offer.inventory
+            cards = inventory and (
+                (inventory.dialect, inventory.resource, inventory.mode, inventory.problem),
+                tuple(card[1:] for card in inventory.cards),
+            )
+            totals = (offer.node.allocatable, offer.unchecked, frozenset(self.idle.items()))
+            self._likeness = _token((totals, cards, self.use, self.sure, self.doubted))
+        return self._likeness
+
+
+@lru_cache(maxsize=2048)
+def _token(state: Hashable) -> object:
+    return object()
+
+
+def footprint(task: Task, inventory: Inventory) -> Footprint:
+    allocation, ask = task.allocation, task.shape.wish.ask_in(inventory.dialect)
+    grants = allocation and allocation.grants
+    native = allocation.dialect == inventory.dialect if allocation else ask is not None
+    if native and inventory.kubelet_picks:
+        return Footprint({})
+
+    if native and grants:
+        # A card that is no longer listed has vanished, and its claim blocks no other.
+        groups = frozenset([ask.group]) if ask and ask.group else None
+        return Footprint(
+            {
+                at: use._replace(groups=groups) if groups else use
+                for card, use in use_of(grants).items()
+                if (at := inventory.position(card)) is not None
+            }
+        )
+    if native and ask and ask.needs:
+        worst = dict.fromkeys(range(len(inventory.cards)), UNUSED)
+        for need in ask.needs:
+            for at, card in enumerate(inventory.cards):
+                worst[at] = worst[at].plus(Use(need.memory_on(card), need.cores, 1, need.whole))
+        return Footprint(worst, doubtful=True)
+
+    # Another dialect's units say nothing here, so its pod keeps whole cards.
+    positions = {inventory.position_of_foreign(grant.card) for grant in grants or ()}
+    doubtful = not positions or None in positions
+    taken = {at: _all_of(card) for at, card in enumerate(inventory.cards) if doubtful or at in positions}
+    return Footprint(taken, doubtful)
+
+
+def _all_of(card: Card) -> Use:
+    return Use(card.memory, card.cores, 1, whole=True)

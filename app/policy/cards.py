@@ -1,0 +1,98 @@
+"""Which cards of one node a pod gets."""
+
+from collections.abc import Callable, Iterator, Sequence
+from enum import Enum
+from itertools import islice
+
+from app.devices.cards import Ask, Card, Grant, Inventory, Need, Use
+from app.model.strategy import Strategy
+
+CardOrder = Callable[[Card, Use, Need], tuple[float, ...]]  # the lowest goes first
+
+_MOST_TRIES = 256  # for a pod with many asking containers, where the search is exponential
+
+
+class Obstacle(Enum):
+    UNUSABLE = "unusable"
+    NOT_SELECTED = "not selected"
+    TAKEN = "taken whole"
+    SHARED = "not empty"
+    SLOTS = "slots"
+    MEMORY = "memory"
+    CORES = "cores"
+    SIBLING = "group"
+
+
+def obstacle(card: Card, use: Use, need: Need, ask: Ask) -> Obstacle | None:
+    if not card.healthy or card.closed:
+        return Obstacle.UNUSABLE
+    if not ask.only.allows(card):
+        return Obstacle.NOT_SELECTED
+    if use.whole:
+        return Obstacle.TAKEN
+    if use.slots >= card.slots:
+        return Obstacle.SLOTS
+    if use.slots and (need.whole or need.cores == card.cores == 100):
+        return Obstacle.SHARED
+    if use.memory + need.memory_on(card) > card.memory:
+        return Obstacle.MEMORY
+    # A pod that asks for no cores still needs some to be left.
+    if card.cores and use.cores + max(need.cores, 1) > card.cores:
+        return Obstacle.CORES
+    if ask.apart and ask.group in use.groups:
+        return Obstacle.SIBLING
+    return None
+
+
+def _tightest(card: Card, use: Use, need: Need) -> tuple[float, ...]:
+    return (card.memory - use.memory - need.memory_on(card), card.cores - use.cores)
+
+
+def _emptiest(card: Card, use: Use, need: Need) -> tuple[float, ...]:
+    return (use.slots, use.memory - card.memory)
+
+
+ORDERS: dict[Strategy, CardOrder] = {Strategy.BINPACK: _tightest, Strategy.SPREAD: _emptiest}
+
+
+def cards_fit(ask: Ask, inventory: Inventory, uses: Sequence[Use]) -> bool:
+    if len(ask.needs) != 1:
+        return choose_cards(ask, inventory, uses, _tightest) is not None
+    need = ask.needs[0]
+    missing = need.cards
+    for card, use in zip(inventory.cards, uses, strict=True):
+        if obstacle(card, use, need, ask) is None and (missing := missing - 1) == 0:
+            return True
+    return False
+
+
+def choose_cards(
+    ask: Ask, inventory: Inventory, uses: Sequence[Use], order: CardOrder
+) -> tuple[Grant, ...] | None:
+    for attempt in dict.fromkeys((order, _tightest)):  # whatever `cards_fit` found must be found here too
+        outcomes = islice(_search(ask, ask.needs, inventory, list(uses), attempt), _MOST_TRIES)
+        if grants := next(filter(None, outcomes), None):
+            return grants
+    return None
+
+
+def _search(
+    ask: Ask, needs: Sequence[Need], inventory: Inventory, uses: list[Use], order: CardOrder
+) -> Iterator[tuple[Grant, ...] | None]:
+    """Allocations, best first, and None for each dead end. An early container must not corner a later one."""
+    if not needs:
+        yield ()
+        return
+    need, cards = needs[0], inventory.cards
+    fitting = [at for at, card in enumerate(cards) if obstacle(card, uses[at], need, ask) is None]
+    fitting.sort(key=lambda at: order(cards[at], uses[at], need))
+    if len(fitting) < need.cards:
+        yield None
+    for start in range(len(fitting) - need.cards + 1):
+        after, grants = list(uses), []
+        for at in fitting[start : start + need.cards]:
+            grant = Grant(cards[at].id, need.memory_on(cards[at]), need.cores, need.whole, need.container)
+            after[at] = after[at].plus(Use(grant.memory, grant.cores, 1, grant.whole))
+            grants.append(grant)
+        for rest in _search(ask, needs[1:], inventory, after, order):
+            yield None if rest is None else (*grants, *rest)

@@ -1,0 +1,93 @@
+"""Whether one pod fits on one node. Every verb, the planner and explain ask here."""
+
+from app.ledger.book import Book
+from app.ledger.records import Offer, Shape
+from app.ledger.room import Room
+from app.policy.cards import cards_fit
+from app.policy.refusal import Reason, Refusal
+
+
+def judge(shape: Shape, book: Book | None, own_uid: str = "") -> Refusal | None:
+    """The whole verdict, beside the claims and the holds of other pods."""
+    if book is None:
+        return Refusal(Reason.UNKNOWN_NODE)
+    if refusal := barred(shape, book):
+        return refusal
+    return lacks_room(shape, book, book.room_without({own_uid}) if own_uid in book.holds else book.room)
+
+
+def barred(shape: Shape, book: Book) -> Refusal | None:
+    """What keeps the pod off this node however much room there is."""
+    offer = book.offer
+    if offer is None:
+        return Refusal(Reason.UNKNOWN_NODE)
+    return unfit_to_bind(shape, book, offer) or _breaks_rules(shape, offer)
+
+
+def unfit_to_bind(shape: Shape, book: Book, offer: Offer) -> Refusal | None:
+    if shape.flaw:
+        return Refusal(Reason.FLAWED_POD, shape.flaw)
+    if not offer.managed:
+        return Refusal(Reason.UNMANAGED_NODE)
+    if offer.problem:
+        return Refusal(Reason.UNREADABLE_NODE)
+    if book.stuck and shape.wish.resources:
+        return Refusal(Reason.STUCK, book.stuck.pod.key)
+    return None
+
+
+def _breaks_rules(shape: Shape, offer: Offer) -> Refusal | None:
+    rules, node = shape.rules, offer.node
+    if node.cordoned and rules.barred_by_cordon(node):
+        return Refusal(Reason.CORDONED)
+    if node.taints and rules.untolerated(node):
+        return Refusal(Reason.TAINTED)
+    if rules.selector.requirements and not rules.selector.matches(node.labels):
+        return Refusal(Reason.SELECTOR)
+    if rules.affinity is not None and not rules.affinity_allows(node):
+        return Refusal(Reason.AFFINITY)
+    return None
+
+
+def lacks_room(shape: Shape, book: Book, room: Room) -> Refusal | None:
+    """Tells apart what no eviction can mend, what one could, and what is only held."""
+    refusal = misfit(shape, room)
+    if refusal is None or not refusal.resolvable:
+        return refusal
+    if hopeless := misfit(shape, book.empty):
+        if hopeless.reason is Reason.SHORT:
+            offered = book.empty.idle.get(hopeless.subject, 0) > 0
+            return Refusal(Reason.NODE_TOO_SMALL if offered else Reason.NOT_OFFERED, hopeless.subject)
+        return Refusal(Reason.NO_SUCH_CARDS)
+    return (misfit(shape, book.claimed) or Refusal(Reason.HELD)) if book.holds else refusal
+
+
+def misfit(shape: Shape, room: Room) -> Refusal | None:
+    """Room alone. A deficit counts only in a resource that the pod asks for."""
+    offer, wish = room.offer, shape.wish
+    inventory, ask = offer.inventory, None
+    if wish.resources:
+        if inventory is None:
+            return Refusal(Reason.NOT_OFFERED, wish.resources[-1])
+        ask = wish.ask_in(inventory.dialect)
+        if ask is None or ask.mode != inventory.mode:
+            return Refusal(Reason.OTHER_PLUGIN, " with ".join(wish.resources))
+        if inventory.problem:
+            return Refusal(Reason.PLUGIN_PROBLEM)
+        if ask.flaw:
+            return Refusal(Reason.FLAWED_POD, ask.flaw)
+
+    idle = room.idle
+    for resource, amount in shape.request.items():
+        if amount > idle.get(resource, 0) and resource not in offer.unchecked:
+            return Refusal(Reason.SHORT, resource)
+
+    if ask is None or inventory is None:
+        return None
+    if inventory.kubelet_picks:
+        return Refusal(Reason.DOUBT) if room.doubted else None
+    if cards_fit(ask, inventory, room.use):
+        return None
+    return Refusal(
+        Reason.DOUBT if room.doubted and cards_fit(ask, inventory, room.sure) else Reason.CARDS_BUSY
+    )

@@ -1,0 +1,103 @@
+"""Every node's verdict for a request shape, kept up to date from the log of changed nodes."""
+
+from collections import OrderedDict
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from app.ledger.book import Book
+from app.ledger.ledger import Ledger
+from app.ledger.records import Shape
+from app.policy.fit import barred, lacks_room
+from app.policy.refusal import Reason, Refusal
+
+_MOST_VERDICTS = 400_000  # over all shapes; about 25 MiB
+_MOST_SHAPES = 2048
+
+
+class Sorted(NamedTuple):
+    """Nodes by verdict, with a message for each one that fails."""
+
+    passed: list[str]
+    failed: dict[str, str]
+    hopeless: dict[str, str]  # no eviction would help
+
+
+class Sheet:
+    """The verdicts of one shape. Each known node is in exactly one of the three collections."""
+
+    __slots__ = ("_messages", "failed", "hopeless", "passing", "position", "shape")
+
+    def __init__(self, shape: Shape) -> None:
+        self.shape = shape
+        self.position: int | None = None
+        self.passing: set[str] = set()
+        self.failed: dict[str, str] = {}
+        self.hopeless: dict[str, str] = {}
+        self._messages: dict[Refusal, tuple[bool, str]] = {}
+
+    def redo(self, names: Iterable[str], books: dict[str, Book]) -> None:
+        shape, passing, failed, hopeless = self.shape, self.passing, self.failed, self.hopeless
+        by_id = any(ask.only.ids or ask.only.not_ids for ask in shape.wish.asks)
+        alike: dict[object, Refusal | None] = {}
+        for name in names:
+            passing.discard(name)
+            failed.pop(name, None)
+            hopeless.pop(name, None)
+            if (book := books.get(name)) is None:
+                continue
+            refusal = barred(shape, book)
+            if refusal is None:
+                room = book.room
+                if by_id or book.holds:
+                    refusal = lacks_room(shape, book, room)
+                elif (likeness := room.likeness) in alike:
+                    refusal = alike[likeness]
+                else:
+                    refusal = alike[likeness] = lacks_room(shape, book, room)
+            if refusal is None:
+                passing.add(book.name)
+                continue
+            if refusal not in self._messages:
+                self._messages[refusal] = (refusal.resolvable, refusal.message)
+            resolvable, message = self._messages[refusal]
+            (failed if resolvable else hopeless)[book.name] = message
+
+    def sort(self, names: Sequence[str]) -> Sorted:
+        passed = list(filter(self.passing.__contains__, names))
+        if len(passed) == len(names):
+            return Sorted(passed, {}, {})
+        known, unknown = self.failed, Refusal(Reason.UNKNOWN_NODE).message
+        failed = {name: known[name] for name in names if name in known} if known else {}
+        if len(passed) + len(failed) == len(names):
+            return Sorted(passed, failed, {})
+        rest = (name for name in names if name not in self.passing and name not in known)
+        return Sorted(passed, failed, {name: self.hopeless.get(name, unknown) for name in rest})
+
+
+class Verdicts:
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self._sheets: OrderedDict[Shape, Sheet] = OrderedDict()
+
+    def sheet(self, shape: Shape) -> Sheet:
+        ledger = self._ledger
+        sheet = self._sheets.get(shape)
+        changed = ledger.changes.since(sheet.position) if sheet else None
+        if sheet is None or changed is None:
+            sheet = self._sheets[shape] = Sheet(shape)
+            most = min(_MOST_SHAPES, _MOST_VERDICTS // (len(ledger.books) + 1) + 1)
+            while len(self._sheets) > most:
+                self._sheets.popitem(last=False)
+            self._sheets[shape] = sheet
+        if changed is None or changed:
+            sheet.redo(changed or ledger.books, ledger.books)
+        sheet.position = ledger.changes.position
+        self._sheets.move_to_end(shape)
+        return sheet
+
+    def sort(self, shape: Shape, names: Sequence[str]) -> Sorted:
+        if shape in self._sheets or len(names) * 8 >= len(self._ledger.books):
+            return self.sheet(shape).sort(names)
+        few = Sheet(shape)  # not worth judging the whole cluster
+        few.redo(names, self._ledger.books)
+        return few.sort(names)
