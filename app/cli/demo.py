@@ -3,9 +3,11 @@
 import os
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated, NoReturn
+from typing import Annotated
 
 import typer
+
+from app.cli.options import fail
 
 
 def demo(
@@ -27,7 +29,7 @@ def demo(
 ) -> None:
     """Run Berth behind a real kube-scheduler on this machine, and take a tour."""
     if not all(map(find_spec, ("cryptography", "rattler"))):
-        _fail("it needs the demo extra. In a clone, run: pip install '.[demo]'")
+        fail("the demo needs the demo extra. In a clone, run: pip install '.[demo]'")
 
     from app.lab.demo import run_demo
     from app.lab.errors import LabError
@@ -37,9 +39,4 @@ def demo(
     try:
         run_demo(port, once)
     except LabError as error:
-        _fail("\n".join([str(error), *getattr(error, "__notes__", ())]))
-
-
-def _fail(reason: str) -> NoReturn:
-    typer.echo(f"berth demo: {reason}", err=True)
-    raise typer.Exit(1)
+        fail("\n".join([str(error), *getattr(error, "__notes__", ())]))

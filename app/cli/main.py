@@ -4,8 +4,10 @@ import typer
 
 from app.cli.demo import demo
 from app.cli.scheduler_config import scheduler_config
+from app.cli.serve import serve
 
 cli = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
+cli.command()(serve)
 cli.command()(scheduler_config)
 cli.command()(demo)
 

@@ -5,6 +5,7 @@ objects, because every update replaces a pod's or a node's one record and nothin
 """
 
 from collections.abc import Container, Iterator
+from math import inf
 from typing import Protocol
 
 from app.ledger.book import Book
@@ -75,9 +76,12 @@ class Ledger:
         self._unconfirmed.pop(uid, None)
         self._replace(uid, None)
 
-    def retain_pods(self, uids: Container[str]) -> None:
-        for uid in [uid for known in (self.tasks, self.leftovers) for uid in known if uid not in uids]:
-            self.drop_pod(uid)
+    def retain_pods(self, uids: Container[str], version: float = inf) -> None:
+        """Drops what a list of that version lacks. A bind may have read a pod that is newer."""
+        known = (self.tasks, self.leftovers)
+        for task in [task for tasks in known for uid, task in tasks.items() if uid not in uids]:
+            if self._unconfirmed.get(task.uid, task).pod.version <= version:
+                self.drop_pod(task.uid)
 
     # What we are about to make true.
 

@@ -63,5 +63,10 @@ class Task:
     def awaits_plugin(self) -> bool:
         return self.allocation is not None and self.allocation.awaiting_since is not None
 
+    @property
+    def cards(self) -> list[str]:
+        grants = self.allocation and self.allocation.grants
+        return list(dict.fromkeys(grant.card for grant in grants or ()))
+
     def on(self, node: str, allocation: Allocation | None) -> "Task":
         return Task(self.pod, self.shape, node, allocation)

@@ -1,7 +1,7 @@
 from dataclasses import dataclass
 from sys import intern
 
-from app.model.scalars import read_time
+from app.model.scalars import go_int, read_time
 from app.model.shared import Json, shared
 
 
@@ -9,7 +9,7 @@ from app.model.shared import Json, shared
 class Waiting:
     """What matters only until a pod is bound."""
 
-    version: str = ""  # resourceVersion
+    version: int = 0  # resourceVersion
     gated: bool = False
     refusal: str | None = None  # the message of PodScheduled=False
     nominated: str = ""
@@ -30,6 +30,11 @@ class Pod:
     @property
     def key(self) -> str:
         return f"{self.namespace}/{self.name}"
+
+    @property
+    def version(self) -> int:
+        """0 once the pod is bound: keeping it would make every status update a change."""
+        return self.waiting.version if self.waiting else 0
 
     @property
     def finished(self) -> bool:
@@ -60,7 +65,7 @@ def _read_waiting(metadata: Json, spec: Json, status: Json) -> Waiting:
         and condition.get("reason") != "SchedulingGated"  # outlasts the gate, and is no verdict
     )
     return Waiting(
-        version=metadata.get("resourceVersion") or "",
+        version=go_int(metadata.get("resourceVersion")) or 0,
         gated=bool(spec.get("schedulingGates")),
         refusal=shared(next(refusals, None)),
         nominated=status.get("nominatedNodeName") or "",

@@ -52,6 +52,12 @@ class Refusal(NamedTuple):
         return SIGNATURE + self.text
 
 
+def reason_of(message: str) -> Reason:
+    text = message.removeprefix(SIGNATURE)
+    matching = (reason for reason in Reason if text.startswith(reason.value.partition("{")[0]))
+    return max(matching, key=lambda reason: len(reason.value))
+
+
 def waits_for_room(condition: str | None) -> bool:
     """Whether a PodScheduled=False message says that we refused the pod, or that resources are short."""
     return any(mark in (condition or "") for mark in (SIGNATURE, "Insufficient ", "Too many pods"))

@@ -21,6 +21,12 @@ class Sorted(NamedTuple):
     failed: dict[str, str]
     hopeless: dict[str, str]  # no eviction would help
 
+    def add(self, name: str, refusal: Refusal | None, message: str) -> None:
+        if refusal is None:
+            self.passed.append(name)
+        else:
+            (self.failed if refusal.resolvable else self.hopeless)[name] = message
+
 
 class Sheet:
     """The verdicts of one shape. Each known node is in exactly one of the three collections."""

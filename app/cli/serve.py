@@ -1,0 +1,117 @@
+"""`berth serve`: its flags, checked against each other and sorted into settings."""
+
+from enum import StrEnum
+from ipaddress import ip_address
+from typing import Annotated
+
+from app.cli.options import fail, listed, option, seconds
+from app.devices.registry import Devices, DeviceSettings
+from app.ledger.reader import Reader
+from app.model.selector import parse_selector
+from app.model.strategy import Strategy
+from app.policy.settings import PolicySettings
+
+_LISTEN, _SCOPE, _PLACE = "Listening", "Scope", "Placement"
+_DEFAULT = PolicySettings()
+
+
+class LogLevel(StrEnum):
+    DEBUG = "debug"
+    INFO = "info"
+    WARNING = "warning"
+
+
+def serve(
+    kubeconfig: Annotated[
+        str | None, option("--kubeconfig", "Else KUBECONFIG, else the pod's ServiceAccount.", metavar="FILE")
+    ] = None,
+    log_level: Annotated[LogLevel, option("--log-level", "The least that is logged.")] = LogLevel.INFO,
+    host: Annotated[str, option("--host", "Beyond loopback it needs --allow-remote.", _LISTEN)] = "127.0.0.1",
+    port: Annotated[int, option("--port", "For verbs and views.", _LISTEN, min=1, max=65535)] = 8888,
+    allow_remote: Annotated[
+        bool, option("--allow-remote", "Accept that whoever reaches the port can bind pods.", _LISTEN)
+    ] = False,
+    probe_port: Annotated[
+        int | None, option("--probe-port", "Serves only probes and metrics.", _LISTEN, min=1, max=65535)
+    ] = None,
+    probe_host: Annotated[str, option("--probe-host", "All addresses unless given.", _LISTEN)] = "",
+    scheduler_name: Annotated[
+        list[str] | None,
+        option("--scheduler-name", "Whose pods are ours; repeatable. Default: berth.", _SCOPE),
+    ] = None,
+    node_selector: Annotated[
+        str, option("--node-selector", "Place only on nodes with these labels.", _SCOPE)
+    ] = "",
+    ignore_resource: Annotated[
+        list[str] | None,
+        option("--ignore-resource", "Counted, but never a cause to refuse; repeatable.", _SCOPE),
+    ] = None,
+    disable_dialect: Annotated[
+        list[str] | None, option("--disable-dialect", "Give out none of its cards; repeatable.", _SCOPE)
+    ] = None,
+    gpu_resource: Annotated[
+        list[str] | None,
+        option("--gpu-resource", "A further whole device to pack as a GPU; repeatable.", _SCOPE),
+    ] = None,
+    vgpu_plugin_version: Annotated[
+        str, option("--vgpu-plugin-version", "Some versions can serve several containers of a pod.", _SCOPE)
+    ] = "",
+    node_policy: Annotated[
+        Strategy, option("--node-policy", "How to choose a node.", _PLACE)
+    ] = _DEFAULT.node_policy,
+    card_policy: Annotated[
+        Strategy, option("--card-policy", "How to choose a card.", _PLACE)
+    ] = _DEFAULT.card_policy,
+    shortlist: Annotated[
+        int,
+        option("--shortlist", "Filter passes only the best K nodes; 0 is off.", _PLACE, min=0, metavar="K"),
+    ] = 0,
+    turn_timeout: Annotated[
+        float, seconds("--turn-timeout", "How long room is held for a pod's bind.")
+    ] = _DEFAULT.turn_timeout,
+    backoff: Annotated[
+        float, seconds("--backoff", "No holds for so long after one lapsed.")
+    ] = _DEFAULT.backoff,
+    handover_timeout: Annotated[
+        float, seconds("--handover-timeout", "Until a device plugin counts as stuck.")
+    ] = _DEFAULT.handover_timeout,
+    stale_after: Annotated[float, seconds("--stale-after", "Of silence, until nothing is bound.", 3)] = 30,
+    request_timeout: Annotated[float, seconds("--request-timeout", "For one call to the API server.")] = 10,
+) -> None:
+    """Answer kube-scheduler's filter, prioritize, bind and preempt calls."""
+    if not allow_remote and not _is_loopback(host):
+        fail(
+            f"--host {host} is not loopback, and the verbs have no login; add --allow-remote to accept that",
+            2,
+        )
+    ignored = frozenset(listed(ignore_resource))
+    devices = DeviceSettings(
+        frozenset(listed(disable_dialect)), ignored, listed(gpu_resource), vgpu_plugin_version
+    )
+    try:
+        reader = Reader(Devices(devices), parse_selector(node_selector), ignored)
+    except ValueError as error:
+        fail(error, 2)
+    policy = PolicySettings(
+        scheduler_names=frozenset(listed(scheduler_name)) or _DEFAULT.scheduler_names,
+        node_policy=node_policy,
+        card_policy=card_policy,
+        shortlist=shortlist,
+        turn_timeout=turn_timeout,
+        backoff=backoff,
+        handover_timeout=handover_timeout,
+    )
+
+    from app.cli.logs import log_to_standard_error
+    from app.cli.serving import Serving, run
+
+    log_to_standard_error(log_level)
+    probes = (probe_host, probe_port) if probe_port else None
+    run(Serving(kubeconfig, (host, port), probes, stale_after, request_timeout), policy, reader)
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return host == "localhost" or ip_address(host).is_loopback
+    except ValueError:
+        return False

@@ -1,0 +1,17 @@
+class KubeError(Exception):
+    """A request to the API server did not succeed."""
+
+
+class NoCredentials(KubeError):
+    pass
+
+
+class NoAnswer(KubeError):
+    """The request timed out or its connection broke. A write may still take effect."""
+
+
+class Rejected(KubeError):
+    def __init__(self, status: int, message: str, causes: tuple[str, ...] = ()) -> None:
+        super().__init__(f"the API server answered {status}: {message}")
+        self.status = status
+        self.causes = causes

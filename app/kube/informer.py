@@ -1,0 +1,181 @@
+"""Lists and watches one kind, and feeds a sink. It knows nothing of what the objects mean.
+
+It promises that the sink converges on the API server's state, and says when it last knew that it had.
+It does not promise that the sink sees every intermediate state.
+"""
+
+import asyncio
+import contextlib
+import logging
+import random
+import time
+from collections.abc import Callable, Set
+from typing import Protocol
+
+import orjson
+
+from app.kube.client import Client
+from app.kube.errors import KubeError, NoAnswer, Rejected
+from app.model.scalars import go_int
+from app.model.shared import Json
+
+log = logging.getLogger(__name__)
+
+_PAGE = 500
+_LIST_TIMEOUT = 60
+_SLICE = 0.002  # of uninterrupted work; then the verbs get their turn
+_RELIST_EVERY = 3600  # a watch from a version that the server has not reached stays silent for ever
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 3.0
+_ABSENT_RETRY = 2  # how soon a CRD that is installed later is noticed
+
+
+class Sink(Protocol):
+    def upsert(self, obj: Json) -> None: ...
+
+    def delete(self, obj: Json) -> None: ...
+
+    def retain(self, uids: Set[str], version: int) -> None:
+        """A list has ended: at `version`, only these objects existed."""
+
+
+class Informer:
+    def __init__(
+        self,
+        client: Client,
+        path: str,
+        sink: Sink,
+        stale_after: float,
+        *,
+        optional: bool = False,
+        field_selector: str = "",
+    ) -> None:
+        """An `optional` kind that is not installed, or that we may not read, counts as empty."""
+        self.path = path
+        self.version = 0
+        self.error = ""
+        self.absent = False
+        self._client, self._sink = client, sink
+        self._stale_after = stale_after
+        self._optional = optional
+        self._query = {"fieldSelector": field_selector} if field_selector else {}
+        self._heard_at: float | None = None
+        self._relist_at = 0.0
+        self._yield_at = 0.0
+
+    @property
+    def age(self) -> float | None:
+        """Seconds since the sink was last known to be current; None before the first full list."""
+        return None if self._heard_at is None else time.monotonic() - self._heard_at
+
+    @property
+    def fresh(self) -> bool:
+        return self._heard_at is not None and time.monotonic() - self._heard_at < self._stale_after
+
+    async def run(self) -> None:
+        pause = _FIRST_PAUSE
+        while True:
+            started = time.monotonic()
+            try:
+                # After a long silence only a list can tell when we have caught up.
+                if started >= self._relist_at or not self.fresh:
+                    await self._list()
+                if not self.absent:
+                    await self._watch()
+            except KubeError as error:
+                self._failed(error)
+            if self.absent:
+                await asyncio.sleep(min(_ABSENT_RETRY, self._stale_after / 3))
+            elif time.monotonic() - started < 0.5:
+                await asyncio.sleep(pause * random.uniform(0.5, 1))
+                pause = min(pause * 2, _LONGEST_PAUSE)
+            else:
+                pause = _FIRST_PAUSE
+
+    def _failed(self, error: KubeError) -> None:
+        if isinstance(error, Rejected) and error.status != 429:
+            self._relist_at = 0
+        if str(error) != self.error:
+            log.warning("cannot follow the cluster", extra={"path": self.path, "error": str(error)})
+        self.error = str(error)
+
+    async def _list(self) -> None:
+        """Pages are applied as they come: each is newer than what the sink has, and a buffer costs memory."""
+        self._relist_at = 0
+        query, uids, version = {**self._query, "limit": str(_PAGE)}, set[str](), 0
+        while page := await self._page(query):
+            for obj in page["items"] or ():
+                uids.add(self._apply(self._sink.upsert, obj))
+                await self._take_turns()
+            version = go_int(page["metadata"].get("resourceVersion")) or 0
+            if self.fresh:  # a long relist is no outage, but only a whole list ends one
+                self._heard_at = time.monotonic()
+            if not (token := page["metadata"].get("continue")):
+                break
+            query["continue"] = token
+        self._sink.retain(uids, version)
+        self.version, self._heard_at = version, time.monotonic()
+        if not self.absent:
+            self.error = ""
+            self._relist_at = time.monotonic() + _RELIST_EVERY * random.uniform(0.8, 1.2)
+
+    async def _page(self, query: dict[str, str]) -> Json | None:
+        try:
+            page = await self._client.get(self.path, query, _LIST_TIMEOUT)
+        except Rejected as error:
+            # Losing the right to read a kind is not the same as its objects being deleted.
+            forbidden = error.status == 403 and (self.absent or self._heard_at is None)
+            if not self._optional or not (error.status == 404 or forbidden):
+                raise
+            if forbidden:
+                self._failed(error)
+            self.absent = True
+            return None
+        self.absent = False
+        return page
+
+    async def _watch(self) -> None:
+        # A watch that ends on time is the only heartbeat there is: bookmarks are not promised.
+        seconds = max(1, int(self._stale_after / 3 * random.uniform(0.8, 1)))
+        query = {
+            **self._query,
+            "watch": "true",
+            "allowWatchBookmarks": "true",
+            "resourceVersion": str(self.version),
+            "timeoutSeconds": str(seconds),
+        }
+        started = time.monotonic()
+        stream = self._client.watch(self.path, query, seconds + self._stale_after / 6)
+        async with contextlib.aclosing(stream):
+            async for lines in stream:
+                for line in lines:
+                    self._event(line)
+                    await self._take_turns()
+                self._heard_at = time.monotonic()
+        if time.monotonic() - started >= seconds / 2:
+            self._heard_at, self.error = time.monotonic(), ""
+
+    def _event(self, line: bytes) -> None:
+        try:
+            event = orjson.loads(line)
+            kind, obj = event["type"], event["object"]
+        except (ValueError, KeyError, TypeError) as error:
+            self._relist_at = 0
+            raise NoAnswer(f"the watch sent something that is no event: {error}") from error
+        if kind == "ERROR":
+            raise Rejected(obj.get("code") or 500, obj.get("message") or "")
+        if kind != "BOOKMARK":
+            self._apply(self._sink.delete if kind == "DELETED" else self._sink.upsert, obj)
+        self.version = go_int(obj["metadata"].get("resourceVersion")) or self.version
+
+    def _apply(self, change: Callable[[Json], None], obj: Json) -> str:
+        metadata = obj.get("metadata") or {}
+        try:
+            change(obj)
+        except Exception:  # one bad object must not stop the others
+            log.exception("cannot apply an object", extra={"path": self.path, "object": metadata.get("name")})
+        return str(metadata.get("uid"))
+
+    async def _take_turns(self) -> None:
+        if time.monotonic() > self._yield_at:
+            await asyncio.sleep(0)
+            self._yield_at = time.monotonic() + _SLICE

@@ -1,0 +1,142 @@
+"""Why a pod can or cannot start, from the ledger alone: it need never have reached filter."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from typing_extensions import TypedDict
+
+from app.ledger.records import Task
+from app.policy.engine import Engine
+from app.policy.refusal import SIGNATURE
+from app.report.shortfall import Shortfall, judge_in_detail
+from app.report.words import count, some
+
+
+class NodeVerdict(TypedDict):
+    name: str
+    fits: bool
+    reason: str | None
+    resolvable: bool  # removing pods could help
+    refusal: str | None  # as kube-scheduler hears it
+    message: str
+    shortfalls: list[Shortfall]
+
+
+class Explanation(TypedDict):
+    pod: str
+    schedulable: bool
+    summary: str
+    nodes: list[NodeVerdict]
+
+
+def node_verdict(engine: Engine, task: Task, name: str) -> NodeVerdict:
+    refusal, text, shortfalls = judge_in_detail(task, engine.ledger.books.get(name))
+    return {
+        "name": name,
+        "fits": refusal is None,
+        "reason": refusal.reason.name.lower() if refusal else None,
+        "resolvable": refusal is not None and refusal.resolvable,
+        "refusal": refusal.text if refusal else None,
+        "message": text,
+        "shortfalls": shortfalls,
+    }
+
+
+def explain(engine: Engine, task: Task, nodes: Sequence[NodeVerdict]) -> Explanation:
+    """`nodes` are the verdicts of the nodes, which a bound pod does not need."""
+    if task.node:
+        return {"pod": task.pod.key, "schedulable": True, "summary": _where_it_is(engine, task), "nodes": []}
+    nodes = sorted(nodes, key=_closest_first)
+    fitting = [node["name"] for node in nodes if node["fits"]]
+    barrier = _barrier(task)
+    sentences = [
+        barrier,
+        *(
+            _where_it_fits(engine, task, fitting, len(nodes))
+            if fitting
+            else _why_nowhere(engine, task, nodes)
+        ),
+        _other_scheduler(engine, task),
+    ]
+    return {
+        "pod": task.pod.key,
+        "schedulable": bool(fitting) and not barrier,
+        "summary": " ".join(filter(None, sentences)),
+        "nodes": nodes,
+    }
+
+
+def _closest_first(node: NodeVerdict) -> tuple[bool, bool, float, str]:
+    missing = (s["short"] / max(s["wanted"], 1) for s in node["shortfalls"])
+    return (not node["fits"], not node["resolvable"], min(missing, default=float("inf")), node["name"])
+
+
+def _where_it_is(engine: Engine, task: Task) -> str:
+    cards = f", on card {some(task.cards, 8)}" if task.cards else ""
+    if engine.ledger.unconfirmed(task.uid):
+        return f"The pod is being bound to {task.node}{cards}."
+    waits = " The device plugin has not served it yet." if task.awaits_plugin else ""
+    return f"The pod is bound to {task.node}{cards}.{waits}"
+
+
+def _barrier(task: Task) -> str:
+    """What stops the pod before any node is considered."""
+    if task.pod.terminating:
+        return "The pod is being deleted."
+    if task.pod.waiting and task.pod.waiting.gated:
+        return "The pod has scheduling gates, so kube-scheduler does not consider it yet."
+    return ""
+
+
+def _where_it_fits(engine: Engine, task: Task, fitting: list[str], total: int) -> list[str]:
+    hold = engine.ledger.holds.get(task.uid)
+    sentences = [f"The pod fits on {len(fitting)} of {count(total, 'node')}."]
+    if best := hold.task if hold else engine.placer.best(task, fitting):
+        cards = f", card {some(best.cards, 8)}" if best.cards else ""
+        lead = f"A {hold.kind} hold keeps room for it on" if hold else "The best place is"
+        sentences.append(f"{lead} {best.node}{cards}.")
+    if unjudged := task.shape.rules.unjudged:
+        sentences.append(f"Only kube-scheduler can check its {', '.join(unjudged)}.")
+    condition = task.pod.waiting and task.pod.waiting.refusal
+    if condition and SIGNATURE not in condition:
+        sentences.append(f"kube-scheduler last said: {condition}")
+    return sentences
+
+
+def _why_nowhere(engine: Engine, task: Task, nodes: Sequence[NodeVerdict]) -> list[str]:
+    if task.shape.flaw:
+        return [f"No node can run the pod: {task.shape.flaw}."]
+    if not nodes:
+        return ["Berth sees no nodes."]
+    reasons = Counter(node["refusal"] for node in nodes)
+    listed = "; ".join(f"{text} ({count(number, 'node')})" for text, number in reasons.most_common(5))
+    sentences = [f"The pod fits on none of {count(len(nodes), 'node')}: {listed}."]
+    if (closest := nodes[0])["message"] != closest["refusal"]:
+        facts = closest["message"].removeprefix(f"{closest['refusal']}: ")
+        sentences.append(f"On {closest['name']}: {facts}.")
+    return [*sentences, _on_offer(engine, task)]
+
+
+def _on_offer(engine: Engine, task: Task) -> str:
+    """For a pod that asks for GPUs by a name that no node knows."""
+    wish = task.shape.wish
+    offers = [book.empty.offer for book in engine.ledger.managed()]
+    inventories = [offer.inventory for offer in offers if offer.inventory and offer.inventory.live]
+    offered = {inventory.resource for inventory in inventories}
+    served = any(
+        (ask := wish.ask_in(i.dialect)) and ask.mode == i.mode and i.resource in wish.resources
+        for i in inventories
+    )
+    known = {name for offer in offers for name in (*offer.node.allocatable, *offer.unchecked)}
+    unknown = [name for name in task.shape.request if "/" in name and name not in known]
+    wanted = wish.resources if wish.resources and not served else unknown
+    if not wanted or not offered:
+        return ""
+    return f"No node serves {' with '.join(wanted)}; GPUs are on offer as {', '.join(sorted(offered))}."
+
+
+def _other_scheduler(engine: Engine, task: Task) -> str:
+    name = task.pod.scheduler
+    if task.uid not in engine.ledger.tasks or name in engine.settings.scheduler_names:
+        return ""
+    return f"Its scheduler is {name}, but Berth serves {', '.join(sorted(engine.settings.scheduler_names))}."

@@ -1,0 +1,147 @@
+"""The numbers behind one node's verdict: which resource, which card, how much is missing, who has it."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from typing_extensions import TypedDict
+
+from app.devices.cards import Ask, Card, Inventory, Need, Use
+from app.ledger.book import Book
+from app.ledger.records import Task
+from app.ledger.room import Room, footprint
+from app.model.quantity import show
+from app.policy.cards import Obstacle, obstacle
+from app.policy.fit import judge
+from app.policy.refusal import Reason, Refusal
+from app.report.words import count, some
+
+_ABOUT_ROOM = frozenset(
+    {Reason.SHORT, Reason.NODE_TOO_SMALL, Reason.CARDS_BUSY, Reason.NO_SUCH_CARDS, Reason.DOUBT, Reason.HELD}
+)
+
+
+class Shortfall(TypedDict):
+    resource: str
+    card: str | None
+    wanted: int
+    idle: int
+    short: int
+    holders: list[str]
+    message: str
+
+
+class Detail(NamedTuple):
+    refusal: Refusal | None
+    text: str
+    shortfalls: list[Shortfall]
+
+
+def judge_in_detail(task: Task, book: Book | None) -> Detail:
+    refusal = judge(task.shape, book, task.uid)
+    if refusal is None or book is None or book.offer is None:
+        return Detail(refusal, refusal.text if refusal else "the pod fits", [])
+    shortfalls = list(_shortfalls(task, book)) if refusal.reason in _ABOUT_ROOM else []
+    facts = "; ".join(filter(None, [_fact(task, book, refusal), *(s["message"] for s in shortfalls)]))
+    return Detail(refusal, f"{refusal.text}: {facts}" if facts else refusal.text, shortfalls)
+
+
+def _fact(task: Task, book: Book, refusal: Refusal) -> str:
+    offer, rules = book.empty.offer, task.shape.rules
+    inventory = offer.inventory
+    match refusal.reason:
+        case Reason.TAINTED:
+            return str(rules.untolerated(offer.node))
+        case Reason.SELECTOR:
+            return ", ".join(str(r) for r in rules.selector.requirements if not r.met_by(offer.node.labels))
+        case Reason.AFFINITY:
+            return " or ".join(map(str, rules.affinity or ()))
+        case Reason.UNREADABLE_NODE:
+            return offer.problem
+        case Reason.PLUGIN_PROBLEM if inventory:
+            return inventory.problem
+        case Reason.OTHER_PLUGIN if inventory:
+            return f"it offers {inventory.resource}"
+        case Reason.DOUBT if inventory:
+            askers = (claim for claim in book.claims.values() if claim.shape.wish.resources)
+            return some(sorted(claim.pod.key for claim in askers if footprint(claim, inventory).doubtful))
+    return ""
+
+
+def _shortfalls(task: Task, book: Book) -> Iterator[Shortfall]:
+    room = book.room_without({task.uid})
+    for name, wanted in task.shape.request.items():
+        idle = room.idle.get(name, 0)
+        if wanted > idle and name not in room.offer.unchecked:
+            holders = _holders(task, book, lambda other, name=name: name in other.shape.request)  # type: ignore[misc]
+            numbers = (
+                f"{show(name, wanted)} wanted, {show(name, idle)} idle, {show(name, wanted - idle)} short"
+            )
+            yield _shortfall(name, None, wanted, idle, holders, f"{name}: {numbers}")
+    inventory = room.offer.inventory
+    if inventory and not inventory.kubelet_picks and (ask := task.shape.wish.ask_in(inventory.dialect)):
+        yield from _card_shortfalls(task, book, room, inventory, ask)
+
+
+def _card_shortfalls(
+    task: Task, book: Book, room: Room, inventory: Inventory, ask: Ask
+) -> Iterator[Shortfall]:
+    for need in ask.needs:
+        blocked = {
+            at: found
+            for at, card in enumerate(inventory.cards)
+            if (found := obstacle(card, room.use[at], need, ask))
+        }
+        fitting = len(inventory.cards) - len(blocked)
+        if fitting >= need.cards:
+            continue
+        if need.cards > 1 or not blocked:
+            text = f"{count(need.cards, 'card')} wanted, {fitting} would do"
+            yield _shortfall("cards", None, need.cards, fitting, [], text)
+        for at, found in blocked.items():
+            card = inventory.cards[at]
+
+            def is_tenant(other: Task, at: int = at) -> bool:
+                return bool(other.shape.wish.resources) and at in footprint(other, inventory).cards
+
+            resource, wanted, idle, text = _on_card(found, card, room.use[at], need)
+            holders = _holders(task, book, is_tenant)
+            yield _shortfall(resource, card.id, wanted, idle, holders, f"card {card.id}: {text}")
+
+
+def _on_card(found: Obstacle, card: Card, use: Use, need: Need) -> tuple[str, int, int, str]:
+    if amounts := {
+        Obstacle.MEMORY: (need.memory_on(card), card.memory - use.memory),
+        Obstacle.CORES: (max(need.cores, 1), card.cores - use.cores),
+        Obstacle.SLOTS: (1, card.slots - use.slots),
+    }.get(found):
+        wanted, idle = amounts
+        text = f"{found.value} {wanted} wanted, {idle} idle, {wanted - idle} short"
+        return f"card {found.value}", wanted, idle, text
+    words = {
+        Obstacle.UNUSABLE: card.closed if card.healthy else "unhealthy",
+        Obstacle.NOT_SELECTED: f"the pod's selectors exclude it ({card.model})",
+        Obstacle.TAKEN: "taken whole",
+        Obstacle.SHARED: "the pod needs it empty",
+        Obstacle.SIBLING: "a pod of the same group is on it",
+    }
+    return "cards", 1, 0, words[found]
+
+
+def _holders(task: Task, book: Book, takes: Callable[[Task], bool]) -> list[str]:
+    claims = sorted(claim.pod.key for claim in book.claims.values() if takes(claim))
+    held = (hold for uid, hold in book.holds.items() if uid != task.uid and takes(hold.task))
+    return claims + sorted(f"{hold.task.pod.key} ({hold.kind} hold)" for hold in held)
+
+
+def _shortfall(
+    resource: str, card: str | None, wanted: int, idle: int, holders: list[str], text: str
+) -> Shortfall:
+    return {
+        "resource": resource,
+        "card": card,
+        "wanted": wanted,
+        "idle": idle,
+        "short": wanted - idle,
+        "holders": holders,
+        "message": f"{text}, held by {some(holders)}" if holders else text,
+    }

@@ -1,0 +1,108 @@
+"""The bind verb: the one place where room is given out for good."""
+
+import asyncio
+import logging
+import time
+from dataclasses import replace
+from typing import NamedTuple
+
+from app.devices.dialect import Handover
+from app.kube.errors import KubeError
+from app.kube.pods import Pods
+from app.ledger.reader import Reader
+from app.ledger.records import Task
+from app.policy.engine import Engine
+from app.policy.refusal import Refusal
+from app.service.cache import Cache
+from app.service.clock import now
+from app.service.handover import Handovers
+from app.service.writer import BindError, BindingWriter, BoundElsewhere, expect_on
+
+log = logging.getLogger(__name__)
+
+
+class BindCall(NamedTuple):
+    namespace: str
+    name: str
+    uid: str
+    node: str
+
+
+class Binder:
+    def __init__(self, pods: Pods, engine: Engine, reader: Reader, cache: Cache) -> None:
+        self._pods, self._engine, self._reader, self._cache = pods, engine, reader, cache
+        self._ledger = engine.ledger
+        self._handovers = Handovers(pods, self._ledger, cache.signals)
+        self._writer = BindingWriter(pods, self._ledger, reader)
+        self._in_flight: dict[str, tuple[str, asyncio.Task[None]]] = {}
+
+    async def bind(self, call: BindCall) -> None:
+        """Raises BindError unless the pod ends up on the node. A repeated call joins the first."""
+        task = await self._find(call)
+        if task.uid not in self._in_flight:
+            if task.uid in self._writer.in_doubt:
+                raise BindError("the fate of the pod's last Binding is not known yet")
+            if task.node:
+                return expect_on(task, call.node)
+            work = asyncio.create_task(self._bind(task.uid, call.node))
+            self._in_flight[task.uid] = (call.node, work)
+        node, work = self._in_flight[task.uid]
+        if node != call.node:
+            raise BindError(f"the pod is being bound to {node}")
+        return await asyncio.shield(work)  # a caller that hangs up must not leave a Binding half accounted
+
+    async def drain(self) -> None:
+        await asyncio.gather(*(work for _, work in self._in_flight.values()), return_exceptions=True)
+
+    async def _find(self, call: BindCall) -> Task:
+        known = self._ledger.tasks.get(call.uid)
+        if known and (known.pod.namespace, known.pod.name) == (call.namespace, call.name):
+            return known
+        try:
+            obj = await self._pods.read(call.namespace, call.name)
+        except KubeError as error:
+            raise BindError(f"cannot read the pod: {error}") from error
+        if obj is None or call.uid not in ("", obj["metadata"]["uid"]):
+            raise BindError("the pod no longer exists")
+        task = self._reader.task(obj)
+        if self._cache.is_behind(task):  # the scheduler's watch overtook ours
+            self._ledger.put_pod(task)
+        return self._ledger.tasks.get(task.uid, task)
+
+    async def _bind(self, uid: str, node: str) -> None:
+        try:
+            claim = self._claim(uid, node)
+            if claim.allocation is None:
+                await self._writer.write(claim, {})
+            else:
+                async with self._handovers.turn(claim):
+                    claim = self._claim(uid, node)  # cards may have died while it waited
+                    await self._writer.write(claim, self._hand_over(claim))
+        except BindError as error:
+            if uid not in self._writer.in_doubt and not isinstance(error, BoundElsewhere):
+                self._ledger.forget(uid)
+            log.info("bind refused", extra={"uid": uid, "node": node, "reason": str(error)})
+            raise
+        finally:
+            del self._in_flight[uid]
+        log.info("bound", extra={"pod": claim.pod.key, "node": node, "cards": claim.cards})
+
+    def _claim(self, uid: str, node: str) -> Task:
+        if reason := self._cache.unready():
+            raise BindError(reason)
+        task = self._ledger.unconfirmed(uid) or self._ledger.tasks.get(uid)
+        if task is None or not task.pending:
+            raise BindError("the pod is no longer pending")
+        claim = self._engine.claim(task, node)
+        if isinstance(claim, Refusal):
+            raise BindError(claim.text)
+        return claim
+
+    def _hand_over(self, claim: Task) -> dict[str, str]:
+        """Marks the claim as awaiting its plugin, and returns the annotations that tell the plugin."""
+        inventory = self._ledger.books[claim.node].empty.offer.inventory
+        ask = inventory and claim.shape.wish.ask_in(inventory.dialect)
+        assert inventory and ask and claim.allocation and claim.allocation.grants  # it was just placed
+        self._ledger.assume(claim.on(claim.node, replace(claim.allocation, awaiting_since=now())))
+        handover = Handover(claim.pod, claim.node, inventory, ask, claim.allocation.grants, time.time_ns())
+        return self._reader.devices.annotations(handover)

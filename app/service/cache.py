@@ -1,0 +1,44 @@
+"""The informers that keep the ledger current, and whether it may be trusted now."""
+
+import time
+
+from app.kube.client import Client
+from app.kube.informer import Informer
+from app.ledger.ledger import Ledger
+from app.ledger.reader import Reader
+from app.ledger.records import Task
+from app.service.signals import Signals
+from app.service.sinks import NodeSink, PodSink
+
+_PATIENCE = 0.25  # for our watch to deliver a pod that the scheduler's watch already has
+_IMPATIENT_FOR = 5  # after that has failed: a relist must not slow every call
+
+
+class Cache:
+    def __init__(self, client: Client, ledger: Ledger, reader: Reader, stale_after: float) -> None:
+        self._ledger = ledger
+        self._pods = Informer(client, "/api/v1/pods", PodSink(ledger, reader), stale_after)
+        self.informers = {
+            "nodes": Informer(client, "/api/v1/nodes", NodeSink(ledger, reader), stale_after),
+            "pods": self._pods,
+        }
+        self.signals = Signals()
+        ledger.indexes.append(self.signals)
+        self._patient_from = 0.0
+
+    def unready(self) -> str:
+        """Why the ledger cannot be trusted; empty if it can."""
+        for kind, informer in self.informers.items():
+            if not informer.fresh:
+                return f"the cache of {kind} is {'not synced yet' if informer.age is None else 'stale'}"
+        return ""
+
+    def is_behind(self, task: Task) -> bool:
+        """Whether this pod is news that our watch has yet to bring."""
+        return task.uid not in self._ledger.tasks and task.pod.version > self._pods.version
+
+    async def catch_up_with(self, task: Task) -> None:
+        if time.monotonic() >= self._patient_from and not await self.signals.until(
+            task.uid, lambda: not self.is_behind(task), _PATIENCE
+        ):
+            self._patient_from = time.monotonic() + _IMPATIENT_FOR

@@ -1,0 +1,80 @@
+"""The four verbs, free of their wire format."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+from app.ledger.book import Book
+from app.ledger.reader import Reader
+from app.ledger.records import Task
+from app.model.shared import Json
+from app.policy.engine import Engine
+from app.policy.fit import judge
+from app.policy.verdicts import Sorted
+from app.report.shortfall import judge_in_detail
+from app.service.binder import BindCall
+from app.service.clock import now
+from app.service.politely import politely
+from app.service.runtime import Runtime
+from app.service.writer import BindError
+
+
+@dataclass(frozen=True)
+class Extender:
+    engine: Engine
+    reader: Reader
+    runtime: Runtime
+
+    def unready(self) -> str:
+        return self.runtime.cache.unready()
+
+    def node_names(self) -> list[str]:
+        return sorted(name for name, book in self.engine.ledger.books.items() if book.offer)
+
+    async def filter(self, task: Task, names: Sequence[str], supplied: Mapping[str, Json]) -> Sorted:
+        if self.runtime.cache.is_behind(task):
+            await self.runtime.cache.catch_up_with(task)
+        verdicts = self.engine.filter(task, names, now())
+        for name in supplied.keys() & verdicts.hopeless.keys():
+            if (book := self._stand_in(name, supplied)) is not None:
+                del verdicts.hopeless[name]
+                refusal = judge(task.shape, book)
+                verdicts.add(name, refusal, refusal.message if refusal else "")
+        return verdicts
+
+    async def dry_filter(self, task: Task, names: Sequence[str], supplied: Mapping[str, Json]) -> Sorted:
+        verdicts = Sorted([], {}, {})
+        async for name in politely(names):
+            book = self._stand_in(name, supplied) or self.engine.ledger.books.get(name)
+            detail = judge_in_detail(task, book)
+            verdicts.add(name, detail.refusal, detail.text)
+        return verdicts
+
+    def prioritize(self, task: Task, names: Sequence[str], *, dry_run: bool) -> list[tuple[str, int]]:
+        scores = self.engine.prioritize(task, names, None if dry_run else now())
+        return list((dict.fromkeys(names, 0) | dict(scores)).items()) if dry_run else scores
+
+    def preempt(self, task: Task, proposed: Mapping[str, Collection[str]]) -> dict[str, list[str]]:
+        answers = {node: self.engine.preempt(task, node, victims) for node, victims in proposed.items()}
+        return {node: victims for node, victims in answers.items() if victims}
+
+    async def bind(self, call: BindCall) -> None:
+        await self.runtime.binder.bind(call)
+
+    def dry_bind(self, call: BindCall) -> None:
+        ledger = self.engine.ledger
+        task = ledger.find(call.namespace, call.name)
+        if task is None or call.uid not in ("", task.uid):
+            raise BindError("there is no such pod")
+        if task.node and task.node != call.node:
+            raise BindError(f"the pod is already bound to {task.node}")
+        if not task.node and (detail := judge_in_detail(task, ledger.books.get(call.node))).refusal:
+            raise BindError(detail.text)
+
+    def _stand_in(self, name: str, supplied: Mapping[str, Json]) -> Book | None:
+        """For a node that came with the request, and that our watch has not brought yet."""
+        known = self.engine.ledger.books.get(name)
+        if name not in supplied or (known and known.offer):
+            return None
+        book = Book(name, self.reader.offer(supplied[name]))
+        book.claims = known.claims if known else {}
+        return book

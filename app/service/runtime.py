@@ -1,0 +1,47 @@
+"""Everything that acts on a live cluster, wired together."""
+
+import asyncio
+import gc
+import logging
+
+from app.kube.client import Client
+from app.kube.pods import Pods
+from app.ledger.reader import Reader
+from app.policy.engine import Engine
+from app.service.binder import Binder
+from app.service.cache import Cache
+from app.service.clock import now
+from app.service.waker import Waker
+
+log = logging.getLogger(__name__)
+
+_TICK = 0.05
+
+
+class Runtime:
+    def __init__(self, client: Client, engine: Engine, reader: Reader, stale_after: float) -> None:
+        self._engine = engine
+        pods = Pods(client)
+        self.cache = Cache(client, engine.ledger, reader, stale_after)
+        self.binder = Binder(pods, engine, reader, self.cache)
+        self._waker = Waker(pods, engine)
+
+    async def run(self) -> None:
+        """Ends only by failing: a process whose informer has died must not go on answering."""
+        async with asyncio.TaskGroup() as group:
+            for informer in self.cache.informers.values():
+                group.create_task(informer.run())
+            group.create_task(self._keep_time())
+
+    async def _keep_time(self) -> None:
+        while self.cache.unready():
+            await asyncio.sleep(_TICK)
+        gc.freeze()  # or every full collection would stall the verbs to walk the whole cluster
+        ledger = self._engine.ledger
+        log.info("synced", extra={"nodes": len(ledger.books), "pods": len(ledger.tasks)})
+        while True:
+            if not self.cache.unready():
+                self._engine.planner.expire(now())
+                self._engine.planner.plan_if_due(now())
+                self._waker.tick()
+            await asyncio.sleep(_TICK)

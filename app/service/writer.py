@@ -1,0 +1,101 @@
+"""Writes one Binding and finds out what became of it.
+
+A claim is freed only when its Binding is known not to have landed and never to be able to. Each Binding
+names the pod's version, so any later change to the pod is proof of that, and we can make such a change.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import Mapping
+
+from app.kube.errors import KubeError, Rejected
+from app.kube.pods import Pods
+from app.ledger.ledger import Ledger
+from app.ledger.reader import Reader
+from app.ledger.records import Task
+from app.service.background import Background
+from app.service.waker import WOKEN
+
+log = logging.getLogger(__name__)
+
+_TRIES = 4  # each conflict means that somebody else wrote to the pod just then
+_SETTLE_EVERY = 1
+
+
+class BindError(Exception):
+    """Its text goes into the pod's status, so it must not change from one attempt to the next."""
+
+
+class BoundElsewhere(BindError):
+    pass
+
+
+class BindingWriter:
+    def __init__(self, pods: Pods, ledger: Ledger, reader: Reader) -> None:
+        self._pods, self._ledger, self._reader = pods, ledger, reader
+        self._background = Background()
+        self.in_doubt: set[str] = set()  # UIDs whose claim is being kept until the API server answers
+
+    async def write(self, claim: Task, annotations: Mapping[str, str]) -> None:
+        pending = self._ledger.unconfirmed(claim.uid)
+        for tries_left in reversed(range(_TRIES)):
+            version = (pending or claim).pod.version
+            try:
+                return await self._pods.bind(claim.pod, str(version), claim.node, annotations)
+            except KubeError as error:
+                status = error.status if isinstance(error, Rejected) else 500
+                failure = BindError(f"the Binding failed: {error}")
+            if status == 404:
+                self._ledger.drop_pod(claim.uid)
+            if status != 409 and status < 500:
+                raise failure
+            try:
+                pending = await self._outcome(claim, version, fence=status != 409)
+            except KubeError:
+                self.in_doubt.add(claim.uid)
+                self._background.start(self._settle(claim, version))
+                raise failure from None
+            if pending and pending.node:
+                return expect_on(pending, claim.node)
+            if not (tries_left and status == 409 and pending and pending.pending):
+                raise failure
+        return None
+
+    async def _outcome(self, claim: Task, version: int, *, fence: bool) -> Task | None:
+        """The pod, once a Binding of `version` can no longer change it; None if it is gone."""
+        while True:
+            obj = await self._pods.read(claim.pod.namespace, claim.pod.name)
+            if obj is None or obj["metadata"]["uid"] != claim.uid:
+                self._ledger.drop_pod(claim.uid)
+                return None
+            task = self._reader.task(obj)
+            if task.node and self._ledger.unconfirmed(claim.uid):
+                self._ledger.assume(task)  # its node and annotations are the truth, whoever wrote them
+            if task.node or task.pod.version != version or not fence:
+                return task
+            try:
+                await self._pods.annotate(claim.pod, {WOKEN: str(time.time_ns())}, str(version))
+            except Rejected as error:
+                if error.status not in (404, 409):
+                    raise
+            else:
+                return task
+
+    async def _settle(self, claim: Task, version: int) -> None:
+        log.warning("keeping a claim until its Binding's fate is known", extra={"pod": claim.pod.key})
+        while self._ledger.unconfirmed(claim.uid):
+            await asyncio.sleep(_SETTLE_EVERY)
+            try:
+                task = await self._outcome(claim, version, fence=True)
+            except KubeError:
+                continue
+            if task and not task.node:
+                self._ledger.forget(claim.uid)
+            break
+        self.in_doubt.discard(claim.uid)
+
+
+def expect_on(bound: Task, node: str) -> None:
+    if bound.node != node:
+        raise BoundElsewhere(f"the pod is already bound to {bound.node}")

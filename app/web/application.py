@@ -1,0 +1,42 @@
+from importlib.metadata import version
+
+from fastapi import FastAPI, Request, Response
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from app.model.documents import BadDocument
+from app.service.extender import Extender
+from app.service.metrics import Metrics
+from app.web.probes import probe_routes
+from app.web.replies import SCHEMAS, error_reply
+from app.web.verbs import verb_routes
+from app.web.views import view_routes
+
+
+def full_application(extender: Extender, metrics: Metrics) -> FastAPI:
+    app = FastAPI(
+        title="Berth",
+        summary="A kube-scheduler extender for GPU clusters.",
+        version=version("kube-berth"),
+        redoc_url=None,
+        separate_input_output_schemas=False,
+    )
+    for router in (verb_routes(extender, metrics), view_routes(extender), probe_routes(extender, metrics)):
+        app.include_router(router)
+    for kind in (BadDocument, ClientDisconnect, HTTPException):
+        app.add_exception_handler(kind, _refuse)
+    app.openapi()["components"]["schemas"].update(SCHEMAS)
+    return app
+
+
+def probe_application(extender: Extender, metrics: Metrics) -> FastAPI:
+    """Safe to expose to the kubelet and to Prometheus."""
+    app = FastAPI(openapi_url=None)
+    app.include_router(probe_routes(extender, metrics))
+    return app
+
+
+async def _refuse(request: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        return error_reply(error.detail, error.status_code)
+    return error_reply(str(error), 400)

@@ -1,0 +1,27 @@
+from fastapi import APIRouter, Response
+from fastapi.responses import PlainTextResponse
+from prometheus_client import CONTENT_TYPE_LATEST
+
+from app.service.extender import Extender
+from app.service.metrics import Metrics
+
+
+def probe_routes(extender: Extender, metrics: Metrics) -> APIRouter:
+    router = APIRouter(tags=["Probes"], default_response_class=PlainTextResponse)
+
+    @router.get("/healthz")
+    async def healthz() -> str:
+        """The process is alive."""
+        return "ok\n"
+
+    @router.get("/readyz")
+    async def readyz() -> Response:
+        """The cache is synced and fresh. Otherwise 503, and nothing is bound."""
+        reason = extender.unready()
+        return PlainTextResponse(f"{reason or 'ok'}\n", 503 if reason else 200)
+
+    @router.get("/metrics")
+    async def prometheus() -> Response:
+        return Response(await metrics.render(), media_type=CONTENT_TYPE_LATEST)
+
+    return router

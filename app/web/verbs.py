@@ -1,0 +1,112 @@
+"""The routes that kube-scheduler calls.
+
+It throws away the body of any reply but 200, so filter and bind put their failures in `Error`.
+"""
+
+from fastapi import APIRouter, Request, Response
+
+from app.model.documents import BadDocument, read_json
+from app.policy.refusal import SIGNATURE
+from app.service.binder import BindCall
+from app.service.extender import Extender
+from app.service.metrics import Metrics
+from app.service.writer import BindError
+from app.web import wire
+from app.web.bodies import checked, read_question, task_of
+from app.web.replies import error_reply, json_reply, takes
+
+_ASKING = takes(wire.Args, {"Pod": wire.EXAMPLE_POD}, dry_run=True)
+_BINDING = takes(
+    wire.BindArgs, {"PodName": "train", "PodNamespace": "default", "Node": "gpu-1"}, dry_run=True
+)
+_PREEMPTING = takes(wire.PreemptArgs, {"Pod": wire.EXAMPLE_POD}, dry_run=True)
+
+
+def verb_routes(extender: Extender, metrics: Metrics) -> APIRouter:
+    router = APIRouter(tags=["Extender protocol"])
+
+    @router.post("/filter", response_model=wire.FilterResult, openapi_extra=_ASKING)
+    async def filter(request: Request) -> Response:
+        """The nodes on which the pod fits, down to the card."""
+        data = await request.body()
+        with metrics.timing("filter"):
+            try:
+                dry_run = _is_dry_run(request)
+                task, names, nodes = read_question(read_json(data), extender)
+            except BadDocument as error:
+                return error_reply(str(error), 200)
+            if reason := extender.unready():
+                return error_reply(SIGNATURE + reason, 200)
+            verdicts = await (extender.dry_filter if dry_run else extender.filter)(task, names, nodes or {})
+            if not dry_run and not verdicts.passed:
+                metrics.count_refusal(verdicts)
+            return json_reply(
+                {
+                    "Nodes": None if nodes is None else {"items": [nodes[name] for name in verdicts.passed]},
+                    "NodeNames": verdicts.passed if nodes is None else None,
+                    "FailedNodes": verdicts.failed,
+                    "FailedAndUnresolvableNodes": verdicts.hopeless,
+                    "Error": "",
+                }
+            )
+
+    @router.post("/prioritize", response_model=wire.Priorities, openapi_extra=_ASKING)
+    async def prioritize(request: Request) -> Response:
+        """The best few nodes. Room on the best is held for a few seconds, for the bind."""
+        data = await request.body()
+        with metrics.timing("prioritize"):
+            dry_run = _is_dry_run(request)
+            task, names, _ = read_question(read_json(data), extender)
+            scores = [] if extender.unready() else extender.prioritize(task, names, dry_run=dry_run)
+            return json_reply([{"Host": host, "Score": score} for host, score in scores])
+
+    @router.post("/bind", response_model=wire.Outcome, openapi_extra=_BINDING)
+    async def bind(request: Request) -> Response:
+        """Checks the fit again, claims, and writes one Binding that carries the allocation."""
+        data = await request.body()
+        with metrics.timing("bind"):
+            try:
+                args = checked(wire.BindArgs, read_json(data))
+                call = BindCall(args.namespace, args.name, args.uid, args.node)
+                if _is_dry_run(request):
+                    extender.dry_bind(call)
+                else:
+                    await extender.bind(call)
+            except BadDocument as error:
+                return error_reply(str(error), 200)
+            except BindError as error:
+                return error_reply(f"{SIGNATURE}{error}", 200)
+            return error_reply("", 200)
+
+    @router.post("/preempt", response_model=wire.PreemptResult, openapi_extra=_PREEMPTING)
+    async def preempt(request: Request) -> Response:
+        """Keeps, extends or drops each node's victims, so that the pod really fits once they are gone."""
+        data = await request.body()
+        with metrics.timing("preempt"):
+            args = checked(wire.PreemptArgs, read_json(data))
+            proposed = {node: [pod.uid for pod in v.pods] for node, v in (args.by_uid or {}).items()}
+            proposed |= {node: [pod.metadata.uid for pod in v.pods] for node, v in (args.whole or {}).items()}
+            if args.by_uid is None and args.whole is None:
+                proposed = {node: [] for node in extender.node_names()}
+            violations = {node: v.violations for node, v in (args.by_uid or args.whole or {}).items()}
+            task = task_of(args.pod, extender)
+            chosen = {} if extender.unready() else extender.preempt(task, proposed)
+            answer = {
+                node: {"Pods": [{"UID": uid} for uid in uids], "NumPDBViolations": violations.get(node, 0)}
+                for node, uids in chosen.items()
+            }
+            return json_reply({"NodeNameToMetaVictims": answer})
+
+    return router
+
+
+def _is_dry_run(request: Request) -> bool:
+    """A mistyped dry run must not turn into a real bind."""
+    if not request.scope["query_string"]:
+        return False
+    for key, value in request.query_params.multi_items():
+        if key.lower() != "dryrun":
+            raise BadDocument(f"the only query parameter is dryRun, not {key[:40]!r}")
+        if value.lower() not in ("true", "1", "all", "", "false", "0"):
+            raise BadDocument(f"dryRun must be true or false, not {value[:40]!r}")
+    return any(value.lower() not in ("false", "0") for _, value in request.query_params.multi_items())

@@ -1,0 +1,75 @@
+"""Fixtures for the tests that need a real control plane. Each pytest worker starts one, on first use."""
+
+import pytest
+
+from app.lab.lab import Lab
+
+pytest.register_assert_rewrite("tests.e2e.stage")
+
+from tests.e2e.stage import Stage  # noqa: E402
+
+FAILED = pytest.StashKey[bool]()
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "serve(*flags, direct=False): Berth's flags; direct skips the proxy")
+    config.addinivalue_line("markers", "overbooks: the test leaves something overbooked on purpose")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.failed and (stage := getattr(item, "funcargs", {}).get("shared_stage")):
+        item.stash[FAILED] = True
+        report.sections.append(("Berth's log", stage.berth.log(60)))
+        report.sections.append(("kube-scheduler's log", stage.scheduler.log(10)))
+    return report
+
+
+@pytest.fixture(scope="session")
+def shared_stage(tmp_path_factory):
+    with Lab(tmp_path_factory.mktemp("lab")) as lab:
+        stage = Stage(lab)
+        yield stage
+        stage.proxy.close()
+
+
+@pytest.fixture
+def stage(shared_stage, request):
+    """An empty cluster, with Berth behind a real kube-scheduler. It is audited when the test ends."""
+    serve = request.node.get_closest_marker("serve") or pytest.mark.serve.mark
+    shared_stage.serve(*serve.args, **serve.kwargs)
+    yield shared_stage
+    failed = True
+    try:
+        if not request.node.stash.get(FAILED, False):
+            shared_stage.check(overbooked=request.node.get_closest_marker("overbooks") is not None)
+            failed = False
+    finally:
+        shared_stage.clear(keep_berth=not failed)
+
+
+@pytest.fixture
+def cluster(stage):
+    return stage.cluster
+
+
+@pytest.fixture
+def berth(stage):
+    return stage.berth
+
+
+@pytest.fixture
+def kubelets(stage):
+    return stage.kubelets
+
+
+@pytest.fixture
+def proxy(stage):
+    return stage.proxy
+
+
+@pytest.fixture(params=["live", "across a restart"])
+def checkpoint(stage, request):
+    """Runs the test twice. Calling it lets Berth catch up, and in the second run restarts Berth."""
+    return stage.settle if request.param == "live" else stage.restart

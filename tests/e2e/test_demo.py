@@ -1,0 +1,63 @@
+"""The demo, as a user runs it."""
+
+import contextlib
+import os
+import signal
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+from app.lab.process import LOOPBACK, free_port
+
+DEMO = [sys.executable, "-m", "app", "demo"]
+
+
+def processes_naming(folder):
+    found = []
+    for file in Path("/proc").glob("[0-9]*/cmdline"):
+        with contextlib.suppress(OSError):  # it has just ended
+            if bytes(folder) in (command := file.read_bytes()):
+                found.append(command)
+    return found
+
+
+def test_the_tour_works_its_suggestions_run_and_ctrl_c_leaves_nothing(tmp_path):
+    environment = os.environ | {"TMPDIR": str(tmp_path), "COLUMNS": "100"}
+    with subprocess.Popen(
+        [*DEMO, f"--port={free_port()}"], stdout=subprocess.PIPE, text=True, env=environment
+    ) as demo:
+        try:
+            told = ""
+            while "Ctrl-C" not in told and (line := demo.stdout.readline()):
+                told += line
+            assert "Every step worked." in told
+            assert "8 in use, 7 allocatable" in told
+            assert len(processes_naming(tmp_path)) == 4
+
+            commands = [line for line in told.splitlines() if line.lstrip().startswith(("export", "kubectl"))]
+            commands.append("kubectl wait pod/serve-d --for=jsonpath={.status.phase}=Running --timeout=60s")
+            shell = {"PATH": os.environ["PATH"], "HOME": str(tmp_path)}
+            subprocess.run(["sh", "-ec", "\n".join(commands)], env=shell, check=True)
+
+            demo.send_signal(signal.SIGINT)
+            assert demo.wait(60) == 0
+        finally:
+            demo.kill()
+    assert processes_naming(tmp_path) == []
+    assert list(tmp_path.glob("berth-demo-*")) == []
+
+
+def test_a_taken_port_is_named():
+    with socket.create_server((LOOPBACK, 0)) as taken:
+        port = taken.getsockname()[1]
+        result = subprocess.run([*DEMO, "--once", f"--port={port}"], capture_output=True, text=True)
+    assert result.returncode == 1
+    assert f"cannot listen on port {port}" in result.stderr
+
+
+def test_a_folder_without_the_programs_is_named(tmp_path):
+    command = [*DEMO, "--once", f"--port={free_port()}", f"--programs={tmp_path}"]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode == 1
+    assert "lacks etcd, kube-apiserver" in result.stderr
