@@ -3,13 +3,14 @@ PYTHON ?= $(shell for python in python3 python3.13 python3.12 python3.11; do \
 	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$python && break; done)
 BIN := .venv/bin
 
-.PHONY: help demo test lint constraints
+.PHONY: help demo test bench lint constraints
 .DELETE_ON_ERROR:
 .PRECIOUS: $(BIN)/pip
 
 help:
 	@echo "make demo         run Berth behind a real kube-scheduler on this machine (ARGS=--once exits after the tour)"
 	@echo "make test         lint, then every test"
+	@echo "make bench        measure speed and memory (ARGS=--help lists the benchmarks)"
 	@echo "make lint         ruff, mypy and the import layers"
 	@echo "make constraints  pin the newest dependencies in constraints.txt"
 
@@ -18,6 +19,9 @@ demo: .venv/installed-demo
 
 test: lint
 	$(BIN)/pytest -n 3 $(ARGS)
+
+bench: .venv/installed-demo
+	@exec $(BIN)/python -m app.lab.bench $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -5,10 +5,12 @@ import typer
 from app.cli.demo import demo
 from app.cli.scheduler_config import scheduler_config
 from app.cli.serve import serve
+from app.cli.simulate import simulate
 
 cli = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
 cli.command()(serve)
 cli.command()(scheduler_config)
+cli.command()(simulate)
 cli.command()(demo)
 
 

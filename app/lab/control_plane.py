@@ -47,6 +47,7 @@ class ControlPlane:
             "--service-account-issuer=https://kubernetes.default.svc",
             "--service-cluster-ip-range=10.96.0.0/24",
             "--endpoint-reconciler-type=none",
+            "--delete-collection-workers=8",
             # Both rely on kube-controller-manager, which does not run here.
             "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
         ]

@@ -1,6 +1,6 @@
 """One node's page of the ledger."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Collection, Iterator
 
 from app.ledger.holds import Hold
 from app.ledger.records import Offer, Task
@@ -45,10 +45,14 @@ class Book:
             self._room = self.claimed.plus(held) if held else self.claimed
         return self._room
 
-    def room_without(self, uids: Container[str]) -> Room:
+    def room_without(self, uids: Collection[str]) -> Room:
+        if not self.claims.keys().isdisjoint(uids):
+            base = self.empty.plus(task for uid, task in self.claims.items() if uid not in uids)
+        elif self.holds.keys().isdisjoint(uids):
+            return self.room
+        else:
+            base = self.claimed
         held = [hold.task for uid, hold in self.holds.items() if uid not in uids]
-        staying = [task for uid, task in self.claims.items() if uid not in uids]
-        base = self.claimed if len(staying) == len(self.claims) else self.empty.plus(staying)
         return base.plus(held) if held else base
 
     def awaiting(self) -> Iterator[Task]:
@@ -59,7 +63,25 @@ class Book:
             if allocation and allocation.awaiting_since is not None and allocation.dialect == dialect:
                 yield task
 
-    def forget_rooms(self, *, only_holds_changed: bool = False) -> None:
+    def put_claim(self, task: Task) -> None:
+        old = self.claims.get(task.uid)
+        self.claims[task.uid] = task
+        if old is None:
+            self._claimed, self._room = self._claimed and self._claimed.plus([task]), None
+        elif not old.takes_the_same_as(task):
+            self.forget_rooms()
+
+    def drop_claim(self, uid: str) -> None:
+        del self.claims[uid]
+        self.forget_rooms()
+
+    def put_hold(self, hold: Hold) -> None:
+        self.holds[hold.task.uid] = hold
+        self._room = self._room and self._room.plus([hold.task])
+
+    def drop_hold(self, uid: str) -> None:
+        del self.holds[uid]
         self._room = None
-        if not only_holds_changed:
-            self._claimed = None
+
+    def forget_rooms(self) -> None:
+        self._claimed = self._room = None

@@ -29,6 +29,7 @@ class Ledger:
         self.indexes: list[Index] = []
         self.changes = ChangeLog()
         self.openings = 0  # counts the changes that could let a waiting pod start
+        self.placements = 0  # counts new claims
         self._unconfirmed: dict[str, Task] = {}  # the pending pod behind each assumed claim
         self._awaited_since: dict[str, float | None] = {}
 
@@ -45,11 +46,13 @@ class Ledger:
         book = self._book(offer.node.name)
         if book.offer != offer:
             book.offer, book.stuck = offer, None
+            book.forget_rooms()
             self._touch(book, opens=True)
 
     def drop_node(self, name: str) -> None:
         if book := self.books.get(name):
             book.offer = None
+            book.forget_rooms()
             for uid in list(book.holds):
                 self.release(uid)
             self._touch(book, opens=True)
@@ -68,7 +71,8 @@ class Ledger:
         if uid in self._unconfirmed and not task.node:
             self._unconfirmed[uid] = task  # its Binding may be on the way, so the claim stays
             return
-        self._unconfirmed.pop(uid, None)
+        if self._unconfirmed.pop(uid, None):
+            self.changes.note(self.tasks[uid].node)
         self._replace(uid, None if task.pod.finished else task)
 
     def drop_pod(self, uid: str) -> None:
@@ -94,6 +98,9 @@ class Ledger:
         """The pod behind an assumed claim, as the API server last showed it."""
         return self._unconfirmed.get(uid)
 
+    def is_binding(self, task: Task) -> bool:
+        return task.uid in self._unconfirmed
+
     def forget(self, uid: str) -> None:
         if task := self._unconfirmed.pop(uid, None):
             self.put_pod(task)
@@ -101,14 +108,15 @@ class Ledger:
     def hold(self, hold: Hold) -> None:
         self.release(hold.task.uid)
         book = self.books[hold.task.node]
-        self.holds[hold.task.uid] = book.holds[hold.task.uid] = hold
-        self._touch(book, opens=False, only_holds=True)
+        self.holds[hold.task.uid] = hold
+        book.put_hold(hold)
+        self._touch(book, opens=False)
 
     def release(self, uid: str, *, opens: bool = True) -> None:
         if hold := self.holds.pop(uid, None):
             book = self.books[hold.task.node]
-            del book.holds[uid]
-            self._touch(book, opens=opens, only_holds=True)
+            book.drop_hold(uid)
+            self._touch(book, opens=opens)
 
     def mark_stuck(self, now: float, timeout: float) -> None:
         for uid, since in self._awaited_since.items():
@@ -120,14 +128,14 @@ class Ledger:
             book = self.books[task.node]
             if now - since >= timeout and book.stuck is None and task in book.awaiting():
                 book.stuck = task
-                self._touch(book, opens=True, only_holds=True)
+                self._touch(book, opens=True)
 
     def _replace(self, uid: str, new: Task | None) -> None:
         old = self.tasks.get(uid)
         if old == new:
             return
         if (hold := self.holds.get(uid)) and not (new and new.pending and new.shape == hold.task.shape):
-            self.release(uid, opens=not (new and _same_room(hold.task, new)))
+            self.release(uid, opens=not (new and new.takes_the_same_as(hold.task)))
         if new is None:
             del self.tasks[uid]
         else:
@@ -138,36 +146,33 @@ class Ledger:
             self._awaited_since.pop(uid, None)
 
         if old and old.node:
-            book = self.books[old.node]
-            del book.claims[uid]
-            unstuck = book.stuck is not None and book.stuck.uid == uid and uid not in self._awaited_since
-            if unstuck:
-                book.stuck = None
-            stays = new is not None and new.node == old.node
-            if not stays:
-                self._touch(book, opens=True)
-            elif new and (unstuck or not _same_room(old, new)):
-                self.openings += 1
-        if new and new.node:
+            self._update_claim(self.books[old.node], old, new if new and new.node == old.node else None)
+        if new and new.node and not (old and old.node == new.node):
             book = self._book(new.node)
-            book.claims[uid] = new
+            book.put_claim(new)
+            self.placements += 1
             self._touch(book, opens=False)
         for index in self.indexes:
             index.task_changed(old, new)
 
+    def _update_claim(self, book: Book, old: Task, new: Task | None) -> None:
+        if new:
+            book.put_claim(new)
+        else:
+            book.drop_claim(old.uid)
+        unstuck = book.stuck is not None and book.stuck.uid == old.uid and old.uid not in self._awaited_since
+        if unstuck:
+            book.stuck = None
+        if new is None or unstuck or not old.takes_the_same_as(new):
+            self._touch(book, opens=True)
+        elif old.awaits_plugin != new.awaits_plugin:
+            self._touch(book, opens=False)
+
     def _book(self, name: str) -> Book:
         return self.books.get(name) or self.books.setdefault(name, Book(name))
 
-    def _touch(self, book: Book, *, opens: bool, only_holds: bool = False) -> None:
-        book.forget_rooms(only_holds_changed=only_holds)
+    def _touch(self, book: Book, *, opens: bool) -> None:
         self.changes.note(book.name)
         self.openings += opens
         if book.offer is None and not book.claims and not book.holds:
             self.books.pop(book.name, None)
-
-
-def _same_room(one: Task, other: Task) -> bool:
-    def cards(task: Task) -> set[tuple[str, int, int]]:
-        return {grant[:3] for grant in (task.allocation and task.allocation.grants) or ()}
-
-    return (one.node, one.shape.request, cards(one)) == (other.node, other.shape.request, cards(other))

@@ -68,5 +68,13 @@ class Task:
         grants = self.allocation and self.allocation.grants
         return list(dict.fromkeys(grant.card for grant in grants or ()))
 
+    def takes_the_same_as(self, other: "Task") -> bool:
+        def taken(task: Task) -> tuple[object, ...]:
+            allocation = task.allocation
+            cards = allocation and (allocation.dialect, sorted(allocation.grants or ()))
+            return (task.node, task.shape.request, task.shape.wish, cards)
+
+        return taken(self) == taken(other)
+
     def on(self, node: str, allocation: Allocation | None) -> "Task":
         return Task(self.pod, self.shape, node, allocation)

@@ -7,5 +7,6 @@ CARD_POLICY = "kube-berth.io/card-policy"
 class Strategy(StrEnum):
     """How to choose among the nodes, or the cards, that fit."""
 
+    FILL = "fill"
     BINPACK = "binpack"
     SPREAD = "spread"

@@ -52,7 +52,8 @@ def _emptiest(card: Card, use: Use, need: Need) -> tuple[float, ...]:
     return (use.slots, use.memory - card.memory)
 
 
-ORDERS: dict[Strategy, CardOrder] = {Strategy.BINPACK: _tightest, Strategy.SPREAD: _emptiest}
+def plain_order(strategy: Strategy) -> CardOrder:
+    return _emptiest if strategy is Strategy.SPREAD else _tightest
 
 
 def cards_fit(ask: Ask, inventory: Inventory, uses: Sequence[Use]) -> bool:
@@ -64,6 +65,19 @@ def cards_fit(ask: Ask, inventory: Inventory, uses: Sequence[Use]) -> bool:
         if obstacle(card, use, need, ask) is None and (missing := missing - 1) == 0:
             return True
     return False
+
+
+def still_free(grants: Sequence[Grant] | None, ask: Ask, inventory: Inventory, uses: Sequence[Use]) -> bool:
+    """Whether cards that were chosen earlier would be given in the same way now."""
+    if not grants or len(ask.needs) != 1:
+        return False
+    need = ask.needs[0]
+    return all(
+        (at := inventory.position(grant.card)) is not None
+        and obstacle(inventory.cards[at], uses[at], need, ask) is None
+        and need.memory_on(inventory.cards[at]) == grant.memory
+        for grant in grants
+    )
 
 
 def choose_cards(

@@ -36,10 +36,11 @@ class Engine:
         live = self.live(task)
         if live and (steered := self._steer(live, names, now)):
             return steered
-        verdicts = self.placer.verdicts.sort(task.shape, names)
-        if self.settings.shortlist and verdicts.passed and not task.shape.rules.has_preferences:
-            best = islice(self.placer.ranked(task, verdicts.passed), self.settings.shortlist)
-            verdicts = Sorted([name for name, _ in best], {}, {})
+        shortlist = 0 if task.shape.rules.has_preferences else self.settings.shortlist
+        if shortlist and (best := list(islice(self.placer.ranked(task, set(names)), shortlist))):
+            verdicts = Sorted(best, {}, {})
+        else:
+            verdicts = self.placer.verdicts.sort(task.shape, names)
         if live and len(verdicts.passed) == 1:  # prioritize will not be called
             self._expect(live, verdicts.passed[0], now)
         return verdicts
@@ -49,9 +50,8 @@ class Engine:
         hold = self.ledger.holds.get(task.uid)
         if hold and hold.kind is not HoldKind.TENTATIVE and hold.task.node in names:
             return [(hold.task.node, _SCORES[0])]
-        scores = [
-            (name, score) for score, (name, _) in zip(_SCORES, self.placer.ranked(task, names), strict=False)
-        ]
+        ranked = self.placer.ranked(task, set(names))
+        scores = [(name, score) for score, name in zip(_SCORES, ranked, strict=False)]
         if scores and now is not None and (live := self.live(task)):
             self._expect(live, scores[0][0], now)
         return scores
@@ -66,7 +66,9 @@ class Engine:
         # A tentative hold is only our guess at a bind, and this bind is real.
         guesses = {uid for uid, hold in book.holds.items() if hold.kind is HoldKind.TENTATIVE}
         room = book.room_without({task.uid})
-        placed = self.placer.place(task, room)
+        hold = book.holds.get(task.uid)
+        earlier = hold.task if hold else book.claims.get(task.uid)
+        placed = self.placer.place(task, room, earlier.allocation if earlier else None)
         if placed is None and guesses:
             room = book.room_without({task.uid, *guesses})
             placed = self.placer.place(task, room)

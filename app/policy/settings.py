@@ -8,8 +8,8 @@ class PolicySettings:
     """Times are in seconds."""
 
     scheduler_names: frozenset[str] = frozenset({"berth"})
-    node_policy: Strategy = Strategy.BINPACK
-    card_policy: Strategy = Strategy.BINPACK
+    node_policy: Strategy = Strategy.FILL
+    card_policy: Strategy = Strategy.FILL
     shortlist: int = 0
     turn_timeout: float = 5
     backoff: float = 10

@@ -91,7 +91,7 @@ def _barrier(task: Task) -> str:
 def _where_it_fits(engine: Engine, task: Task, fitting: list[str], total: int) -> list[str]:
     hold = engine.ledger.holds.get(task.uid)
     sentences = [f"The pod fits on {len(fitting)} of {count(total, 'node')}."]
-    if best := hold.task if hold else engine.placer.best(task, fitting):
+    if best := hold.task if hold else engine.placer.best(task, set(fitting)):
         cards = f", card {some(best.cards, 8)}" if best.cards else ""
         lead = f"A {hold.kind} hold keeps room for it on" if hold else "The best place is"
         sentences.append(f"{lead} {best.node}{cards}.")

@@ -11,6 +11,7 @@ from app.policy.engine import Engine
 from app.service.binder import Binder
 from app.service.cache import Cache
 from app.service.clock import now
+from app.service.politely import politely
 from app.service.waker import Waker
 
 log = logging.getLogger(__name__)
@@ -34,14 +35,26 @@ class Runtime:
             group.create_task(self._keep_time())
 
     async def _keep_time(self) -> None:
+        started = now()
         while self.cache.unready():
             await asyncio.sleep(_TICK)
-        gc.freeze()  # or every full collection would stall the verbs to walk the whole cluster
         ledger = self._engine.ledger
-        log.info("synced", extra={"nodes": len(ledger.books), "pods": len(ledger.tasks)})
+        async for book in politely(list(ledger.managed())):
+            _ = book.offer and book.room.likeness  # now, rather than in the first filter call
+        self._engine.placer.prepare()
+        gc.freeze()  # or every full collection would stall the verbs to walk the whole cluster
+        log.info(
+            "synced",
+            extra={
+                "nodes": len(ledger.books),
+                "pods": len(ledger.tasks),
+                "seconds": round(now() - started, 2),
+            },
+        )
         while True:
             if not self.cache.unready():
                 self._engine.planner.expire(now())
                 self._engine.planner.plan_if_due(now())
                 self._waker.tick()
+                self._engine.placer.prepare()
             await asyncio.sleep(_TICK)

@@ -109,10 +109,10 @@ def test_the_kubelets_record_a_swap(stage, cluster, kubelets):
         # Creation times are in whole seconds, and the older pod is admitted first.
         wait_until(lambda: now(cluster) > created["metadata"]["creationTimestamp"], "a second to pass")  # noqa: B023
     kubelets.resume("n")
-    stage.wait_placed(running=2, refused=0)
+    wait_until(lambda: kubelets.rejections, "b to find that its record was used up")
 
-    assert (kubelets.devices_of("a"), kubelets.devices_of("b")) == (["1"], ["0"])
-    assert len(kubelets.swaps) == 2
+    assert kubelets.devices_of("a") == ["1"]
+    assert (len(kubelets.swaps), kubelets.rejections.pop().pod) == (1, "default/b")
     kubelets.hand_overs.clear()
 
 

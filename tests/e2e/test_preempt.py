@@ -9,7 +9,7 @@ from tests.e2e.stage import BY_HAND, meta_victims
 @pytest.fixture
 def tenants(stage):
     """Two full cards. Only card 0 can be cleared for a pod of 12,000, and only if both its pods go."""
-    stage.add(vgpu_node("gpu-1", cards=2))
+    stage.add(vgpu_node("gpu-1", cards=2, slots=2))
     layout = [
         ("a", 0, 8_000, "low"),
         ("b", 0, 8_000, "lower"),
@@ -48,7 +48,7 @@ def test_victims_are_kept_extended_or_dropped(stage, berth, cluster, tenants, fo
 
 
 def test_the_real_scheduler_evicts_what_berth_adds(stage, cluster, kubelets, tenants):
-    # By node totals b and c would do, and a would stay.
+    # The scheduler sees only that the slots are taken, so for it c would do.
     stage.run(vgpu_pod("urgent", memory=12_000, priorityClassName="high"))
     assert kubelets.devices_of("urgent") == [f"{card_uuid('gpu-1', 0)},NVIDIA,12000,0:"]
     assert [name for name in ("a", "b", "keep") if cluster.find("Pod", name)] == ["keep"]

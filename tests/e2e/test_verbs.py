@@ -151,7 +151,7 @@ def test_a_scheduler_that_sends_whole_nodes_places_and_preempts(stage, cluster, 
     profile["extenders"][0]["nodeCacheCapable"] = False
     scheduler = stage.lab.start_scheduler(profile)
     try:
-        stage.add(vgpu_node("gpu-1", cards=1), vgpu_node("gpu-2", cards=1), a_node("cpu-1"))
+        stage.add(*(vgpu_node(name, cards=1, slots=1) for name in ("gpu-1", "gpu-2")), a_node("cpu-1"))
         stage.run(a_pod("cpu", {"cpu": 1}, scheduler="uncached"))
         stage.run(vgpu_pod("keep", memory=16_000, scheduler="uncached", priorityClassName="high"))
         node = stage.run(vgpu_pod("victim", memory=16_000, scheduler="uncached"))

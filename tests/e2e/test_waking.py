@@ -21,7 +21,7 @@ def woken(cluster):
     return [
         pod["metadata"]["name"]
         for pod in cluster.items("Pod")
-        if "kube-berth.io/" in str(annotations_of(pod))
+        if "kube-berth.io/woken" in annotations_of(pod)
     ]
 
 

@@ -1,0 +1,105 @@
+"""`berth simulate`."""
+
+import json
+from collections.abc import Mapping
+from enum import StrEnum
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from rich.console import Console
+from rich.progress import Progress
+from rich.table import Column, Table
+
+from app.cli.options import fail, option
+
+if TYPE_CHECKING:
+    from app.lab.replay.simulator import Outcome
+
+
+class Policy(StrEnum):
+    FILL = "fill"
+    FGD = "fgd"
+    BINPACK = "binpack"
+    BEST_FIT = "best-fit"
+    SPREAD = "spread"
+
+
+def simulate(
+    nodes: Annotated[
+        Path | None, option("--nodes", "A node list in the openb format.", metavar="CSV")
+    ] = None,
+    pods: Annotated[Path | None, option("--pods", "A pod list in the openb format.", metavar="CSV")] = None,
+    policy: Annotated[
+        list[Policy] | None, option("--policy", "Repeatable. Default: all; with --json, fill.")
+    ] = None,
+    seed: Annotated[int, option("--seed", "Decides the order of nodes and pods.")] = 0,
+    seeds: Annotated[int, option("--seeds", "Average so many seeds, counting up from --seed.", min=1)] = 1,
+    load: Annotated[
+        int | None,
+        option(
+            "--load", "Demand, as a percentage of the GPUs: 130, or 100 with --departures.", min=1, max=1000
+        ),
+    ] = None,
+    departures: Annotated[bool, option("--departures", "Hold that load while pods come and go.")] = False,
+    as_json: Annotated[bool, option("--json", "Print one policy's allocation as JSON.")] = False,
+    plot: Annotated[
+        Path | None, option("--plot", "Draw the result, as PNG, SVG or PDF.", metavar="FILE")
+    ] = None,
+) -> None:
+    """Replay a trace through Berth's own ledger and policy. With no files, a generated workload is used."""
+    policies = list(dict.fromkeys(policy or ([Policy.FILL] if as_json else Policy)))
+    if (nodes is None) != (pods is None):
+        fail("give both --nodes and --pods, or neither", 2)
+    if as_json and len(policies) > 1:
+        fail("--json reports one policy", 2)
+    if plot:
+        _check_plot(plot)
+
+    from app.lab.replay import comparison
+    from app.lab.replay.generated import generated_trace
+    from app.lab.replay.trace import read_trace
+    from app.model.documents import BadDocument
+
+    try:
+        trace = read_trace(nodes, pods) if nodes and pods else generated_trace()
+    except BadDocument as error:
+        fail(error)
+    load = load or (100 if departures else 130)
+    runs = [
+        comparison.Run(trace, p.value, seed + n, load, departures) for p in policies for n in range(seeds)
+    ]
+    # Without auto_refresh there is no thread, so the workers can be forked.
+    with Progress(console=Console(stderr=True), transient=True, auto_refresh=False) as progress:
+        bar = progress.add_task(f"{len(trace.nodes)} nodes, {len(trace.pods)} pods", total=1)
+        outcomes = comparison.compare(runs, lambda part: progress.update(bar, completed=part, refresh=True))
+
+    loads = [load] if departures else sorted({min(100, load), load})
+    if as_json:
+        (outcome,) = outcomes.values()
+        print(json.dumps({"allocation": {at: round(outcome.allocation[at], 3) for at in loads}}))
+    else:
+        Console().print(_table(outcomes, loads))
+    if plot:
+        try:
+            comparison.plot(outcomes, plot)
+        except OSError as error:
+            fail(f"cannot write {plot}: {error.strerror}")
+
+
+def _check_plot(file: Path) -> None:
+    if not find_spec("matplotlib"):
+        fail("--plot needs matplotlib: pip install 'kube-berth[plot]'")
+    if file.suffix.lower() not in (".png", ".svg", ".pdf"):
+        fail(f"--plot {file}: the name must end in .png, .svg or .pdf", 2)
+    if not file.parent.is_dir():
+        fail(f"--plot {file}: there is no folder {file.parent}", 2)
+
+
+def _table(outcomes: Mapping[str, "Outcome"], loads: list[int]) -> Table:
+    headings = [*(f"allocated at\n{at}% load" for at in loads), "multi-GPU\nplaced", "first refusal\nat load"]
+    table = Table("policy", *(Column(heading, justify="right") for heading in headings), box=None)
+    for name, outcome in outcomes.items():
+        others = ("-" if value is None else f"{value:.1f}%" for value in outcome[1:])
+        table.add_row(name, *(f"{outcome.allocation[at]:.2f}%" for at in loads), *others)
+    return table

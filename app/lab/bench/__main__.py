@@ -1,0 +1,33 @@
+"""`make bench`."""
+
+import sys
+import tempfile
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from app.lab.bench import scale, throughput
+
+BENCHMARKS = {
+    "throughput": throughput.against_no_extender,
+    "plugin": throughput.slow_plugin,
+    "scale": scale.at_scale,
+}
+
+
+def bench(
+    names: Annotated[list[str] | None, typer.Argument(help=f"Any of: {', '.join(BENCHMARKS)}.")] = None,
+    rounds: Annotated[int, typer.Option(min=1, help="The best round of each contender counts.")] = 3,
+) -> None:
+    if unknown := set(names or ()) - BENCHMARKS.keys():
+        raise typer.BadParameter(f"no benchmark is called {min(unknown)}")
+    for name in names or BENCHMARKS:
+        print(f"Running {name}...", file=sys.stderr)
+        with tempfile.TemporaryDirectory(prefix="berth-bench-") as folder:
+            for result in BENCHMARKS[name](Path(folder), rounds):
+                print(f"{result.name:58}{result.value:8.2f}  {result.target:15}{result.figures}", flush=True)
+
+
+if __name__ == "__main__":
+    typer.run(bench)

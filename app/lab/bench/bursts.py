@@ -1,0 +1,54 @@
+"""Timing how fast pods are bound on a real control plane."""
+
+import threading
+import time
+from collections.abc import Sequence
+
+from app.lab.cluster import Cluster
+from app.lab.errors import LabError
+from app.lab.lab import Lab
+from app.lab.objects import Json, uid_of
+from app.lab.scheduler_profile import scheduler_profile
+
+_PATIENCE = 300
+
+
+class Bindings:
+    """Notes when each pod is first seen bound, from the moment that it is made."""
+
+    def __init__(self, cluster: Cluster, expected: int) -> None:
+        version = cluster.request("GET", f"{cluster.path('Pod')}?limit=1")["metadata"]["resourceVersion"]
+        self._watch, self._expected = cluster.watch("Pod", version), expected
+        self._times: dict[str, float] = {}
+        self._thread = threading.Thread(target=self._follow, daemon=True)
+        self._thread.start()
+
+    def times(self) -> list[float]:
+        self._thread.join(_PATIENCE)
+        self._watch.close()
+        if len(self._times) < self._expected:
+            raise LabError(f"only {len(self._times)} of {self._expected} pods were bound")
+        return list(self._times.values())
+
+    def _follow(self) -> None:
+        for _, pod in self._watch:
+            if pod["spec"].get("nodeName"):
+                self._times.setdefault(uid_of(pod), time.monotonic())
+            if len(self._times) == self._expected:
+                return
+
+
+def pods_per_second(lab: Lab, pods: Sequence[Json], *flags: str, profile: Json | None = None) -> float:
+    """From the first Binding to the last. The pods exist before the scheduler starts; a `profile` omits Berth."""
+    lab.cluster.create_all(pods)
+    berth = None if profile else lab.start_berth(*flags)
+    bindings = Bindings(lab.cluster, len(pods))
+    scheduler = lab.start_scheduler(scheduler_profile(berth.url) if berth else profile or {})
+    try:
+        times = bindings.times()
+    finally:
+        scheduler.kill()
+        if berth:
+            berth.kill()
+    lab.cluster.delete_all("Pod")
+    return (len(times) - 1) / (times[-1] - times[0])

@@ -1,0 +1,144 @@
+"""The nodes' state as arrays, one column for each node, brought up to date from the log of changes."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.ledger.book import Book
+from app.ledger.ledger import Ledger
+from app.ledger.room import Room
+from app.model.quantity import CPU, MEMORY
+from app.policy.packing.kinds import NO_CARDS, WHOLE, Kind, gap_of, kind_of
+
+Array = NDArray[Any]
+
+GIB = 2**30
+_PLENTY = 1e9  # of a resource that never causes a refusal
+
+
+class Nodes(NamedTuple):
+    """CPU is in cores and memory in GiB. A node's `kind` is that of its largest card."""
+
+    cpu: Array
+    memory: Array
+    all_cpu: Array
+    all_memory: Array
+    free: Array  # wholly free cards of the node's kind
+    cards: Array
+    queued: Array  # pods on their way to the node's plugin
+    kind: Array
+    # Every other card that has room, as a gap: one row for each, padded with NO_CARDS.
+    gap_kind: Array
+    gap_memory: Array
+    gap_cores: Array
+
+
+class Fleet:
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self._position: int | None = None
+        self.places: dict[str, int] = {}
+        self.names: list[str] = []
+        self.kinds: dict[Kind, int] = {NO_CARDS: 0}
+        self.layout = 0  # changes when places or kinds are added or renumbered
+        self.softly_tainted: set[str] = set()
+        self._totals = np.zeros((8, 0))
+        self._gaps = np.zeros((3, 1, 0), np.intp)
+
+    def nodes(self, places: Array | None = None) -> Nodes:
+        chosen = slice(len(self.names)) if places is None else places
+        return _as_nodes(self._totals[:, chosen], self._gaps[:, :, chosen])
+
+    def one(self, room: Room) -> Nodes:
+        """A room that need not be any node's present one."""
+        totals, gaps = self._describe(room, 0)
+        return _as_nodes(np.array([totals]).T, np.array(gaps or [(0, 0, 0)]).T[:, :, None])
+
+    def catch_up(self) -> None:
+        changes, books = self._ledger.changes, self._ledger.books
+        if self._position == changes.position:
+            return
+        changed, self._position = changes.since(self._position), changes.position
+        if changed is None or len(self.names) > 2 * len(books) + 64:  # mostly nodes that are long gone
+            self.places, self.names, self.kinds, changed = {}, [], {NO_CARDS: 0}, set(books)
+            self.layout += 1
+        if new := [name for name in changed if name not in self.places]:
+            self._make_places(sorted(new))
+        for name in changed:
+            self._write(name, books.get(name))
+
+    def _make_places(self, names: list[str]) -> None:
+        self.places.update({name: at for at, name in enumerate(names, len(self.names))})
+        self.names += names
+        self.layout += 1
+        if (missing := len(self.names) - self._totals.shape[1]) > 0:
+            self._totals = np.pad(self._totals, ((0, 0), (0, missing + 64)))
+            self._gaps = np.pad(self._gaps, ((0, 0), (0, 0), (0, missing + 64)))
+
+    def _write(self, name: str, book: Book | None) -> None:
+        at = self.places[name]
+        self._gaps[:, :, at] = 0
+        self.softly_tainted.discard(name)
+        if not (book and book.offer and book.offer.managed):
+            self._totals[:, at] = 0
+            return
+        if any(taint.effect == "PreferNoSchedule" for taint in book.offer.node.taints):
+            self.softly_tainted.add(name)
+        self._totals[:, at], gaps = self._describe(book.room, self._queued(book))
+        if (missing := len(gaps) - self._gaps.shape[1]) > 0:
+            self._gaps = np.pad(self._gaps, ((0, 0), (0, missing), (0, 0)))
+        if gaps:
+            self._gaps[:, : len(gaps), at].T[:] = gaps
+
+    def _queued(self, book: Book) -> int:
+        allocated = (task for task in book.claims.values() if task.allocation)
+        on_their_way = sum(task.awaits_plugin or self._ledger.is_binding(task) for task in allocated)
+        return on_their_way + sum(hold.task.allocation is not None for hold in book.holds.values())
+
+    def _describe(self, room: Room, queued: int) -> tuple[tuple[float, ...], list[tuple[int, int, int]]]:
+        offer = room.offer
+        inventory, allocatable = offer.inventory, offer.node.allocatable
+        kind, free, cards, gaps = 0, 0, 0, []
+        if inventory and inventory.kubelet_picks and not inventory.problem:
+            kind = self._number(kind_of(inventory))
+            free, cards = max(room.idle.get(inventory.resource, 0), 0), allocatable.get(inventory.resource, 0)
+        elif inventory and inventory.cards and inventory.live and not inventory.problem:
+            largest = max(inventory.cards, key=lambda card: card.memory)
+            kind = self._number(kind_of(inventory, largest))
+            for card, use in zip(inventory.cards, room.use, strict=True):
+                if card.usable:
+                    cards += 1
+                    alike = (card.memory, card.cores, card.model) == (
+                        largest.memory,
+                        largest.cores,
+                        largest.model,
+                    )
+                    if (gap := gap_of(card, use)) == (WHOLE, WHOLE) and alike:
+                        free += 1
+                    elif gap:
+                        gaps.append((kind if alike else self._number(kind_of(inventory, card)), *gap))
+        cpu = _PLENTY if CPU in offer.unchecked else max(room.idle.get(CPU, 0), 0) / 1000
+        memory = _PLENTY if MEMORY in offer.unchecked else max(room.idle.get(MEMORY, 0), 0) / GIB
+        all_cpu, all_memory = allocatable.get(CPU, 0) / 1000, allocatable.get(MEMORY, 0) / GIB
+        return (
+            cpu,
+            memory,
+            max(all_cpu, cpu, 1),
+            max(all_memory, memory, 1),
+            free,
+            cards,
+            queued,
+            kind,
+        ), gaps
+
+    def _number(self, kind: Kind) -> int:
+        if kind not in self.kinds:
+            self.kinds[kind] = len(self.kinds)
+            self.layout += 1
+        return self.kinds[kind]
+
+
+def _as_nodes(totals: Array, gaps: Array) -> Nodes:
+    cpu, memory, all_cpu, all_memory, free, cards, queued, kind = totals
+    return Nodes(cpu, memory, all_cpu, all_memory, free, cards, queued, kind.astype(np.intp), *gaps)

@@ -1,0 +1,25 @@
+"""What GPU pods ask for in this cluster, learned from every pod that the ledger sees."""
+
+from app.ledger.records import Shape, Task
+
+_HALF_LIFE = 8192  # pods; an old mix fades
+_MOST_SHAPES = 512
+
+
+class Mix:
+    def __init__(self) -> None:
+        self.counts: dict[Shape, float] = {}
+        self.seen = 0
+
+    def task_changed(self, old: Task | None, new: Task | None) -> None:
+        if old is None and new and new.shape.wish.asks and not new.shape.flaw:
+            self.counts[new.shape] = self.counts.get(new.shape, 0) + 1
+            self.seen += 1
+            if self.seen % _HALF_LIFE == 0:
+                self.counts = {shape: count / 2 for shape, count in self.counts.items()}
+            if len(self.counts) > 2 * _MOST_SHAPES:
+                self.counts = dict(self.commonest())
+
+    def commonest(self) -> list[tuple[Shape, float]]:
+        """Of two equally common shapes, the newer comes first."""
+        return sorted(self.counts.items(), key=lambda item: item[1])[::-1][:_MOST_SHAPES]

@@ -1,0 +1,110 @@
+"""Every node's cost for a request shape. A change to one node is worked out for that node alone."""
+
+from collections import OrderedDict
+from dataclasses import dataclass
+
+import numpy as np
+
+from app.devices.cards import Card, Inventory, Need, Use
+from app.ledger.ledger import Ledger
+from app.ledger.records import Shape
+from app.ledger.room import Room
+from app.model.strategy import Strategy
+from app.policy.cards import CardOrder
+from app.policy.packing.costs import Costing
+from app.policy.packing.fleet import Array, Fleet, Nodes
+from app.policy.packing.kinds import WHOLE, gap_of, kind_of, share_of
+from app.policy.packing.mix import Mix
+from app.policy.packing.value import Valuation
+
+_MOST_SHAPES = 256  # 10 MiB at 5,000 nodes
+_RELEARN_EVERY = 256  # pods; sooner while few were seen, and in a small cluster, which fills sooner
+_LONG_QUEUE = 2  # pods on their way to one node's plugin
+_SECOND_CHOICE, _LAST_CHOICE = 1e7, 1e8  # outweigh any difference in packing
+
+
+@dataclass(slots=True)
+class _Entry:
+    costing: Costing
+    costs: Array | None = None
+    position: int | None = None
+
+
+class Scores:
+    def __init__(self, ledger: Ledger, default: Strategy) -> None:
+        self._ledger, self._default = ledger, default
+        self.fleet = Fleet(ledger)
+        self._mix = Mix()
+        ledger.indexes.append(self._mix)
+        self._valuation = Valuation([], self.fleet.kinds, self.fleet.nodes())
+        self._layout = self._learned_at = self._placed_at = 0
+        self._entries: OrderedDict[Shape, _Entry] = OrderedDict()
+
+    def prepare(self) -> None:
+        self.fleet.catch_up()
+        every = max(min(self._learned_at, _RELEARN_EVERY, len(self.fleet.names) // 4), 1)
+        # Pods that came in one burst are placed long after they were seen.
+        stale = max(self._mix.seen - self._learned_at, self._ledger.placements - self._placed_at) >= every
+        if stale or self._layout != self.fleet.layout:
+            self._valuation = Valuation(self._mix.commonest(), self.fleet.kinds, self.fleet.nodes())
+            self._layout, self._learned_at = self.fleet.layout, self._mix.seen
+            self._placed_at = self._ledger.placements
+            self._entries.clear()
+
+    def costs(self, shape: Shape) -> Array:
+        """By place in the fleet. The caller must not change it."""
+        self.prepare()
+        fleet, entry, changes = self.fleet, self._entry(shape), self._ledger.changes
+        changed, entry.position = changes.since(entry.position), changes.position
+        if entry.costs is None or changed is None or len(changed) > len(fleet.names) // 2:
+            entry.costs = self.uncached(shape)
+        elif changed:
+            places = np.array([fleet.places[name] for name in changed])
+            entry.costs[places] = self._work_out(shape, entry.costing, fleet.nodes(places))
+            self._discourage(shape, entry.costs, changed & fleet.softly_tainted)
+        return entry.costs
+
+    def uncached(self, shape: Shape) -> Array:
+        costs = self._work_out(shape, self._entry(shape).costing, self.fleet.nodes())
+        self._discourage(shape, costs, self.fleet.softly_tainted)
+        return costs
+
+    def card_order(self, shape: Shape, room: Room, inventory: Inventory) -> CardOrder:
+        """The order that makes true what the node's cost assumed."""
+        in_use = sum(
+            use.slots > 0 and gap_of(card, use) is not None
+            for card, use in zip(inventory.cards, room.use, strict=True)
+        )
+        node = self.fleet.one(room) if 0 < in_use < len(room.use) else None
+        if self._layout != self.fleet.layout:
+            self.prepare()
+        valuation, kinds = self._valuation, self.fleet.kinds
+        free_first = node is not None and self._entry(shape).costing.prefers_free_cards(node)
+
+        def order(card: Card, use: Use, need: Need) -> tuple[float, ...]:
+            kind, (memory, cores) = kind_of(inventory, card), gap_of(card, use) or (0, 0)
+            share, number = share_of(need, kind.family), kinds.get(kind, 0)
+            after = valuation.of_gap(number, max(memory - share.memory, 0), max(cores - share.cores, 0))
+            loss = valuation.of_gap(number, memory, cores) - after
+            return ((memory == cores == WHOLE) != free_first, round(loss, 3), card.memory - use.memory)
+
+        return order
+
+    def _work_out(self, shape: Shape, costing: Costing, nodes: Nodes) -> Array:
+        costs = costing.costs(nodes, shape.node_policy or self._default)
+        if shape.wish.resources:
+            costs += _SECOND_CHOICE * (nodes.queued >= _LONG_QUEUE)
+        return costs
+
+    def _discourage(self, shape: Shape, costs: Array, names: set[str]) -> None:
+        for name in names:
+            if shape.rules.discouraged_by(self._ledger.books[name].empty.offer.node):
+                costs[self.fleet.places[name]] += _LAST_CHOICE
+
+    def _entry(self, shape: Shape) -> _Entry:
+        if shape not in self._entries:
+            self._entries[shape] = _Entry(Costing(shape, self._valuation))
+            if len(self._entries) > _MOST_SHAPES:
+                self._entries.popitem(last=False)
+        self._entries.move_to_end(shape)
+        return self._entries[shape]
