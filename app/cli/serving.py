@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import logging
 import signal
 from dataclasses import dataclass
@@ -35,6 +36,7 @@ class Serving:
 
 
 def run(serving: Serving, policy: PolicySettings, reader: Reader) -> None:
+    gc.set_threshold(50_000)  # at the default, collecting short-lived JSON takes half of a list's time
     try:
         uvloop.run(_serve(serving, Engine(policy), reader))
     except NoCredentials as error:

@@ -22,11 +22,12 @@ class Credentials:
 
     async def keep_fresh(self) -> None:
         """The library's refresher dies at an exec plugin's first failure, so it is started again."""
-        while self.loader:
+        while self.loader and self.configuration.api_key:
             try:
                 await config.refresh_token(self.loader, self.configuration)
             except Exception as error:
                 log.warning("cannot refresh the token", extra={"error": str(error)})
+                await asyncio.sleep(1)
             else:
                 return
 

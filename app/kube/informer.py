@@ -21,7 +21,7 @@ from app.model.shared import Json
 
 log = logging.getLogger(__name__)
 
-_PAGE = 500
+_PAGE = 200  # parsing one holds up the verbs for some milliseconds
 _LIST_TIMEOUT = 60
 _SLICE = 0.002  # of uninterrupted work; then the verbs get their turn
 _RELIST_EVERY = 3600  # a watch from a version that the server has not reached stays silent for ever

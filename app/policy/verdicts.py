@@ -2,6 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Iterable, Sequence
+from itertools import filterfalse
 from typing import NamedTuple
 
 from app.ledger.book import Book
@@ -72,12 +73,21 @@ class Sheet:
         passed = list(filter(self.passing.__contains__, names))
         if len(passed) == len(names):
             return Sorted(passed, {}, {})
-        known, unknown = self.failed, Refusal(Reason.UNKNOWN_NODE).message
-        failed = {name: known[name] for name in names if name in known} if known else {}
-        if len(passed) + len(failed) == len(names):
-            return Sorted(passed, failed, {})
-        rest = (name for name in names if name not in self.passing and name not in known)
-        return Sorted(passed, failed, {name: self.hopeless.get(name, unknown) for name in rest})
+        refused = set(filterfalse(self.passing.__contains__, names))
+        failed, hopeless = _among(self.failed, refused), _among(self.hopeless, refused)
+        if len(failed) + len(hopeless) < len(refused):
+            unknown = refused.difference(failed, hopeless)
+            hopeless |= dict.fromkeys(unknown, Refusal(Reason.UNKNOWN_NODE).message)
+        return Sorted(passed, failed, hopeless)
+
+
+def _among(messages: dict[str, str], names: set[str]) -> dict[str, str]:
+    if len(messages) > 2 * len(names):
+        return {name: messages[name] for name in names if name in messages}
+    chosen = messages.copy()  # ten times quicker than building it
+    for name in filterfalse(names.__contains__, messages):
+        del chosen[name]
+    return chosen
 
 
 class Verdicts:

@@ -39,7 +39,7 @@ class Bindings:
 
 
 def pods_per_second(lab: Lab, pods: Sequence[Json], *flags: str, profile: Json | None = None) -> float:
-    """From the first Binding to the last. The pods exist before the scheduler starts; a `profile` omits Berth."""
+    """From the first Binding to the last. The pods are made first. A `profile` runs without Berth."""
     lab.cluster.create_all(pods)
     berth = None if profile else lab.start_berth(*flags)
     bindings = Bindings(lab.cluster, len(pods))

@@ -1,4 +1,4 @@
-"""The least that a FastAPI extender can do: return the names that it was sent. Run as a module, with a port."""
+"""The least that a FastAPI extender can do: return the names. Run as a module, with a port."""
 
 import sys
 

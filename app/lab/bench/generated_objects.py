@@ -9,7 +9,7 @@ from app.lab.objects import VGPU_MEMORY, VGPU_NUMBER, Json, a_pod, card_uuid, ru
 PODS_PER_NODE = 30
 CARDS = 8
 
-_BULK = {"managedFields": [{"fieldsV1": {f"f:field{n}": {".": {}, "f:inner": {}} for n in range(60)}}]}
+_BULK: Json = {"managedFields": [{"fieldsV1": {f"f:field{n}": {".": {}, "f:inner": {}} for n in range(60)}}]}
 
 
 def node_name(number: int) -> str:

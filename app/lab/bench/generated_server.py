@@ -12,7 +12,11 @@ from aiohttp import web
 
 from app.lab.bench import generated_objects as generated
 from app.lab.objects import Json
+from app.lab.plugins import VgpuPlugin
 from app.lab.process import LOOPBACK
+
+
+_SERVED = {VgpuPlugin.PHASE: "success", VgpuPlugin.TO_ALLOCATE: ""}
 
 
 class GeneratedServer:
@@ -78,7 +82,7 @@ class GeneratedServer:
     async def _bind(self, request: web.Request) -> web.Response:
         binding, pod = await request.json(), self._made[request.match_info["name"]]
         pod["spec"]["nodeName"], pod["status"] = binding["target"]["name"], {"phase": "Running"}
-        pod["metadata"]["annotations"] |= binding["metadata"]["annotations"]
+        pod["metadata"]["annotations"] |= binding["metadata"]["annotations"] | _SERVED
         self._announce("MODIFIED", pod)
         return web.json_response({}, status=201)
 

@@ -23,7 +23,7 @@ def mixed_pods(count: int) -> list[Json]:
 
 def against_no_extender(folder: Path, rounds: int) -> Iterator[Result]:
     stock = DEFAULT_SCHEDULER | {"percentageOfNodesToScore": 100, "profiles": [{"schedulerName": "berth"}]}
-    tuned = scheduler_profile("") | {"extenders": []}
+    tuned: Json = scheduler_profile("") | {"extenders": []}
     pods = mixed_pods(1000)
     with Lab(folder, kubelets=False) as lab:
         lab.cluster.create_all(whole_node(f"node-{number:04}") for number in range(1000))

@@ -1,5 +1,6 @@
 """The nodes' state as arrays, one column for each node, brought up to date from the log of changes."""
 
+from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from app.policy.packing.kinds import NO_CARDS, WHOLE, Kind, gap_of, kind_of
 Array = NDArray[Any]
 
 GIB = 2**30
+LONG_QUEUE = 2  # pods on their way to one node's plugin
 _PLENTY = 1e9  # of a resource that never causes a refusal
 
 
@@ -40,6 +42,7 @@ class Fleet:
         self._position: int | None = None
         self.places: dict[str, int] = {}
         self.names: list[str] = []
+        self.states: dict[str, Hashable] = {}  # equal for nodes that score alike
         self.kinds: dict[Kind, int] = {NO_CARDS: 0}
         self.layout = 0  # changes when places or kinds are added or renumbered
         self.softly_tainted: set[str] = set()
@@ -62,6 +65,7 @@ class Fleet:
         changed, self._position = changes.since(self._position), changes.position
         if changed is None or len(self.names) > 2 * len(books) + 64:  # mostly nodes that are long gone
             self.places, self.names, self.kinds, changed = {}, [], {NO_CARDS: 0}, set(books)
+            self.states.clear()
             self.layout += 1
         if new := [name for name in changed if name not in self.places]:
             self._make_places(sorted(new))
@@ -81,11 +85,12 @@ class Fleet:
         self._gaps[:, :, at] = 0
         self.softly_tainted.discard(name)
         if not (book and book.offer and book.offer.managed):
-            self._totals[:, at] = 0
+            self._totals[:, at] = self.states[name] = 0
             return
         if any(taint.effect == "PreferNoSchedule" for taint in book.offer.node.taints):
             self.softly_tainted.add(name)
-        self._totals[:, at], gaps = self._describe(book.room, self._queued(book))
+        totals, gaps = self._describe(book.room, self._queued(book))
+        self._totals[:, at], self.states[name] = totals, (totals, *gaps)
         if (missing := len(gaps) - self._gaps.shape[1]) > 0:
             self._gaps = np.pad(self._gaps, ((0, 0), (0, missing), (0, 0)))
         if gaps:
@@ -94,7 +99,8 @@ class Fleet:
     def _queued(self, book: Book) -> int:
         allocated = (task for task in book.claims.values() if task.allocation)
         on_their_way = sum(task.awaits_plugin or self._ledger.is_binding(task) for task in allocated)
-        return on_their_way + sum(hold.task.allocation is not None for hold in book.holds.values())
+        held = sum(hold.task.allocation is not None for hold in book.holds.values())
+        return min(on_their_way + held, LONG_QUEUE)
 
     def _describe(self, room: Room, queued: int) -> tuple[tuple[float, ...], list[tuple[int, int, int]]]:
         offer = room.offer

@@ -1,7 +1,8 @@
 """Every node's cost for a request shape. A change to one node is worked out for that node alone."""
 
 from collections import OrderedDict
-from dataclasses import dataclass
+from collections.abc import Hashable
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -12,14 +13,14 @@ from app.ledger.room import Room
 from app.model.strategy import Strategy
 from app.policy.cards import CardOrder
 from app.policy.packing.costs import Costing
-from app.policy.packing.fleet import Array, Fleet, Nodes
+from app.policy.packing.fleet import LONG_QUEUE, Array, Fleet, Nodes
 from app.policy.packing.kinds import WHOLE, gap_of, kind_of, share_of
 from app.policy.packing.mix import Mix
 from app.policy.packing.value import Valuation
 
 _MOST_SHAPES = 256  # 10 MiB at 5,000 nodes
 _RELEARN_EVERY = 256  # pods; sooner while few were seen, and in a small cluster, which fills sooner
-_LONG_QUEUE = 2  # pods on their way to one node's plugin
+_MOST_REMEMBERED = 256  # node states, for each shape
 _SECOND_CHOICE, _LAST_CHOICE = 1e7, 1e8  # outweigh any difference in packing
 
 
@@ -28,6 +29,7 @@ class _Entry:
     costing: Costing
     costs: Array | None = None
     position: int | None = None
+    by_state: dict[Hashable, float] = field(default_factory=dict)
 
 
 class Scores:
@@ -59,8 +61,15 @@ class Scores:
         if entry.costs is None or changed is None or len(changed) > len(fleet.names) // 2:
             entry.costs = self.uncached(shape)
         elif changed:
-            places = np.array([fleet.places[name] for name in changed])
-            entry.costs[places] = self._work_out(shape, entry.costing, fleet.nodes(places))
+            # Nodes go through the same states as they fill, and NumPy is slow to start on a few.
+            states, known = fleet.states, entry.by_state
+            if len(known) > _MOST_REMEMBERED:
+                known.clear()
+            if new := {states[name]: fleet.places[name] for name in changed if states[name] not in known}:
+                nodes = fleet.nodes(np.array(list(new.values())))
+                known.update(zip(new, self._work_out(shape, entry.costing, nodes).tolist(), strict=True))
+            for name in changed:
+                entry.costs[fleet.places[name]] = known[states[name]]
             self._discourage(shape, entry.costs, changed & fleet.softly_tainted)
         return entry.costs
 
@@ -93,7 +102,7 @@ class Scores:
     def _work_out(self, shape: Shape, costing: Costing, nodes: Nodes) -> Array:
         costs = costing.costs(nodes, shape.node_policy or self._default)
         if shape.wish.resources:
-            costs += _SECOND_CHOICE * (nodes.queued >= _LONG_QUEUE)
+            costs += _SECOND_CHOICE * (nodes.queued >= LONG_QUEUE)
         return costs
 
     def _discourage(self, shape: Shape, costs: Array, names: set[str]) -> None:
