@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 
 _PAGE = 200  # parsing one holds up the verbs for some milliseconds
 _LIST_TIMEOUT = 60
+_SHORT_LIST = 0.2  # needs no watch beside it
 _SLICE = 0.002  # of uninterrupted work; then the verbs get their turn
 _RELIST_EVERY = 3600  # a watch from a version that the server has not reached stays silent for ever
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 3.0
@@ -59,6 +60,7 @@ class Informer:
         self._optional = optional
         self._query = {"fieldSelector": field_selector} if field_selector else {}
         self._heard_at: float | None = None
+        self._overtaken: set[str] | None = None  # during a list: the UIDs of which the watch has newer word
         self._relist_at = 0.0
         self._yield_at = 0.0
 
@@ -98,25 +100,46 @@ class Informer:
             log.warning("cannot follow the cluster", extra={"path": self.path, "error": str(error)})
         self.error = str(error)
 
+    def may_yet_deliver(self, uid: str, version: int) -> bool:
+        return version > self.version or (self._overtaken is not None and uid not in self._overtaken)
+
     async def _list(self) -> None:
-        """Pages are applied as they come: each is newer than what the sink has, and a buffer costs memory."""
+        """Pages are applied as they come, beside a watch: a large list takes longer than a bind can wait."""
         self._relist_at = 0
-        query, uids, version = {**self._query, "limit": str(_PAGE)}, set[str](), 0
-        while page := await self._page(query):
-            for obj in page["items"] or ():
-                uids.add(self._apply(self._sink.upsert, obj))
-                await self._take_turns()
-            version = go_int(page["metadata"].get("resourceVersion")) or 0
-            if self.fresh:  # a long relist is no outage, but only a whole list ends one
-                self._heard_at = time.monotonic()
-            if not (token := page["metadata"].get("continue")):
-                break
-            query["continue"] = token
-        self._sink.retain(uids, version)
-        self.version, self._heard_at = version, time.monotonic()
-        if not self.absent:
-            self.error = ""
-            self._relist_at = time.monotonic() + _RELIST_EVERY * random.uniform(0.8, 1.2)
+        query, uids = {**self._query, "limit": str(_PAGE)}, set[str]()
+        page = await self._page(query)
+        self.version = version = (page and go_int(page["metadata"].get("resourceVersion"))) or 0
+        self._overtaken = overtaken = set()
+        watching = asyncio.create_task(self._watch_beside_list())
+        try:
+            while page:
+                for obj in page["items"] or ():
+                    uids.add(uid := _uid(obj))
+                    if uid not in overtaken:
+                        self._apply(self._sink.upsert, obj)
+                    await self._take_turns()
+                self._heard()
+                query["continue"] = page["metadata"].get("continue")
+                page = await self._page(query) if query["continue"] else None
+            self._sink.retain(uids | overtaken, version)
+            if not self.absent:
+                self.error = ""
+                self._relist_at = time.monotonic() + _RELIST_EVERY * random.uniform(0.8, 1.2)
+        finally:
+            watching.cancel()
+            self._overtaken = None
+        self._heard()
+
+    async def _watch_beside_list(self) -> None:
+        await asyncio.sleep(_SHORT_LIST)
+        with contextlib.suppress(KubeError):  # the watch that follows the list meets it again
+            while True:
+                await self._watch()
+                await asyncio.sleep(_FIRST_PAUSE)
+
+    def _heard(self) -> None:
+        if self._overtaken is None or self.fresh:  # a relist is no outage, but only a whole list ends one
+            self._heard_at = time.monotonic()
 
     async def _page(self, query: dict[str, str]) -> Json | None:
         try:
@@ -150,9 +173,10 @@ class Informer:
                 for line in lines:
                     self._event(line)
                     await self._take_turns()
-                self._heard_at = time.monotonic()
+                self._heard()
         if time.monotonic() - started >= seconds / 2:
-            self._heard_at, self.error = time.monotonic(), ""
+            self.error = ""
+            self._heard()
 
     def _event(self, line: bytes) -> None:
         try:
@@ -165,17 +189,21 @@ class Informer:
             raise Rejected(obj.get("code") or 500, obj.get("message") or "")
         if kind != "BOOKMARK":
             self._apply(self._sink.delete if kind == "DELETED" else self._sink.upsert, obj)
+            if self._overtaken is not None:
+                self._overtaken.add(_uid(obj))
         self.version = go_int(obj["metadata"].get("resourceVersion")) or self.version
 
-    def _apply(self, change: Callable[[Json], None], obj: Json) -> str:
-        metadata = obj.get("metadata") or {}
+    def _apply(self, change: Callable[[Json], None], obj: Json) -> None:
         try:
             change(obj)
         except Exception:  # one bad object must not stop the others
-            log.exception("cannot apply an object", extra={"path": self.path, "object": metadata.get("name")})
-        return str(metadata.get("uid"))
+            log.exception("cannot apply an object", extra={"path": self.path, "uid": _uid(obj)})
 
     async def _take_turns(self) -> None:
         if time.monotonic() > self._yield_at:
             await asyncio.sleep(0)
             self._yield_at = time.monotonic() + _SLICE
+
+
+def _uid(obj: Json) -> str:
+    return str((obj.get("metadata") or {}).get("uid"))

@@ -35,7 +35,7 @@ class Cache:
 
     def is_behind(self, task: Task) -> bool:
         """Whether this pod is news that our watch has yet to bring."""
-        return task.uid not in self._ledger.tasks and task.pod.version > self._pods.version
+        return task.uid not in self._ledger.tasks and self._pods.may_yet_deliver(task.uid, task.pod.version)
 
     async def catch_up_with(self, task: Task) -> None:
         if time.monotonic() >= self._patient_from and not await self.signals.until(

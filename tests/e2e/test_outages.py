@@ -124,3 +124,21 @@ def test_sigterm_lets_a_bind_in_flight_finish(stage, berth, proxy):
     assert binding.result() == ""
     assert berth.wait() == 0
     assert stage.node_of("a") == "gpu-1"
+
+
+def test_pods_are_placed_during_a_long_relist_and_its_late_pages_undo_nothing(stage, cluster, proxy):
+    stage.add(vgpu_node("gpu-1"), whole_node("gpu-2"), whole_pod("z-on-the-last-page", node="gpu-2"))
+    cluster.create_all(a_pod(f"filler-{n}", scheduler="nobody") for n in range(210))
+    second_page = proxy.hold(POD_LISTS + ".*continue=")
+    proxy.expire(POD_WATCHES)
+    proxy.cut_watches(POD_WATCHES)
+    second_page.wait_hit()
+
+    cluster.delete("Pod", "z-on-the-last-page")
+    for name in ("first", "second"):
+        stage.run(vgpu_pod(name, memory=9_000))
+    watches = proxy.count(POD_WATCHES)
+    second_page.lift()
+    wait_until(lambda: proxy.count(POD_WATCHES) > watches, "the list to end")
+    assert stage.resource("gpu-2", GPU) == (8, 0, 8)
+    assert stage.card_memory("gpu-1") == [9_000, 9_000]

@@ -15,7 +15,6 @@ from app.lab.objects import Json
 from app.lab.plugins import VgpuPlugin
 from app.lab.process import LOOPBACK
 
-
 _SERVED = {VgpuPlugin.PHASE: "success", VgpuPlugin.TO_ALLOCATE: ""}
 
 
