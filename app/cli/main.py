@@ -2,6 +2,7 @@
 
 import typer
 
+from app.cli.crds import crds
 from app.cli.demo import demo
 from app.cli.scheduler_config import scheduler_config
 from app.cli.serve import serve
@@ -10,6 +11,7 @@ from app.cli.simulate import simulate
 cli = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
 cli.command()(serve)
 cli.command()(scheduler_config)
+cli.command()(crds)
 cli.command()(simulate)
 cli.command()(demo)
 

@@ -11,7 +11,7 @@ from app.model.selector import parse_selector
 from app.model.strategy import Strategy
 from app.policy.settings import PolicySettings
 
-_LISTEN, _SCOPE, _PLACE = "Listening", "Scope", "Placement"
+_LISTEN, _SCOPE, _PLACE, _BATCH = "Listening", "Scope", "Placement", "Gangs and queues"
 _DEFAULT = PolicySettings()
 
 
@@ -66,6 +66,33 @@ def serve(
         int,
         option("--shortlist", "Filter passes only the best K nodes; 0 is off.", _PLACE, min=0, metavar="K"),
     ] = 0,
+    topology_label: Annotated[
+        str,
+        option("--topology-label", "A node label, such as a rack's, that gangs keep together by.", _PLACE),
+    ] = "",
+    evictions: Annotated[
+        bool, option("--evictions/--no-evictions", "Whether Berth itself evicts.", _BATCH)
+    ] = True,
+    reclaim_from_volcano_queues: Annotated[
+        bool, option("--reclaim-from-volcano-queues", "Stock Volcano never reclaims, so this is off.", _BATCH)
+    ] = False,
+    own_podless_groups: Annotated[
+        bool,
+        option("--own-podless-groups", "Admit PodGroups that have no pods yet. Not beside Volcano.", _BATCH),
+    ] = False,
+    evict_short_gangs_after: Annotated[
+        float | None,
+        seconds("--evict-short-gangs-after", "Evict the rest of a gang that stays below its minimum."),
+    ] = None,
+    gang_timeout: Annotated[
+        float, seconds("--gang-timeout", "How long members wait for each other's binds.")
+    ] = _DEFAULT.gang_timeout,
+    reserve_after: Annotated[
+        float, seconds("--reserve-after", "Until freed room collects for a large job.", 0)
+    ] = _DEFAULT.reserve_after,
+    eviction_backoff: Annotated[
+        float, seconds("--eviction-backoff", "Between two rounds of evictions for one pod.")
+    ] = _DEFAULT.eviction_backoff,
     turn_timeout: Annotated[
         float, seconds("--turn-timeout", "How long room is held for a pod's bind.")
     ] = _DEFAULT.turn_timeout,
@@ -100,6 +127,14 @@ def serve(
         turn_timeout=turn_timeout,
         backoff=backoff,
         handover_timeout=handover_timeout,
+        gang_timeout=gang_timeout,
+        reserve_after=reserve_after,
+        evictions=evictions,
+        eviction_backoff=eviction_backoff,
+        evict_short_gangs_after=evict_short_gangs_after,
+        reclaim_from_volcano=reclaim_from_volcano_queues,
+        own_podless_groups=own_podless_groups,
+        topology_label=topology_label,
     )
 
     from app.cli.logs import log_to_standard_error

@@ -26,6 +26,15 @@ class Card(NamedTuple):
         return self.healthy and not self.closed
 
 
+class Meters(NamedTuple):
+    """The resources under which queues count what pods are really given of cards."""
+
+    number: str
+    memory: str
+    cores: str
+    by_fraction: bool = False  # `number` is in cards, although the node advertises slots
+
+
 @dataclass(frozen=True, slots=True)
 class Inventory:
     """The cards of one node, as its device plugin publishes them."""
@@ -38,6 +47,7 @@ class Inventory:
     kubelet_picks: bool = False  # devices are only counted: we can neither choose one nor learn which
     unmetered: frozenset[str] = frozenset()  # resources that pods name but the node does not total
     problem: str = ""  # why no card can be given out
+    meters: Meters | None = None  # None where a pod gets just what it requests
 
     def position(self, card_id: str) -> int | None:
         return next((at for at, card in enumerate(self.cards) if card.id == card_id), None)
@@ -105,6 +115,12 @@ class Ask:
     apart: bool = False  # share no card with another pod of `group`
     containers: int = 1  # how many the pod has, for plugins that go by position
     flaw: str = ""  # why the plugin would mis-serve the pod, and the fix
+    meters: Meters | None = None
+
+    @property
+    def lasting(self) -> tuple[Need, ...]:
+        """The needs that the pod has all at once."""
+        return self.needs
 
 
 class Grant(NamedTuple):

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from app.devices import device_list
-from app.devices.cards import ANY_CARD, Allocation, Ask, Card, CardFilter, Grant, Inventory, Need
+from app.devices.cards import ANY_CARD, Allocation, Ask, Card, CardFilter, Grant, Inventory, Meters, Need
 from app.devices.dialect import Container, Dialect, Handover, Leftover, NodeView, PodView
 from app.model.scalars import go_bool, go_int
 from app.model.shared import shared
@@ -21,6 +21,7 @@ _RECORD = "volcano.sh/vgpu-ids-new"
 _TO_ALLOCATE = "volcano.sh/devices-to-allocate"
 _PHASE = "volcano.sh/bind-phase"
 
+_METERS = Meters(NUMBER, MEMORY, CORES)
 _PERCENT_UNSET = 101
 _DISARMED = ((_TO_ALLOCATE, ""), (_PHASE, "failed"), (_TIME, str(2**64 - 1)))
 _SERVE_SEVERAL_CONTAINERS = ("1.9.0", "1.9.1", "1.9.2", "1.9.3", "1.11.0")
@@ -46,7 +47,9 @@ class VolcanoVgpu(Dialect):
             problem = f"{_REGISTER} lists no cards"
         live = node.allocatable.get(NUMBER, 0) > 0
         unmetered = shared(self.unadvertised.difference(node.allocatable))
-        return Inventory(self.name, NUMBER, cards, live=live, unmetered=unmetered, problem=problem)
+        return Inventory(
+            self.name, NUMBER, cards, live=live, unmetered=unmetered, problem=problem, meters=_METERS
+        )
 
     def read_ask(self, view: PodView) -> Ask:
         notes = view.annotations
@@ -60,6 +63,7 @@ class VolcanoVgpu(Dialect):
             apart=bool(group) and notes.get("volcano.sh/vgpu-podgroup-policy") == "spread",
             containers=len(view.containers),
             flaw=self._flaw(view, needs),
+            meters=_METERS,
         )
 
     def _flaw(self, view: PodView, needs: tuple[Need, ...]) -> str:

@@ -7,6 +7,7 @@ import asyncio
 import contextlib
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from urllib.parse import urlencode
+from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 import orjson
@@ -29,6 +30,9 @@ class Client:
         self._configuration = credentials.configuration
         self._server = (self._configuration.host or "").rstrip("/")
         self._read_only = read_only
+        # Left to aiohttp, the environment is read again in a thread for every request.
+        self._configuration.trust_env = False
+        self._proxy = self._configuration.proxy or _proxy_from_environment(URL(self._server))
         try:
             self._rest = RESTClientObject(self._configuration)
         except OSError as error:
@@ -111,7 +115,7 @@ class Client:
                 headers=headers,
                 timeout=aiohttp.ClientTimeout(total=remaining),
                 allow_redirects=False,
-                proxy=self._rest.proxy,
+                proxy=self._proxy,
                 proxy_headers=self._rest.proxy_headers,
                 server_hostname=self._rest.server_hostname,
             ) as response:
@@ -120,6 +124,11 @@ class Client:
             raise NoAnswer("the API server did not answer in time") from error
         except (aiohttp.ClientError, OSError) as error:
             raise NoAnswer(f"the connection to the API server failed: {error}") from error
+
+
+def _proxy_from_environment(server: URL) -> str | None:
+    direct = server.host in ("localhost", "127.0.0.1", "::1") or proxy_bypass(server.host or "")
+    return None if direct else getproxies().get(server.scheme)
 
 
 def _rejection(status: int, data: bytes) -> Rejected:

@@ -109,7 +109,7 @@ class Informer:
         query, uids = {**self._query, "limit": str(_PAGE)}, set[str]()
         page = await self._page(query)
         self.version = version = (page and go_int(page["metadata"].get("resourceVersion"))) or 0
-        self._overtaken = overtaken = set()
+        self._overtaken = overtaken = set[str]()
         watching = asyncio.create_task(self._watch_beside_list())
         try:
             while page:

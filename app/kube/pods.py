@@ -1,19 +1,17 @@
 """Reading and writing single pods. Every write names the UID, so it cannot hit a namesake."""
 
+import contextlib
+import time
 from collections.abc import Mapping
-from urllib.parse import quote
 
 from app.kube.client import MERGE_PATCH, Client
-from app.kube.errors import Rejected
+from app.kube.errors import KubeError, Rejected
+from app.kube.paths import segment
 from app.model.pod import Pod
+from app.model.scalars import write_time
 from app.model.shared import Json
 
 _ANNOTATION_BYTES = 64 * 1024  # the API server checks a pod's annotations, but not a Binding's
-
-
-def segment(name: str) -> str:
-    """A name as one piece of a path, whatever it holds."""
-    return quote(name, safe="") if name.strip(".") else name.replace(".", "%2E")
 
 
 class Pods:
@@ -42,6 +40,44 @@ class Pods:
         if version:
             metadata["resourceVersion"] = version
         await self._client.call("PATCH", _path(pod.namespace, pod.name), {"metadata": metadata}, MERGE_PATCH)
+
+    async def evict(self, pod: Pod, *, dry_run: bool) -> None:
+        """A pod that has gone already, or been replaced by a namesake, counts as evicted."""
+        eviction = {
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": {"name": pod.name},
+            "deleteOptions": {"preconditions": {"uid": pod.uid}, "dryRun": ["All"] if dry_run else None},
+        }
+        try:
+            await self._client.call("POST", f"{_path(pod.namespace, pod.name)}/eviction", eviction)
+        except Rejected as error:
+            if error.status != 404 and not (error.status == 409 and "UID" in str(error)):
+                raise
+
+    async def record_event(self, pod: Pod, reason: str, message: str) -> None:
+        """Best effort, as events are everywhere in Kubernetes."""
+        at = write_time(time.time())
+        subject = {
+            "apiVersion": "v1",
+            "kind": "Pod",
+            "namespace": pod.namespace,
+            "name": pod.name,
+            "uid": pod.uid,
+        }
+        event = {
+            "metadata": {"name": f"{pod.name[:200].rstrip('-.')}.{time.time_ns():x}"},
+            "involvedObject": subject,
+            "type": "Normal",
+            "reason": reason,
+            "message": message[:1024],
+            "source": {"component": "berth"},
+            "firstTimestamp": at,
+            "lastTimestamp": at,
+            "count": 1,
+        }
+        with contextlib.suppress(KubeError):
+            await self._client.call("POST", f"/api/v1/namespaces/{segment(pod.namespace)}/events", event)
 
 
 def _path(namespace: str, name: str) -> str:

@@ -100,6 +100,16 @@ class Cluster:
         amounts = {name: None if amount is None else str(amount) for name, amount in resources.items()}
         self.patch("Node", node, {"status": {"capacity": amounts, "allocatable": amounts}}, "status")
 
+    def wait_served(self, kind: str) -> None:
+        """After its CRD has been created."""
+
+        def served() -> bool:
+            with contextlib.suppress(ApiError):
+                return isinstance(self.items(kind), list)
+            return False
+
+        wait_until(served, f"the API server to serve {kind}")
+
     def wait_running(self, pod: str, timeout: float = 30) -> Json:
         def running() -> Json | None:
             found = self.get("Pod", pod)

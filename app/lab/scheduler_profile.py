@@ -10,7 +10,9 @@ LEASE_NAMESPACE = "berth-system"
 _HTTP_TIMEOUT = "90s"
 
 # These favour the emptiest node, or the one that has the image, and so would undo packing.
-_SCORES_BERTH_REPLACES = ("NodeResourcesFit", "NodeResourcesBalancedAllocation", "ImageLocality")
+_UNDO_PACKING = ("NodeResourcesFit", "NodeResourcesBalancedAllocation", "ImageLocality")
+# Berth ranks nodes with soft taints last by itself. With this off, a plain pod runs no score plugin.
+_SCORES_BERTH_REPLACES = (*_UNDO_PACKING, "TaintToleration")
 
 
 def scheduler_profile(

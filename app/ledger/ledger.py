@@ -9,8 +9,10 @@ from math import inf
 from typing import Protocol
 
 from app.ledger.book import Book
+from app.ledger.catalog import Catalog
 from app.ledger.changes import ChangeLog
 from app.ledger.holds import Hold
+from app.ledger.jobs import Jobs
 from app.ledger.records import Offer, Task
 
 
@@ -21,12 +23,16 @@ class Index(Protocol):
 
 
 class Ledger:
-    def __init__(self) -> None:
+    def __init__(self, schedulers: Container[str]) -> None:
+        self.catalog = Catalog()
+        self.jobs = Jobs(self.catalog, schedulers)
         self.books: dict[str, Book] = {}
         self.tasks: dict[str, Task] = {}  # with the claims that we assumed in place of their pending pods
         self.holds: dict[str, Hold] = {}
         self.leftovers: dict[str, Task] = {}
-        self.indexes: list[Index] = []
+        self.finished: dict[str, Task] = {}  # members of groups only
+        self.evicting: set[str] = set()  # chosen as victims, and not yet seen to be terminating
+        self.indexes: list[Index] = [self.jobs]
         self.changes = ChangeLog()
         self.openings = 0  # counts the changes that could let a waiting pod start
         self.placements = 0  # counts new claims
@@ -73,16 +79,22 @@ class Ledger:
             return
         if self._unconfirmed.pop(uid, None):
             self.changes.note(self.tasks[uid].node)
-        self._replace(uid, None if task.pod.finished else task)
+        if task.pod.finished:
+            self._replace(uid, None)
+            self._replace_finished(uid, task if task.pod.member.group else None)
+        else:
+            self._replace_finished(uid, None)
+            self._replace(uid, task)
 
     def drop_pod(self, uid: str) -> None:
         self.leftovers.pop(uid, None)
         self._unconfirmed.pop(uid, None)
         self._replace(uid, None)
+        self._replace_finished(uid, None)
 
     def retain_pods(self, uids: Container[str], version: float = inf) -> None:
         """Drops what a list of that version lacks. A bind may have read a pod that is newer."""
-        known = (self.tasks, self.leftovers)
+        known = (self.tasks, self.leftovers, self.finished)
         for task in [task for tasks in known for uid, task in tasks.items() if uid not in uids]:
             if self._unconfirmed.get(task.uid, task).pod.version <= version:
                 self.drop_pod(task.uid)
@@ -106,17 +118,30 @@ class Ledger:
             self.put_pod(task)
 
     def hold(self, hold: Hold) -> None:
-        self.release(hold.task.uid)
+        if old := self.holds.get(hold.task.uid):
+            self.release(hold.task.uid, opens=not old.task.takes_the_same_as(hold.task))
         book = self.books[hold.task.node]
         self.holds[hold.task.uid] = hold
         book.put_hold(hold)
+        self.jobs.hold_changed(hold.task, hold)
         self._touch(book, opens=False)
 
     def release(self, uid: str, *, opens: bool = True) -> None:
         if hold := self.holds.pop(uid, None):
             book = self.books[hold.task.node]
             book.drop_hold(uid)
+            self.jobs.hold_changed(hold.task, None)
+            if opens:
+                self.jobs.touch(hold.task)
             self._touch(book, opens=opens)
+
+    def mark_evicting(self, uid: str, evicting: bool) -> None:
+        if (task := self.tasks.get(uid)) and task.node:
+            (self.evicting.add if evicting and not task.pod.terminating else self.evicting.discard)(uid)
+            self.changes.note(task.node)
+
+    def is_leaving(self, task: Task) -> bool:
+        return task.pod.terminating or task.pod.uid in self.evicting
 
     def mark_stuck(self, now: float, timeout: float) -> None:
         for uid, since in self._awaited_since.items():
@@ -130,12 +155,20 @@ class Ledger:
                 book.stuck = task
                 self._touch(book, opens=True)
 
+    def _replace_finished(self, uid: str, new: Task | None) -> None:
+        if (old := self.finished.pop(uid, None)) or new:
+            self.jobs.task_changed(old, new)
+        if new:
+            self.finished[uid] = new
+
     def _replace(self, uid: str, new: Task | None) -> None:
         old = self.tasks.get(uid)
         if old == new:
             return
-        if (hold := self.holds.get(uid)) and not (new and new.pending and new.shape == hold.task.shape):
+        if (hold := self.holds.get(uid)) and not (old and new and new.pending and new.asks_as(old)):
             self.release(uid, opens=not (new and new.takes_the_same_as(hold.task)))
+        if new is None or new.pod.terminating:
+            self.evicting.discard(uid)
         if new is None:
             del self.tasks[uid]
         else:
@@ -163,9 +196,14 @@ class Ledger:
         unstuck = book.stuck is not None and book.stuck.uid == old.uid and old.uid not in self._awaited_since
         if unstuck:
             book.stuck = None
-        if new is None or unstuck or not old.takes_the_same_as(new):
+        if (
+            new is None
+            or unstuck
+            or not old.takes_the_same_as(new)
+            or new.pod.terminating > old.pod.terminating
+        ):
             self._touch(book, opens=True)
-        elif old.awaits_plugin != new.awaits_plugin:
+        elif old.awaits_plugin != new.awaits_plugin or old.pod.member != new.pod.member:
             self._touch(book, opens=False)
 
     def _book(self, name: str) -> Book:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from app.devices.registry import Devices
 from app.ledger.records import Offer, Shape, Task
+from app.model.membership import membership_flaw
 from app.model.node import Node, read_node
 from app.model.pod import read_pod
 from app.model.quantity import NOTHING, PODS
@@ -16,7 +17,7 @@ from app.model.strategy import CARD_POLICY, NODE_POLICY, Strategy
 UNREADABLE = (ValueError, TypeError, KeyError, AttributeError)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Reader:
     devices: Devices = field(default_factory=Devices)
     node_selector: Selector = field(default_factory=Selector)
@@ -47,7 +48,7 @@ class Reader:
             return Task(pod, shared(Shape(request, wish)), shared(node), allocation, leftover)
 
         annotations = (obj.get("metadata") or {}).get("annotations") or {}
-        flaw = wish.flaw
+        flaw = wish.flaw or membership_flaw(pod.member, annotations)
         policies: dict[str, Strategy] = {}
         for key in (NODE_POLICY, CARD_POLICY):
             if annotations.get(key) in tuple(Strategy):

@@ -68,6 +68,10 @@ class Task:
         grants = self.allocation and self.allocation.grants
         return list(dict.fromkeys(grant.card for grant in grants or ()))
 
+    def asks_as(self, other: "Task") -> bool:
+        mine, theirs = self.pod, other.pod
+        return (self.shape, mine.member, mine.priority) == (other.shape, theirs.member, theirs.priority)
+
     def takes_the_same_as(self, other: "Task") -> bool:
         def taken(task: Task) -> tuple[object, ...]:
             allocation = task.allocation

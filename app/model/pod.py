@@ -1,6 +1,7 @@
 from dataclasses import dataclass
 from sys import intern
 
+from app.model.membership import Membership, read_membership
 from app.model.scalars import go_int, read_time
 from app.model.shared import Json, shared
 
@@ -26,6 +27,8 @@ class Pod:
     priority: int
     created: float
     waiting: Waiting | None
+    member: Membership
+    labels: tuple[tuple[str, str], ...]
 
     @property
     def key(self) -> str:
@@ -53,6 +56,8 @@ def read_pod(obj: Json) -> Pod:
         priority=shared(spec.get("priority") or 0),
         created=read_time(metadata.get("creationTimestamp")) or 0.0,
         waiting=None if spec.get("nodeName") else _read_waiting(metadata, spec, status),
+        member=read_membership(metadata, spec),
+        labels=shared(tuple(map(shared, labels.items()))) if (labels := metadata.get("labels")) else (),
     )
 
 
@@ -62,7 +67,8 @@ def _read_waiting(metadata: Json, spec: Json, status: Json) -> Waiting:
         for condition in status.get("conditions") or ()
         if condition.get("type") == "PodScheduled"
         and condition.get("status") == "False"
-        and condition.get("reason") != "SchedulingGated"  # outlasts the gate, and is no verdict
+        # Neither is a verdict: the first outlasts its gate, and after the second the scheduler tries again.
+        and condition.get("reason") not in ("SchedulingGated", "SchedulerError")
     )
     return Waiting(
         version=go_int(metadata.get("resourceVersion")) or 0,

@@ -5,6 +5,7 @@ So no message holds a clock, a count, or anything else that moves while the pod 
 """
 
 from enum import Enum
+from functools import lru_cache
 from typing import NamedTuple
 
 SIGNATURE = "berth: "  # marks our refusals in a pod's condition, where a restart can find them
@@ -30,14 +31,33 @@ class Reason(Enum):
     DOUBT = "a pod whose card is unknown could collide"
     HELD = "the room is held for pods that are ahead"
     PLANNED_ELSEWHERE = "room is held for the pod on another node"
+    VICTIMS_LEAVING = "waiting for preempted pods to leave"
+    RESERVED = "freed room is being collected for the pod"
+    OTHER_SCHEDULER = "gangs of scheduler {} are not planned: it is not in --scheduler-name"
+    NO_GROUP = "there is no PodGroup {}, and the pod has no kube-berth.io/min-member"
+    BAD_GROUP = "the PodGroup is invalid: {}"
+    GANG_INCOMPLETE = "too few pods of gang {} exist"
+    GANG_WAITING = "waiting until all of gang {} can start"
+    MIN_RESOURCES = "the PodGroup's minResources needs more {} than its queue has left"
+    NO_QUEUE = "there is no queue {}"
+    BAD_QUEUE = "the queue is invalid: {}"
+    QUEUE_FORBIDDEN = "this namespace may not use queue {}"
+    QUEUE_CLOSED = "closed queue {} starts no pods"
+    GROUP_CAP = "podGroupNumber is reached in queue {}"
+    OVER_CAPABILITY = "over capability: {}"
+    GUARANTEED = "the idle {} is guaranteed to other queues"
+    TOO_FIRM = "pods that are not preemptable already have the queue's share of {}"
 
 
-_EVICTION_CAN_HELP = frozenset({Reason.SHORT, Reason.CARDS_BUSY, Reason.DOUBT, Reason.HELD})
+_EVICTION_CAN_HELP = frozenset(
+    {Reason.SHORT, Reason.CARDS_BUSY, Reason.DOUBT, Reason.HELD, Reason.VICTIMS_LEAVING, Reason.RESERVED}
+)
 
 
 class Refusal(NamedTuple):
     reason: Reason
     subject: str = ""
+    resource: str = ""  # for a queue's limits
 
     @property
     def resolvable(self) -> bool:
@@ -58,6 +78,11 @@ def reason_of(message: str) -> Reason:
     return max(matching, key=lambda reason: len(reason.value))
 
 
+@lru_cache(maxsize=1024)
+def lacks_resources(condition: str | None) -> bool:
+    """Whether a PodScheduled=False message says that the scheduler itself found some node too full."""
+    return any(mark in (condition or "") for mark in ("Insufficient ", "Too many pods"))
+
+
 def waits_for_room(condition: str | None) -> bool:
-    """Whether a PodScheduled=False message says that we refused the pod, or that resources are short."""
-    return any(mark in (condition or "") for mark in (SIGNATURE, "Insufficient ", "Too many pods"))
+    return condition is not None and (SIGNATURE in condition or lacks_resources(condition))

@@ -14,3 +14,11 @@ class PolicySettings:
     turn_timeout: float = 5
     backoff: float = 10
     handover_timeout: float = 30
+    gang_timeout: float = 30
+    reserve_after: float = 60
+    evictions: bool = True
+    eviction_backoff: float = 300
+    evict_short_gangs_after: float | None = None
+    reclaim_from_volcano: bool = False
+    own_podless_groups: bool = False
+    topology_label: str = ""

@@ -1,7 +1,7 @@
 """Every node's verdict for a request shape, kept up to date from the log of changed nodes."""
 
 from collections import OrderedDict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from itertools import filterfalse
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from app.policy.refusal import Reason, Refusal
 
 _MOST_VERDICTS = 400_000  # over all shapes; about 25 MiB
 _MOST_SHAPES = 2048
+_WORTH_COMPARING = 200  # nodes; for fewer, finding those that are alike costs more than judging each
 
 
 class Sorted(NamedTuple):
@@ -42,9 +43,11 @@ class Sheet:
         self.hopeless: dict[str, str] = {}
         self._messages: dict[Refusal, tuple[bool, str]] = {}
 
-    def redo(self, names: Iterable[str], books: dict[str, Book]) -> None:
+    def redo(self, names: Collection[str], books: dict[str, Book]) -> None:
         shape, passing, failed, hopeless = self.shape, self.passing, self.failed, self.hopeless
-        by_id = any(ask.only.ids or ask.only.not_ids for ask in shape.wish.asks)
+        one_by_one = len(names) < _WORTH_COMPARING or any(
+            ask.only.ids or ask.only.not_ids for ask in shape.wish.asks
+        )
         alike: dict[object, Refusal | None] = {}
         for name in names:
             passing.discard(name)
@@ -55,7 +58,7 @@ class Sheet:
             refusal = barred(shape, book)
             if refusal is None:
                 room = book.room
-                if by_id or book.holds:
+                if one_by_one or book.holds:
                     refusal = lacks_room(shape, book, room)
                 elif (likeness := room.likeness) in alike:
                     refusal = alike[likeness]

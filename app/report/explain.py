@@ -1,15 +1,18 @@
 """Why a pod can or cannot start, from the ledger alone: it need never have reached filter."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from typing_extensions import TypedDict
 
 from app.ledger.records import Task
 from app.policy.engine import Engine
-from app.policy.refusal import SIGNATURE
-from app.report.shortfall import Shortfall, judge_in_detail
-from app.report.words import count, some
+from app.policy.refusal import SIGNATURE, Reason
+from app.report.gangs import diagnose
+from app.report.groups import group_problems
+from app.report.line import Place, WouldEvict, limit_in_numbers, place_in_line, would_evict
+from app.report.shortfall import Examiner, Shortfall
+from app.report.words import count, ordinal, some
 
 
 class NodeVerdict(TypedDict):
@@ -27,43 +30,61 @@ class Explanation(TypedDict):
     schedulable: bool
     summary: str
     nodes: list[NodeVerdict]
+    evicts: list[WouldEvict]
+    line: Place | None
 
 
-def node_verdict(engine: Engine, task: Task, name: str) -> NodeVerdict:
-    refusal, text, shortfalls = judge_in_detail(task, engine.ledger.books.get(name))
-    return {
-        "name": name,
-        "fits": refusal is None,
-        "reason": refusal.reason.name.lower() if refusal else None,
-        "resolvable": refusal is not None and refusal.resolvable,
-        "refusal": refusal.text if refusal else None,
-        "message": text,
-        "shortfalls": shortfalls,
-    }
+def node_verdicts(engine: Engine, task: Task) -> Iterator[NodeVerdict]:
+    """One at a time, so that the caller can do other things in between. A bound pod needs none."""
+    examiner, books = Examiner(engine, task), engine.ledger.books
+    for name in () if task.node else sorted(name for name, book in books.items() if book.offer):
+        refusal, text, shortfalls = examiner.detail(books.get(name))
+        yield {
+            "name": name,
+            "fits": refusal is None,
+            "reason": refusal.reason.name.lower() if refusal else None,
+            "resolvable": refusal is not None and refusal.resolvable,
+            "refusal": refusal.text if refusal else None,
+            "message": text,
+            "shortfalls": shortfalls,
+        }
 
 
-def explain(engine: Engine, task: Task, nodes: Sequence[NodeVerdict]) -> Explanation:
-    """`nodes` are the verdicts of the nodes, which a bound pod does not need."""
-    if task.node:
-        return {"pod": task.pod.key, "schedulable": True, "summary": _where_it_is(engine, task), "nodes": []}
-    nodes = sorted(nodes, key=_closest_first)
-    fitting = [node["name"] for node in nodes if node["fits"]]
-    barrier = _barrier(task)
-    sentences = [
-        barrier,
-        *(
-            _where_it_fits(engine, task, fitting, len(nodes))
-            if fitting
-            else _why_nowhere(engine, task, nodes)
-        ),
-        _other_scheduler(engine, task),
-    ]
-    return {
+def explain(engine: Engine, task: Task, nodes: Sequence[NodeVerdict], now: float) -> Explanation:
+    task = engine.ledger.tasks.get(task.uid, task)  # it may have moved on while the nodes were judged
+    job = engine.ledger.jobs.of(task)
+    remarks = [f"Its group: {problem}." for problem in group_problems(engine, job)]
+    found: Explanation = {
         "pod": task.pod.key,
-        "schedulable": bool(fitting) and not barrier,
-        "summary": " ".join(filter(None, sentences)),
-        "nodes": nodes,
+        "schedulable": True,
+        "summary": "",
+        "nodes": [],
+        "evicts": [],
+        "line": None,
     }
+    if task.node:
+        found["summary"] = " ".join([_where_it_is(engine, task), *remarks])
+        return found
+    found["nodes"] = nodes = sorted(nodes, key=_closest_first)
+    fitting = [node["name"] for node in nodes if node["fits"]]
+    stopped, gate = _gate(engine, task, now)
+    found["schedulable"] = bool(fitting) and not stopped
+    if not found["schedulable"] and (engine.ledger.jobs.is_ours(task) or not task.pod.scheduler):
+        found["evicts"], found["line"] = would_evict(engine, task, now), place_in_line(engine, task)
+    room = _where_it_fits(engine, task, fitting, len(nodes)) if fitting else _why_nowhere(engine, task, nodes)
+    sentences = [gate, *(room[:1] if stopped and fitting else room), *_prospects(found), *remarks]
+    found["summary"] = " ".join(filter(None, [*sentences, _other_scheduler(engine, task)]))
+    return found
+
+
+def _prospects(found: Explanation) -> Iterator[str]:
+    if victims := [victim["pod"] for victim in found["evicts"]]:
+        yield f"To start, it evicts {some(victims)}."
+    if (line := found["line"]) and (line["ahead"] or line["queuesAhead"]):
+        behind = f", behind {some(line['ahead'], 3)}" if line["ahead"] else ""
+        yield f"Its job is {ordinal(line['position'])} in queue {line['queue']}{behind}."
+        if line["queuesAhead"]:
+            yield f"These queues are served first: {some(line['queuesAhead'])}."
 
 
 def _closest_first(node: NodeVerdict) -> tuple[bool, bool, float, str]:
@@ -79,13 +100,19 @@ def _where_it_is(engine: Engine, task: Task) -> str:
     return f"The pod is bound to {task.node}{cards}.{waits}"
 
 
-def _barrier(task: Task) -> str:
-    """What stops the pod before any node is considered."""
+def _gate(engine: Engine, task: Task, now: float) -> tuple[bool, str]:
+    """Whether something stops the pod before any node is considered, and what."""
     if task.pod.terminating:
-        return "The pod is being deleted."
+        return True, "The pod is being deleted."
     if task.pod.waiting and task.pod.waiting.gated:
-        return "The pod has scheduling gates, so kube-scheduler does not consider it yet."
-    return ""
+        return True, "The pod has scheduling gates, so kube-scheduler does not consider it yet."
+    refusal, job = engine.gate(task, now), engine.ledger.jobs.of(task)
+    if refusal is None or refusal.reason is Reason.FLAWED_POD:
+        return False, ""
+    if refusal.reason in (Reason.GANG_WAITING, Reason.GANG_INCOMPLETE):
+        reason, message = diagnose(engine, job, now)
+        return bool(reason), f"Gang {job.name}: {message}."
+    return True, f"The pod cannot start: {refusal.text}{limit_in_numbers(engine, task, refusal)}."
 
 
 def _where_it_fits(engine: Engine, task: Task, fitting: list[str], total: int) -> list[str]:

@@ -1,6 +1,7 @@
 """The numbers behind one node's verdict: which resource, which card, how much is missing, who has it."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 from typing_extensions import TypedDict
@@ -9,8 +10,10 @@ from app.devices.cards import Ask, Card, Inventory, Need, Use
 from app.ledger.book import Book
 from app.ledger.records import Task
 from app.ledger.room import Room, footprint
+from app.ledger.usage import model_of
 from app.model.quantity import show
 from app.policy.cards import Obstacle, obstacle
+from app.policy.engine import Engine
 from app.policy.fit import judge
 from app.policy.refusal import Reason, Refusal
 from app.report.words import count, some
@@ -36,7 +39,24 @@ class Detail(NamedTuple):
     shortfalls: list[Shortfall]
 
 
-def judge_in_detail(task: Task, book: Book | None) -> Detail:
+class Examiner:
+    """One pod's verdict on any node, with its queue's limits and the room that it may borrow."""
+
+    def __init__(self, engine: Engine, task: Task) -> None:
+        self._task = task
+        self._over = engine.parts.seating.over_limits(task)
+        self._borrowable = {placed.node for placed in engine.parts.seating.borrowed(task)}
+
+    def detail(self, book: Book | None) -> Detail:
+        detail = _in_detail(self._task, book)
+        if detail.refusal and book and book.name in self._borrowable:
+            detail = Detail(None, "the pod fits as backfill, in room that is reserved for a larger job", [])
+        if not detail.refusal and book and book.offer and (over := self._over.get(model_of(book.offer))):
+            return Detail(over, over.text, [])
+        return detail
+
+
+def _in_detail(task: Task, book: Book | None) -> Detail:
     refusal = judge(task.shape, book, task.uid)
     if refusal is None or book is None or book.offer is None:
         return Detail(refusal, refusal.text if refusal else "the pod fits", [])
@@ -72,7 +92,7 @@ def _shortfalls(task: Task, book: Book) -> Iterator[Shortfall]:
     for name, wanted in task.shape.request.items():
         idle = room.idle.get(name, 0)
         if wanted > idle and name not in room.offer.unchecked:
-            holders = _holders(task, book, lambda other, name=name: name in other.shape.request)  # type: ignore[misc]
+            holders = _holders(task, book, partial(_requests, name))
             numbers = (
                 f"{show(name, wanted)} wanted, {show(name, idle)} idle, {show(name, wanted - idle)} short"
             )
@@ -125,6 +145,10 @@ def _on_card(found: Obstacle, card: Card, use: Use, need: Need) -> tuple[str, in
         Obstacle.SIBLING: "a pod of the same group is on it",
     }
     return "cards", 1, 0, words[found]
+
+
+def _requests(resource: str, task: Task) -> bool:
+    return resource in task.shape.request
 
 
 def _holders(task: Task, book: Book, takes: Callable[[Task], bool]) -> list[str]:

@@ -11,8 +11,10 @@ from app.kube.errors import KubeError
 from app.kube.pods import Pods
 from app.ledger.reader import Reader
 from app.ledger.records import Task
+from app.model.membership import BACKFILL
 from app.policy.engine import Engine
 from app.policy.refusal import Refusal
+from app.service.barrier import Barrier
 from app.service.cache import Cache
 from app.service.clock import now
 from app.service.handover import Handovers
@@ -34,6 +36,7 @@ class Binder:
         self._ledger = engine.ledger
         self._handovers = Handovers(pods, self._ledger, cache.signals)
         self._writer = BindingWriter(pods, self._ledger, reader)
+        self._barrier = Barrier(engine, cache)
         self._in_flight: dict[str, tuple[str, asyncio.Task[None]]] = {}
 
     async def bind(self, call: BindCall) -> None:
@@ -52,6 +55,8 @@ class Binder:
         return await asyncio.shield(work)  # a caller that hangs up must not leave a Binding half accounted
 
     async def drain(self) -> None:
+        """Binds that have a claim finish. Those of a gang that has not assembled are turned away."""
+        self._barrier.closed = True
         await asyncio.gather(*(work for _, work in self._in_flight.values()), return_exceptions=True)
 
     async def _find(self, call: BindCall) -> Task:
@@ -71,13 +76,14 @@ class Binder:
 
     async def _bind(self, uid: str, node: str) -> None:
         try:
+            await self._barrier.cross(self._pending(uid), node)
             claim = self._claim(uid, node)
             if claim.allocation is None:
-                await self._writer.write(claim, {})
+                await self._writer.write(claim, _marks(claim))
             else:
                 async with self._handovers.turn(claim):
                     claim = self._claim(uid, node)  # cards may have died while it waited
-                    await self._writer.write(claim, self._hand_over(claim))
+                    await self._writer.write(claim, self._hand_over(claim) | _marks(claim))
         except BindError as error:
             if uid not in self._writer.in_doubt and not isinstance(error, BoundElsewhere):
                 self._ledger.forget(uid)
@@ -87,13 +93,16 @@ class Binder:
             del self._in_flight[uid]
         log.info("bound", extra={"pod": claim.pod.key, "node": node, "cards": claim.cards})
 
-    def _claim(self, uid: str, node: str) -> Task:
+    def _pending(self, uid: str) -> Task:
         if reason := self._cache.unready():
             raise BindError(reason)
         task = self._ledger.unconfirmed(uid) or self._ledger.tasks.get(uid)
         if task is None or not task.pending:
             raise BindError("the pod is no longer pending")
-        claim = self._engine.claim(task, node)
+        return task
+
+    def _claim(self, uid: str, node: str) -> Task:
+        claim = self._engine.claim(self._pending(uid), node, now())
         if isinstance(claim, Refusal):
             raise BindError(claim.text)
         return claim
@@ -106,3 +115,7 @@ class Binder:
         self._ledger.assume(claim.on(claim.node, replace(claim.allocation, awaiting_since=now())))
         handover = Handover(claim.pod, claim.node, inventory, ask, claim.allocation.grants, time.time_ns())
         return self._reader.devices.annotations(handover)
+
+
+def _marks(claim: Task) -> dict[str, str]:
+    return {BACKFILL: claim.pod.member.backfill} if claim.pod.member.backfill else {}

@@ -1,14 +1,18 @@
 """The informers that keep the ledger current, and whether it may be trusted now."""
 
 import time
+from functools import partial
 
 from app.kube.client import Client
 from app.kube.informer import Informer
+from app.ledger.batch_kinds import BATCH_KINDS, Store
 from app.ledger.ledger import Ledger
 from app.ledger.reader import Reader
 from app.ledger.records import Task
+from app.model.queue import OURS
+from app.model.shared import Json
 from app.service.signals import Signals
-from app.service.sinks import NodeSink, PodSink
+from app.service.sinks import NamedSink, NodeSink, PodSink
 
 _PATIENCE = 0.25  # for our watch to deliver a pod that the scheduler's watch already has
 _IMPATIENT_FOR = 5  # after that has failed: a relist must not slow every call
@@ -22,6 +26,11 @@ class Cache:
             "nodes": Informer(client, "/api/v1/nodes", NodeSink(ledger, reader), stale_after),
             "pods": self._pods,
         }
+        self.queue_statuses: dict[str, Json] = {}  # of our own Queues
+        for (version, _, plural), store in BATCH_KINDS.items():
+            sink = NamedSink(partial(self._store, store, version.startswith(OURS)))
+            informer = Informer(client, f"/apis/{version}/{plural}", sink, stale_after, optional=True)
+            self.informers[f"{plural}.{version.partition('/')[0]}"] = informer
         self.signals = Signals()
         ledger.indexes.append(self.signals)
         self._patient_from = 0.0
@@ -42,3 +51,10 @@ class Cache:
             task.uid, lambda: not self.is_behind(task), _PATIENCE
         ):
             self._patient_from = time.monotonic() + _IMPATIENT_FOR
+
+    def _store(self, store: Store, is_our_queue: bool, namespace: str, name: str, obj: Json | None) -> None:
+        store(self._ledger, namespace, name, obj)
+        if is_our_queue:
+            self.queue_statuses.pop(name, None)
+            if obj:
+                self.queue_statuses[name] = obj.get("status") or {}

@@ -9,8 +9,9 @@ from app.ledger.records import Task
 from app.model.shared import Json
 from app.policy.engine import Engine
 from app.policy.fit import judge
+from app.policy.refusal import Reason, Refusal
 from app.policy.verdicts import Sorted
-from app.report.shortfall import judge_in_detail
+from app.report.shortfall import Detail, Examiner
 from app.service.binder import BindCall
 from app.service.clock import now
 from app.service.politely import politely
@@ -34,7 +35,8 @@ class Extender:
         if self.runtime.cache.is_behind(task):
             await self.runtime.cache.catch_up_with(task)
         verdicts = self.engine.filter(task, names, now())
-        for name in supplied.keys() & verdicts.hopeless.keys():
+        unknown = Refusal(Reason.UNKNOWN_NODE).message
+        for name in [name for name in supplied if verdicts.hopeless.get(name) == unknown]:
             if (book := self._stand_in(name, supplied)) is not None:
                 del verdicts.hopeless[name]
                 refusal = judge(task.shape, book)
@@ -42,10 +44,11 @@ class Extender:
         return verdicts
 
     async def dry_filter(self, task: Task, names: Sequence[str], supplied: Mapping[str, Json]) -> Sorted:
-        verdicts = Sorted([], {}, {})
+        verdicts, examiner = Sorted([], {}, {}), Examiner(self.engine, task)
+        refusal = self.engine.gate(task, now())
         async for name in politely(names):
             book = self._stand_in(name, supplied) or self.engine.ledger.books.get(name)
-            detail = judge_in_detail(task, book)
+            detail = Detail(refusal, refusal.text, []) if refusal else examiner.detail(book)
             verdicts.add(name, detail.refusal, detail.text)
         return verdicts
 
@@ -53,9 +56,10 @@ class Extender:
         scores = self.engine.prioritize(task, names, None if dry_run else now())
         return list((dict.fromkeys(names, 0) | dict(scores)).items()) if dry_run else scores
 
-    def preempt(self, task: Task, proposed: Mapping[str, Collection[str]]) -> dict[str, list[str]]:
-        answers = {node: self.engine.preempt(task, node, victims) for node, victims in proposed.items()}
-        return {node: victims for node, victims in answers.items() if victims}
+    def preempt(
+        self, task: Task, proposed: Mapping[str, Collection[str]], *, dry_run: bool
+    ) -> dict[str, list[str]]:
+        return self.engine.preempt(task, proposed, now(), dry_run=dry_run)
 
     async def bind(self, call: BindCall) -> None:
         await self.runtime.binder.bind(call)
@@ -67,7 +71,11 @@ class Extender:
             raise BindError("there is no such pod")
         if task.node and task.node != call.node:
             raise BindError(f"the pod is already bound to {task.node}")
-        if not task.node and (detail := judge_in_detail(task, ledger.books.get(call.node))).refusal:
+        if task.node:
+            return
+        if refusal := self.engine.gate(task, now()):
+            raise BindError(refusal.text)
+        if (detail := Examiner(self.engine, task).detail(ledger.books.get(call.node))).refusal:
             raise BindError(detail.text)
 
     def _stand_in(self, name: str, supplied: Mapping[str, Json]) -> Book | None:

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
-_SLICE = 0.002
+_SLICE = 0.001
 
 
 async def politely(items: Iterable[T]) -> AsyncIterator[T]:

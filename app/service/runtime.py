@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import logging
+import time
 
 from app.kube.client import Client
 from app.kube.pods import Pods
@@ -11,12 +12,17 @@ from app.policy.engine import Engine
 from app.service.binder import Binder
 from app.service.cache import Cache
 from app.service.clock import now
+from app.service.evictor import Evictor
 from app.service.politely import politely
+from app.service.status import StatusWriter
 from app.service.waker import Waker
 
 log = logging.getLogger(__name__)
 
 _TICK = 0.05
+_NODES_AT_ONCE = 32
+_ROUND_EVERY, _LONGEST_REST = 0.2, 2
+_REST = 20  # times as long as the last round took
 
 
 class Runtime:
@@ -25,22 +31,28 @@ class Runtime:
         pods = Pods(client)
         self.cache = Cache(client, engine.ledger, reader, stale_after)
         self.binder = Binder(pods, engine, reader, self.cache)
+        self.evictor = Evictor(pods, engine)
         self._waker = Waker(pods, engine)
+        self._status = StatusWriter(client, engine, self.cache)
 
     async def run(self) -> None:
         """Ends only by failing: a process whose informer has died must not go on answering."""
         async with asyncio.TaskGroup() as group:
             for informer in self.cache.informers.values():
                 group.create_task(informer.run())
-            group.create_task(self._keep_time())
+            await self._warm_up()
+            for loop in (self._keep_time, self._make_room, self._status.run):
+                group.create_task(loop())
 
-    async def _keep_time(self) -> None:
+    async def _warm_up(self) -> None:
         started = now()
         while self.cache.unready():
             await asyncio.sleep(_TICK)
         ledger = self._engine.ledger
         async for book in politely(list(ledger.managed())):
             _ = book.offer and book.room.likeness  # now, rather than in the first filter call
+        while not self._engine.parts.usage.catch_up(_NODES_AT_ONCE):
+            await asyncio.sleep(0)
         self._engine.placer.prepare()
         gc.freeze()  # or every full collection would stall the verbs to walk the whole cluster
         log.info(
@@ -51,10 +63,22 @@ class Runtime:
                 "seconds": round(now() - started, 2),
             },
         )
+
+    async def _keep_time(self) -> None:
         while True:
             if not self.cache.unready():
                 self._engine.planner.expire(now())
                 self._engine.planner.plan_if_due(now())
                 self._waker.tick()
                 self._engine.placer.prepare()
+                self._engine.parts.usage.catch_up(_NODES_AT_ONCE)
             await asyncio.sleep(_TICK)
+
+    async def _make_room(self) -> None:
+        while True:
+            started = time.monotonic()
+            async for _ in politely(() if self.cache.unready() else self._engine.rounds.run(now)):
+                if self.cache.unready():
+                    break
+            self.evictor.tick()
+            await asyncio.sleep(min(max(_ROUND_EVERY, (time.monotonic() - started) * _REST), _LONGEST_REST))

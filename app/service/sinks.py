@@ -1,7 +1,7 @@
 """What each informer feeds."""
 
-from collections.abc import Set
-from dataclasses import dataclass
+from collections.abc import Callable, Set
+from dataclasses import dataclass, field
 
 from app.ledger.ledger import Ledger
 from app.ledger.reader import Reader
@@ -36,3 +36,28 @@ class PodSink:
 
     def retain(self, uids: Set[str], version: int) -> None:
         self.ledger.retain_pods(uids, version)
+
+
+@dataclass(frozen=True)
+class NamedSink:
+    """For a kind that is looked up by name. `store` takes a namespace, a name, and the object or None."""
+
+    store: Callable[[str, str, Json | None], None]
+    _uids: dict[tuple[str, str], str] = field(default_factory=dict)
+
+    def upsert(self, obj: Json) -> None:
+        self._uids[_name_of(obj)] = obj["metadata"]["uid"]
+        self.store(*_name_of(obj), obj)
+
+    def delete(self, obj: Json) -> None:
+        self._uids.pop(_name_of(obj), None)
+        self.store(*_name_of(obj), None)
+
+    def retain(self, uids: Set[str], version: int) -> None:
+        for name in [name for name, uid in self._uids.items() if uid not in uids]:
+            del self._uids[name]
+            self.store(*name, None)
+
+
+def _name_of(obj: Json) -> tuple[str, str]:
+    return obj["metadata"].get("namespace", ""), obj["metadata"]["name"]

@@ -24,9 +24,9 @@ class Waker:
         self._patches = Background()
 
     def tick(self) -> None:
-        planner, ledger = self._engine.planner, self._engine.ledger
-        for uid in list(islice(planner.to_wake, _MOST_AT_ONCE - len(self._patches))):
-            planner.start_clock(uid, now())
+        attempts, ledger = self._engine.parts.attempts, self._engine.ledger
+        for uid in list(islice(attempts.to_wake, _MOST_AT_ONCE - len(self._patches))):
+            attempts.start_clock(uid, now())
             if (task := ledger.tasks.get(uid)) and task.pending:
                 self._patches.start(self._wake(task))
 
@@ -36,6 +36,6 @@ class Waker:
             await self._pods.annotate(task.pod, {WOKEN: str(time.time_ns())}, str(task.pod.version))
         except KubeError as error:
             if isinstance(error, Rejected) and error.status == 409:
-                self._engine.planner.to_wake[task.uid] = None
+                self._engine.parts.attempts.to_wake[task.uid] = None
             elif not (isinstance(error, Rejected) and error.status == 404):
                 log.warning("cannot wake a pod", extra={"pod": task.pod.key, "error": str(error)})

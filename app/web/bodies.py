@@ -1,11 +1,13 @@
 """From a request's bytes to records, or to a message that names what is wrong."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
 
+import orjson
 from pydantic import BaseModel, ValidationError
 
-from app.ledger.reader import UNREADABLE
+from app.ledger.reader import UNREADABLE, Reader
 from app.ledger.records import Task
 from app.model.documents import BadDocument
 from app.model.shared import Json
@@ -42,8 +44,13 @@ def tidied(model: BaseModel) -> Json:
 
 
 def task_of(pod: Pod, extender: Extender) -> Task:
+    manifest = tidied(pod)
+    # The API server would fill these in.
+    if named := extender.engine.ledger.catalog.priority_classes.get(pod.spec.priority_class_name):
+        policy = "PreemptLowerPriority" if named.preempts else "Never"
+        manifest["spec"] = {"priority": named.value, "preemptionPolicy": policy} | manifest["spec"]
     try:
-        return extender.reader.strict_task(tidied(pod))
+        return extender.reader.strict_task(manifest)
     except UNREADABLE as error:
         raise BadDocument(f"the pod cannot be read: {error}") from error
 
@@ -63,9 +70,9 @@ def read_question(body: Any, extender: Extender) -> Question:
 def _from_the_scheduler(body: Any, extender: Extender) -> Question | None:
     """Skips the models, which would cost more than the answer, for a pod that reads as ours does."""
     try:
-        task = extender.reader.strict_task(body["Pod"])
+        task = _read_again(orjson.dumps(body["Pod"]), extender.reader)
         known = extender.engine.ledger.tasks.get(task.uid)
-        if known is None or known.shape != task.shape or task.node or known.node:
+        if known is None or not known.asks_as(task) or task.node or known.node:
             return None
         names, nodes = body["NodeNames"], None
         if names is None and (nodes := _as_sent(body)):
@@ -74,6 +81,12 @@ def _from_the_scheduler(body: Any, extender: Extender) -> Question | None:
         return Question(known, names, nodes) if isinstance(names, list) else None
     except UNREADABLE:
         return None
+
+
+@lru_cache(maxsize=4)
+def _read_again(pod: bytes, reader: Reader) -> Task:
+    """Prioritize brings the same pod as the filter call before it."""
+    return reader.strict_task(orjson.loads(pod))
 
 
 def _as_sent(body: Any) -> dict[str, Json] | None:

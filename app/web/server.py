@@ -1,13 +1,50 @@
 """uvicorn, set up for one ledger and one patient client."""
 
+import asyncio
 import contextlib
 import socket
 from collections.abc import Iterator
+from typing import Any, cast
 
 import uvicorn
 from starlette.types import ASGIApp
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 _KEEP_ALIVE = 120  # kube-scheduler reuses a connection for 90 s, and never repeats a call that met a close
+
+
+class _OneWrite:
+    """Sends a reply's head with its body. Apart, each costs a system call and wakes the scheduler."""
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._transport = transport
+        self._head = b""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._transport, name)
+
+    def write(self, data: bytes) -> None:
+        if self._head:
+            self._transport.writelines((self._head, data))
+            self._head = b""
+        elif data.startswith(b"HTTP/1.1 200 "):
+            self._head = data
+            asyncio.get_running_loop().call_soon(self._flush)
+        else:
+            self._transport.write(data)
+
+    def close(self) -> None:
+        self._flush()
+        self._transport.close()
+
+    def _flush(self) -> None:
+        if self._head and not self._transport.is_closing():
+            self.write(b"")
+
+
+class _Protocol(HttpToolsProtocol):
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(cast(asyncio.Transport, _OneWrite(transport)))
 
 
 class Server(uvicorn.Server):
@@ -18,6 +55,7 @@ class Server(uvicorn.Server):
             app,
             workers=1,
             lifespan="off",
+            http=_Protocol,
             ws="none",
             log_config=None,
             access_log=False,

@@ -90,7 +90,9 @@ def verb_routes(extender: Extender, metrics: Metrics) -> APIRouter:
                 proposed = {node: [] for node in extender.node_names()}
             violations = {node: v.violations for node, v in (args.by_uid or args.whole or {}).items()}
             task = task_of(args.pod, extender)
-            chosen = {} if extender.unready() else extender.preempt(task, proposed)
+            chosen = (
+                {} if extender.unready() else extender.preempt(task, proposed, dry_run=_is_dry_run(request))
+            )
             answer = {
                 node: {"Pods": [{"UID": uid} for uid in uids], "NumPDBViolations": violations.get(node, 0)}
                 for node, uids in chosen.items()

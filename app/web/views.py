@@ -1,11 +1,16 @@
 """The routes for people. None of them changes anything."""
 
+from itertools import islice
+
 from fastapi import APIRouter, HTTPException, Request, Response
 
 from app.ledger.records import Task
 from app.model.documents import BadDocument, read_documents
-from app.report.explain import Explanation, explain, node_verdict
+from app.report.explain import Explanation, explain, node_verdicts
+from app.report.groups import PODLESS_HINT, GroupReport, group_report, group_statuses, podless_groups
 from app.report.nodes import NodeReport, node_report
+from app.report.queues import QueueReport, queue_reports
+from app.service.clock import now
 from app.service.extender import Extender
 from app.service.politely import politely
 from app.web.bodies import checked, task_of
@@ -23,8 +28,7 @@ def view_routes(extender: Extender) -> APIRouter:
         return node_report(book) if book and book.offer and book.offer.managed else None
 
     async def explanation(task: Task) -> Response:
-        names = [] if task.node else extender.node_names()
-        found = explain(engine, task, [node_verdict(engine, task, name) async for name in politely(names)])
+        found = explain(engine, task, [node async for node in politely(node_verdicts(engine, task))], now())
         if reason := extender.unready():
             found["summary"] = f"Berth binds nothing now: {reason}. {found['summary']}"
         return json_reply(found)
@@ -48,7 +52,9 @@ def view_routes(extender: Extender) -> APIRouter:
         """Why a pod of the cluster can or cannot start."""
         if task := ledger.find(namespace, pod):
             return await explanation(task)
-        raise HTTPException(404, f"there is no unfinished pod {namespace}/{pod}")
+        podless = (job.name for job in podless_groups(engine) if job.key.namespace == namespace)
+        hint = "".join(f". About PodGroup {name}: {PODLESS_HINT}" for name in islice(podless, 1))
+        raise HTTPException(404, f"there is no unfinished pod {namespace}/{pod}{hint}")
 
     @router.post(
         "/explain", response_model=Explanation, openapi_extra=takes(Pod, EXAMPLE_POD, "application/yaml")
@@ -59,5 +65,16 @@ def view_routes(extender: Extender) -> APIRouter:
         if len(documents) != 1:
             raise BadDocument(f"the body must hold one pod, not {len(documents)} documents")
         return await explanation(task_of(checked(Pod, documents[0]), extender))
+
+    @router.get("/podgroups", response_model=list[GroupReport])
+    async def pod_groups() -> Response:
+        """Every gang, with or without a PodGroup, and why it waits."""
+        reports = [group_report(engine, *found) async for found in politely(group_statuses(engine, now()))]
+        return json_reply(sorted(reports, key=lambda report: (report["namespace"], report["name"])))
+
+    @router.get("/queues", response_model=list[QueueReport])
+    async def queues() -> Response:
+        """Each queue's limits, use and share."""
+        return json_reply(queue_reports(engine))
 
     return router

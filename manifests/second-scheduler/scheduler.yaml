@@ -27,6 +27,7 @@ data:
           - name: NodeResourcesFit
           - name: NodeResourcesBalancedAllocation
           - name: ImageLocality
+          - name: TaintToleration
       pluginConfig:
       - name: NodeResourcesFit
         args:

@@ -1,22 +1,27 @@
 """What the end-to-end tests share: one lab, and the steps that nearly every scenario takes in it."""
 
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import yaml
 
 from app.lab.amounts import quantity, request_of, total
 from app.lab.audit import audit
+from app.lab.batch_objects import BUDGET, POD_GROUP, QUEUE, VOLCANO_GROUP, VOLCANO_QUEUE, volcano_crds
 from app.lab.objects import a_priority_class, is_finished, key_of, uid_of
 from app.lab.plugins import default_plugins
 from app.lab.proxy import FaultProxy
 from app.lab.scheduler_profile import scheduler_profile
 from app.lab.waiting import wait_until
+from app.model.crds import pod_group_crd, queue_crd
 
 MANIFESTS = Path(__file__).parents[2] / "manifests" / "second-scheduler"
 
 # Berth serves this scheduler name too, but no kube-scheduler does: the test calls the verbs itself.
 BY_HAND = "by-hand"
+BATCH_KINDS = (QUEUE, POD_GROUP, VOLCANO_QUEUE, VOLCANO_GROUP, BUDGET)
 PRIORITY_CLASSES = {"lowest": 1, "lower": 2, "low": 3, "high": 1000}
 
 
@@ -30,6 +35,9 @@ class Stage:
         self.lab, self.cluster, self.kubelets = lab, lab.cluster, lab.kubelets
         for manifest in yaml.safe_load_all((MANIFESTS / "rbac.yaml").read_text()):
             self.cluster.create(manifest)
+        self.cluster.create_all([queue_crd(), pod_group_crd(), *volcano_crds()])
+        for kind in BATCH_KINDS:
+            self.cluster.wait_served(kind)
         self.cluster.create_all(a_priority_class(*named) for named in PRIORITY_CLASSES.items())
 
         plane = lab.control_plane
@@ -54,8 +62,32 @@ class Stage:
         created = [self.cluster.create(manifest) for manifest in manifests]
         for pod in (item for item in created if item["kind"] == "Pod"):
             self.wait_known(pod)
+        for queue in (item for item in created if item["kind"] == "Queue"):
+            wait_until(partial(self.queue, queue["metadata"]["name"]), "Berth to see the queue")
         self.settle()
         return created[-1]
+
+    def queue(self, name):
+        return next((q for q in self.berth.get("/api/queues") if q["name"] == name and q["api"]), None)
+
+    def group(self, name):
+        return next((group for group in self.berth.get("/api/podgroups") if group["name"] == name), {})
+
+    def bound(self):
+        """How many pods have a node and are not leaving, by the first part of their names."""
+        pods = [pod for pod in self.cluster.items("Pod") if "deletionTimestamp" not in pod["metadata"]]
+        return dict(
+            Counter(p["metadata"]["name"].partition("-")[0] for p in pods if p["spec"].get("nodeName"))
+        )
+
+    def wait_jobs(self, **counts):
+        """Waits until just so many pods of each job are bound, and all others have been refused."""
+
+        def at_rest():
+            unbound = [pod for pod in self.cluster.items("Pod") if not pod["spec"].get("nodeName")]
+            return all(map(_is_unschedulable, unbound)) and self.bound() == counts
+
+        wait_until(at_rest, lambda: f"{counts}, not {self.bound()}")
 
     def wait_known(self, pod):
         wait_until(
@@ -142,15 +174,20 @@ class Stage:
                 self.cluster.patch("Pod", key_of(pod), {"metadata": {"finalizers": None}})
         for namespace in {pod["metadata"]["namespace"] for pod in pods}:
             self.cluster.delete_all("Pod", namespace)
-        self.cluster.delete_all("Node")
+        for kind in ("Node", *BATCH_KINDS):
+            self.cluster.delete_all(kind)
         for node in nodes:
             self.kubelets.resume(node["metadata"]["name"])
         self.kubelets.plugins, self.kubelets.plugin_delay = default_plugins(), 0
         self.kubelets.hand_overs.clear()
         self.kubelets.rejections.clear()
         if self.berth.running:
-            wait_until(lambda: not self.berth.nodes(), "Berth to forget every node and claim")
+            wait_until(lambda: self._is_blank(), "Berth to forget everything")
         self.berth.log_file.write_text("")
+
+    def _is_blank(self):
+        queues = [queue["api"] for queue in self.berth.get("/api/queues")]
+        return not self.berth.nodes() and not self.berth.get("/api/podgroups") and queues == [None]
 
     def _usage(self):
         return {name: (node["resources"], node["cards"]) for name, node in self.berth.nodes().items()}

@@ -78,7 +78,7 @@ def test_cached_verdicts_equal_uncached_ones(seed):
 def test_a_list_does_not_drop_a_pod_that_is_newer_than_it():
     world = World(whole_node("n"), whole_pod("new"))
     task = world.task("new")
-    world.engine.claim(task, "n")
+    world.engine.claim(task, "n", world.now)
 
     world.ledger.retain_pods((), task.pod.version - 1)
     assert world.report("n")["resources"][GPU]["used"] == 1

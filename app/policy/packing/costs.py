@@ -54,6 +54,25 @@ class Costing:
             return costs
         return self._of_fitting(nodes, cpu, memory, taking, strategy)
 
+    def places(self, nodes: Nodes) -> Array:
+        """How many such pods each node could take, at most."""
+        places = np.minimum(nodes.cpu / max(self._cpu, 1e-9), nodes.memory / max(self._memory, 1e-9))
+        places = np.where(
+            (nodes.cpu == 0) & (self._cpu == 0) | (nodes.memory == 0) & (self._memory == 0), np.inf, places
+        )
+        if self._asks:
+            slices = nodes.free * self._slices(nodes.kind, WHOLE, WHOLE)
+            slices += self._slices(nodes.gap_kind, nodes.gap_memory, nodes.gap_cores).sum(axis=0)
+            places = np.minimum(places, slices / self._cards)
+        return np.asarray(np.floor(np.minimum(places, 1e6) + 1e-6))
+
+    def _slices(self, kind: Array, memory: Array | int, cores: Array | int) -> Array:
+        share_memory, share_cores = self._share_memory[kind], self._share_cores[kind]
+        by_memory = np.where(share_memory > 0, memory // np.maximum(share_memory, 1), WHOLE)
+        return np.asarray(
+            np.minimum(by_memory, np.where(share_cores > 0, cores // np.maximum(share_cores, 1), WHOLE))
+        )
+
     def prefers_free_cards(self, node: Nodes) -> bool:
         taking = self._take(node)
         if not np.isfinite(taking.lost).all() or taking.free_taken[0, 0] == taking.free_taken[1, 0]:

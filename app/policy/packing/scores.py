@@ -73,6 +73,11 @@ class Scores:
             self._discourage(shape, entry.costs, changed & fleet.softly_tainted)
         return entry.costs
 
+    def places(self, shape: Shape) -> Array:
+        """How many pods of this shape each node could take. It can be too high, but never too low."""
+        fits = self.costs(shape) < np.inf
+        return np.asarray(self._entry(shape).costing.places(self.fleet.nodes()) * fits)
+
     def uncached(self, shape: Shape) -> Array:
         costs = self._work_out(shape, self._entry(shape).costing, self.fleet.nodes())
         self._discourage(shape, costs, self.fleet.softly_tainted)

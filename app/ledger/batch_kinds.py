@@ -1,0 +1,53 @@
+"""The kinds beside nodes and pods, and how an object of each enters the ledger. None removes it."""
+
+from collections.abc import Callable
+from functools import partial
+
+from app.ledger.ledger import Ledger
+from app.model.disruption import read_budget, read_priority_class
+from app.model.group import GroupStatus, read_group, read_group_status
+from app.model.membership import COSCHEDULING, VOLCANO, GroupKey
+from app.model.queue import OURS, read_queue
+from app.model.shared import Json
+
+Store = Callable[[Ledger, str, str, Json | None], None]
+
+
+def _store_group(api: str, ledger: Ledger, namespace: str, name: str, obj: Json | None) -> None:
+    key, group = GroupKey(api, namespace or "default", name), read_group(api, obj) if obj else None
+    job = ledger.jobs.by_key.get(key)
+    if (job.group if job else None) != group:
+        ledger.openings += bool(job and job.group)  # it may have held others back
+        ledger.jobs.set_group(key, group)
+    if job := ledger.jobs.by_key.get(key):
+        job.status = read_group_status(obj) if obj else GroupStatus()
+
+
+def _store_queue(api: str, ledger: Ledger, _: str, name: str, obj: Json | None) -> None:
+    before = ledger.catalog.queues
+    ledger.catalog.set_queue(api, name, read_queue(api, obj) if obj else None)
+    if ledger.catalog.queues != before:
+        ledger.openings += 1
+        for hold in ledger.holds.values():
+            ledger.jobs.touch(hold.task)
+
+
+def _store_budget(ledger: Ledger, namespace: str, name: str, obj: Json | None) -> None:
+    ledger.catalog.set_budget(namespace or "default", name, read_budget(obj) if obj else None)
+
+
+def _store_priority_class(ledger: Ledger, _: str, name: str, obj: Json | None) -> None:
+    ledger.catalog.priority_classes.pop(name, None)
+    if obj:
+        ledger.catalog.priority_classes[name] = read_priority_class(obj)
+
+
+# By API version, kind and plural.
+BATCH_KINDS: dict[tuple[str, str, str], Store] = {
+    (f"{VOLCANO}/v1beta1", "PodGroup", "podgroups"): partial(_store_group, VOLCANO),
+    (f"{COSCHEDULING}/v1alpha1", "PodGroup", "podgroups"): partial(_store_group, COSCHEDULING),
+    (f"{VOLCANO}/v1beta1", "Queue", "queues"): partial(_store_queue, VOLCANO),
+    (f"{OURS}/v1alpha1", "Queue", "queues"): partial(_store_queue, OURS),
+    ("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets"): _store_budget,
+    ("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses"): _store_priority_class,
+}

@@ -1,0 +1,47 @@
+"""The objects that say who may be evicted, and for whom."""
+
+from typing import NamedTuple
+
+from app.model.pod import Pod
+from app.model.selector import Selector, read_selector
+from app.model.shared import Json
+
+
+class Budget(NamedTuple):
+    """A PodDisruptionBudget."""
+
+    namespace: str
+    name: str
+    uid: str
+    selector: Selector | None
+    allowed: int
+
+    def covers(self, pod: Pod) -> bool:
+        return self.selector is not None and self.selector.matches(dict(pod.labels))
+
+
+class PriorityClass(NamedTuple):
+    name: str
+    uid: str
+    value: int
+    preempts: bool
+
+
+def read_budget(obj: Json) -> Budget:
+    metadata, status = obj["metadata"], obj.get("status") or {}
+    given = (obj.get("spec") or {}).get("selector")
+    selector = (
+        None if given is None else read_selector(given.get("matchLabels"), given.get("matchExpressions"))
+    )
+    # The API server allows no eviction either until the budget's controller has caught up.
+    current = status.get("observedGeneration", 0) >= metadata.get("generation", 0)
+    allowed = status.get("disruptionsAllowed", 0) if current else 0
+    return Budget(
+        metadata.get("namespace") or "default", metadata["name"], metadata.get("uid", ""), selector, allowed
+    )
+
+
+def read_priority_class(obj: Json) -> PriorityClass:
+    metadata = obj["metadata"]
+    preempts = obj.get("preemptionPolicy") != "Never"
+    return PriorityClass(metadata["name"], metadata.get("uid", ""), int(obj.get("value") or 0), preempts)

@@ -1,0 +1,103 @@
+"""Volcano's and scheduler-plugins' PodGroups, read into one record."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from app.model.membership import VOLCANO, GroupKey
+from app.model.quantity import NOTHING, Resources, read_resources
+from app.model.scalars import read_time
+from app.model.shared import Json
+
+_HONOURED = {
+    "minMember",
+    "minTaskMember",
+    "minResources",
+    "priorityClassName",
+    "queue",
+    "scheduleTimeoutSeconds",
+}
+
+
+class Condition(NamedTuple):
+    type: str
+    reason: str
+    message: str
+
+
+class GroupStatus(NamedTuple):
+    phase: str = ""
+    running: int = 0
+    succeeded: int = 0
+    failed: int = 0
+    condition: Condition | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Group:
+    key: GroupKey
+    uid: str
+    created: float = 0
+    min_member: int = 1
+    min_by_role: tuple[tuple[str, int], ...] = ()
+    min_resources: Resources = NOTHING
+    queue: str = ""
+    priority_class: str = ""
+    timeout: float | None = None
+    unhonoured: tuple[str, ...] = ()
+    problem: str = ""
+
+
+def group_key(api: str, obj: Json) -> GroupKey:
+    return GroupKey(api, obj["metadata"].get("namespace") or "default", obj["metadata"]["name"])
+
+
+def read_group(api: str, obj: Json) -> Group:
+    key, metadata = group_key(api, obj), obj["metadata"]
+    try:
+        spec = obj.get("spec") or {}
+        minimum = max(_whole(spec, "minMember"), 1)
+        roles = spec.get("minTaskMember") or {}
+        by_role = tuple(sorted((role, _whole(roles, role)) for role in roles))
+        unhonoured = [f"spec.{name}" for name, value in spec.items() if value and name not in _HONOURED]
+        if sum(count for _, count in by_role) > minimum:  # as in Volcano
+            by_role, unhonoured = (), [*unhonoured, "spec.minTaskMember, whose sum is above minMember"]
+        annotated = (metadata.get("annotations") or {}).get("scheduling.volcano.sh/queue-name")
+        return Group(
+            key,
+            metadata.get("uid", ""),
+            read_time(metadata.get("creationTimestamp")) or 0,
+            minimum,
+            by_role,
+            _requests(spec.get("minResources") or {}),
+            str(spec.get("queue") or annotated or ("default" if api == VOLCANO else "")),
+            str(spec.get("priorityClassName") or ""),
+            _whole(spec, "scheduleTimeoutSeconds") or None,
+            tuple(unhonoured),
+        )
+    except (ValueError, TypeError, AttributeError) as error:
+        return Group(key, metadata.get("uid", ""), problem=str(error))
+
+
+def read_group_status(obj: Json) -> GroupStatus:
+    try:
+        status = obj.get("status") or {}
+        newest = max(status.get("conditions") or [{}], key=lambda c: c.get("lastTransitionTime") or "")
+        condition = Condition(*(newest.get(field) or "" for field in Condition._fields)) if newest else None
+        counts = (_whole(status, name) for name in ("running", "succeeded", "failed"))
+        running, succeeded, failed = counts
+        return GroupStatus(status.get("phase") or "", running, succeeded, failed, condition)
+    except (ValueError, TypeError, AttributeError):
+        return GroupStatus()
+
+
+def _whole(fields: Json, name: str) -> int:
+    value = fields.get(name) or 0
+    if not isinstance(value, int) or value < 0:
+        raise ValueError(f"{name} must be a whole number, not {str(value)[:40]!r}")
+    return value
+
+
+def _requests(quantities: Json) -> Resources:
+    """Volcano's job controller also writes the spellings of a ResourceQuota."""
+    kept = {name: value for name, value in quantities.items() if not name.startswith(("limits.", "count/"))}
+    return read_resources({name.removeprefix("requests."): value for name, value in kept.items()})

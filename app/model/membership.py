@@ -1,0 +1,73 @@
+"""What a pod says about its job: its group, its queue, and how it takes part in preemption."""
+
+from typing import NamedTuple
+
+from app.model.scalars import go_bool, go_int
+from app.model.shared import Json, shared
+
+VOLCANO, COSCHEDULING = "scheduling.volcano.sh", "scheduling.x-k8s.io"
+
+GROUP_LABEL = "scheduling.x-k8s.io/pod-group"
+MIN_MEMBER = "kube-berth.io/min-member"
+BACKFILL = "kube-berth.io/backfill"
+
+_CRITICAL = ("system-cluster-critical", "system-node-critical")
+
+
+class GroupKey(NamedTuple):
+    api: str
+    namespace: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+
+class Membership(NamedTuple):
+    group: GroupKey | None = None
+    min_member: int | None = None  # for a gang that has no PodGroup
+    role: str = ""
+    task_priority: int | None = None
+    queue: str = ""
+    owner: str = ""  # the UID of the pod's controller
+    preemptable: bool | None = None
+    preempts: bool = True
+    critical: bool = False
+    backfill: str = ""  # the job whose reserved room the pod borrows
+
+
+def read_membership(metadata: Json, spec: Json) -> Membership:
+    notes, labels = metadata.get("annotations") or {}, metadata.get("labels") or {}
+    namespace = metadata.get("namespace") or "default"
+    group = None
+    if name := notes.get("scheduling.k8s.io/group-name"):
+        group = GroupKey(VOLCANO, namespace, name)
+    elif name := labels.get(GROUP_LABEL):
+        group = GroupKey(COSCHEDULING, namespace, name)
+    preemptable = notes.get("volcano.sh/preemptable", labels.get("volcano.sh/preemptable"))
+    owners = metadata.get("ownerReferences")
+    return shared(
+        Membership(
+            group,
+            go_int(notes.get(MIN_MEMBER)),
+            notes.get("volcano.sh/task-spec") or labels.get("volcano.sh/task-spec") or "",
+            go_int(notes.get("volcano.sh/task-priority")),
+            notes.get("scheduling.volcano.sh/queue-name") or "",
+            next((owner.get("uid", "") for owner in owners if owner.get("controller")), "") if owners else "",
+            None if preemptable is None else bool(go_bool(preemptable)),
+            spec.get("preemptionPolicy") != "Never",
+            namespace == "kube-system" or spec.get("priorityClassName") in _CRITICAL,
+            notes.get(BACKFILL) or "",
+        )
+    )
+
+
+def membership_flaw(member: Membership, annotations: Json) -> str:
+    """A mistyped gang must not start pod by pod."""
+    if MIN_MEMBER not in annotations:
+        return ""
+    if member.group is None:
+        return f"the annotation {MIN_MEMBER} needs the label {GROUP_LABEL}"
+    return (
+        "" if (member.min_member or 0) > 0 else f"the annotation {MIN_MEMBER} must be a whole number above 0"
+    )

@@ -1,0 +1,1 @@
+"""Gangs, queues and preemption: who gets room next, expressed as holds."""

@@ -1,0 +1,142 @@
+"""Collects freed room for a large job that has waited too long, so that small ones cannot starve it."""
+
+from collections.abc import Iterable, Sequence
+from heapq import nlargest
+from math import inf
+
+from app.ledger.book import Book
+from app.ledger.charges import MILLI, Amounts, add
+from app.ledger.holds import Hold, HoldKind
+from app.ledger.jobs import Job
+from app.ledger.records import Task
+from app.ledger.room import Room
+from app.model.quantity import CPU
+from app.policy.batch.parts import Parts
+from app.policy.batch.pledges import Pledge, ticket
+from app.policy.batch.victims import cheapest_victims
+from app.policy.fit import misfit
+
+_MOST_RESERVATIONS = 4  # each leaves room idle, and costs time whenever a pod ends
+_RENEW_AFTER = 10  # another node may have come closer to being free
+
+
+class _AnyPodEnds:
+    """Terms under which the best place is the one with the fewest pods to wait for."""
+
+    def rank(self, task: Task) -> float:
+        return 0
+
+    def in_full(self, victims: Sequence[Task]) -> list[Task]:
+        return list(victims)
+
+
+class Reservations:
+    def __init__(self, parts: Parts) -> None:
+        self._parts, self._ledger = parts, parts.ledger
+        self._position: int | None = None
+
+    def is_due(self, job: Job, task: Task, now: float) -> bool:
+        parts = self._parts
+        since = job.waiting_since if job.is_forming else task.pod.created
+        large = job.is_forming or (job.is_group and not job.placed) or _needs_several_cards(task)
+        if not large or now - since < parts.settings.reserve_after:
+            return False
+        if pledge := parts.pledges.open.get(ticket(job, task)):
+            return now - pledge.made >= _RENEW_AFTER or len(parts.pledges.holds_of(pledge)) < len(pledge.uids)
+        reserved = parts.backfill.reserved
+        return job.key not in reserved and len(reserved) < _MOST_RESERVATIONS
+
+    def reserve(self, job: Job, task: Task, now: float) -> bool:
+        """All that the job needs, or nothing: one that could never fit must not keep room idle."""
+        parts, key = self._parts, ticket(job, task)
+        before = parts.pledges.end(key, opens=False)
+        if job.is_forming:
+            seated, _, complete = parts.gangs.seat(job, self._pin)
+        else:
+            seated = [placed] if (placed := self._pin(task)) else []
+            complete = bool(seated)
+            for seat in seated:
+                self._ledger.hold(Hold(seat, HoldKind.RESERVATION, inf))
+        if complete := complete and self._within_reach(job, seated):
+            parts.pledges.make(key, Pledge(job, HoldKind.RESERVATION, [t.uid for t in seated], now), seated)
+        else:
+            parts.gangs.drop(seated)
+        if {(t.node, *t.cards) for t in before} != {(t.node, *t.cards) for t in seated if complete}:
+            self._ledger.openings += 1
+        return complete
+
+    def follow_freed_cards(self, now: float) -> None:
+        """A card that is too little for a member may still bring its node closer than the one we wait for."""
+        ledger, pledges = self._ledger, self._parts.pledges
+        books = [
+            ledger.books[name] for name in ledger.changes.since(self._position) or () if name in ledger.books
+        ]
+        for pledge in [pledge for pledge in pledges.open.values() if pledge.kind is HoldKind.RESERVATION]:
+            large = [hold.task for hold in pledges.holds_of(pledge) if _needs_several_cards(hold.task)]
+            if any(self._is_closer(task, book) for task in large for book in books if book.offer):
+                self.reserve(pledge.job, pledge.job.pending[large[0].uid], now)
+        self._position = ledger.changes.position
+
+    def _is_closer(self, task: Task, book: Book) -> bool:
+        free = _free_cards(book.room)
+        if not free or book.name in self._parts.placer.verdicts.sheet(task.shape).hopeless:
+            return False
+        collected = self._ledger.books[task.node].room_without({task.uid})
+        return free > _free_cards(collected) and misfit(task.shape, collected) is not None
+
+    def _pin(self, task: Task, first: Iterable[str] = ()) -> Task | None:
+        parts, books = self._parts, self._ledger.books
+        if placed := parts.seating.find_free(task, first):
+            return placed
+        offered = parts.attempts.known_usable(task)
+        busy = [
+            books[name]
+            for name in parts.placer.verdicts.sheet(task.shape).failed
+            if offered is None or name in offered
+        ]
+
+        def closeness(book: Book) -> tuple[int, ...]:
+            return (
+                *(idle.get(name, 0) for name in task.shape.wish.resources),
+                len(book.holds),
+                idle.get(CPU, 0),
+            )
+
+        for book in nlargest(64, busy, key=closeness):
+            # Other schedulers' pods may be there for good.
+            ours = [claim for claim in book.claims.values() if self._ledger.jobs.is_ours(claim)]
+            if misfit(task.shape, book.room_without({claim.uid for claim in ours})) is None:
+                ending = cheapest_victims(task.shape, book, ours, (), _AnyPodEnds()) or ()
+                return parts.placer.place(task, book.room_without({claim.uid for claim in ending}))
+        return None
+
+    def _within_reach(self, job: Job, seated: Sequence[Task]) -> bool:
+        """Whether the queue's limits would allow it if nothing else ran."""
+        parts, catalog = self._parts, self._ledger.catalog
+        parts.usage.catch_up()
+        queue = catalog.queues[job.queue]
+        total: Amounts = {}
+        for task in (*seated, *(job.placed.values() if job.is_forming else ())):
+            add(total, parts.usage.charge(task))
+        firm = len(catalog.queues) > 1 and any(task.pod.member.preemptable is False for task in seated)
+        dues = parts.shares.due_if_all_busy(queue, total) if firm else {}
+        for name, amount in total.items():
+            kept = MILLI * sum(
+                other.guarantee.get(name, 0) for other in catalog.guaranteed if other is not queue
+            )
+            shared = max(parts.usage.capacity.get(name, inf) - kept, MILLI * queue.guarantee.get(name, 0))
+            if amount > min(queue.capability.get(name, inf) * MILLI, dues.get(name, inf), shared):
+                return False
+        return True
+
+
+def _needs_several_cards(task: Task) -> bool:
+    return any(need.cards > 1 for ask in task.shape.wish.asks for need in ask.needs)
+
+
+def _free_cards(room: Room) -> int:
+    if (inventory := room.offer.inventory) is None:
+        return 0
+    if inventory.kubelet_picks:
+        return max(room.idle.get(inventory.resource, 0), 0)
+    return sum(card.usable and not use.slots for card, use in zip(inventory.cards, room.use, strict=True))

@@ -1,0 +1,163 @@
+"""Pod groups, as `/api/podgroups` shows them and as their status should read."""
+
+from collections.abc import Iterator
+
+from typing_extensions import TypedDict
+
+from app.ledger.charges import Amounts, add
+from app.ledger.jobs import Job
+from app.model.group import Condition, GroupStatus
+from app.model.membership import VOLCANO, GroupKey
+from app.policy.batch.admission import is_running
+from app.policy.engine import Engine
+from app.report.gangs import NO_ROOM, diagnose
+
+PODLESS_HINT = (
+    "it has no pods, and Berth leaves such groups alone. If its controller waits for the phase Inqueue, "
+    "and no Volcano scheduler runs, start Berth with --own-podless-groups"
+)
+
+
+class GroupReport(TypedDict):
+    namespace: str
+    name: str
+    api: str | None  # null for a gang that has no PodGroup
+    queue: str
+    priority: int
+    minMember: int | None
+    phase: str
+    pending: int
+    bound: int
+    held: int
+    atBarrier: int
+    succeeded: int
+    failed: int
+    message: str
+    problems: list[str]
+
+
+def group_statuses(engine: Engine, now: float) -> Iterator[tuple[Job, GroupStatus | None]]:
+    """Every group, in the order of admission. The status is None for those that are not ours to write."""
+    jobs = engine.ledger.jobs
+    for queue in list(jobs.groups):
+        promised: Amounts = {}
+        admitted_first = sorted(
+            jobs.groups.get(queue, {}).values(),
+            key=lambda job: (
+                job.status.phase != "Inqueue",
+                -job.priority,
+                job.group.created if job.group else 0,
+                job.name,
+            ),
+        )
+        for job in admitted_first:
+            if jobs.by_key.get(job.key) is job:
+                status = _status(engine, job, now, promised) if _is_ours(engine, job) else None
+                if status and status.phase == "Inqueue" and not is_running(job):
+                    add(promised, engine.parts.admission.minimum_of(job))
+                yield job, status
+
+
+def group_report(engine: Engine, job: Job, status: GroupStatus | None) -> GroupReport:
+    assert isinstance(job.key, GroupKey)
+    if status:
+        message = status.condition.message if status.condition else "its members are being bound"
+    elif _has_pods(job):
+        message = "its pods belong to another scheduler"
+    else:
+        message = PODLESS_HINT if job.status.phase in ("", "Pending") else "it has no pods"
+    return {
+        "namespace": job.key.namespace,
+        "name": job.key.name,
+        "api": job.key.api if job.group else None,
+        "queue": job.queue,
+        "priority": job.priority,
+        "minMember": job.minimum,
+        "phase": (status or job.status).phase or "Pending",
+        "pending": len(job.pending),
+        "bound": len(job.placed),
+        "held": len(job.holds),
+        "atBarrier": sum(hold.arrived for hold in job.holds.values()),
+        "succeeded": _in_phase(job, "Succeeded"),
+        "failed": _in_phase(job, "Failed"),
+        "message": message,
+        "problems": list(group_problems(engine, job)),
+    }
+
+
+def group_problems(engine: Engine, job: Job) -> Iterator[str]:
+    if group := job.group:
+        yield from (f"Berth does not honour {field}" for field in group.unhonoured)
+        if group.priority_class and group.priority_class not in engine.ledger.catalog.priority_classes:
+            yield f"there is no priority class {group.priority_class}"
+    if job.placed and job.is_forming and not job.holds:
+        yield f"below its minimum: {sum(1 for _ in job.counted())} of {job.minimum} members are bound"
+
+
+def podless_groups(engine: Engine) -> Iterator[Job]:
+    """Those whose controller may be waiting for an admission that we do not give."""
+    groups = (job for jobs in engine.ledger.jobs.groups.values() for job in jobs.values())
+    waiting = (
+        job
+        for job in groups
+        if job.group and job.group.key.api == VOLCANO and job.status.phase in ("", "Pending")
+    )
+    return (job for job in waiting if not _has_pods(job) and not engine.settings.own_podless_groups)
+
+
+def _has_pods(job: Job) -> bool:
+    return bool(job.pending or job.placed or job.finished or job.others)
+
+
+def _is_ours(engine: Engine, job: Job) -> bool:
+    if job.pending or job.placed or job.finished or any(map(engine.ledger.jobs.is_ours, job.others.values())):
+        return True
+    return (
+        not job.others
+        and engine.settings.own_podless_groups
+        and job.status.phase in ("", "Pending", "Inqueue")
+    )
+
+
+def _in_phase(job: Job, phase: str) -> int:
+    return sum(task.pod.phase == phase for task in (*job.placed.values(), *job.finished.values()))
+
+
+def _status(engine: Engine, job: Job, now: float, promised: Amounts) -> GroupStatus:
+    counts = GroupStatus("", _in_phase(job, "Running"), _in_phase(job, "Succeeded"), _in_phase(job, "Failed"))
+    minimum = job.minimum or 1
+    ended = bool(job.finished) and not job.placed and not job.pending and len(job.finished) >= minimum
+    started = ended or (bool(job.placed or counts.succeeded) and not job.is_forming)
+    refusal = (
+        None
+        if started or job.status.phase == "Inqueue"
+        else engine.parts.admission.refusal(job, now, promised)
+    )
+    notes = "".join(f"; {problem}" for problem in group_problems(engine, job))
+    condition: Condition | None
+    if started:
+        condition = Condition("Scheduled", "Scheduled", f"at least {minimum} members were bound{notes}")
+    else:
+        reason, message = diagnose(engine, job, now)
+        if refusal and not job.pending:
+            reason, message = reason if reason == "NotAdmitted" else NO_ROOM, refusal.text
+        condition = Condition("Unschedulable", reason, message + notes) if reason else None
+
+    if job.group and job.group.key.api == VOLCANO:
+        waiting = "Unknown" if job.placed else "Pending" if refusal else "Inqueue"
+        phase = "Completed" if ended else "Running" if started else waiting
+    else:
+        phase = _coscheduling_phase(job, counts, minimum)
+    return counts._replace(phase=phase, condition=condition)
+
+
+def _coscheduling_phase(job: Job, counts: GroupStatus, minimum: int) -> str:
+    if job.status.phase in ("Finished", "Failed"):
+        return job.status.phase
+    if counts.succeeded >= minimum:
+        return "Finished"
+    if counts.failed and counts.failed + counts.running + counts.succeeded >= minimum:
+        return "Failed"
+    if counts.running + counts.succeeded >= minimum:
+        return "Running"
+    return "Scheduling" if len(job.pending) + len(job.placed) + len(job.finished) >= minimum else "Pending"

@@ -1,0 +1,120 @@
+"""Writes the status of PodGroups and of our Queues, and only when it has changed."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Hashable
+
+from app.kube.client import MERGE_PATCH, Client
+from app.kube.errors import KubeError, Rejected
+from app.kube.paths import API_ROOTS, segment
+from app.model.group import Group, GroupStatus
+from app.model.membership import VOLCANO
+from app.model.queue import OURS
+from app.model.scalars import write_time
+from app.model.shared import Json
+from app.policy.engine import Engine
+from app.report.groups import group_statuses
+from app.report.queues import queue_reports, queue_status
+from app.service.cache import Cache
+from app.service.clock import now
+from app.service.politely import politely
+
+log = logging.getLogger(__name__)
+
+_SWEEP_EVERY = 0.4
+_IDLE_SWEEP = 5  # for what time alone changes
+_REST = 10  # times as long as the last sweep's own work took
+_ECHO_WITHIN = 5  # our write comes back on the watch
+
+
+class StatusWriter:
+    def __init__(self, client: Client, engine: Engine, cache: Cache) -> None:
+        self._client, self._engine, self._cache = client, engine, cache
+        self._written: dict[str, tuple[object, float]] = {}  # by UID
+        self._last_error = ""
+
+    async def run(self) -> None:
+        seen: Hashable = None
+        while True:
+            busy = 0.0
+            if not self._cache.unready() and seen != self._stamp():
+                started = time.process_time()
+                writes = await self._due_writes()
+                seen, busy = self._stamp(), time.process_time() - started
+                for uid, status, path, body in writes:
+                    await self._write(uid, status, path, body)
+            await asyncio.sleep(max(_SWEEP_EVERY, min(busy * _REST, _IDLE_SWEEP)))
+
+    def _stamp(self) -> Hashable:
+        ledger = self._engine.ledger
+        return (ledger.changes.position, ledger.openings, ledger.jobs.revisions.total(), now() // _IDLE_SWEEP)
+
+    async def _due_writes(self) -> list[tuple[str, object, str, Json]]:
+        engine = self._engine
+        writes: list[tuple[str, object, str, Json]] = []
+        alive = set()
+        async for job, status in politely(group_statuses(engine, now())):
+            if job.group and status:
+                alive.add(job.group.uid)
+                if self._differs(job.group, status, job.status):
+                    writes.append((job.group.uid, status, *_group_patch(job.group, status)))
+        ours = {name: queue for name, queue in engine.ledger.catalog.queues.items() if queue.api == OURS}
+        for report in queue_reports(engine) if ours else ():
+            if queue := ours.get(report["name"]):
+                alive.add(queue.uid)
+                shown = queue_status(report)
+                if shown != self._cache.queue_statuses.get(queue.name) and not self._just_wrote(
+                    queue.uid, shown
+                ):
+                    path = f"{API_ROOTS[OURS]}/queues/{segment(queue.name)}/status"
+                    patch = _replacing(self._cache.queue_statuses.get(queue.name) or {}, shown)
+                    writes.append((queue.uid, shown, path, {"status": patch}))
+        self._written = {uid: entry for uid, entry in self._written.items() if uid in alive}
+        return writes
+
+    def _differs(self, group: Group, status: GroupStatus, observed: GroupStatus) -> bool:
+        if status == observed or self._just_wrote(group.uid, status):
+            return False
+        # The upstream scheduling.x-k8s.io CRD has no conditions, and prunes ours.
+        pruned = group.key.api != VOLCANO and status._replace(condition=None) == observed
+        return not (pruned and self._written.get(group.uid, (None,))[0] == status)
+
+    def _just_wrote(self, uid: str, status: object) -> bool:
+        written, at = self._written.get(uid, (None, 0))
+        return written == status and now() - at < _ECHO_WITHIN
+
+    async def _write(self, uid: str, status: object, path: str, body: Json) -> None:
+        if self._cache.unready():
+            return
+        self._written[uid] = (status, now())
+        try:
+            await self._client.call("PATCH", path, {"metadata": {"uid": uid}, **body}, MERGE_PATCH)
+        except KubeError as error:
+            self._written[uid] = (None, 0)
+            if not (isinstance(error, Rejected) and error.status == 404) and str(error) != self._last_error:
+                self._last_error = str(error)
+                log.warning("cannot write a status", extra={"path": path, "error": str(error)})
+
+
+def _group_patch(group: Group, status: GroupStatus) -> tuple[str, Json]:
+    api, namespace, name = group.key
+    path = f"{API_ROOTS[api]}/namespaces/{segment(namespace)}/podgroups/{segment(name)}"
+    counts = {field: getattr(status, field) or None for field in ("running", "succeeded", "failed")}
+    condition = status.condition and {
+        **status.condition._asdict(),
+        "status": "True",
+        "lastTransitionTime": write_time(now()),
+    }
+    body = {"phase": status.phase, **counts, "conditions": [condition] if condition else None}
+    return path if api == VOLCANO else f"{path}/status", {"status": body}  # Volcano's has no subresource
+
+
+def _replacing(old: Json, new: Json) -> Json:
+    """A merge patch that also removes what `new` lacks."""
+    nested = {
+        key: _replacing(old[key], value)
+        for key, value in new.items()
+        if isinstance(value, dict) and key in old
+    }
+    return dict.fromkeys(old) | new | nested
