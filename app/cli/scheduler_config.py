@@ -5,6 +5,8 @@ from urllib.parse import urlsplit
 
 import typer
 
+from app.cli import device_flags
+
 
 def _http_url(url: str) -> str:
     try:
@@ -41,13 +43,16 @@ def scheduler_config(
             help="kube-scheduler's own kubeconfig. Without it, it uses its pod's ServiceAccount.",
         ),
     ] = None,
+    gpu_resource: device_flags.GpuResource = None,
+    rename_resource: device_flags.RenameResource = None,
 ) -> None:
     """Print the KubeSchedulerConfiguration that makes kube-scheduler call Berth."""
     import yaml
 
     from app.lab.scheduler_profile import scheduler_profile
 
-    profile = scheduler_profile(url, scheduler_name, in_default_scheduler)
+    devices = device_flags.devices_from(gpu_resource=gpu_resource, rename_resource=rename_resource)
+    profile = scheduler_profile(url, scheduler_name, in_default_scheduler, devices)
     if scheduler_kubeconfig:
         profile.setdefault("clientConnection", {})["kubeconfig"] = scheduler_kubeconfig
     typer.echo(yaml.safe_dump(profile, sort_keys=False), nl=False)

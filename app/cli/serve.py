@@ -4,8 +4,8 @@ from enum import StrEnum
 from ipaddress import ip_address
 from typing import Annotated
 
+from app.cli import device_flags
 from app.cli.options import fail, listed, option, seconds
-from app.devices.registry import Devices, DeviceSettings
 from app.ledger.reader import Reader
 from app.model.selector import parse_selector
 from app.model.strategy import Strategy
@@ -46,16 +46,11 @@ def serve(
         list[str] | None,
         option("--ignore-resource", "Counted, but never a cause to refuse; repeatable.", _SCOPE),
     ] = None,
-    disable_dialect: Annotated[
-        list[str] | None, option("--disable-dialect", "Give out none of its cards; repeatable.", _SCOPE)
-    ] = None,
-    gpu_resource: Annotated[
-        list[str] | None,
-        option("--gpu-resource", "A further whole device to pack as a GPU; repeatable.", _SCOPE),
-    ] = None,
-    vgpu_plugin_version: Annotated[
-        str, option("--vgpu-plugin-version", "Some versions can serve several containers of a pod.", _SCOPE)
-    ] = "",
+    disable_dialect: device_flags.DisableDialect = None,
+    gpu_resource: device_flags.GpuResource = None,
+    rename_resource: device_flags.RenameResource = None,
+    dialect_option: device_flags.DialectOption = None,
+    vgpu_plugin_version: device_flags.VgpuPluginVersion = "",
     node_policy: Annotated[
         Strategy, option("--node-policy", "How to choose a node.", _PLACE)
     ] = _DEFAULT.node_policy,
@@ -111,12 +106,16 @@ def serve(
             f"--host {host} is not loopback, and the verbs have no login; add --allow-remote to accept that",
             2,
         )
-    ignored = frozenset(listed(ignore_resource))
-    devices = DeviceSettings(
-        frozenset(listed(disable_dialect)), ignored, listed(gpu_resource), vgpu_plugin_version
+    devices = device_flags.devices_from(
+        disable_dialect=disable_dialect,
+        ignore_resource=ignore_resource,
+        gpu_resource=gpu_resource,
+        rename_resource=rename_resource,
+        dialect_option=dialect_option,
+        vgpu_plugin_version=vgpu_plugin_version,
     )
     try:
-        reader = Reader(Devices(devices), parse_selector(node_selector), ignored)
+        reader = Reader(devices, parse_selector(node_selector), frozenset(listed(ignore_resource)))
     except ValueError as error:
         fail(error, 2)
     policy = PolicySettings(

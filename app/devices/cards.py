@@ -5,9 +5,22 @@ Card memory is in the dialect's own unit; cores are percent of a card.
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import NamedTuple
 
+from app.model.strategy import Strategy
+
 UNLIMITED = 1_000_000
+
+Links = tuple[tuple[int, ...], ...]  # how close each pair of cards is, by position; higher is closer
+
+
+class Stage(IntEnum):
+    """When a container runs, in the order in which cards are chosen."""
+
+    SIDECAR = 0
+    REGULAR = 1
+    INIT = 2  # alone but for the sidecars, and before the regular ones
 
 
 class Card(NamedTuple):
@@ -20,6 +33,7 @@ class Card(NamedTuple):
     mode: str = ""
     driver_index: int | None = None  # where it is known for certain
     closed: str = ""  # why a healthy card takes no pods
+    numa: int = 0
 
     @property
     def usable(self) -> bool:
@@ -48,6 +62,8 @@ class Inventory:
     unmetered: frozenset[str] = frozenset()  # resources that pods name but the node does not total
     problem: str = ""  # why no card can be given out
     meters: Meters | None = None  # None where a pod gets just what it requests
+    links: Links = ()
+    remark: str = ""  # worth telling an operator, but no obstacle
 
     def position(self, card_id: str) -> int | None:
         return next((at for at, card in enumerate(self.cards) if card.id == card_id), None)
@@ -70,6 +86,7 @@ class Need(NamedTuple):
     cores: int = 0
     whole: bool = False  # the card has no other tenant, now or later
     container: int = 0
+    stage: Stage = Stage.REGULAR
 
     def memory_on(self, card: Card) -> int:
         if self.whole:
@@ -116,11 +133,14 @@ class Ask:
     containers: int = 1  # how many the pod has, for plugins that go by position
     flaw: str = ""  # why the plugin would mis-serve the pod, and the fix
     meters: Meters | None = None
+    flaw_spares_one_card: bool = False  # the flaw does not apply on a node with a single card
+    one_numa: bool = False  # a container's cards all belong to one NUMA node
+    unshared: bool = False  # only cards that nobody uses, though others may join later
+    node_policy: Strategy | None = None
+    card_policy: Strategy | None = None
 
-    @property
-    def lasting(self) -> tuple[Need, ...]:
-        """The needs that the pod has all at once."""
-        return self.needs
+    def flaw_on(self, inventory: Inventory) -> str:
+        return "" if self.flaw_spares_one_card and len(inventory.cards) == 1 else self.flaw
 
 
 class Grant(NamedTuple):
@@ -131,6 +151,7 @@ class Grant(NamedTuple):
     cores: int = 0
     whole: bool = False
     container: int = 0
+    stage: Stage = Stage.REGULAR
 
 
 @dataclass(frozen=True, slots=True)
@@ -138,6 +159,7 @@ class Allocation:
     dialect: str
     grants: tuple[Grant, ...] | None  # None: the pod has cards, but nobody can tell which
     awaiting_since: float | None = None  # set until the plugin has served the pod; 0 if not known
+    portable: bool = True  # its card indices mean the same to other dialects
 
 
 class Use(NamedTuple):
@@ -163,8 +185,25 @@ UNUSED = Use()
 
 
 def use_of(grants: Iterable[Grant]) -> dict[str, Use]:
-    """What one pod takes of each of its cards."""
+    """The most that one pod takes of each of its cards at any one time."""
     taken: dict[str, Use] = {}
-    for grant in grants:
-        taken[grant.card] = taken.get(grant.card, UNUSED).plus(Use(grant.memory, grant.cores, 1, grant.whole))
+    sidecars: dict[str, Use] = {}
+    for grant in sorted(grants, key=lambda grant: grant.stage):
+        use, before = Use(grant.memory, grant.cores, 1, grant.whole), taken.get(grant.card, UNUSED)
+        if grant.stage is Stage.INIT:
+            early = sidecars.get(grant.card, UNUSED).plus(use)
+            use = Use(
+                max(before.memory, early.memory),
+                max(before.cores, early.cores),
+                max(before.slots, early.slots),
+            )
+        else:
+            use = before.plus(use)
+        taken[grant.card] = use
+        if grant.stage is Stage.SIDECAR:
+            sidecars[grant.card] = use
     return taken
+
+
+def grant_of(need: Need, card: Card) -> Grant:
+    return Grant(card.id, need.memory_on(card), need.cores, need.whole, need.container, need.stage)

@@ -29,6 +29,7 @@ class PodView(NamedTuple):
     annotations: Mapping[str, str]
     init_containers: tuple[Container, ...]
     containers: tuple[Container, ...]
+    initialised: bool  # its plain init containers have ended
 
 
 class Handover(NamedTuple):
@@ -50,16 +51,53 @@ class Leftover:
     cure: tuple[tuple[str, str], ...]
 
 
+class LockHolder(NamedTuple):
+    since: float
+    namespace: str = ""
+    name: str = ""
+
+
+class NodeLock(ABC):
+    """A node annotation that must name a pod before that pod is bound."""
+
+    key: str
+
+    @abstractmethod
+    def value(self, pod: Pod, now: float) -> str: ...
+
+    @abstractmethod
+    def holder(self, value: str) -> LockHolder | None:
+        """None if the value is malformed."""
+
+
+class NodeConfig(NamedTuple):
+    """ConfigMaps that each say something about one node, and are called by a prefix and its name."""
+
+    namespace: str
+    prefix: str
+
+
 class Dialect(ABC):
     """Reading never raises: what cannot be understood becomes a problem, a flaw or an unknown card."""
 
     name: str
     resources: frozenset[str]  # every name that its pods may use
     unadvertised: frozenset[str] = frozenset()  # those that a node may leave out of its status
+    options: tuple[str, ...] = ()  # whole numbers that an operator may set
+    lock: NodeLock | None = None
+    config: NodeConfig | None = None
 
     @abstractmethod
     def read_node(self, node: NodeView) -> Inventory | None:
         """None if the node shows no trace of this plugin."""
+
+    def remark_on(self, node: NodeView) -> str:
+        """Called for a node that another dialect was chosen for."""
+        return ""
+
+    def configured(self, inventory: Inventory, data: Mapping[str, str]) -> Inventory:
+        """With the node's ConfigMap applied, in place of any earlier one."""
+        return inventory
 
     @abstractmethod
     def read_ask(self, view: PodView) -> Ask:
@@ -75,4 +113,8 @@ class Dialect(ABC):
 
     def annotations(self, handover: Handover) -> dict[str, str]:
         """For the Binding. Every key of the protocol is set: a cloned pod carries stale ones."""
+        return {}
+
+    def labels(self, node: str) -> dict[str, str]:
+        """For a pod that goes to this node. A Binding cannot carry them."""
         return {}

@@ -1,17 +1,12 @@
 """Volcano's vGPU plugin: slices of memory and cores on cards that are known by UUID."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from app.devices import device_list
 from app.devices.cards import ANY_CARD, Allocation, Ask, Card, CardFilter, Grant, Inventory, Meters, Need
 from app.devices.dialect import Container, Dialect, Handover, Leftover, NodeView, PodView
 from app.model.scalars import go_bool, go_int
 from app.model.shared import shared
-
-NUMBER = "volcano.sh/vgpu-number"
-MEMORY = "volcano.sh/vgpu-memory"
-PERCENT = "volcano.sh/vgpu-memory-percentage"
-CORES = "volcano.sh/vgpu-cores"
 
 _REGISTER = "volcano.sh/node-vgpu-register"
 _NODE = "volcano.sh/vgpu-node"
@@ -21,7 +16,6 @@ _RECORD = "volcano.sh/vgpu-ids-new"
 _TO_ALLOCATE = "volcano.sh/devices-to-allocate"
 _PHASE = "volcano.sh/bind-phase"
 
-_METERS = Meters(NUMBER, MEMORY, CORES)
 _PERCENT_UNSET = 101
 _DISARMED = ((_TO_ALLOCATE, ""), (_PHASE, "failed"), (_TIME, str(2**64 - 1)))
 _SERVE_SEVERAL_CONTAINERS = ("1.9.0", "1.9.1", "1.9.2", "1.9.3", "1.11.0")
@@ -29,31 +23,43 @@ _SERVE_SEVERAL_CONTAINERS = ("1.9.0", "1.9.1", "1.9.2", "1.9.3", "1.11.0")
 
 class VolcanoVgpu(Dialect):
     name = "volcano-vgpu"
-    resources = frozenset({NUMBER, MEMORY, PERCENT, CORES})
-    unadvertised = frozenset({MEMORY, PERCENT, CORES})  # plugin 1.9.0 advertises only the number
 
-    def __init__(self, plugin_version: str = "") -> None:
+    def __init__(self, rename: Callable[[str], str], plugin_version: str = "") -> None:
+        self._number, self._memory = rename("volcano.sh/vgpu-number"), rename("volcano.sh/vgpu-memory")
+        self._percent, self._cores = (
+            rename("volcano.sh/vgpu-memory-percentage"),
+            rename("volcano.sh/vgpu-cores"),
+        )
+        self.unadvertised = frozenset({self._memory, self._percent, self._cores})  # by plugin 1.9.0
+        self.resources = self.unadvertised | {self._number}
+        self._meters = Meters(self._number, self._memory, self._cores)
         self._serves_several = plugin_version.removeprefix("v") in _SERVE_SEVERAL_CONTAINERS
 
     def read_node(self, node: NodeView) -> Inventory | None:
         register = node.annotations.get(_REGISTER)
-        if register is None and NUMBER not in node.allocatable:
+        if register is None and self._number not in node.allocatable:
             return None
         cards = _read_register(register or "")
         problem = ""
         if register is None:
-            problem = f"{NUMBER} is advertised, but the plugin has not published {_REGISTER}"
+            problem = f"{self._number} is advertised, but the plugin has not published {_REGISTER}"
         elif not cards:
             problem = f"{_REGISTER} lists no cards"
-        live = node.allocatable.get(NUMBER, 0) > 0
+        live = node.allocatable.get(self._number, 0) > 0
         unmetered = shared(self.unadvertised.difference(node.allocatable))
         return Inventory(
-            self.name, NUMBER, cards, live=live, unmetered=unmetered, problem=problem, meters=_METERS
+            self.name,
+            self._number,
+            cards,
+            live=live,
+            unmetered=unmetered,
+            problem=problem,
+            meters=self._meters,
         )
 
     def read_ask(self, view: PodView) -> Ask:
         notes = view.annotations
-        needs = tuple(_need(c, at) for at, c in enumerate(view.containers) if NUMBER in c.amounts)
+        needs = tuple(self._need(c, at) for at, c in enumerate(view.containers) if self._number in c.amounts)
         group = notes.get("scheduling.k8s.io/group-name") or notes.get("scheduling.volcano.sh/group-name")
         return Ask(
             self.name,
@@ -63,23 +69,27 @@ class VolcanoVgpu(Dialect):
             apart=bool(group) and notes.get("volcano.sh/vgpu-podgroup-policy") == "spread",
             containers=len(view.containers),
             flaw=self._flaw(view, needs),
-            meters=_METERS,
+            meters=self._meters,
         )
 
     def _flaw(self, view: PodView, needs: tuple[Need, ...]) -> str:
         if any(self.resources.intersection(c.amounts) for c in view.init_containers):
             return "an init container asks for a vGPU, and would use up the pod's card; ask in a regular one"
-        if any(self.resources.intersection(c.amounts) and NUMBER not in c.amounts for c in view.containers):
+        if any(
+            self.resources.intersection(c.amounts) and self._number not in c.amounts for c in view.containers
+        ):
             return (
-                f"a container asks for vGPU memory or cores without {NUMBER}; add '{NUMBER}: 1' to its limits"
+                f"a container asks for part of a vGPU, but for no card; add '{self._number}: 1' to its limits"
             )
         if any(need.percent is not None and not 0 < need.percent <= 100 for need in needs):
-            return f"{PERCENT} must be from 1 to 100"  # the limiter reads a memory of 0 as no limit
+            return f"{self._percent} must be from 1 to 100"  # the limiter reads a memory of 0 as no limit
         if any(need.cores > 100 for need in needs):
-            return f"{CORES} is a percentage of one card, at most 100; raise {NUMBER} for more cards"
+            return (
+                f"{self._cores} is a percentage of one card, at most 100; raise {self._number} for more cards"
+            )
         if len(needs) > 1 and not self._serves_several:
             return (
-                f"several containers ask for {NUMBER}, which most plugin versions mis-serve; ask in one "
+                f"several containers ask for {self._number}, which most plugins mis-serve; ask in one "
                 "container, or start Berth with --vgpu-plugin-version if you run 1.9.0 to 1.9.3 or 1.11.0"
             )
         return ""
@@ -94,15 +104,31 @@ class VolcanoVgpu(Dialect):
         )
         # A record made for another node was copied from some other pod.
         trusted = record.intact and notes.get(_NODE, view.node) == view.node and all(g.card for g in grants)
-        since = float(go_int(notes.get(_BIND_TIME) or notes.get(_TIME)) or 0) if _awaits(view) else None
+        since = float(go_int(notes.get(_BIND_TIME) or notes.get(_TIME)) or 0) if self._awaits(view) else None
         return Allocation(self.name, grants if grants and trusted else None, since)
 
     def read_leftover(self, view: PodView) -> Leftover | None:
         # The plugin looks at every pod of the cluster, bound or not, finished or not.
         node = view.annotations.get(_NODE)
-        if node and view.annotations.get(_TO_ALLOCATE, "").strip(";") and not _awaits(view):
+        if node and view.annotations.get(_TO_ALLOCATE, "").strip(";") and not self._awaits(view):
             return Leftover(node, _DISARMED)
         return None
+
+    def _awaits(self, view: PodView) -> bool:
+        return (
+            view.annotations.get(_PHASE) == "allocating"
+            and view.annotations.get(_NODE) == view.node
+            and view.pod.phase == "Pending"
+            and self._number in view.request
+        )
+
+    def _need(self, container: Container, position: int) -> Need:
+        amounts = container.amounts
+        percent = 0 if self._percent in container.zeroes else amounts.get(self._percent)
+        if percent is None or percent == _PERCENT_UNSET:
+            percent = None if self._memory in amounts else 100
+        memory = amounts[self._memory] if percent is None else 0
+        return Need(amounts[self._number], memory, percent, amounts.get(self._cores, 0), container=position)
 
     def annotations(self, handover: Handover) -> dict[str, str]:
         devices = ";".join(device_list.encode_segments(handover.grants, handover.ask.containers))
@@ -115,15 +141,6 @@ class VolcanoVgpu(Dialect):
             _RECORD: devices,
             _TO_ALLOCATE: devices,
         }
-
-
-def _awaits(view: PodView) -> bool:
-    return (
-        view.annotations.get(_PHASE) == "allocating"
-        and view.annotations.get(_NODE) == view.node
-        and view.pod.phase == "Pending"
-        and NUMBER in view.request
-    )
 
 
 def _read_register(text: str) -> tuple[Card, ...]:
@@ -146,15 +163,6 @@ def _read_register(text: str) -> tuple[Card, ...]:
             closed=closed,
         )
     return tuple(sorted(cards.values()))  # the plugin's order is not stable
-
-
-def _need(container: Container, position: int) -> Need:
-    amounts = container.amounts
-    percent = 0 if PERCENT in container.zeroes else amounts.get(PERCENT)
-    if percent is None or percent == _PERCENT_UNSET:
-        percent = None if MEMORY in amounts else 100
-    memory = amounts[MEMORY] if percent is None else 0
-    return Need(amounts[NUMBER], memory, percent, amounts.get(CORES, 0), container=position)
 
 
 def _card_filter(notes: Mapping[str, str]) -> CardFilter:

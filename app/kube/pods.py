@@ -41,6 +41,12 @@ class Pods:
             metadata["resourceVersion"] = version
         await self._client.call("PATCH", _path(pod.namespace, pod.name), {"metadata": metadata}, MERGE_PATCH)
 
+    async def label(self, pod: Pod, labels: Mapping[str, str]) -> int:
+        """Returns the pod's new version."""
+        patch = {"metadata": {"uid": pod.uid, "labels": labels}}
+        written = await self._client.call("PATCH", _path(pod.namespace, pod.name), patch, MERGE_PATCH)
+        return int(written["metadata"]["resourceVersion"])
+
     async def evict(self, pod: Pod, *, dry_run: bool) -> None:
         """A pod that has gone already, or been replaced by a namesake, counts as evicted."""
         eviction = {

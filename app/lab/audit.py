@@ -1,14 +1,20 @@
 """Finds overbooked cards and node resources from the API server alone, without asking Berth."""
 
+import json
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
 from app.lab.amounts import excess, limit, quantity
 from app.lab.cluster import Cluster
 from app.lab.objects import (
+    ALIYUN_COUNT,
+    ALIYUN_INDEX,
+    ALIYUN_MEMORY,
     GPU_INDEX,
     GPU_MEMORY,
     GPU_NUMBER,
+    HAMI_IDS,
+    HAMI_REGISTER,
     VGPU_IDS,
     VGPU_REGISTER,
     Json,
@@ -76,6 +82,44 @@ def _vgpu_cards(node: Json, pods: Sequence[Json]) -> Iterator[str]:
             yield f"card {uuid} is owned by one pod but given to {_names(tenants)}"
 
 
+def _hami_cards(node: Json, pods: Sequence[Json]) -> Iterator[str]:
+    register = annotations_of(node).get(HAMI_REGISTER, "")
+    listed = json.loads(register) if register.startswith("[") else []
+    sizes = {card["id"]: (card["count"], card["devmem"], card["devcore"]) for card in listed}
+    sizes |= {r[0]: (int(r[1]), int(r[2]), int(r[3])) for r in _records(register) if not listed}
+    for uuid, size in sizes.items():
+        peaks = [_hami_peak(pod, uuid) for pod in pods]
+        tenants = [pod for pod, peak in zip(pods, peaks, strict=True) if peak[0]]
+        for at, what in enumerate(("slots", "memory", "cores")):
+            if (used := sum(peak[at] for peak in peaks)) > size[at]:
+                yield f"card {uuid}: {what} {used} of {size[at]} given to {_names(tenants)}"
+
+
+def _hami_peak(pod: Json, uuid: str) -> list[int]:
+    """Slots, memory and cores. Plain init containers run one at a time, and only while the pod is Pending."""
+    inits = pod["spec"].get("initContainers", ())
+    stages: dict[int, list[tuple[int, int, int]]] = defaultdict(list)
+    for at, segment in enumerate(annotations_of(pod).get(HAMI_IDS, "").split(";")):
+        early = at < len(inits) and "restartPolicy" not in inits[at]
+        if not early or pod["status"].get("phase") != "Running":
+            stages[at if early else -1] += [
+                (1, int(r[2]), int(r[3])) for r in _records(segment) if r[0] == uuid
+            ]
+    return [max([0, *(sum(entry[at] for entry in stage) for stage in stages.values())]) for at in range(3)]
+
+
+def _aliyun_cards(node: Json, pods: Sequence[Json]) -> Iterator[str]:
+    capacity = node["status"].get("capacity", {})
+    cards = int(capacity.get(ALIYUN_COUNT, "0"))
+    for index in map(str, range(cards)):
+        tenants = [pod for pod in pods if annotations_of(pod).get(ALIYUN_INDEX) == index]
+        used = sum(
+            limit(container, ALIYUN_MEMORY) for pod in tenants for container in pod["spec"]["containers"]
+        )
+        if used > (size := quantity(capacity[ALIYUN_MEMORY]) // cards):
+            yield f"card {index}: memory {used} of {size} given to {_names(tenants)}"
+
+
 def _volcano_tenants(pods: Sequence[Json]) -> dict[str, list[Json]]:
     tenants = defaultdict(list)
     for pod in pods:
@@ -97,4 +141,6 @@ _CHECKS: tuple[Callable[[Json, Sequence[Json]], Iterator[str]], ...] = (
     _node_resources,
     _volcano_cards,
     _vgpu_cards,
+    _hami_cards,
+    _aliyun_cards,
 )

@@ -192,11 +192,13 @@ class Kubelets:
             if uid_of(pod) not in self._pods:
                 raise ApiError(404, f"{key_of(pod)} has gone")
             listed = sorted(self._pods.values(), key=key_of)
-        picked = plugin.pick(name, count, listed)
+        picked = plugin.pick(node, count, listed)
         if picked is None:
             raise AllocateError(f"the plugin found no pod that waits for {count} devices")
         answer = plugin.serve(node, count, picked)
         self._write(picked, {"metadata": {"uid": uid_of(picked), "annotations": answer.annotations}})
+        if answer.unlocks:
+            self._cluster.patch("Node", name, {"metadata": {"annotations": {answer.unlocks: None}}})
         if answer.devices is None:
             raise AllocateError(
                 f"the plugin picked {key_of(picked)}, which does not wait for {count} devices"

@@ -1,5 +1,6 @@
 """Builders for nodes and pods, valid by default so that a caller names only what matters, and readers."""
 
+import json
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -16,6 +17,14 @@ VGPU_PERCENTAGE = "volcano.sh/vgpu-memory-percentage"
 VGPU_CORES = "volcano.sh/vgpu-cores"
 VGPU_REGISTER = "volcano.sh/node-vgpu-register"
 VGPU_IDS = "volcano.sh/vgpu-ids-new"
+HAMI_MEMORY = "nvidia.com/gpumem"
+HAMI_CORES = "nvidia.com/gpucores"
+HAMI_REGISTER = "hami.io/node-nvidia-register"
+HAMI_IDS = "hami.io/vgpu-devices-allocated"
+HAMI_LOCK = "hami.io/mutex.lock"
+ALIYUN_MEMORY = "aliyun.com/gpu-mem"
+ALIYUN_COUNT = "aliyun.com/gpu-count"
+ALIYUN_INDEX = "ALIYUN_COM_GPU_MEM_IDX"
 
 # Tells the stand-in kubelet that it admitted this pod in the past, whatever the node offers today.
 ALREADY_RUNNING = "lab.kube-berth.io/already-running"
@@ -87,6 +96,42 @@ def vgpu_node(
     return _offering(built, totals)
 
 
+def hami_node(
+    name: str,
+    *,
+    cards: int = 2,
+    card_memory: int = 16_000,
+    slots: int = 10,
+    unhealthy: Collection[int] = (),
+    per_numa: int = 8,
+    **node: Any,
+) -> Json:
+    built = a_node(name, **node)
+    alike = {
+        "count": slots,
+        "devmem": card_memory,
+        "devcore": 100,
+        "type": "NVIDIA-Tesla T4",
+        "mode": "hami-core",
+    }
+    register = [
+        {
+            "id": card_uuid(name, at),
+            "index": at,
+            "numa": at // per_numa,
+            "health": at not in unhealthy,
+            **alike,
+        }
+        for at in range(cards)
+    ]
+    built["metadata"]["annotations"][HAMI_REGISTER] = json.dumps(register)
+    return _offering(built, {GPU: cards * slots})
+
+
+def aliyun_node(name: str, *, cards: int = 2, card_memory: int = 16_000, **node: Any) -> Json:
+    return _offering(a_node(name, **node), {ALIYUN_COUNT: cards, ALIYUN_MEMORY: cards * card_memory})
+
+
 def card_uuid(node: str, index: int) -> str:
     return f"GPU-{node}-{index}"
 
@@ -156,6 +201,17 @@ def vgpu_pod(
     """With neither `memory` nor `percentage` it asks for all the memory of each card."""
     asked = {VGPU_NUMBER: cards, VGPU_MEMORY: memory, VGPU_PERCENTAGE: percentage, VGPU_CORES: cores}
     return a_pod(name, {key: amount for key, amount in asked.items() if amount is not None}, **pod)
+
+
+def hami_pod(
+    name: str, *, cards: int = 1, memory: int | None = None, cores: int | None = None, **pod: Any
+) -> Json:
+    asked = {GPU: cards, HAMI_MEMORY: memory, HAMI_CORES: cores}
+    return a_pod(name, {key: amount for key, amount in asked.items() if amount is not None}, **pod)
+
+
+def aliyun_pod(name: str, *, memory: int = 4_000, **pod: Any) -> Json:
+    return a_pod(name, {ALIYUN_MEMORY: memory}, **pod)
 
 
 def running_vgpu_pod(name: str, *, node: str, card: int, memory: int, **pod: Any) -> Json:

@@ -5,12 +5,27 @@ These guess by the same rules as the real ones, mistakes included, and read only
 """
 
 import re
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 from app.lab.amounts import limit, quantity
-from app.lab.objects import GPU_INDEX, GPU_MEMORY, GPU_NUMBER, VGPU_NUMBER, Json, annotations_of
+from app.lab.objects import (
+    ALIYUN_COUNT,
+    ALIYUN_INDEX,
+    ALIYUN_MEMORY,
+    GPU,
+    GPU_INDEX,
+    GPU_MEMORY,
+    GPU_NUMBER,
+    HAMI_LOCK,
+    HAMI_REGISTER,
+    VGPU_NUMBER,
+    Json,
+    annotations_of,
+    key_of,
+)
 
 NEVER = 2**64 - 1
 
@@ -23,13 +38,14 @@ class AllocateError(Exception):
 class Answer:
     devices: str | None  # what the container gets; None if the call fails after the annotations are written
     annotations: dict[str, str]  # for the pod that was picked
+    unlocks: str = ""  # a node annotation to remove afterwards
 
 
 class Plugin(Protocol):
     def resource(self, node: Json) -> str | None:
         """The resource whose Allocate calls do the work on this node, if the plugin runs there."""
 
-    def pick(self, node: str, count: int, pods: Sequence[Json]) -> Json | None:
+    def pick(self, node: Json, count: int, pods: Sequence[Json]) -> Json | None:
         """Whom the plugin takes a call for `count` IDs to be for. `pods` is the cluster's list, in order."""
 
     def serve(self, node: Json, count: int, pod: Json) -> Answer: ...
@@ -41,8 +57,10 @@ class VolcanoGpuPlugin:
     def resource(self, node: Json) -> str | None:
         return next((name for name in (GPU_MEMORY, GPU_NUMBER) if _capacity(node, name)), None)
 
-    def pick(self, node: str, count: int, pods: Sequence[Json]) -> Json | None:
-        waiting = [pod for pod in pods if pod["spec"].get("nodeName") == node and self._waits(pod, count)]
+    def pick(self, node: Json, count: int, pods: Sequence[Json]) -> Json | None:
+        waiting = [
+            pod for pod in pods if pod["spec"].get("nodeName") == _name(node) and self._waits(pod, count)
+        ]
         return min(waiting, key=lambda pod: _time(pod, "volcano.sh/predicate-time"), default=None)
 
     def serve(self, node: Json, count: int, pod: Json) -> Answer:
@@ -76,8 +94,8 @@ class VgpuPlugin:
     def resource(self, node: Json) -> str | None:
         return VGPU_NUMBER if _capacity(node, VGPU_NUMBER) else None
 
-    def pick(self, node: str, count: int, pods: Sequence[Json]) -> Json | None:
-        here = [pod for pod in pods if annotations_of(pod).get(self.NODE) == node]
+    def pick(self, node: Json, count: int, pods: Sequence[Json]) -> Json | None:
+        here = [pod for pod in pods if annotations_of(pod).get(self.NODE) == _name(node)]
         if self._version < (1, 9, 4):
             return next((pod for pod in here if self._is_allocating(pod)), None)
         if self._version < (1, 12):
@@ -103,15 +121,83 @@ class VgpuPlugin:
         return "volcano.sh/bind-time" in annotations and annotations.get(self.PHASE) == "allocating"
 
     def _segments(self, pod: Json) -> list[list[str]]:
-        text = annotations_of(pod).get(self.TO_ALLOCATE, "")
-        segments = [[entry for entry in part.split(":") if "," in entry] for part in text.split(";")]
-        if any(entry.count(",") < 3 for segment in segments for entry in segment):
-            raise AllocateError(f"the plugin crashes on {text!r}")
-        return segments
+        return _segments(annotations_of(pod).get(self.TO_ALLOCATE, ""))
+
+
+class HamiPlugin:
+    """Project-HAMi/HAMi 2.10. It serves the pod that the node's lock names, with no further check."""
+
+    PHASE = "hami.io/bind-phase"
+    TO_ALLOCATE = "hami.io/vgpu-devices-to-allocate"
+
+    def resource(self, node: Json) -> str | None:
+        return GPU if HAMI_REGISTER in annotations_of(node) else None
+
+    def pick(self, node: Json, count: int, pods: Sequence[Json]) -> Json | None:
+        lock = annotations_of(node).get(HAMI_LOCK, "").split(",")
+        if len(lock) == 3:
+            return next((pod for pod in pods if key_of(pod) == "/".join(lock[1:])), None)
+        if len(lock) != 1:
+            raise AllocateError("the node's lock is malformed")
+        pending = _pending_on(node, pods)
+        return next(
+            (p for p in pending if annotations_of(p).get(self.PHASE) in ("allocating", "success")), None
+        )
+
+    def serve(self, node: Json, count: int, pod: Json) -> Answer:
+        segments = _segments(annotations_of(pod).get(self.TO_ALLOCATE, ""))
+        entries = next((segment for segment in segments if segment), [])
+        if len(entries) != count:
+            return Answer(None, {self.PHASE: "failed"}, HAMI_LOCK)
+        left = "".join(f"{'' if segment is entries else _encode(segment)};" for segment in segments)
+        if left.strip(";"):
+            return Answer(_encode(entries), {self.TO_ALLOCATE: left})
+        return Answer(_encode(entries), {self.TO_ALLOCATE: left, self.PHASE: "success"}, HAMI_LOCK)
+
+
+class AliyunPlugin:
+    """AliyunContainerService/gpushare-device-plugin. A pod that it would start with no GPU fails here."""
+
+    ASSIGNED = "ALIYUN_COM_GPU_MEM_ASSIGNED"
+    TIME = "ALIYUN_COM_GPU_MEM_ASSUME_TIME"
+
+    def resource(self, node: Json) -> str | None:
+        return ALIYUN_MEMORY if _capacity(node, ALIYUN_MEMORY) else None
+
+    def pick(self, node: Json, count: int, pods: Sequence[Json]) -> Json | None:
+        waiting = [
+            pod
+            for pod in _pending_on(node, pods)
+            if annotations_of(pod).get(self.ASSIGNED) == "false"
+            and self.TIME in annotations_of(pod)
+            and sum(limit(container, ALIYUN_MEMORY) for container in pod["spec"]["containers"]) == count
+        ]
+        return min(waiting, key=lambda pod: _time(pod, self.TIME) % NEVER, default=None)
+
+    def serve(self, node: Json, count: int, pod: Json) -> Answer:
+        index = annotations_of(pod).get(ALIYUN_INDEX, "")
+        if index not in map(str, range(_capacity(node, ALIYUN_COUNT))):
+            raise AllocateError(f"{ALIYUN_INDEX} {index!r} names no card of this node")
+        return Answer(index, {self.ASSIGNED: "true", self.TIME: str(time.time_ns())})
 
 
 def default_plugins() -> list[Plugin]:
-    return [VolcanoGpuPlugin(), VgpuPlugin()]
+    return [VolcanoGpuPlugin(), VgpuPlugin(), HamiPlugin(), AliyunPlugin()]
+
+
+def _name(node: Json) -> str:
+    return str(node["metadata"]["name"])
+
+
+def _pending_on(node: Json, pods: Sequence[Json]) -> list[Json]:
+    return [p for p in pods if p["spec"].get("nodeName") == _name(node) and p["status"]["phase"] == "Pending"]
+
+
+def _segments(text: str) -> list[list[str]]:
+    segments = [[entry for entry in part.split(":") if "," in entry] for part in text.split(";")]
+    if any(entry.count(",") < 3 for segment in segments for entry in segment):
+        raise AllocateError(f"the plugin crashes on {text!r}")
+    return segments
 
 
 def _encode(entries: Sequence[str]) -> str:

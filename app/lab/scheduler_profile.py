@@ -16,9 +16,13 @@ _SCORES_BERTH_REPLACES = (*_UNDO_PACKING, "TaintToleration")
 
 
 def scheduler_profile(
-    url: str, scheduler_name: str = "berth", in_default_scheduler: bool = False
+    url: str,
+    scheduler_name: str = "berth",
+    in_default_scheduler: bool = False,
+    devices: Devices | None = None,
 ) -> dict[str, Any]:
     """Configure a second scheduler, or the cluster's own, which keeps the name `default-scheduler`."""
+    devices = devices or Devices()
     extender = {
         "urlPrefix": url.rstrip("/"),
         "filterVerb": "filter",
@@ -35,11 +39,15 @@ def scheduler_profile(
         "kind": "KubeSchedulerConfiguration",
         # A sample of the nodes can miss the only one with a free card.
         "percentageOfNodesToScore": 100,
-        **(_default_scheduler(extender) if in_default_scheduler else _second(extender, scheduler_name)),
+        **(
+            _default_scheduler(extender, devices)
+            if in_default_scheduler
+            else _second(extender, scheduler_name, devices)
+        ),
     }
 
 
-def _second(extender: dict[str, Any], name: str) -> dict[str, Any]:
+def _second(extender: dict[str, Any], name: str, devices: Devices) -> dict[str, Any]:
     return {
         "leaderElection": {"leaderElect": True, "resourceNamespace": LEASE_NAMESPACE, "resourceName": name},
         "clientConnection": {"qps": 500, "burst": 1000},
@@ -53,7 +61,7 @@ def _second(extender: dict[str, Any], name: str) -> dict[str, Any]:
                 "pluginConfig": [
                     {
                         "name": "NodeResourcesFit",
-                        "args": {"ignoredResources": sorted(Devices().unadvertised)},
+                        "args": {"ignoredResources": sorted(devices.unadvertised)},
                     },
                     # Replicas are spread only when they ask for it.
                     {"name": "PodTopologySpread", "args": {"defaultingType": "List"}},
@@ -66,8 +74,7 @@ def _second(extender: dict[str, Any], name: str) -> dict[str, Any]:
     }
 
 
-def _default_scheduler(extender: dict[str, Any]) -> dict[str, Any]:
-    devices = Devices()
+def _default_scheduler(extender: dict[str, Any], devices: Devices) -> dict[str, Any]:
     managed = [
         {"name": name, "ignoredByScheduler": name in devices.unadvertised}
         for name in sorted(devices.resources)

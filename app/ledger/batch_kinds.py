@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from app.ledger.ledger import Ledger
+from app.ledger.reader import Reader
 from app.model.disruption import read_budget, read_priority_class
 from app.model.group import GroupStatus, read_group, read_group_status
 from app.model.membership import COSCHEDULING, VOLCANO, GroupKey
@@ -40,6 +41,16 @@ def _store_priority_class(ledger: Ledger, _: str, name: str, obj: Json | None) -
     ledger.catalog.priority_classes.pop(name, None)
     if obj:
         ledger.catalog.priority_classes[name] = read_priority_class(obj)
+
+
+def store_config_map(reader: Reader, ledger: Ledger, namespace: str, name: str, obj: Json | None) -> None:
+    for config in reader.devices.configs:
+        if namespace == config.namespace and name.startswith(config.prefix):
+            reader.config_maps.pop((namespace, name), None)
+            if obj:
+                reader.config_maps[namespace, name] = obj.get("data") or {}
+            if (book := ledger.books.get(name.removeprefix(config.prefix))) and book.offer:
+                ledger.put_node(reader.reconfigured(book.offer))
 
 
 # By API version, kind and plural.

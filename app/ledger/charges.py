@@ -6,7 +6,7 @@ Thousandths, because where a resource counts slots on a card, a pod is charged i
 from collections.abc import Mapping
 from functools import lru_cache
 
-from app.devices.cards import Ask, Card, Inventory, Use, use_of
+from app.devices.cards import Ask, Card, Inventory, Use, grant_of, use_of
 from app.ledger.records import Offer, Shape, Task
 from app.model.quantity import show
 from app.model.shared import Frozen, shared
@@ -49,7 +49,7 @@ def charge_of(task: Task, inventory: Inventory | None) -> Charge:
     shape, allocation = task.shape, task.allocation
     dialect = allocation.dialect if allocation else inventory.dialect if inventory else ""
     ask = shape.wish.ask_in(dialect)
-    if not (ask and ask.meters and allocation and allocation.grants):
+    if not (ask and ask.meters and allocation and allocation.grants is not None):
         return estimate(shape, dialect, largest_card(inventory if ask and ask.meters else None))
     sizes = {card.id: (card.memory, card.cores) for card in inventory.cards} if inventory else {}
     taken = tuple((use, *sizes.get(card, (0, 0))) for card, use in use_of(allocation.grants).items())
@@ -62,9 +62,11 @@ def estimate(shape: Shape, dialect: str, card: Card) -> Charge:
     ask = shape.wish.ask_in(dialect)
     if not (ask and ask.meters):
         return shared(Frozen(in_milli(shape.request)))
-    uses = (
-        Use(need.memory_on(card), need.cores, 1) for need in ask.lasting for _ in range(min(need.cards, 1024))
-    )
+    alike = [
+        card._replace(id=str(number))
+        for number in range(min(max((n.cards for n in ask.needs), default=0), 1024))
+    ]
+    uses = use_of(grant_of(need, each) for need in ask.needs for each in alike[: need.cards]).values()
     return _metered(shape, ask, tuple((use, card.memory, card.cores) for use in uses))
 
 

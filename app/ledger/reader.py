@@ -1,6 +1,6 @@
 """Turns API objects into ledger records. An object that cannot be read spoils only itself."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from app.devices.registry import Devices
 from app.ledger.records import Offer, Shape, Task
@@ -22,6 +22,14 @@ class Reader:
     devices: Devices = field(default_factory=Devices)
     node_selector: Selector = field(default_factory=Selector)
     ignored: frozenset[str] = frozenset()
+    config_maps: dict[tuple[str, str], Json] = field(default_factory=dict)  # by namespace and name
+
+    def reconfigured(self, offer: Offer) -> Offer:
+        """With what its dialect's ConfigMap says now."""
+        inventory = offer.inventory and self.devices.configured(
+            offer.inventory, offer.node.name, self.config_maps
+        )
+        return offer if inventory is offer.inventory else replace(offer, inventory=inventory)
 
     def offer(self, obj: Json) -> Offer:
         try:
@@ -31,7 +39,9 @@ class Reader:
             blank = Node(metadata.get("uid", ""), metadata["name"], Frozen(), (), False, NOTHING)
             return Offer(blank, problem=f"the node cannot be read: {error}")
         unchecked = self.ignored | inventory.unmetered if inventory else self.ignored
-        return Offer(node, inventory, self.node_selector.matches(node.labels), shared(unchecked))
+        return self.reconfigured(
+            Offer(node, inventory, self.node_selector.matches(node.labels), shared(unchecked))
+        )
 
     def task(self, obj: Json) -> Task:
         try:
@@ -50,6 +60,10 @@ class Reader:
         annotations = (obj.get("metadata") or {}).get("annotations") or {}
         flaw = wish.flaw or membership_flaw(pod.member, annotations)
         policies: dict[str, Strategy] = {}
+        for ask in wish.asks:  # a dialect's own annotations, which ours override
+            policies |= {
+                key: p for key, p in ((NODE_POLICY, ask.node_policy), (CARD_POLICY, ask.card_policy)) if p
+            }
         for key in (NODE_POLICY, CARD_POLICY):
             if annotations.get(key) in tuple(Strategy):
                 policies[key] = Strategy(annotations[key])

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
-from app.devices.cards import UNUSED, Card, Inventory, Use, use_of
+from app.devices.cards import UNUSED, Card, Inventory, Use, grant_of, use_of
 from app.ledger.records import Offer, Task
 
 
@@ -67,12 +67,12 @@ def _token(state: Hashable) -> object:
 
 def footprint(task: Task, inventory: Inventory) -> Footprint:
     allocation, ask = task.allocation, task.shape.wish.ask_in(inventory.dialect)
-    grants = allocation and allocation.grants
+    grants = allocation.grants if allocation else None
     native = allocation.dialect == inventory.dialect if allocation else ask is not None
     if native and inventory.kubelet_picks:
         return Footprint({})
 
-    if native and grants:
+    if native and grants is not None:
         # A card that is no longer listed has vanished, and its claim blocks no other.
         groups = frozenset([ask.group]) if ask and ask.group else None
         return Footprint(
@@ -83,15 +83,13 @@ def footprint(task: Task, inventory: Inventory) -> Footprint:
             }
         )
     if native and ask and ask.needs:
-        worst = dict.fromkeys(range(len(inventory.cards)), UNUSED)
-        for need in ask.needs:
-            for at, card in enumerate(inventory.cards):
-                worst[at] = worst[at].plus(Use(need.memory_on(card), need.cores, 1, need.whole))
-        return Footprint(worst, doubtful=True)
+        worst = use_of(grant_of(need, card) for need in ask.needs for card in inventory.cards)
+        return Footprint({at: worst[card.id] for at, card in enumerate(inventory.cards)}, doubtful=True)
 
     # Another dialect's units say nothing here, so its pod keeps whole cards.
     positions = {inventory.position_of_foreign(grant.card) for grant in grants or ()}
-    doubtful = not positions or None in positions
+    portable = allocation is not None and (allocation.portable or len(inventory.cards) == 1)
+    doubtful = not positions or None in positions or not portable
     taken = {at: _all_of(card) for at, card in enumerate(inventory.cards) if doubtful or at in positions}
     return Footprint(taken, doubtful)
 

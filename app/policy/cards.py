@@ -3,9 +3,11 @@
 from collections.abc import Callable, Iterator, Sequence
 from enum import Enum
 from itertools import islice
+from typing import NamedTuple
 
-from app.devices.cards import Ask, Card, Grant, Inventory, Need, Use
+from app.devices.cards import Ask, Card, Grant, Inventory, Need, Stage, Use, grant_of, use_of
 from app.model.strategy import Strategy
+from app.policy.topology import card_sets
 
 CardOrder = Callable[[Card, Use, Need], tuple[float, ...]]  # the lowest goes first
 
@@ -32,12 +34,12 @@ def obstacle(card: Card, use: Use, need: Need, ask: Ask) -> Obstacle | None:
         return Obstacle.TAKEN
     if use.slots >= card.slots:
         return Obstacle.SLOTS
-    if use.slots and (need.whole or need.cores == card.cores == 100):
+    if use.slots and (need.whole or ask.unshared or need.cores == card.cores == 100):
         return Obstacle.SHARED
     if use.memory + need.memory_on(card) > card.memory:
         return Obstacle.MEMORY
     # A pod that asks for no cores still needs some to be left.
-    if card.cores and use.cores + max(need.cores, 1) > card.cores:
+    if (card.cores or need.cores) and use.cores + max(need.cores, 1) > card.cores:
         return Obstacle.CORES
     if ask.apart and ask.group in use.groups:
         return Obstacle.SIBLING
@@ -57,7 +59,7 @@ def plain_order(strategy: Strategy) -> CardOrder:
 
 
 def cards_fit(ask: Ask, inventory: Inventory, uses: Sequence[Use]) -> bool:
-    if len(ask.needs) != 1:
+    if len(ask.needs) != 1 or ask.one_numa:
         return choose_cards(ask, inventory, uses, _tightest) is not None
     need = ask.needs[0]
     missing = need.cards
@@ -83,30 +85,40 @@ def still_free(grants: Sequence[Grant] | None, ask: Ask, inventory: Inventory, u
 def choose_cards(
     ask: Ask, inventory: Inventory, uses: Sequence[Use], order: CardOrder
 ) -> tuple[Grant, ...] | None:
+    needs = sorted(ask.needs, key=lambda need: need.stage)
     for attempt in dict.fromkeys((order, _tightest)):  # whatever `cards_fit` found must be found here too
-        outcomes = islice(_search(ask, ask.needs, inventory, list(uses), attempt), _MOST_TRIES)
+        outcomes = islice(_Search(ask, inventory, uses, attempt).extend((), needs), _MOST_TRIES)
         if grants := next(filter(None, outcomes), None):
             return grants
     return None
 
 
-def _search(
-    ask: Ask, needs: Sequence[Need], inventory: Inventory, uses: list[Use], order: CardOrder
-) -> Iterator[tuple[Grant, ...] | None]:
-    """Allocations, best first, and None for each dead end. An early container must not corner a later one."""
-    if not needs:
-        yield ()
-        return
-    need, cards = needs[0], inventory.cards
-    fitting = [at for at, card in enumerate(cards) if obstacle(card, uses[at], need, ask) is None]
-    fitting.sort(key=lambda at: order(cards[at], uses[at], need))
-    if len(fitting) < need.cards:
+class _Search(NamedTuple):
+    ask: Ask
+    inventory: Inventory
+    uses: Sequence[Use]
+    order: CardOrder
+
+    def extend(self, grants: tuple[Grant, ...], needs: Sequence[Need]) -> Iterator[tuple[Grant, ...] | None]:
+        """Allocations, best first, and None for each dead end. One container must not corner the next."""
+        if not needs:
+            yield grants
+            return
+        need, cards = needs[0], self.inventory.cards
+        alone = need.stage is Stage.INIT
+        beside = use_of(grant for grant in grants if not alone or grant.stage is Stage.SIDECAR)
+        uses = [
+            use.plus(beside[card.id]) if card.id in beside else use
+            for card, use in zip(cards, self.uses, strict=True)
+        ]
+        ours = {grant.card for grant in grants} if alone else ()  # an init container costs least on those
+
+        def packing(at: int) -> tuple[float, ...]:
+            return (cards[at].id not in ours, *self.order(cards[at], uses[at], need))
+
+        fitting = [at for at, card in enumerate(cards) if obstacle(card, uses[at], need, self.ask) is None]
+        for chosen in card_sets(
+            self.inventory, uses, fitting, packing, need.cards, one_numa=self.ask.one_numa
+        ):
+            yield from self.extend((*grants, *(grant_of(need, cards[at]) for at in chosen)), needs[1:])
         yield None
-    for start in range(len(fitting) - need.cards + 1):
-        after, grants = list(uses), []
-        for at in fitting[start : start + need.cards]:
-            grant = Grant(cards[at].id, need.memory_on(cards[at]), need.cores, need.whole, need.container)
-            after[at] = after[at].plus(Use(grant.memory, grant.cores, 1, grant.whole))
-            grants.append(grant)
-        for rest in _search(ask, needs[1:], inventory, after, order):
-            yield None if rest is None else (*grants, *rest)

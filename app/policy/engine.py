@@ -172,6 +172,13 @@ class Engine:
             self.preemption.no_evictions.start(live.uid, now + self.settings.turn_timeout)
         return chosen
 
+    def drop_holds(self) -> None:
+        for key in list(self.parts.pledges.open):
+            self.parts.pledges.end(key)
+        for uid in list(self.ledger.holds):
+            self.ledger.release(uid)
+        self.preemption.cancel_orders()
+
     def _sort(self, task: Task, names: Sequence[str]) -> Sorted:
         seating = self.parts.seating
         over = seating.over_limits(task)

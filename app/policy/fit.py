@@ -74,7 +74,7 @@ def misfit(shape: Shape, room: Room) -> Refusal | None:
             return Refusal(Reason.OTHER_PLUGIN, " with ".join(wish.resources))
         if inventory.problem:
             return Refusal(Reason.PLUGIN_PROBLEM)
-        if ask.flaw:
+        if ask.flaw and ask.flaw_on(inventory):
             return Refusal(Reason.FLAWED_POD, ask.flaw)
 
     idle = room.idle

@@ -109,8 +109,7 @@ def _card(card: Card, use: Use, pods: list[str]) -> CardReport:
 
 
 def _card_problems(book: Book, inventory: Inventory) -> Iterator[str]:
-    if inventory.problem:
-        yield inventory.problem
+    yield from filter(None, (inventory.problem, inventory.remark))
     for card, use in zip(inventory.cards, book.claimed.sure, strict=True):
         if not card.usable:
             yield f"card {card.id}: {card.closed if card.healthy else 'unhealthy'}"

@@ -12,7 +12,7 @@ from app.ledger.records import Task
 from app.ledger.room import Room, footprint
 from app.ledger.usage import model_of
 from app.model.quantity import show
-from app.policy.cards import Obstacle, obstacle
+from app.policy.cards import Obstacle, cards_fit, obstacle
 from app.policy.engine import Engine
 from app.policy.fit import judge
 from app.policy.refusal import Reason, Refusal
@@ -105,6 +105,7 @@ def _shortfalls(task: Task, book: Book) -> Iterator[Shortfall]:
 def _card_shortfalls(
     task: Task, book: Book, room: Room, inventory: Inventory, ask: Ask
 ) -> Iterator[Shortfall]:
+    explained = False
     for need in ask.needs:
         blocked = {
             at: found
@@ -114,6 +115,7 @@ def _card_shortfalls(
         fitting = len(inventory.cards) - len(blocked)
         if fitting >= need.cards:
             continue
+        explained = True
         if need.cards > 1 or not blocked:
             text = f"{count(need.cards, 'card')} wanted, {fitting} would do"
             yield _shortfall("cards", None, need.cards, fitting, [], text)
@@ -126,6 +128,10 @@ def _card_shortfalls(
             resource, wanted, idle, text = _on_card(found, card, room.use[at], need)
             holders = _holders(task, book, is_tenant)
             yield _shortfall(resource, card.id, wanted, idle, holders, f"card {card.id}: {text}")
+    if not explained and not cards_fit(ask, inventory, room.use):
+        how = "within one NUMA node" if ask.one_numa else "for all its containers together"
+        holders = _holders(task, book, lambda other: bool(other.shape.wish.resources))
+        yield _shortfall("cards", None, 1, 0, holders, f"the cards have no room {how}")
 
 
 def _on_card(found: Obstacle, card: Card, use: Use, need: Need) -> tuple[str, int, int, str]:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from app.devices.dialect import Handover
 from app.kube.errors import KubeError
+from app.kube.nodes import Nodes
 from app.kube.pods import Pods
 from app.ledger.reader import Reader
 from app.ledger.records import Task
@@ -18,6 +19,7 @@ from app.service.barrier import Barrier
 from app.service.cache import Cache
 from app.service.clock import now
 from app.service.handover import Handovers
+from app.service.node_lock import NodeLocks
 from app.service.writer import BindError, BindingWriter, BoundElsewhere, expect_on
 
 log = logging.getLogger(__name__)
@@ -31,11 +33,12 @@ class BindCall(NamedTuple):
 
 
 class Binder:
-    def __init__(self, pods: Pods, engine: Engine, reader: Reader, cache: Cache) -> None:
+    def __init__(self, pods: Pods, nodes: Nodes, engine: Engine, reader: Reader, cache: Cache) -> None:
         self._pods, self._engine, self._reader, self._cache = pods, engine, reader, cache
         self._ledger = engine.ledger
         self._handovers = Handovers(pods, self._ledger, cache.signals)
         self._writer = BindingWriter(pods, self._ledger, reader)
+        self._locks = NodeLocks(nodes, pods, self._ledger, reader, engine.settings.handover_timeout)
         self._barrier = Barrier(engine, cache)
         self._in_flight: dict[str, tuple[str, asyncio.Task[None]]] = {}
 
@@ -82,8 +85,7 @@ class Binder:
                 await self._writer.write(claim, _marks(claim))
             else:
                 async with self._handovers.turn(claim):
-                    claim = self._claim(uid, node)  # cards may have died while it waited
-                    await self._writer.write(claim, self._hand_over(claim) | _marks(claim))
+                    claim = await self._write_with_cards(claim)
         except BindError as error:
             if uid not in self._writer.in_doubt and not isinstance(error, BoundElsewhere):
                 self._ledger.forget(uid)
@@ -92,6 +94,27 @@ class Binder:
         finally:
             del self._in_flight[uid]
         log.info("bound", extra={"pod": claim.pod.key, "node": node, "cards": claim.cards})
+
+    async def _write_with_cards(self, claim: Task) -> Task:
+        devices, dialect = self._reader.devices, claim.allocation.dialect if claim.allocation else ""
+        lock, version = devices.lock_of(dialect), 0
+        try:
+            if labels := devices.labels(dialect, claim.node):
+                version = await self._pods.label(claim.pod, labels)
+        except KubeError as error:
+            raise BindError(f"cannot label the pod: {error}") from error
+        try:
+            if lock:
+                await self._locks.take(lock, claim)
+            renewed = self._claim(claim.uid, claim.node)  # cards may have died while it waited
+            if renewed.allocation is None or renewed.allocation.dialect != dialect:
+                raise BindError("the node's device plugin has changed")
+            await self._writer.write(renewed, self._hand_over(renewed) | _marks(renewed), version)
+        except BindError:
+            if lock and claim.uid not in self._writer.in_doubt:
+                await self._locks.release(lock, claim)
+            raise
+        return renewed
 
     def _pending(self, uid: str) -> Task:
         if reason := self._cache.unready():

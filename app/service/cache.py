@@ -5,7 +5,7 @@ from functools import partial
 
 from app.kube.client import Client
 from app.kube.informer import Informer
-from app.ledger.batch_kinds import BATCH_KINDS, Store
+from app.ledger.batch_kinds import BATCH_KINDS, Store, store_config_map
 from app.ledger.ledger import Ledger
 from app.ledger.reader import Reader
 from app.ledger.records import Task
@@ -31,6 +31,14 @@ class Cache:
             sink = NamedSink(partial(self._store, store, version.startswith(OURS)))
             informer = Informer(client, f"/apis/{version}/{plural}", sink, stale_after, optional=True)
             self.informers[f"{plural}.{version.partition('/')[0]}"] = informer
+        for namespace in sorted({config.namespace for config in reader.devices.configs}):
+            path, sink = (
+                f"/api/v1/namespaces/{namespace}/configmaps",
+                NamedSink(partial(store_config_map, reader, ledger)),
+            )
+            self.informers[f"configmaps.{namespace}"] = Informer(
+                client, path, sink, stale_after, optional=True
+            )
         self.signals = Signals()
         ledger.indexes.append(self.signals)
         self._patient_from = 0.0

@@ -4,8 +4,10 @@ import asyncio
 import gc
 import logging
 import time
+from collections.abc import Awaitable, Callable
 
 from app.kube.client import Client
+from app.kube.nodes import Nodes
 from app.kube.pods import Pods
 from app.ledger.reader import Reader
 from app.policy.engine import Engine
@@ -30,7 +32,7 @@ class Runtime:
         self._engine = engine
         pods = Pods(client)
         self.cache = Cache(client, engine.ledger, reader, stale_after)
-        self.binder = Binder(pods, engine, reader, self.cache)
+        self.binder = Binder(pods, Nodes(client), engine, reader, self.cache)
         self.evictor = Evictor(pods, engine)
         self._waker = Waker(pods, engine)
         self._status = StatusWriter(client, engine, self.cache)
@@ -42,7 +44,17 @@ class Runtime:
                 group.create_task(informer.run())
             await self._warm_up()
             for loop in (self._keep_time, self._make_room, self._status.run):
-                group.create_task(loop())
+                group.create_task(self._persist(loop))
+
+    async def _persist(self, loop: Callable[[], Awaitable[None]]) -> None:
+        """A fault in planning must not stop binds. Holds can always be dropped, as they are by a restart."""
+        while True:
+            try:
+                await loop()
+            except Exception:
+                log.exception("planning failed, so all holds are dropped")
+                self._engine.drop_holds()
+                await asyncio.sleep(_LONGEST_REST)
 
     async def _warm_up(self) -> None:
         started = now()

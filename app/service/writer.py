@@ -37,10 +37,11 @@ class BindingWriter:
         self._background = Background()
         self.in_doubt: set[str] = set()  # UIDs whose claim is being kept until the API server answers
 
-    async def write(self, claim: Task, annotations: Mapping[str, str]) -> None:
+    async def write(self, claim: Task, annotations: Mapping[str, str], version: int = 0) -> None:
+        """`version` is the pod's, if the caller knows a later one than the ledger does."""
         pending = self._ledger.unconfirmed(claim.uid)
         for tries_left in reversed(range(_TRIES)):
-            version = (pending or claim).pod.version
+            version = max(version, (pending or claim).pod.version)
             try:
                 return await self._pods.bind(claim.pod, str(version), claim.node, annotations)
             except KubeError as error:

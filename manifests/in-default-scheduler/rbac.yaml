@@ -20,7 +20,7 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [nodes]
-    verbs: [list, watch]
+    verbs: [get, list, watch, patch]
   # patch: an annotation wakes a refused pod once there is room for it.
   - apiGroups: [""]
     resources: [pods]
@@ -55,5 +55,18 @@ roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
   name: berth
+subjects:
+  - {kind: ServiceAccount, name: berth, namespace: berth-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: berth-unhealthy-cards, namespace: kube-system}
+rules:
+  - {apiGroups: [""], resources: [configmaps], verbs: [list, watch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: berth-unhealthy-cards, namespace: kube-system}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: berth-unhealthy-cards}
 subjects:
   - {kind: ServiceAccount, name: berth, namespace: berth-system}

@@ -32,6 +32,10 @@ data:
       - name: NodeResourcesFit
         args:
           ignoredResources:
+          - nvidia.com/gpucores
+          - nvidia.com/gpumem
+          - nvidia.com/gpumem-percentage
+          - nvidia.com/priority
           - volcano.sh/vgpu-cores
           - volcano.sh/vgpu-memory
           - volcano.sh/vgpu-memory-percentage

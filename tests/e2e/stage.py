@@ -174,6 +174,7 @@ class Stage:
                 self.cluster.patch("Pod", key_of(pod), {"metadata": {"finalizers": None}})
         for namespace in {pod["metadata"]["namespace"] for pod in pods}:
             self.cluster.delete_all("Pod", namespace)
+        self.cluster.delete("ConfigMap", "kube-system/unhealthy-gpu-gpu-1")
         for kind in ("Node", *BATCH_KINDS):
             self.cluster.delete_all(kind)
         for node in nodes:

@@ -11,13 +11,24 @@ import yaml
 
 from app.lab.errors import ApiError
 from app.lab.lab import Lab
-from app.lab.objects import a_pod, number_node, share_node, vgpu_node, whole_node, whole_pod
+from app.lab.objects import (
+    a_pod,
+    aliyun_node,
+    hami_node,
+    number_node,
+    share_node,
+    vgpu_node,
+    whole_node,
+    whole_pod,
+)
 from app.lab.process import LOOPBACK, Process, free_port
 
 MANIFESTS = Path(__file__).parents[2] / "manifests"
 NAMESPACE = "berth-system"
 EXAMPLES = {
     "whole-gpu": whole_node("whole"),
+    "hami": hami_node("hami", cards=1),
+    "aliyun": aliyun_node("aliyun", card_memory=15),
     "volcano-gpu-number": number_node("number"),
     "volcano-gpu-memory": share_node("share"),
     "volcano-vgpu": vgpu_node("vgpu"),

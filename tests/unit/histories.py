@@ -7,7 +7,9 @@ PODS = [f"p{number}" for number in range(12)]
 
 
 def random_node(rng, name):
-    build = rng.choice([lab.whole_node, lab.number_node, lab.share_node, lab.vgpu_node, lab.vgpu_node])
+    build = rng.choice(
+        [lab.whole_node, lab.number_node, lab.share_node, lab.vgpu_node, lab.hami_node, lab.aliyun_node]
+    )
     node = build(
         name, cards=rng.choice([0, 1, 2, 4]), cpu=rng.choice([2, 8]), unschedulable=rng.random() < 0.1
     )
@@ -24,6 +26,8 @@ def random_pending_pod(rng, name):
             lab.share_pod(name, memory=rng.choice([4_000, 9_000])),
             lab.vgpu_pod(name, memory=rng.choice([4_000, 9_000]), cores=rng.choice([0, 40, 100])),
             lab.vgpu_pod(name, percentage=50, cards=2),
+            lab.hami_pod(name, memory=9_000, cores=30),
+            lab.aliyun_pod(name, memory=9_000),
         ]
     )
 

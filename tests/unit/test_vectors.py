@@ -8,32 +8,39 @@ import pytest
 from app.devices import device_list
 from app.devices.cards import Ask, Card, Grant, Inventory, Need, Use
 from app.devices.dialect import Handover
+from app.devices.registry import Devices, DeviceSettings
 from app.devices.volcano_gpu import decode_indices
-from app.lab.objects import a_pod
+from app.lab.objects import a_node, a_pod, aliyun_pod, hami_pod
 from app.lab.plugins import VgpuPlugin
 from app.ledger.reader import Reader
 from app.policy.cards import obstacle
 
 VECTORS = json.loads(Path(__file__).with_name("device-vectors.json").read_text())
-DIALECTS = ("whole", "volcano-gpu", "volcano-vgpu")
+DYNAMIC_MIG = ("hami-15", "hami-20")  # MIG cards are shown, but never given out
 
 
 def cases(kind, op=None):
     chosen = [
-        v for v in VECTORS if v["dialect"] in DIALECTS and (v["kind"], v["input"].get("op")) == (kind, op)
+        v for v in VECTORS if v["id"] not in DYNAMIC_MIG and (v["kind"], v["input"].get("op")) == (kind, op)
     ]
     params = [pytest.param(v["dialect"], v["input"], v["expected"], id=v["id"]) for v in chosen]
     return pytest.mark.parametrize(("dialect", "given", "expected"), params)
 
 
+def test_no_vector_is_left_out():
+    tested = {"node", "pod-request", "encode", "decode", "fit", "plugin-pick", "parse-lock"}
+    assert {vector["input"].get("op", vector["kind"]) for vector in VECTORS} == tested
+
+
 def as_in_vectors(card):
     return {
         "uuid": card.id,
-        "index": int(card.id) if card.id.isdecimal() else card.driver_index,
+        "index": int(card.id) if card.id.isdecimal() else card.driver_index or 0,
         "slots": card.slots,
         "memory": card.memory,
         "cores": card.cores,
         "type": card.model,
+        "numa": card.numa,
         "healthy": card.healthy,
         "mode": card.mode,
     }
@@ -41,19 +48,25 @@ def as_in_vectors(card):
 
 @cases("node")
 def test_nodes(dialect, given, expected):
+    reader = Reader(config_maps={("kube-system", "unhealthy-gpu-n1"): given.get("unhealthyConfigMap", {})})
     status = {key: given.get(key) for key in ("capacity", "allocatable")}
-    offer = Reader().offer(
+    offer = reader.offer(
         {"metadata": {"name": "n1", "annotations": given.get("annotations")}, "status": status}
     )
     inventory = offer.inventory
 
     assert inventory.dialect == expected.get("dialect", dialect)
     assert inventory.mode == expected.get("mode", inventory.mode)
-    if "devices" in expected:
+    if "error" in expected:
+        assert (inventory.cards, "cannot be read" in inventory.problem) == ((), True)
+    elif "devices" in expected:
         assert offer.node.allocatable[inventory.resource] == expected["devices"]
-        return
-    for card, wanted in zip(inventory.cards, expected["cards"], strict=True):
-        assert wanted.items() <= as_in_vectors(card).items()
+    else:
+        listed = sorted(expected["cards"], key=lambda card: card.get("uuid", ""))
+        for card, wanted in zip(inventory.cards, listed, strict=True):
+            assert {k: v for k, v in wanted.items() if k != "migProfiles"}.items() <= as_in_vectors(
+                card
+            ).items()
 
 
 @cases("pod-request")
@@ -64,7 +77,8 @@ def test_requests(dialect, given, expected):
         ]
         for kind in ("initContainers", "containers")
     }
-    ask = Reader().strict_task({"spec": spec}).shape.wish.ask_in(dialect)
+    devices = Devices(DeviceSettings(options={"hami.memory-factor": str(given.get("memoryFactor", 1))}))
+    ask = Reader(devices).strict_task({"spec": spec}).shape.wish.ask_in(dialect)
 
     assert bool(ask.flaw) == ("reject" in expected)
     if "amount" in expected:
@@ -81,33 +95,50 @@ def test_requests(dialect, given, expected):
 
 @cases("allocation", "encode")
 def test_writing_allocations(dialect, given, expected):
-    segments = given.get("containers", [[[str(index), 0, 0] for index in given.get("indices", ())]])
+    indices = given.get("indices", [given.get("index")])
+    by_index = [[[str(index), given.get("amount", 0), 0] for index in indices]]
+    segments = given.get("initContainers", []) + given.get("containers", by_index)
     grants = tuple(Grant(*entry, container=at) for at, segment in enumerate(segments) for entry in segment)
     now_ns = int(given.get("nowNanoseconds", given.get("nowSeconds", 0) * 10**9))
-    reader = Reader()
-    pod = reader.task(a_pod("train")).pod
-    handover = Handover(
-        pod, "n1", Inventory(dialect, ""), Ask(dialect, (), containers=len(segments)), grants, now_ns
-    )
-    assert reader.devices.annotations(handover) == expected["podAnnotations"]
+    pod, devices = Reader().task(a_pod("train-0", namespace="ml")).pod, Devices()
+    inventory = Inventory(dialect, "", (Card("0", given.get("cardMemory", 0)),))
+    handover = Handover(pod, "n1", inventory, Ask(dialect, (), containers=len(segments)), grants, now_ns)
+
+    assert devices.annotations(handover) == expected["podAnnotations"]
+    assert devices.labels(dialect, "n1") == expected.get("podLabels", {})
+    lock = devices.lock_of(dialect)
+    assert ({lock.key: lock.value(pod, now_ns / 1e9)} if lock else {}) == expected.get("nodeAnnotations", {})
 
 
 @cases("allocation", "decode")
 def test_reading_allocations(dialect, given, expected):
     if "indices" in expected:
         assert decode_indices(given["value"]) == expected["indices"]
+    elif "index" in expected:
+        pod = aliyun_pod("p", node="n1", annotations=given["podAnnotations"])
+        assert Reader().task(pod).allocation.grants is expected["index"]
+    elif "error" in expected:
+        assert not device_list.decode(given["value"]).intact
     else:
         segments = device_list.decode(given["value"]).segments
         assert [[list(entry) for entry in segment] for segment in segments] == expected["segments"]
 
 
+@cases("allocation", "parse-lock")
+def test_reading_locks(dialect, given, expected):
+    holder = Devices().lock_of(dialect).holder(given["value"])
+    assert holder == (None if "error" in expected else tuple(expected.values()))
+
+
 @cases("allocation", "fit")
 def test_fit(dialect, given, expected):
-    need, ask = Need(**given["request"]), Ask(dialect, ())
+    need = Need(**given["request"])
+    ask = Reader().task(hami_pod("p", annotations=given.get("podAnnotations"))).shape.wish.ask_in("hami")
 
     def fits(card):
         use = Use(card["usedMemory"], card.get("usedCores", 0), card.get("usedSlots", 1))
-        return obstacle(Card("", card["memory"], 100, card.get("slots", 99)), use, need, ask) is None
+        size = (card["memory"], card.get("cores", 100), card.get("slots", 99))
+        return obstacle(Card("", *size, model=card.get("type", "")), use, need, ask) is None
 
     assert [card.get("uuid") for card in given["cards"] if fits(card)] == expected["fits"]
 
@@ -115,5 +146,7 @@ def test_fit(dialect, given, expected):
 @cases("allocation", "plugin-pick")
 def test_the_stand_in_plugin_guesses_as_the_real_one(dialect, given, expected):
     plugin = VgpuPlugin(given["pluginVersion"].replace("current", "1.12.0"))
-    picked = plugin.pick(given["node"], given["idsInCall"], [{"metadata": pod} for pod in given["pods"]])
+    picked = plugin.pick(
+        a_node(given["node"]), given["idsInCall"], [{"metadata": pod} for pod in given["pods"]]
+    )
     assert (picked and picked["metadata"]["name"]) == expected["pod"]

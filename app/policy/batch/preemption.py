@@ -162,6 +162,13 @@ class Preemption:
             return None
         return [*proposed, *(victim.uid for victim in more)] or None  # no victims would be an error
 
+    def cancel_orders(self) -> None:
+        while self.orders:
+            order = self.orders.pop()
+            self.no_evictions.cancel(order.ticket)
+            for victim in order.victims:
+                self._ledger.mark_evicting(victim.task.uid, False)
+
     def may_end(self, job: Job, member: Task) -> bool:
         return not (self._terms(job).is_protected(member) or self._ledger.is_leaving(member))
 

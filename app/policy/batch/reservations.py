@@ -96,11 +96,7 @@ class Reservations:
         ]
 
         def closeness(book: Book) -> tuple[int, ...]:
-            return (
-                *(idle.get(name, 0) for name in task.shape.wish.resources),
-                len(book.holds),
-                idle.get(CPU, 0),
-            )
+            return (_free_cards(book.room), len(book.holds), book.room.idle.get(CPU, 0))
 
         for book in nlargest(64, busy, key=closeness):
             # Other schedulers' pods may be there for good.
