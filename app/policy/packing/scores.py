@@ -90,8 +90,7 @@ class Scores:
             for card, use in zip(inventory.cards, room.use, strict=True)
         )
         node = self.fleet.one(room) if 0 < in_use < len(room.use) else None
-        if self._layout != self.fleet.layout:
-            self.prepare()
+        self.prepare()
         valuation, kinds = self._valuation, self.fleet.kinds
         free_first = node is not None and self._entry(shape).costing.prefers_free_cards(node)
 
