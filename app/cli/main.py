@@ -4,16 +4,14 @@ import typer
 
 from app.cli.crds import crds
 from app.cli.demo import demo
+from app.cli.people import doctor, explain, nodes, queues
 from app.cli.scheduler_config import scheduler_config
 from app.cli.serve import serve
 from app.cli.simulate import simulate
 
 cli = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
-cli.command()(serve)
-cli.command()(scheduler_config)
-cli.command()(crds)
-cli.command()(simulate)
-cli.command()(demo)
+for command in (serve, explain, nodes, queues, doctor, scheduler_config, crds, simulate, demo):
+    cli.command()(command)
 
 
 @cli.callback()
@@ -23,3 +21,7 @@ def berth() -> None:
 
 def main() -> None:
     cli(prog_name="berth")
+
+
+def kubectl_plugin() -> None:
+    cli(prog_name="kubectl berth")

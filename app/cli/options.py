@@ -1,6 +1,7 @@
 """What the commands' flags have in common."""
 
 from typing import Any, NoReturn
+from urllib.parse import urlsplit
 
 import typer
 
@@ -20,6 +21,28 @@ def listed(values: list[str] | None) -> tuple[str, ...]:
     return tuple(item.strip() for value in values or () for item in value.split(",") if item.strip())
 
 
+def http_url(url: str | None) -> str | None:
+    if url is None:
+        return None
+    try:
+        parts = urlsplit(url)
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError as error:
+        raise typer.BadParameter(f"{url!r} is not a URL: {error}") from None
+    if not usable or parts.query or parts.fragment:
+        raise typer.BadParameter(f"{url!r} is not an address like http://127.0.0.1:8888")
+    return url
+
+
+def printable(text: str) -> str:
+    """Control characters as escapes, so that they cannot act on a terminal."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def note(text: object) -> None:
+    typer.echo("berth: " + "\n".join(map(printable, str(text).split("\n"))), err=True)
+
+
 def fail(reason: object, status: int = 1) -> NoReturn:
-    typer.echo(f"berth: {reason}", err=True)
+    note(reason)
     raise typer.Exit(status)

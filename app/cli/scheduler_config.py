@@ -1,27 +1,16 @@
 """`berth scheduler-config`."""
 
 from typing import Annotated
-from urllib.parse import urlsplit
 
 import typer
 
 from app.cli import device_flags
-
-
-def _http_url(url: str) -> str:
-    try:
-        parts = urlsplit(url)
-        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError as error:
-        raise typer.BadParameter(f"{url!r} is not a URL: {error}") from None
-    if not usable or parts.query or parts.fragment:
-        raise typer.BadParameter(f"{url!r} is not an address like http://127.0.0.1:8888")
-    return url
+from app.cli.options import fail, http_url, option
 
 
 def scheduler_config(
     url: Annotated[
-        str, typer.Option(envvar="BERTH_URL", callback=_http_url, help="Where kube-scheduler finds Berth.")
+        str, typer.Option(envvar="BERTH_URL", callback=http_url, help="Where kube-scheduler finds Berth.")
     ] = "http://127.0.0.1:8888",
     scheduler_name: Annotated[
         str,
@@ -43,6 +32,15 @@ def scheduler_config(
             help="kube-scheduler's own kubeconfig. Without it, it uses its pod's ServiceAccount.",
         ),
     ] = None,
+    tls_ca: Annotated[
+        str | None, option("--tls-ca", "Signed Berth's certificate.", "TLS", metavar="PATH")
+    ] = None,
+    tls_client_cert: Annotated[
+        str | None, option("--tls-client-cert", "The scheduler's.", "TLS", metavar="PATH")
+    ] = None,
+    tls_client_key: Annotated[
+        str | None, option("--tls-client-key", "Its key.", "TLS", metavar="PATH")
+    ] = None,
     gpu_resource: device_flags.GpuResource = None,
     rename_resource: device_flags.RenameResource = None,
 ) -> None:
@@ -53,6 +51,14 @@ def scheduler_config(
 
     devices = device_flags.devices_from(gpu_resource=gpu_resource, rename_resource=rename_resource)
     profile = scheduler_profile(url, scheduler_name, in_default_scheduler, devices)
+    files = {"caFile": tls_ca, "certFile": tls_client_cert, "keyFile": tls_client_key}
+    if url.startswith("https:") != bool(tls_ca):  # without a CA, kube-scheduler would trust any certificate
+        fail("an https --url and --tls-ca go together", 2)
+    if tls_ca:
+        profile["extenders"][0] |= {
+            "enableHTTPS": True,
+            "tlsConfig": {k: path for k, path in files.items() if path},
+        }
     if scheduler_kubeconfig:
         profile.setdefault("clientConnection", {})["kubeconfig"] = scheduler_kubeconfig
     typer.echo(yaml.safe_dump(profile, sort_keys=False), nl=False)

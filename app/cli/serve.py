@@ -1,7 +1,9 @@
 """`berth serve`: its flags, checked against each other and sorted into settings."""
 
+import re
+import socket
 from enum import StrEnum
-from ipaddress import ip_address
+from pathlib import Path
 from typing import Annotated
 
 from app.cli import device_flags
@@ -25,6 +27,16 @@ def serve(
     kubeconfig: Annotated[
         str | None, option("--kubeconfig", "Else KUBECONFIG, else the pod's ServiceAccount.", metavar="FILE")
     ] = None,
+    snapshot: Annotated[
+        Path | None, option("--snapshot", "Serve views and dry runs from a file.", metavar="FILE")
+    ] = None,
+    read_only: Annotated[bool, option("--read-only", "Explain and measure, but write nothing.")] = False,
+    follow_lease: Annotated[
+        str, option("--follow-lease", "Act only while our scheduler holds it.", metavar="NAMESPACE/NAME")
+    ] = "",
+    identity: Annotated[
+        str, option("--identity", "Our scheduler's name in the Lease. Default: the host name.")
+    ] = "",
     log_level: Annotated[LogLevel, option("--log-level", "The least that is logged.")] = LogLevel.INFO,
     host: Annotated[str, option("--host", "Beyond loopback it needs --allow-remote.", _LISTEN)] = "127.0.0.1",
     port: Annotated[int, option("--port", "For verbs and views.", _LISTEN, min=1, max=65535)] = 8888,
@@ -35,6 +47,13 @@ def serve(
         int | None, option("--probe-port", "Serves only probes and metrics.", _LISTEN, min=1, max=65535)
     ] = None,
     probe_host: Annotated[str, option("--probe-host", "All addresses unless given.", _LISTEN)] = "",
+    tls_cert: Annotated[Path | None, option("--tls-cert", "Serve HTTPS.", _LISTEN, exists=True)] = None,
+    tls_key: Annotated[
+        Path | None, option("--tls-key", "The certificate's key.", _LISTEN, exists=True)
+    ] = None,
+    tls_client_ca: Annotated[
+        Path | None, option("--tls-client-ca", "Accept only clients that it signed.", _LISTEN, exists=True)
+    ] = None,
     scheduler_name: Annotated[
         list[str] | None,
         option("--scheduler-name", "Whose pods are ours; repeatable. Default: berth.", _SCOPE),
@@ -101,11 +120,23 @@ def serve(
     request_timeout: Annotated[float, seconds("--request-timeout", "For one call to the API server.")] = 10,
 ) -> None:
     """Answer kube-scheduler's filter, prioritize, bind and preempt calls."""
-    if not allow_remote and not _is_loopback(host):
+    from app.cli.logs import log_to_standard_error
+    from app.cli.serving import Serving, run
+    from app.service.leadership import LeaseSettings
+    from app.service.runtime import RuntimeSettings
+    from app.web.guard import is_loopback
+    from app.web.server import Tls
+
+    if not allow_remote and not is_loopback(host):
         fail(
             f"--host {host} is not loopback, and the verbs have no login; add --allow-remote to accept that",
             2,
         )
+    if bool(tls_cert) != bool(tls_key) or (tls_client_ca and not tls_cert):
+        fail("--tls-cert and --tls-key go together, and --tls-client-ca needs both", 2)
+    lease_namespace, _, lease_name = follow_lease.partition("/")
+    if follow_lease and not re.fullmatch(r"[a-z0-9-]+/[a-z0-9.-]+", follow_lease):
+        fail(f"--follow-lease takes NAMESPACE/NAME, not {follow_lease!r}", 2)
     devices = device_flags.devices_from(
         disable_dialect=disable_dialect,
         ignore_resource=ignore_resource,
@@ -135,17 +166,16 @@ def serve(
         own_podless_groups=own_podless_groups,
         topology_label=topology_label,
     )
-
-    from app.cli.logs import log_to_standard_error
-    from app.cli.serving import Serving, run
-
+    lease = (
+        LeaseSettings(lease_namespace, lease_name, identity or socket.gethostname()) if follow_lease else None
+    )
+    serving = Serving(
+        kubeconfig,
+        snapshot,
+        (host, port),
+        (probe_host, probe_port) if probe_port else None,
+        Tls(tls_cert, tls_key, tls_client_ca) if tls_cert and tls_key else None,
+        RuntimeSettings(stale_after, request_timeout, read_only, lease),
+    )
     log_to_standard_error(log_level)
-    probes = (probe_host, probe_port) if probe_port else None
-    run(Serving(kubeconfig, (host, port), probes, stale_after, request_timeout), policy, reader)
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return host == "localhost" or ip_address(host).is_loopback
-    except ValueError:
-        return False
+    run(serving, policy, reader)

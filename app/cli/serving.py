@@ -4,76 +4,102 @@ import asyncio
 import contextlib
 import gc
 import logging
+import resource
 import signal
+from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
+from pathlib import Path
 
 import uvloop
 from starlette.types import ASGIApp
 
 from app.cli.options import fail
+from app.cli.session import read_snapshot
 from app.kube.client import Client
 from app.kube.credentials import load_credentials
 from app.kube.errors import NoCredentials
 from app.ledger.reader import Reader
 from app.policy.engine import Engine
 from app.policy.settings import PolicySettings
+from app.service.clock import now
 from app.service.extender import Extender
 from app.service.metrics import Metrics
-from app.service.runtime import Runtime
+from app.service.runtime import Runtime, RuntimeSettings
 from app.web.application import full_application, probe_application
-from app.web.server import Server
+from app.web.guard import Guard, is_loopback
+from app.web.server import Server, Tls
 
 log = logging.getLogger(__name__)
+
+Duty = Callable[[], Coroutine[None, None, None]]
+
+_OPEN_FILES = 65_536  # each bind that waits has a connection
 
 
 @dataclass(frozen=True)
 class Serving:
     kubeconfig: str | None
+    snapshot: Path | None
     address: tuple[str, int]
     probe_address: tuple[str, int] | None
-    stale_after: float
-    request_timeout: float
+    tls: Tls | None
+    runtime: RuntimeSettings
 
 
 def run(serving: Serving, policy: PolicySettings, reader: Reader) -> None:
     gc.set_threshold(50_000)  # at the default, collecting short-lived JSON takes half of a list's time
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with contextlib.suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _OPEN_FILES)), hard))
+    engine = Engine(policy)
     try:
-        uvloop.run(_serve(serving, Engine(policy), reader))
+        if serving.snapshot:
+            read_snapshot(serving.snapshot, engine, reader)
+            engine.ledger.mark_stuck(now(), policy.handover_timeout)
+            uvloop.run(_serve(serving, Extender(engine, reader, None), []))
+        else:
+            uvloop.run(_serve_a_cluster(serving, engine, reader))
     except NoCredentials as error:
         fail(error)
 
 
-async def _serve(serving: Serving, engine: Engine, reader: Reader) -> None:
+async def _serve_a_cluster(serving: Serving, engine: Engine, reader: Reader) -> None:
     credentials = await load_credentials(serving.kubeconfig)
-    client = Client(credentials, serving.request_timeout)
-    async with contextlib.AsyncExitStack() as stack:
-        stack.push_async_callback(client.close)
-        runtime = Runtime(client, engine, reader, serving.stale_after)
-        extender = Extender(engine, reader, runtime)
-        metrics = Metrics(extender)
-        servers = [_listen(full_application(extender, metrics), serving.address)]
-        if serving.probe_address:
-            servers.append(_listen(probe_application(extender, metrics), serving.probe_address))
-        log.info("listening", extra={"host": serving.address[0], "port": serving.address[1]})
+    client = Client(credentials, serving.runtime.request_timeout, read_only=serving.runtime.read_only)
+    try:
+        runtime = Runtime(client, engine, reader, serving.runtime)
+        await _serve(serving, Extender(engine, reader, runtime), [runtime.run, credentials.keep_fresh])
+    finally:
+        await client.close()
 
-        stopping = asyncio.Event()
-        for stop in (signal.SIGTERM, signal.SIGINT):
-            asyncio.get_running_loop().add_signal_handler(stop, stopping.set)
-        group = await stack.enter_async_context(asyncio.TaskGroup())
-        watching = [group.create_task(runtime.run()), group.create_task(credentials.keep_fresh())]
-        listening = [group.create_task(server.listen()) for server in servers]
 
+async def _serve(serving: Serving, extender: Extender, duties: list[Duty]) -> None:
+    metrics, (host, port) = Metrics(extender), serving.address
+    guarded = Guard(full_application(extender, metrics), loopback_only=is_loopback(host))
+    servers = [_listen(guarded, serving.address, serving.tls)]
+    if serving.probe_address:
+        servers.append(_listen(probe_application(extender, metrics), serving.probe_address, None))
+    log.info("listening", extra={"host": host, "port": port})
+
+    stopping = asyncio.Event()
+    for stop in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(stop, stopping.set)
+    async with asyncio.TaskGroup() as group:
+        watching = [group.create_task(duty()) for duty in duties]
+        ending = [group.create_task(server.listen()) for server in servers]
         await stopping.wait()
         log.info("stopping, once the binds in flight have ended")
         for server in servers:
             server.should_exit = True
-        await asyncio.gather(*listening, runtime.binder.drain())
+        if extender.runtime:
+            await extender.runtime.binder.drain()
+        await asyncio.gather(*ending)
         for task in watching:  # last, because a bind may wait for what a watch brings
             task.cancel()
 
 
-def _listen(app: ASGIApp, address: tuple[str, int]) -> Server:
+def _listen(app: ASGIApp, address: tuple[str, int], tls: Tls | None) -> Server:
     try:
-        return Server(app, *address)
+        return Server(app, *address, tls)
     except OSError as error:
-        fail(f"cannot listen on port {address[1]}: {error.strerror}")
+        fail(f"cannot listen on port {address[1]}{' with these TLS files' if tls else ''}: {error.strerror}")

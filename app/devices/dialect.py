@@ -47,6 +47,7 @@ class Handover(NamedTuple):
 class Leftover:
     """Annotations that would capture the plugin's next call on `node`, and the patch that disarms them."""
 
+    dialect: str
     node: str
     cure: tuple[tuple[str, str], ...]
 
@@ -86,6 +87,7 @@ class Dialect(ABC):
     options: tuple[str, ...] = ()  # whole numbers that an operator may set
     lock: NodeLock | None = None
     config: NodeConfig | None = None
+    webhook: str = ""  # the plugin's project installs it, and it takes pods to that project's scheduler
 
     @abstractmethod
     def read_node(self, node: NodeView) -> Inventory | None:

@@ -40,6 +40,7 @@ class _Mutex(NodeLock):
 class Hami(Dialect):
     name = "hami"
     lock = _Mutex()
+    webhook = "vgpu.hami.io"
     options = ("memory-factor", "default-memory", "default-cores")
 
     def __init__(self, rename: Callable[[str], str], options: Mapping[str, int]) -> None:

@@ -77,6 +77,8 @@ def _card(record: dict[str, Any], numbered: bool, cordoned: Sequence[str]) -> Ca
         closed = "MIG mode is not supported"
     elif "nvidia" not in record["type"].lower():
         closed = "not an NVIDIA card"
+    elif not record["devmem"]:  # the limiter would read a grant of 0 as no limit
+        closed = "its memory is unknown"
     elif record["id"] in cordoned:
         closed = "cordoned"
     return Card(

@@ -42,6 +42,8 @@ class Wish(NamedTuple):
         return None
 
 
+_MOST_ASKERS = 32
+
 NO_WISH = Wish()
 FORCED_DIALECT = "kube-berth.io/dialect"  # on a node, in place of detection
 
@@ -71,6 +73,7 @@ class Devices:
             )
         if fixed := settings.renamed.keys() - renameable:
             raise ValueError(f"no plugin lets {min(fixed)!r} be renamed; choose from {', '.join(renameable)}")
+        self.rival_webhooks = {dialect.webhook for dialect in dialects if dialect.webhook}
         self.configs = {d.config for d in dialects if d.config and d.name not in settings.disabled}
         self._dialects: dict[str, Dialect] = {dialect.name: dialect for dialect in dialects}
         self.resources = frozenset[str]().union(*(dialect.resources for dialect in dialects))
@@ -104,6 +107,9 @@ class Devices:
             return replace(chosen, problem=f"the {chosen.dialect} dialect is switched off")
         others = (d for d in self._dialects.values() if chosen and d.name != chosen.dialect and not forced)
         remark = next(filter(None, (dialect.remark_on(view) for dialect in others)), "")
+        if chosen and (rivals := [i.resource for i in found if i.live and i is not chosen]):
+            # They may be the same cards, so only one of them is given out.
+            remark = f"{rivals[0]} is offered too, but only {chosen.resource} is used; see {FORCED_DIALECT}"
         return replace(chosen, remark=remark) if chosen and remark else chosen
 
     def configured(
@@ -160,6 +166,8 @@ class Devices:
         """What keeps the pod off every node."""
         if not asks:
             return f"{' and '.join(resources)} belong to different device plugins; ask for one kind"
+        if any(len(ask.needs) > _MOST_ASKERS for ask in asks):
+            return f"more than {_MOST_ASKERS} containers ask for GPUs; split the pod"
         enabled = [ask for ask in asks if ask.dialect not in self._settings.disabled]
         if not enabled:
             return f"the {asks[0].dialect} dialect is switched off by --disable-dialect"

@@ -111,7 +111,7 @@ class VolcanoVgpu(Dialect):
         # The plugin looks at every pod of the cluster, bound or not, finished or not.
         node = view.annotations.get(_NODE)
         if node and view.annotations.get(_TO_ALLOCATE, "").strip(";") and not self._awaits(view):
-            return Leftover(node, _DISARMED)
+            return Leftover(self.name, node, _DISARMED)
         return None
 
     def _awaits(self, view: PodView) -> bool:
@@ -152,6 +152,8 @@ def _read_register(text: str) -> tuple[Card, ...]:
         uuid, slots, memory, model, health, *rest = fields
         mig = rest[:1] == ["mig"]
         closed = "MIG mode is not supported" if mig else "" if "NVIDIA" in model else "not an NVIDIA card"
+        if (go_int(memory) or 0) <= 0:  # the limiter would read a grant of 0 as no limit
+            closed = closed or "its memory is unknown"
         cards[uuid] = Card(
             shared(uuid),
             memory=max(go_int(memory) or 0, 0),

@@ -97,6 +97,18 @@ class Client:
                     pieces = [rest]
                     yield lines
 
+    async def web_socket(self, path: str, protocol: str) -> aiohttp.ClientWebSocketResponse:
+        return await self._rest.pool_manager.ws_connect(
+            URL(self._server + path, encoded=True),
+            protocols=(protocol,),
+            headers=await self._credentials(),
+            proxy=self._proxy,
+            server_hostname=self._rest.server_hostname,
+        )
+
+    async def _credentials(self) -> dict[str, str]:
+        return {auth["key"]: auth["value"] for auth in (await self._configuration.auth_settings()).values()}
+
     @contextlib.asynccontextmanager
     async def _open(
         self, method: str, path: str, body: object, content_type: str, deadline: float
@@ -106,13 +118,11 @@ class Client:
             headers["Content-Type"] = content_type
         remaining = max(deadline - asyncio.get_running_loop().time(), 0.001)
         try:
-            for auth in (await self._configuration.auth_settings()).values():
-                headers[auth["key"]] = auth["value"]
             async with self._rest.pool_manager.request(
                 method,
                 URL(self._server + path, encoded=True),
                 data=body,
-                headers=headers,
+                headers=headers | await self._credentials(),
                 timeout=aiohttp.ClientTimeout(total=remaining),
                 allow_redirects=False,
                 proxy=self._proxy,

@@ -20,6 +20,13 @@ class Credentials:
     configuration: Configuration
     loader: KubeConfigLoader | None = None
 
+    @property
+    def namespace(self) -> str:
+        context = (
+            self.loader.current_context["context"] if self.loader and self.loader.current_context else {}
+        )
+        return str(context.get("namespace") or "default")
+
     async def keep_fresh(self) -> None:
         """The library's refresher dies at an exec plugin's first failure, so it is started again."""
         while self.loader and self.configuration.api_key:
@@ -32,7 +39,7 @@ class Credentials:
                 return
 
 
-async def load_credentials(kubeconfig: str | None) -> Credentials:
+async def load_credentials(kubeconfig: str | None, context: str | None = None) -> Credentials:
     """From the file, else KUBECONFIG, else the pod's ServiceAccount. Never from ~/.kube/config unasked."""
     configuration = Configuration()
     files = kubeconfig or os.environ.get("KUBECONFIG")
@@ -45,7 +52,9 @@ async def load_credentials(kubeconfig: str | None) -> Credentials:
     if not any(Path(file).expanduser().is_file() for file in files.split(os.pathsep)):
         raise NoCredentials(f"the kubeconfig {files} does not exist")
     try:
-        loading = config.load_kube_config(files, client_configuration=configuration, persist_config=False)
+        loading = config.load_kube_config(
+            files, context, client_configuration=configuration, persist_config=False
+        )
         return Credentials(configuration, await asyncio.wait_for(loading, 60))
     except Exception as error:  # the loader passes on whatever its parsers and plugins raise
         raise NoCredentials(f"cannot use the kubeconfig {files}: {error or 'timed out'}") from error

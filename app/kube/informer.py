@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 
 _PAGE = 200  # parsing one holds up the verbs for some milliseconds
 _LIST_TIMEOUT = 60
+_QUICK_TO_LIST = 3000
 _SHORT_LIST = 0.2  # needs no watch beside it
 _SLICE = 0.002  # of uninterrupted work; then the verbs get their turn
 _RELIST_EVERY = 3600  # a watch from a version that the server has not reached stays silent for ever
@@ -63,6 +64,10 @@ class Informer:
         self._overtaken: set[str] | None = None  # during a list: the UIDs of which the watch has newer word
         self._relist_at = 0.0
         self._yield_at = 0.0
+        self._is_small = True
+        self._list_failed = False
+        self._following: asyncio.Task[None] | None = None
+        self._catching_up: list[asyncio.Future[None]] = []
 
     @property
     def age(self) -> float | None:
@@ -74,13 +79,36 @@ class Informer:
         return self._heard_at is not None and time.monotonic() - self._heard_at < self._stale_after
 
     async def run(self) -> None:
+        while True:
+            self._following = asyncio.create_task(self._follow())
+            try:
+                await asyncio.wait([self._following])
+                if not self._following.cancelled():
+                    self._following.result()
+            finally:
+                self._following.cancel()
+
+    async def catch_up(self) -> None:
+        """Returns once the sink has all that had happened before this call, even if the watch had stalled."""
+        done = asyncio.get_running_loop().create_future()
+        self._catching_up.append(done)
+        if self._following:
+            self._following.cancel()
+        await done
+
+    async def _follow(self) -> None:
         pause = _FIRST_PAUSE
         while True:
             started = time.monotonic()
             try:
                 # After a long silence only a list can tell when we have caught up.
-                if started >= self._relist_at or not self.fresh:
+                if started >= self._relist_at or not self.fresh or (self._catching_up and self._is_small):
                     await self._list()
+                elif self._catching_up:
+                    await self._watch(seconds=1)  # replays what was missed, where a list would take too long
+                while self._catching_up:
+                    if not (done := self._catching_up.pop()).done():
+                        done.set_result(None)
                 if not self.absent:
                     await self._watch()
             except KubeError as error:
@@ -105,7 +133,8 @@ class Informer:
 
     async def _list(self) -> None:
         """Pages are applied as they come, beside a watch: a large list takes longer than a bind can wait."""
-        self._relist_at = 0
+        # A relist is no outage while it gets on. After one has failed, only a whole list ends the doubt.
+        self._relist_at, trusted, self._list_failed = 0, not self._list_failed, True
         query, uids = {**self._query, "limit": str(_PAGE)}, set[str]()
         page = await self._page(query)
         self.version = version = (page and go_int(page["metadata"].get("resourceVersion"))) or 0
@@ -118,10 +147,13 @@ class Informer:
                     if uid not in overtaken:
                         self._apply(self._sink.upsert, obj)
                     await self._take_turns()
-                self._heard()
+                if trusted and self.fresh:
+                    self._heard_at = time.monotonic()
                 query["continue"] = page["metadata"].get("continue")
                 page = await self._page(query) if query["continue"] else None
             self._sink.retain(uids | overtaken, version)
+            self._list_failed = False
+            self._is_small = len(uids) <= _QUICK_TO_LIST
             if not self.absent:
                 self.error = ""
                 self._relist_at = time.monotonic() + _RELIST_EVERY * random.uniform(0.8, 1.2)
@@ -138,7 +170,7 @@ class Informer:
                 await asyncio.sleep(_FIRST_PAUSE)
 
     def _heard(self) -> None:
-        if self._overtaken is None or self.fresh:  # a relist is no outage, but only a whole list ends one
+        if self._overtaken is None:
             self._heard_at = time.monotonic()
 
     async def _page(self, query: dict[str, str]) -> Json | None:
@@ -156,9 +188,9 @@ class Informer:
         self.absent = False
         return page
 
-    async def _watch(self) -> None:
+    async def _watch(self, seconds: int = 0) -> None:
         # A watch that ends on time is the only heartbeat there is: bookmarks are not promised.
-        seconds = max(1, int(self._stale_after / 3 * random.uniform(0.8, 1)))
+        seconds = seconds or max(1, int(self._stale_after / 3 * random.uniform(0.8, 1)))
         query = {
             **self._query,
             "watch": "true",

@@ -48,6 +48,7 @@ class Job:
         self.key, self._catalog = key, catalog
         self.serial = next(_serials)  # breaks ties: creation times are in whole seconds
         self.group: Group | None = None
+        self.was_ours = False
         self.status = GroupStatus()  # as the API server has it
         self.queue = DEFAULT_QUEUE
         self.pending: dict[str, Task] = {}
@@ -91,7 +92,12 @@ class Job:
 
     def counted(self) -> Iterable[Task]:
         """The members that count toward the minimum."""
-        return chain(self.placed.values(), (t for t in self.finished.values() if t.pod.phase == "Succeeded"))
+        succeeded = [task for task in self.finished.values() if task.pod.phase == "Succeeded"]
+        if succeeded and self.pending and not (self.group or self.placed):
+            # No PodGroup tells this run from the last one with the same label, but their controllers do.
+            owners = {task.pod.member.owner for task in self.pending.values()} - {""}
+            succeeded = [task for task in succeeded if task.pod.member.owner in owners]
+        return chain(self.placed.values(), succeeded)
 
     def lacks(self, beside: Iterable[Task] = ()) -> tuple[int, Counter[str]]:
         """How many more members it needs to start, in all and by role."""
@@ -215,6 +221,7 @@ class Jobs:
         return self.by_key[key]
 
     def _add(self, job: Job, task: Task) -> None:
+        job.was_ours = self.is_ours(task)
         if self._waits(task):
             job.pending[task.uid] = task
             self.lines.setdefault(job.queue, Line()).shapes[task.shape] += 1

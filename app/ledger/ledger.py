@@ -5,6 +5,7 @@ objects, because every update replaces a pod's or a node's one record and nothin
 """
 
 from collections.abc import Container, Iterator
+from itertools import chain
 from math import inf
 from typing import Protocol
 
@@ -28,6 +29,7 @@ class Ledger:
         self.jobs = Jobs(self.catalog, schedulers)
         self.books: dict[str, Book] = {}
         self.tasks: dict[str, Task] = {}  # with the claims that we assumed in place of their pending pods
+        self.pending: dict[str, Task] = {}  # of every scheduler
         self.holds: dict[str, Hold] = {}
         self.leftovers: dict[str, Task] = {}
         self.finished: dict[str, Task] = {}  # members of groups only
@@ -43,8 +45,8 @@ class Ledger:
         return (book for book in self.books.values() if book.offer and book.offer.managed)
 
     def find(self, namespace: str, name: str) -> Task | None:
-        found = (t for t in self.tasks.values() if t.pod.name == name and t.pod.namespace == namespace)
-        return max(found, key=lambda task: task.pod.created, default=None)
+        everyone = chain(self.pending.values(), self.tasks.values())  # those that people ask about first
+        return next((t for t in everyone if t.pod.name == name and t.pod.namespace == namespace), None)
 
     # What the API server says.
 
@@ -173,6 +175,10 @@ class Ledger:
             del self.tasks[uid]
         else:
             self.tasks[uid] = new
+        if new and new.pending:
+            self.pending[uid] = new
+        else:
+            self.pending.pop(uid, None)
         if new and new.node and new.awaits_plugin:
             self._awaited_since.setdefault(uid, None)
         else:

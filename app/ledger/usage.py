@@ -137,7 +137,7 @@ class Usage:
     def _count_offer(self, offer: Offer | None, sign: int) -> None:
         self.offers_seen += 1
         if offer and offer.managed:
-            add(self.capacity, capacity_of(offer), sign)
+            add(self.capacity, capacity_of(offer) if offer.node.takes_pods else {}, sign)
             if (inventory := offer.inventory) and inventory.meters:
                 odd = inventory.unmetered - {inventory.meters.memory, inventory.meters.cores}
                 for name in odd | {inventory.meters.number} if inventory.meters.by_fraction else odd:
@@ -149,9 +149,10 @@ class Usage:
 
     def _count(self, entry: _Entry, offer: Offer | None, sign: int) -> None:
         task, queue, standing, charge = entry
+        if offer and offer.managed and standing is not Standing.HELD:
+            # A node that takes no pods is shared only as far as queues still use it.
+            add(self.capacity, charge, sign * ((queue is not None) - offer.node.takes_pods))
         if queue is None:
-            if offer and offer.managed and standing is not Standing.HELD:
-                add(self.capacity, charge, -sign)
             return
         account, member = self.accounts[queue], task.pod.member
         if standing is Standing.HELD:

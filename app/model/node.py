@@ -25,6 +25,11 @@ class Node:
     cordoned: bool
     allocatable: Resources
 
+    @property
+    def takes_pods(self) -> bool:
+        down = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
+        return not self.cordoned and not any(taint.key in down for taint in self.taints)
+
 
 def read_node(obj: Json) -> Node:
     metadata, spec, status = obj["metadata"], obj.get("spec") or {}, obj.get("status") or {}

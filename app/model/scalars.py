@@ -9,7 +9,7 @@ _RFC3339 = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)"
 
 def go_int(text: str | None) -> int | None:
     # Python's int() also takes blanks, underscores and the digits of other scripts.
-    return int(text) if text and _INT.fullmatch(text) else None
+    return int(text) if text and _INT.fullmatch(text) and abs(int(text)) < 2**63 else None
 
 
 def go_bool(text: str | None) -> bool | None:

@@ -1,6 +1,7 @@
 """Which cards of one node a pod gets."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from enum import Enum
 from itertools import islice
 from typing import NamedTuple
@@ -60,7 +61,7 @@ def plain_order(strategy: Strategy) -> CardOrder:
 
 def cards_fit(ask: Ask, inventory: Inventory, uses: Sequence[Use]) -> bool:
     if len(ask.needs) != 1 or ask.one_numa:
-        return choose_cards(ask, inventory, uses, _tightest) is not None
+        return _any_cards(ask, inventory, uses) is not None
     need = ask.needs[0]
     missing = need.cards
     for card, use in zip(inventory.cards, uses, strict=True):
@@ -85,12 +86,14 @@ def still_free(grants: Sequence[Grant] | None, ask: Ask, inventory: Inventory, u
 def choose_cards(
     ask: Ask, inventory: Inventory, uses: Sequence[Use], order: CardOrder
 ) -> tuple[Grant, ...] | None:
-    needs = sorted(ask.needs, key=lambda need: need.stage)
-    for attempt in dict.fromkeys((order, _tightest)):  # whatever `cards_fit` found must be found here too
-        outcomes = islice(_Search(ask, inventory, uses, attempt).extend((), needs), _MOST_TRIES)
-        if grants := next(filter(None, outcomes), None):
-            return grants
-    return None
+    return _Search(ask, inventory, uses, order).first() or _any_cards(ask, inventory, uses)
+
+
+def _any_cards(ask: Ask, inventory: Inventory, uses: Sequence[Use]) -> tuple[Grant, ...] | None:
+    """Ranking every set by its links is too slow for a yes or no."""
+    return _Search(
+        ask, replace(inventory, links=()) if inventory.links else inventory, uses, _tightest
+    ).first()
 
 
 class _Search(NamedTuple):
@@ -98,6 +101,10 @@ class _Search(NamedTuple):
     inventory: Inventory
     uses: Sequence[Use]
     order: CardOrder
+
+    def first(self) -> tuple[Grant, ...] | None:
+        outcomes = self.extend((), sorted(self.ask.needs, key=lambda need: need.stage))
+        return next(filter(None, islice(outcomes, _MOST_TRIES)), None)
 
     def extend(self, grants: tuple[Grant, ...], needs: Sequence[Need]) -> Iterator[tuple[Grant, ...] | None]:
         """Allocations, best first, and None for each dead end. One container must not corner the next."""

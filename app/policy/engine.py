@@ -119,6 +119,8 @@ class Engine:
         placed = self.check(task, node, now)
         if isinstance(placed, Task):
             self.ledger.assume(placed)
+        else:
+            self.ledger.release(task.uid)  # or filter would steer it here again
         return placed
 
     def gang_of(self, task: Task) -> Job | None:
@@ -134,6 +136,7 @@ class Engine:
             return self.gate(task, now) or Refusal(Reason.HELD)
         placed = self.check(task, node, now)
         if isinstance(placed, Refusal):
+            self.ledger.release(task.uid)
             return placed
         if not placed.takes_the_same_as(hold.task):
             self.ledger.release(task.uid)
@@ -157,8 +160,6 @@ class Engine:
             self.ledger.release(hold.task.uid)
             if hold.task.uid not in refusals:
                 self.ledger.hold(hold)
-        if not refusals:
-            self.preemption.no_evictions.cancel(job.key)
 
     def preempt(
         self, task: Task, proposed: Mapping[str, Collection[str]], now: float, *, dry_run: bool
@@ -177,7 +178,8 @@ class Engine:
             self.parts.pledges.end(key)
         for uid in list(self.ledger.holds):
             self.ledger.release(uid)
-        self.preemption.cancel_orders()
+        while self.preemption.orders:
+            self.preemption.abandon(self.preemption.orders.pop())
 
     def _sort(self, task: Task, names: Sequence[str]) -> Sorted:
         seating = self.parts.seating

@@ -84,5 +84,10 @@ def lacks_resources(condition: str | None) -> bool:
     return any(mark in (condition or "") for mark in ("Insufficient ", "Too many pods"))
 
 
+def names_unjudged_rule(condition: object) -> bool:
+    marks = ("volume", "pod affinity", "anti-affinity", "topology spread", "free ports", "claim")
+    return any(mark in str(condition).lower() for mark in marks)
+
+
 def waits_for_room(condition: str | None) -> bool:
     return condition is not None and (SIGNATURE in condition or lacks_resources(condition))

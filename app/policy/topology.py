@@ -30,7 +30,7 @@ def card_sets(
         domains = dict.fromkeys(inventory.cards[at].numa for at in ordered)
         pools = [[at for at in ordered if inventory.cards[at].numa == numa] for numa in domains]
     if not links or size == 1:
-        return (pool[start : start + size] for pool in pools for start in range(len(pool) - size + 1))
+        return (chosen for pool in pools for chosen in combinations(pool, size))
 
     def rank(chosen: Sequence[int]) -> tuple[object, ...]:
         within = sum(links[a][b] + links[b][a] for a, b in combinations(chosen, 2))

@@ -107,7 +107,7 @@ def _gate(engine: Engine, task: Task, now: float) -> tuple[bool, str]:
     if task.pod.waiting and task.pod.waiting.gated:
         return True, "The pod has scheduling gates, so kube-scheduler does not consider it yet."
     refusal, job = engine.gate(task, now), engine.ledger.jobs.of(task)
-    if refusal is None or refusal.reason is Reason.FLAWED_POD:
+    if refusal is None or refusal.reason in (Reason.FLAWED_POD, Reason.OTHER_SCHEDULER):
         return False, ""
     if refusal.reason in (Reason.GANG_WAITING, Reason.GANG_INCOMPLETE):
         reason, message = diagnose(engine, job, now)

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from typing_extensions import TypedDict
 
-from app.ledger.charges import Amounts, add
+from app.ledger.charges import add
 from app.ledger.jobs import Job
 from app.model.group import Condition, GroupStatus
 from app.model.membership import VOLCANO, GroupKey
-from app.policy.batch.admission import is_running
+from app.policy.batch.admission import Promised, is_running
 from app.policy.engine import Engine
 from app.report.gangs import NO_ROOM, diagnose
 
@@ -40,7 +40,7 @@ def group_statuses(engine: Engine, now: float) -> Iterator[tuple[Job, GroupStatu
     """Every group, in the order of admission. The status is None for those that are not ours to write."""
     jobs = engine.ledger.jobs
     for queue in list(jobs.groups):
-        promised: Amounts = {}
+        promised = Promised({}, 0)
         admitted_first = sorted(
             jobs.groups.get(queue, {}).values(),
             key=lambda job: (
@@ -54,7 +54,8 @@ def group_statuses(engine: Engine, now: float) -> Iterator[tuple[Job, GroupStatu
             if jobs.by_key.get(job.key) is job:
                 status = _status(engine, job, now, promised) if _is_ours(engine, job) else None
                 if status and status.phase == "Inqueue" and not is_running(job):
-                    add(promised, engine.parts.admission.minimum_of(job))
+                    amounts = add(promised.amounts, engine.parts.admission.minimum_of(job))
+                    promised = Promised(amounts, promised.groups + (not job.pending))
                 yield job, status
 
 
@@ -112,18 +113,17 @@ def _has_pods(job: Job) -> bool:
 def _is_ours(engine: Engine, job: Job) -> bool:
     if job.pending or job.placed or job.finished or any(map(engine.ledger.jobs.is_ours, job.others.values())):
         return True
-    return (
-        not job.others
-        and engine.settings.own_podless_groups
-        and job.status.phase in ("", "Pending", "Inqueue")
-    )
+    if job.was_ours and (job.status.running or job.status.phase in ("Running", "Unknown", "Scheduling")):
+        return True  # its pods have gone, and its status must not go on counting them
+    unstarted = job.status.phase in ("", "Pending", "Inqueue")
+    return not job.others and unstarted and engine.settings.own_podless_groups
 
 
 def _in_phase(job: Job, phase: str) -> int:
     return sum(task.pod.phase == phase for task in (*job.placed.values(), *job.finished.values()))
 
 
-def _status(engine: Engine, job: Job, now: float, promised: Amounts) -> GroupStatus:
+def _status(engine: Engine, job: Job, now: float, promised: Promised) -> GroupStatus:
     counts = GroupStatus("", _in_phase(job, "Running"), _in_phase(job, "Succeeded"), _in_phase(job, "Failed"))
     minimum = job.minimum or 1
     ended = bool(job.finished) and not job.placed and not job.pending and len(job.finished) >= minimum

@@ -1,6 +1,8 @@
 """One node as `/api/nodes` shows it."""
 
 from collections.abc import Iterator
+from enum import StrEnum
+from typing import NamedTuple
 
 from typing_extensions import TypedDict
 
@@ -9,6 +11,20 @@ from app.ledger.book import Book
 from app.ledger.room import footprint
 from app.model.quantity import show
 from app.report.words import some
+
+
+class Trouble(StrEnum):
+    UNREADABLE = "unreadable"
+    DEFICIT = "deficit"
+    PLUGIN = "plugin"
+    CARD = "card"
+    DOUBT = "doubt"
+    STUCK = "stuck"
+
+
+class Problem(NamedTuple):
+    trouble: Trouble
+    text: str
 
 
 class Amounts(TypedDict):
@@ -42,6 +58,8 @@ class HoldReport(TypedDict):
 class NodeReport(TypedDict):
     name: str
     dialect: str | None
+    gpuResource: str | None
+    gpuPods: list[str]
     resources: dict[str, Amounts]
     cards: list[CardReport]
     holds: list[HoldReport]
@@ -59,6 +77,8 @@ def node_report(book: Book) -> NodeReport:
     return {
         "name": book.name,
         "dialect": inventory.dialect if inventory else None,
+        "gpuResource": inventory.resource if inventory else None,
+        "gpuPods": sorted(task.pod.key for task in book.claims.values() if task.shape.wish.resources),
         "resources": {
             name: {"allocatable": (total := allocatable.get(name, 0)), "used": total - idle, "idle": idle}
             for name, idle in sorted(room.idle.items())
@@ -71,7 +91,7 @@ def node_report(book: Book) -> NodeReport:
             {"pod": hold.task.pod.key, "kind": hold.kind.value, "cards": hold.task.cards}
             for hold in book.holds.values()
         ],
-        "problems": list(problems(book)),
+        "problems": [problem.text for problem in problems(book)],
     }
 
 
@@ -82,19 +102,25 @@ def deficits(book: Book) -> dict[str, int]:
     return {name: -idle for name, idle in book.claimed.idle.items() if idle < 0 and name not in unmetered}
 
 
-def problems(book: Book) -> Iterator[str]:
+def problems(book: Book) -> Iterator[Problem]:
     offer = book.claimed.offer
     if offer.problem:
-        yield offer.problem
+        yield Problem(Trouble.UNREADABLE, offer.problem)
     for name, deficit in sorted(deficits(book).items()):
         total = offer.node.allocatable.get(name, 0)
-        yield f"{name}: {show(name, total + deficit)} in use, {show(name, total)} allocatable"
+        yield Problem(
+            Trouble.DEFICIT, f"{name}: {show(name, total + deficit)} in use, {show(name, total)} allocatable"
+        )
     if offer.inventory:
         yield from _card_problems(book, offer.inventory)
         yield from _claim_problems(book, offer.inventory)
-    yield from sorted(f"{t.pod.key}: {t.shape.flaw}" for t in book.claims.values() if t.shape.flaw)
+    flawed = (task for task in book.claims.values() if task.shape.flaw)
+    yield from sorted(Problem(Trouble.UNREADABLE, f"{task.pod.key}: {task.shape.flaw}") for task in flawed)
     if book.stuck:
-        yield f"the device plugin has not served {book.stuck.pod.key}, so the node takes no GPU pods"
+        yield Problem(
+            Trouble.STUCK,
+            f"the device plugin has not served {book.stuck.pod.key}, so the node takes no GPU pods",
+        )
 
 
 def _card(card: Card, use: Use, pods: list[str]) -> CardReport:
@@ -108,26 +134,34 @@ def _card(card: Card, use: Use, pods: list[str]) -> CardReport:
     }
 
 
-def _card_problems(book: Book, inventory: Inventory) -> Iterator[str]:
-    yield from filter(None, (inventory.problem, inventory.remark))
+def _card_problems(book: Book, inventory: Inventory) -> Iterator[Problem]:
+    yield from (Problem(Trouble.PLUGIN, text) for text in (inventory.problem, inventory.remark) if text)
     for card, use in zip(inventory.cards, book.claimed.sure, strict=True):
         if not card.usable:
-            yield f"card {card.id}: {card.closed if card.healthy else 'unhealthy'}"
+            yield Problem(Trouble.CARD, f"card {card.id}: {card.closed if card.healthy else 'unhealthy'}")
         if use.whole and use.slots > 1:
-            yield f"card {card.id}: one pod holds all of it, but it has {use.slots} tenants"
+            yield Problem(
+                Trouble.DEFICIT, f"card {card.id}: one pod holds all of it, but it has {use.slots} tenants"
+            )
         elif use.memory > card.memory:
-            yield f"card {card.id}: {use.memory} of memory in use, {card.memory} in all"
+            yield Problem(
+                Trouble.DEFICIT, f"card {card.id}: {use.memory} of memory in use, {card.memory} in all"
+            )
         elif use.cores > card.cores:
-            yield f"card {card.id}: {use.cores} cores in use, {card.cores} in all"
+            yield Problem(Trouble.DEFICIT, f"card {card.id}: {use.cores} cores in use, {card.cores} in all")
 
 
-def _claim_problems(book: Book, inventory: Inventory) -> Iterator[str]:
+def _claim_problems(book: Book, inventory: Inventory) -> Iterator[Problem]:
     for task in sorted((t for t in book.claims.values() if t.shape.wish.resources), key=lambda t: t.pod.key):
         if footprint(task, inventory).doubtful:
-            yield f"the card of {task.pod.key} is unknown, so the pod is charged on every card"
+            yield Problem(
+                Trouble.DOUBT, f"the card of {task.pod.key} is unknown, so the pod is charged on every card"
+            )
         elif (
             task.allocation
             and task.allocation.dialect == inventory.dialect
             and (vanished := [card for card in task.cards if inventory.position(card) is None])
         ):
-            yield f"{task.pod.key} holds card {some(vanished)}, which is no longer listed"
+            yield Problem(
+                Trouble.CARD, f"{task.pod.key} holds card {some(vanished)}, which is no longer listed"
+            )

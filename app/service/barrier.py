@@ -4,7 +4,7 @@ from app.ledger.holds import Hold
 from app.ledger.jobs import Job
 from app.ledger.records import Task
 from app.policy.engine import Engine
-from app.service.cache import Cache
+from app.service.authority import Authority
 from app.service.clock import now
 from app.service.writer import BindError
 
@@ -12,8 +12,9 @@ _LONGEST_WAIT = 80  # within the scheduler's httpTimeout. A gang with a longer t
 
 
 class Barrier:
-    def __init__(self, engine: Engine, cache: Cache) -> None:
-        self._engine, self._ledger, self._cache = engine, engine.ledger, cache
+    def __init__(self, engine: Engine, authority: Authority) -> None:
+        self._engine, self._ledger, self._cache = engine, engine.ledger, authority.cache
+        self._authority = authority
         self.closed = False
 
     async def cross(self, task: Task, node: str) -> None:
@@ -31,7 +32,7 @@ class Barrier:
             raise BindError(f"gang {job.name} did not assemble")
 
     def _is_decided(self, job: Job, hold: Hold) -> bool:
-        if self.closed or self._cache.unready() or job.holds.get(hold.task.uid) is not hold:
+        if self.closed or self._authority.refusal() or job.holds.get(hold.task.uid) is not hold:
             return True
         arrived = sum(other.arrived for other in job.holds.values())
         if arrived + len(job.placed) + len(job.finished) >= (job.minimum or 0) and job.is_forming:

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from app.devices.dialect import Handover
@@ -15,14 +16,17 @@ from app.ledger.records import Task
 from app.model.membership import BACKFILL
 from app.policy.engine import Engine
 from app.policy.refusal import Refusal
+from app.service.authority import Authority
 from app.service.barrier import Barrier
-from app.service.cache import Cache
 from app.service.clock import now
 from app.service.handover import Handovers
 from app.service.node_lock import NodeLocks
 from app.service.writer import BindError, BindingWriter, BoundElsewhere, expect_on
 
 log = logging.getLogger(__name__)
+
+
+MOST_BINDS = 10_000  # two for each node of a 5,000-node cluster
 
 
 class BindCall(NamedTuple):
@@ -33,17 +37,24 @@ class BindCall(NamedTuple):
 
 
 class Binder:
-    def __init__(self, pods: Pods, nodes: Nodes, engine: Engine, reader: Reader, cache: Cache) -> None:
-        self._pods, self._engine, self._reader, self._cache = pods, engine, reader, cache
+    def __init__(
+        self, pods: Pods, nodes: Nodes, engine: Engine, reader: Reader, authority: Authority
+    ) -> None:
+        self._pods, self._engine, self._reader, self._cache = pods, engine, reader, authority.cache
+        self._authority = authority
         self._ledger = engine.ledger
-        self._handovers = Handovers(pods, self._ledger, cache.signals)
+        self._handovers = Handovers(pods, self._ledger, self._cache.signals)
         self._writer = BindingWriter(pods, self._ledger, reader)
         self._locks = NodeLocks(nodes, pods, self._ledger, reader, engine.settings.handover_timeout)
-        self._barrier = Barrier(engine, cache)
+        self._barrier = Barrier(engine, authority)
         self._in_flight: dict[str, tuple[str, asyncio.Task[None]]] = {}
 
     async def bind(self, call: BindCall) -> None:
         """Raises BindError unless the pod ends up on the node. A repeated call joins the first."""
+        if reason := self._authority.refusal():
+            raise BindError(reason)
+        if len(self._in_flight) >= MOST_BINDS and call.uid not in self._in_flight:
+            raise BindError(f"more than {MOST_BINDS} binds are in flight")
         task = await self._find(call)
         if task.uid not in self._in_flight:
             if task.uid in self._writer.in_doubt:
@@ -82,6 +93,7 @@ class Binder:
             await self._barrier.cross(self._pending(uid), node)
             claim = self._claim(uid, node)
             if claim.allocation is None:
+                await self._confirm()
                 await self._writer.write(claim, _marks(claim))
             else:
                 async with self._handovers.turn(claim):
@@ -106,18 +118,27 @@ class Binder:
         try:
             if lock:
                 await self._locks.take(lock, claim)
+            await self._confirm()
             renewed = self._claim(claim.uid, claim.node)  # cards may have died while it waited
             if renewed.allocation is None or renewed.allocation.dialect != dialect:
                 raise BindError("the node's device plugin has changed")
+            if any(self._ledger.books[claim.node].awaiting()):
+                raise BindError("the node's device plugin has another pod to serve")
             await self._writer.write(renewed, self._hand_over(renewed) | _marks(renewed), version)
         except BindError:
-            if lock and claim.uid not in self._writer.in_doubt:
+            if lock and claim.uid in self._writer.in_doubt:
+                self._writer.in_doubt[claim.uid] = partial(self._locks.release, lock, claim)
+            elif lock:
                 await self._locks.release(lock, claim)
             raise
         return renewed
 
+    async def _confirm(self) -> None:
+        if reason := await self._authority.confirm():
+            raise BindError(reason)
+
     def _pending(self, uid: str) -> Task:
-        if reason := self._cache.unready():
+        if reason := self._authority.refusal():
             raise BindError(reason)
         task = self._ledger.unconfirmed(uid) or self._ledger.tasks.get(uid)
         if task is None or not task.pending:

@@ -1,5 +1,6 @@
 """The informers that keep the ledger current, and whether it may be trusted now."""
 
+import asyncio
 import time
 from functools import partial
 
@@ -49,6 +50,9 @@ class Cache:
             if not informer.fresh:
                 return f"the cache of {kind} is {'not synced yet' if informer.age is None else 'stale'}"
         return ""
+
+    async def catch_up(self) -> None:
+        await asyncio.gather(*(informer.catch_up() for informer in self.informers.values()))
 
     def is_behind(self, task: Task) -> bool:
         """Whether this pod is news that our watch has yet to bring."""

@@ -2,14 +2,14 @@
 
 import asyncio
 import logging
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from app.kube.errors import KubeError, Rejected
 from app.kube.pods import Pods
 from app.policy.batch.preemption import Cause, Eviction, Victim
 from app.policy.engine import Engine
 from app.report.words import some
+from app.service.authority import Authority
 from app.service.background import Background
 from app.service.clock import now
 
@@ -20,10 +20,10 @@ _MOST_EVENTS = 8  # for the members of a preempting gang
 
 
 class Evictor:
-    def __init__(self, pods: Pods, engine: Engine) -> None:
-        self._pods, self._engine = pods, engine
+    def __init__(self, pods: Pods, engine: Engine, authority: Authority) -> None:
+        self._pods, self._engine, self._authority = pods, engine, authority
         self._work = Background()
-        self.evicted: Counter[Cause] = Counter()
+        self.on_eviction: Callable[[Cause], None] = lambda _: None
 
     def tick(self) -> None:
         while orders := self._engine.preemption.orders:
@@ -33,8 +33,10 @@ class Evictor:
         # Half of a set of victims would lose their pods for nothing.
         failures = await self._evict_all(order.victims, dry_run=True) if len(order.victims) > 1 else {}
         evicted: list[Victim] = []
-        still_wanted = all(seat.uid in self._engine.ledger.holds for seat in order.preemptors)
-        if not failures and still_wanted:
+        if await self._authority.confirm() or not self._engine.preemption.is_still_wanted(order):
+            self._engine.preemption.abandon(order)
+            return
+        if not failures:
             failures = await self._evict_all(order.victims, dry_run=False)
             evicted = [victim for victim in order.victims if victim.task.uid not in failures]
         if len(evicted) < len(order.victims):
@@ -42,7 +44,7 @@ class Evictor:
             self._engine.preemption.failed(order, refused, [victim.task.uid for victim in evicted], now())
             log.warning("eviction abandoned", extra={"errors": sorted(set(map(str, failures.values())))})
         for task, cause, why in evicted:
-            self.evicted[cause] += 1
+            self.on_eviction(cause)
             log.info("evicted", extra={"pod": task.pod.key, "node": task.node, "cause": cause, "why": why})
             self._work.start(self._pods.record_event(task.pod, "Preempted", f"Evicted by Berth: {why}."))
         names = some([victim.task.pod.key for victim in evicted])

@@ -23,16 +23,25 @@ from app.service.writer import BindError
 class Extender:
     engine: Engine
     reader: Reader
-    runtime: Runtime
+    runtime: Runtime | None  # None for a snapshot
 
     def unready(self) -> str:
-        return self.runtime.cache.unready()
+        return self.runtime.cache.unready() if self.runtime else ""
+
+    def inactive(self) -> str:
+        """Why nothing is held, bound or evicted now; empty if it is."""
+        return self.runtime.authority.refusal() if self.runtime else "this is a snapshot"
+
+    @property
+    def only_looks(self) -> bool:
+        """Every verb is then a dry run, but for bind, which refuses."""
+        return self.runtime is None or self.runtime.authority.read_only
 
     def node_names(self) -> list[str]:
         return sorted(name for name, book in self.engine.ledger.books.items() if book.offer)
 
     async def filter(self, task: Task, names: Sequence[str], supplied: Mapping[str, Json]) -> Sorted:
-        if self.runtime.cache.is_behind(task):
+        if self.runtime and self.runtime.cache.is_behind(task):
             await self.runtime.cache.catch_up_with(task)
         verdicts = self.engine.filter(task, names, now())
         unknown = Refusal(Reason.UNKNOWN_NODE).message
@@ -62,6 +71,8 @@ class Extender:
         return self.engine.preempt(task, proposed, now(), dry_run=dry_run)
 
     async def bind(self, call: BindCall) -> None:
+        if self.runtime is None:
+            raise BindError(self.inactive())
         await self.runtime.binder.bind(call)
 
     def dry_bind(self, call: BindCall) -> None:

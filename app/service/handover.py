@@ -40,7 +40,12 @@ class Handovers:
     async def _disarm_leftovers(self, claim: Task) -> None:
         for task in list(self._ledger.leftovers.values()):
             leftover = task.leftover
-            if leftover is None or leftover.node != claim.node or task.uid == claim.uid:
+            dialect = claim.allocation and claim.allocation.dialect
+            if (
+                not leftover
+                or (leftover.dialect, leftover.node) != (dialect, claim.node)
+                or task.uid == claim.uid
+            ):
                 continue
             try:
                 # The version guards an unbound pod: it may be getting its real allocation right now.

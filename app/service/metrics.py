@@ -1,17 +1,41 @@
-"""Prometheus metrics. No label holds a pod's name, or anything else without a bound."""
+"""Prometheus metrics. No label holds a pod's or a node's name, and those that users can mint are capped."""
 
 from collections import Counter as Tally
+from collections import defaultdict
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
+from math import inf
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
 
+from app.policy.batch.preemption import Cause
 from app.policy.refusal import reason_of
 from app.policy.verdicts import Sorted
-from app.report.nodes import deficits
+from app.report.nodes import Trouble, deficits, problems
+from app.report.overview import UNUSABLE, card_use
+from app.report.queues import queue_reports
 from app.service.extender import Extender
 from app.service.politely import politely
 
 _SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 30, 90)
+_MOST_SERIES = 1000  # of one gauge
+
+_GAUGES = {
+    "ready": ("1 if the cache is synced and fresh.", ()),
+    "acting": ("1 if this replica may bind and evict.", ()),
+    "cache_age_seconds": ("Since the cache was last known to be current.", ("kind",)),
+    "deficit": ("Use beyond allocatable, summed over nodes.", ("resource",)),
+    "nodes_with_problems": ("Nodes that have a problem of this kind.", ("problem",)),
+    "cards": ("Cards that are free, partial, full or unusable.", ("dialect", "state")),
+    "card_use_ratio": ("The part of all usable cards that is allocated.", ("dialect",)),
+    "fragmentation_ratio": ("The part of the idle GPU that lies on partly used cards.", ("dialect",)),
+    "holds": ("Room that is kept for pods that are not bound yet.", ("kind",)),
+    "pending_pods": ("Pods that wait in a queue.", ("queue",)),
+    "queue_allocated": ("What a queue's pods were given.", ("queue", "resource")),
+    "queue_share": ("What a queue is due.", ("queue", "resource")),
+}
+
+Series = Mapping[tuple[str, ...], float]
 
 
 class Metrics:
@@ -30,34 +54,71 @@ class Metrics:
         self._refusals = Counter(
             "berth_refusals_total", "Filter calls that passed no node.", ["reason"], registry=registry
         )
-        self._ready = Gauge("berth_ready", "1 if the cache is synced and fresh.", registry=registry)
-        self._age = Gauge(
-            "berth_cache_age_seconds", "Since the cache was current.", ["kind"], registry=registry
-        )
-        self._deficits = Gauge(
-            "berth_node_deficit", "Use beyond allocatable.", ["node", "resource"], registry=registry
-        )
+        binds = Counter("berth_binds_total", "Bind calls, by outcome.", ["result"], registry=registry)
+        self._binds = {True: binds.labels("bound"), False: binds.labels("refused")}
+        evictions = Counter("berth_evictions_total", "Pods that Berth evicted.", ["cause"], registry=registry)
+        by_cause = {cause: evictions.labels(cause.value) for cause in Cause}
+        if extender.runtime:
+            extender.runtime.evictor.on_eviction = lambda cause: by_cause[cause].inc()
+        self._gauges = {
+            name: Gauge(f"berth_{name}", about, labels, registry=registry)
+            for name, (about, labels) in _GAUGES.items()
+        }
 
     def timing(self, verb: str) -> AbstractContextManager[object]:
         return self._latency[verb].time()
 
+    def count_bind(self, *, bound: bool) -> None:
+        self._binds[bound].inc()
+
     def count_refusal(self, verdicts: Sorted) -> None:
-        """Under the commonest reason, preferring nodes that are only full to those that never fit."""
-        for message, _ in Tally((verdicts.failed or verdicts.hopeless).values()).most_common(1):
+        """Under one of its reasons, preferring a node that is only full to one that never fits."""
+        if message := next(iter((verdicts.failed or verdicts.hopeless).values()), None):
             self._refusals.labels(reason_of(message).name.lower()).inc()
 
     async def render(self) -> bytes:
         extender = self._extender
-        overdrawn = {
-            (book.name, resource): amount
-            async for book in politely(list(extender.engine.ledger.managed()))
-            if book.offer
-            for resource, amount in deficits(book).items()
-        }
-        self._deficits.clear()
-        for labels, amount in overdrawn.items():
-            self._deficits.labels(*labels).set(amount)
-        self._ready.set(not extender.unready())
-        for kind, informer in extender.runtime.cache.informers.items():
-            self._age.labels(kind).set(float("inf") if informer.age is None else informer.age)
+        self._gauges["ready"].set(not extender.unready())
+        self._gauges["acting"].set(not extender.inactive())
+        for name, series in (await self._of_nodes() | self._of_queues()).items():
+            self._gauges[name].clear()
+            for labels, value in sorted(series.items(), key=lambda item: -item[1])[:_MOST_SERIES]:
+                self._gauges[name].labels(*labels).set(value)
         return generate_latest(self._registry)
+
+    async def _of_nodes(self) -> dict[str, Series]:
+        overdrawn: Tally[tuple[str, ...]] = Tally()
+        troubled: Tally[tuple[str, ...]] = Tally({(trouble.value,): 0 for trouble in Trouble})
+        cards: dict[str, list[float]] = defaultdict(list)
+        async for book in politely(list(self._extender.engine.ledger.managed())):
+            if book.offer:
+                overdrawn.update({(name,): amount for name, amount in deficits(book).items()})
+                troubled.update({(problem.trouble.value,) for problem in problems(book)})
+                if book.offer.inventory:
+                    cards[book.offer.inventory.dialect] += card_use(book)
+        states = {UNUSABLE: "unusable", 0.0: "free", 1.0: "full"}
+        usable = {(name,): [part for part in parts if part != UNUSABLE] for name, parts in cards.items()}
+        return {
+            "deficit": overdrawn,
+            "nodes_with_problems": troubled,
+            "cards": Tally(
+                (name, states.get(part, "partial")) for name, parts in cards.items() for part in parts
+            ),
+            "card_use_ratio": {name: sum(parts) / len(parts) for name, parts in usable.items() if parts},
+            "fragmentation_ratio": {
+                name: sum(1 - part for part in parts if part) / (len(parts) - sum(parts) or 1)
+                for name, parts in usable.items()
+            },
+        }
+
+    def _of_queues(self) -> dict[str, Series]:
+        extender = self._extender
+        queues = [queue for queue in queue_reports(extender.engine) if queue["state"] != "Missing"]
+        informers = extender.runtime.cache.informers if extender.runtime else {}
+        return {
+            "cache_age_seconds": {(kind,): inf if i.age is None else i.age for kind, i in informers.items()},
+            "holds": Tally((hold.kind.value,) for hold in extender.engine.ledger.holds.values()),
+            "pending_pods": {(q["name"],): q["pendingPods"] for q in queues},
+            "queue_allocated": {(q["name"], name): n for q in queues for name, n in q["allocated"].items()},
+            "queue_share": {(q["name"], name): n for q in queues for name, n in q["share"].items()},
+        }

@@ -5,16 +5,19 @@ import gc
 import logging
 import time
 from collections.abc import Awaitable, Callable
+from typing import NamedTuple
 
 from app.kube.client import Client
 from app.kube.nodes import Nodes
 from app.kube.pods import Pods
 from app.ledger.reader import Reader
 from app.policy.engine import Engine
+from app.service.authority import Authority
 from app.service.binder import Binder
 from app.service.cache import Cache
 from app.service.clock import now
 from app.service.evictor import Evictor
+from app.service.leadership import Leadership, LeaseSettings
 from app.service.politely import politely
 from app.service.status import StatusWriter
 from app.service.waker import Waker
@@ -27,22 +30,35 @@ _ROUND_EVERY, _LONGEST_REST = 0.2, 2
 _REST = 20  # times as long as the last round took
 
 
+class RuntimeSettings(NamedTuple):
+    stale_after: float
+    request_timeout: float
+    read_only: bool
+    lease: LeaseSettings | None
+
+
 class Runtime:
-    def __init__(self, client: Client, engine: Engine, reader: Reader, stale_after: float) -> None:
+    def __init__(self, client: Client, engine: Engine, reader: Reader, settings: RuntimeSettings) -> None:
         self._engine = engine
         pods = Pods(client)
-        self.cache = Cache(client, engine.ledger, reader, stale_after)
-        self.binder = Binder(pods, Nodes(client), engine, reader, self.cache)
-        self.evictor = Evictor(pods, engine)
+        self.cache = Cache(client, engine.ledger, reader, settings.stale_after)
+        self.leadership = settings.lease and Leadership(client, settings.lease, settings.stale_after)
+        self.authority = Authority(self.cache, self.leadership, settings.read_only)
+        self.binder = Binder(pods, Nodes(client), engine, reader, self.authority)
+        self.evictor = Evictor(pods, engine, self.authority)
         self._waker = Waker(pods, engine)
-        self._status = StatusWriter(client, engine, self.cache)
+        self._status = StatusWriter(client, engine, self.authority)
 
     async def run(self) -> None:
         """Ends only by failing: a process whose informer has died must not go on answering."""
         async with asyncio.TaskGroup() as group:
             for informer in self.cache.informers.values():
                 group.create_task(informer.run())
+            if self.leadership:
+                group.create_task(self.leadership.informer.run())
             await self._warm_up()
+            if self.leadership:
+                group.create_task(self.leadership.run(self.cache.catch_up))
             for loop in (self._keep_time, self._make_room, self._status.run):
                 group.create_task(self._persist(loop))
 
@@ -77,20 +93,26 @@ class Runtime:
         )
 
     async def _keep_time(self) -> None:
+        engine = self._engine
         while True:
-            if not self.cache.unready():
-                self._engine.planner.expire(now())
-                self._engine.planner.plan_if_due(now())
+            if self.authority.refusal():
+                engine.drop_holds()  # by the time that we act again, they would rest on an old view
+            else:
+                engine.planner.expire(now())
+                engine.planner.plan_if_due(now())
                 self._waker.tick()
-                self._engine.placer.prepare()
-                self._engine.parts.usage.catch_up(_NODES_AT_ONCE)
+            if not self.cache.unready():
+                engine.ledger.mark_stuck(now(), engine.settings.handover_timeout)
+                engine.placer.prepare()
+                engine.parts.usage.catch_up(_NODES_AT_ONCE)
             await asyncio.sleep(_TICK)
 
     async def _make_room(self) -> None:
         while True:
             started = time.monotonic()
-            async for _ in politely(() if self.cache.unready() else self._engine.rounds.run(now)):
-                if self.cache.unready():
+            async for _ in politely(() if self.authority.refusal() else self._engine.rounds.run(now)):
+                if self.authority.refusal():
                     break
+                self.evictor.tick()
             self.evictor.tick()
             await asyncio.sleep(min(max(_ROUND_EVERY, (time.monotonic() - started) * _REST), _LONGEST_REST))

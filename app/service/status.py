@@ -16,7 +16,7 @@ from app.model.shared import Json
 from app.policy.engine import Engine
 from app.report.groups import group_statuses
 from app.report.queues import queue_reports, queue_status
-from app.service.cache import Cache
+from app.service.authority import Authority
 from app.service.clock import now
 from app.service.politely import politely
 
@@ -29,8 +29,9 @@ _ECHO_WITHIN = 5  # our write comes back on the watch
 
 
 class StatusWriter:
-    def __init__(self, client: Client, engine: Engine, cache: Cache) -> None:
-        self._client, self._engine, self._cache = client, engine, cache
+    def __init__(self, client: Client, engine: Engine, authority: Authority) -> None:
+        self._client, self._engine, self._cache = client, engine, authority.cache
+        self._authority = authority
         self._written: dict[str, tuple[object, float]] = {}  # by UID
         self._last_error = ""
 
@@ -38,7 +39,7 @@ class StatusWriter:
         seen: Hashable = None
         while True:
             busy = 0.0
-            if not self._cache.unready() and seen != self._stamp():
+            if not self._authority.refusal() and seen != self._stamp():
                 started = time.process_time()
                 writes = await self._due_writes()
                 seen, busy = self._stamp(), time.process_time() - started
@@ -85,7 +86,7 @@ class StatusWriter:
         return written == status and now() - at < _ECHO_WITHIN
 
     async def _write(self, uid: str, status: object, path: str, body: Json) -> None:
-        if self._cache.unready():
+        if self._authority.refusal():
             return
         self._written[uid] = (status, now())
         try:

@@ -7,7 +7,7 @@ names the pod's version, so any later change to the pod is proof of that, and we
 import asyncio
 import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 
 from app.kube.errors import KubeError, Rejected
 from app.kube.pods import Pods
@@ -35,7 +35,8 @@ class BindingWriter:
     def __init__(self, pods: Pods, ledger: Ledger, reader: Reader) -> None:
         self._pods, self._ledger, self._reader = pods, ledger, reader
         self._background = Background()
-        self.in_doubt: set[str] = set()  # UIDs whose claim is being kept until the API server answers
+        # UIDs whose claim is kept until the API server answers, and what else to undo should it say no.
+        self.in_doubt: dict[str, Callable[[], Awaitable[None]] | None] = {}
 
     async def write(self, claim: Task, annotations: Mapping[str, str], version: int = 0) -> None:
         """`version` is the pod's, if the caller knows a later one than the ledger does."""
@@ -54,7 +55,7 @@ class BindingWriter:
             try:
                 pending = await self._outcome(claim, version, fence=status != 409)
             except KubeError:
-                self.in_doubt.add(claim.uid)
+                self.in_doubt[claim.uid] = None
                 self._background.start(self._settle(claim, version))
                 raise failure from None
             if pending and pending.node:
@@ -92,9 +93,11 @@ class BindingWriter:
             except KubeError:
                 continue
             if task and not task.node:
+                if undo := self.in_doubt[claim.uid]:
+                    await undo()
                 self._ledger.forget(claim.uid)
             break
-        self.in_doubt.discard(claim.uid)
+        del self.in_doubt[claim.uid]
 
 
 def expect_on(bound: Task, node: str) -> None:

@@ -7,6 +7,7 @@ from starlette.requests import ClientDisconnect
 from app.model.documents import BadDocument
 from app.service.extender import Extender
 from app.service.metrics import Metrics
+from app.web.page import page_routes
 from app.web.probes import probe_routes
 from app.web.replies import SCHEMAS, error_reply
 from app.web.verbs import verb_routes
@@ -21,7 +22,12 @@ def full_application(extender: Extender, metrics: Metrics) -> FastAPI:
         redoc_url=None,
         separate_input_output_schemas=False,
     )
-    for router in (verb_routes(extender, metrics), view_routes(extender), probe_routes(extender, metrics)):
+    for router in (
+        verb_routes(extender, metrics),
+        view_routes(extender),
+        probe_routes(extender, metrics),
+        page_routes(extender),
+    ):
         app.include_router(router)
     for kind in (BadDocument, ClientDisconnect, HTTPException):
         app.add_exception_handler(kind, _refuse)

@@ -9,11 +9,11 @@ from pydantic import BaseModel, ValidationError
 
 from app.ledger.reader import UNREADABLE, Reader
 from app.ledger.records import Task
-from app.model.documents import BadDocument
+from app.model.documents import BadDocument, check_depth
 from app.model.shared import Json
 from app.service.extender import Extender
 from app.web.manifests import Pod
-from app.web.wire import Args
+from app.web.wire import MOST_NODES, Args
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -30,9 +30,11 @@ class Question(NamedTuple):
     task: Task
     names: list[str]
     nodes: Mapping[str, Json] | None  # if they were sent whole
+    as_sent: Mapping[str, Json]
 
 
 def checked(model: type[Model], given: object) -> Model:
+    check_depth(given)
     try:
         return model.model_validate(given)
     except ValidationError as failure:
@@ -62,9 +64,12 @@ def read_question(body: Any, extender: Extender) -> Question:
     task = task_of(args.pod, extender)
     if args.nodes is not None and args.node_names is None:
         nodes = {node.metadata.name: tidied(node) for node in args.nodes.items}
-        return Question(task, list(nodes), _as_sent(body) or nodes)
+        sent = _as_sent(body) or {}
+        return Question(
+            task, list(nodes), nodes, {name: sent.get(name, node) for name, node in nodes.items()}
+        )
     names = extender.node_names() if args.node_names is None else args.node_names
-    return Question(task, list(dict.fromkeys(names)), None)
+    return Question(task, list(dict.fromkeys(names)), None, {})
 
 
 def _from_the_scheduler(body: Any, extender: Extender) -> Question | None:
@@ -77,8 +82,13 @@ def _from_the_scheduler(body: Any, extender: Extender) -> Question | None:
         names, nodes = body["NodeNames"], None
         if names is None and (nodes := _as_sent(body)):
             names = list(nodes)
+            check_depth(body)
         "".join(names)  # the quickest proof that all are strings
-        return Question(known, names, nodes) if isinstance(names, list) else None
+        return (
+            Question(known, names, nodes, nodes or {})
+            if isinstance(names, list) and len(names) <= MOST_NODES
+            else None
+        )
     except UNREADABLE:
         return None
 

@@ -10,6 +10,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_valida
 from pydantic.alias_generators import to_camel
 
 from app.model.quantity import thousandths
+from app.web.workloads import pod_in
 
 
 class Lenient(BaseModel):
@@ -155,6 +156,11 @@ class Pod(Lenient):
     metadata: Metadata = Metadata()
     spec: PodSpec
     status: PodStatus = PodStatus()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_a_workload(cls, given: Any) -> Any:
+        return (pod_in(given) or given) if isinstance(given, dict) else given
 
 
 class NodeMetadata(Metadata):

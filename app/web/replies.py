@@ -1,5 +1,6 @@
 """Replies, and how routes that read their own bodies appear in `/docs`."""
 
+import json
 from typing import Any
 
 import orjson
@@ -10,7 +11,11 @@ SCHEMAS: dict[str, Any] = {}
 
 
 def json_reply(content: object, status: int = 200) -> Response:
-    return Response(orjson.dumps(content, default=str), status, media_type="application/json")
+    try:
+        body = orjson.dumps(content)
+    except TypeError:  # a sum beyond 64 bits, or half a surrogate pair
+        body = json.dumps(content, default=str).encode()
+    return Response(body, status, media_type="application/json")
 
 
 def error_reply(message: str, status: int) -> Response:

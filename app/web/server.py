@@ -3,14 +3,22 @@
 import asyncio
 import contextlib
 import socket
+import ssl
 from collections.abc import Iterator
-from typing import Any, cast
+from pathlib import Path
+from typing import Any, NamedTuple, cast
 
 import uvicorn
 from starlette.types import ASGIApp
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 _KEEP_ALIVE = 120  # kube-scheduler reuses a connection for 90 s, and never repeats a call that met a close
+
+
+class Tls(NamedTuple):
+    certificate: Path
+    key: Path
+    client_ca: Path | None
 
 
 class _OneWrite:
@@ -50,7 +58,7 @@ class _Protocol(HttpToolsProtocol):
 class Server(uvicorn.Server):
     """Listens from the moment it is made, so that a port in use is an ordinary error."""
 
-    def __init__(self, app: ASGIApp, host: str, port: int) -> None:
+    def __init__(self, app: ASGIApp, host: str, port: int, tls: Tls | None) -> None:
         config = uvicorn.Config(
             app,
             workers=1,
@@ -62,7 +70,12 @@ class Server(uvicorn.Server):
             proxy_headers=False,
             server_header=False,
             timeout_keep_alive=_KEEP_ALIVE,
+            ssl_certfile=tls and tls.certificate,
+            ssl_keyfile=tls and tls.key,
+            ssl_ca_certs=str(tls.client_ca) if tls and tls.client_ca else None,
+            ssl_cert_reqs=ssl.CERT_REQUIRED if tls and tls.client_ca else ssl.CERT_NONE,
         )
+        config.load()
         super().__init__(config)
         everywhere = not host and socket.has_dualstack_ipv6()
         family = socket.AF_INET6 if everywhere or ":" in host else socket.AF_INET

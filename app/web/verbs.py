@@ -25,24 +25,32 @@ _PREEMPTING = takes(wire.PreemptArgs, {"Pod": wire.EXAMPLE_POD}, dry_run=True)
 def verb_routes(extender: Extender, metrics: Metrics) -> APIRouter:
     router = APIRouter(tags=["Extender protocol"])
 
+    def is_dry_run(request: Request) -> bool:
+        return _asks_for_dry_run(request) or extender.only_looks
+
+    def obstacle(dry_run: bool) -> str:
+        return extender.unready() if dry_run else extender.inactive()
+
     @router.post("/filter", response_model=wire.FilterResult, openapi_extra=_ASKING)
     async def filter(request: Request) -> Response:
         """The nodes on which the pod fits, down to the card."""
         data = await request.body()
         with metrics.timing("filter"):
             try:
-                dry_run = _is_dry_run(request)
-                task, names, nodes = read_question(read_json(data), extender)
+                dry_run = is_dry_run(request)
+                task, names, nodes, as_sent = read_question(read_json(data), extender)
             except BadDocument as error:
                 return error_reply(str(error), 200)
-            if reason := extender.unready():
+            if reason := obstacle(dry_run):
                 return error_reply(SIGNATURE + reason, 200)
             verdicts = await (extender.dry_filter if dry_run else extender.filter)(task, names, nodes or {})
             if not dry_run and not verdicts.passed:
                 metrics.count_refusal(verdicts)
             return json_reply(
                 {
-                    "Nodes": None if nodes is None else {"items": [nodes[name] for name in verdicts.passed]},
+                    "Nodes": None
+                    if nodes is None
+                    else {"items": [as_sent[name] for name in verdicts.passed]},
                     "NodeNames": verdicts.passed if nodes is None else None,
                     "FailedNodes": verdicts.failed,
                     "FailedAndUnresolvableNodes": verdicts.hopeless,
@@ -55,9 +63,9 @@ def verb_routes(extender: Extender, metrics: Metrics) -> APIRouter:
         """The best few nodes. Room on the best is held for a few seconds, for the bind."""
         data = await request.body()
         with metrics.timing("prioritize"):
-            dry_run = _is_dry_run(request)
-            task, names, _ = read_question(read_json(data), extender)
-            scores = [] if extender.unready() else extender.prioritize(task, names, dry_run=dry_run)
+            dry_run = is_dry_run(request)
+            task, names, *_ = read_question(read_json(data), extender)
+            scores = [] if obstacle(dry_run) else extender.prioritize(task, names, dry_run=dry_run)
             return json_reply([{"Host": host, "Score": score} for host, score in scores])
 
     @router.post("/bind", response_model=wire.Outcome, openapi_extra=_BINDING)
@@ -68,13 +76,16 @@ def verb_routes(extender: Extender, metrics: Metrics) -> APIRouter:
             try:
                 args = checked(wire.BindArgs, read_json(data))
                 call = BindCall(args.namespace, args.name, args.uid, args.node)
-                if _is_dry_run(request):
+                if _asks_for_dry_run(request):
                     extender.dry_bind(call)
                 else:
                     await extender.bind(call)
+                    metrics.count_bind(bound=True)
             except BadDocument as error:
                 return error_reply(str(error), 200)
             except BindError as error:
+                if not _asks_for_dry_run(request):
+                    metrics.count_bind(bound=False)
                 return error_reply(f"{SIGNATURE}{error}", 200)
             return error_reply("", 200)
 
@@ -89,10 +100,8 @@ def verb_routes(extender: Extender, metrics: Metrics) -> APIRouter:
             if args.by_uid is None and args.whole is None:
                 proposed = {node: [] for node in extender.node_names()}
             violations = {node: v.violations for node, v in (args.by_uid or args.whole or {}).items()}
-            task = task_of(args.pod, extender)
-            chosen = (
-                {} if extender.unready() else extender.preempt(task, proposed, dry_run=_is_dry_run(request))
-            )
+            task, dry_run = task_of(args.pod, extender), is_dry_run(request)
+            chosen = {} if obstacle(dry_run) else extender.preempt(task, proposed, dry_run=dry_run)
             answer = {
                 node: {"Pods": [{"UID": uid} for uid in uids], "NumPDBViolations": violations.get(node, 0)}
                 for node, uids in chosen.items()
@@ -102,7 +111,7 @@ def verb_routes(extender: Extender, metrics: Metrics) -> APIRouter:
     return router
 
 
-def _is_dry_run(request: Request) -> bool:
+def _asks_for_dry_run(request: Request) -> bool:
     """A mistyped dry run must not turn into a real bind."""
     if not request.scope["query_string"]:
         return False

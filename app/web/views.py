@@ -1,12 +1,14 @@
 """The routes for people. None of them changes anything."""
 
+from importlib.metadata import version
 from itertools import islice
 
 from fastapi import APIRouter, HTTPException, Request, Response
 
 from app.ledger.records import Task
-from app.model.documents import BadDocument, read_documents
+from app.model.documents import read_documents
 from app.report.explain import Explanation, explain, node_verdicts
+from app.report.findings import Finding, finding, findings
 from app.report.groups import PODLESS_HINT, GroupReport, group_report, group_statuses, podless_groups
 from app.report.nodes import NodeReport, node_report
 from app.report.queues import QueueReport, queue_reports
@@ -17,6 +19,7 @@ from app.web.bodies import checked, task_of
 from app.web.manifests import Pod
 from app.web.replies import json_reply, takes
 from app.web.wire import EXAMPLE_POD
+from app.web.workloads import only_pod
 
 
 def view_routes(extender: Extender) -> APIRouter:
@@ -60,11 +63,9 @@ def view_routes(extender: Extender) -> APIRouter:
         "/explain", response_model=Explanation, openapi_extra=takes(Pod, EXAMPLE_POD, "application/yaml")
     )
     async def explain_manifest(request: Request) -> Response:
-        """Whether a pod that does not exist yet could start."""
-        documents = read_documents(await request.body())
-        if len(documents) != 1:
-            raise BadDocument(f"the body must hold one pod, not {len(documents)} documents")
-        return await explanation(task_of(checked(Pod, documents[0]), extender))
+        """Whether a pod that does not exist yet could start. A Deployment or a Job stands for its pod."""
+        manifest = only_pod(read_documents(await request.body()))
+        return await explanation(task_of(checked(Pod, manifest), extender))
 
     @router.get("/podgroups", response_model=list[GroupReport])
     async def pod_groups() -> Response:
@@ -76,5 +77,30 @@ def view_routes(extender: Extender) -> APIRouter:
     async def queues() -> Response:
         """Each queue's limits, use and share."""
         return json_reply(queue_reports(engine))
+
+    @router.get("/findings", response_model=list[Finding])
+    async def what_is_wrong() -> Response:
+        """What `berth doctor` reports of the cluster, each with its fix."""
+        runtime = extender.runtime
+        informers = [*runtime.cache.informers.values()] if runtime else []
+        informers += [runtime.leadership.informer] if runtime and runtime.leadership else []
+        fix = "Check Berth's roles, and its way to the API server."
+        blind = [
+            finding("rbac", "error", f"cannot follow {i.path}: {i.error}", fix) for i in informers if i.error
+        ]
+        return json_reply(blind + [found async for found in politely(findings(engine)) if found])
+
+    @router.get("/status")
+    async def status() -> Response:
+        """Whether this replica is ready, and whether it is the one that acts."""
+        reason = extender.inactive()
+        return json_reply(
+            {
+                "version": version("kube-berth"),
+                "ready": not extender.unready(),
+                "acting": not reason,
+                "reason": reason,
+            }
+        )
 
     return router

@@ -8,15 +8,20 @@ _LIMITS = {"volcano.sh/vgpu-number": 1, "volcano.sh/vgpu-memory": 4000}
 EXAMPLE_POD = {"metadata": {"name": "train"}, "spec": {"containers": [{"resources": {"limits": _LIMITS}}]}}
 
 
+MOST_NODES = 50_000
+
+
 class NodeList(Lenient):
-    items: list[Node] = Field([])
+    items: list[Node] = Field([], max_length=MOST_NODES, fail_fast=True)
 
 
 class Args(Lenient):
     """Nodes are given by name or whole. With neither, the question is about all nodes."""
 
     pod: Pod = Field(alias="Pod", examples=[EXAMPLE_POD])
-    node_names: list[str] | None = Field(None, alias="NodeNames", examples=[["gpu-1", "gpu-2"]])
+    node_names: list[str] | None = Field(
+        None, alias="NodeNames", max_length=MOST_NODES, fail_fast=True, examples=[["gpu-1", "gpu-2"]]
+    )
     nodes: NodeList | None = Field(None, alias="Nodes")
 
 

@@ -113,3 +113,14 @@ def test_a_failed_bind_leaves_card_quota_and_lock_free(stage, berth, cluster, pr
     assert (lock(cluster), stage.card_memory("gpu-1"), stage.queue("q")["allocated"]) == (None, [0], {})
     assert berth.bind(b, "gpu-1") == ""
     cluster.wait_running("b")
+
+
+def test_the_lock_is_freed_once_a_binding_in_doubt_turns_out_not_to_have_landed(stage, berth, cluster, proxy):
+    pod = stage.add(hami_node("gpu-1"), hami_pod("a", scheduler=BY_HAND))
+    outage = proxy.fail("^(POST|GET) .*/pods/a", 500)
+    assert berth.bind(pod, "gpu-1") != ""
+    assert lock(cluster).endswith(",default,a")
+    outage.lift()
+    wait_until(
+        lambda: lock(cluster) is None and stage.card_memory("gpu-1") == [0, 0], "card and lock to be free"
+    )

@@ -145,7 +145,9 @@ def test_packing_beats_the_stock_scores_and_a_preferred_affinity_beats_packing(s
     cluster.create(a_pod("first", {"amd.com/gpu": 4, "cpu": 32, "memory": "128Gi"}, node="busy"))
     cluster.wait_running("first")
 
-    cluster.create(whole_pod("packed", resource="amd.com/gpu"))
+    cluster.create(
+        whole_pod("packed", resource="amd.com/gpu", annotations={"kube-berth.io/node-policy": "binpack"})
+    )
     assert cluster.wait_bound("packed") == "busy"
 
     term = {"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": ["empty"]}]}

@@ -142,3 +142,13 @@ def test_pods_are_placed_during_a_long_relist_and_its_late_pages_undo_nothing(st
     wait_until(lambda: proxy.count(POD_WATCHES) > watches, "the list to end")
     assert stage.resource("gpu-2", GPU) == (8, 0, 8)
     assert stage.card_memory("gpu-1") == [9_000, 9_000]
+
+
+@pytest.mark.serve("--stale-after=3")
+def test_a_relist_that_never_ends_does_not_keep_the_cache_fresh(stage, berth, cluster, proxy):
+    cluster.create_all(a_pod(f"filler-{n}", scheduler="nobody") for n in range(210))
+    second_page = proxy.fail(POD_LISTS + ".*continue=", 500)
+    proxy.expire(POD_WATCHES)
+    wait_readyz(berth, 503)
+    second_page.lift()
+    wait_readyz(berth, 200)

@@ -75,6 +75,7 @@ CASES = {
         whole_pod("new"),
         Reason.SHORT,
     ),
+    "a card of unknown size": ([vgpu_node("n", card_memory=0)], vgpu_pod("new"), Reason.NO_SUCH_CARDS),
     "no GPUs": ([a_node("n")], whole_pod("new"), Reason.NOT_OFFERED),
     "too few in all": ([whole_node("n", cards=2)], whole_pod("new", cards=3), Reason.NODE_TOO_SMALL),
     "the plugin's mode must match": ([share_node("n")], number_pod("new"), Reason.OTHER_PLUGIN),

@@ -1,6 +1,6 @@
 import pytest
 
-from app.lab.batch_objects import VOLCANO_GROUP, a_gang, a_job, an_object, in_gang, in_volcano_group
+from app.lab.batch_objects import VOLCANO_GROUP, a_gang, a_job, a_queue, an_object, in_gang, in_volcano_group
 from app.lab.objects import GPU, a_pod, vgpu_node, vgpu_pod, whole_node, whole_pod
 from app.report.groups import group_report, group_statuses
 from tests.unit.world import World
@@ -130,3 +130,34 @@ def test_and_then_one_rack(label, racks):
     nodes = [whole_node(f"{n}{rack}", labels={"rack": rack}) for n, rack in enumerate("abcb")]
     world = World(*nodes, *a_gang("g", 2, cards=8), topology_label=label).run()
     assert len({node[-1] for node in world.bound.values()}) == racks
+
+
+def test_the_pods_of_an_earlier_run_do_not_count_for_the_next():
+    world = World(whole_node("n", cards=2), *a_gang("g", 2)).run()
+    for name in list(world.pods):
+        world.pods[name]["status"]["phase"] = "Succeeded"
+        world.changed(name)
+    assert "again" not in world.add(in_gang(a_job("again", 1)[0], "g", 2)).run().running
+
+
+@pytest.mark.parametrize("minimum", [1, 2])
+def test_a_lowered_minimum_takes_effect_under_a_reservation(minimum):
+    world = World(
+        whole_node("n", cards=4), *a_job("old", 4), an_object(VOLCANO_GROUP, "g", minMember=4)
+    ).run()
+    world.add(*(in_volcano_group(pod, "g") for pod in a_job("g", 4))).run().run(61).delete(
+        "old-0", "old-1"
+    ).run()
+    assert world.add(an_object(VOLCANO_GROUP, "g", minMember=minimum)).run().running == {"old": 2, "g": 2}
+
+
+def test_a_status_does_not_outlive_the_pods_that_it_counts():
+    group = an_object(VOLCANO_GROUP, "g", minMember=1) | {"status": {"phase": "Running", "running": 1}}
+    world = World(whole_node("n"), group, in_volcano_group(whole_pod("p"), "g")).run().delete("p")
+    assert groups(world)["g"]["phase"] == "Inqueue"
+
+
+def test_podless_groups_count_against_the_group_cap():
+    podless = [an_object(VOLCANO_GROUP, name, minMember=1) for name in "ab"]
+    world = World(a_queue("default", podGroupNumber=1), *podless, own_podless_groups=True)
+    assert [group["phase"] for group in groups(world).values()] == ["Inqueue", "Pending"]

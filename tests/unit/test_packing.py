@@ -3,8 +3,10 @@ import random
 import numpy as np
 import pytest
 
+from app.lab.batch_objects import a_gang
 from app.lab.objects import (
     VGPU_REGISTER,
+    a_container,
     a_pod,
     card_uuid,
     running_vgpu_pod,
@@ -105,3 +107,23 @@ def test_cached_scores_equal_uncached_ones_and_hide_no_node_that_fits(seed):
         assert np.allclose(costs, scores.uncached(shape), atol=0.01)
         for name, at in scores.fleet.places.items():
             assert judge(shape, world.ledger.books.get(name)) or (np.isfinite(costs[at]) and places[at] >= 1)
+
+
+def test_nodes_with_soft_taints_may_come_and_go():
+    world = World(whole_node("stays"))
+    for number in range(80):
+        world.add(whole_node(f"n{number}", taints=[{"key": "going", "effect": "PreferNoSchedule"}]))
+        world.engine.placer.prepare()
+        world.ledger.drop_node(f"n{number}")
+        assert world.engine.prioritize(world.task(whole_pod("p")), ["stays"], None) == [("stays", 10)]
+
+
+def test_a_nodes_second_kind_of_device_is_ranked_too():
+    world = World(whole_node("n", cards=2, resources={"amd.com/gpu": 8}), *a_gang("g", 2), *a_gang("h", 9))
+    assert world.run().running == {"g": 2}
+
+
+def test_absurd_requests_spoil_only_themselves():
+    crowded = a_pod("crowded", containers=[a_container(str(n), {"nvidia.com/gpu": 1}) for n in range(1000)])
+    huge = a_pod("huge", {"nvidia.com/gpu": "5Ei", "amd.com/gpu": "5Ei"})
+    assert list(World(whole_node("n"), crowded, huge, whole_pod("p"), shortlist=1).run().bound) == ["p"]

@@ -133,3 +133,28 @@ def test_a_gang_preempts_only_if_all_of_it_then_fits(size, lost):
 def test_priority_also_wins_a_queues_capability():
     world = World(whole_node("n"), a_queue("q", capability={GPU: 2}), *a_job("low", 2, queue="q")).run()
     assert world.add(*a_job("high", 1, queue="q", priority=10)).run().running == {"low": 1, "high": 1}
+
+
+def test_an_order_is_void_once_the_preemptor_has_found_free_room():
+    world = World(vgpu_node("n"), tenant("a", 0, 16_000), FIXED, urgent())
+    world.try_pod("urgent")
+    list(world.engine.rounds.run(lambda: world.now))
+    (order,) = world.engine.preemption.orders
+    assert world.engine.preemption.is_still_wanted(order)
+    world.delete("fixed").engine.planner.plan_if_due(world.now)
+    assert not world.engine.preemption.is_still_wanted(order)
+
+
+def test_a_preemptor_that_is_displaced_may_evict_again():
+    world = World(vgpu_node("n"), tenant("a", 0, 16_000), tenant("b", 1, 16_000), urgent())
+    world.linger = True
+    assert world.run().add(vgpu_pod("top", priority=99)).run().evicted == ["b", "a"]
+
+
+def test_a_conflict_that_only_the_scheduler_can_judge_stops_evictions():
+    said = "1 Insufficient nvidia.com/gpu, 1 node(s) had volume node affinity conflict"
+    pod = whole_pod("urgent", priority=9, volumes=[{"persistentVolumeClaim": {}}])
+    pod["status"] = {"conditions": [{"type": "PodScheduled", "status": "False", "message": said}]}
+    world = World(whole_node("n", cards=1), whole_pod("low", node="n"), pod)
+    list(world.engine.rounds.run(lambda: world.now))
+    assert not world.engine.preemption.orders

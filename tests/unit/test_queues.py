@@ -7,7 +7,7 @@ from app.lab.batch_objects import PREEMPTABLE, VOLCANO_QUEUE, a_gang, a_job, a_q
 from app.lab.objects import GPU, VGPU_MEMORY, a_node, a_pod, vgpu_node, vgpu_pod, whole_node, whole_pod
 from app.model.membership import BACKFILL
 from app.policy.batch.shares import Claimant, split
-from tests.unit.world import World
+from tests.unit.world import STORES, World
 
 
 @pytest.mark.parametrize(
@@ -200,3 +200,70 @@ def test_a_higher_priority_passes_a_reservation(crowded):
 def test_a_gang_that_could_never_fit_reserves_nothing(size, queue):
     world = World(whole_node("n"), a_queue("q", **queue), *a_job("old", 8)).run()
     assert world.add(*a_gang("gang", size, queue="q", priority=-1)).run().run(61).ledger.holds == {}
+
+
+def test_a_gang_that_waits_for_quota_collects_quota_and_idles_no_node():
+    world = World(
+        whole_node("n"), a_queue("a"), a_queue("b", capability={GPU: 4}), *a_job("old", 4, queue="b")
+    ).run()
+    world.add(*a_gang("gang", 4, queue="b"), *a_job("small", 4, queue="b")).run().run(61)
+    assert world.add(*a_job("other", 4, queue="a")).run().running == {"old": 4, "other": 4}
+    for number in range(4):
+        world.delete(f"old-{number}").run(1)
+    assert world.running == {"other": 4, "gang": 4}
+
+
+@pytest.mark.parametrize(
+    "idle",
+    [
+        pytest.param(
+            [a_queue("c", weight=99, namespaces=[]), *a_job("c", 16, queue="c")], id="forbidden pods"
+        ),
+        pytest.param([whole_pod("huge", cards=100)], id="a pod that fits no node"),
+        pytest.param([whole_node("z", cards=16, unschedulable=True)], id="a cordoned node"),
+    ],
+)
+def test_what_cannot_run_does_not_change_the_shares(idle):
+    world = two_teams(*idle, *a_job("b", 16, queue="b")).run()
+    assert world.add(*a_job("a", 16, queue="a")).run().running == {"a": 12, "b": 4}
+
+
+def test_a_reservation_does_not_start_ahead_of_a_higher_priority():
+    world = World(whole_node("n", cards=4), *a_job("old", 4, priority=9), *a_gang("gang", 4)).run().run(61)
+    world.add(whole_pod("high", priority=5)).run().delete(*(f"old-{n}" for n in range(4))).run()
+    assert (world.running, world.evicted) == ({"high": 1}, [])
+
+
+def test_reservations_keep_their_order_whoever_asks_about_them():
+    world = (
+        World(whole_node("n", cards=4), *a_job("old", 4))
+        .run()
+        .add(*a_gang("g", 2), *a_gang("h", 2))
+        .run()
+        .run(61)
+    )
+    world.explain("g-0")
+    assert world.delete("old-0", "old-1").run().running == {"old": 2, "g": 2}
+
+
+def test_a_queue_may_be_deleted_under_a_reservation():
+    world = World(whole_node("x"), whole_node("y"), a_queue("q"), *a_job("old", 16)).run()
+    world.add(*a_gang("g", 1, cards=4, queue="q", priority=-1)).run().run(61)
+    STORES["kube-berth.io/v1alpha1", "Queue"](world.ledger, "", "q", None)
+    assert world.delete("old-15").run().ledger.holds == {}
+
+
+def test_one_preemptable_member_does_not_let_a_gang_borrow_for_good():
+    gang = a_gang("g", 6, priority=9, annotations={PREEMPTABLE: "false"})
+    del gang[0]["metadata"]["annotations"][PREEMPTABLE]
+    world = World(whole_node("n"), a_queue("other"), *a_job("low", 8)).run()
+    assert world.add(*gang).run().running == {"low": 8}
+
+
+def test_a_turn_that_bind_refuses_is_not_offered_again():
+    world = (
+        World(whole_node("n"), a_queue("q", closed=True), *a_job("p", 1, queue="q")).run().add(a_queue("q"))
+    )
+    assert world.passing("p-0") == ["n"]
+    world.add(a_queue("q", capability={GPU: 0})).engine.claim(world.task("p-0"), "n", world.now)
+    assert world.passing("p-0") == []

@@ -13,6 +13,13 @@ from app.policy.refusal import Reason, Refusal
 from app.policy.settings import PolicySettings
 
 
+class Promised(NamedTuple):
+    """To groups that were admitted earlier, and whose pods are yet to come."""
+
+    amounts: Amounts
+    groups: int
+
+
 class _Commitments(NamedTuple):
     stamp: tuple[int, int]
     running: int
@@ -28,8 +35,7 @@ class Admission:
         self._ledger, self._usage, self._settings = ledger, usage, settings
         self._commitments: dict[str, _Commitments] = {}
 
-    def refusal(self, job: Job, now: float, promised: Amounts | None = None) -> Refusal | None:
-        """`promised` is what groups that were admitted before it, and have no pods yet, will take."""
+    def refusal(self, job: Job, now: float, promised: Promised | None = None) -> Refusal | None:
         if job.minimum is None:
             return Refusal(Reason.NO_GROUP, job.name)
         if job.group and job.group.problem:
@@ -45,9 +51,10 @@ class Admission:
             return Refusal(Reason.QUEUE_CLOSED, queue.name)
         if not job.is_group or is_running(job):
             return None
-        if queue.most_groups is not None and self.running_groups(queue.name) >= queue.most_groups:
+        amounts, groups = promised or ({}, 0)
+        if queue.most_groups is not None and self.running_groups(queue.name) + groups >= queue.most_groups:
             return Refusal(Reason.GROUP_CAP, queue.name)
-        return self._lacks_minimum(job, queue, now, promised or {})
+        return self._lacks_minimum(job, queue, now, amounts)
 
     def running_groups(self, queue: str) -> int:
         return self._committed(queue).running

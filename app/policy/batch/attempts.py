@@ -7,7 +7,7 @@ from app.ledger.holds import HoldKind
 from app.ledger.jobs import JobKey, job_key
 from app.ledger.ledger import Ledger
 from app.ledger.records import Task
-from app.policy.refusal import lacks_resources, waits_for_room
+from app.policy.refusal import lacks_resources, names_unjudged_rule, waits_for_room
 from app.policy.settings import PolicySettings
 
 _LONGEST_BACKOFF = 8  # times the first
@@ -117,7 +117,13 @@ class Attempts:
 
     def known_usable(self, task: Task) -> frozenset[str] | None:
         """Where those rules hold. None if we cannot tell, because the scheduler also left out full nodes."""
-        return None if self.lacks_resources(task) else self._offers.get(task.uid)
+        if not self.lacks_resources(task):
+            return self._offers.get(task.uid)
+        # It checks no volume on a full node, so a conflict on some other node may well hold there too.
+        conflict = task.shape.rules.unjudged and names_unjudged_rule(
+            task.pod.waiting and task.pod.waiting.refusal
+        )
+        return self._offers.get(task.uid, frozenset()) if conflict else None
 
     def preempting(self, task: Task) -> None:
         self._preempting.add(task.uid)

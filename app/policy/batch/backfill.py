@@ -18,21 +18,20 @@ class Backfill:
         self._ledger, self._settings = ledger, settings
         self.reserved: dict[JobKey, Job] = {}
 
+    def could_lend_to(self, task: Task) -> bool:
+        """Whether we could evict it again."""
+        member, ledger = task.pod.member, self._ledger
+        ours = ledger.jobs.is_ours(task) or not task.pod.scheduler
+        return ours and not (
+            member.preemptable is False or member.critical or ledger.catalog.budgets_of(task.pod)
+        )
+
     def allows(self, task: Task, lender: Job) -> bool:
-        member, job = task.pod.member, self._ledger.jobs.of(task)
-        priority = max(task.pod.priority, job.priority)
-        yields = priority < lender.priority or (priority == lender.priority and member.preemptable is True)
-        protected = (
-            member.preemptable is False or member.critical or self._ledger.catalog.budgets_of(task.pod)
-        )
-        ours = self._ledger.jobs.is_ours(task) or not task.pod.scheduler
-        return (
-            yields
-            and ours
-            and not protected
-            and job is not lender
-            and may_evict(lender, self._ledger, self._settings)
-        )
+        job = self._ledger.jobs.of(task)
+        priority, willing = max(task.pod.priority, job.priority), task.pod.member.preemptable is True
+        if job is lender or priority > lender.priority or (priority == lender.priority and not willing):
+            return False
+        return self.could_lend_to(task) and may_evict(lender, self._ledger, self._settings)
 
     def rooms(self, task: Task | None) -> Iterator[tuple[Book, Room, Job]]:
         """Each node with room to lend to this pod, or to any, that room, and a job that lends it."""

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from app.ledger.charges import MILLI, Amounts, add, spell
+from app.ledger.holds import HoldKind
+from app.ledger.jobs import Job
 from app.ledger.ledger import Ledger
 from app.ledger.records import Task
 from app.ledger.usage import Usage
@@ -14,6 +16,31 @@ from app.policy.refusal import Reason, Refusal
 class Limits:
     def __init__(self, ledger: Ledger, usage: Usage, shares: Shares) -> None:
         self._ledger, self._usage, self._shares = ledger, usage, shares
+        self._set_aside: dict[str, tuple[Job, str, Amounts]] = {}  # by queue
+
+    def set_aside(self, job: Job, task: Task, charge: Amounts) -> None:
+        """Collects quota for a job that its queue's limits hold up. Holding nodes would idle them for all."""
+        if not self._aside_from(task, job.queue):
+            self._set_aside[job.queue] = (job, task.uid, charge)
+
+    def _aside_from(self, task: Task, queue: str) -> Amounts:
+        if queue not in self._set_aside:
+            return {}
+        job, uid, charge = self._set_aside[queue]
+        if (
+            uid not in job.pending
+            or job.queue != queue
+            or any(h.kind is not HoldKind.GANG for h in job.holds.values())
+        ):
+            del self._set_aside[queue]
+            return {}
+        own = task.uid == uid or (job.is_forming and task.uid in job.pending)
+        return {} if own or self._ledger.jobs.of(task).priority > job.priority else charge
+
+    def forget_set_aside(self, job: Job) -> None:
+        if self._set_aside.get(job.queue, (None,))[0] is job:
+            del self._set_aside[job.queue]
+            self._ledger.openings += 1
 
     def apply_to(self, queue: Queue, task: Task) -> bool:
         catalog = self._ledger.catalog
@@ -31,9 +58,9 @@ class Limits:
         unheld = {} if holds else self._usage.accounts[queue.name].held
         if hold and not holds:
             unheld = add(dict(unheld), self._usage.charge(hold.task), -1)
-        return self._excess(queue, charge, add(dict(more), unheld, -1), {}, holds) or self._too_firm(
-            queue, task, more
-        )
+        beside = add(add(dict(more), unheld, -1), self._aside_from(task, queue.name) if holds else {})
+        excess = self._excess(queue, charge, beside, {}, holds)
+        return excess or self._too_firm(queue, task, {name: more.get(name, 0) for name in charge})
 
     def overdraft(
         self, queue: Queue, tasks: Sequence[Task], gone: Iterable[Task] = (), *, patient: bool
@@ -48,8 +75,10 @@ class Limits:
         freed = {name: dict(account.leaving) for name, account in self._usage.accounts.items() if patient}
         for task in gone:
             add(freed.setdefault(self._ledger.jobs.queue_of(task), {}), self._usage.charge(task))
-        firm = (self._too_firm(queue, task, dict.fromkeys(charge, 0)) for task in tasks[:1])
-        return self._excess(queue, charge, {}, freed, True) or next(firm, None)
+        firmest = max(tasks, key=lambda task: task.pod.member.preemptable is False)
+        return self._excess(queue, charge, {}, freed, True) or self._too_firm(
+            queue, firmest, dict.fromkeys(charge, 0)
+        )
 
     def frees_quota_soon(self, queue: str) -> bool:
         self._usage.catch_up()

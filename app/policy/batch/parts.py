@@ -20,10 +20,10 @@ class Parts:
         self.ledger, self.placer, self.settings = ledger, placer, settings
         self.usage = usage = Usage(ledger)
         self.attempts = attempts = Attempts(ledger, settings)
-        self.shares = Shares(ledger, usage)
+        self.admission = Admission(ledger, usage, settings)
+        self.shares = Shares(ledger, usage, self.admission, placer.verdicts)
         self.order = Order(ledger, usage, self.shares)
         self.limits = limits = Limits(ledger, usage, self.shares)
-        self.admission = Admission(ledger, usage, settings)
         self.backfill = backfill = Backfill(ledger, settings)
         self.seating = seating = Seating(ledger, usage, placer, limits, backfill, attempts)
         self.gangs = Gangs(ledger, placer, seating, attempts, settings)

@@ -4,11 +4,11 @@ It runs before filter answers, so it looks only at what has changed: every job a
 and otherwise only the jobs that changed themselves.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 
 from app.ledger.holds import HoldKind
 from app.ledger.jobs import Job, JobKey
-from app.ledger.records import Shape, Task
+from app.ledger.records import Task
 from app.policy.batch.parts import Parts
 from app.policy.batch.reservations import Reservations
 
@@ -35,6 +35,7 @@ class Planner:
                 self._mend(job, now)
         if self._parts.pledges.open:
             self._reservations.follow_freed_cards(now)
+            self._let_higher_priorities_pass(now)
             self._parts.pledges.review(now)
         was_contended, self._contended = self._contended, self._is_contended()
         everyone = self._planned_at != ledger.openings or self._contended > was_contended
@@ -67,7 +68,15 @@ class Planner:
                         and 0 <= overdue - job.group.created < 5 * _RECHECK
                     ):
                         ledger.jobs.dirty[job.key] = job
-        ledger.mark_stuck(now, self._parts.settings.handover_timeout)
+
+    def _let_higher_priorities_pass(self, now: float) -> None:
+        """Or a reservation would start ahead of them, only to be evicted."""
+        for job in list(self._parts.backfill.reserved.values()):
+            line = self._ledger.jobs.lines.get(job.queue)
+            higher = {key: j for key, j in line.jobs.items() if j.priority > job.priority} if line else {}
+            if higher:
+                with self._parts.pledges.reservation_lifted(job):
+                    self._walk({job.queue: higher}, now)
 
     def _is_contended(self) -> bool:
         """Pods that the scheduler has not tried yet go in its order, unless fairness is at stake."""
@@ -110,7 +119,7 @@ class Planner:
             return
         lendable = parts.seating.could_borrow({shape for name in known for shape in lines[name].shapes})
         next_pods: dict[JobKey, Iterator[Task]] = {}
-        seatless: set[tuple[str, Shape, bool | None, int]] = set()
+        seatless: set[Hashable] = set()
 
         def worth_trying(queue: str) -> bool:
             return any(parts.seating.has_room(shape) or shape in lendable for shape in lines[queue].shapes)
@@ -123,7 +132,13 @@ class Planner:
                     return self._start_gang(job, now)
                 next_pods[job.key] = filter(self._may_have_turn, job.in_order)
             for task in next_pods[job.key]:
-                alike = (job.queue, task.shape, task.pod.member.preemptable, job.priority)
+                alike = (
+                    job.queue,
+                    task.shape,
+                    task.pod.member.preemptable,
+                    job.priority,
+                    parts.backfill.could_lend_to(task),
+                )
                 if alike not in seatless and (placed := parts.seating.find(task)):
                     parts.grants.give(job, [placed], now)
                     return True

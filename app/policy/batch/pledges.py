@@ -1,6 +1,6 @@
 """Holds on room that is not free yet: a preemptor's, and a reservation's."""
 
-from collections.abc import Collection, Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from math import inf
@@ -109,16 +109,10 @@ class Pledges:
         """Moves each pledge toward room that has come free, and lets it start once all of it has."""
         for key, pledge in list(self.open.items()):
             job, holds = pledge.job, self.holds_of(pledge)
-            blocked = any(self._attempts.is_blocked(job.pending.get(h.task.uid, h.task)) for h in holds)
-            if (
-                not holds
-                or blocked
-                or self._admission.refusal(job, now)
-                or not all(map(self._can_come_true, holds))
-            ):
+            if not self._stands(key, pledge, holds, now):
                 self.end(key)
                 continue
-            ready = all([self._settle(hold, job) for hold in holds])  # noqa: C419 (each must be moved)
+            ready = sum(self._settle(hold, job) for hold in holds) == len(holds)
             seated = [hold.task for hold in self.holds_of(pledge)]
             whole = job.lacks(hold.task for hold in job.holds.values())[0] == 0
             if (
@@ -131,8 +125,19 @@ class Pledges:
             elif pledge.kind is HoldKind.PREEMPTOR and not (whole and self._awaits_someone(pledge, seated)):
                 self.end(key)
 
-    def _can_come_true(self, hold: Hold) -> bool:
-        return not barred(hold.task.shape, self._ledger.books[hold.task.node])
+    def _stands(self, key: Hashable, pledge: Pledge, holds: Sequence[Hold], now: float) -> bool:
+        job, books = pledge.job, self._ledger.books
+        if not holds or self._admission.refusal(job, now):
+            return False
+        if ticket(job, holds[0].task) != key or len(holds) > max(
+            job.lacks()[0], 1
+        ):  # its minimum has changed
+            return False
+        unusable = (
+            self._attempts.is_blocked(job.pending[h.task.uid]) or barred(h.task.shape, books[h.task.node])
+            for h in holds
+        )
+        return not any(unusable)
 
     def _awaits_someone(self, pledge: Pledge, seated: Collection[Task]) -> bool:
         ledger = self._ledger
@@ -154,11 +159,19 @@ class Pledges:
         return placed is not None
 
     def _later_pledges(self, hold: Hold, book: Book) -> list[str]:
-        """Pledges on a node are served in the order in which they were made, and reservations last."""
-        uids = sorted(
-            (uid for uid, other in book.holds.items() if other.kind.is_pledge),
-            key=lambda uid: book.holds[uid].kind is HoldKind.RESERVATION,
-        )
+        """Pledges on a node are served by priority and age, and reservations last."""
+
+        def rank(uid: str) -> tuple[object, ...]:
+            job = self._ledger.jobs.of(book.holds[uid].task)
+            return (
+                book.holds[uid].kind is HoldKind.RESERVATION,
+                -job.priority,
+                job.waiting_since,
+                job.serial,
+                uid,
+            )
+
+        uids = sorted((uid for uid, other in book.holds.items() if other.kind.is_pledge), key=rank)
         return uids[uids.index(hold.task.uid) + 1 :]
 
     def _only_lent(self, hold: Hold, job: Job) -> bool:

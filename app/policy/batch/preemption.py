@@ -74,7 +74,7 @@ class Preemption:
         reserved = parts.pledges.holds_of(pledge) if pledge and pledge.kind is HoldKind.RESERVATION else []
         parts.usage.catch_up()
         terms = self._terms(job)
-        terms.evicts &= ticket(job, task) not in self.no_evictions
+        terms.evicts &= not self.is_paused(job, task)
         terms.lent_nodes = [hold.task.node for hold in reserved if self._has_borrowers(hold, job)]
         if not (terms.lent_nodes or terms.may_find_prey(balance.over if balance else set())):
             return None
@@ -91,11 +91,16 @@ class Preemption:
         victims = [self._victim(victim, job, task) for victim in taken if victim.uid not in ledger.holds]
         return Proposal(seated, victims, [victim for victim in taken if victim.uid in ledger.holds])
 
+    def is_paused(self, job: Job, task: Task) -> bool:
+        """A round of evictions for this pod, or for its gang, has not led to a bind."""
+        return any(uid in self.no_evictions for uid in (job.pending if job.is_forming else [task.uid]))
+
     def carry_out(self, job: Job, task: Task, proposal: Proposal, now: float) -> None:
         parts, ledger, key = self._parts, self._ledger, ticket(job, task)
         parts.pledges.end(key)
         for displaced in proposal.displaced:
             ledger.release(displaced.uid)
+            self.no_evictions.cancel(displaced.uid)  # it was not for lack of victims that it did not start
         victims = [victim.task.uid for victim in proposal.victims]
         for uid in victims:
             ledger.mark_evicting(uid, True)
@@ -103,21 +108,33 @@ class Preemption:
         parts.pledges.make(key, pledge, proposal.seated)
         ledger.jobs.dirty[job.key] = job
         if victims:
-            self.no_evictions.start(key, now + parts.settings.eviction_backoff)
+            for uid in pledge.uids:
+                self.no_evictions.start(uid, now + parts.settings.eviction_backoff)
             self.orders.append(Eviction(key, proposal.seated, proposal.victims))
 
-    def failed(self, order: Eviction, refused: Collection[str], evicted: Collection[str], now: float) -> None:
-        """The API server would not evict `refused`. A round that cost nobody their pod may be tried again."""
+    def is_still_wanted(self, order: Eviction) -> bool:
+        """Room may have come free since the order was given."""
+        holds = ((seat, self._ledger.holds.get(seat.uid)) for seat in order.preemptors)
+        return all(h and h.kind is HoldKind.PREEMPTOR and h.task.takes_the_same_as(seat) for seat, h in holds)
+
+    def abandon(self, order: Eviction, evicted: Collection[str] = ()) -> None:
+        """A round that cost nobody their pod may be tried again."""
         for victim in order.victims:
             if victim.task.uid not in evicted:
                 self._ledger.mark_evicting(victim.task.uid, False)
+        for seat in () if evicted else order.preemptors:
+            self.no_evictions.cancel(seat.uid)
+        pledge = self._parts.pledges.open.get(order.ticket)
+        if pledge and pledge.victims == [victim.task.uid for victim in order.victims]:
+            self._parts.pledges.end(order.ticket)
+
+    def failed(self, order: Eviction, refused: Collection[str], evicted: Collection[str], now: float) -> None:
+        """The API server would not evict `refused`, or did not answer."""
+        self.abandon(order, evicted)
         for uid in refused:
             self._spared.start(uid, now + _SPARED_FOR)
-        if not evicted:
-            self.no_evictions.cancel(order.ticket)
-            if not refused:  # no answer came, so a victim may yet turn out to be leaving
-                self.no_evictions.start(order.ticket, now + self._parts.settings.backoff)
-        self._parts.pledges.end(order.ticket)
+        for seat in () if refused else order.preemptors:  # a victim may yet turn out to be leaving
+            self.no_evictions.start(seat.uid, now + self._parts.settings.backoff)
 
     def adopt_nominations(self, now: float) -> None:
         """Holds the room that kube-scheduler's own preemption frees."""
@@ -161,13 +178,6 @@ class Preemption:
         if more is None or any(victim.node != node for victim in more):
             return None
         return [*proposed, *(victim.uid for victim in more)] or None  # no victims would be an error
-
-    def cancel_orders(self) -> None:
-        while self.orders:
-            order = self.orders.pop()
-            self.no_evictions.cancel(order.ticket)
-            for victim in order.victims:
-                self._ledger.mark_evicting(victim.task.uid, False)
 
     def may_end(self, job: Job, member: Task) -> bool:
         return not (self._terms(job).is_protected(member) or self._ledger.is_leaving(member))

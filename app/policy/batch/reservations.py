@@ -15,6 +15,7 @@ from app.policy.batch.parts import Parts
 from app.policy.batch.pledges import Pledge, ticket
 from app.policy.batch.victims import cheapest_victims
 from app.policy.fit import misfit
+from app.policy.refusal import Reason
 
 _MOST_RESERVATIONS = 4  # each leaves room idle, and costs time whenever a pod ends
 _RENEW_AFTER = 10  # another node may have come closer to being free
@@ -57,13 +58,28 @@ class Reservations:
             complete = bool(seated)
             for seat in seated:
                 self._ledger.hold(Hold(seat, HoldKind.RESERVATION, inf))
-        if complete := complete and self._within_reach(job, seated):
+        parts.usage.catch_up()
+        charge: Amounts = {}
+        for seat in seated:
+            add(charge, parts.usage.charge(seat))
+        reachable = complete and self._within_reach(job, seated, charge)
+        over = reachable and parts.limits.overdraft(
+            self._ledger.catalog.queues[job.queue], seated, patient=True
+        )
+        # When the whole cluster is full, others' guarantees say no too; that is a lack of room.
+        reserved = reachable and not (over and over.reason is not Reason.GUARANTEED)
+        if reserved:
             parts.pledges.make(key, Pledge(job, HoldKind.RESERVATION, [t.uid for t in seated], now), seated)
+            self._ledger.jobs.dirty[job.key] = job
         else:
             parts.gangs.drop(seated)
-        if {(t.node, *t.cards) for t in before} != {(t.node, *t.cards) for t in seated if complete}:
+        if reachable and not reserved:
+            parts.limits.set_aside(job, task, charge)
+        else:
+            parts.limits.forget_set_aside(job)
+        if {(t.node, *t.cards) for t in before} != {(t.node, *t.cards) for t in seated if reserved}:
             self._ledger.openings += 1
-        return complete
+        return reserved
 
     def follow_freed_cards(self, now: float) -> None:
         """A card that is too little for a member may still bring its node closer than the one we wait for."""
@@ -73,7 +89,8 @@ class Reservations:
         ]
         for pledge in [pledge for pledge in pledges.open.values() if pledge.kind is HoldKind.RESERVATION]:
             large = [hold.task for hold in pledges.holds_of(pledge) if _needs_several_cards(hold.task)]
-            if any(self._is_closer(task, book) for task in large for book in books if book.offer):
+            closer = any(self._is_closer(task, book) for task in large for book in books if book.offer)
+            if closer and not self._parts.admission.refusal(pledge.job, now):
                 self.reserve(pledge.job, pledge.job.pending[large[0].uid], now)
         self._position = ledger.changes.position
 
@@ -106,13 +123,11 @@ class Reservations:
                 return parts.placer.place(task, book.room_without({claim.uid for claim in ending}))
         return None
 
-    def _within_reach(self, job: Job, seated: Sequence[Task]) -> bool:
+    def _within_reach(self, job: Job, seated: Sequence[Task], charge: Amounts) -> bool:
         """Whether the queue's limits would allow it if nothing else ran."""
         parts, catalog = self._parts, self._ledger.catalog
-        parts.usage.catch_up()
-        queue = catalog.queues[job.queue]
-        total: Amounts = {}
-        for task in (*seated, *(job.placed.values() if job.is_forming else ())):
+        queue, total = catalog.queues[job.queue], dict(charge)
+        for task in job.placed.values() if job.is_forming else ():
             add(total, parts.usage.charge(task))
         firm = len(catalog.queues) > 1 and any(task.pod.member.preemptable is False for task in seated)
         dues = parts.shares.due_if_all_busy(queue, total) if firm else {}

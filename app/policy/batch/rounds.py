@@ -79,11 +79,9 @@ class Rounds:
         preemption, key = self._preemption, ticket(job, task)
         if balance and balance.dues.by_queue.keys() != self._ledger.catalog.queues.keys():
             return True  # the queues changed during the round
-        alike = (
-            key
-            if job.is_forming or job.holds
-            else (job.queue, job.priority, task.shape, task.pod.member.preemptable)
-        )
+        member = task.pod.member
+        special = job.is_forming or job.holds or task.shape.rules.unjudged or preemption.is_paused(job, task)
+        alike = key if special else (job.queue, job.priority, task.shape, member.preemptable, member.preempts)
         if alike not in tried and alike not in self._in_vain:
             before = preemption.nodes_tried
             if proposal := preemption.propose(job, task, balance):
@@ -91,14 +89,9 @@ class Rounds:
                     return False
                 preemption.carry_out(job, task, proposal, now)
                 return True
-            if (
-                key not in preemption.no_evictions
-                and task.pod.member.preempts
-                and not task.shape.rules.unjudged
-            ):
-                tried.add(alike)
-                if preemption.nodes_tried > before:
-                    self._in_vain.start(alike, now + _PAUSE_PER_NODE * (preemption.nodes_tried - before))
+            tried.add(alike)
+            if preemption.nodes_tried > before:
+                self._in_vain.start(alike, now + _PAUSE_PER_NODE * (preemption.nodes_tried - before))
         if ("reserve", key) not in self._in_vain and self._reservations.is_due(job, task, now):
             if self._reservations.reserve(job, task, now):
                 return True
@@ -114,9 +107,8 @@ class Rounds:
             for t in tasks
             if t.shape.rules.unjudged and attempts.last_offer(t) is None and not attempts.lacks_resources(t)
         ]
-        for (
-            task
-        ) in unknown:  # it was refused before we started, so we have not seen which nodes it is offered
+        # These were refused before we started, so we have not seen which nodes they are offered.
+        for task in unknown:
             if task.uid not in self._asked_for_offer:
                 self._asked_for_offer.add(task.uid)
                 attempts.wake(task)

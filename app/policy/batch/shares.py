@@ -1,14 +1,18 @@
 """What each queue is due: a weighted split of the cluster, resource by resource."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from math import inf
 from typing import NamedTuple
 
 from app.ledger.charges import MILLI, Amounts, add
 from app.ledger.ledger import Ledger
+from app.ledger.records import Shape
 from app.ledger.usage import Usage
 from app.model.quantity import PODS
 from app.model.queue import Queue
+from app.policy.batch.admission import Admission
+from app.policy.verdicts import Verdicts
 
 
 class Claimant(NamedTuple):
@@ -42,8 +46,10 @@ class Dues(NamedTuple):
 
 
 class Shares:
-    def __init__(self, ledger: Ledger, usage: Usage) -> None:
-        self._ledger, self._usage = ledger, usage
+    def __init__(self, ledger: Ledger, usage: Usage, admission: Admission, verdicts: Verdicts) -> None:
+        self._ledger, self._usage, self._admission, self._verdicts = ledger, usage, admission, verdicts
+        self._wanted: dict[str, tuple[object, Amounts]] = {}
+        self._could_run = lru_cache(maxsize=20_000)(self._fits_some_empty_node)
         self._waiting: dict[str, tuple[tuple[int, int], Amounts]] = {}
 
     def waiting(self, queue: str) -> Amounts:
@@ -103,7 +109,32 @@ class Shares:
     def _demand(self, queue: Queue) -> Amounts:
         account = self._usage.accounts[queue.name]
         demand = add(dict(account.claimed), account.leaving, -1)
-        return demand if queue.closed or queue.problem else add(demand, self.waiting(queue.name))
+        return add(demand, self._startable(queue))
+
+    def _startable(self, queue: Queue) -> Amounts:
+        """Pods that room would not start must not take a share from other queues."""
+        jobs, usage = self._ledger.jobs, self._usage
+        if queue.closed or queue.problem or (line := jobs.lines.get(queue.name)) is None:
+            self._wanted.pop(queue.name, None)
+            return {}
+        stamp = (jobs.revisions[queue.name], usage.offers_seen, queue)
+        if self._wanted.get(queue.name, (None,))[0] != stamp:
+            shapes = line.shapes.copy()
+            for job in (
+                line.jobs.values() if queue.namespaces is not None or jobs.groups.get(queue.name) else ()
+            ):
+                if self._admission.refusal(job, inf) or job.lacks(job.pending.values())[0]:
+                    shapes.subtract(task.shape for task in job.pending.values())
+            total: Amounts = {}
+            for shape, count in shapes.items():
+                if count and self._could_run(shape, usage.offers_seen):
+                    add(total, usage.least_charge(shape), count)
+            self._wanted[queue.name] = (stamp, total)
+        return self._wanted[queue.name][1]
+
+    def _fits_some_empty_node(self, shape: Shape, _offers_seen: int) -> bool:
+        sheet = self._verdicts.sheet(shape)
+        return bool(sheet.passing or sheet.failed)
 
 
 def fullness(used: Mapping[str, int], whole: Mapping[str, int]) -> float:

@@ -8,11 +8,12 @@ from app.ledger.records import Shape
 from app.model.quantity import CPU, MEMORY
 from app.model.strategy import Strategy
 from app.policy.packing.fleet import GIB, Array, Nodes
-from app.policy.packing.kinds import WHOLE, Share, allows, shares_of
+from app.policy.packing.kinds import WHOLE, Share, allows, is_uncounted, shares_of
 from app.policy.packing.value import Valuation
 
 _FULLER_FIRST = 0.005  # between equal losses, the node with the least GPU left
 _TIE_BREAK = 0.01  # and then the one with the least CPU and memory left
+_UNCOUNTED = 1e6
 _NEVER = Share(1, WHOLE + 1, 0)
 
 
@@ -33,8 +34,9 @@ class Costing:
             for kind in valuation.kinds
         ]
         # The largest container decides the cards; the others only add to the loss.
-        self._cards = max(shares[0].cards for shares in by_kind)
-        _, self._share_memory, self._share_cores = np.array([shares[0] for shares in by_kind]).T
+        self._cards, self._share_memory, self._share_cores = np.array([shares[0] for shares in by_kind]).T
+        # A node's second kind of whole device is not in the arrays, so only `fit` can rule such a node out.
+        self._uncounted = np.array([is_uncounted(shape.wish, kind.family) for kind in valuation.kinds])
         others = [sum(share.cards * share.size for share in shares[1:]) for shares in by_kind]
         self._others = valuation.size * others
         self._gpu = valuation.size * [sum(s.cards * s.size for s in shares) for shares in by_kind]
@@ -42,6 +44,10 @@ class Costing:
         self._free_card_loss = self._loss(every, np.full_like(every, WHOLE), np.full_like(every, WHOLE))
 
     def costs(self, nodes: Nodes, strategy: Strategy) -> Array:
+        costs = self._counted_costs(nodes, strategy)
+        return np.where(self._uncounted[nodes.kind], _UNCOUNTED, costs) if self._uncounted.any() else costs
+
+    def _counted_costs(self, nodes: Nodes, strategy: Strategy) -> Array:
         cpu, memory = nodes.cpu - self._cpu, nodes.memory - self._memory
         taking = self._take(nodes)
         fits = (cpu > -1e-9) & (memory > -1e-9) & (taking.lost[0] < np.inf)
@@ -63,7 +69,9 @@ class Costing:
         if self._asks:
             slices = nodes.free * self._slices(nodes.kind, WHOLE, WHOLE)
             slices += self._slices(nodes.gap_kind, nodes.gap_memory, nodes.gap_cores).sum(axis=0)
-            places = np.minimum(places, slices / self._cards)
+            places = np.minimum(
+                places, np.where(self._uncounted[nodes.kind], np.inf, slices / self._cards[nodes.kind])
+            )
         return np.asarray(np.floor(np.minimum(places, 1e6) + 1e-6))
 
     def _slices(self, kind: Array, memory: Array | int, cores: Array | int) -> Array:
@@ -110,12 +118,13 @@ class Costing:
     def _take(self, nodes: Nodes) -> _Taking:
         if not self._asks:
             return _Taking(np.zeros((1, len(nodes.free))), np.zeros((1, len(nodes.free))))
-        wanted, free_loss = self._cards, self._free_card_loss[nodes.kind]
+        wanted, free_loss = self._cards[nodes.kind], self._free_card_loss[nodes.kind]
         gap_loss = self._loss(nodes.gap_kind, nodes.gap_memory, nodes.gap_cores)
         free = np.where(free_loss < np.inf, np.minimum(nodes.free, wanted), 0)
         gaps = np.minimum((gap_loss < np.inf).sum(axis=0), wanted)
         free_taken = np.stack((np.minimum(wanted - gaps, free), free))
-        cheapest = gap_loss.min(axis=0)[None] if wanted == 1 else np.sort(gap_loss, axis=0)[:wanted]
+        most = self._cards.max()
+        cheapest = gap_loss.min(axis=0)[None] if most == 1 else np.sort(gap_loss, axis=0)[:most]
         chosen = np.arange(len(cheapest))[:, None] < (wanted - free_taken)[:, None]
         lost = np.where(chosen, cheapest, 0).sum(axis=1) + np.where(free > 0, free_loss, 0) * free_taken
         return _Taking(np.where(free + gaps >= wanted, lost + self._others[nodes.kind], np.inf), free_taken)

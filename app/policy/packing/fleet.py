@@ -66,6 +66,7 @@ class Fleet:
         if changed is None or len(self.names) > 2 * len(books) + 64:  # mostly nodes that are long gone
             self.places, self.names, self.kinds, changed = {}, [], {NO_CARDS: 0}, set(books)
             self.states.clear()
+            self.softly_tainted.clear()
             self.layout += 1
         if new := [name for name in changed if name not in self.places]:
             self._make_places(sorted(new))

@@ -59,7 +59,7 @@ def gap_of(card: Card, use: Use) -> tuple[int, int] | None:
 
 def share_of(need: Need, family: Family) -> Share:
     if need.whole:
-        return Share(need.cards, WHOLE, WHOLE if family.cores else 0)
+        return Share(min(need.cards, WHOLE), WHOLE, WHOLE if family.cores else 0)
     memory = need.memory_on(Card("", family.memory))
     return Share(
         min(need.cards, WHOLE),
@@ -75,6 +75,16 @@ def shares_of(wish: Wish, family: Family) -> list[Share]:
         return []
     shares = sorted((share_of(need, family) for need in ask.needs), key=lambda s: -s.cards * s.size)
     return shares if all(share.size <= WHOLE for share in shares) else []
+
+
+def is_uncounted(wish: Wish, family: Family) -> bool:
+    ask = wish.ask_in(family.dialect)
+    return (
+        ask is not None
+        and ask.mode == family.mode
+        and not family.memory
+        and wish.resources != (family.resource,)
+    )
 
 
 def allows(wish: Wish, kind: Kind) -> bool:

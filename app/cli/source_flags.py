@@ -1,0 +1,87 @@
+"""The flags that `explain`, `nodes`, `queues` and `doctor` share."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+import typer
+
+from app.cli import device_flags
+from app.cli.options import fail, http_url, listed, option
+from app.devices.registry import Devices
+
+_PANEL = "Where to ask"
+
+
+class Output(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+
+
+class SourceFlags(NamedTuple):
+    url: str | None
+    snapshot: Path | None
+    kubeconfig: str | None
+    context: str | None
+    scheduler_names: frozenset[str]
+    devices: Devices
+    tls: tuple[Path | None, Path | None, Path | None]
+    as_json: bool
+
+
+def _read_flags(
+    output: Annotated[
+        Output, typer.Option("--output", "-o", envvar="BERTH_OUTPUT", help="The format.")
+    ] = Output.TABLE,
+    url: Annotated[
+        str | None, option("--url", "A Berth that you can reach.", _PANEL, callback=http_url)
+    ] = None,
+    snapshot: Annotated[
+        Path | None, option("--snapshot", "From: kubectl get nodes,pods -A -o json", _PANEL, metavar="FILE")
+    ] = None,
+    kubeconfig: Annotated[
+        str | None, option("--kubeconfig", "Else KUBECONFIG, else ~/.kube/config.", _PANEL, metavar="FILE")
+    ] = None,
+    context: Annotated[str | None, option("--context", "The kubeconfig's context to use.", _PANEL)] = None,
+    scheduler_name: Annotated[
+        list[str] | None,
+        option("--scheduler-name", "Whose pods are Berth's, if it is not asked itself.", _PANEL),
+    ] = None,
+    tls_ca: Annotated[
+        Path | None, option("--tls-ca", "Signed the certificate at --url.", _PANEL, metavar="FILE")
+    ] = None,
+    tls_client_cert: Annotated[
+        Path | None, option("--tls-client-cert", "Ours, for --url.", _PANEL, metavar="FILE")
+    ] = None,
+    tls_client_key: Annotated[
+        Path | None, option("--tls-client-key", "Its key.", _PANEL, metavar="FILE")
+    ] = None,
+    gpu_resource: device_flags.GpuResource = None,
+    rename_resource: device_flags.RenameResource = None,
+    dialect_option: device_flags.DialectOption = None,
+) -> SourceFlags:
+    if url and snapshot:
+        fail("give --url or --snapshot, not both", 2)
+    devices = device_flags.devices_from(
+        gpu_resource=gpu_resource, rename_resource=rename_resource, dialect_option=dialect_option
+    )
+    names, tls = frozenset(listed(scheduler_name)), (tls_ca, tls_client_cert, tls_client_key)
+    return SourceFlags(url, snapshot, kubeconfig, context, names, devices, tls, output is Output.JSON)
+
+
+def with_source_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives the command these flags, in place of its first parameter."""
+    shared = inspect.signature(_read_flags).parameters
+    _, *own = inspect.signature(command).parameters.values()
+
+    @functools.wraps(command)
+    def run(**given: Any) -> None:
+        command(_read_flags(**{name: given.pop(name) for name in shared}), **given)
+
+    signature = inspect.Signature([*own, *shared.values()])
+    run.__annotations__ = {name: parameter.annotation for name, parameter in signature.parameters.items()}
+    vars(run)["__signature__"] = signature
+    return run

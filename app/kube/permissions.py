@@ -1,0 +1,35 @@
+"""All that Berth asks of the API server. A test keeps the chart's roles equal to this."""
+
+from typing import NamedTuple
+
+
+class Permission(NamedTuple):
+    verb: str
+    group: str
+    resource: str
+    namespace: str = ""
+
+    def __str__(self) -> str:
+        resource, _, part = self.resource.partition("/")
+        name = ".".join(filter(None, (resource, self.group))) + (f"/{part}" if part else "")
+        return f"{self.verb} {name}" + (f" in {self.namespace}" if self.namespace else "")
+
+
+_BATCH = [
+    ("policy", "poddisruptionbudgets"),
+    ("scheduling.k8s.io", "priorityclasses"),
+    ("kube-berth.io", "queues"),
+    ("scheduling.volcano.sh", "queues"),
+    ("scheduling.volcano.sh", "podgroups"),
+    ("scheduling.x-k8s.io", "podgroups"),
+]
+_WATCHED = [("", "nodes"), ("", "pods"), *_BATCH, ("", "configmaps", "kube-system")]
+
+READING = [Permission(verb, *kind) for kind in _WATCHED for verb in ("list", "watch")]
+ACTING = [
+    *(Permission(verb, "", resource) for resource in ("nodes", "pods") for verb in ("get", "patch")),
+    *(Permission("create", "", resource) for resource in ("pods/binding", "pods/eviction", "events")),
+    Permission("patch", "scheduling.volcano.sh", "podgroups"),
+    Permission("patch", "scheduling.x-k8s.io", "podgroups/status"),
+    Permission("patch", "kube-berth.io", "queues/status"),
+]

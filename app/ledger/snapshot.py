@@ -1,0 +1,68 @@
+"""Fills a ledger from the output of `kubectl get`, with no cluster."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from app.ledger.batch_kinds import BATCH_KINDS, store_config_map
+from app.ledger.ledger import Ledger
+from app.ledger.reader import UNREADABLE, Reader
+from app.model.documents import BadDocument
+from app.model.shared import Json
+
+_STORES = {(version, kind): store for (version, kind, _), store in BATCH_KINDS.items()}
+
+
+def load_snapshot(documents: Iterable[Any], ledger: Ledger, reader: Reader) -> None:
+    kinds = Counter(put_object(obj, ledger, reader) for obj in objects_in(documents))
+    if not kinds["Node"]:
+        found = ", ".join(f"{count} {kind}" for kind, count in kinds.items()) or "nothing"
+        raise BadDocument(f"it holds {found}, but no nodes; save it with: kubectl get nodes,pods -A -o json")
+
+
+def objects_in(documents: Iterable[Any], inherited: Json | None = None) -> Iterator[Json]:
+    """Lists are opened. The items of a typed list, as the API server sends it, get its kind."""
+    for document in documents:
+        if isinstance(document, list):
+            yield from objects_in(document, inherited)
+        elif not isinstance(document, dict):
+            raise BadDocument(f"a document must be an object, not {str(document)[:40]!r}")
+        elif isinstance(document.get("items"), list):
+            kind = str(document.get("kind", "")).removesuffix("List")
+            yield from objects_in(document["items"], {"kind": kind, "apiVersion": document.get("apiVersion")})
+        else:
+            yield (inherited or {}) | document
+
+
+def put_object(obj: Json, ledger: Ledger, reader: Reader) -> str:
+    """Returns its kind. Kinds that play no part in scheduling are passed over."""
+    kind, metadata = str(obj.get("kind") or ""), obj.get("metadata")
+    if not kind or not isinstance(metadata, dict) or not metadata.get("name"):
+        raise BadDocument(f"an object has no {'metadata.name' if kind else 'kind'}: {str(obj)[:80]}")
+    namespace, name = str(metadata.get("namespace") or "default"), str(metadata["name"])
+    try:
+        metadata |= {
+            "name": name,
+            "namespace": namespace,
+            "uid": str(metadata.get("uid") or f"{namespace}/{name}"),
+        }
+        for field in ("labels", "annotations"):
+            metadata[field] = {
+                str(key): _as_text(value) for key, value in (metadata.get(field) or {}).items()
+            }
+        if kind == "Node":
+            ledger.put_node(reader.offer(obj))
+        elif kind == "Pod":
+            ledger.put_pod(reader.task(obj))
+        elif kind == "ConfigMap":
+            store_config_map(reader, ledger, namespace, name, obj)
+        elif store := _STORES.get((str(obj.get("apiVersion")), kind)):
+            store(ledger, namespace, name, obj)
+    except UNREADABLE as error:
+        raise BadDocument(f"{kind} {name} cannot be read: {error}") from error
+    return kind
+
+
+def _as_text(value: object) -> str:
+    """An editor may have dropped the quotes that kubectl writes."""
+    return str(value).lower() if isinstance(value, bool) else "" if value is None else str(value)

@@ -1,0 +1,73 @@
+"""What is wrong in the cluster, as far as the ledger shows, each with its fix."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from typing_extensions import TypedDict
+
+from app.policy.engine import Engine
+from app.report.groups import group_problems, podless_groups
+from app.report.nodes import Trouble, problems
+from app.report.queues import queue_reports
+from app.report.words import count, some
+
+
+class Finding(TypedDict):
+    check: str
+    level: str  # error, warning or note
+    message: str
+    fix: str
+
+
+_FIXES = {
+    Trouble.UNREADABLE: "Correct the object that is named.",
+    Trouble.DEFICIT: "Check the node's cards and device plugin. It ends when they return, or pods end.",
+    Trouble.PLUGIN: "Restart the device plugin on the node, or remove what an old plugin left behind.",
+    Trouble.CARD: "Repair the card or lift its cordon, then restart the device plugin.",
+    Trouble.DOUBT: "Recreate that pod with Berth as its scheduler, or let it end.",
+    Trouble.STUCK: "Read the device plugin's log on the node. Deleting that pod opens the node again.",
+}
+
+
+def finding(check: str, level: str, message: str, fix: str) -> Finding:
+    return {"check": check, "level": level, "message": message, "fix": fix}
+
+
+def findings(engine: Engine) -> Iterator[Finding | None]:
+    """With a None now and then, where the caller may pause."""
+    ledger = engine.ledger
+    for book in sorted(ledger.managed(), key=lambda book: book.name):
+        yield None
+        for trouble, text in problems(book) if book.offer else ():
+            level = "warning" if trouble in (Trouble.CARD, Trouble.DOUBT) else "error"
+            yield finding(trouble.value, level, f"{book.name}: {text}", _FIXES[trouble])
+    if lost := sorted(name for name, book in ledger.books.items() if not book.offer):
+        yield finding(
+            "nodes",
+            "warning",
+            f"pods are bound to {some(lost)}, which no node is called",
+            "Delete those pods.",
+        )
+    for task in list(ledger.leftovers.values()):
+        message = f"{task.pod.key} carries annotations that its device plugin never consumed"
+        yield finding(
+            "plugin", "note", message, "None: Berth disarms them before its next bind to that node."
+        )
+    for queue in queue_reports(engine):
+        for problem in queue["problems"]:
+            yield finding("queues", "warning", f"{queue['name']}: {problem}", "Create or correct the Queue.")
+    for job in [job for jobs in ledger.jobs.groups.values() for job in jobs.values()]:
+        for problem in group_problems(engine, job):
+            yield finding(
+                "groups", "warning", f"{job.name}: {problem}", "Correct the PodGroup, or restart its job."
+            )
+    if podless := [job.name for job in podless_groups(engine)]:
+        fix = "If no Volcano scheduler runs, start Berth with --own-podless-groups."
+        yield finding("groups", "warning", f"{some(podless)}: no pods, and not admitted", fix)
+    others = Counter(t.pod.scheduler for t in ledger.pending.values() if t.shape.wish.resources)
+    for name, number in others.items():
+        if name not in engine.settings.scheduler_names:
+            fix = f"To have Berth place them, set schedulerName: {min(engine.settings.scheduler_names)}."
+            yield finding(
+                "scheduler", "note", f"{count(number, 'GPU pod')} pending for scheduler {name}", fix
+            )

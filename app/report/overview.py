@@ -1,0 +1,83 @@
+"""The whole cluster in few bytes, for the page and for metrics."""
+
+from collections import Counter
+from heapq import nsmallest
+
+from typing_extensions import TypedDict
+
+from app.ledger.book import Book
+from app.ledger.records import Task
+from app.policy.engine import Engine
+from app.policy.packing.kinds import WHOLE, gap_of
+from app.policy.refusal import SIGNATURE
+from app.report.nodes import problems
+
+UNUSABLE = -1
+_MOST_DEVICES = 64  # a plugin may count thousands of slices as devices
+_MOST_PENDING = 200
+
+
+class NodeTile(TypedDict):
+    name: str
+    dialect: str | None
+    cards: list[float]  # the part of each that is in use, or -1 if it takes no pods
+    problems: list[str]
+
+
+class PendingPod(TypedDict):
+    namespace: str
+    name: str
+    queue: str
+    reason: str
+
+
+def card_use(book: Book) -> list[float]:
+    room = book.claimed
+    if (inventory := room.offer.inventory) is None:
+        return []
+    if inventory.kubelet_picks:
+        total = min(room.offer.node.allocatable.get(inventory.resource, 0), _MOST_DEVICES)
+        free = min(max(room.idle.get(inventory.resource, 0), 0), total)
+        return [1.0] * (total - free) + [0.0] * free
+    gaps = (gap_of(card, use) or (0, 0) for card, use in zip(inventory.cards, room.use, strict=True))
+    used = [(WHOLE - min(gap)) / WHOLE for gap in gaps]
+    return [part if card.usable else UNUSABLE for card, part in zip(inventory.cards, used, strict=True)]
+
+
+def node_tile(book: Book) -> NodeTile:
+    inventory = book.claimed.offer.inventory
+    return {
+        "name": book.name,
+        "dialect": inventory.dialect if inventory else None,
+        "cards": card_use(book),
+        "problems": [problem.text for problem in problems(book)],
+    }
+
+
+def longest_pending(engine: Engine) -> tuple[int, list[Task]]:
+    """How many pods are pending, of any scheduler, and the oldest of them."""
+    pending = list(engine.ledger.pending.values())
+    return len(pending), nsmallest(_MOST_PENDING, pending, key=lambda task: task.pod.created)
+
+
+def pending_pod(engine: Engine, task: Task, now: float) -> PendingPod:
+    pod = task.pod
+    return {
+        "namespace": pod.namespace,
+        "name": pod.name,
+        "queue": engine.ledger.jobs.queue_of(task),
+        "reason": _reason(engine, task, now),
+    }
+
+
+def _reason(engine: Engine, task: Task, now: float) -> str:
+    waiting = task.pod.waiting
+    if waiting and waiting.gated:
+        return "it has scheduling gates"
+    if engine.ledger.jobs.is_ours(task) and (refusal := engine.gate(task, now)):
+        return refusal.text
+    sheet = engine.placer.verdicts.sheet(task.shape)
+    if sheet.passing or task.uid in engine.ledger.holds:
+        return (waiting and waiting.refusal) or f"it fits, and waits for scheduler {task.pod.scheduler}"
+    commonest = Counter((sheet.failed or sheet.hopeless).values()).most_common(1)
+    return commonest[0][0].removeprefix(SIGNATURE) if commonest else "there are no nodes"

@@ -1,0 +1,52 @@
+"""The read-only page at `/`, and the one request that feeds it."""
+
+from pathlib import Path
+
+from fastapi import APIRouter, HTTPException, Response
+
+from app.report.groups import group_report, group_statuses
+from app.report.overview import longest_pending, node_tile, pending_pod
+from app.report.queues import queue_reports
+from app.service.clock import now
+from app.service.extender import Extender
+from app.service.politely import politely
+from app.web.replies import json_reply
+
+_FILES = {"index.html": "text/html", "page.css": "text/css", "page.js": "text/javascript"}
+_POLICY = "default-src 'self'; img-src data:; base-uri 'none'; frame-ancestors 'none'"
+
+
+def page_routes(extender: Extender) -> APIRouter:
+    router = APIRouter(include_in_schema=False)
+    engine = extender.engine
+
+    @router.get("/")
+    async def index() -> Response:
+        return await static("index.html")
+
+    @router.get("/static/{name}")
+    async def static(name: str) -> Response:
+        if name not in _FILES:
+            raise HTTPException(404)
+        content = (Path(__file__).with_name("static") / name).read_bytes()
+        return Response(content, media_type=_FILES[name], headers={"Content-Security-Policy": _POLICY})
+
+    @router.get("/api/overview")
+    async def overview() -> Response:
+        books = sorted(engine.ledger.managed(), key=lambda book: book.name)
+        total, oldest = longest_pending(engine)
+        reason = extender.inactive()
+        return json_reply(
+            {
+                "notice": reason and f"Nothing is bound from here: {reason}.",
+                "nodes": [node_tile(book) async for book in politely(books) if book.offer],
+                "pendingPods": total,
+                "pending": [pending_pod(engine, task, now()) async for task in politely(oldest)],
+                "queues": queue_reports(engine),
+                "groups": [
+                    group_report(engine, *found) async for found in politely(group_statuses(engine, now()))
+                ],
+            }
+        )
+
+    return router
