@@ -2,26 +2,26 @@
 PYTHON ?= $(shell for python in python3 python3.13 python3.12 python3.11; do \
 	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$python && break; done)
 BIN := .venv/bin
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 
-.PHONY: help demo test bench lint constraints
+.PHONY: help demo test lint bench soak manifests constraints chromium
 .DELETE_ON_ERROR:
 .PRECIOUS: $(BIN)/pip
 
 help:
 	@echo "make demo         run Berth behind a real kube-scheduler on this machine (ARGS=--once exits after the tour)"
-	@echo "make test         lint, then every test"
-	@echo "make bench        measure speed and memory (ARGS=--help lists the benchmarks)"
+	@echo "make test         lint, then every test (BERTH_KUBERNETES_VERSION=1.29 chooses the control plane)"
 	@echo "make lint         ruff, mypy and the import layers"
+	@echo "make bench        measure speed and memory (ARGS=--help lists the benchmarks)"
+	@echo "make soak         ten minutes of jobs under faults, and an audit"
+	@echo "make manifests    write the plain manifests from the chart"
 	@echo "make constraints  pin the newest dependencies in constraints.txt"
 
 demo: .venv/installed-demo
 	@exec $(BIN)/berth demo $(ARGS)
 
-test: lint
-	$(BIN)/pytest -n 3 $(ARGS)
-
-bench: .venv/installed-demo
-	@exec $(BIN)/python -m app.lab.bench $(ARGS)
+test: lint chromium
+	$(BIN)/pytest -n 4 --dist worksteal $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -29,11 +29,20 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+bench soak manifests: .venv/installed-demo
+	@exec $(BIN)/python -m app.lab.$@ $(ARGS)
+
 constraints:
 	$(PYTHON) -m venv --clear .venv/pins
 	.venv/pins/bin/pip install --quiet --editable '.[dev]'
 	{ echo '# Written by `make constraints`.'; .venv/pins/bin/pip freeze --exclude-editable; } > constraints.txt
 	rm -rf .venv/pins
+
+# For the tests of the page.
+chromium:
+	@command -v chromium || command -v chromium-browser || command -v google-chrome || { \
+		$(SUDO) apt-get update -qq && \
+		$(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends chromium >/dev/null; }
 
 $(BIN)/pip:
 	@test -n "$(PYTHON)" || { echo "Berth needs Python 3.11 or newer. Name one with PYTHON=..." >&2; exit 1; }

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from app.cli import sources
-from app.cli.options import fail, note
+from app.cli.options import fail, listed, note
 from app.kube.client import Client
 from app.kube.credentials import load_credentials
 from app.kube.errors import KubeError
@@ -75,7 +75,7 @@ async def _open(flags: "SourceFlags", stack: contextlib.AsyncExitStack) -> Sessi
         except sources.Unanswered as error:
             note(f"reading the cluster directly, because the installed Berth cannot be asked: {error}")
     if source is None:
-        names = frozenset(filter(None, (sources.flag_of(pod, "--scheduler-name") for pod in installed)))
+        names = frozenset(listed([sources.flag_of(pod, "--scheduler-name") or "" for pod in installed]))
         engine = Engine(PolicySettings(flags.scheduler_names or names or PolicySettings().scheduler_names))
         await sources.read_cluster(client, engine, reader)
         source = sources.InProcess(engine, reader)

@@ -89,7 +89,9 @@ class Cluster:
                 raise
 
     def delete_all(self, kind: str, namespace: str = "default") -> None:
-        self._send("DELETE", self.path(kind, namespace), {"gracePeriodSeconds": 0})
+        self._send(
+            "DELETE", self.path(kind, namespace), {"gracePeriodSeconds": 0, "propagationPolicy": "Background"}
+        )
 
     def watch(self, kind: str, version: str) -> "Watch":
         query = urlencode({"watch": "true", "resourceVersion": version})

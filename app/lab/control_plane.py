@@ -18,7 +18,7 @@ class ControlPlane:
         self.url = f"https://{LOOPBACK}:{port}"
         self.ca_file = folder / "certs" / "apiserver.crt"  # the server makes it, and keeps it over restarts
 
-        token = secrets.token_urlsafe()
+        self._token = token = secrets.token_urlsafe()
         tokens = self._write_private("tokens.csv", f"{token},admin,admin,system:masters\n")
         signing_key = self._write_private("service-accounts.key", _new_key())
         self.kubeconfig = self._write_kubeconfig("admin", token, self.url)
@@ -47,6 +47,7 @@ class ControlPlane:
             "--service-account-issuer=https://kubernetes.default.svc",
             "--service-cluster-ip-range=10.96.0.0/24",
             "--endpoint-reconciler-type=none",
+            "--kubelet-preferred-address-types=InternalIP",
             "--delete-collection-workers=8",
             # Both rely on kube-controller-manager, which does not run here.
             "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
@@ -71,6 +72,9 @@ class ControlPlane:
         self.cluster.close()
         self.api_server.kill()
         self.etcd.kill()
+
+    def kubeconfig_through(self, proxy: str) -> Path:
+        return self._write_kubeconfig(f"admin-{secrets.token_hex(3)}", self._token, proxy)
 
     def service_account_kubeconfig(self, namespace: str, name: str, server: str | None = None) -> Path:
         """A kubeconfig with just the rights of an existing ServiceAccount. `server` may name a proxy."""

@@ -85,9 +85,11 @@ def _suggest_commands(narrator: Narrator, lab: Lab, url: str) -> None:
         "kubectl get pods -o wide",
         f"curl -s {url}/api/nodes/vgpu-1",
         f"curl -s {url}/api/explain/default/serve-d",
+        f"{shlex.quote(str(Path(sys.executable).with_name('berth')))} queues --url {url}",
         "kubectl delete pod serve-a    # serve-d then starts",
     )
-    narrator.say(f"The routes are described at {url}/docs. Ctrl-C stops everything.")
+    narrator.say(f"The page is at {url}/ and the routes at {url}/docs.")
+    narrator.say("Ctrl-C stops everything.")
 
 
 def _watch_over(processes: Sequence[Process]) -> None:

@@ -11,7 +11,7 @@ from app.lab.amounts import excess, limit, request_of
 from app.lab.cluster import Cluster
 from app.lab.errors import ApiError, LabError
 from app.lab.follower import Follower
-from app.lab.objects import ALREADY_RUNNING, Json, annotations_of, is_finished, key_of, uid_of
+from app.lab.objects import ALREADY_RUNNING, GIVEN, Json, annotations_of, is_finished, key_of, uid_of
 from app.lab.plugins import AllocateError, Plugin, default_plugins
 
 log = logging.getLogger(__name__)
@@ -173,11 +173,16 @@ class Kubelets:
         for resource, (used, allocatable) in excess(node, [*admitted, pod]).items():
             if asked.get(resource):
                 return self._reject(pod, f"OutOf{resource}", f"{used} wanted, {allocatable} allocatable")
+        earlier = len(self.hand_overs)
         try:
             self._call_plugins(node, pod)
         except AllocateError as error:
             return self._reject(pod, "UnexpectedAdmissionError", str(error))
-        return self._set_status(pod, phase="Running")
+        given = "".join(
+            hand_over.devices for hand_over in self.hand_overs[earlier:] if hand_over.pod == key_of(pod)
+        )
+        notes = {"uid": uid_of(pod), "annotations": {GIVEN: given or None}}
+        return self._write(pod, {"metadata": notes, "status": {"phase": "Running"}}, "status")
 
     def _call_plugins(self, node: Json, pod: Json) -> None:
         for container in (*pod["spec"].get("initContainers", ()), *pod["spec"]["containers"]):

@@ -60,10 +60,12 @@ class Lab:
         return berth
 
     def start_scheduler(
-        self, configuration: Json = DEFAULT_SCHEDULER, kubeconfig: Path | None = None
+        self, configuration: Json = DEFAULT_SCHEDULER, kubeconfig: Path | None = None, host_name: str = ""
     ) -> Scheduler:
         log_file = self._new_log("kube-scheduler")
-        scheduler = Scheduler(self.programs, configuration, kubeconfig or self.kubeconfig, log_file)
+        scheduler = Scheduler(
+            self.programs, configuration, kubeconfig or self.kubeconfig, log_file, host_name
+        )
         self._started.callback(scheduler.kill)
         scheduler.start()
         return scheduler

@@ -26,6 +26,7 @@ ALIYUN_MEMORY = "aliyun.com/gpu-mem"
 ALIYUN_COUNT = "aliyun.com/gpu-count"
 ALIYUN_INDEX = "ALIYUN_COM_GPU_MEM_IDX"
 
+GIVEN = "lab.kube-berth.io/given"  # the devices that the stand-in kubelet really handed to the pod
 # Tells the stand-in kubelet that it admitted this pod in the past, whatever the node offers today.
 ALREADY_RUNNING = "lab.kube-berth.io/already-running"
 

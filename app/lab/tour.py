@@ -4,12 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from app.lab import objects
+from app.lab.batch_objects import QUEUE, a_gang, a_job, a_queue
 from app.lab.berth import Berth
 from app.lab.errors import LabError
 from app.lab.lab import Lab
 from app.lab.narrator import Narrator
 from app.lab.objects import GPU, Json
 from app.lab.waiting import wait_until
+from app.model.crds import queue_crd
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,14 @@ class Tour:
         self.lab.cluster.create(pod)
         self.lab.cluster.wait_refused(pod["metadata"]["name"])
         self.narrator.outcome(f"{pod['metadata']['name']} is Pending")
+
+    def see_running(self, job: str, count: int) -> None:
+        def running() -> int:
+            pods = self.lab.cluster.items("Pod", fieldSelector="status.phase=Running")
+            return sum(pod["metadata"]["name"].startswith(f"{job}-") for pod in pods)
+
+        wait_until(lambda: running() == count, f"{count} running pods of {job}")
+        self.narrator.outcome(f"{count} pods of {job} run")
 
     def see_node(self, name: str, condition: Callable[[Json], object], what: str) -> Json:
         return wait_until(lambda: view if condition(view := self.berth.node(name)) else None, what)
@@ -119,6 +129,53 @@ def _explain_a_pending_pod(tour: Tour) -> None:
     tour.narrator.quote(explanation["summary"])
 
 
+def _start_a_gang(tour: Tour) -> None:
+    tour.narrator.say("A gang of three pods asks for one card each. number-1 has two left, so none starts.")
+    tour.lab.cluster.create_all(a_gang("gang", 3, objects.number_pod))
+
+    def reason() -> str:
+        return next((g["message"] for g in tour.berth.get("/api/podgroups") if "fit" in g["message"]), "")
+
+    tour.narrator.quote(wait_until(reason, "the gang to be short of room"))
+    tour.see_running("gang", 0)
+    tour.narrator.say("tune ends.")
+    tour.lab.cluster.delete("Pod", "tune")
+    tour.see_running("gang", 3)
+
+
+def _preempt(tour: Tour) -> None:
+    tour.narrator.say(
+        "notebook-c takes most of the free card. Then an urgent pod asks for 12000 MiB. kube-scheduler sees "
+        "that much idle on the node and finds no victim, so Berth evicts the one pod that frees a card."
+    )
+    tour.run(objects.share_pod("notebook-c", memory=10_000), on="share-1")
+    tour.lab.cluster.create(objects.a_priority_class("urgent", 1000))
+    tour.run(objects.share_pod("urgent", memory=12_000, priorityClassName="urgent"), on="share-1")
+    events = wait_until(
+        lambda: tour.lab.cluster.items("Event", fieldSelector="reason=Preempting"), "an event"
+    )
+    tour.narrator.quote(events[0]["message"])
+    tour.see_running("notebook", 2)
+
+
+def _share_between_teams(tour: Tour) -> None:
+    cluster, amd = tour.lab.cluster, "amd.com/gpu"
+    cluster.create(queue_crd())
+    cluster.wait_served(QUEUE)
+    cluster.create_all(
+        [a_queue("research", weight=3), a_queue("product"), objects.whole_node("pool-1", resource=amd)]
+    )
+    tour.narrator.say(
+        "Queues research and product have weights 3 and 1. Product borrows all 8 cards of pool-1."
+    )
+    cluster.create_all(a_job("product", 8, queue="product", resource=amd))
+    tour.see_running("product", 8)
+    tour.narrator.say("Research asks for 8 too, and takes its share back.")
+    cluster.create_all(a_job("research", 8, queue="research", resource=amd))
+    tour.see_running("research", 6)
+    tour.see_running("product", 2)
+
+
 def _memory_used(node: Json) -> list[int]:
     return sorted(card["memory"]["used"] for card in node["cards"])
 
@@ -135,4 +192,7 @@ STEPS: tuple[tuple[str, Callable[[Tour], None]], ...] = (
     ("A card fails under a running pod", _take_a_card_away),
     ("A pod waits for room", _wait_for_room),
     ("Why is this pod Pending?", _explain_a_pending_pod),
+    ("A gang starts whole or not at all", _start_a_gang),
+    ("Preemption frees a real card", _preempt),
+    ("Two teams share a pool", _share_between_teams),
 )

@@ -74,7 +74,7 @@ def read_documents(data: bytes) -> list[Any]:
         return [document for document in yaml.load_all(text, _Loader) if document is not None]
     except BadDocument:
         raise
-    except (yaml.YAMLError, ValueError, TypeError, KeyError, AttributeError) as error:
+    except (yaml.YAMLError, ValueError, TypeError, LookupError, AttributeError) as error:
         raise BadDocument(
             not_json if looks_like_json else f"this is not YAML: {' '.join(str(error).split())}"
         ) from None

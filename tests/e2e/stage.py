@@ -10,17 +10,18 @@ import yaml
 from app.lab.amounts import quantity, request_of, total
 from app.lab.audit import audit
 from app.lab.batch_objects import BUDGET, POD_GROUP, QUEUE, VOLCANO_GROUP, VOLCANO_QUEUE, volcano_crds
-from app.lab.objects import a_priority_class, is_finished, key_of, uid_of
+from app.lab.objects import a_namespace, a_priority_class, is_finished, key_of, uid_of
 from app.lab.plugins import default_plugins
 from app.lab.proxy import FaultProxy
 from app.lab.scheduler_profile import scheduler_profile
 from app.lab.waiting import wait_until
 from app.model.crds import pod_group_crd, queue_crd
 
-MANIFESTS = Path(__file__).parents[2] / "manifests" / "second-scheduler"
+MANIFEST = Path(__file__).parents[2] / "manifests" / "second-scheduler.yaml"
 
 # Berth serves this scheduler name too, but no kube-scheduler does: the test calls the verbs itself.
 BY_HAND = "by-hand"
+BERTHS_OWN = ("berth", "berth-unhealthy-cards", "berth-follow-lease")
 BATCH_KINDS = (QUEUE, POD_GROUP, VOLCANO_QUEUE, VOLCANO_GROUP, BUDGET)
 PRIORITY_CLASSES = {"lowest": 1, "lower": 2, "low": 3, "high": 1000}
 
@@ -33,8 +34,13 @@ class Stage:
 
     def __init__(self, lab):
         self.lab, self.cluster, self.kubelets = lab, lab.cluster, lab.kubelets
-        for manifest in yaml.safe_load_all((MANIFESTS / "rbac.yaml").read_text()):
-            self.cluster.create(manifest)
+        self.cluster.create(a_namespace("berth-system"))
+        for manifest in yaml.safe_load_all(MANIFEST.read_text()):
+            # Without the rights of the kube-scheduler beside it.
+            if ("Role" in manifest["kind"] and manifest["metadata"]["name"] in BERTHS_OWN) or manifest[
+                "kind"
+            ] == "ServiceAccount":
+                self.cluster.create(manifest)
         self.cluster.create_all([queue_crd(), pod_group_crd(), *volcano_crds()])
         for kind in BATCH_KINDS:
             self.cluster.wait_served(kind)

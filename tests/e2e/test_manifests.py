@@ -1,7 +1,6 @@
 """The shipped manifests, applied with kubectl to a real API server, and the programs run as they say."""
 
-import subprocess
-import sys
+import json
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -11,17 +10,22 @@ import yaml
 
 from app.lab.errors import ApiError
 from app.lab.lab import Lab
+from app.lab.manifests import helm
 from app.lab.objects import (
     a_pod,
     aliyun_node,
     hami_node,
     number_node,
+    running_vgpu_pod,
     share_node,
     vgpu_node,
+    vgpu_pod,
     whole_node,
     whole_pod,
 )
 from app.lab.process import LOOPBACK, Process, free_port
+from app.lab.waiting import wait_until
+from tests.e2e.programs import kubectl, run_berth
 
 MANIFESTS = Path(__file__).parents[2] / "manifests"
 NAMESPACE = "berth-system"
@@ -39,23 +43,14 @@ def shipped(file, kind):
     return next(item for item in yaml.safe_load_all((MANIFESTS / file).read_text()) if item["kind"] == kind)
 
 
-SECOND = shipped("second-scheduler/scheduler.yaml", "Deployment")["spec"]["template"]["spec"]
-IN_DEFAULT = shipped("in-default-scheduler/server.yaml", "DaemonSet")["spec"]["template"]["spec"]
-CONFIG = shipped("second-scheduler/scheduler.yaml", "ConfigMap")["data"]["config.yaml"]
+SECOND = shipped("second-scheduler.yaml", "Deployment")["spec"]["template"]["spec"]
+READ_ONLY = shipped("read-only.yaml", "Deployment")["spec"]["template"]["spec"]
+IN_DEFAULT = shipped("in-default-scheduler.yaml", "DaemonSet")["spec"]["template"]["spec"]
+CONFIG = shipped("second-scheduler.yaml", "ConfigMap")["data"]["config.yaml"]
 
 
-def scheduler_config(*flags):
-    command = [sys.executable, "-m", "app", "scheduler-config", *flags]
-    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
-
-
-def apply(lab, folder):
-    kubectl = [
-        lab.programs / "kubectl",
-        f"--kubeconfig={lab.kubeconfig}",
-        f"--cache-dir={lab.folder / 'kubectl'}",
-    ]
-    subprocess.run([*kubectl, "apply", "--warnings-as-errors", "-f", MANIFESTS / folder], check=True)
+def apply(lab, path):
+    kubectl(lab, "apply", "--warnings-as-errors", "-f", MANIFESTS / path)
 
 
 def try_to_create(lab, spec, namespace):
@@ -63,13 +58,15 @@ def try_to_create(lab, spec, namespace):
     return lab.cluster.request("POST", f"{lab.cluster.path('Pod', namespace)}?dryRun=All", pod)
 
 
-def start_berth_as_in(lab, spec, kubeconfig):
+def start_berth_as_in(lab, spec, kubeconfig, *more):
     """With the container's own arguments, but for the ports."""
     container, port = spec["containers"][0], free_port()
     command, *flags = container["args"]
     assert command == "serve"
     assert f"--probe-port={container['ports'][0]['containerPort']}" in flags
-    berth = lab.start_berth(*flags, f"--probe-host={LOOPBACK}", f"--probe-port={port}", kubeconfig=kubeconfig)
+    berth = lab.start_berth(
+        *flags, *more, f"--probe-host={LOOPBACK}", f"--probe-port={port}", kubeconfig=kubeconfig
+    )
     for probe in ("livenessProbe", "readinessProbe"):
         url = f"http://{LOOPBACK}:{port}{container[probe]['httpGet']['path']}"
         assert urllib3.request("GET", url).status == 200
@@ -103,20 +100,12 @@ def shipped_scheduler(lab, berth, kubeconfig):
 @pytest.fixture(scope="module")
 def second(tmp_path_factory):
     with Lab(tmp_path_factory.mktemp("second")) as lab:
-        apply(lab, "second-scheduler")
+        apply(lab, "second-scheduler.yaml")
+        apply(lab, "queue-crd.yaml")
         kubeconfig = lab.control_plane.service_account_kubeconfig(NAMESPACE, SECOND["serviceAccountName"])
         berth = start_berth_as_in(lab, SECOND, kubeconfig)
         with shipped_scheduler(lab, berth, kubeconfig):
             yield lab
-
-
-def test_the_embedded_configuration_is_the_commands_output():
-    assert scheduler_config() == CONFIG
-
-
-def test_berth_has_the_same_rights_in_both_deployments():
-    for kind in ("ClusterRole", "ClusterRoleBinding", "ServiceAccount"):
-        assert shipped("second-scheduler/rbac.yaml", kind) == shipped("in-default-scheduler/rbac.yaml", kind)
 
 
 def test_no_container_can_write_to_its_root():
@@ -132,7 +121,7 @@ def test_restricted_pod_security_accepts_all_but_the_hosts_network(second):
 
 
 def test_each_example_runs_on_the_node_of_its_dialect(second):
-    assert {file.stem for file in (MANIFESTS / "examples").iterdir()} == EXAMPLES.keys()
+    assert {file.stem for file in (MANIFESTS / "examples").glob("*.yaml")} == EXAMPLES.keys()
     apply(second, "examples")
     for pod, node in EXAMPLES.items():  # one at a time: the first example would run on HAMi's node too
         second.cluster.create(node)
@@ -158,11 +147,14 @@ def test_packing_beats_the_stock_scores_and_a_preferred_affinity_beats_packing(s
 
 def test_in_the_default_scheduler_only_gpu_pods_depend_on_berth(tmp_path):
     with Lab(tmp_path) as lab:
-        apply(lab, "in-default-scheduler")
+        apply(lab, "in-default-scheduler.yaml")
         try_to_create(lab, IN_DEFAULT, NAMESPACE)
         kubeconfig = lab.control_plane.service_account_kubeconfig(NAMESPACE, IN_DEFAULT["serviceAccountName"])
-        berth = start_berth_as_in(lab, IN_DEFAULT, kubeconfig)
-        lab.start_scheduler(yaml.safe_load(scheduler_config("--in-default-scheduler", f"--url={berth.url}")))
+        berth = start_berth_as_in(lab, IN_DEFAULT, kubeconfig, "--identity=control-1")
+        config = yaml.safe_load(
+            run_berth("scheduler-config", "--in-default-scheduler", f"--url={berth.url}").stdout
+        )
+        lab.start_scheduler(config | {"leaderElection": {"leaderElect": True}}, host_name="control-1")
         lab.cluster.create(vgpu_node("vgpu"))
         example = shipped("examples/volcano-vgpu.yaml", "Pod")
         del example["spec"]["schedulerName"]
@@ -175,3 +167,37 @@ def test_in_the_default_scheduler_only_gpu_pods_depend_on_berth(tmp_path):
         lab.cluster.create(a_pod("web", {"cpu": 1}, scheduler="default-scheduler"))
         lab.cluster.wait_running("web")
         assert berth.url in lab.cluster.wait_refused("waits")
+
+
+def test_doctor_finds_nothing_to_mend_in_the_shipped_installation(second):
+    pod = {"apiVersion": "v1", "kind": "Pod", "spec": SECOND}
+    pod["metadata"] = {
+        "name": "berth-1",
+        "namespace": NAMESPACE,
+        "labels": {"app.kubernetes.io/name": "berth"},
+    }
+    second.cluster.create(pod)
+    report = json.loads(run_berth("doctor", "-o", "json", "--kubeconfig", second.kubeconfig).stdout)
+    assert {"RBAC", "the scheduler's configuration"} <= set(report["checked"])
+    assert [found for found in report["findings"] if found["level"] != "note"] == []
+
+
+def test_the_chart_installs_read_only_and_that_berth_explains_but_writes_nothing(tmp_path):
+    with Lab(tmp_path) as lab:
+        settings = ["--namespace", NAMESPACE, "--create-namespace", "--set=mode=read-only"]
+        helm("install", "berth", MANIFESTS / "chart", f"--kubeconfig={lab.kubeconfig}", *settings)
+        berth = start_berth_as_in(
+            lab, READ_ONLY, lab.control_plane.service_account_kubeconfig(NAMESPACE, "berth")
+        )
+        lab.cluster.create_all(
+            [vgpu_node("gpu-1", cards=1), running_vgpu_pod("low", node="gpu-1", card=0, memory=9_000)]
+        )
+        theirs = lab.cluster.create(vgpu_pod("theirs", memory=4_000, scheduler="volcano"))
+        wait_until(
+            lambda: berth.status("/api/explain/default/theirs") == 200 and berth.nodes(), "Berth to see them"
+        )
+
+        assert berth.explain("theirs")["schedulable"] is True
+        assert berth.filter(theirs, ["gpu-1"])["NodeNames"] == ["gpu-1"]
+        assert "--read-only" in berth.bind(theirs, "gpu-1")
+        assert (berth.node("gpu-1")["holds"], "warning" in berth.log()) == ([], False)

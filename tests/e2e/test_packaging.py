@@ -36,8 +36,8 @@ def test_every_dependency_is_pinned_to_a_version_that_it_allows():
 
 
 def test_the_manifests_name_this_versions_image():
-    for path in ("second-scheduler/scheduler.yaml", "in-default-scheduler/server.yaml"):
-        assert f"image: kube-berth:{version('kube-berth')} " in (ROOT / "manifests" / path).read_text()
+    for path in ("chart/values.yaml", "second-scheduler.yaml"):
+        assert f"image: kube-berth:{version('kube-berth')}\n" in (ROOT / "manifests" / path).read_text()
 
 
 def test_scheduler_config_needs_no_extra():

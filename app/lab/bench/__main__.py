@@ -7,12 +7,15 @@ from typing import Annotated
 
 import typer
 
-from app.lab.bench import scale, throughput
+from app.lab.bench import batch, scale, throughput
 
 BENCHMARKS = {
     "throughput": throughput.against_no_extender,
     "plugin": throughput.slow_plugin,
     "scale": scale.at_scale,
+    "gangs": batch.gangs,
+    "backlog": batch.backlog,
+    "planning": batch.planning,
 }
 
 

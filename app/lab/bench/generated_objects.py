@@ -1,13 +1,28 @@
 """A large cluster's objects, worked out from their numbers, at the size that a real API server sends."""
 
 import random
+import time
+from collections.abc import Iterator
 
 import orjson
 
-from app.lab.objects import VGPU_MEMORY, VGPU_NUMBER, Json, a_pod, card_uuid, running_vgpu_pod, vgpu_node
+from app.lab.batch_objects import a_gang, a_job, a_queue
+from app.lab.objects import (
+    VGPU_MEMORY,
+    VGPU_NUMBER,
+    Json,
+    a_pod,
+    card_uuid,
+    running_vgpu_pod,
+    vgpu_node,
+    vgpu_pod,
+)
+from app.model.scalars import write_time
+from app.policy.refusal import Reason, Refusal
 
 PODS_PER_NODE = 30
 CARDS = 8
+QUEUES = 50
 
 _BULK: Json = {"managedFields": [{"fieldsV1": {f"f:field{n}": {".": {}, "f:inner": {}} for n in range(60)}}]}
 
@@ -46,6 +61,31 @@ def pods_on(number: int, all_full: bool) -> list[bytes]:
 def probe_pod(name: str, memory: int, millicores: int) -> Json:
     limits: dict[str, int | str] = {VGPU_NUMBER: 1, VGPU_MEMORY: memory, "cpu": f"{millicores}m"}
     return a_pod(name, limits)
+
+
+def queues() -> list[bytes]:
+    built = [a_queue(f"queue-{number}", weight=1 + number % 3, reclaimable=False) for number in range(QUEUES)]
+    built.append(a_queue("default", reclaimable=False))
+    return [
+        orjson.dumps(queue | {"metadata": queue["metadata"] | {"uid": queue["metadata"]["name"]}})
+        for queue in built
+    ]
+
+
+def backlog(pods: int) -> Iterator[Json]:
+    """Jobs of ten refused pods. Each pod needs more than half a card, and every fifth job is a gang."""
+    refused = {"type": "PodScheduled", "status": "False", "message": Refusal(Reason.CARDS_BUSY).message}
+    for job in range(pods // 10):
+        build = a_gang if job % 5 == 4 else a_job
+        for pod in build(
+            f"job{job}", 10, vgpu_pod, queue=f"queue-{job % QUEUES}", memory=9000 + 1000 * (job % 7)
+        ):
+            pod["metadata"] |= {
+                "uid": pod["metadata"]["name"],
+                "resourceVersion": "1",
+                "creationTimestamp": write_time(time.time()),
+            }
+            yield pod | {"status": {"conditions": [refused]}}
 
 
 def _template(pod: Json) -> bytes:

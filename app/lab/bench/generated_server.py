@@ -1,6 +1,7 @@
 """Serves generated lists, for sizes that would take a real API server an hour to load. Benchmarks only.
 
-Run as a module, with a port and a number of nodes. Its plugins serve a pod the moment that it is bound.
+Run as a module, with a port, a number of nodes and, to have them all full, a number of waiting pods.
+Its plugins serve a pod the moment that it is bound.
 """
 
 import asyncio
@@ -19,11 +20,14 @@ _SERVED = {VgpuPlugin.PHASE: "success", VgpuPlugin.TO_ALLOCATE: ""}
 
 
 class GeneratedServer:
-    def __init__(self, nodes: int, all_full: bool) -> None:
+    def __init__(self, nodes: int, all_full: bool, backlog: int) -> None:
         self._lists = {
             "nodes": [generated.node(number) for number in range(nodes)],
             "pods": [pod for number in range(nodes) for pod in generated.pods_on(number, all_full)],
         }
+        self._lists["queues"] = generated.queues() if all_full else []
+        self._lists["pods"] += map(orjson.dumps, generated.backlog(backlog))
+        self._woken: list[str] = []
         self._made: dict[str, Json] = {}
         self._events: list[bytes] = []
         self._news = asyncio.Event()
@@ -35,6 +39,11 @@ class GeneratedServer:
             web.post("/pods", self._create),
             web.post("/api/v1/namespaces/default/pods/{name}/binding", self._bind),
             web.get("/api/v1/namespaces/default/pods/{name}", self._read),
+            web.patch("/api/v1/namespaces/default/pods/{name}", self._count_wake),
+            web.get("/apis/kube-berth.io/v1alpha1/{kind:queues}", self._list),
+            web.patch("/apis/kube-berth.io/v1alpha1/queues/{name}/status", self._count_lists),
+            web.post("/delete", self._delete),
+            web.get("/woken", self._list_woken),
             web.post("/expire", self._expire),
             web.get("/lists", self._count_lists),
         ]
@@ -85,6 +94,17 @@ class GeneratedServer:
         self._announce("MODIFIED", pod)
         return web.json_response({}, status=201)
 
+    async def _count_wake(self, request: web.Request) -> web.Response:
+        self._woken.append(request.match_info["name"])
+        return web.json_response({})
+
+    async def _list_woken(self, _: web.Request) -> web.Response:
+        return web.json_response(self._woken)
+
+    async def _delete(self, request: web.Request) -> web.Response:
+        self._announce("DELETED", await request.json())
+        return web.json_response({})
+
     async def _expire(self, _: web.Request) -> web.Response:
         self._announce("ERROR", {"metadata": {}, "code": 410})
         return web.json_response(self._pod_lists)
@@ -105,5 +125,6 @@ class GeneratedServer:
 
 if __name__ == "__main__":
     application = web.Application()
-    application.add_routes(GeneratedServer(int(sys.argv[2]), all_full="full" in sys.argv).routes())
+    backlog = [int(count) for count in sys.argv[3:]]
+    application.add_routes(GeneratedServer(int(sys.argv[2]), bool(backlog), sum(backlog)).routes())
     web.run_app(application, host=LOOPBACK, port=int(sys.argv[1]), access_log=None)

@@ -49,7 +49,7 @@ def helper(module: str, folder: Path, *arguments: object) -> Iterator[Caller]:
 
 
 @contextlib.contextmanager
-def berth_on(server: Caller, folder: Path) -> Iterator[tuple[Berth, float]]:
+def berth_on(server: Caller, folder: Path, *flags: str) -> Iterator[tuple[Berth, float]]:
     """Berth, and the seconds that it took from listening to being ready."""
     kubeconfig = folder / "generated.kubeconfig"
     config = {
@@ -59,7 +59,7 @@ def berth_on(server: Caller, folder: Path) -> Iterator[tuple[Berth, float]]:
         "current-context": "generated",
     }
     kubeconfig.write_bytes(orjson.dumps(config))
-    berth = Berth(kubeconfig, folder / "berth.log")
+    berth = Berth(kubeconfig, folder / "berth.log", flags)
     berth.log_file.write_text("")
     try:
         berth.start(until="/healthz")

@@ -127,7 +127,7 @@ class Pledges:
 
     def _stands(self, key: Hashable, pledge: Pledge, holds: Sequence[Hold], now: float) -> bool:
         job, books = pledge.job, self._ledger.books
-        if not holds or self._admission.refusal(job, now):
+        if not holds or job.lacks(job.pending.values())[0] or self._admission.refusal(job, now):
             return False
         if ticket(job, holds[0].task) != key or len(holds) > max(
             job.lacks()[0], 1

@@ -1,0 +1,38 @@
+"""`make manifests`: the chart's generated files from the code, then the plain manifests from the chart."""
+
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from app.lab.programs import from_conda_forge
+
+MODES = ("second-scheduler", "in-default-scheduler", "read-only")
+_HEADER = "# Written by `make manifests`. Change the chart or the code instead.\n"
+
+
+def helm(*arguments: str | Path) -> str:
+    return _output(from_conda_forge("helm-4", "kubernetes-helm 4.*") / "helm", *arguments)
+
+
+def generated(folder: Path) -> Iterator[tuple[Path, str]]:
+    """Each file and what it should hold. Later ones are made from earlier ones, as they are on disk."""
+    berth, chart = (sys.executable, "-m", "app"), folder / "chart"
+    crd = _HEADER + _output(*berth, "crds", "--only=queue")
+    yield chart / "files" / "scheduler-config.yaml", _HEADER + _output(*berth, "scheduler-config")
+    yield chart / "crds" / "queues.yaml", crd
+    yield folder / "queue-crd.yaml", crd
+    for mode in MODES:
+        settings = f"mode={mode},createNamespace=true"
+        rendered = helm("template", "berth", chart, "--namespace=berth-system", f"--set={settings}")
+        lines = (line for line in rendered.splitlines() if line and not line.startswith("# Source:"))
+        yield folder / f"{mode}.yaml", _HEADER + "".join(f"{line}\n" for line in lines)
+
+
+def _output(*command: str | Path) -> str:
+    return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+
+
+if __name__ == "__main__":
+    for file, text in generated(Path("manifests")):
+        file.write_text(text)

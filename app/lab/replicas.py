@@ -1,0 +1,32 @@
+"""Replicas of the second scheduler: a real kube-scheduler in an election, and a Berth that follows it."""
+
+from typing import NamedTuple
+
+from app.lab.berth import Berth
+from app.lab.lab import Lab
+from app.lab.proxy import FaultProxy
+from app.lab.scheduler import Scheduler
+from app.lab.scheduler_profile import LEASE_NAMESPACE, scheduler_profile
+
+LEASE = f"{LEASE_NAMESPACE}/berth"
+
+
+class Replica(NamedTuple):
+    name: str
+    berth: Berth
+    scheduler: Scheduler
+    proxy: FaultProxy  # between this Berth and the API server
+
+
+def start_replica(lab: Lab, name: str, lease_seconds: int, *flags: str) -> Replica:
+    """The caller closes its proxy."""
+    proxy = FaultProxy(lab.control_plane.url, lab.control_plane.ca_file)
+    kubeconfig = lab.control_plane.kubeconfig_through(proxy.url)
+    berth = lab.start_berth(f"--follow-lease={LEASE}", f"--identity={name}", *flags, kubeconfig=kubeconfig)
+    profile = scheduler_profile(berth.url)
+    # In the proportions of kube-scheduler's defaults: 15, 10 and 2 s.
+    timings = {"leaseDuration": 15, "renewDeadline": 10, "retryPeriod": 2}
+    profile["leaderElection"] |= {
+        key: f"{value * lease_seconds * 1000 // 15}ms" for key, value in timings.items()
+    }
+    return Replica(name, berth, lab.start_scheduler(profile, host_name=name), proxy)

@@ -1,0 +1,1 @@
+"""`make soak`: a seeded workload under faults, judged from the API server alone."""

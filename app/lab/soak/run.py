@@ -1,0 +1,112 @@
+"""One soak, from an empty control plane to the verdict."""
+
+import contextlib
+import itertools
+import random
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from app.lab.batch_objects import MIN_MEMBER
+from app.lab.bench.large_cluster import resident_mib
+from app.lab.errors import LabError
+from app.lab.lab import Lab
+from app.lab.objects import a_namespace, annotations_of
+from app.lab.replicas import start_replica
+from app.lab.scheduler_profile import LEASE_NAMESPACE
+from app.lab.soak.auditor import Auditor
+from app.lab.soak.faults import Faults
+from app.lab.soak.workload import Workload
+from app.lab.waiting import wait_until
+
+_FLAGS = ("--stale-after=9", "--reserve-after=20", "--request-timeout=5")
+_STEP = 0.25
+
+
+class Verdict(NamedTuple):
+    violations: list[str]
+    jobs: int
+    binds: int
+    evictions: int
+    faults: int
+    failovers: list[float]
+    memory: list[float]  # MiB, after each fault
+
+
+def soak(folder: Path, seconds: float, seed: int, lease_seconds: int, calm: float) -> Verdict:
+    """It lasts until each fault has happened once, however short `seconds` is."""
+    with Lab(folder) as lab, contextlib.ExitStack() as stack:
+        lab.cluster.create(a_namespace(LEASE_NAMESPACE))
+        workload = Workload(lab.cluster, random.Random(seed))
+        replicas = [start_replica(lab, name, lease_seconds, *_FLAGS) for name in ("first", "second")]
+        for replica in replicas:
+            stack.callback(replica.proxy.close)
+        rng = random.Random(f"faults {seed}")
+        faults = Faults(lab, replicas, rng)
+        auditor = Auditor(lab.cluster, workload.ended, faults.dead_cards)
+        stack.callback(auditor.stop)
+
+        memory: list[float] = []
+        with _running(workload):
+            ends = time.monotonic() + seconds
+            for fault in itertools.chain.from_iterable(
+                rng.sample(faults.all, len(faults.all)) for _ in itertools.count()
+            ):
+                time.sleep(calm)
+                print(f"{auditor.binds:5} binds; {fault.__name__.replace('_', ' ')}", file=sys.stderr)
+                fault()
+                faults.restart_schedulers()
+                memory.append(resident_mib(replicas[0].berth))
+                if time.monotonic() > ends and len(memory) >= len(faults.all):
+                    break
+        violations = _settle(workload, auditor, faults) + auditor.violations
+        violations += [
+            f"{r.name}'s log has a traceback" for r in replicas if "Traceback" in r.berth.log(10**9)
+        ]
+        return Verdict(
+            violations,
+            workload.submitted,
+            auditor.binds,
+            auditor.evictions,
+            len(memory),
+            faults.failovers,
+            memory,
+        )
+
+
+@contextlib.contextmanager
+def _running(workload: Workload) -> Iterator[None]:
+    stopped = threading.Event()
+
+    def keep_going() -> None:
+        while not stopped.wait(_STEP):
+            workload.step()
+
+    thread = threading.Thread(target=keep_going)
+    thread.start()
+    try:
+        yield
+    finally:
+        stopped.set()
+        thread.join()
+
+
+def _settle(workload: Workload, auditor: Auditor, faults: Faults) -> list[str]:
+    """Room may rightly be reserved for a waiting gang, so those go before anything counts as amiss."""
+
+    def is_settled() -> bool:
+        faults.restart_schedulers()
+        return not auditor.unsettled()
+
+    for _ in range(2):
+        with contextlib.suppress(LabError):
+            wait_until(is_settled, "all that can run to run", timeout=45)
+            return []
+        amiss = auditor.unsettled()
+        for job, pods in auditor.waiting().items():
+            if MIN_MEMBER in annotations_of(pods[0]) and not any(f"{job} " in text for text in amiss):
+                workload.end(job)
+    return auditor.unsettled()

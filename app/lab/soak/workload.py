@@ -1,0 +1,79 @@
+"""Jobs come and go, on two nodes of each dialect."""
+
+import contextlib
+import random
+from collections.abc import Callable
+from typing import NamedTuple
+
+from app.lab import objects
+from app.lab.batch_objects import QUEUE, a_gang, a_job, a_queue
+from app.lab.cluster import Cluster
+from app.lab.errors import LabError
+from app.lab.objects import Json
+from app.model.crds import queue_crd
+
+CARDS, CARD_MEMORY = 4, 16_000
+JOB, POOL, SIZE = "soak/job", "soak/pool", "soak/memory"
+
+_MOST_JOBS = 45
+_PRIORITIES = {"low": 1, "middle": 2, "high": 3}
+
+
+class Pool(NamedTuple):
+    node: Callable[..., Json]
+    pod: Callable[..., Json]
+
+
+POOLS = {
+    "whole": Pool(objects.whole_node, lambda name, memory, **pod: objects.whole_pod(name, **pod)),
+    "share": Pool(objects.share_node, objects.share_pod),
+    "vgpu": Pool(objects.vgpu_node, objects.vgpu_pod),
+    "hami": Pool(objects.hami_node, objects.hami_pod),
+    "aliyun": Pool(objects.aliyun_node, objects.aliyun_pod),
+}
+
+
+class Workload:
+    def __init__(self, cluster: Cluster, rng: random.Random) -> None:
+        self._cluster, self._rng = cluster, rng
+        self._jobs: list[str] = []
+        self.submitted = 0
+        self.ended: set[str] = set()
+        cluster.create(queue_crd())
+        cluster.wait_served(QUEUE)
+        cluster.create_all([a_queue("a", weight=2), a_queue("b")])
+        cluster.create_all(objects.a_priority_class(*named) for named in _PRIORITIES.items())
+        for name, pool in POOLS.items():
+            cluster.create_all(pool.node(f"{name}-{n}", cards=CARDS, labels={POOL: name}) for n in range(2))
+
+    def step(self) -> None:
+        with contextlib.suppress(LabError):  # the API server is away; a job that was half made never starts
+            if len(self._jobs) > self._rng.uniform(0.6, 1.4) * _MOST_JOBS:
+                self.end(self._rng.choice(self._jobs))
+            else:
+                self._submit()
+
+    def end(self, job: str) -> None:
+        self.ended.add(job)
+        path = f"{self._cluster.path('Pod', 'default')}?labelSelector={JOB}%3D{job}"
+        self._cluster.request("DELETE", path, {"gracePeriodSeconds": 0})
+        self._jobs.remove(job)
+
+    def _submit(self) -> None:
+        rng, name = self._rng, f"job{self.submitted}"
+        self.submitted += 1
+        self._jobs.append(name)
+        pool = rng.choice(list(POOLS))
+        memory = CARD_MEMORY if pool == "whole" else rng.choice((4_000, 7_000, 9_000, 16_000))
+        build = a_gang if rng.random() < 0.4 else a_job
+        pods = build(
+            name,
+            rng.randint(1, 4),
+            POOLS[pool].pod,
+            memory=memory,
+            queue=rng.choice("ab"),
+            priorityClassName=rng.choice(list(_PRIORITIES)),
+            labels={JOB: name, POOL: pool, SIZE: str(memory)},
+            nodeSelector={POOL: pool},
+        )
+        self._cluster.create_all(pods)

@@ -1,0 +1,300 @@
+# Written by `make manifests`. Change the chart or the code instead.
+---
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: berth-system
+  labels:
+    pod-security.kubernetes.io/enforce: restricted
+---
+# Only probes and metrics can be reached, even if Berth is told to listen beyond loopback.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: berth
+  namespace: berth-system
+spec:
+  podSelector:
+    matchLabels:
+      app.kubernetes.io/name: berth
+      app.kubernetes.io/instance: berth
+  policyTypes: [Ingress]
+  ingress:
+    - ports: [{port: 8889}, {port: 10259}]
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: berth
+  namespace: berth-system
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: berth
+      app.kubernetes.io/instance: berth
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: berth
+  namespace: berth-system
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: berth-scheduler
+  namespace: berth-system
+data:
+  config.yaml: |
+    apiVersion: kubescheduler.config.k8s.io/v1
+    clientConnection:
+      burst: 1000
+      qps: 500
+    extenders:
+    - bindVerb: bind
+      filterVerb: filter
+      httpTimeout: 90s
+      ignorable: false
+      nodeCacheCapable: true
+      preemptVerb: preempt
+      prioritizeVerb: prioritize
+      urlPrefix: http://127.0.0.1:8888
+      weight: 1
+    kind: KubeSchedulerConfiguration
+    leaderElection:
+      leaderElect: true
+      resourceName: berth
+      resourceNamespace: berth-system
+    percentageOfNodesToScore: 100
+    podInitialBackoffSeconds: 1
+    podMaxBackoffSeconds: 1
+    profiles:
+    - pluginConfig:
+      - args:
+          ignoredResources:
+          - nvidia.com/gpucores
+          - nvidia.com/gpumem
+          - nvidia.com/gpumem-percentage
+          - nvidia.com/priority
+          - volcano.sh/vgpu-cores
+          - volcano.sh/vgpu-memory
+          - volcano.sh/vgpu-memory-percentage
+        name: NodeResourcesFit
+      - args:
+          defaultingType: List
+        name: PodTopologySpread
+      plugins:
+        score:
+          disabled:
+          - name: NodeResourcesFit
+          - name: NodeResourcesBalancedAllocation
+          - name: ImageLocality
+          - name: TaintToleration
+      schedulerName: berth
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: berth
+rules:
+  - {apiGroups: [""], resources: [nodes, pods], verbs: [list, watch]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
+  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
+  - {apiGroups: [kube-berth.io, scheduling.volcano.sh], resources: [queues], verbs: [list, watch]}
+  - {apiGroups: [scheduling.volcano.sh, scheduling.x-k8s.io], resources: [podgroups], verbs: [list, watch]}
+  # A patch wakes a refused pod, or takes a device plugin's lock on a node.
+  - {apiGroups: [""], resources: [nodes, pods], verbs: [get, patch]}
+  - {apiGroups: [""], resources: [pods/binding, pods/eviction, events], verbs: [create]}
+  # Volcano's PodGroups have no status subresource.
+  - {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [patch]}
+  - {apiGroups: [scheduling.x-k8s.io], resources: [podgroups/status], verbs: [patch]}
+  - {apiGroups: [kube-berth.io], resources: [queues/status], verbs: [patch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: berth
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: berth}
+subjects:
+  - {kind: ServiceAccount, name: berth, namespace: berth-system}
+---
+# For the kube-scheduler beside Berth: the two share a pod, and so a ServiceAccount.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: berth-kube-scheduler
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "system:kube-scheduler"}
+subjects:
+  - {kind: ServiceAccount, name: berth, namespace: berth-system}
+---
+# For the kube-scheduler beside Berth: the two share a pod, and so a ServiceAccount.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: berth-volume-scheduler
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "system:volume-scheduler"}
+subjects:
+  - {kind: ServiceAccount, name: berth, namespace: berth-system}
+---
+# Aliyun's unhealthy cards are listed in ConfigMaps there.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: berth-unhealthy-cards
+  namespace: kube-system
+rules:
+  - {apiGroups: [""], resources: [configmaps], verbs: [list, watch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: berth-follow-lease
+  namespace: berth-system
+rules:
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [berth], verbs: [get, list, watch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: berth-lease
+  namespace: berth-system
+rules:
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [berth], verbs: [get, update]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: berth-unhealthy-cards
+  namespace: kube-system
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: berth-unhealthy-cards}
+subjects:
+  - {kind: ServiceAccount, name: berth, namespace: berth-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: berth-follow-lease
+  namespace: berth-system
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: berth-follow-lease}
+subjects:
+  - {kind: ServiceAccount, name: berth, namespace: berth-system}
+---
+# kube-scheduler reads the cluster's client CA before it opens its health port.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: berth-authentication-reader
+  namespace: kube-system
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: extension-apiserver-authentication-reader}
+subjects:
+  - {kind: ServiceAccount, name: berth, namespace: berth-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: berth-lease
+  namespace: berth-system
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: berth-lease}
+subjects:
+  - {kind: ServiceAccount, name: berth, namespace: berth-system}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: berth
+  namespace: berth-system
+  labels:
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/instance: berth
+spec:
+  replicas: 2
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: berth
+      app.kubernetes.io/instance: berth
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: berth
+        app.kubernetes.io/instance: berth
+      annotations:
+        prometheus.io/scrape: "true"
+        prometheus.io/port: "8889"
+        # kube-scheduler reads its configuration only when it starts.
+        checksum/config: "58051af27041a696"
+    spec:
+      nodeSelector: {}
+      tolerations: []
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: berth
+              app.kubernetes.io/instance: berth
+      priorityClassName: system-cluster-critical
+      serviceAccountName: berth
+      # A Service named "berth" would otherwise set BERTH_PORT to an address.
+      enableServiceLinks: false
+      # Binds in flight finish first.
+      terminationGracePeriodSeconds: 60
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: berth
+          image: kube-berth:0.1.0
+          args:
+            - serve
+            - --probe-port=8889
+            - --scheduler-name=berth
+            - --follow-lease=berth-system/berth
+          ports:
+            - {name: probes, containerPort: 8889}
+          livenessProbe:
+            httpGet: {path: /healthz, port: probes}
+            initialDelaySeconds: 10
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /readyz, port: probes}
+            periodSeconds: 5
+            timeoutSeconds: 5
+          resources:
+            requests:
+              cpu: 500m
+              memory: 512Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+        - name: kube-scheduler
+          image: registry.k8s.io/kube-scheduler:v1.34.3
+          command: [kube-scheduler]
+          args: [--config=/etc/berth/config.yaml]
+          ports:
+            - {name: scheduler, containerPort: 10259}
+          livenessProbe:
+            httpGet: {path: /healthz, port: scheduler, scheme: HTTPS}
+            initialDelaySeconds: 10
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /healthz, port: scheduler, scheme: HTTPS}
+            timeoutSeconds: 5
+          resources:
+            requests:
+              cpu: 200m
+              memory: 256Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: config, mountPath: /etc/berth, readOnly: true}
+      volumes:
+        - name: config
+          configMap: {name: berth-scheduler}

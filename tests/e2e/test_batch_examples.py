@@ -1,0 +1,63 @@
+"""Each example does what its opening comment says, under the real Job controller."""
+
+import re
+import shlex
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from app.lab.objects import scheduling_message, whole_node
+from app.lab.process import Process
+from app.lab.waiting import wait_until
+from tests.e2e.programs import kubectl
+
+EXAMPLES = sorted((Path(__file__).parents[2] / "manifests" / "examples" / "batch").iterdir())
+
+
+@pytest.fixture
+def controllers(stage):
+    flags = [
+        f"--kubeconfig={stage.lab.kubeconfig}",
+        "--controllers=job,garbagecollector",
+        "--leader-elect=false",
+        "--secure-port=0",
+    ]
+    process = Process(
+        [stage.lab.programs / "kube-controller-manager", *flags], stage.lab.folder / "controllers.log"
+    )
+    process.spawn()
+    yield
+    process.kill()
+    stage.cluster.delete_all("batch/v1/Job")
+
+
+def at_rest(cluster):
+    """What runs, by job; None while some pod has yet to be made, or to be judged."""
+    pods = [pod for pod in cluster.items("Pod") if "deletionTimestamp" not in pod["metadata"]]
+    made = Counter(pod["metadata"]["name"].partition("-")[0] for pod in pods)
+    jobs = [job for job in cluster.items("batch/v1/Job") if not job["spec"].get("suspend")]
+    waiting = [pod for pod in pods if pod["status"]["phase"] != "Running"]
+    if any(made[job["metadata"]["name"]] < job["spec"]["parallelism"] for job in jobs):
+        return None
+    if all(scheduling_message(pod) for pod in waiting):
+        return made - Counter(pod["metadata"]["name"].partition("-")[0] for pod in waiting)
+    return None
+
+
+@pytest.mark.usefixtures("controllers")
+@pytest.mark.serve("--reserve-after=1")
+@pytest.mark.parametrize("file", EXAMPLES, ids=lambda file: file.stem)
+def test_example(stage, cluster, berth, file):
+    stage.add(whole_node("gpu-1"))
+    kubectl(stage.lab, "apply", "-f", file)
+    steps = re.findall(r"^#   (running|then): (.*)", file.read_text(), re.MULTILINE)
+    assert steps[-1][0] == "running"
+    for kind, text in steps:
+        if kind == "running":
+            counts = Counter({job: int(count) for job, count in re.findall(r"(\w+)=(\d+)", text)})
+            wait_until(lambda: at_rest(cluster) == counts, lambda: f"{text}, not {at_rest(cluster)}", 90)  # noqa: B023
+        elif text.startswith("kubectl"):
+            kubectl(stage.lab, *shlex.split(text)[1:])
+        else:
+            wait_until(lambda: berth.node("gpu-1")["holds"], "a reservation")

@@ -1,0 +1,83 @@
+"""What the port refuses, and what it must still take."""
+
+import json
+import socket
+from http.client import HTTPConnection
+
+import pytest
+
+from app.lab.bench.large_cluster import resident_mib
+from app.lab.objects import vgpu_node, vgpu_pod
+from app.lab.process import LOOPBACK
+
+
+def get(served, **headers):
+    connection = HTTPConnection(LOOPBACK, served.port)
+    connection.request(
+        "GET", "/api/nodes", headers={key.replace("_", "-"): value for key, value in headers.items()}
+    )
+    return connection.getresponse().status
+
+
+@pytest.mark.parametrize(
+    ("headers", "status"),
+    [
+        ({"Host": "localhost:9999", "Origin": "http://localhost:9999"}, 200),
+        ({"Host": "[::1]:8888"}, 200),
+        ({"Host": "rebound.example"}, 403),
+        ({"Host": "127.0.0.1.example"}, 403),
+        ({"Origin": "https://other.example"}, 403),
+        ({"Origin": "null"}, 403),
+        ({"Sec_Fetch_Site": "cross-site", "Sec_Fetch_Mode": "no-cors"}, 403),
+    ],
+)
+def test_a_web_page_cannot_use_the_loopback_port(served, headers, status):
+    assert get(served, **headers) == status
+
+
+def test_a_body_that_is_too_large_is_refused_before_it_is_sent(served):
+    with socket.create_connection((LOOPBACK, served.port)) as connection:
+        connection.sendall(b"POST /filter HTTP/1.1\r\nHost: localhost\r\nContent-Length: 999999999\r\n\r\n")
+        assert connection.recv(100).startswith(b"HTTP/1.1 413")
+
+
+def test_so_is_one_that_does_not_announce_its_size(served):
+    connection = HTTPConnection(LOOPBACK, served.port)
+    connection.request("POST", "/api/explain", (b" " * 2**20 for _ in range(3)))
+    assert b"larger than 2 MiB" in connection.getresponse().read()
+
+
+BOMB = "a: &a [x, x, x, x, x, x, x, x, x, x]\n" + "".join(
+    f"{b}: &{b} [{', '.join([f'*{a}'] * 10)}]\n" for a, b in zip("abcdefgh", "bcdefghi", strict=True)
+)
+
+
+def test_bodies_that_would_swell_are_refused_under_a_cap_on_memory(serve_snapshot, objects):
+    berth = serve_snapshot(objects)
+    for path, body, cause in [
+        ("/filter", b"[" + b"[]," * 20_000_000 + b"[]]", "8,000,000 values"),
+        ("/filter", b'{"Pod": ' + b"[" * 300 + b"]" * 300 + b"}", "nested more than"),
+        ("/api/explain", b"a: " + b"[" * 500_000, "nested more than"),
+        ("/api/explain", BOMB.encode(), "aliases"),
+        ("/api/explain", b"a: &a [*a]", "nested more than"),
+        (
+            "/filter",
+            json.dumps({"Pod": vgpu_pod("p"), "NodeNames": ["n"] * 50_001}).encode(),
+            "at most 50000",
+        ),
+    ]:
+        assert cause in berth.send("POST", path, body).json()["Error"]
+    assert resident_mib(berth, peak=True) < 400
+
+
+def test_five_thousand_whole_nodes_are_within_the_limits(served):
+    images = [
+        {"names": [f"example/image-{n}@sha256:{'0' * 64}", f"example/image-{n}:v1"], "sizeBytes": 1}
+        for n in range(50)
+    ]
+    nodes = [vgpu_node(f"n{number}", cards=8) for number in range(5000)]
+    for node in nodes:
+        node["status"]["images"] = images
+    assert (
+        served.post("/filter", {"Pod": vgpu_pod("p"), "Nodes": {"items": nodes}})["Nodes"]["items"] == nodes
+    )

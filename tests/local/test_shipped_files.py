@@ -1,0 +1,118 @@
+"""Manifests, dashboards and docs say what the code does."""
+
+import json
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+import typer
+import yaml
+
+from app.cli.doctor import check_scheduler_config
+from app.cli.main import cli
+from app.devices.registry import Devices
+from app.kube.permissions import ACTING, READING
+from app.lab.manifests import generated, helm
+from app.lab.scheduler_profile import scheduler_profile
+
+ROOT = Path(__file__).parents[2]
+MANIFESTS = ROOT / "manifests"
+
+
+def documents(text):
+    return list(filter(None, yaml.safe_load_all(text)))
+
+
+def test_the_plain_manifests_are_what_make_manifests_writes():
+    for file, text in generated(MANIFESTS):
+        assert documents(file.read_text()) == documents(text), file
+
+
+@pytest.mark.parametrize(
+    ("mode", "needed"),
+    [
+        ("read-only", READING),
+        ("in-default-scheduler", READING + ACTING),
+        ("second-scheduler", READING + ACTING),
+    ],
+)
+def test_the_roles_grant_what_berth_needs_and_no_more(mode, needed):
+    roles = [d for d in documents((MANIFESTS / f"{mode}.yaml").read_text()) if d["kind"].endswith("Role")]
+    granted = {
+        (verb, group, resource, role["metadata"].get("namespace", ""))
+        for role in roles
+        for rule in role["rules"]
+        for verb in rule["verbs"]
+        for group in rule["apiGroups"]
+        for resource in rule["resources"]
+        if resource != "leases"
+    }
+    assert granted == set(needed)
+
+
+def test_the_chart_follows_its_values_and_ships_no_pod_group_crd():
+    settings = "--set=schedulerName=gpu,scheduler.extraNames={volcano}"
+    rendered = documents(
+        helm("template", "x", MANIFESTS / "chart", "--namespace=y", "--include-crds", settings)
+    )
+    by_kind = {document["kind"]: document for document in rendered}
+    expected = scheduler_profile("http://127.0.0.1:8888", "gpu")
+    expected["leaderElection"]["resourceNamespace"] = "y"
+    expected["profiles"].append(expected["profiles"][0] | {"schedulerName": "volcano"})
+    assert yaml.safe_load(by_kind["ConfigMap"]["data"]["config.yaml"]) == expected
+    arguments = by_kind["Deployment"]["spec"]["template"]["spec"]["containers"][0]["args"]
+    assert {"--scheduler-name=gpu,volcano", "--follow-lease=y/gpu"} <= set(arguments)
+    assert [d["spec"]["names"]["kind"] for d in rendered if d["kind"] == "CustomResourceDefinition"] == [
+        "Queue"
+    ]
+    with pytest.raises(subprocess.CalledProcessError):
+        helm("template", "x", MANIFESTS / "chart", "--set=mode=other")
+
+
+@pytest.mark.parametrize("in_default_scheduler", [False, True])
+def test_doctor_accepts_our_scheduler_configuration_and_not_a_harmful_one(in_default_scheduler):
+    profile = scheduler_profile("http://127.0.0.1:8888", in_default_scheduler=in_default_scheduler)
+    assert check_scheduler_config([profile], Devices()) == []
+    profile["extenders"][0] |= {"ignorable": True, "httpTimeout": "1m"}
+    assert [found["level"] for found in check_scheduler_config([profile], Devices())] == ["error", "warning"]
+
+
+def test_dashboard_alerts_and_docs_use_the_real_metrics(served):
+    exposed = served.send("GET", "/metrics").data.decode()
+    real = set(re.findall(r"^# TYPE (berth_\w+)", exposed, re.MULTILINE))
+    real = {name for name in real if not name.endswith("_created")}
+    panels = json.loads((MANIFESTS / "monitoring" / "dashboard.json").read_text())["panels"]
+    (group,) = yaml.safe_load((MANIFESTS / "monitoring" / "alerts.yaml").read_text())["groups"]
+
+    def named(*texts):
+        return {name.removesuffix("_bucket") for name in re.findall(r"berth_\w+", " ".join(texts))}
+
+    assert named(*(target["expr"] for panel in panels for target in panel["targets"])) == real
+    assert named(*(rule["expr"] for rule in group["rules"])) <= real
+    assert named((ROOT / "docs" / "operating.md").read_text()) == real
+    for line in (
+        'berth_deficit{resource="nvidia.com/gpu"} 3.0',
+        'berth_card_use_ratio{dialect="volcano-vgpu"} 0.75',
+        'berth_fragmentation_ratio{dialect="volcano-vgpu"} 1.0',
+        'berth_nodes_with_problems{problem="stuck"} 0.0',
+        'berth_pending_pods{queue="team"} 2.0',
+    ):
+        assert line in exposed
+    assert "<img" not in exposed
+
+
+def test_every_flag_of_serve_is_documented_and_has_its_twin():
+    page = (ROOT / "docs" / "configuration.md").read_text()
+    for parameter in typer.main.get_command(cli).commands["serve"].params:
+        flag = parameter.opts[0]
+        assert f"`{flag}" in page
+        assert parameter.envvar == "BERTH_" + flag[2:].upper().replace("-", "_")
+
+
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))], ids=lambda page: page.name
+)
+def test_links_lead_somewhere(page):
+    for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
+        assert (page.parent / target).exists(), target
