@@ -66,6 +66,7 @@ data:
       leaderElect: true
       resourceName: berth
       resourceNamespace: berth-system
+      retryPeriod: 500ms
     percentageOfNodesToScore: 100
     podInitialBackoffSeconds: 1
     podMaxBackoffSeconds: 1
@@ -223,7 +224,7 @@ spec:
         prometheus.io/scrape: "true"
         prometheus.io/port: "8889"
         # kube-scheduler reads its configuration only when it starts.
-        checksum/config: "58051af27041a696"
+        checksum/config: "5b7db6aeda0e8b31"
     spec:
       nodeSelector: {}
       tolerations: []

@@ -73,3 +73,17 @@ def proxy(stage):
 def checkpoint(stage, request):
     """Runs the test twice. Calling it lets Berth catch up, and in the second run restarts Berth."""
     return stage.settle if request.param == "live" else stage.restart
+
+
+def pytest_collection_modifyitems(items):
+    """The longest test goes first, and tests that want the same flags follow each other, to spare restarts."""
+
+    def order(item):
+        serve = item.get_closest_marker("serve")
+        return (
+            "soak" not in item.nodeid,
+            "stage" not in item.fixturenames,
+            str(serve and (serve.args, serve.kwargs)),
+        )
+
+    items.sort(key=order)

@@ -2,10 +2,12 @@
 
 import logging
 import threading
+import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import TypeVar
 
 from app.lab.amounts import excess, limit, request_of
 from app.lab.cluster import Cluster
@@ -15,6 +17,8 @@ from app.lab.objects import ALREADY_RUNNING, GIVEN, Json, annotations_of, is_fin
 from app.lab.plugins import AllocateError, Plugin, default_plugins
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -203,12 +207,28 @@ class Kubelets:
         answer = plugin.serve(node, count, picked)
         self._write(picked, {"metadata": {"uid": uid_of(picked), "annotations": answer.annotations}})
         if answer.unlocks:
-            self._cluster.patch("Node", name, {"metadata": {"annotations": {answer.unlocks: None}}})
+            self._persistently(lambda: self._unlock(name, answer.unlocks, picked))
         if answer.devices is None:
             raise AllocateError(
                 f"the plugin picked {key_of(picked)}, which does not wait for {count} devices"
             )
         self.hand_overs.append(HandOver(name, key_of(pod), key_of(picked), answer.devices))
+
+    def _unlock(self, name: str, key: str, owner: Json) -> None:
+        node = self._cluster.get("Node", name)
+        if annotations_of(node).get(key, "").endswith("," + key_of(owner).replace("/", ",")):
+            metadata = {"resourceVersion": node["metadata"]["resourceVersion"], "annotations": {key: None}}
+            self._cluster.patch("Node", name, {"metadata": metadata})
+
+    def _persistently(self, write: Callable[[], T]) -> T:
+        """An admission is never begun again: the plugin would not find a pod that it has served."""
+        while True:
+            try:
+                return write()
+            except LabError as error:
+                if self._stopped or (isinstance(error, ApiError) and error.status in (404, 422)):
+                    raise
+                time.sleep(0.1)
 
     def _reject(self, pod: Json, reason: str, message: str) -> None:
         self._set_status(pod, phase="Failed", reason=reason, message=message)
@@ -218,7 +238,7 @@ class Kubelets:
         self._write(pod, {"metadata": {"uid": uid_of(pod)}, "status": status}, "status")
 
     def _write(self, pod: Json, changes: Json, subresource: str = "") -> None:
-        written = self._cluster.patch("Pod", key_of(pod), changes, subresource)
+        written = self._persistently(lambda: self._cluster.patch("Pod", key_of(pod), changes, subresource))
         with self._lock:
             if uid_of(pod) in self._pods:
                 self._pod_changed(written)

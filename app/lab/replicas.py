@@ -24,9 +24,8 @@ def start_replica(lab: Lab, name: str, lease_seconds: int, *flags: str) -> Repli
     kubeconfig = lab.control_plane.kubeconfig_through(proxy.url)
     berth = lab.start_berth(f"--follow-lease={LEASE}", f"--identity={name}", *flags, kubeconfig=kubeconfig)
     profile = scheduler_profile(berth.url)
-    # In the proportions of kube-scheduler's defaults: 15, 10 and 2 s.
-    timings = {"leaseDuration": 15, "renewDeadline": 10, "retryPeriod": 2}
     profile["leaderElection"] |= {
-        key: f"{value * lease_seconds * 1000 // 15}ms" for key, value in timings.items()
+        "leaseDuration": f"{lease_seconds}s",
+        "renewDeadline": f"{lease_seconds * 2 // 3}s",
     }
     return Replica(name, berth, lab.start_scheduler(profile, host_name=name), proxy)

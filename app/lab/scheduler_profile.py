@@ -49,7 +49,13 @@ def scheduler_profile(
 
 def _second(extender: dict[str, Any], name: str, devices: Devices) -> dict[str, Any]:
     return {
-        "leaderElection": {"leaderElect": True, "resourceNamespace": LEASE_NAMESPACE, "resourceName": name},
+        "leaderElection": {
+            "leaderElect": True,
+            "resourceNamespace": LEASE_NAMESPACE,
+            "resourceName": name,
+            # At the default of 2 s, a standby can be 9 s late in noticing that the Lease has run out.
+            "retryPeriod": "500ms",
+        },
         "clientConnection": {"qps": 500, "burst": 1000},
         # A pod that Berth wakes must not sit out a back-off that has grown to 10 s.
         "podInitialBackoffSeconds": 1,

@@ -1,4 +1,5 @@
 from importlib.metadata import version
+from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from starlette.exceptions import HTTPException
@@ -9,7 +10,7 @@ from app.service.extender import Extender
 from app.service.metrics import Metrics
 from app.web.page import page_routes
 from app.web.probes import probe_routes
-from app.web.replies import SCHEMAS, error_reply
+from app.web.replies import error_reply, request_schemas
 from app.web.verbs import verb_routes
 from app.web.views import view_routes
 
@@ -31,7 +32,13 @@ def full_application(extender: Extender, metrics: Metrics) -> FastAPI:
         app.include_router(router)
     for kind in (BadDocument, ClientDisconnect, HTTPException):
         app.add_exception_handler(kind, _refuse)
-    app.openapi()["components"]["schemas"].update(SCHEMAS)
+    generate = app.openapi
+
+    def with_request_schemas() -> dict[str, Any]:
+        (described := generate())["components"]["schemas"].update(request_schemas())
+        return described
+
+    vars(app)["openapi"] = with_request_schemas
     return app
 
 

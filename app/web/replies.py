@@ -6,8 +6,10 @@ from typing import Any
 import orjson
 from fastapi import Response
 from pydantic import BaseModel
+from pydantic.json_schema import models_json_schema
 
-SCHEMAS: dict[str, Any] = {}
+_REFERENCE = "#/components/schemas/{model}"
+_REQUESTS: list[type[BaseModel]] = []
 
 
 def json_reply(content: object, status: int = 200) -> Response:
@@ -23,8 +25,8 @@ def error_reply(message: str, status: int) -> Response:
 
 
 def takes(model: type[BaseModel], example: object, *media: str, dry_run: bool = False) -> dict[str, Any]:
-    schema = model.model_json_schema(ref_template="#/components/schemas/{model}")
-    SCHEMAS.update(schema.pop("$defs", {}))
+    _REQUESTS.append(model)
+    schema = {"$ref": _REFERENCE.format(model=model.__name__)}
     content = {kind: {"schema": schema, "example": example} for kind in ("application/json", *media)}
     described: dict[str, Any] = {"requestBody": {"required": True, "content": content}}
     if dry_run:
@@ -33,3 +35,8 @@ def takes(model: type[BaseModel], example: object, *media: str, dry_run: bool = 
             {"name": "dryRun", "in": "query", "description": about, "schema": {"type": "boolean"}}
         ]
     return described
+
+
+def request_schemas() -> dict[str, Any]:
+    _, schema = models_json_schema([(model, "validation") for model in _REQUESTS], ref_template=_REFERENCE)
+    return dict(schema["$defs"])

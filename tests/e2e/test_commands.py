@@ -41,7 +41,7 @@ def test_every_source_gives_the_same_answer(busy, berth, tmp_path):
 
 @pytest.fixture
 def forwarding_kubelet(berth, tmp_path):
-    """Serves the kubelet's side of a port-forward, to the Berth under test. Yields its port, and the paths asked for."""
+    """The kubelet's side of a port-forward to the Berth under test: its port, and the paths asked for."""
     asked = []
 
     async def forward(request):

@@ -29,7 +29,7 @@ def page():
 def test_it_shows_cards_deficits_reasons_queues_and_gangs(page, served):
     page.goto(served.url)
     expect(page.locator("#problems")).to_contain_text("8 in use, 5 allocatable")
-    expect(page.locator("#pending")).to_contain_text("not enough room on the node's cards")
+    expect(page.locator("#pending")).to_contain_text("not enough idle volcano.sh/vgpu-memory")
     expect(page.locator("#gangs")).to_contain_text("0 of 2 members fit")
     expect(page.locator("#queues")).to_contain_text("<img src=x")
     assert (page.title(), page.locator("img").count()) == ("Berth", 0)

@@ -6,6 +6,7 @@ leaderElection:
   leaderElect: true
   resourceNamespace: berth-system
   resourceName: berth
+  retryPeriod: 500ms
 clientConnection:
   qps: 500
   burst: 1000

@@ -54,6 +54,8 @@ apiVersion: batch/v1
 kind: Job
 metadata: {name: filler}
 spec:
+  # Or each eviction would count toward backoffLimit.
+  podFailurePolicy: {rules: [{action: Ignore, onPodConditions: [{type: DisruptionTarget}]}]}
   parallelism: 2
   suspend: true
   template:

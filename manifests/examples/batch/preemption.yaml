@@ -12,6 +12,8 @@ apiVersion: batch/v1
 kind: Job
 metadata: {name: batch}
 spec:
+  # Or each eviction would count toward backoffLimit.
+  podFailurePolicy: {rules: [{action: Ignore, onPodConditions: [{type: DisruptionTarget}]}]}
   parallelism: 8
   template:
     spec:

@@ -17,6 +17,8 @@ apiVersion: batch/v1
 kind: Job
 metadata: {name: product}
 spec:
+  # Or each eviction would count toward backoffLimit.
+  podFailurePolicy: {rules: [{action: Ignore, onPodConditions: [{type: DisruptionTarget}]}]}
   parallelism: 8
   template:
     metadata:
