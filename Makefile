@@ -21,6 +21,7 @@ demo: .venv/installed-demo
 	@exec $(BIN)/berth demo $(ARGS)
 
 test: lint chromium
+	$(BIN)/python -m compileall -q app
 	$(BIN)/pytest -n 4 --dist worksteal $(ARGS)
 
 lint: .venv/installed-dev

@@ -76,7 +76,7 @@ def checkpoint(stage, request):
 
 
 def pytest_collection_modifyitems(items):
-    """The longest test goes first, and tests that want the same flags follow each other, to spare restarts."""
+    """The longest test goes first, and tests with the same flags follow each other, to spare restarts."""
 
     def order(item):
         serve = item.get_closest_marker("serve")

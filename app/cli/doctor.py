@@ -5,8 +5,8 @@ import re
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
-from app.cli.session import Session
-from app.cli.sources import ask, flag_of
+from app.cli.in_cluster import flag_of
+from app.cli.sources import Session, ask
 from app.devices.registry import Devices
 from app.kube.client import Client
 from app.kube.errors import Rejected

@@ -4,17 +4,16 @@ import json
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 from urllib.parse import quote
 
 import typer
 
 from app.cli import tables
 from app.cli.options import fail, option
+from app.cli.session import run_session
 from app.cli.source_flags import SourceFlags, with_source_flags
-
-if TYPE_CHECKING:
-    from app.cli.session import Session
+from app.cli.sources import Session, ask
 
 
 @with_source_flags
@@ -70,7 +69,6 @@ def doctor(
 ) -> None:
     """Check the installation and the cluster, and print the fixes. An error exits with 1."""
     from app.cli.doctor import examine
-    from app.cli.session import run_session
 
     given = _read(scheduler_config) if scheduler_config else None
     findings, checked = run_session(flags, lambda session: examine(session, flags.devices, given))
@@ -80,10 +78,7 @@ def doctor(
     raise typer.Exit(any(found["level"] == "error" for found in findings))
 
 
-def _ask(flags: SourceFlags, path: Callable[["Session"], str], body: bytes | None = None) -> Any:
-    from app.cli.session import run_session
-    from app.cli.sources import ask
-
+def _ask(flags: SourceFlags, path: Callable[[Session], str], body: bytes | None = None) -> Any:
     return run_session(flags, lambda session: ask(session.source, path(session), body))
 
 

@@ -13,8 +13,8 @@ from pathlib import Path
 import uvloop
 from starlette.types import ASGIApp
 
+from app.cli.in_process import read_snapshot
 from app.cli.options import fail
-from app.cli.session import read_snapshot
 from app.kube.client import Client
 from app.kube.credentials import load_credentials
 from app.kube.errors import NoCredentials

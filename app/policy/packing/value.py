@@ -14,6 +14,7 @@ from app.policy.packing.kinds import WHOLE, Family, Kind, Share, allows, shares_
 
 _MOST_TYPES = 32
 _MOST_LARGE_TYPES = 16
+_EXPECTED_LARGE_PODS = 1.0
 _TINY = 1e-6  # stands in for a request of 0, which is no limit
 _PER_PLACE, _NEARLY_EMPTY = 0.2, 0.3  # the worth of room for a multi-GPU pod, and of being close to it
 
@@ -21,7 +22,7 @@ _PER_PLACE, _NEARLY_EMPTY = 0.2, 0.3  # the worth of room for a multi-GPU pod, a
 class _Type(NamedTuple):
     """One kind of pod, as the cards of one family see it."""
 
-    shape: Shape
+    shape: Shape | None  # None: any card will do
     share: Share
     pods: float
     gpu: float
@@ -57,7 +58,7 @@ class Valuation:
         usable = np.bincount(nodes.kind, self.usable(nodes), len(kinds))
         in_pool = {f: sum(usable[n] for k, n in kinds.items() if k.family.pool == f.pool) for f in families}
         self._scarcity = self._scarcities(types, usable, in_pool)
-        self._terms = [self._terms_of(types[family], in_pool[family], nodes) for family in families]
+        self._terms = [self._terms_of(family, types[family], in_pool[family], nodes) for family in families]
 
     def of_gap(self, kind: int, memory: int, cores: int) -> float:
         return float(min(self._by_memory[kind, memory], self._by_cores[kind, cores]))
@@ -112,13 +113,26 @@ class Valuation:
             pool = [(at, kind) for at, kind in enumerate(self.kinds) if kind.family.pool == family.pool]
             total = sum(t.pods * t.gpu for t in of_family)
             for t in of_family if len(pool) > 1 else ():
-                allowed = [at for at, k in pool if t.shape in served[k.family] and allows(t.shape.wish, k)]
+                allowed = [
+                    at
+                    for at, k in pool
+                    if t.shape and t.shape in served[k.family] and allows(t.shape.wish, k)
+                ]
                 if len(allowed) < len(pool):
                     pressure = t.pods * t.gpu / total * in_pool[family] / (WHOLE + usable[allowed].sum())
                     scarcity[[at for at in allowed if self.kinds[at].family == family]] += pressure
         return np.minimum(scarcity, 1)
 
-    def _terms_of(self, types: Sequence[_Type], usable: float, nodes: Nodes) -> _Terms:
+    def _whole_node_pod(self, family: Family, types: Sequence[_Type], nodes: Nodes) -> list[_Type]:
+        """One that has yet to come. A small cluster is half full before it has seen its first large pod."""
+        ours = np.array([kind.family == family for kind in self.kinds])[nodes.kind]
+        cards = int(nodes.cards[ours].max(initial=0))
+        if cards < 2 or not types:
+            return []
+        size = self.size[nodes.kind[ours][0]]
+        return [_Type(None, Share(cards, WHOLE, 0), _EXPECTED_LARGE_PODS, cards * WHOLE * size, _TINY, _TINY)]
+
+    def _terms_of(self, family: Family, types: Sequence[_Type], usable: float, nodes: Nodes) -> _Terms:
         total = sum(t.pods * t.gpu for t in types)
         ratios: dict[tuple[float, float], float] = defaultdict(float)
         for t in types:
@@ -128,11 +142,13 @@ class Valuation:
         per_cpu, per_memory = np.array([ratio for ratio, _ in top], np.float32).T[:, :, None]
 
         large = sorted((t for t in types if t.share.cards > 1), key=lambda t: -t.pods * t.gpu)
-        large = large[:_MOST_LARGE_TYPES]
+        large = large[:_MOST_LARGE_TYPES] + self._whole_node_pod(family, types, nodes)
         needs = np.array([(t.share.cards, t.cpu, t.memory) for t in large], np.float32).reshape(-1, 3).T
         worth = np.zeros((len(large), len(self.kinds)), np.float32)
         if large:
-            allowed = np.array([[_serves(kind, t.shape) for kind in self.kinds] for t in large])
+            allowed = np.array(
+                [[t.shape is None or _serves(kind, t.shape) for kind in self.kinds] for t in large]
+            )
             spare = nodes.cpu + _TINY * 1e3, nodes.memory + _TINY * 1e3
             room = _room_for(needs[:, :, None], *spare, nodes.free[None], nodes.cards)[0]
             places = (np.floor(room) * allowed[:, nodes.kind]).sum(axis=1)

@@ -1,0 +1,108 @@
+"""Answers through a kubeconfig: from the Berth that is installed, or else from the cluster itself."""
+
+import contextlib
+import os
+from collections.abc import AsyncIterator
+from pathlib import Path
+from typing import NamedTuple
+
+from app.cli.in_process import InProcess
+from app.cli.options import listed, note
+from app.cli.source_flags import SourceFlags
+from app.cli.sources import TIMEOUT, Session, Source, Unanswered, ask
+from app.kube.client import Client
+from app.kube.credentials import load_credentials
+from app.kube.errors import KubeError, Rejected
+from app.kube.port_forward import request_through
+from app.ledger.batch_kinds import BATCH_KINDS
+from app.ledger.reader import Reader
+from app.ledger.snapshot import objects_in, put_object
+from app.model.shared import Json
+from app.policy.engine import Engine
+from app.policy.settings import PolicySettings
+
+_LABEL = "app.kubernetes.io/name=berth"
+
+
+async def open_cluster(
+    flags: SourceFlags, at_url: Source | None, stack: contextlib.AsyncExitStack
+) -> Session:
+    usual = Path.home() / ".kube" / "config"
+    named = flags.kubeconfig or os.environ.get("KUBECONFIG") or (str(usual) if usual.exists() else None)
+    credentials = await load_credentials(named, flags.context)
+    client = Client(credentials, timeout=10)
+    stack.push_async_callback(client.close)
+    installed = await installed_pods(client)
+    source: Source | None = at_url
+    if installed and not source:
+        try:
+            source = await acting_replica(client, installed)
+        except Unanswered as error:
+            note(f"reading the cluster directly, because the installed Berth cannot be asked: {error}")
+    if source is None:
+        names = frozenset(listed([flag_of(pod, "--scheduler-name") or "" for pod in installed]))
+        engine = Engine(PolicySettings(flags.scheduler_names or names or PolicySettings().scheduler_names))
+        await read_cluster(client, engine, reader := Reader(flags.devices))
+        source = InProcess(engine, reader)
+    return Session(source, client, installed, credentials.namespace)
+
+
+class InPod(NamedTuple):
+    client: Client
+    pod: Json
+
+    async def send(self, method: str, path: str, body: bytes) -> tuple[int, bytes]:
+        metadata, port = self.pod["metadata"], int(flag_of(self.pod, "--port") or 8888)
+        return await request_through(
+            self.client, (metadata["namespace"], metadata["name"]), port, method, path, body, TIMEOUT
+        )
+
+
+async def installed_pods(client: Client) -> list[Json]:
+    pods: list[Json] = (await client.get("/api/v1/pods", {"labelSelector": _LABEL}))["items"]
+    return pods
+
+
+async def acting_replica(client: Client, pods: list[Json]) -> InPod:
+    """Only it knows the holds. Failing that, any replica that is ready."""
+    ready, failure = [], "no pod of it is running"
+    for source in (InPod(client, pod) for pod in pods if pod["status"].get("phase") == "Running"):
+        try:
+            status = await ask(source, "/api/status")
+        except (KubeError, Unanswered) as error:
+            failure = str(error)
+            continue
+        if status["acting"]:
+            return source
+        ready += [source] * status["ready"]
+    if not ready:
+        raise Unanswered(failure)
+    return ready[0]
+
+
+async def read_cluster(client: Client, engine: Engine, reader: Reader) -> None:
+    optional = [f"/apis/{version}/{plural}" for version, _, plural in BATCH_KINDS]
+    optional += [f"/api/v1/namespaces/{config.namespace}/configmaps" for config in reader.devices.configs]
+    for path in ("/api/v1/nodes", "/api/v1/pods", *optional):
+        try:
+            async for page in _pages(client, path):
+                for obj in objects_in([page]):
+                    put_object(obj, engine.ledger, reader)
+        except Rejected as error:
+            if path not in optional or error.status not in (403, 404):
+                raise
+
+
+def flag_of(pod: Json, flag: str) -> str | None:
+    """Empty for a switch that is given."""
+    given = (argument.partition("=") for argument in pod["spec"]["containers"][0].get("args") or ())
+    return next((value for name, _, value in given if name == flag), None)
+
+
+async def _pages(client: Client, path: str) -> AsyncIterator[Json]:
+    query = {"limit": "500", "continue": ""}
+    while True:
+        yield (page := await client.get(path, query, TIMEOUT))
+        if not (token := page["metadata"].get("continue")):
+            return
+        query["continue"] = token

@@ -1,0 +1,51 @@
+"""Answers from a ledger in this process, filled once."""
+
+from pathlib import Path
+from urllib.parse import unquote
+
+from starlette.types import Message
+
+from app.cli.options import fail
+from app.cli.source_flags import SourceFlags
+from app.ledger.reader import Reader
+from app.ledger.snapshot import load_snapshot
+from app.model.documents import BadDocument, read_documents
+from app.policy.engine import Engine
+from app.policy.settings import PolicySettings
+from app.service.clock import now
+from app.service.extender import Extender
+from app.service.metrics import Metrics
+from app.web.application import full_application
+
+
+class InProcess:
+    def __init__(self, engine: Engine, reader: Reader) -> None:
+        engine.ledger.mark_stuck(now(), engine.settings.handover_timeout)
+        extender = Extender(engine, reader, None)
+        self._application = full_application(extender, Metrics(extender))
+
+    async def send(self, method: str, path: str, body: bytes) -> tuple[int, bytes]:
+        replies: list[Message] = []
+
+        async def receive() -> Message:
+            return {"type": "http.request", "body": body}
+
+        async def send(message: Message) -> None:
+            replies.append(message)
+
+        scope = {"type": "http", "method": method, "path": unquote(path), "query_string": b"", "headers": []}
+        await self._application(scope, receive, send)
+        return replies[0]["status"], replies[1]["body"]
+
+
+def read_snapshot(file: Path, engine: Engine, reader: Reader) -> None:
+    try:
+        load_snapshot(read_documents(file.read_bytes()), engine.ledger, reader)
+    except (OSError, BadDocument) as error:
+        fail(f"{file}: {getattr(error, 'strerror', error)}")
+
+
+def open_snapshot(file: Path, flags: SourceFlags) -> InProcess:
+    engine = Engine(PolicySettings(flags.scheduler_names or PolicySettings().scheduler_names))
+    read_snapshot(file, engine, reader := Reader(flags.devices))
+    return InProcess(engine, reader)
