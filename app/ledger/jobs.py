@@ -27,6 +27,7 @@ class Batch(NamedTuple):
 JobKey = GroupKey | Batch
 
 _serials = count()
+_NO_ROLES: Counter[str] = Counter()
 
 
 def job_key(task: Task) -> JobKey:
@@ -46,6 +47,7 @@ class Job:
 
     def __init__(self, key: JobKey, catalog: Catalog) -> None:
         self.key, self._catalog = key, catalog
+        self.is_group = isinstance(key, GroupKey)
         self.serial = next(_serials)  # breaks ties: creation times are in whole seconds
         self.group: Group | None = None
         self.was_ours = False
@@ -64,10 +66,6 @@ class Job:
         if isinstance(self.key, GroupKey):
             return str(self.key)
         return min((task.pod.key for task in self.pending.values()), default="")
-
-    @property
-    def is_group(self) -> bool:
-        return isinstance(self.key, GroupKey)
 
     @property
     def priority(self) -> int:
@@ -101,10 +99,13 @@ class Job:
 
     def lacks(self, beside: Iterable[Task] = ()) -> tuple[int, Counter[str]]:
         """How many more members it needs to start, in all and by role."""
-        if not self.is_group or ((self.minimum or 0) <= 1 and not (self.group and self.group.min_by_role)):
-            return 0, Counter()
+        wanted = self.group.min_by_role if self.group else ()
+        if not wanted:
+            minimum = (self.minimum or 0) if self.is_group else 0
+            have = sum(1 for _ in chain(self.counted(), beside)) if minimum > 1 else minimum
+            return max(minimum - have, 0), _NO_ROLES
         roles = Counter(task.pod.member.role for task in chain(self.counted(), beside))
-        by_role = Counter(dict(self.group.min_by_role if self.group else ())) - roles
+        by_role = Counter(dict(wanted)) - roles
         return max((self.minimum or 0) - roles.total(), by_role.total()), by_role
 
     @property

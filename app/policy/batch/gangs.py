@@ -11,6 +11,7 @@ from app.ledger.holds import Hold, HoldKind
 from app.ledger.jobs import Job
 from app.ledger.ledger import Ledger
 from app.ledger.records import Shape, Task
+from app.ledger.room import Room
 from app.model.quantity import CPU
 from app.model.strategy import Strategy
 from app.policy.batch.attempts import Attempts
@@ -19,6 +20,9 @@ from app.policy.placer import Placer
 from app.policy.settings import PolicySettings
 
 Finder = Callable[[Task, Iterable[str]], Task | None]  # given the nodes to try first
+
+
+_FEW_NODES = 16  # for so few, NumPy takes longer to start than Python to finish
 
 
 class Trial(NamedTuple):
@@ -33,6 +37,8 @@ class Gangs:
     ) -> None:
         self._ledger, self._placer, self._seating = ledger, placer, seating
         self._attempts, self._settings = attempts, settings
+        self._counted: dict[Shape, float] = {}
+        self._counted_at = -1
 
     def free_members(self, job: Job) -> list[Task]:
         return [t for t in job.in_order if t.uid not in job.holds and not self._attempts.is_blocked(t)]
@@ -49,13 +55,23 @@ class Gangs:
 
     def may_fit(self, job: Job) -> bool:
         """A quick test that is never wrong when it says no."""
-        shapes = Counter(task.shape for task in self.free_members(job))
-        places = (
-            min(count, self._placer.scores.places(shape).sum())
-            for shape, count in shapes.items()
-            if self._seating.has_room(shape)
-        )
-        return bool(sum(places) >= job.lacks(hold.task for hold in job.holds.values())[0])
+        shapes = Counter(task.shape for task in job.pending.values())
+        places = sum(min(count, self._places(shape)) for shape, count in shapes.items())
+        return places >= job.lacks(hold.task for hold in job.holds.values())[0]
+
+    def _places(self, shape: Shape) -> float:
+        """In a full cluster, one gang after another asks about the same few gaps."""
+        if self._counted_at != self._ledger.changes.position:
+            self._counted_at, self._counted = self._ledger.changes.position, {}
+        if shape not in self._counted:
+            passing = self._placer.verdicts.sheet(shape).passing if self._seating.has_room(shape) else ()
+            if len(passing) > _FEW_NODES:
+                self._counted[shape] = float(self._placer.scores.places(shape).sum())
+            else:
+                self._counted[shape] = sum(
+                    _by_totals(shape, self._ledger.books[name].room) for name in passing
+                )
+        return self._counted[shape]
 
     def seat(self, job: Job, finder: Finder | None = None) -> Trial:
         """In free room, unless a `finder` knows of other places."""
@@ -140,6 +156,11 @@ class Gangs:
         for rack, count in zip(racks, places, strict=True):
             room[rack] += count
         return [1 if rack is None else -inf if rack in own else -min(room[rack], to_come) for rack in racks]
+
+
+def _by_totals(shape: Shape, room: Room) -> float:
+    checked = ((name, amount) for name, amount in shape.request.items() if name not in room.offer.unchecked)
+    return min((room.idle[name] // amount for name, amount in checked), default=inf)
 
 
 def _first_choice(members: Sequence[Task], missing: int, by_role: Counter[str]) -> dict[str, Task]:

@@ -109,7 +109,9 @@ class Planner:
         if len(job.holds) >= len(job.pending) or job.key in self._parts.attempts.backoff:
             return False
         if job.is_forming:
-            return not job.holds and self._parts.gangs.could_complete(job)
+            return not job.holds and len(job.pending) + len(job.placed) + len(job.finished) >= (
+                job.minimum or 0
+            )
         return self._contended or job.key in self._parts.attempts.refused
 
     def _walk(self, waiting: Mapping[str, Mapping[JobKey, Job]], now: float) -> None:
@@ -157,7 +159,7 @@ class Planner:
 
     def _start_gang(self, job: Job, now: float) -> bool:
         parts = self._parts
-        if not parts.gangs.could_complete(job) or not (parts.backfill.reserved or parts.gangs.may_fit(job)):
+        if not (parts.backfill.reserved or parts.gangs.may_fit(job)) or not parts.gangs.could_complete(job):
             return False
         trial = parts.gangs.seat(job)
         if trial.complete:

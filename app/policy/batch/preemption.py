@@ -65,7 +65,10 @@ class Preemption:
         if len(self._ledger.catalog.queues) == 1:
             return None
         dues = self._parts.shares.dues()
-        return Balance(dues, lenders(self._parts.usage, dues))
+        accounts, queues = self._parts.usage.accounts, self._ledger.catalog.queues
+        from_volcano = self._parts.settings.reclaim_from_volcano
+        over = lenders(self._parts.usage, dues)
+        return Balance(dues, {q for q in over if accounts[q].held or queues[q].is_reclaimable(from_volcano)})
 
     def propose(self, job: Job, task: Task, balance: Balance | None) -> Proposal | None:
         """What it would take to start this pod, or its gang. Changes nothing."""

@@ -8,7 +8,7 @@ from functools import partial
 
 from app.ledger.holds import HoldKind
 from app.ledger.jobs import Job, JobKey
-from app.ledger.records import Task
+from app.ledger.records import Shape, Task
 from app.policy.batch.attempts import Pauses
 from app.policy.batch.parts import Parts
 from app.policy.batch.planner import Planner
@@ -52,12 +52,19 @@ class Rounds:
         for queue in queues:
             yield
             for job in parts.order.jobs(queue, among=parts.attempts.refused):
+                unhelped: set[Shape] = set()
                 for task in self._stranded(job):
+                    if task.shape in unhelped and task.uid not in job.holds:
+                        continue
                     yield
                     now = clock()
                     self._planner.plan_if_due(now)  # free room comes first
-                    if self._is_stranded(job, task, now) and self._help(job, task, balance, tried, now):
+                    if not self._is_stranded(job, task, now):
+                        continue
+                    if self._help(job, task, balance, tried, now):
                         balance = self._preemption.balance()
+                    elif not self._preemption.is_paused(job, task):
+                        unhelped.add(task.shape)
 
     def _stranded(self, job: Job) -> list[Task]:
         """One pod that stands for the gang, or each pod by itself."""

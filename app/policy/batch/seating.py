@@ -138,7 +138,8 @@ class Seating:
     def _candidates(self, task: Task, first: Iterable[str]) -> Iterator[str]:
         yield from first
         if self.has_room(task.shape):
-            yield from self._placer.ranked(task)
+            passing = self._placer.verdicts.sheet(task.shape).passing
+            yield from list(passing) if len(passing) == 1 else self._placer.ranked(task)
 
 
 def refuse_all(names: Sequence[str], refusal: Refusal) -> Sorted:

@@ -75,8 +75,10 @@ class Scores:
 
     def places(self, shape: Shape) -> Array:
         """How many pods of this shape each node could take. It can be too high, but never too low."""
-        fits = self.costs(shape) < np.inf
-        return np.asarray(self._entry(shape).costing.places(self.fleet.nodes()) * fits)
+        costs = self.costs(shape)
+        places, fitting = np.zeros(len(costs)), np.flatnonzero(costs < np.inf)
+        places[fitting] = self._entry(shape).costing.places(self.fleet.nodes(fitting))
+        return places
 
     def uncached(self, shape: Shape) -> Array:
         costs = self._work_out(shape, self._entry(shape).costing, self.fleet.nodes())
