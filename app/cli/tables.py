@@ -32,7 +32,10 @@ def _print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> N
     table = Table(*(Column(heading, overflow="fold") for heading in headings), box=None, pad_edge=False)
     for row in rows:
         table.add_row(*(cell if isinstance(cell, Text) else _text(cell) for cell in row))
-    _console().print(table)
+    console = _console()
+    with console.capture() as drawn:
+        console.print(table)
+    print(*map(str.rstrip, drawn.get().splitlines()), sep="\n")
 
 
 def _bar(used: float, total: float, label: str = "") -> Text:

@@ -62,6 +62,7 @@ class Inventory:
     unmetered: frozenset[str] = frozenset()  # resources that pods name but the node does not total
     problem: str = ""  # why no card can be given out
     meters: Meters | None = None  # None where a pod gets just what it requests
+    unserved: frozenset[str] = frozenset()  # the node advertises them, but no pod can have them there
     links: Links = ()
     remark: str = ""  # worth telling an operator, but no obstacle
 

@@ -4,6 +4,7 @@ from app.devices.cards import Allocation, Ask, Card, Grant, Inventory, Need
 from app.devices.dialect import Dialect, Handover, NodeView, PodView
 from app.devices.indexed import MOST_CARDS, equal_cards, one_asker_flaw
 from app.model.scalars import go_int
+from app.model.shared import shared
 
 NUMBER = "volcano.sh/gpu-number"
 MEMORY = "volcano.sh/gpu-memory"
@@ -33,7 +34,8 @@ class VolcanoGpu(Dialect):
         if not problem:
             cards = equal_cards(count, memory, node.annotations.get(_UNHEALTHY, ""))
         live = node.allocatable.get(resource, 0) > 0
-        return Inventory(self.name, resource, cards, mode, live, problem=problem)
+        unserved = self.resources - {resource}
+        return Inventory(self.name, resource, cards, mode, live, problem=problem, unserved=shared(unserved))
 
     def read_ask(self, view: PodView) -> Ask:
         if memory := view.request.get(MEMORY):

@@ -92,6 +92,8 @@ def _metered(shape: Shape, ask: Ask, taken: tuple[tuple[Use, int, int], ...]) ->
 
 def capacity_of(offer: Offer) -> Charge:
     amounts, inventory = in_milli(offer.node.allocatable), offer.inventory
+    for name in inventory.unserved if inventory else ():
+        amounts.pop(name, None)
     if inventory and (meters := inventory.meters):
         cards = [card for card in inventory.cards if card.usable and inventory.live]
         amounts[meters.number] = MILLI * (

@@ -1,6 +1,6 @@
 """Every node's verdict for a request shape, kept up to date from the log of changed nodes."""
 
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from collections.abc import Collection, Sequence
 from itertools import filterfalse
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from app.ledger.book import Book
 from app.ledger.ledger import Ledger
 from app.ledger.records import Shape
 from app.policy.fit import barred, lacks_room
-from app.policy.refusal import Reason, Refusal
+from app.policy.refusal import SIGNATURE, Reason, Refusal
 
 _MOST_VERDICTS = 400_000  # over all shapes; about 25 MiB
 _MOST_SHAPES = 2048
@@ -71,6 +71,11 @@ class Sheet:
                 self._messages[refusal] = (refusal.resolvable, refusal.message)
             resolvable, message = self._messages[refusal]
             (failed if resolvable else hopeless)[book.name] = message
+
+    def commonest_refusal(self) -> str:
+        """Among the nodes that are only full, if there are any."""
+        commonest = Counter((self.failed or self.hopeless).values()).most_common(1)
+        return commonest[0][0].removeprefix(SIGNATURE) if commonest else "there are no nodes"
 
     def sort(self, names: Sequence[str]) -> Sorted:
         passed = list(filter(self.passing.__contains__, names))

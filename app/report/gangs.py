@@ -1,6 +1,5 @@
 """Why a group's pods wait, in one true sentence."""
 
-from collections import Counter
 from typing import NamedTuple
 
 from app.ledger.holds import HoldKind
@@ -8,7 +7,7 @@ from app.ledger.jobs import Job
 from app.ledger.records import Task
 from app.model.quantity import PODS, show
 from app.policy.engine import Engine
-from app.policy.refusal import SIGNATURE, Reason
+from app.policy.refusal import Reason
 from app.report.words import ordinal
 
 NO_ROOM = "NotEnoughResources"
@@ -82,5 +81,8 @@ def _obstacle(engine: Engine, task: Task) -> str:
         return over.text
     if sheet.passing:
         return "kube-scheduler does not offer the nodes that have room"
-    commonest = Counter((sheet.failed or sheet.hopeless).values()).most_common(1)
-    return commonest[0][0].removeprefix(SIGNATURE) if commonest else "there are no nodes"
+    reason = sheet.commonest_refusal()
+    only_its_own_holds = len(engine.ledger.holds) == len(engine.ledger.jobs.of(task).holds)
+    return (
+        "no room is left beside the others" if reason == Reason.HELD.value and only_its_own_holds else reason
+    )

@@ -1,6 +1,5 @@
 """The whole cluster in few bytes, for the page and for metrics."""
 
-from collections import Counter
 from heapq import nsmallest
 
 from typing_extensions import TypedDict
@@ -9,7 +8,6 @@ from app.ledger.book import Book
 from app.ledger.records import Task
 from app.policy.engine import Engine
 from app.policy.packing.kinds import WHOLE, gap_of
-from app.policy.refusal import SIGNATURE
 from app.report.nodes import problems
 
 UNUSABLE = -1
@@ -79,5 +77,4 @@ def _reason(engine: Engine, task: Task, now: float) -> str:
     sheet = engine.placer.verdicts.sheet(task.shape)
     if sheet.passing or task.uid in engine.ledger.holds:
         return (waiting and waiting.refusal) or f"it fits, and waits for scheduler {task.pod.scheduler}"
-    commonest = Counter((sheet.failed or sheet.hopeless).values()).most_common(1)
-    return commonest[0][0].removeprefix(SIGNATURE) if commonest else "there are no nodes"
+    return sheet.commonest_refusal()

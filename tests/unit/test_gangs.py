@@ -21,7 +21,7 @@ def test_a_gang_waits_for_its_last_pod_and_holds_nothing_meanwhile():
 
 def test_a_gang_that_does_not_fit_says_which_member_does_not():
     world = World(whole_node("n", cards=3), *a_gang("g", 4)).run()
-    said = f"3 of 4 members fit; the fourth needs 1 {GPU}"
+    said = f"3 of 4 members fit; the fourth needs 1 {GPU}: no room is left beside the others"
     assert said in groups(world)["g"]["message"]
     assert said in world.explain("g-0")["summary"]
     assert (world.bound, world.ledger.holds, world.explain("g-0")["schedulable"]) == ({}, {}, False)

@@ -4,7 +4,19 @@ from math import inf
 import pytest
 
 from app.lab.batch_objects import PREEMPTABLE, VOLCANO_QUEUE, a_gang, a_job, a_queue, an_object
-from app.lab.objects import GPU, VGPU_MEMORY, a_node, a_pod, vgpu_node, vgpu_pod, whole_node, whole_pod
+from app.lab.objects import (
+    GPU,
+    VGPU_MEMORY,
+    a_node,
+    a_pod,
+    number_node,
+    number_pod,
+    share_node,
+    vgpu_node,
+    vgpu_pod,
+    whole_node,
+    whole_pod,
+)
 from app.model.membership import BACKFILL
 from app.policy.batch.shares import Claimant, split
 from tests.unit.world import STORES, World
@@ -267,3 +279,9 @@ def test_a_turn_that_bind_refuses_is_not_offered_again():
     assert world.passing("p-0") == ["n"]
     world.add(a_queue("q", capability={GPU: 0})).engine.claim(world.task("p-0"), "n", world.now)
     assert world.passing("p-0") == []
+
+
+def test_cards_that_a_node_only_counts_are_no_part_of_the_shares():
+    nodes = [number_node("x", cards=4), share_node("y", cards=4), a_queue("a"), a_queue("b")]
+    world = World(*nodes, *a_job("a", 4, number_pod, queue="a")).run()
+    assert world.add(*a_job("b", 4, number_pod, queue="b")).run().running == {"a": 2, "b": 2}
