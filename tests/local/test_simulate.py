@@ -26,6 +26,7 @@ def read(tmp_path):
     "saved",
     [
         PODS,
+        PODS.replace("2000", "2.0000E+03"),
         PODS.replace("\n", "\r\n").encode("utf-8-sig"),
         PODS.replace(",", "\t").encode("utf-16"),
         "sep=;\n" + PODS.replace(",", ";"),

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterator, Sequence
+from fractions import Fraction
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,7 +12,8 @@ from app.model.documents import BadDocument, decode
 
 WHOLE = 1000
 
-_NUMBER = re.compile(r"\+?([0-9]{1,15})(?:[.,]0{1,2})?")
+# 12000, 12000.0 or 1.2E+04. In 12.000 the point may separate thousands, so that is no number here.
+_NUMBER = re.compile(r"\+?[0-9]{1,15}([.,]0{1,2}|([.,][0-9]{1,15})?[eE]\+?[0-9]{1,2})?")
 _MOST_CARDS = 64
 
 
@@ -49,13 +51,14 @@ class _Row(NamedTuple):
 
     def number(self, column: str, most: int = 10**15) -> int:
         text = self.cells[column]
-        if (match := _NUMBER.fullmatch(text)) is None:
+        value = Fraction(text.replace(",", ".")) if _NUMBER.fullmatch(text) else None
+        if value is None or value.denominator != 1:
             raise BadDocument(
                 f"{self.where}: {column} is {text[:40]!r}; write a whole number, with no separators"
             )
-        if int(match[1]) > most:
+        if value > most:
             raise BadDocument(f"{self.where}: {column} is {text}, but can be at most {most}")
-        return int(match[1])
+        return int(value)
 
 
 def read_trace(nodes: Path, pods: Path) -> Trace:
