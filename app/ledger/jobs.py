@@ -111,9 +111,13 @@ class Job:
     @property
     def is_forming(self) -> bool:
         """A gang below its minimum: its pods go together or not at all."""
-        if not self.is_group or (minimum := self.minimum or 0) <= 1:
+        if not self.is_group or (self.minimum or 0) <= 1:
             return False
-        return len(self.placed) + len(self.finished) < minimum or self.lacks()[0] > 0
+        return not self.could_reach_minimum(0) or self.lacks()[0] > 0
+
+    def could_reach_minimum(self, further: int) -> bool:
+        """By numbers alone, which is quick. `lacks` has the last word."""
+        return further + len(self.placed) + len(self.finished) >= (self.minimum or 0)
 
     def changed(self) -> None:
         self._summary = self._in_order = None

@@ -171,7 +171,7 @@ class Usage:
             return
         if member.preemptable is False:
             add(account.firm, charge, sign)
-        if (member.group or member.owner) and not add(
-            self.by_job.setdefault(key := job_key(task), {}), charge, sign
-        ):
-            del self.by_job[key]
+        if member.group or member.owner:
+            key = job_key(task)
+            if not add(self.by_job.setdefault(key, {}), charge, sign):
+                del self.by_job[key]

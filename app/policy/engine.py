@@ -98,9 +98,8 @@ class Engine:
         if refusal := unfit_to_bind(task.shape, book, book.offer):
             return refusal
         placed = parts.seating.on(task, book, for_real=True)
-        if isinstance(placed, Refusal) or ledger.unconfirmed(
-            task.uid
-        ):  # a claim was admitted when it was made
+        renewal = ledger.is_binding(task)  # it was admitted when its claim was made
+        if isinstance(placed, Refusal) or renewal:
             return placed
         if not ledger.jobs.is_ours(task):
             return self.gate(task, now) or placed
@@ -208,15 +207,10 @@ class Engine:
         if spoiled or book.name not in names:
             ledger.release(task.uid)
             if not spoiled:
-                unseen = (
-                    self.placer.verdicts.sheet(task.shape).passing
-                    if task.shape.rules.unjudged
-                    else {book.name}
-                )
-                attempts.avoid(task, unseen.difference(names), now)
-            if hold.kind is not HoldKind.GANG or not (
-                placed := self.parts.seating.find(task, among=set(names))
-            ):
+                fitting = self.placer.verdicts.sheet(task.shape).passing if task.shape.rules.unjudged else ()
+                attempts.avoid(task, {book.name, *fitting}.difference(names), now)
+            placed = self.parts.seating.find(task, among=set(names)) if hold.kind is HoldKind.GANG else None
+            if placed is None:
                 return None
             ledger.hold(Hold(placed, hold.kind, hold.deadline))
             book = ledger.books[placed.node]

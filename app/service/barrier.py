@@ -35,6 +35,6 @@ class Barrier:
         if self.closed or self._authority.refusal() or job.holds.get(hold.task.uid) is not hold:
             return True
         arrived = sum(other.arrived for other in job.holds.values())
-        if arrived + len(job.placed) + len(job.finished) >= (job.minimum or 0) and job.is_forming:
+        if job.could_reach_minimum(arrived) and job.is_forming:
             self._engine.open_barrier(job, now())
         return not job.is_forming or job.holds.get(hold.task.uid) is not hold

@@ -40,8 +40,8 @@ class Binder:
     def __init__(
         self, pods: Pods, nodes: Nodes, engine: Engine, reader: Reader, authority: Authority
     ) -> None:
-        self._pods, self._engine, self._reader, self._cache = pods, engine, reader, authority.cache
-        self._authority = authority
+        self._pods, self._engine, self._reader = pods, engine, reader
+        self._authority, self._cache = authority, authority.cache
         self._ledger = engine.ledger
         self._handovers = Handovers(pods, self._ledger, self._cache.signals)
         self._writer = BindingWriter(pods, self._ledger, reader)

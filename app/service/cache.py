@@ -59,9 +59,9 @@ class Cache:
         return task.uid not in self._ledger.tasks and self._pods.may_yet_deliver(task.uid, task.pod.version)
 
     async def catch_up_with(self, task: Task) -> None:
-        if time.monotonic() >= self._patient_from and not await self.signals.until(
-            task.uid, lambda: not self.is_behind(task), _PATIENCE
-        ):
+        if time.monotonic() < self._patient_from:
+            return
+        if not await self.signals.until(task.uid, lambda: not self.is_behind(task), _PATIENCE):
             self._patient_from = time.monotonic() + _IMPATIENT_FOR
 
     def _store(self, store: Store, is_our_queue: bool, namespace: str, name: str, obj: Json | None) -> None:

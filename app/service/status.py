@@ -64,13 +64,10 @@ class StatusWriter:
         for report in queue_reports(engine) if ours else ():
             if queue := ours.get(report["name"]):
                 alive.add(queue.uid)
-                shown = queue_status(report)
-                if shown != self._cache.queue_statuses.get(queue.name) and not self._just_wrote(
-                    queue.uid, shown
-                ):
+                shown, observed = queue_status(report), self._cache.queue_statuses.get(queue.name) or {}
+                if shown != observed and not self._just_wrote(queue.uid, shown):
                     path = f"{API_ROOTS[OURS]}/queues/{segment(queue.name)}/status"
-                    patch = _replacing(self._cache.queue_statuses.get(queue.name) or {}, shown)
-                    writes.append((queue.uid, shown, path, {"status": patch}))
+                    writes.append((queue.uid, shown, path, {"status": _replacing(observed, shown)}))
         self._written = {uid: entry for uid, entry in self._written.items() if uid in alive}
         return writes
 

@@ -140,9 +140,8 @@ class Auditor:
 def _hand_over_faults(pod: Json) -> Iterator[str]:
     if pod["status"]["phase"] == "Failed":
         yield f"the kubelet rejected {key_of(pod)}: {pod['status'].get('message')}"
-    elif pod["status"]["phase"] == "Running" and (given := annotations_of(pod).get(GIVEN, "")) != _record(
-        pod
-    ):
+    given = annotations_of(pod).get(GIVEN, "")
+    if pod["status"]["phase"] == "Running" and given != _record(pod):
         yield f"{key_of(pod)} was handed {given!r} in place of {_record(pod)!r}"
 
 

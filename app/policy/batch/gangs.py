@@ -49,7 +49,7 @@ class Gangs:
 
     def could_complete(self, job: Job) -> bool:
         """Whether enough pods exist, room aside."""
-        if len(job.pending) + len(job.placed) + len(job.finished) < (job.minimum or 0):
+        if not job.could_reach_minimum(len(job.pending)):
             return False
         return not job.lacks(t for t in job.pending.values() if not self._attempts.is_blocked(t))[0]
 
@@ -125,9 +125,8 @@ class Gangs:
         if (shape.node_policy or self._settings.node_policy) is Strategy.SPREAD:
             return
         yield from (name for name in reversed([*nodes]) if name in books and books[name].offer)
-        if not self._seating.has_room(shape) or (
-            to_come <= 1 and not (nodes and self._settings.topology_label)
-        ):
+        worth_steering = to_come > 1 or (nodes and self._settings.topology_label)
+        if not (worth_steering and self._seating.has_room(shape)):
             return
         scores = self._placer.scores
         places, names = scores.places(shape), scores.fleet.names

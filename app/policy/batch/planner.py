@@ -109,9 +109,7 @@ class Planner:
         if len(job.holds) >= len(job.pending) or job.key in self._parts.attempts.backoff:
             return False
         if job.is_forming:
-            return not job.holds and len(job.pending) + len(job.placed) + len(job.finished) >= (
-                job.minimum or 0
-            )
+            return not job.holds and job.could_reach_minimum(len(job.pending))
         return self._contended or job.key in self._parts.attempts.refused
 
     def _walk(self, waiting: Mapping[str, Mapping[JobKey, Job]], now: float) -> None:
@@ -134,13 +132,8 @@ class Planner:
                     return self._start_gang(job, now)
                 next_pods[job.key] = filter(self._may_have_turn, job.in_order)
             for task in next_pods[job.key]:
-                alike = (
-                    job.queue,
-                    task.shape,
-                    task.pod.member.preemptable,
-                    job.priority,
-                    parts.backfill.could_lend_to(task),
-                )
+                borrower = (job.priority, task.pod.member.preemptable, parts.backfill.could_lend_to(task))
+                alike = (job.queue, task.shape, borrower)
                 if alike not in seatless and (placed := parts.seating.find(task)):
                     parts.grants.give(job, [placed], now)
                     return True

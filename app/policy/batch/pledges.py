@@ -10,7 +10,6 @@ from app.ledger.holds import Hold, HoldKind
 from app.ledger.jobs import Job
 from app.ledger.ledger import Ledger
 from app.ledger.records import Task
-from app.ledger.room import Room
 from app.policy.batch.admission import Admission
 from app.policy.batch.attempts import Attempts
 from app.policy.batch.backfill import Backfill
@@ -129,9 +128,8 @@ class Pledges:
         job, books = pledge.job, self._ledger.books
         if not holds or job.lacks(job.pending.values())[0] or self._admission.refusal(job, now):
             return False
-        if ticket(job, holds[0].task) != key or len(holds) > max(
-            job.lacks()[0], 1
-        ):  # its minimum has changed
+        resized = ticket(job, holds[0].task) != key or len(holds) > max(job.lacks()[0], 1)
+        if resized:
             return False
         unusable = (
             self._attempts.is_blocked(job.pending[h.task.uid]) or barred(h.task.shape, books[h.task.node])
@@ -176,15 +174,11 @@ class Pledges:
 
     def _only_lent(self, hold: Hold, job: Job) -> bool:
         """Such a member should leave free room to one that still waits for a real tenant."""
-        if hold.kind is not HoldKind.RESERVATION or misfit(
-            hold.task.shape, self._without_borrowers(hold, job)
-        ):
+        if hold.kind is not HoldKind.RESERVATION or self._awaits_a_tenant(hold, job):
             return False
-        return len(job.holds) > 1 and any(
-            misfit(other.task.shape, self._without_borrowers(other, job)) for other in job.holds.values()
-        )
+        return any(self._awaits_a_tenant(other, job) for other in job.holds.values())
 
-    def _without_borrowers(self, hold: Hold, job: Job) -> Room:
+    def _awaits_a_tenant(self, hold: Hold, job: Job) -> bool:
         book = self._ledger.books[hold.task.node]
         borrowers = (uid for uid, claim in book.claims.items() if self._backfill.borrows_from(claim, job))
-        return book.room_without({hold.task.uid, *borrowers})
+        return misfit(hold.task.shape, book.room_without({hold.task.uid, *borrowers})) is not None

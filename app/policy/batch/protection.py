@@ -6,7 +6,7 @@ from math import inf
 
 from app.ledger.charges import MILLI, Amounts, add
 from app.ledger.holds import HoldKind
-from app.ledger.jobs import Job
+from app.ledger.jobs import Job, job_key
 from app.ledger.ledger import Ledger
 from app.ledger.records import Task
 from app.ledger.usage import Usage
@@ -18,15 +18,12 @@ from app.policy.settings import PolicySettings
 
 def lenders(usage: Usage, dues: Dues) -> set[str]:
     """The queues that have more than their share of something that others want."""
-    return {
-        name
-        for name, due in dues.by_queue.items()
-        if any(
-            n > due.get(resource, inf)
-            for resource, n in usage.accounts[name].lasting().items()
-            if resource in dues.contended
-        )
-    }
+
+    def is_over(queue: str) -> bool:
+        used, due = usage.accounts[queue].lasting(), dues.by_queue[queue]
+        return any(used.get(resource, 0) > due[resource] for resource in dues.contended)
+
+    return set(filter(is_over, dues.by_queue))
 
 
 class Protection:
@@ -69,24 +66,17 @@ class Protection:
 
     def may_take(self, task: Task) -> bool:
         ledger = self._ledger
-        if (
-            not ledger.jobs.is_ours(task)
-            or task.pod.member.group == self.job.key
-            or task.uid in self.job.pending
-        ):
-            return False
-        hold = ledger.holds.get(task.uid)
-        if hold.kind is HoldKind.TENTATIVE if hold else not self.evicts or self.is_protected(task):
+        if not ledger.jobs.is_ours(task) or job_key(task) == self.job.key:
             return False
         queue, priority = ledger.jobs.queue_of(task), self._priority(task)
-        if not hold and self._backfill.borrows_from(task, self.job):
-            return True
-        if queue == self.job.queue:
-            return priority < self.job.priority
+        outranked = queue == self.job.queue and priority < self.job.priority
+        owed = queue in self.debtors and priority <= self.job.priority
+        if hold := ledger.holds.get(task.uid):
+            return hold.kind is not HoldKind.TENTATIVE and (outranked or owed)
+        if not self.evicts or self.is_protected(task):
+            return False
         return (
-            queue in self.debtors
-            and priority <= self.job.priority
-            and bool(hold or self.is_reclaimable(queue))
+            outranked or (owed and self.is_reclaimable(queue)) or self._backfill.borrows_from(task, self.job)
         )
 
     def is_protected(self, task: Task) -> bool:
@@ -141,11 +131,8 @@ class Protection:
         counted = [t for t in job.counted() if t.uid not in self.taken and t.uid not in self._ledger.evicting]
         staying = Counter(t.pod.member.role for t in counted if t.uid not in chosen)
         by_role = Counter(dict(job.group.min_by_role if job.group else ()))
-        return (
-            []
-            if staying.total() >= (job.minimum or 1) and staying >= by_role
-            else [t for t in counted if t.uid in job.placed]
-        )
+        survives = staying.total() >= (job.minimum or 1) and staying >= by_role
+        return [] if survives else [t for t in counted if t.uid in job.placed]
 
     def _keeps_shares(self, victims: Sequence[Task]) -> bool:
         if self._dues is None:
