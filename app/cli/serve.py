@@ -47,6 +47,9 @@ def serve(
         int | None, option("--probe-port", "Serves only probes and metrics.", _LISTEN, min=1, max=65535)
     ] = None,
     probe_host: Annotated[str, option("--probe-host", "All addresses unless given.", _LISTEN)] = "",
+    max_binds: Annotated[
+        int, option("--max-binds", "In flight at once; more are refused.", _LISTEN, min=1)
+    ] = 10_000,
     tls_cert: Annotated[Path | None, option("--tls-cert", "Serve HTTPS.", _LISTEN, exists=True)] = None,
     tls_key: Annotated[
         Path | None, option("--tls-key", "The certificate's key.", _LISTEN, exists=True)
@@ -175,7 +178,7 @@ def serve(
         (host, port),
         (probe_host, probe_port) if probe_port else None,
         Tls(tls_cert, tls_key, tls_client_ca) if tls_cert and tls_key else None,
-        RuntimeSettings(stale_after, request_timeout, read_only, lease),
+        RuntimeSettings(stale_after, request_timeout, max_binds, read_only, lease),
     )
     log_to_standard_error(log_level)
     run(serving, policy, reader)

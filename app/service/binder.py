@@ -26,9 +26,6 @@ from app.service.writer import BindError, BindingWriter, BoundElsewhere, expect_
 log = logging.getLogger(__name__)
 
 
-MOST_BINDS = 10_000  # two for each node of a 5,000-node cluster
-
-
 class BindCall(NamedTuple):
     namespace: str
     name: str
@@ -38,7 +35,7 @@ class BindCall(NamedTuple):
 
 class Binder:
     def __init__(
-        self, pods: Pods, nodes: Nodes, engine: Engine, reader: Reader, authority: Authority
+        self, pods: Pods, nodes: Nodes, engine: Engine, reader: Reader, authority: Authority, most_binds: int
     ) -> None:
         self._pods, self._engine, self._reader = pods, engine, reader
         self._authority, self._cache = authority, authority.cache
@@ -47,14 +44,15 @@ class Binder:
         self._writer = BindingWriter(pods, self._ledger, reader)
         self._locks = NodeLocks(nodes, pods, self._ledger, reader, engine.settings.handover_timeout)
         self._barrier = Barrier(engine, authority)
+        self._most_binds = most_binds
         self._in_flight: dict[str, tuple[str, asyncio.Task[None]]] = {}
 
     async def bind(self, call: BindCall) -> None:
         """Raises BindError unless the pod ends up on the node. A repeated call joins the first."""
         if reason := self._authority.refusal():
             raise BindError(reason)
-        if len(self._in_flight) >= MOST_BINDS and call.uid not in self._in_flight:
-            raise BindError(f"more than {MOST_BINDS} binds are in flight")
+        if len(self._in_flight) >= self._most_binds and call.uid not in self._in_flight:
+            raise BindError(f"{self._most_binds} binds are in flight already, which is --max-binds")
         task = await self._find(call)
         if task.uid not in self._in_flight:
             if task.uid in self._writer.in_doubt:

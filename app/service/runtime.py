@@ -33,6 +33,7 @@ _REST = 20  # times as long as the last round took
 class RuntimeSettings(NamedTuple):
     stale_after: float
     request_timeout: float
+    most_binds: int
     read_only: bool
     lease: LeaseSettings | None
 
@@ -44,7 +45,7 @@ class Runtime:
         self.cache = Cache(client, engine.ledger, reader, settings.stale_after)
         self.leadership = settings.lease and Leadership(client, settings.lease, settings.stale_after)
         self.authority = Authority(self.cache, self.leadership, settings.read_only)
-        self.binder = Binder(pods, Nodes(client), engine, reader, self.authority)
+        self.binder = Binder(pods, Nodes(client), engine, reader, self.authority, settings.most_binds)
         self.evictor = Evictor(pods, engine, self.authority)
         self._waker = Waker(pods, engine)
         self._status = StatusWriter(client, engine, self.authority)

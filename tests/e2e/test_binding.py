@@ -157,3 +157,13 @@ def test_a_bind_may_overtake_the_watch(stage, berth, cluster, proxy):
 def test_a_bind_to_an_unknown_node_is_refused(stage, a, berth):
     assert berth.bind(a, "no-such-node") != ""
     assert stage.node_of("a") is None
+
+
+@pytest.mark.serve("--max-binds=1")
+def test_binds_beyond_the_limit_are_refused_at_once(stage, a, b, berth, proxy):
+    held = proxy.hold(BINDINGS)
+    first = stage.in_background(berth.bind, a, "gpu-1")
+    held.wait_hit()
+    assert "--max-binds" in berth.bind(b, "gpu-1")
+    held.lift()
+    assert first.result() == ""

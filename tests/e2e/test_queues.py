@@ -160,3 +160,13 @@ def test_room_collects_for_a_gang_and_is_lent_meanwhile(stage, cluster, berth):
     stage.wait_jobs(old=1, filler=1)
     cluster.delete("Pod", "old-2")
     stage.wait_jobs(gang=3)
+
+
+def test_what_cannot_be_taken_back_is_kept_or_never_lent(stage):
+    stage.add(whole_node("x", cards=6), a_queue("firm"), a_queue("keeps", reclaimable=False))
+    stage.add(*a_job("firm", 4, queue="firm", annotations={"volcano.sh/preemptable": "false"}))
+    stage.wait_jobs(firm=2)
+    stage.add(*a_job("keeps", 4, queue="keeps"))
+    stage.wait_jobs(firm=2, keeps=4)
+    stage.refuse(whole_pod("late"))
+    assert (stage.berth.explain("late")["evicts"], stage.bound()) == ([], {"firm": 2, "keeps": 4})

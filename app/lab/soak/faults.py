@@ -41,7 +41,8 @@ class Faults:
     def fail_over(self) -> None:
         self._leader().scheduler.kill()
         killed, probe = time.monotonic(), f"probe-{len(self.failovers)}"
-        self._lab.cluster.create(objects.a_pod(probe))
+        # Ahead of the jobs that pile up meanwhile: it is the first bind that is timed, not the last.
+        self._lab.cluster.create(objects.a_pod(probe, priorityClassName="system-cluster-critical"))
         self._lab.cluster.wait_bound(probe, timeout=90)
         self.failovers.append(time.monotonic() - killed)
         self._lab.cluster.delete("Pod", probe)
