@@ -61,6 +61,7 @@ class Inventory:
     kubelet_picks: bool = False  # devices are only counted: we can neither choose one nor learn which
     unmetered: frozenset[str] = frozenset()  # resources that pods name but the node does not total
     problem: str = ""  # why no card can be given out
+    disabled: bool = False
     meters: Meters | None = None  # None where a pod gets just what it requests
     unserved: frozenset[str] = frozenset()  # the node advertises them, but no pod can have them there
     links: Links = ()

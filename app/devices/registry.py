@@ -104,7 +104,7 @@ class Devices:
         disabled = self._settings.disabled
         chosen = min(found, key=lambda i: (not i.live, i.dialect in disabled, not i.cards), default=None)
         if chosen and chosen.dialect in disabled:
-            return replace(chosen, problem=f"the {chosen.dialect} dialect is switched off")
+            return replace(chosen, problem=f"the {chosen.dialect} dialect is switched off", disabled=True)
         others = (d for d in self._dialects.values() if chosen and d.name != chosen.dialect and not forced)
         remark = next(filter(None, (dialect.remark_on(view) for dialect in others)), "")
         if chosen and (rivals := [i.resource for i in found if i.live and i is not chosen]):

@@ -158,6 +158,8 @@ class Kubelets:
         _after(delay, submit)
 
     def _finish_deleting(self, pod: Json) -> None:
+        if "batch.kubernetes.io/job-tracking" in pod["metadata"].get("finalizers", ()):
+            self._set_status(pod, phase="Failed")  # the Job controller lets go only of a pod that has ended
         self._cluster.delete("Pod", key_of(pod), uid=uid_of(pod))
         with self._lock:
             if known := self._pods.get(uid_of(pod)):

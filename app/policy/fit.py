@@ -72,6 +72,8 @@ def misfit(shape: Shape, room: Room) -> Refusal | None:
         ask = wish.ask_in(inventory.dialect)
         if ask is None or ask.mode != inventory.mode:
             return Refusal(Reason.OTHER_PLUGIN, " with ".join(wish.resources))
+        if inventory.disabled:
+            return Refusal(Reason.SWITCHED_OFF, inventory.dialect)
         if inventory.problem:
             return Refusal(Reason.PLUGIN_PROBLEM)
         if ask.flaw and ask.flaw_on(inventory):

@@ -23,6 +23,7 @@ class Reason(Enum):
     NOT_OFFERED = "the node does not offer {}"
     OTHER_PLUGIN = "the node's device plugin does not serve {}"
     PLUGIN_PROBLEM = "the node's cards cannot be read"
+    SWITCHED_OFF = "the {} dialect is switched off by --disable-dialect"
     NODE_TOO_SMALL = "the node has too little {} in all"
     NO_SUCH_CARDS = "too few cards are healthy, supported, selected and large enough"
     STUCK = "the device plugin has not served pod {}"
@@ -85,7 +86,7 @@ def lacks_resources(condition: str | None) -> bool:
 
 
 def names_unjudged_rule(condition: object) -> bool:
-    marks = ("volume", "pod affinity", "anti-affinity", "topology spread", "free ports", "claim")
+    marks = ("volume", "pod affinity", "anti-affinity", "topology spread", "free ports", "all claims")
     return any(mark in str(condition).lower() for mark in marks)
 
 

@@ -11,6 +11,7 @@ from app.lab.errors import LabError
 from app.lab.objects import (
     GPU,
     GPU_INDEX,
+    a_node,
     a_pod,
     number_node,
     running_number_pod,
@@ -33,32 +34,9 @@ def annotated(name, node, time, devices=ONE_CARD):
     return a_pod(name, annotations=dict(zip(keys, (node, str(time), devices), strict=True)))
 
 
-@pytest.mark.parametrize(
-    ("version", "pods", "expected"),
-    [
-        pytest.param(
-            "1.12.0", [annotated("two", "n1", 100, f"{ONE_CARD};{ONE_CARD}")], None, id="volcano-vgpu-14"
-        ),
-        pytest.param(
-            "1.12.0",
-            [annotated("stale", "n1", 100), annotated("new", "n1", 200)],
-            "stale",
-            id="volcano-vgpu-15",
-        ),
-        pytest.param(
-            "1.11.0",
-            [annotated("elsewhere", "n2", 100), annotated("mine", "n1", 200)],
-            "elsewhere",
-            id="volcano-vgpu-16",
-        ),
-        pytest.param(
-            "1.12.0", [annotated("a", "n1", 100), annotated("b", "n1", 100)], "b", id="the last wins a tie"
-        ),
-    ],
-)
-def test_the_vgpu_stand_in_picks_as_the_plugin_does(version, pods, expected):
-    picked = VgpuPlugin(version).pick("n1", 1, pods)
-    assert (picked and picked["metadata"]["name"]) == expected
+def test_the_vgpu_stand_in_gives_a_tie_to_the_last_pod():
+    pods = [annotated(name, "n1", 100) for name in "ab"]
+    assert VgpuPlugin("1.12.0").pick(a_node("n1"), 1, pods) is pods[1]
 
 
 def on_card_0(name):

@@ -100,7 +100,7 @@ def test_a_bare_request_takes_a_whole_card_on_either_and_a_part_only_on_hami():
     [
         pytest.param({HAMI_REGISTER: "garbage"}, {}, Reason.PLUGIN_PROBLEM, id="an unreadable register"),
         pytest.param(
-            {}, {"disabled": frozenset({"hami"})}, Reason.PLUGIN_PROBLEM, id="the dialect switched off"
+            {}, {"disabled": frozenset({"hami"})}, Reason.SWITCHED_OFF, id="the dialect switched off"
         ),
         pytest.param({"kube-berth.io/dialect": "whole"}, {}, None, id="unless the operator says so"),
         pytest.param({"hami.io/device-cordon": "GPU-n-0, GPU-n-1"}, {}, Reason.NO_SUCH_CARDS, id="cordons"),

@@ -151,10 +151,14 @@ def test_a_preemptor_that_is_displaced_may_evict_again():
     assert world.run().add(vgpu_pod("top", priority=99)).run().evicted == ["b", "a"]
 
 
-def test_a_conflict_that_only_the_scheduler_can_judge_stops_evictions():
-    said = "1 Insufficient nvidia.com/gpu, 1 node(s) had volume node affinity conflict"
+@pytest.mark.parametrize(
+    ("also", "evicts"),
+    [("1 node(s) had volume node affinity conflict", False), ("no new claims to deallocate", True)],
+)
+def test_a_conflict_that_only_the_scheduler_can_judge_stops_evictions(also, evicts):
     pod = whole_pod("urgent", priority=9, volumes=[{"persistentVolumeClaim": {}}])
+    said = f"1 Insufficient nvidia.com/gpu, {also}"
     pod["status"] = {"conditions": [{"type": "PodScheduled", "status": "False", "message": said}]}
     world = World(whole_node("n", cards=1), whole_pod("low", node="n"), pod)
     list(world.engine.rounds.run(lambda: world.now))
-    assert not world.engine.preemption.orders
+    assert bool(world.engine.preemption.orders) is evicts
