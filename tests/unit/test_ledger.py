@@ -84,3 +84,14 @@ def test_a_list_does_not_drop_a_pod_that_is_newer_than_it():
     assert world.report("n")["resources"][GPU]["used"] == 1
     world.ledger.retain_pods((), task.pod.version)
     assert world.report("n")["resources"][GPU]["used"] == 0
+
+
+def test_a_large_offer_gets_a_verdict_for_just_its_own_names():
+    world = World(*(whole_node(f"n{number}", cards=number % 3) for number in range(300)))
+    verdicts, shape = world.engine.placer.verdicts, world.task(whole_pod("p")).shape
+    verdicts.sort(shape, world.nodes)
+    world.add(whole_pod("tenant", node="n1")).ledger.drop_node("n2")
+    for names in (world.nodes, [*world.nodes[1:], "unknown"]):
+        passed, failed, hopeless = verdicts.sort(shape, names)
+        assert sorted([*passed, *failed, *hopeless]) == sorted(names)
+        assert (len(passed), list(failed)) == (198, ["n1"])

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from app.lab.cluster import Cluster
 from app.lab.errors import LabError
+from app.lab.follower import Follower
 from app.lab.lab import Lab
 from app.lab.objects import Json, uid_of
 from app.lab.scheduler_profile import scheduler_profile
@@ -17,25 +18,25 @@ class Bindings:
     """Notes when each pod is first seen bound, from the moment that it is made."""
 
     def __init__(self, cluster: Cluster, expected: int) -> None:
-        version = cluster.request("GET", f"{cluster.path('Pod')}?limit=1")["metadata"]["resourceVersion"]
-        self._watch, self._expected = cluster.watch("Pod", version), expected
+        self._expected = expected
         self._times: dict[str, float] = {}
-        self._thread = threading.Thread(target=self._follow, daemon=True)
-        self._thread.start()
+        self._all_bound = threading.Event()
+        # The API server drops a watch that falls behind a burst, and a follower then lists again.
+        self._follower = Follower(cluster, "Pod", self._note, lambda _: None)
+        self._follower.start()
 
     def times(self) -> list[float]:
-        self._thread.join(_PATIENCE)
-        self._watch.close()
+        self._all_bound.wait(_PATIENCE)
+        self._follower.stop()
         if len(self._times) < self._expected:
             raise LabError(f"only {len(self._times)} of {self._expected} pods were bound")
         return list(self._times.values())
 
-    def _follow(self) -> None:
-        for _, pod in self._watch:
-            if pod["spec"].get("nodeName"):
-                self._times.setdefault(uid_of(pod), time.monotonic())
-            if len(self._times) == self._expected:
-                return
+    def _note(self, pod: Json) -> None:
+        if pod["spec"].get("nodeName"):
+            self._times.setdefault(uid_of(pod), time.monotonic())
+        if len(self._times) == self._expected:
+            self._all_bound.set()
 
 
 def pods_per_second(lab: Lab, pods: Sequence[Json], *flags: str, profile: Json | None = None) -> float:
