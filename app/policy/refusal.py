@@ -75,7 +75,10 @@ class Refusal(NamedTuple):
 
 def reason_of(message: str) -> Reason:
     text = message.removeprefix(SIGNATURE)
-    matching = (reason for reason in Reason if text.startswith(reason.value.partition("{")[0]))
+    forms = {reason: reason.value.partition("{}") for reason in Reason}
+    matching = (
+        reason for reason, (head, _, tail) in forms.items() if text.startswith(head) and text.endswith(tail)
+    )
     return max(matching, key=lambda reason: len(reason.value))
 
 
