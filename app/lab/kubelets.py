@@ -171,8 +171,7 @@ class Kubelets:
         name = pod["spec"]["nodeName"]
         node = self._cluster.get("Node", name)
         with self._lock:
-            if uid_of(pod) not in self._pods or not _awaits_admission(self._pods[uid_of(pod)]):
-                return None
+            self._expect_waiting(pod)
             neighbours = [self._pods[uid] for uid in self._on_node[name]]
         admitted = [other for other in neighbours if other["status"]["phase"] == "Running"]
         asked = request_of(pod)
@@ -200,8 +199,7 @@ class Kubelets:
     def _allocate(self, plugin: Plugin, node: Json, pod: Json, count: int) -> None:
         name = node["metadata"]["name"]
         with self._lock:
-            if uid_of(pod) not in self._pods:
-                raise ApiError(404, f"{key_of(pod)} has gone")
+            self._expect_waiting(pod)  # plugins skip a pod that is being deleted, which is no rejection
             listed = sorted(self._pods.values(), key=key_of)
         picked = plugin.pick(node, count, listed)
         if picked is None:
@@ -215,6 +213,11 @@ class Kubelets:
                 f"the plugin picked {key_of(picked)}, which does not wait for {count} devices"
             )
         self.hand_overs.append(HandOver(name, key_of(pod), key_of(picked), answer.devices))
+
+    def _expect_waiting(self, pod: Json) -> None:
+        known = self._pods.get(uid_of(pod))
+        if known is None or not _awaits_admission(known):
+            raise LabError(f"{key_of(pod)} no longer awaits admission")
 
     def _unlock(self, name: str, key: str, owner: Json) -> None:
         node = self._cluster.get("Node", name)

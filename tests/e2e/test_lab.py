@@ -22,7 +22,7 @@ from app.lab.objects import (
     whole_node,
     whole_pod,
 )
-from app.lab.plugins import VgpuPlugin
+from app.lab.plugins import VgpuPlugin, VolcanoGpuPlugin
 from app.lab.programs import find_programs
 from app.lab.waiting import wait_until
 
@@ -92,6 +92,24 @@ def test_the_kubelets_record_a_swap(stage, cluster, kubelets):
     assert kubelets.devices_of("a") == ["1"]
     assert (len(kubelets.swaps), kubelets.rejections.pop().pod) == (1, "default/b")
     kubelets.hand_overs.clear()
+
+
+def test_a_pod_that_is_deleted_while_it_is_admitted_is_not_rejected(stage, cluster, kubelets):
+    class DeletesThePod(VolcanoGpuPlugin):
+        def resource(self, node):
+            cluster.request("DELETE", f"{cluster.path('Pod', 'default')}/brief")
+            wait_until(lambda: any(map(is_terminating, list(kubelets._pods.values()))), "the news")
+            return super().resource(node)
+
+    stage.add(share_node("n"))
+    kubelets.plugins = [DeletesThePod()]
+    cluster.create(on_card_0("brief"))
+    wait_until(lambda: not cluster.items("Pod"), "the deletion to finish")
+    assert kubelets.rejections == []
+
+
+def is_terminating(pod):
+    return "deletionTimestamp" in pod["metadata"]
 
 
 def now(cluster):
