@@ -100,6 +100,9 @@ class Kubelets:
             known = self._pods.get(uid_of(pod))
             # Replies to our own writes arrive ahead of the watch, which must not undo them.
             if known is None or _version(known) < _version(pod):
+                if known and pod["status"]["phase"] == "Pending":
+                    # kube-scheduler 1.29 wipes the status of a pod that it preempts. It has still started.
+                    pod["status"]["phase"] = known["status"]["phase"]
                 self._pods[uid_of(pod)] = pod
             if node := pod["spec"].get("nodeName"):
                 self._on_node[node].add(uid_of(pod))
