@@ -33,6 +33,12 @@ def seen(pod, times=20):
     ]
 
 
+def with_turnover(world, node):
+    for number in range(600):
+        world.add(whole_pod(f"past-{number}", node=node)).delete(f"past-{number}")
+    return world
+
+
 def card_of(world, pod):
     return world.add(pod).run().task(pod["metadata"]["name"]).cards[0]
 
@@ -78,6 +84,17 @@ def test_cores_count_as_well_as_memory():
     assert card != world.task("a").cards[0]
 
 
+@pytest.mark.parametrize(
+    ("pods_leave", "policy", "node"), [(False, "fill", "b"), (True, "fill", "a"), (True, "binpack", "b")]
+)
+def test_where_pods_leave_near_ties_go_to_the_first_node(pods_leave, policy, node):
+    world = World(whole_node("a", cpu=64), whole_node("b", cpu=60))
+    if pods_leave:
+        with_turnover(world, "a")
+    pod = a_pod("new", {"nvidia.com/gpu": 1, "cpu": 2}, annotations={"kube-berth.io/node-policy": policy})
+    assert world.add(pod).run().bound["new"] == node
+
+
 def test_a_node_with_a_soft_taint_comes_last():
     tainted = whole_node("a", taints=[{"key": "spot", "effect": "PreferNoSchedule"}])
     assert (
@@ -98,6 +115,8 @@ def test_the_shortlist_spares_pods_with_preferences(preferences, passed):
 def test_cached_scores_equal_uncached_ones_and_hide_no_node_that_fits(seed):
     rng = random.Random(seed)
     world = World(*(vgpu_node(f"quiet-{n}") for n in range(60)))
+    if seed % 2:
+        with_turnover(world, "quiet-0")
     scores = world.engine.placer.scores
     shapes = [world.task(random_pending_pod(rng, "probe")).shape for _ in range(3)]
     for _ in range(60):

@@ -7,28 +7,30 @@ import numpy as np
 from app.policy.packing.fleet import Array
 from app.policy.packing.kinds import WHOLE, Share
 
-_IMPATIENCE = 0.02  # how much a pod that does not fit counts against a gap, beside one that does
 _FINEST = 10  # smaller shares count as this, which bounds the work
 _NO_LIMIT = 1e6
 
 
-def gap_values(chances: Mapping[Share, float]) -> tuple[Array, Array]:
-    """By the memory that is left, and by the cores. A gap is worth the lesser of the two."""
+def gap_values(chances: Mapping[Share, float], impatience: float) -> tuple[Array, Array]:
+    """By the memory that is left, and by the cores. A gap is worth the lesser of the two.
+
+    `impatience` is how much a pod that does not fit counts against a gap, beside one that does.
+    """
     if not chances:
         return np.arange(WHOLE + 1.0), np.arange(WHOLE + 1.0)
-    by_memory = _along((max(s.memory, _FINEST), s.size, p) for s, p in chances.items())
-    by_cores = _along((s.cores and max(s.cores, _FINEST), s.size, p) for s, p in chances.items())
-    return by_memory, by_cores
+    by_memory = [(max(s.memory, _FINEST), s.size, p) for s, p in chances.items()]
+    by_cores = [(s.cores and max(s.cores, _FINEST), s.size, p) for s, p in chances.items()]
+    return _along(by_memory, impatience), _along(by_cores, impatience)
 
 
-def _along(pods: Iterable[tuple[int, int, float]]) -> Array:
+def _along(pods: Iterable[tuple[int, int, float]], impatience: float) -> Array:
     """Each pod takes some of this one dimension, is worth its size, and comes with some chance."""
     chance, worth = np.zeros(WHOLE + 1), np.zeros(WHOLE + 1)
     for taken, size, likelihood in pods:
         chance[taken] += likelihood
         worth[taken] += likelihood * size
     fitting = np.cumsum(chance)
-    divisor = np.maximum(fitting - chance[0] + _IMPATIENCE * (1 - fitting), 1 / _NO_LIMIT)
+    divisor = np.maximum(fitting - chance[0] + impatience * (1 - fitting), 1 / _NO_LIMIT)
     first = np.cumsum(worth)
     sizes = np.flatnonzero(chance[1:]) + 1
 

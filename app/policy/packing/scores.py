@@ -27,6 +27,7 @@ _SECOND_CHOICE, _LAST_CHOICE = 1e7, 1e8  # outweigh any difference in packing
 @dataclass(slots=True)
 class _Entry:
     costing: Costing
+    of_place: Array
     costs: Array | None = None
     position: int | None = None
     by_state: dict[Hashable, float] = field(default_factory=dict)
@@ -38,7 +39,7 @@ class Scores:
         self.fleet = Fleet(ledger)
         self._mix = Mix()
         ledger.indexes.append(self._mix)
-        self._valuation = Valuation([], self.fleet.kinds, self.fleet.nodes())
+        self._valuation = Valuation(self._mix, self.fleet.kinds, self.fleet.nodes())
         self._layout = self._learned_at = self._placed_at = 0
         self._entries: OrderedDict[Shape, _Entry] = OrderedDict()
 
@@ -48,7 +49,7 @@ class Scores:
         # Pods that came in one burst are placed long after they were seen.
         stale = max(self._mix.seen - self._learned_at, self._ledger.placements - self._placed_at) >= every
         if stale or self._layout != self.fleet.layout:
-            self._valuation = Valuation(self._mix.commonest(), self.fleet.kinds, self.fleet.nodes())
+            self._valuation = Valuation(self._mix, self.fleet.kinds, self.fleet.nodes())
             self._layout, self._learned_at = self.fleet.layout, self._mix.seen
             self._placed_at = self._ledger.placements
             self._entries.clear()
@@ -69,7 +70,8 @@ class Scores:
                 nodes = fleet.nodes(np.array(list(new.values())))
                 known.update(zip(new, self._work_out(shape, entry.costing, nodes).tolist(), strict=True))
             for name in changed:
-                entry.costs[fleet.places[name]] = known[states[name]]
+                at = fleet.places[name]
+                entry.costs[at] = known[states[name]] + entry.of_place[at]
             self._discourage(shape, entry.costs, changed & fleet.softly_tainted)
         return entry.costs
 
@@ -81,7 +83,8 @@ class Scores:
         return places
 
     def uncached(self, shape: Shape) -> Array:
-        costs = self._work_out(shape, self._entry(shape).costing, self.fleet.nodes())
+        entry = self._entry(shape)
+        costs: Array = self._work_out(shape, entry.costing, self.fleet.nodes()) + entry.of_place
         self._discourage(shape, costs, self.fleet.softly_tainted)
         return costs
 
@@ -118,7 +121,10 @@ class Scores:
 
     def _entry(self, shape: Shape) -> _Entry:
         if shape not in self._entries:
-            self._entries[shape] = _Entry(Costing(shape, self._valuation))
+            of_place = self._valuation.cost_of_place
+            if (shape.node_policy or self._default) is not Strategy.FILL:
+                of_place = np.broadcast_to(0, of_place.shape)
+            self._entries[shape] = _Entry(Costing(shape, self._valuation), of_place)
             if len(self._entries) > _MOST_SHAPES:
                 self._entries.popitem(last=False)
         self._entries.move_to_end(shape)

@@ -11,12 +11,18 @@ from app.model.quantity import CPU, MEMORY
 from app.policy.packing.fleet import GIB, Array, Nodes
 from app.policy.packing.gaps import gap_values
 from app.policy.packing.kinds import WHOLE, Family, Kind, Share, allows, shares_of
+from app.policy.packing.mix import Mix
 
 _MOST_TYPES = 32
 _MOST_LARGE_TYPES = 16
 _EXPECTED_LARGE_PODS = 1.0
 _TINY = 1e-6  # stands in for a request of 0, which is no limit
-_PER_PLACE, _NEARLY_EMPTY = 0.2, 0.3  # the worth of room for a multi-GPU pod, and of being close to it
+_PER_PLACE = 0.2  # the worth of room for a multi-GPU pod
+
+# Each for a cluster that only fills, and for one whose pods leave as fast as they come.
+_IMPATIENCE = (0.02, 0.06)  # a gap does not last if its neighbours leave
+_NEARLY_EMPTY = (0.3, 1.5)  # the worth of being close to room for a multi-GPU pod
+_LAST_NODE = (0, 20)  # what it costs beyond the first. A fixed order lets the same nodes drain for long.
 
 
 class _Type(NamedTuple):
@@ -43,15 +49,19 @@ class _Terms(NamedTuple):
 class Valuation:
     """Fixed once made, so that costs can be cached until the next one."""
 
-    def __init__(self, mix: Sequence[tuple[Shape, float]], kinds: Mapping[Kind, int], nodes: Nodes) -> None:
-        self.kinds = list(kinds)
+    def __init__(self, mix: Mix, kinds: Mapping[Kind, int], nodes: Nodes) -> None:
+        impatience, self._nearly_empty, last_node = (
+            still + (busy - still) * mix.turnover for still, busy in (_IMPATIENCE, _NEARLY_EMPTY, _LAST_NODE)
+        )
+        self.cost_of_place = np.linspace(0, last_node, len(nodes.kind))
+        self.kinds, shapes = list(kinds), mix.commonest()
         families = list(dict.fromkeys(kind.family for kind in kinds))
         self._family_of = np.array([families.index(kind.family) for kind in kinds])
         sizes = self._sizes(families, nodes)
-        types = {family: _types(mix, family, sizes[family]) for family in families}
+        types = {family: _types(shapes, family, sizes[family]) for family in families}
 
         self.size = np.array([sizes[kind.family] for kind in kinds])
-        tables = np.array([gap_values(_chances(types[family])) for family in families])[self._family_of]
+        tables = np.array([gap_values(_chances(types[f]), impatience) for f in families])[self._family_of]
         self._by_memory, self._by_cores = (tables[:, at] * self.size[:, None] for at in (0, 1))
         self.of_free_card = np.minimum(self._by_memory[:, WHOLE], self._by_cores[:, WHOLE])
 
@@ -89,7 +99,7 @@ class Valuation:
                 value[:, at] += _unstranded(terms, *spare, usable[:, at].astype(np.float32))
                 if terms.large.size:
                     room = _room_for(terms.large, *spare, free[:, at].astype(np.float32), nodes.cards[at])
-                    kept = _PER_PLACE * np.floor(room) + _NEARLY_EMPTY * np.square(np.minimum(room, 1))
+                    kept = _PER_PLACE * np.floor(room) + self._nearly_empty * np.square(np.minimum(room, 1))
                     value[:, at] += (kept * terms.large_worth[:, nodes.kind[at]]).sum(axis=1)
         return value
 
