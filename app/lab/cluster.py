@@ -193,11 +193,14 @@ class Watch:
 
     def __init__(self, response: urllib3.BaseHTTPResponse) -> None:
         self._response = response
+        self._closed = False
 
     def __iter__(self) -> Iterator[tuple[str, Json]]:
         rest = b""
         with contextlib.suppress(urllib3.exceptions.HTTPError), contextlib.closing(self._response):
             for chunk in self._response.stream(1 << 20):
+                if self._closed:
+                    return  # a TLS socket that was shut down hands over what is left undecrypted
                 *lines, rest = (rest + chunk).split(b"\n")
                 for line in lines:
                     event: dict[str, Any] = orjson.loads(line)
@@ -206,5 +209,6 @@ class Watch:
                     yield event["type"], event["object"]
 
     def close(self) -> None:
+        self._closed = True
         with contextlib.suppress(ValueError, RuntimeError, OSError):  # it has ended already
             self._response.shutdown()
