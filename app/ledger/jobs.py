@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import chain, count
 from typing import NamedTuple
 
@@ -58,8 +59,6 @@ class Job:
         self.finished: dict[str, Task] = {}
         self.others: dict[str, Task] = {}  # gated, terminating, or another scheduler's
         self.holds: dict[str, Hold] = {}
-        self._summary: _Summary | None = None
-        self._in_order: list[Task] | None = None
 
     @property
     def name(self) -> str:
@@ -70,23 +69,29 @@ class Job:
     @property
     def priority(self) -> int:
         named = self.group and self._catalog.priority_classes.get(self.group.priority_class)
-        return named.value if named else self._summarised().priority
+        return named.value if named else self._summary.priority
 
     @property
     def minimum(self) -> int | None:
         """None for a group that nothing defines."""
-        return self.group.min_member if self.group else self._summarised().minimum
+        return self.group.min_member if self.group else self._summary.minimum
 
     @property
     def waiting_since(self) -> float:
-        return self._summarised().since
+        return self._summary.since
 
-    @property
+    @cached_property
     def in_order(self) -> list[Task]:
         """The pending pods, by task priority and age."""
-        if self._in_order is None:
-            self._in_order = sorted(self.pending.values(), key=_task_order)
-        return self._in_order
+        return sorted(self.pending.values(), key=_task_order)
+
+    @cached_property
+    def shapes(self) -> Counter[Shape]:
+        return Counter(task.shape for task in self.pending.values())
+
+    @cached_property
+    def missing(self) -> int:
+        return self.lacks()[0]
 
     def counted(self) -> Iterable[Task]:
         """The members that count toward the minimum."""
@@ -108,35 +113,35 @@ class Job:
         by_role = Counter(dict(wanted)) - roles
         return max((self.minimum or 0) - roles.total(), by_role.total()), by_role
 
-    @property
+    @cached_property
     def is_forming(self) -> bool:
         """A gang below its minimum: its pods go together or not at all."""
         if not self.is_group or (self.minimum or 0) <= 1:
             return False
-        return not self.could_reach_minimum(0) or self.lacks()[0] > 0
+        return not self.could_reach_minimum(0) or self.missing > 0
 
     def could_reach_minimum(self, further: int) -> bool:
         """By numbers alone, which is quick. `lacks` has the last word."""
         return further + len(self.placed) + len(self.finished) >= (self.minimum or 0)
 
     def changed(self) -> None:
-        self._summary = self._in_order = None
+        for name in _CACHED:
+            self.__dict__.pop(name, None)
 
-    def _summarised(self) -> _Summary:
-        if self._summary is None:
-            pods = [t.pod for tasks in (self.pending, self.placed, self.others) for t in tasks.values()]
-            declared = chain(pods, (task.pod for task in self.finished.values()))
-            self._summary = _Summary(
-                max((pod.priority for pod in pods), default=0),
-                max(filter(None, (pod.member.min_member for pod in declared)), default=None)
-                if self.is_group
-                else 1,
-                min(
-                    (t.pod.created for t in self.pending.values()),
-                    default=self.group.created if self.group else 0,
-                ),
-            )
-        return self._summary
+    @cached_property
+    def _summary(self) -> _Summary:
+        pods = [t.pod for tasks in (self.pending, self.placed, self.others) for t in tasks.values()]
+        declared = chain(pods, (task.pod for task in self.finished.values()))
+        minimum = max(filter(None, (pod.member.min_member for pod in declared)), default=None)
+        since = min(
+            (t.pod.created for t in self.pending.values()), default=self.group.created if self.group else 0
+        )
+        return _Summary(
+            max((pod.priority for pod in pods), default=0), minimum if self.is_group else 1, since
+        )
+
+
+_CACHED = [name for name, member in vars(Job).items() if isinstance(member, cached_property)]
 
 
 def _task_order(task: Task) -> tuple[int, float, str]:

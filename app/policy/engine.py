@@ -57,7 +57,7 @@ class Engine:
         if over and all(over) and not hold:
             return over[0]
         if job.is_forming:
-            enough = len(job.pending) >= job.lacks()[0]
+            enough = len(job.pending) >= job.missing
             return Refusal(Reason.GANG_WAITING if enough else Reason.GANG_INCOMPLETE, job.name)
         return Refusal(Reason.RESERVED) if hold and hold.kind is HoldKind.RESERVATION else None
 

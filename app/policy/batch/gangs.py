@@ -55,9 +55,10 @@ class Gangs:
 
     def may_fit(self, job: Job) -> bool:
         """A quick test that is never wrong when it says no."""
-        shapes = Counter(task.shape for task in job.pending.values())
-        places = sum(min(count, self._places(shape)) for shape, count in shapes.items())
-        return places >= job.lacks(hold.task for hold in job.holds.values())[0]
+        places = sum(min(count, self._places(shape)) for shape, count in job.shapes.items())
+        return places >= (
+            job.lacks(hold.task for hold in job.holds.values())[0] if job.holds else job.missing
+        )
 
     def _places(self, shape: Shape) -> float:
         """In a full cluster, one gang after another asks about the same few gaps."""

@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterator, Mapping
 
 from app.ledger.holds import HoldKind
 from app.ledger.jobs import Job, JobKey
-from app.ledger.records import Task
+from app.ledger.records import Shape, Task
 from app.policy.batch.parts import Parts
 from app.policy.batch.reservations import Reservations
 
@@ -120,9 +120,14 @@ class Planner:
         lendable = parts.seating.could_borrow({shape for name in known for shape in lines[name].shapes})
         next_pods: dict[JobKey, Iterator[Task]] = {}
         seatless: set[Hashable] = set()
+        roomless: set[Shape] = set()  # a walk only ever takes room
 
         def worth_trying(queue: str) -> bool:
-            return any(parts.seating.has_room(shape) or shape in lendable for shape in lines[queue].shapes)
+            for shape in set(lines[queue].shapes) - roomless:
+                if shape in lendable or parts.seating.has_room(shape):
+                    return True
+                roomless.add(shape)
+            return False
 
         def serve(job: Job) -> bool:
             if job.key not in next_pods:
@@ -141,9 +146,14 @@ class Planner:
                     seatless.add(alike)
             return False
 
-        parts.order.walk(
-            {name: waiting[name].values() for name in known if worth_trying(name)}, serve, worth_trying
-        )
+        hopeful = {
+            name: filter(self._may_fit, waiting[name].values()) for name in known if worth_trying(name)
+        }
+        parts.order.walk(hopeful, serve, worth_trying)
+
+    def _may_fit(self, job: Job) -> bool:
+        """Rules out most gangs in a full cluster, before they are ranked."""
+        return not job.is_forming or bool(self._parts.backfill.reserved) or self._parts.gangs.may_fit(job)
 
     def _may_have_turn(self, task: Task) -> bool:
         attempts = self._parts.attempts
@@ -152,7 +162,7 @@ class Planner:
 
     def _start_gang(self, job: Job, now: float) -> bool:
         parts = self._parts
-        if not (parts.backfill.reserved or parts.gangs.may_fit(job)) or not parts.gangs.could_complete(job):
+        if not (self._may_fit(job) and parts.gangs.could_complete(job)):
             return False
         trial = parts.gangs.seat(job)
         if trial.complete:

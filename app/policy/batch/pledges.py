@@ -128,7 +128,7 @@ class Pledges:
         job, books = pledge.job, self._ledger.books
         if not holds or job.lacks(job.pending.values())[0] or self._admission.refusal(job, now):
             return False
-        resized = ticket(job, holds[0].task) != key or len(holds) > max(job.lacks()[0], 1)
+        resized = ticket(job, holds[0].task) != key or len(holds) > max(job.missing, 1)
         if resized:
             return False
         unusable = (
