@@ -12,11 +12,13 @@ from app.ledger.records import Task
 from app.model.documents import BadDocument, check_depth
 from app.model.shared import Json
 from app.service.extender import Extender
+from app.web.lenient import Budget, TooMuch
 from app.web.manifests import Pod
 from app.web.wire import MOST_NODES, Args
 
 Model = TypeVar("Model", bound=BaseModel)
 
+_LARGEST_UNCHECKED_POD = 2**19  # bytes; only the models bound the work of reading one
 _SAID_PLAINLY = {
     "model_type": "must be an object",
     "dict_type": "must be an object",
@@ -36,7 +38,9 @@ class Question(NamedTuple):
 def checked(model: type[Model], given: object) -> Model:
     check_depth(given)
     try:
-        return model.model_validate(given)
+        return model.model_validate(given, context=Budget())
+    except TooMuch as error:
+        raise BadDocument(str(error)) from None
     except ValidationError as failure:
         raise BadDocument("; ".join(map(_describe, failure.errors()[:3]))) from None
 
@@ -75,7 +79,9 @@ def read_question(body: Any, extender: Extender) -> Question:
 def _from_the_scheduler(body: Any, extender: Extender) -> Question | None:
     """Skips the models, which would cost more than the answer, for a pod that reads as ours does."""
     try:
-        task = _read_again(orjson.dumps(body["Pod"]), extender.reader)
+        if len(pod := orjson.dumps(body["Pod"])) > _LARGEST_UNCHECKED_POD:
+            return None
+        task = _read_again(pod, extender.reader)
         known = extender.engine.ledger.tasks.get(task.uid)
         if known is None or not known.asks_as(task) or task.node or known.node:
             return None

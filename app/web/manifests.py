@@ -3,35 +3,16 @@
 These models only check and tidy. Meaning is given to the result by the same reader that the cache uses.
 """
 
-from functools import cache
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
-from pydantic.alias_generators import to_camel
+import orjson
+from pydantic import BeforeValidator, FailFast, Field, model_validator
 
 from app.model.quantity import thousandths
+from app.web.lenient import Lenient, charged_as_items
 from app.web.workloads import pod_in
 
-
-class Lenient(BaseModel):
-    """Matches keys as Go does, whatever their case, and takes null for a missing field."""
-
-    model_config = ConfigDict(alias_generator=to_camel, coerce_numbers_to_str=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _spell_keys(cls, given: Any) -> Any:
-        if not isinstance(given, dict):
-            return given
-        spelling = _spelling(cls)
-        return {
-            spelling.get(str(key).lower(), key): value for key, value in given.items() if value is not None
-        }
-
-
-@cache
-def _spelling(model: type[BaseModel]) -> dict[str, str]:
-    return {field.alias.lower(): field.alias for field in model.model_fields.values() if field.alias}
+_LARGEST_POD = 2 * 2**20
 
 
 def _quantity(value: object) -> str:
@@ -46,8 +27,9 @@ def _text(value: object) -> object:
 
 
 Text = Annotated[str, BeforeValidator(_text)]
-Texts = dict[str, Text]
-Quantities = dict[str, Annotated[str, BeforeValidator(_quantity, json_schema_input_type=str | float)]]
+Texts = Annotated[dict[str, Text], FailFast()]
+Quantity = Annotated[str, BeforeValidator(_quantity, json_schema_input_type=str | float)]
+Quantities = Annotated[dict[str, Quantity], FailFast(), BeforeValidator(charged_as_items)]
 Int32 = Annotated[int, Field(ge=-(2**31), lt=2**31)]
 
 
@@ -160,6 +142,8 @@ class Pod(Lenient):
     @model_validator(mode="before")
     @classmethod
     def _from_a_workload(cls, given: Any) -> Any:
+        if len(orjson.dumps(given, default=str, option=orjson.OPT_NON_STR_KEYS)) > _LARGEST_POD:
+            raise ValueError("it is larger than 2 MiB, which no cluster would store")
         return (pod_in(given) or given) if isinstance(given, dict) else given
 
 

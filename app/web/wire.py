@@ -1,8 +1,9 @@
 """The messages of kube-scheduler's extender protocol."""
 
-from pydantic import BaseModel, Field, RootModel
+from pydantic import BaseModel, Field, RootModel, field_validator
 
-from app.web.manifests import Lenient, Metadata, Node, Pod
+from app.web.lenient import Lenient
+from app.web.manifests import Metadata, Node, Pod
 
 _LIMITS = {"volcano.sh/vgpu-number": 1, "volcano.sh/vgpu-memory": 4000}
 EXAMPLE_POD = {"metadata": {"name": "train"}, "spec": {"containers": [{"resources": {"limits": _LIMITS}}]}}
@@ -79,6 +80,14 @@ class PreemptArgs(Lenient):
     pod: Pod = Field(alias="Pod", examples=[EXAMPLE_POD])
     by_uid: dict[str, MetaVictims] | None = Field(None, alias="NodeNameToMetaVictims")
     whole: dict[str, Victims] | None = Field(None, alias="NodeNameToVictims")
+
+    @field_validator("by_uid", "whole", mode="before")
+    @classmethod
+    def _not_too_many(cls, given: object) -> object:
+        """On a dict, `max_length` is checked only after every value has been."""
+        if isinstance(given, dict) and len(given) > MOST_NODES:
+            raise ValueError(f"it names more than {MOST_NODES:,} nodes")
+        return given
 
 
 class PreemptResult(BaseModel):

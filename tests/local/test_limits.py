@@ -70,6 +70,32 @@ def test_bodies_that_would_swell_are_refused_under_a_cap_on_memory(serve_snapsho
     assert resident_mib(berth, peak=True) < 400
 
 
+def pod_with(**spec):
+    return {"spec": {"containers": [{}], **spec}}
+
+
+def node_with(**parts):
+    return {"Pod": pod_with(), "Nodes": {"items": [{"metadata": {"name": "n"}, **parts}]}}
+
+
+def keys(count):
+    return dict.fromkeys(range(count), 1)
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "cause"),
+    [
+        ("/filter", lambda: {"Pod": pod_with(containers=[{}] * 1_000_000)}, "larger than 2 MiB"),
+        ("/api/explain", lambda: pod_with(tolerations=[{}] * 400_000), "400,000 list items"),
+        ("/prioritize", lambda: node_with(status={"capacity": keys(400_000)}), "and quantities"),
+        ("/filter", lambda: node_with(metadata={"labels": keys(2_000_000)}), "2,000,000 labels"),
+        ("/preempt", lambda: {"Pod": pod_with(), "NodeNameToMetaVictims": keys(50_001)}, "50,000 nodes"),
+    ],
+)
+def test_a_body_that_is_small_but_crowded_is_refused(served, path, body, cause):
+    assert cause in served.send("POST", path, json.dumps(body()).encode()).json()["Error"]
+
+
 def test_five_thousand_whole_nodes_are_within_the_limits(served):
     images = [
         {"names": [f"example/image-{n}@sha256:{'0' * 64}", f"example/image-{n}:v1"], "sizeBytes": 1}
