@@ -23,12 +23,13 @@ def random_job(rng, name):
 
 
 def assert_nothing_that_could_start_waits(world):
-    engine = world.engine
+    engine, holds = world.engine, dict(world.ledger.holds)
     for job in [job for line in world.ledger.jobs.lines.values() for job in line.jobs.values()]:
         if job.is_forming:
             assert diagnose(engine, job, world.now).reason, job.name
         else:
             assert not any(world.explain(uid)["schedulable"] for uid in job.pending), job.name
+        assert world.ledger.holds == holds, f"asking about {job.name} changed the holds"
 
 
 def assert_usage_equals_a_rebuild(world):

@@ -214,6 +214,8 @@ class Preemption:
 
         if job.is_forming:
             seated, _, complete = parts.gangs.seat(job, anywhere)
+        elif task.uid in self._ledger.holds:
+            return None  # it has its room, and a trial hold would replace that one
         else:
             seated = [placed] if (placed := anywhere(task)) else []
             complete = bool(seated)
