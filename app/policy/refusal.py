@@ -50,6 +50,7 @@ class Reason(Enum):
     TOO_FIRM = "pods that are not preemptable already have the queue's share of {}"
 
 
+_FORMS = {reason: reason.value.partition("{}") for reason in Reason}
 _EVICTION_CAN_HELP = frozenset(
     {Reason.SHORT, Reason.CARDS_BUSY, Reason.DOUBT, Reason.HELD, Reason.VICTIMS_LEAVING, Reason.RESERVED}
 )
@@ -75,9 +76,8 @@ class Refusal(NamedTuple):
 
 def reason_of(message: str) -> Reason:
     text = message.removeprefix(SIGNATURE)
-    forms = {reason: reason.value.partition("{}") for reason in Reason}
     matching = (
-        reason for reason, (head, _, tail) in forms.items() if text.startswith(head) and text.endswith(tail)
+        reason for reason, (head, _, tail) in _FORMS.items() if text.startswith(head) and text.endswith(tail)
     )
     return max(matching, key=lambda reason: len(reason.value))
 

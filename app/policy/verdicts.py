@@ -33,7 +33,7 @@ class Sorted(NamedTuple):
 class Sheet:
     """The verdicts of one shape. Each known node is in exactly one of the three collections."""
 
-    __slots__ = ("_checksum", "_known", "_messages", "failed", "hopeless", "passing", "position", "shape")
+    __slots__ = ("_checksum", "_messages", "failed", "hopeless", "passing", "position", "shape")
 
     def __init__(self, shape: Shape) -> None:
         self.shape = shape
@@ -41,7 +41,7 @@ class Sheet:
         self.passing: set[str] = set()
         self.failed: dict[str, str] = {}
         self.hopeless: dict[str, str] = {}
-        self._known = self._checksum = 0  # the count of its nodes, and the sum of their names' hashes
+        self._checksum = 0  # the sum of the hashes of its nodes' names
         self._messages: dict[Refusal, tuple[bool, str]] = {}
 
     def redo(self, names: Collection[str], books: dict[str, Book]) -> None:
@@ -52,13 +52,13 @@ class Sheet:
         alike: dict[object, Refusal | None] = {}
         for name in names:
             if name in passing or name in failed or name in hopeless:
-                self._known, self._checksum = self._known - 1, self._checksum - hash(name)
+                self._checksum -= hash(name)
             passing.discard(name)
             failed.pop(name, None)
             hopeless.pop(name, None)
             if (book := books.get(name)) is None:
                 continue
-            self._known, self._checksum = self._known + 1, self._checksum + hash(name)
+            self._checksum += hash(name)
             refusal = barred(shape, book)
             if refusal is None:
                 room = book.room
@@ -82,8 +82,9 @@ class Sheet:
         return commonest[0][0].removeprefix(SIGNATURE) if commonest else "there are no nodes"
 
     def sort(self, names: Sequence[str]) -> Sorted:
+        known = len(self.passing) + len(self.failed) + len(self.hopeless)
         # When all nodes are offered, their hashes prove it in a third of the time that looking each up takes.
-        if len(names) == self._known >= _WORTH_COMPARING and sum(map(hash, names)) == self._checksum:
+        if len(names) == known >= _WORTH_COMPARING and sum(map(hash, names)) == self._checksum:
             return Sorted(list(self.passing), self.failed.copy(), self.hopeless.copy())
         passed = list(filter(self.passing.__contains__, names))
         if len(passed) == len(names):

@@ -51,8 +51,8 @@ class Order:
 
     def _turns(self, jobs: Iterable[Job], serve: Callable[[Job], bool]) -> Iterator[bool]:
         jobs = list(jobs)
-        if len(jobs) <= 1:
-            while jobs and serve(jobs[0]):
+        if len(jobs) == 1:
+            while serve(jobs[0]):
                 yield True
             return
         self._usage.catch_up()
