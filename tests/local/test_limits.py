@@ -57,7 +57,8 @@ def test_bodies_that_would_swell_are_refused_under_a_cap_on_memory(serve_snapsho
     for path, body, cause in [
         ("/filter", b"[" + b"[]," * 20_000_000 + b"[]]", "8,000,000 values"),
         ("/filter", b'{"Pod": ' + b"[" * 300 + b"]" * 300 + b"}", "nested more than"),
-        ("/api/explain", b"a: " + b"[" * 500_000, "nest"),
+        ("/api/explain", b"a: " + b"[" * 500_000, "nest"),  # libyaml may meet its own limit first
+        ("/api/explain", b"a: " + b"[" * 300 + b"]" * 300, "nested more than"),
         ("/api/explain", BOMB.encode(), "aliases"),
         ("/api/explain", b"a: &a [*a]", "nested more than"),
         (

@@ -105,7 +105,7 @@ def mutated(data, document):
     return document
 
 
-@settings(fuzz, max_examples=250)
+@settings(fuzz, max_examples=500)
 @given(st.data())
 def test_request_bodies(data):
     pod = lab.hami_pod(
