@@ -1,0 +1,189 @@
+"""On a large cluster Berth nominates a pod's node, so that kube-scheduler checks no other."""
+
+from collections import defaultdict
+
+import pytest
+
+from app.lab.batch_objects import a_job
+from app.lab.follower import Follower
+from app.lab.objects import annotations_of, running_vgpu_pod, vgpu_node, vgpu_pod, whole_node
+from app.lab.waiting import wait_until
+from tests.e2e.stage import BY_HAND
+
+pytestmark = pytest.mark.xfail(reason="needs the new planner")
+
+LARGE, BACKLOG = 200, 150
+MARK, WOKEN = "kube-berth.io/nominated", "kube-berth.io/woken"
+ROLE = "rbac.authorization.k8s.io/v1/ClusterRole"
+
+
+def preferring(node):
+    term = {"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": [node]}]}
+    soft = {"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "preference": term}]}
+    return {"nodeAffinity": soft}
+
+
+def nomination(pod):
+    """The node in the pod's status, and the one in Berth's mark."""
+    return pod["status"].get("nominatedNodeName") or None, annotations_of(pod).get(MARK) or None
+
+
+class History:
+    """Every version of every pod, since a nomination may last only a moment."""
+
+    def __init__(self):
+        self.versions = defaultdict(list)
+
+    def note(self, pod):
+        self.versions[pod["metadata"]["name"]].append(pod)
+
+    def nominations(self, name):
+        return [nomination(pod) for pod in list(self.versions[name])]
+
+    def nominated(self):
+        return {name for name in list(self.versions) if any(map(any, self.nominations(name)))}
+
+    def wait(self, name, condition, what):
+        return wait_until(lambda: next(filter(condition, list(self.versions[name])), None), what)
+
+
+@pytest.fixture
+def history(cluster):
+    seen = History()
+    follower = Follower(cluster, "Pod", seen.note, lambda _: None)
+    follower.start()
+    yield seen
+    follower.stop()
+
+
+@pytest.fixture
+def full_card(stage):
+    stage.add(vgpu_node("shared", cards=1), holder())
+
+
+@pytest.fixture
+def large(stage, full_card):
+    stage.cluster.create_all(
+        whole_node(f"node-{number:03}", labels={"half": "first" if number < LARGE // 2 else "second"})
+        for number in range(LARGE - 1)
+    )
+    stage.settle()
+
+
+def holder():
+    return running_vgpu_pod("holder", node="shared", card=0, memory=16_000)
+
+
+def refuse_by_hand(stage, name, **spec):
+    """No scheduler will try this pod again, so it stays as Berth leaves it."""
+    pod = stage.add(vgpu_pod(name, scheduler=BY_HAND, **spec))
+    message = stage.berth.filter(pod, ["shared"])["FailedNodes"]["shared"]
+    condition = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": message}
+    stage.cluster.patch("Pod", name, {"status": {"conditions": [condition]}}, "status")
+
+
+def woken_pod(stage, history, **spec):
+    """A refused pod, as Berth's first write leaves it once there is room."""
+    refuse_by_hand(stage, "waiting", **spec)
+    stage.cluster.delete("Pod", "holder")
+    return history.wait("waiting", lambda pod: {MARK, WOKEN} & annotations_of(pod).keys(), "a wake-up")
+
+
+def run_backlog(stage, history, pods):
+    """Each pod's node. All of them are there before the scheduler starts."""
+    stage.scheduler.kill()
+    try:
+        stage.cluster.create_all(pods)
+        stage.wait_known(pods[-1])
+    finally:
+        stage.scheduler.start()
+    return {
+        name: history.wait(name, lambda pod: "nodeName" in pod["spec"], f"{name}'s bind")["spec"]["nodeName"]
+        for name in (pod["metadata"]["name"] for pod in pods)
+    }
+
+
+def test_a_woken_pod_is_nominated_in_the_same_write(stage, large, history):
+    assert nomination(woken_pod(stage, history)) == ("shared", "shared")
+
+
+def test_pods_in_a_backlog_are_nominated_and_bound_there(stage, large, history):
+    nodes = run_backlog(stage, history, a_job("p", BACKLOG))
+    assert [name for name, node in nodes.items() if (node, node) in history.nominations(name)]
+
+
+@pytest.mark.serve("--turn-timeout=1")
+def test_a_nomination_is_cleared_when_its_hold_lapses(stage, large, history):
+    nominated = woken_pod(stage, history)
+    assert nomination(nominated) == ("shared", "shared")
+    since = history.versions["waiting"].index(nominated)
+    wait_until(lambda: (None, None) in history.nominations("waiting")[since:], "the nomination to go")
+
+
+def test_after_a_restart_berth_clears_its_own_nominations_and_not_the_schedulers(
+    stage, cluster, berth, large, history
+):
+    assert nomination(woken_pod(stage, history)) == ("shared", "shared")
+    berth.kill()
+    cluster.create(holder())
+    # The scheduler leaves our mark behind when it nominates another node.
+    theirs = {"theirs": {}, "once-ours": {MARK: "node-000"}}
+    for name, annotations in theirs.items():
+        cluster.create(vgpu_pod(name, scheduler=BY_HAND, annotations=annotations))
+        cluster.patch("Pod", name, {"status": {"nominatedNodeName": "shared"}}, "status")
+    berth.start()
+
+    wait_until(lambda: nomination(cluster.get("Pod", "waiting")) == (None, None), "the nomination to go")
+    stage.run(*a_job("later", 1))  # by now any other write has landed too
+    assert [nomination(cluster.get("Pod", name))[0] for name in theirs] == ["shared", "shared"]
+
+
+def test_pods_with_soft_preferences_are_not_nominated(stage, large, history):
+    soft = a_job("soft", 8, affinity=preferring("node-150"))
+    plain = a_job("plain", BACKLOG, nodeSelector={"half": "first"})
+    nodes = run_backlog(stage, history, [*plain, *soft])
+    assert {nodes[pod["metadata"]["name"]] for pod in soft} == {"node-150"}
+
+    woken_pod(stage, history, affinity=preferring("shared"))
+    assert {name.partition("-")[0] for name in history.nominated()} == {"plain"}
+
+
+def test_on_a_small_cluster_a_woken_pod_is_not_nominated(stage, full_card, history):
+    assert nomination(woken_pod(stage, history)) == (None, None)
+
+
+@pytest.mark.serve("--no-nominate")
+def test_nominating_can_be_switched_off(stage, large, history):
+    run_backlog(stage, history, a_job("p", BACKLOG))
+    woken_pod(stage, history)
+    assert history.nominated() == set()
+
+
+def set_rules(cluster, rules):
+    cluster.patch(ROLE, "berth", {"rules": rules})
+    wanted = {"verb": "patch", "resource": "pods", "subresource": "status"}
+    review = {"spec": {"user": "system:serviceaccount:berth-system:berth", "resourceAttributes": wanted}}
+
+    def allowed():
+        path = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
+        return cluster.request("POST", path, review)["status"]["allowed"]
+
+    granted = any("pods/status" in rule["resources"] for rule in rules)
+    wait_until(lambda: allowed() == granted, "the role to take effect")
+
+
+@pytest.fixture
+def without_the_permission(cluster, berth):
+    rules = cluster.get(ROLE, "berth")["rules"]
+    rest = [rule | {"resources": [r for r in rule["resources"] if r != "pods/status"]} for rule in rules]
+    set_rules(cluster, [rule for rule in rest if rule["resources"]])
+    berth.start()
+    yield
+    set_rules(cluster, rules)
+    berth.start()  # it may remember that it was refused
+
+
+def test_without_the_permission_pods_are_still_woken_and_bound(stage, without_the_permission, large, history):
+    woken_pod(stage, history)
+    run_backlog(stage, history, a_job("p", BACKLOG))
+    assert history.nominated() == set()
