@@ -7,12 +7,17 @@ from typing import Annotated
 
 import typer
 
-from app.lab.bench import batch, scale, throughput
+from app.lab.bench import batch, large_gang, scale, throughput, volumes
 
 BENCHMARKS = {
-    "throughput": throughput.against_no_extender,
+    "throughput": throughput.on_1000_nodes,
+    "throughput-5000": throughput.on_5000_nodes,
+    "shortlist": throughput.shortlist,
     "plugin": throughput.slow_plugin,
     "scale": scale.at_scale,
+    "volumes": volumes.memory,
+    "gang-2000": large_gang.quiet,
+    "gang-2000-busy": large_gang.busy,
     "gangs": batch.gangs,
     "backlog": batch.backlog,
     "planning": batch.planning,

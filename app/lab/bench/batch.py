@@ -30,7 +30,7 @@ _FREED, _CALLS_BETWEEN = 20, 50
 def gangs(folder: Path, rounds: int) -> Iterator[Result]:
     with Lab(folder, kubelets=False) as lab:
         lab.cluster.create_all(whole_node(f"node-{number:04}") for number in range(32))
-        seconds = min(_large_gang(lab) for _ in range(rounds))
+        seconds = min(seconds_to_bind(lab, 256) for _ in range(rounds))
         lab.cluster.create_all(whole_node(f"node-{number:04}") for number in range(32, _NODES))
         singles = [whole_pod(f"pod-{number:04}") for number in range(1000)]
         members = [in_gang(whole_pod(f"pod-{number:04}"), f"gang-{number // 8}", 8) for number in range(1000)]
@@ -44,11 +44,12 @@ def gangs(folder: Path, rounds: int) -> Iterator[Result]:
     yield Result("pods/s, gangs of 8 / single pods", best["gangs"] / best["singles"], figures, at_least=0.8)
 
 
-def _large_gang(lab: Lab) -> float:
+def seconds_to_bind(lab: Lab, members: int) -> float:
+    """From the making of a gang's last pod until all are bound."""
     berth = lab.start_berth()
     scheduler = lab.start_scheduler(scheduler_profile(berth.url))
-    *first, last = a_gang("large", 256)
-    bindings = Bindings(lab.cluster, 256)
+    *first, last = a_gang("large", members)
+    bindings = Bindings(lab.cluster, members)
     lab.cluster.create_all(first)
     lab.cluster.create(last)
     created = time.monotonic()

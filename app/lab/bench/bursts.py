@@ -14,6 +14,10 @@ from app.lab.scheduler_profile import scheduler_profile
 _PATIENCE = 300
 
 
+class NeverBound(LabError):
+    pass
+
+
 class Bindings:
     """Notes when each pod is first seen bound, from the moment that it is made."""
 
@@ -29,7 +33,7 @@ class Bindings:
         self._all_bound.wait(_PATIENCE)
         self._follower.stop()
         if len(self._times) < self._expected:
-            raise LabError(f"only {len(self._times)} of {self._expected} pods were bound")
+            raise NeverBound(f"only {len(self._times)} of {self._expected} pods were bound")
         return list(self._times.values())
 
     def _note(self, pod: Json) -> None:

@@ -88,6 +88,11 @@ def backlog(pods: int) -> Iterator[Json]:
             yield pod | {"status": {"conditions": [refused]}}
 
 
+def with_volume(pod: Json) -> Json:
+    claim = {"claimName": f"data-{pod['metadata']['name']}"}
+    return pod | {"spec": pod["spec"] | {"volumes": [{"name": "data", "persistentVolumeClaim": claim}]}}
+
+
 def _template(pod: Json) -> bytes:
     pod["metadata"] |= {"uid": "@uid", "resourceVersion": "1", "creationTimestamp": "2026-01-01T00:00:00Z"}
     pod["spec"]["containers"][0]["resources"]["limits"] |= {"cpu": "@cpu", "memory": "4Gi"}

@@ -1,12 +1,14 @@
 """Serves generated lists, for sizes that would take a real API server an hour to load. Benchmarks only.
 
 Run as a module, with a port, a number of nodes and, to have them all full, a number of waiting pods.
+The word "volumes" after that gives each of those a volume claim.
 Its plugins serve a pod the moment that it is bound.
 """
 
 import asyncio
 import contextlib
 import sys
+from collections.abc import Iterable
 
 import orjson
 from aiohttp import web
@@ -20,13 +22,13 @@ _SERVED = {VgpuPlugin.PHASE: "success", VgpuPlugin.TO_ALLOCATE: ""}
 
 
 class GeneratedServer:
-    def __init__(self, nodes: int, all_full: bool, backlog: int) -> None:
+    def __init__(self, nodes: int, all_full: bool, backlog: Iterable[Json]) -> None:
         self._lists = {
             "nodes": [generated.node(number) for number in range(nodes)],
             "pods": [pod for number in range(nodes) for pod in generated.pods_on(number, all_full)],
         }
         self._lists["queues"] = generated.queues() if all_full else []
-        self._lists["pods"] += map(orjson.dumps, generated.backlog(backlog))
+        self._lists["pods"] += map(orjson.dumps, backlog)
         self._woken: list[str] = []
         self._made: dict[str, Json] = {}
         self._events: list[bytes] = []
@@ -40,6 +42,7 @@ class GeneratedServer:
             web.post("/api/v1/namespaces/default/pods/{name}/binding", self._bind),
             web.get("/api/v1/namespaces/default/pods/{name}", self._read),
             web.patch("/api/v1/namespaces/default/pods/{name}", self._count_wake),
+            web.patch("/api/v1/namespaces/default/pods/{name}/status", self._count_wake),
             web.get("/apis/kube-berth.io/v1alpha1/{kind:queues}", self._list),
             web.patch("/apis/kube-berth.io/v1alpha1/queues/{name}/status", self._count_lists),
             web.post("/delete", self._delete),
@@ -125,6 +128,9 @@ class GeneratedServer:
 
 if __name__ == "__main__":
     application = web.Application()
-    backlog = [int(count) for count in sys.argv[3:]]
-    application.add_routes(GeneratedServer(int(sys.argv[2]), bool(backlog), sum(backlog)).routes())
+    counts = [int(count) for count in sys.argv[3:4]]
+    backlog = generated.backlog(sum(counts))
+    if sys.argv[4:] == ["volumes"]:
+        backlog = map(generated.with_volume, backlog)
+    application.add_routes(GeneratedServer(int(sys.argv[2]), bool(counts), backlog).routes())
     web.run_app(application, host=LOOPBACK, port=int(sys.argv[1]), access_log=None)

@@ -1,15 +1,21 @@
 """Pods per second through a real kube-scheduler."""
 
 import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from app.lab.bench.bursts import pods_per_second
 from app.lab.bench.results import Result, interleaved
 from app.lab.lab import Lab
-from app.lab.objects import GPU, Json, a_pod, vgpu_node, vgpu_pod, whole_node
+from app.lab.objects import GPU, Json, a_pod, vgpu_node, vgpu_pod, whole_node, whole_pod
 from app.lab.scheduler import DEFAULT_SCHEDULER
 from app.lab.scheduler_profile import scheduler_profile
+
+_PODS = 1000
+_DEFAULTS, _ALL_NODES = "stock, its defaults", "stock, all nodes"
+_RENAMED = DEFAULT_SCHEDULER | {"profiles": [{"schedulerName": "berth"}]}
+_STOCK = {_DEFAULTS: _RENAMED, _ALL_NODES: _RENAMED | {"percentageOfNodesToScore": 100}}
 
 
 def mixed_pods(count: int) -> list[Json]:
@@ -21,24 +27,46 @@ def mixed_pods(count: int) -> list[Json]:
     ]
 
 
-def against_no_extender(folder: Path, rounds: int) -> Iterator[Result]:
-    stock = DEFAULT_SCHEDULER | {"percentageOfNodesToScore": 100, "profiles": [{"schedulerName": "berth"}]}
-    tuned: Json = scheduler_profile("") | {"extenders": []}
-    pods = mixed_pods(1000)
+def on_1000_nodes(folder: Path, rounds: int) -> Iterator[Result]:
+    return _against_stock(folder, rounds, 1000, mixed_pods(_PODS), {_ALL_NODES: 0.75})
+
+
+def on_5000_nodes(folder: Path, rounds: int) -> Iterator[Result]:
+    pods = [whole_pod(f"pod-{number}") for number in range(_PODS)]
+    return _against_stock(folder, rounds, 5000, pods, {_DEFAULTS: 0.5})
+
+
+def _against_stock(
+    folder: Path, rounds: int, nodes: int, pods: Sequence[Json], floors: Mapping[str, float]
+) -> Iterator[Result]:
+    with Lab(folder, kubelets=False) as lab:
+        lab.cluster.create_all(whole_node(f"node-{number:04}") for number in range(nodes))
+        runs = {name: partial(pods_per_second, lab, pods, profile=stock) for name, stock in _STOCK.items()}
+        runs["berth"] = partial(pods_per_second, lab, pods)
+        best = {name: max(rates) for name, rates in interleaved(runs, rounds).items()}
+    for baseline in _STOCK:
+        label = f"pods/s on {nodes:,} nodes / {baseline}"
+        yield _ratio(label, best["berth"], best[baseline], floors.get(baseline))
+
+
+def shortlist(folder: Path, rounds: int) -> Iterator[Result]:
+    baselines = {
+        _ALL_NODES: _STOCK[_ALL_NODES],
+        "our profile, no extender": scheduler_profile("") | {"extenders": []},
+    }
+    pods = mixed_pods(_PODS)
     with Lab(folder, kubelets=False) as lab:
         lab.cluster.create_all(whole_node(f"node-{number:04}") for number in range(1000))
-        runs = {
-            "stock": lambda: pods_per_second(lab, pods, profile=stock),
-            "berth": lambda: pods_per_second(lab, pods),
-            "tuned": lambda: pods_per_second(lab, pods, profile=tuned),
-            "shortlist": lambda: pods_per_second(lab, pods, "--shortlist=1"),
-        }
+        runs = {name: partial(pods_per_second, lab, pods, profile=each) for name, each in baselines.items()}
+        runs["berth"] = partial(pods_per_second, lab, pods, "--shortlist=1")
         best = {name: max(rates) for name, rates in interleaved(runs, rounds).items()}
-    for name, label, target in (("berth", "pods/s", 0.6), ("shortlist", "pods/s, --shortlist 1", 0.85)):
-        for baseline, what in (("stock", "no extender"), ("tuned", "Berth's profile with no extender")):
-            figures = f"{best[name]:.0f} / {best[baseline]:.0f} pods/s"
-            floor = target if baseline == "stock" else None
-            yield Result(f"{label} / {what}", best[name] / best[baseline], figures, at_least=floor)
+    for baseline in baselines:
+        floor = 0.85 if baseline == _ALL_NODES else None
+        yield _ratio(f"pods/s, --shortlist 1 / {baseline}", best["berth"], best[baseline], floor)
+
+
+def _ratio(label: str, ours: float, theirs: float, floor: float | None) -> Result:
+    return Result(label, ours / theirs, f"{ours:.0f} / {theirs:.0f} pods/s", at_least=floor)
 
 
 def slow_plugin(folder: Path, rounds: int) -> Iterator[Result]:
@@ -52,4 +80,4 @@ def slow_plugin(folder: Path, rounds: int) -> Iterator[Result]:
 
         seen = interleaved({"slow": lambda: burst(0.5), "instant": lambda: burst(0)}, rounds)
     slow, instant = max(seen["slow"]), max(seen["instant"])
-    yield Result("pods/s, 500 ms plugin / instant", slow / instant, f"{slow:.0f} / {instant:.0f} pods/s", 0.4)
+    yield _ratio("pods/s, 500 ms plugin / instant", slow, instant, 0.4)
