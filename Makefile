@@ -4,7 +4,7 @@ PYTHON ?= $(shell for python in python3 python3.13 python3.12 python3.11; do \
 BIN := .venv/bin
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 
-.PHONY: help demo test lint bench soak manifests constraints chromium
+.PHONY: help demo test lint explore bench soak manifests constraints chromium
 .DELETE_ON_ERROR:
 .PRECIOUS: $(BIN)/pip
 
@@ -12,6 +12,7 @@ help:
 	@echo "make demo         run Berth behind a real kube-scheduler on this machine (ARGS=--once exits after the tour)"
 	@echo "make test         lint, then every test (BERTH_KUBERNETES_VERSION=1.29 chooses the control plane)"
 	@echo "make lint         ruff, mypy and the import layers"
+	@echo "make explore      check the planner on random histories (ARGS='--histories 20000'; ARGS=--help)"
 	@echo "make bench        measure speed and memory (ARGS=--help lists the benchmarks)"
 	@echo "make soak         ten minutes of jobs under faults, and an audit"
 	@echo "make manifests    write the plain manifests from the chart"
@@ -29,6 +30,9 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+explore: .venv/installed-dev
+	@PYTHONHASHSEED=0 exec $(BIN)/python -m tests.checker $(ARGS)
 
 bench soak manifests: .venv/installed-demo
 	@exec $(BIN)/python -m app.lab.$@ $(ARGS)

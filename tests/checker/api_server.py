@@ -1,0 +1,73 @@
+"""A stand-in for the API server, with the simulated clock. Watchers hear of each write at once."""
+
+import heapq
+from datetime import UTC, datetime
+from itertools import count
+from math import inf
+
+from tests.checker.log import Log
+from tests.checker.state import KINDS, State
+
+START = 1_800_000_000
+
+
+def timestamp(seconds):
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+class Timers:
+    def __init__(self):
+        self._heap, self._serial = [], count()
+
+    @property
+    def next(self):
+        return self._heap[0][0] if self._heap else inf
+
+    def set(self, when, action):
+        heapq.heappush(self._heap, (when, next(self._serial), action))
+
+    def fire(self, now):
+        while self.next <= now:
+            heapq.heappop(self._heap)[2]()
+
+
+class ApiServer:
+    def __init__(self):
+        self.objects = {}  # by kind and name; an object's UID is its name
+        self.state = State(START)
+        self.log = Log()
+        self.watchers = []  # each is called with the object, and with its record before and after
+        self._versions = count(1)
+
+    @property
+    def now(self):
+        return self.state.now
+
+    def record(self, entry):
+        self.log.append((self.now - START, entry))
+
+    def put(self, obj):
+        metadata = obj["metadata"]
+        name, (kept, read) = metadata["name"], KINDS[obj["kind"]]
+        if "uid" not in metadata:
+            metadata |= {"uid": name, "creationTimestamp": timestamp(self.now)}
+        metadata["resourceVersion"] = str(next(self._versions))
+        records = getattr(self.state, kept)
+        old, records[name] = records.get(name), read(obj)
+        self.objects[obj["kind"], name] = obj
+        self._notify(obj, old, records[name])
+
+    def remove(self, kind, name):
+        old = getattr(self.state, KINDS[kind][0]).pop(name)
+        self._notify(self.objects.pop((kind, name)), old, None)
+
+    def patch_pod(self, name, *, annotations=None, metadata=None, spec=None, status=None):
+        pod = self.objects["Pod", name]
+        pod["metadata"]["annotations"] |= annotations or {}
+        for part, fields in (("metadata", metadata), ("spec", spec), ("status", status)):
+            pod[part] |= fields or {}
+        self.put(pod)
+
+    def _notify(self, obj, old, new):
+        for watcher in self.watchers:
+            watcher(obj, old, new)

@@ -1,0 +1,179 @@
+"""Stand-ins for the kubelets, the controllers and the Eviction API, and the events of a history."""
+
+from collections import Counter
+from functools import partial
+
+from app.lab.batch_objects import a_queue
+from tests.checker import manifests
+from tests.checker.api_server import Timers, timestamp
+from tests.checker.generator import FOREVER
+from tests.checker.log import Changed, Note
+from tests.checker.state import STUCK_AFTER, UNREACHABLE
+
+_GRACE = 5
+_TOLERATION_SECONDS = 5  # until the pods of an unreachable node are deleted
+_ORPHANED_FOR = 20  # until those of a deleted node are collected
+
+
+class Cluster:
+    def __init__(self, api):
+        self.api, self.state = api, api.state
+        self.timers = Timers()
+        self.replaced = {}  # by the name of a replacement
+        self._jobs, self._deleted_jobs, self._members, self._nodes = {}, set(), {}, {}
+        self._created = Counter()
+
+    # Events.
+
+    def node(self, name, **fields):
+        self._nodes[name] = fields
+        self.api.put(manifests.node(name, **fields))
+
+    def cordon(self, name):
+        if node := self.api.objects.get(("Node", name)):
+            node["spec"]["unschedulable"] = True
+            self.api.put(node)
+
+    def lose_node(self, name):
+        if self._is_reachable(name):
+            node = self.api.objects["Node", name]
+            node["spec"]["taints"] += [{"key": UNREACHABLE, "effect": e} for e in ("NoSchedule", "NoExecute")]
+            node["status"]["conditions"] = [{"type": "Ready", "status": "Unknown"}]
+            self.api.put(node)
+            self._after(_TOLERATION_SECONDS, self._abandon, name)
+
+    def delete_node(self, name):
+        if name in self.state.nodes:
+            self.api.remove("Node", name)
+            self._after(_ORPHANED_FOR, self._abandon, name)
+
+    def restore_node(self, name):
+        if name in self._nodes:
+            self.node(name, **self._nodes[name])
+            for pod in self._pods_on(name):
+                if pod.deleted_at is not None:
+                    self._stop(pod)
+
+    def queue(self, name, **spec):
+        self.api.put(a_queue(name, **spec))
+
+    def job(self, **job):
+        if job.get("queue") not in self.state.queues:
+            job.pop("queue", None)
+        self._jobs[job["name"]] = job = {"pods": [{}]} | job
+        if job.get("denied"):
+            self.state.denied |= {job["name"]}
+        if job.get("gang", "label") != "label":
+            self.api.put(manifests.pod_group(job))
+        self._update_budget(job["name"])
+        for member in job["pods"]:
+            if "late" in member:
+                self._after(member["late"], self._create, job, member)
+            else:
+                self._create(job, member)
+
+    def allow(self, name):
+        self.state.denied -= {name}
+
+    def delete_job(self, name):
+        self._deleted_jobs.add(name)
+        for pod in list(self.state.pods.values()):
+            if pod.job == name:
+                self._delete(pod)
+
+    def delete_pod(self, name):
+        # Nothing records that a member has succeeded but its pod, so the history leaves that alone.
+        if (pod := self.state.pods.get(name)) and not pod.succeeded:
+            self._delete(pod)
+
+    def succeed(self, name):
+        if (pod := self.state.pods.get(name)) and pod.runs:
+            self.api.patch_pod(name, status={"phase": "Succeeded"})
+            self._update_budget(pod.job)
+            if not pod.group:
+                self.api.remove("Pod", name)
+
+    # Subresources.
+
+    def denies_binding(self, name):
+        return self.state.pods[name].job in self.state.denied
+
+    def bind(self, name, node, annotations):
+        status = {"phase": "Running", "conditions": [], "nominatedNodeName": ""}
+        self.api.patch_pod(name, annotations=annotations, spec={"nodeName": node}, status=status)
+        self._update_budget(self.state.pods[name].job)
+
+    def refuses_eviction(self, name):
+        pod = self.state.pods.get(name)
+        return bool(pod) and pod.runs and self.state.budgets.get(pod.job) == 0
+
+    # Controllers and kubelets.
+
+    def _create(self, job, member, replaces=""):
+        if job["name"] not in self._deleted_jobs:
+            name = f"{job['name']}-{self._created[job['name']]}"
+            self._created[job["name"]] += 1
+            self._members[name], self.replaced[name] = member, replaces
+            if replaces or "late" in member:
+                self.api.record(Note("replacement" if replaces else "late pod", f"{name} {replaces}".strip()))
+            self.api.put(manifests.pod(name, job, member))
+
+    def _delete(self, pod):
+        if pod.deleted_at is not None:
+            return
+        job = self._jobs[pod.job]
+        if pod.takes_room and (job.get("lingers") or not self._is_reachable(pod.node)):
+            self.api.patch_pod(pod.name, metadata={"deletionTimestamp": timestamp(self.api.now + _GRACE)})
+            self.timers.set(
+                self.state.pods[pod.name].deleted_at + STUCK_AFTER, partial(self._stuck, pod.name)
+            )
+            self._stop(pod)
+        else:
+            self._remove(pod.name)
+        self._update_budget(pod.job)
+        if job.get("replaces") == "at once":
+            self._create(job, self._members[pod.name], pod.name)
+
+    def _stop(self, pod):
+        def stopped():
+            if self._is_reachable(pod.node):
+                self._remove(pod.name)
+
+        if (lingers := self._jobs[pod.job].get("lingers", 0)) < FOREVER:
+            self._after(lingers, stopped)
+
+    def _remove(self, name):
+        if pod := self.state.pods.get(name):
+            if pod.deleted_at is not None:
+                self.api.record(Note("gone", name))
+            self.api.remove("Pod", name)
+            if (job := self._jobs[pod.job]).get("replaces") == "when gone":
+                self._create(job, self._members[name], name)
+
+    def _stuck(self, name):
+        if pod := self.state.pods.get(name):
+            where = "" if self._is_reachable(pod.node) else " on a lost node"
+            self.api.record(Changed(f"{name} is stuck{where}"))
+
+    def _abandon(self, node):
+        if not self._is_reachable(node) and (pods := self._pods_on(node)):
+            self.api.record(Changed(f"the pods of {node} are deleted"))
+            for pod in pods:
+                self._delete(pod)
+                if node not in self.state.nodes and self._jobs[pod.job].get("lingers") != FOREVER:
+                    self._remove(pod.name)
+
+    def _update_budget(self, name):
+        if "min_available" in (job := self._jobs[name]):
+            healthy = sum(pod.runs and pod.job == name for pod in self.state.pods.values())
+            if (allowed := max(healthy - job["min_available"], 0)) != self.state.budgets.get(name):
+                self.api.put(manifests.budget(job, allowed))
+
+    def _pods_on(self, node):
+        return [pod for pod in self.state.pods.values() if pod.node == node and pod.takes_room]
+
+    def _is_reachable(self, node):
+        return node in self.state.nodes and UNREACHABLE not in self.state.nodes[node].taints
+
+    def _after(self, seconds, action, *arguments):
+        self.timers.set(self.api.now + seconds, partial(action, *arguments))

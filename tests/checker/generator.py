@@ -1,0 +1,155 @@
+"""Seeded histories. A history is plain JSON data: settings, and a list of events.
+
+Every key but `do` and `name` may be left out, and an event that names something absent does nothing.
+So whatever the shrinker removes, a history remains.
+"""
+
+from random import Random
+
+from app.lab.objects import GPU, VGPU_MEMORY
+
+FOREVER = 1_000_000
+
+
+def generate(seed):
+    return _Generator(seed).history()
+
+
+def _given(**fields):
+    return {key: value for key, value in fields.items() if value is not None}
+
+
+class _Generator:
+    def __init__(self, seed):
+        self.random = Random(seed)
+        self.nodes, self.queues, self.jobs = [], [], []
+        # Each history has its own mix, so that some are thick with what is rare in the others.
+        self.shared = self.pick(0, 0, 0.4, 0.9)
+        self.spice = self.pick(0.4, 1, 1, 1.8)
+
+    def pick(self, *choices):
+        return self.random.choice(choices)
+
+    def chance(self, probability):
+        return self.random.random() < probability
+
+    def maybe(self, probability, *choices):
+        return self.pick(*choices or [True]) if self.chance(probability * self.spice) else None
+
+    def history(self):
+        events = [self.node() for _ in range(self.pick(2, 2, 3, 3, 4, 5))]
+        events += [self.queue(name) for name in "abc"[: self.pick(0, 1, 2, 2, 3)]]
+        events += [self.job(priorities=(0, 0, 1)) for _ in range(self.pick(2, 3, 4))]
+        events.append({"do": "wait", "seconds": 2})
+        for _ in range(self.random.randint(5, 10)):
+            events += [self.event(), *self.pause()]
+        settings = _given(
+            nominate=self.pick(None, None, True),
+            pace=self.pick(None, None, 0.25),
+            hasty=self.pick(None, None, True),
+            late_binds=self.pick(None, None, None, True),
+            stream=self.pick(None, None, None, True),
+            evict_short_gangs_after=self.maybe(0.1, 12),
+        )
+        return {"settings": settings, "events": events}
+
+    def pause(self):
+        wait = {"do": "wait", "seconds": self.pick(0.25, 0.5, 1, 3, 7, 12, 12)}
+        return self.pick([], [wait], [wait], [wait], [{"do": "rest"}])
+
+    def event(self):
+        job, node = self.pick(*self.jobs), self.pick(*self.nodes)["name"]
+        pod = f"{job['name']}-{self.random.randrange(len(job['pods']))}"
+        weighted = [
+            (22, self.job),
+            (4, lambda: {"do": "delete_job", "name": job["name"]}),
+            (4, lambda: {"do": "delete_pod", "name": pod}),
+            (3, lambda: {"do": "succeed", "name": pod}),
+            (1, lambda: {"do": "allow", "name": job["name"]}),
+            (2, lambda: {"do": "lose_node", "name": node}),
+            (1, lambda: {"do": "delete_node", "name": node}),
+            (1, lambda: {"do": "cordon", "name": node}),
+            (2, lambda: {"do": "restore_node", "name": node}),
+            (1 * (len(self.nodes) < 5), self.node),
+            (3 * bool(self.queues), lambda: self.queue(self.pick(*self.queues))),
+            (2, lambda: {"do": "restart"}),
+        ]
+        weights, makers = zip(*weighted, strict=True)
+        return self.random.choices(makers, weights)[0]()
+
+    def node(self):
+        devices = {"cards": self.pick(1, 2)} if self.chance(self.shared) else {"gpus": self.pick(2, 2, 4, 4)}
+        node = _given(cpu=self.pick(4, 8), zone=self.pick("x", "y"), tainted=self.maybe(0.12))
+        self.nodes.append({"do": "node", "name": f"n{len(self.nodes)}", **devices, **node})
+        return self.nodes[-1]
+
+    def amount(self, *sizes):
+        size = self.pick(*sizes)
+        if self.chance(0.2):
+            return {"cpu": size}
+        return {VGPU_MEMORY: 8000 * size} if self.chance(self.shared) else {GPU: size}
+
+    def queue(self, name):
+        if name not in self.queues:
+            self.queues.append(name)
+        spec = _given(
+            weight=self.maybe(0.4, 2, 3),
+            priority=self.maybe(0.12, 1),
+            capability=self.maybe(0.4, self.amount(2, 3, 4, 6)),
+            guarantee=self.maybe(0.3, self.amount(1, 1, 2, 4)),
+            podGroupNumber=self.maybe(0.15, 1, 1, 2),
+            reclaimable=self.maybe(0.12, False),
+            closed=self.maybe(0.03),
+        )
+        return {"do": "queue", "name": name, **spec}
+
+    def pod(self, share, most_cards):
+        if self.chance(0.1):
+            asks = {"cpu": self.pick(1, 2, 4)}
+        elif share:
+            asks = {"share": share, "cards": self.pick(1, 1, 1, most_cards), "cpu": self.maybe(0.25, 1, 2)}
+        else:
+            asks = {"gpus": self.pick(1, 1, 1, 2, 2, 2, 3, 4), "cpu": self.maybe(0.25, 1, 2, 4)}
+        return _given(**asks, zone=self.maybe(0.12, "x", "y"), tolerates=self.maybe(0.25))
+
+    def pods(self, size, in_gang):
+        share = self.pick(4000, 8000, 8000, 12000, 16000) if self.chance(self.shared) else None
+        first = self.pod(share, 1 if in_gang else 2)
+        # The planner tries every node for a small gang, but not every card: so sharing members are alike.
+        unlike = self.chance(0.3)
+        pods = [first, *(self.pod(None, 1) if unlike else dict(first) for _ in range(size - 1))]
+        pods[-1] |= _given(late=self.maybe(0.1, 2, 14))
+        return pods
+
+    def gang(self, form, pods):
+        minimum = self.pick(len(pods), len(pods), self.random.randint(1, len(pods)))
+        roles = None
+        if form == "volcano" and minimum > 1 and self.chance(0.4):
+            for pod in pods:
+                pod["role"] = "worker"
+            self.pick(*pods)["role"] = "chief"
+            roles = {"chief": 1, "worker": self.random.randint(0, minimum - 1)}
+        needs = {
+            GPU: sum(pod.get("gpus", 0) for pod in pods),
+            VGPU_MEMORY: sum(pod.get("share", 0) for pod in pods),
+            "cpu": sum(pod.get("cpu", 0) for pod in pods),
+        }
+        needs = self.maybe(0.35, {name: n for name, n in needs.items() if n}) if form != "label" else None
+        return _given(gang=form, minimum=minimum, roles=roles, min_resources=needs)
+
+    def job(self, priorities=(0, 0, 1, 2, 3)):
+        form = self.pick(None, None, None, "label", "volcano", "volcano", "coscheduling")
+        pods = self.pods(self.pick(2, 2, 3, 4) if form else self.pick(1, 1, 2, 3), bool(form))
+        job = _given(
+            queue=self.pick(None, *self.queues, *self.queues),
+            priority=self.pick(*priorities) or None,
+            never_preempts=self.maybe(0.15),
+            preemptable=self.maybe(0.25, True, False),
+            min_available=self.maybe(0.12, 0, 1, len(pods)),
+            lingers=self.maybe(0.5, 2, 2, 5, 12, 25, FOREVER),
+            replaces=self.pick(None, "at once", "when gone"),
+            denied=self.maybe(0.04),
+        )
+        gang = self.gang(form, pods) if form else {}
+        self.jobs.append({"do": "job", "name": f"j{len(self.jobs)}", "pods": pods, **gang, **job})
+        return self.jobs[-1]

@@ -1,0 +1,261 @@
+"""A stand-in for kube-scheduler, with Berth as its extender.
+
+It never retries a parked pod just because five minutes have passed: Berth must not rely on that.
+"""
+
+from collections import Counter
+from functools import partial
+from math import inf
+
+from app.lab.objects import VGPU_MEMORY, scheduling_message
+from tests.checker.api_server import Timers
+from tests.checker.log import BindRefused, Bound, Evicted, Filtered, FirstTried, Note, Place
+from tests.checker.room import broken_rule, lacking
+
+_IGNORED = VGPU_MEMORY  # by NodeResourcesFit, in Berth's profile
+_LONGEST_BACKOFF = 8
+
+
+class KubeScheduler:
+    def __init__(self, cluster, berth, *, pace=0, late_binds=False, explains=False):
+        self.cluster, self.api, self.state, self.berth = cluster, cluster.api, cluster.state, berth
+        self._pace = pace  # the seconds that one pod takes
+        self._late_binds = late_binds  # a bind arrives after the next pod's filter
+        self._explains = explains
+        self.timers, self._free_at = Timers(), 0
+        self._active, self._parked = {}, {}  # a parked pod's value: whether the extender refused it
+        self._assumed = {}  # pod -> node, while its bind is open
+        self._unsent = []
+        self._tried, self._preempted, self._errors = set(), set(), Counter()
+        self._explained = {}
+        self.api.watchers.append(self._on_change)
+
+    @property
+    def next_time(self):
+        return min(self.timers.next, self._free_at if self._active else inf)
+
+    @property
+    def is_idle(self):
+        return not (self._active or self._assumed)
+
+    def retry(self, name):
+        if name in self.state.pods and self.state.pods[name].waits and name not in self._assumed:
+            self._parked.pop(name, None)
+            self._active[name] = None
+
+    def _on_change(self, obj, old, new):
+        if obj["kind"] == "Node" and new:
+            for name, by_extender in list(self._parked.items()):
+                # Its queueing hint does not honour ignoredResources. Here the node advertises them.
+                if (
+                    by_extender
+                    or _IGNORED not in self.state.pods[name].request
+                    or _IGNORED in new.allocatable
+                ):
+                    self.retry(name)
+        elif obj["kind"] == "Pod" and old is None:
+            self.retry(new.name)
+        elif obj["kind"] == "Pod" and (new is None or new.succeeded):
+            self._active.pop(old.name, None)
+            self._parked.pop(old.name, None)
+            if self._assumed.pop(old.name, None) or old.takes_room or old.nominated:
+                self._retry_parked()
+
+    def _retry_parked(self):
+        for name in list(self._parked):
+            self.retry(name)
+
+    # The scheduling cycle.
+
+    def schedule_one(self):
+        """Whether there was a pod to try."""
+        if not self._active or self.api.now < self._free_at:
+            return False
+        self._free_at = self.api.now + self._pace
+        pod = max(map(self.state.pods.get, self._active), key=lambda pod: pod.priority)
+        del self._active[pod.name]
+        if pod.name not in self._tried:
+            self._tried.add(pod.name)
+            self.api.record(FirstTried(pod.name, self.cluster.replaced[pod.name]))
+        node = self._choose_node(pod)
+        if node:
+            self._assumed[pod.name] = node
+        late, self._unsent = self._unsent, []
+        if node and self._late_binds and self._active and not self._pace:
+            self._unsent = [pod.name]
+            self._bind(late)
+        elif node or late:
+            self._bind([*late, pod.name], straight_after_filter=not late)
+        return True
+
+    def _choose_node(self, pod):
+        tenants = self._tenants(pod)
+        passed = pod.nominated in self.state.nodes and self._filter(pod, [pod.nominated], tenants)[0]
+        if not passed:
+            passed, reasons, resolvable = self._filter(pod, sorted(self.state.nodes), tenants)
+        if not passed:
+            self._refuse(pod, reasons, resolvable)
+            return None
+        if len(passed) == 1:
+            return passed[0]
+        scores = dict(self.berth.prioritize(pod.name, passed, self.api.now))
+        return max(passed, key=lambda node: scores.get(node, 0))
+
+    def _tenants(self, pod):
+        """Terminating pods count, as do open binds, and nominated pods of no lower priority."""
+        tenants = {name: [] for name in self.state.nodes}
+        for other in self.state.pods.values():
+            node = other.node or self._assumed.get(other.name)
+            if not node and other.priority >= pod.priority and other.name != pod.name:
+                node = other.nominated
+            if node in tenants and not other.succeeded:
+                tenants[node].append(other)
+        return tenants
+
+    def _insufficient(self, pod, node, tenants):
+        return [f"Insufficient {r}" for r in lacking(pod, self.state.nodes[node], tenants) if r != _IGNORED]
+
+    def _filter(self, pod, nodes, tenants):
+        """The nodes that pass, the reasons against the others, and those where preemption might help."""
+        offered, reasons, resolvable = [], [], []
+        for node in nodes:
+            if rule := broken_rule(pod, self.state.nodes[node]):
+                reasons.append(rule)
+            elif short := self._insufficient(pod, node, tenants[node]):
+                reasons += short
+                resolvable.append(node)
+            else:
+                offered.append(node)
+        if not offered:
+            return [], reasons, resolvable
+        passed, failed, hopeless = self.berth.filter(pod.name, offered, self.api.now)
+        answer = (tuple(passed), *failed.values(), *hopeless.values())
+        if self._explains and self._explained.get(pod.name) != answer:  # the same again is not worth the time
+            self._explained[pod.name] = answer
+            explanation = self.berth.explain(pod.name, self.api.now)
+            self.api.record(Filtered(pod.name, tuple(offered), tuple(passed), explanation))
+        return list(passed), [*reasons, *failed.values(), *hopeless.values()], [*resolvable, *failed]
+
+    def _refuse(self, pod, reasons, resolvable):
+        counted = sorted(f"{number} {reason}" for reason, number in Counter(reasons).items())
+        message = f"0/{len(self.state.nodes)} nodes are available: {', '.join(counted)}."
+        self._parked[pod.name] = by_extender = "berth: " in message
+        nominated = self._preempt(pod, resolvable)
+        is_news = message != scheduling_message(self.api.objects["Pod", pod.name])
+        if is_news:
+            self.api.record(Note("refused", f"{pod.name}: {message}"))
+        if is_news or nominated != pod.nominated:
+            self._set_condition(pod.name, "Unschedulable", message, nominated)
+        if is_news and by_extender:
+            self.retry(pod.name)  # its own write requeues the pod
+
+    def _set_condition(self, name, reason, message, nominated):
+        condition = {"type": "PodScheduled", "status": "False", "reason": reason, "message": message}
+        if nominated != self.state.pods[name].nominated:
+            self.api.record(Note("kube-scheduler nominates", f"{name} on {nominated or 'no node'}"))
+        self.api.patch_pod(name, status={"conditions": [condition], "nominatedNodeName": nominated})
+
+    # Preemption.
+
+    def _preempt(self, pod, nodes):
+        """Returns the pod's nomination. Only a search that finds no candidate clears it; a veto does not."""
+        tenants = self._tenants(pod)
+        on_nominated = tenants[pod.nominated] if pod.nominated in nodes else ()
+        awaits_victims = any(t.name in self._preempted and t.priority < pod.priority for t in on_nominated)
+        if not pod.preempts or awaits_victims:
+            return pod.nominated
+        proposed = {node: victims for node in nodes if (victims := self._victims(pod, node, tenants[node]))}
+        if not proposed:
+            return ""
+        if not (answer := self.berth.preempt(pod.name, proposed, self.api.now)):
+            return pod.nominated
+        for node, victims in answer.items():
+            assert victims and set(victims) <= {tenant.name for tenant in tenants[node]}, f"preempt: {answer}"
+
+        def cost(node):
+            priorities = [self.state.pods[victim].priority for victim in answer[node]]
+            return priorities[0], len(priorities), sum(priorities), node  # it takes the first for the highest
+
+        node = min(answer, key=cost)
+        self._evict(pod, node, [name for name in answer[node] if self.state.pods[name].deleted_at is None])
+        return node
+
+    def _victims(self, pod, node, tenants):
+        """It removes all of a lower priority, and reprieves as many as it can."""
+        staying, victims = [tenant for tenant in tenants if tenant.priority >= pod.priority], []
+        if self._insufficient(pod, node, staying):
+            return []
+        lower = (tenant for tenant in tenants if tenant.priority < pod.priority)
+        for tenant in sorted(lower, key=lambda t: (self.state.budgets.get(t.job) != 0, -t.priority)):
+            (victims if self._insufficient(pod, node, [*staying, tenant]) else staying).append(tenant)
+        return [victim.name for victim in sorted(victims, key=lambda victim: -victim.priority)]
+
+    def _evict(self, pod, node, victims):
+        if victims:
+            place, plans = Place(pod.name, node), self.berth.holds().plans
+            self.api.record(Evicted("kube-scheduler", (place,), tuple(victims), self.state.copy(), plans))
+        self._preempted.update(victims)
+        for victim in victims:
+            self.cluster.delete_pod(victim)
+        for other in list(self.state.pods.values()):
+            if other.waits and other.nominated == node and other.priority < pod.priority:
+                self.api.patch_pod(other.name, status={"nominatedNodeName": ""})
+                self.retry(other.name)
+
+    # Binding.
+
+    def poll_binds(self):
+        """Whether some bind that waited at a barrier has ended."""
+        before = len(self._assumed)
+        self._bind([])
+        return len(self._assumed) < before
+
+    def lose_connection(self):
+        for name in list(self._assumed):
+            self._fail(name, "connection reset by peer")
+
+    def _bind(self, new, straight_after_filter=False):
+        """Sends the `new` binds, and goes on asking after all that are open until none of them ends."""
+        if not self._assumed:
+            return
+        before, written = self.state.copy(), []
+        for name in new:
+            if name in self._assumed:
+                written += self._ask(name, straight_after_filter)
+                if name in self._assumed:
+                    self.api.record(Note("at the barrier", f"{name} on {self._assumed[name]}"))
+        still_open = inf
+        while len(self._assumed) < still_open:
+            still_open = len(self._assumed)
+            for name in [name for name in self._assumed if name not in self._unsent]:
+                written += self._ask(name, False)
+        if written:
+            self.api.record(Bound(tuple(written), before))
+
+    def _ask(self, name, straight_after_filter):
+        node = self._assumed[name]
+        refusal, annotations = self.berth.bind(name, node, self.api.now)
+        if refusal:
+            self.api.record(BindRefused(name, node, refusal, straight_after_filter))
+            self._fail(name, f"berth: {refusal}")
+        elif annotations is not None and self.cluster.denies_binding(name):
+            self.api.record(Note("denied", f"{name} on {node}"))
+            self.berth.bound(name, self.api.now, denied=True)
+            self._fail(name, "berth: the Binding was denied: policy says no")
+        elif annotations is not None:
+            del self._assumed[name]
+            self.cluster.bind(name, node, annotations)
+            self.berth.bound(name, self.api.now, denied=False)
+            return [self.state.pods[name]]
+        return []
+
+    def _fail(self, name, error):
+        """The pod is forgotten, which frees its room for those that it alone kept off the node."""
+        del self._assumed[name]
+        self._set_condition(name, "SchedulerError", error, "")
+        backoff = min(2 ** self._errors[name], _LONGEST_BACKOFF)
+        self._errors[name] += 1
+        self.timers.set(self.api.now + backoff, partial(self.retry, name))
+        for other, by_extender in list(self._parked.items()):
+            if not by_extender:
+                self.retry(other)

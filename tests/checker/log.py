@@ -1,0 +1,176 @@
+"""What happened in a history. The properties read only this. Each entry prints as a line of the trace."""
+
+from math import inf
+from typing import NamedTuple
+
+from tests.checker.state import State
+
+
+class Place(NamedTuple):
+    pod: str
+    node: str
+    cards: tuple = ()
+
+    def __str__(self):
+        return f"{self.pod} on {'+'.join(self.cards) or self.node}"
+
+
+class Plan(NamedTuple):
+    """What Berth says that it has promised to a workload."""
+
+    phase: str  # quota, reserved, evicting or ready
+    pods: tuple
+    places: tuple
+    quota: dict  # held beside the places
+    deadline: float
+
+    def __str__(self):
+        places = ", ".join(map(str, self.places)) or ", ".join(self.pods)
+        return f"{self.phase} [{places}]" + (f" with quota {self.quota}" if self.quota else "")
+
+
+class Holds(NamedTuple):
+    plans: tuple = ()
+    room: tuple = ()  # a Place for each hold that is not tentative
+    tentative: tuple = ()
+    unplanned_quota: tuple = ()  # the keys under which quota is held for no plan
+
+
+class Explanation(NamedTuple):
+    schedulable: bool
+    fits: tuple
+    summary: str
+
+
+class Note(NamedTuple):
+    """Only for the trace and the coverage counts."""
+
+    kind: str
+    text: str
+
+    def __str__(self):
+        return f"{self.kind}: {self.text}"
+
+
+class Changed(NamedTuple):
+    """Something that Berth neither did nor could foresee."""
+
+    what: str
+
+    def __str__(self):
+        return f"* {self.what}"
+
+
+class FirstTried(NamedTuple):
+    """Berth evicts for a pod only once kube-scheduler has tried it, so this is when its work is new."""
+
+    pod: str
+    replaces: str
+
+    def __str__(self):
+        return ""
+
+
+class Filtered(NamedTuple):
+    pod: str
+    offered: tuple
+    passed: tuple
+    explanation: Explanation
+
+    def __str__(self):
+        return ""
+
+
+class BindRefused(NamedTuple):
+    pod: str
+    node: str
+    why: str
+    straight_after_filter: bool
+
+    def __str__(self):
+        return f"bind refuses {self.pod} on {self.node}: {self.why}"
+
+
+class Bound(NamedTuple):
+    """Bindings that were written together."""
+
+    pods: tuple
+    before: State
+
+    def __str__(self):
+        places = (f"{Place(p.name, p.node, p.cards)}{' (backfill)' * p.backfills}" for p in self.pods)
+        return f"BOUND {', '.join(places)}"
+
+
+class Evicted(NamedTuple):
+    by: str  # Berth or kube-scheduler
+    preemptors: tuple  # none when a short gang is ended
+    victims: tuple
+    before: State
+    plans: tuple
+
+    def __str__(self):
+        purpose = ", ".join(map(str, self.preemptors)) or "being a short gang"
+        return f"EVICTED by {self.by}: {', '.join(self.victims)}, for {purpose}"
+
+
+class Held(NamedTuple):
+    """After Berth has done all that it had to do at one moment."""
+
+    holds: Holds
+    state: State
+
+    def __str__(self):
+        return f"plans: {'; '.join(map(str, self.holds.plans)) or 'none'}"
+
+
+class Rest(NamedTuple):
+    """No pod has started or left for longer than any back-off."""
+
+    state: State
+    samples: tuple  # Holds, at two moments of the rest
+
+    def __str__(self):
+        waiting = [pod.name for pod in self.state.pods.values() if pod.waits]
+        return f"at rest; waiting: {', '.join(waiting) or 'nobody'}"
+
+
+class Restless(NamedTuple):
+    why: str
+
+    def __str__(self):
+        return f"never at rest: {self.why}"
+
+
+class Drained(NamedTuple):
+    """Pods have kept ending, and for a long time none of those in `waiting` has started."""
+
+    state: State
+    waiting: tuple
+
+    def __str__(self):
+        return f"drained; still waiting: {', '.join(self.waiting) or 'nobody'}"
+
+
+class Crashed(NamedTuple):
+    traceback: str
+
+    def __str__(self):
+        return self.traceback
+
+
+class Log(list):
+    """Pairs of a time, in seconds from the start, and an entry."""
+
+    def of(self, *kinds):
+        return [(at, entry) for at, entry in self if isinstance(entry, kinds)]
+
+    def trace(self, until=inf):
+        lines, plans = [], str(Held(Holds(), None))
+        for at, entry in self:
+            text = str(entry)
+            if isinstance(entry, Held):
+                text, plans = "" if text == plans else text, text
+            if text and at <= until:
+                lines.append(f"{at:8.2f}  {text}")
+        return lines

@@ -1,0 +1,230 @@
+"""The seven properties. Each reads a log, and yields the time and a sentence for each fault."""
+
+from itertools import combinations, zip_longest
+from math import inf
+
+from tests.checker.limits import broken_limit, total
+from tests.checker.log import (
+    BindRefused,
+    Bound,
+    Changed,
+    Crashed,
+    Drained,
+    Evicted,
+    Filtered,
+    FirstTried,
+    Held,
+    Place,
+    Rest,
+    Restless,
+)
+from tests.checker.room import broken_rule, places_on, tenants_by_node
+from tests.checker.workloads import (
+    could_start,
+    is_short,
+    is_whole,
+    waiting_workloads,
+    ways_to_start,
+    workload_of,
+)
+
+
+def safety(log):
+    """1. Nothing is overbooked, no limit or required rule is broken, and no gang starts short."""
+    for at, bound in log.of(Bound):
+        yield from ((at, fault) for fault in _unsafe_bindings(bound))
+    for at, eviction in log.of(Evicted):
+        for victim in eviction.victims:
+            if why := _why_protected(eviction, eviction.before.pods[victim]):
+                yield at, f"a protected pod is evicted: {victim}, {why}"
+
+
+def _unsafe_bindings(bound):
+    state, workloads = bound.before, {}
+    for pod in bound.pods:
+        workloads.setdefault(pod.group or pod.name, []).append(pod)
+    for name, pods in workloads.items():
+        if limit := broken_limit(state, pods):
+            yield f"a limit is broken: {name} starts against {limit}"
+        if not is_whole(state, pods[0], pods):
+            yield f"a gang starts short: {name}"
+        for pod in pods:
+            if (node := state.nodes.get(pod.node)) is None:
+                yield f"a node is gone: {pod.name} is bound to {pod.node}"
+            elif rule := broken_rule(pod, node):
+                yield f"a rule is broken: {pod.name} on {pod.node}, {rule}"
+            elif not any(
+                sorted(place.cards) == sorted(pod.cards)
+                for place in places_on(pod, node, tenants_by_node(state)[pod.node])
+            ):
+                yield f"a node is overbooked: {Place(pod.name, pod.node, pod.cards)}"
+            state = state.with_pods([pod])
+
+
+def _why_protected(eviction, victim):
+    state = eviction.before
+    after = state.without(eviction.victims)
+    running = [pod for pod in map(state.pods.get, eviction.victims) if pod.runs]
+    if victim.preemptable is False:
+        return "which is not preemptable"
+    if victim.runs and sum(pod.job == victim.job for pod in running) > state.budgets.get(victim.job, inf):
+        return "beyond its disruption budget"
+    if victim.runs and is_short(after, victim):
+        return "which leaves the rest of its gang short"
+    if not eviction.preemptors:
+        return None if is_short(state, victim) else "whose gang is not short"
+    preemptor = state.pods[eviction.preemptors[0].pod]
+    if not preemptor.preempts:
+        return "for a pod with preemptionPolicy Never"
+    if victim.priority > preemptor.priority:
+        return "for a lower priority"
+    if victim.backfills and (victim.priority < preemptor.priority or victim.preemptable):
+        return None
+    if victim.queue == preemptor.queue:
+        return "for an equal priority of its queue" if victim.priority == preemptor.priority else None
+    queue = state.queues[victim.queue]
+    if not queue.reclaimable:
+        return "whose queue is not reclaimable"
+    reclaimed = {pod.name for pod in running if not pod.backfills}
+    left = total(p for p in state.without(reclaimed).pods.values() if p.runs and p.queue == victim.queue)
+    if any(left[name] < queue.guarantee.get(name, 0) for name in victim.request):
+        return "which takes its queue below its guarantee"
+    return None
+
+
+def progress(log):
+    """2. A workload that could start in free room has started, unless a plan that outranks it holds that."""
+    for at, rest in log.of(Rest):
+        for workload in waiting_workloads(rest.state):
+            # At any one moment, a plan may have just lapsed.
+            ways = [could_start(rest.state, workload, holds.plans) for holds in rest.samples]
+            if all(ways):
+                yield at, f"a workload waits beside free room: {_places(ways[-1])}"
+
+
+def thrift(log):
+    """3. Every eviction leads to its workload's start, and no victim could have been spared."""
+    for position, (at, eviction) in enumerate(log):
+        if isinstance(eviction, Evicted) and eviction.preemptors:
+            preemptor = eviction.before.pods[eviction.preemptors[0].pod]
+            workload = workload_of(eviction.before, preemptor)
+            # kube-scheduler does not try a Binding before it preempts, and the verb cannot do it either.
+            is_unforeseen = eviction.by == "kube-scheduler" and preemptor.job in eviction.before.denied
+            if not is_unforeseen and _was_in_vain(eviction, workload, log[position + 1 :]):
+                yield at, f"an eviction is in vain: {preemptor.name} does not start"
+            yield from ((at, fault) for fault in _needless_victims(eviction, workload))
+
+
+def _was_in_vain(eviction, workload, afterwards):
+    names = {pod.name for pod in workload}
+    for _, entry in afterwards:
+        match entry:
+            case Bound(pods) if any(pod.name in names for pod in pods):
+                return False
+            case Changed():
+                return False
+            case FirstTried(pod, replaces) if pod not in names and replaces not in eviction.victims:
+                return False  # new work; that the victims come back was to be expected
+            case Rest():
+                return True
+    return False
+
+
+def _needless_victims(eviction, workload):
+    before = eviction.before
+    leaving = {name for name, pod in before.pods.items() if before.is_leaving(pod)}
+    victims = [before.pods[name] for name in eviction.victims]
+    for job in dict.fromkeys(victim.job for victim in victims):
+        own = [victim for victim in victims if victim.job == job]
+        for spared in (pods for size in range(len(own), 0, -1) for pods in combinations(own, size)):
+            names = [pod.name for pod in spared]
+            state = before.without(leaving | set(eviction.victims).difference(names))
+            if len(spared) < len(own) and is_short(state, own[0]):
+                continue  # a gang loses its elastic members, or all
+            if placed := could_start(state, workload, eviction.plans):
+                yield f"a victim could be spared: {', '.join(names)}, with {_places(placed)}"
+                return
+
+
+def termination(log):
+    """4. With no new work, evictions end. So does every other kind of churn."""
+    for at, restless in log.of(Restless):
+        yield at, restless.why
+
+
+def agreement(log):
+    """5. Bind accepts what filter passed, and explain agrees with both."""
+    for at, refused in log.of(BindRefused):
+        if refused.straight_after_filter:
+            yield at, f"bind refuses what filter passed: {refused.pod} on {refused.node}, {refused.why}"
+    for at, (pod, offered, passed, explanation) in log.of(Filtered):
+        schedulable, fits, summary = explanation
+        if passed and not (schedulable and set(passed) <= set(fits)):
+            yield at, f"explain refuses what filter passed: {pod} on {', '.join(passed)}. {summary}"
+        # Filter may be keeping the pod for a node that kube-scheduler did not offer this time.
+        if not passed and schedulable and set(fits) <= set(offered):
+            yield at, f"filter refuses what explain passed: {pod}. {summary}"
+
+
+def liveness(log):
+    """6. Nothing is held without a live plan. When pods keep ending, all that could ever fit starts."""
+    for at, (holds, state) in log.of(Held):
+        planned = {place for plan in holds.plans for place in plan.places}
+        for place in holds.room:
+            if place not in planned:
+                yield at, f"room is held without a plan: {place}"
+        for key in holds.unplanned_quota:
+            yield at, f"quota is held without a plan: {key}"
+        for plan in holds.plans:
+            if why := _why_dead(state, plan):
+                yield at, f"a plan {why}: {plan}"
+    for at, rest in log.of(Rest):
+        yield from ((at, fault) for fault in _leftovers(rest))
+    for at, (state, waiting) in log.of(Drained):
+        emptied = state.with_pods(pod._replace(succeeded=True) for pod in state.pods.values() if pod.runs)
+        for workload in waiting_workloads(emptied):
+            if workload[0].name in waiting and (placed := could_start(emptied, workload)):
+                yield at, f"a workload starves: {_places(placed)}"
+
+
+def _why_dead(state, plan):
+    waiting = [state.pods[name] for name in plan.pods if name in state.pods and state.pods[name].waits]
+    if not state.now <= plan.deadline < inf:
+        return "has no deadline ahead"
+    if not waiting or not ways_to_start(state, workload_of(state, waiting[0])):
+        return "is for a workload that lacks pods"
+    if any(p.node not in state.nodes or state.pods.get(p.pod) not in waiting for p in plan.places):
+        return "holds room for a pod that does not wait, or on a node that is gone"
+    return None
+
+
+def _leftovers(rest):
+    first, last = rest.samples
+    for place in last.tentative:
+        if place in first.tentative and rest.state.pods[place.pod].job not in rest.state.denied:
+            yield f"a tentative hold stays: {place}"
+    held = {(place.pod, place.node) for place in (*last.room, *last.tentative)}
+    for pod in rest.state.pods.values():
+        if pod.waits and pod.nominated and pod.nominated_by_berth and (pod.name, pod.nominated) not in held:
+            yield f"a nomination outlasts its hold: {pod.name} on {pod.nominated}"
+
+
+def determinism(log, replayed, difference):
+    """7. The same history gives the same decisions, with any hash seed, and whether or not anybody looked."""
+    for ours, theirs in zip_longest(log.trace(), replayed, fillvalue="nothing"):
+        if ours != theirs:
+            yield log[-1][0], f"decisions differ {difference}: '{ours.strip()}' against '{theirs.strip()}'"
+            return
+
+
+def no_crash(log):
+    for at, crashed in log.of(Crashed):
+        yield at, crashed.traceback.splitlines()[-1]
+
+
+def _places(pods):
+    return ", ".join(str(Place(pod.name, pod.node, pod.cards)) for pod in pods)
+
+
+# Those that one log is enough for.
+PROPERTIES = (safety, progress, thrift, termination, agreement, liveness, no_crash)

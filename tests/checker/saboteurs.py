@@ -1,0 +1,118 @@
+"""Berth, each time with one fault put in on purpose, to show that the properties can fail."""
+
+import copy
+
+from app.lab.batch_objects import GROUP_LABEL, MIN_MEMBER, PREEMPTABLE
+from app.lab.objects import VGPU_REGISTER
+from tests.checker.driver import Driver
+from tests.checker.log import Place
+
+
+class _Misreads(Driver):
+    def put(self, obj):
+        self.distort(obj := copy.deepcopy(obj))
+        super().put(obj)
+
+
+class SeesLargerCards(_Misreads):
+    def distort(self, obj):
+        if obj["kind"] == "Node":
+            notes = obj["metadata"]["annotations"]
+            notes[VGPU_REGISTER] = notes[VGPU_REGISTER].replace("16000", "24000")
+
+
+class IgnoresLimits(_Misreads):
+    def distort(self, obj):
+        if obj["kind"] == "Queue":
+            obj["spec"] = {}
+        elif obj["kind"] == "PodGroup":
+            del obj["spec"]["minResources"]
+        elif obj["kind"] == "Pod":
+            obj["metadata"]["annotations"].pop(PREEMPTABLE, None)
+
+
+class IgnoresGangs(_Misreads):
+    def distort(self, obj):
+        obj["metadata"].get("labels", {}).pop(GROUP_LABEL, None)
+        obj["metadata"].get("annotations", {}).pop(MIN_MEMBER, None)
+
+
+class IgnoresBudgets(_Misreads):
+    def distort(self, obj):
+        if obj["kind"] == "PodDisruptionBudget":
+            obj["status"]["disruptionsAllowed"] = 9
+
+
+class WakesNobody(Driver):
+    def step(self, now, server):
+        server.wake = lambda *_: None
+        super().step(now, server)
+
+
+class TakesEveryVictim(Driver):
+    def preempt(self, pod, proposed, now):
+        return {node: ["low-0", "low-1"] for node in super().preempt(pod, proposed, now)}
+
+
+class ForgetsThePreemptor(Driver):
+    def filter(self, pod, nodes, now):
+        if pod == "high-0":
+            return [], {}, dict.fromkeys(nodes, "berth: no")
+        return super().filter(pod, nodes, now)
+
+
+class EvictsForEver(Driver):
+    due = 0
+
+    def step(self, now, server):
+        if now >= self.due:
+            self.due = now + 3
+            for pod in [pod for pod in server.state.pods.values() if pod.runs]:
+                server.evict([], [pod.name])
+        super().step(now, server)
+
+    def next_deadline(self):
+        return min(super().next_deadline(), self.due)
+
+
+class RefusesTheFirstBind(Driver):
+    has_refused = False
+
+    def bind(self, pod, node, now):
+        if self.has_refused:
+            return super().bind(pod, node, now)
+        self.has_refused = True
+        return "no", None
+
+
+class ExplainsTheOpposite(Driver):
+    def explain(self, pod, now):
+        explanation = super().explain(pod, now)
+        return explanation._replace(schedulable=not explanation.schedulable)
+
+
+class LeaksAHold(Driver):
+    def holds(self):
+        holds = super().holds()
+        return holds._replace(room=(*holds.room, Place("low-0", "n")))
+
+
+class NeverReserves(Driver):
+    def __init__(self, **settings):
+        super().__init__(**settings | {"reserve_after": 1e6})
+
+
+class IsSwayedByLooks(Driver):
+    was_asked = False
+
+    def explain(self, pod, now):
+        self.was_asked = True
+        return super().explain(pod, now)
+
+    def prioritize(self, pod, nodes, now):
+        return [(nodes[self.was_asked], 10)]
+
+
+class IteratesOverASet(Driver):
+    def prioritize(self, pod, nodes, now):
+        return [(min(nodes, key=lambda node: hash(pod + node)), 10)]

@@ -1,0 +1,62 @@
+"""Berth on a few hundred generated histories. `make explore` runs more, and shrinks those that fail."""
+
+import pytest
+
+from tests.checker.check import check_seeds
+
+# The planner is known to break these.
+EXPECTED_TO_FAIL = {"safety", "progress", "thrift", "agreement", "liveness", "determinism"}
+
+FEATURES = {
+    "a backfill",
+    "a card is shared",
+    "a denied Binding",
+    "a gang of unlike members starts",
+    "a gang starts",
+    "a gang with roles starts",
+    "a group with minResources starts",
+    "a non-preemptable pod starts",
+    "a plan collects quota",
+    "a plan is evicting",
+    "a plan is ready",
+    "a plan is reserved",
+    "a pod lingers",
+    "a reclaim",
+    "a refusal for a guarantee",
+    "a refusal for capability",
+    "a refusal for minResources",
+    "a refusal for podGroupNumber",
+    "a replacement",
+    "a restart",
+    "a selector is met",
+    "a short gang is made whole",
+    "a stuck pod",
+    "a stuck pod on a lost node",
+    "a taint is tolerated",
+    "an elastic member starts",
+    "an eviction by Berth",
+    "an eviction by kube-scheduler",
+    "an eviction for a gang",
+    "an eviction from a shared card",
+    "an eviction of a backfill",
+    "an eviction of a gang",
+    "an eviction under a budget",
+}
+
+
+@pytest.fixture(scope="module")
+def checked():
+    return check_seeds(range(200))
+
+
+def test_every_property_holds(checked):
+    faults, _ = checked
+    failing = {
+        fault.property: f"--seed {seed}: {fault.text}" for seed, found in faults.items() for fault in found
+    }
+    assert failing.keys() == EXPECTED_TO_FAIL, failing
+
+
+def test_every_feature_occurs(checked):
+    _, seen = checked
+    assert not FEATURES - seen.keys()

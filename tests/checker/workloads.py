@@ -1,0 +1,94 @@
+"""What starts together, and whether it could. A workload is the list of waiting pods that it may draw on."""
+
+from collections import Counter
+from itertools import combinations
+
+from tests.checker.limits import broken_limit, has_started, held_pods, owner, total, used, yet_to_take
+from tests.checker.room import arrange
+
+
+def is_whole(state, pod, starting=()):
+    """Whether the pod's gang has its minimum, in all and in each role, once `starting` run too."""
+    group = state.group_of(pod)
+    if group.minimum <= 1:
+        return True
+    counted = [*(member for member in state.members(pod.group) if member.runs or member.succeeded), *starting]
+    return len(counted) >= group.minimum and Counter(m.role for m in counted) >= Counter(group.roles)
+
+
+def is_short(state, pod):
+    """Whether the pod's gang runs, but below its minimum."""
+    return has_started(state, pod.group) and not is_whole(state, pod)
+
+
+def workload_of(state, pod):
+    return [pod] if is_whole(state, pod) else [member for member in state.members(pod.group) if member.waits]
+
+
+def waiting_workloads(state):
+    """Without those that an admission policy keeps from starting."""
+    waiting = (pod for pod in state.pods.values() if pod.waits and pod.job not in state.denied)
+    return list(
+        {workload[0].name: workload for workload in (workload_of(state, p) for p in waiting)}.values()
+    )
+
+
+def ways_to_start(state, workload):
+    """Each smallest choice of pods with which the workload is whole."""
+    for size in range(1, len(workload) + 1):
+        if ways := [pods for pods in combinations(workload, size) if is_whole(state, pods[0], pods)]:
+            return ways
+    return []
+
+
+def could_start(state, workload, plans=()):
+    """Where it could start now, beside the plans that outrank it, or None."""
+    names = {pod.name for pod in workload}
+    others = [plan for plan in _still_waiting(state, plans) if names.isdisjoint(plan.pods)]
+    for pods in ways_to_start(state, workload):
+        ahead = [plan for plan in others if not must_let_pass(state, plan, pods, others)]
+        if broken_limit(state, pods, ahead):
+            continue
+        if placed := arrange(state, pods, [*held_pods(state, ahead), *_nominees(state, pods, ahead)]):
+            return placed
+    return None
+
+
+def must_let_pass(state, plan, pods, plans):
+    if plan.phase not in ("quota", "reserved"):
+        return False
+    pod, holder = pods[0], owner(state, plan)
+    is_unfinished = has_started(state, pod.group) and (is_short(state, pod) or yet_to_take(state, pod))
+    return (
+        (pod.queue == holder.queue and pod.priority > holder.priority)
+        or state.queues[pod.queue].priority > state.queues[holder.queue].priority
+        or (is_unfinished and pod.priority >= holder.priority)
+        or _stays_within_guarantee(state, pods, plans)
+    )
+
+
+def _stays_within_guarantee(state, pods, plans):
+    """Its devices decide, if it asks for any. Its own queue's plans have first call on the guarantee."""
+    wanted, guarantee = total(pods), state.queues[pods[0].queue].guarantee
+    deciding = [name for name in wanted if "/" in name or name in guarantee] or wanted
+    taken = used(state, pods[0].queue, plans)
+    return all(taken[name] + wanted[name] <= guarantee.get(name, 0) for name in deciding)
+
+
+def _still_waiting(state, plans):
+    """In the middle of a step, a plan may still name a pod that has just been bound or deleted."""
+    waiting = {name for name, pod in state.pods.items() if pod.waits}
+    for plan in plans:
+        if pods := tuple(name for name in plan.pods if name in waiting):
+            yield plan._replace(pods=pods, places=[place for place in plan.places if place.pod in waiting])
+
+
+def _nominees(state, pods, plans):
+    """kube-scheduler keeps room for the pods that it has nominated itself, whatever Berth says."""
+    counted = {pod.name for pod in (*pods, *held_pods(state, plans))}
+    return [
+        other._replace(node=other.nominated)
+        for other in state.pods.values()
+        if other.waits and other.nominated and not other.nominated_by_berth
+        if other.name not in counted and other.priority >= pods[0].priority
+    ]
