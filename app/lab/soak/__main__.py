@@ -26,7 +26,8 @@ def main(
         max(verdict.failovers),
     )
     print(
-        f"{verdict.jobs} jobs, {verdict.binds} binds, {verdict.evictions} evictions, {verdict.faults} faults"
+        f"{verdict.jobs} jobs, {verdict.binds} binds, {verdict.faults} faults, "
+        f"{verdict.evictions} evictions, of which {verdict.stuck_victims} stuck"
     )
     print(
         f"Slowest of {len(verdict.failovers)} failovers: {slowest:.1f} s, with a Lease of {_LEASE_SECONDS} s"

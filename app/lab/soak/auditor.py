@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from app.lab import objects
@@ -12,7 +12,8 @@ from app.lab.batch_objects import MIN_MEMBER, QUEUE_NAME
 from app.lab.cluster import Cluster
 from app.lab.follower import Follower
 from app.lab.objects import GIVEN, Json, annotations_of, is_finished, key_of, uid_of
-from app.lab.soak.workload import CARD_MEMORY, CARDS, JOB, POOL, SIZE
+from app.lab.soak.guarantees import Guarantees
+from app.lab.soak.workload import CARD_MEMORY, CARDS, JOB, POOL, SIZE, Workload
 
 _RECORDS = (objects.VGPU_IDS, objects.HAMI_IDS, objects.GPU_INDEX, objects.ALIYUN_INDEX)
 _RECENT = 10  # an eviction was ordered on a view that may be this much older
@@ -29,17 +30,18 @@ class _Want(NamedTuple):
 
 
 class Auditor:
-    def __init__(self, cluster: Cluster, ended: Container[str], dead_cards: dict[str, set[int]]) -> None:
-        """`ended` holds the jobs that the workload deleted itself, and `dead_cards` those taken away now."""
+    def __init__(self, cluster: Cluster, workload: Workload, dead_cards: dict[str, set[int]]) -> None:
+        """`dead_cards` holds those that are taken away now."""
         self._nodes = {node["metadata"]["name"]: node for node in cluster.items("Node")}
-        self._ended, self._dead_cards = ended, dead_cards
+        self._workload, self._ended, self._dead_cards = workload, workload.ended, dead_cards
+        self._guarantees = Guarantees(self._nodes.values())
         self._pods: dict[str, Json] = {}
         self._wants: dict[str, _Want] = {}
         self._ever_bound: dict[str, set[str]] = defaultdict(set)
         self._short_since: dict[str, float] = {}
         self._lock = threading.Lock()
         self.violations: list[str] = []
-        self.evictions = 0
+        self.evictions = self.stuck_victims = 0
         self._follower = Follower(cluster, "Pod", self._changed, lambda pod: self._changed(pod, gone=True))
         self._follower.start()
 
@@ -88,6 +90,7 @@ class Auditor:
         job, node = _label(pod, JOB), self._nodes[pod["spec"]["nodeName"]]
         self._ever_bound[job].add(uid_of(pod))
         self.violations += overbooked([node], list(self._pods.values()))
+        self.violations += self._guarantees.broken_by(pod, self._pods.values())
         if len(self._ever_bound[job]) < _minimum(pod):
             self._short_since.setdefault(job, time.monotonic())
         elif time.monotonic() - self._short_since.pop(job, time.monotonic()) > _TO_COMPLETE:
@@ -95,6 +98,7 @@ class Auditor:
 
     def _evicted(self, victim: Json) -> None:
         self.evictions += 1
+        self.stuck_victims += bool(victim["metadata"].get("finalizers"))
         self._short_since.pop(_label(victim, JOB), None)
         pool, priority, queue, now = _want_of(victim)
         if not any(
@@ -103,24 +107,33 @@ class Auditor:
             and want.priority >= priority + (want.queue == queue)
             for want in self._wants.values()
         ):
-            self.violations.append(f"{key_of(victim)} was evicted, but no job that outranks it lacked room")
+            self.violations.append(
+                f"{key_of(victim)} was evicted, but no job that outranks it could use the room"
+            )
 
     def _note_wants(self) -> None:
-        """A job lacks room if its pool cannot take it beside the other pods that wait there."""
+        """A job lacks room if its pool cannot take it beside the other pods that wait there.
+
+        One whose Bindings are denied has no use for room.
+        """
+        denied = self._workload.denied_prefix
         waiting = self.waiting()
         in_pool = Counter(_label(pod, POOL) for pods in waiting.values() for pod in pods)
         self._wants = {job: want for job, want in self._wants.items() if time.monotonic() - want.at < _RECENT}
         for job, (pod, *_) in waiting.items():
-            if self._places(pod) < in_pool[_label(pod, POOL)]:
+            if not (denied and job.startswith(denied)) and self._places(pod) < in_pool[_label(pod, POOL)]:
                 self._wants[job] = _want_of(pod)
 
     def _can_start(self, pods: list[Json]) -> bool:
         job = _label(pods[0], JOB)
-        bound = sum(_label(pod, JOB) == job and "nodeName" in pod["spec"] for pod in self._pods.values())
+        bound = sum(
+            _label(pod, JOB) == job and "nodeName" in pod["spec"] and not _is_leaving(pod)
+            for pod in self._pods.values()
+        )
         return min(len(pods), self._places(pods[0])) >= max(_minimum(pods[0]) - bound, 1)
 
     def _places(self, wanting: Json) -> int:
-        """How many pods like this one the idle memory of its pool's cards would take."""
+        """How many pods like this one fit the idle memory of its pool, beside the guarantees."""
         places = 0
         for name in (
             name for name, node in self._nodes.items() if _label(node, POOL) == _label(wanting, POOL)
@@ -134,7 +147,7 @@ class Auditor:
                 free[int(record.split(",")[0][-1]) if record else at % CARDS] -= int(_label(pod, SIZE))
             alive = (memory for at, memory in enumerate(free) if at not in self._dead_cards.get(name, ()))
             places += sum(max(memory, 0) // int(_label(wanting, SIZE)) for memory in alive)
-        return places
+        return self._guarantees.allow(places, wanting, self._pods.values())
 
 
 def _hand_over_faults(pod: Json) -> Iterator[str]:

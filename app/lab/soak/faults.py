@@ -5,19 +5,20 @@ import time
 from collections.abc import Callable, Sequence
 
 from app.lab import objects
+from app.lab.denial import bindings_denied, has_admission_policies
 from app.lab.lab import Lab
 from app.lab.proxy import BINDINGS
 from app.lab.replicas import LEASE, Replica
-from app.lab.soak.workload import CARDS, POOLS
+from app.lab.soak.workload import CARDS, POOLS, Workload
 from app.lab.waiting import wait_until
 
 _LASTS = 3
 
 
 class Faults:
-    def __init__(self, lab: Lab, replicas: Sequence[Replica], rng: random.Random) -> None:
+    def __init__(self, lab: Lab, replicas: Sequence[Replica], workload: Workload, rng: random.Random) -> None:
         """The first replica's Berth is never killed, so that its memory can be followed."""
-        self._lab, self._replicas, self._rng = lab, replicas, rng
+        self._lab, self._replicas, self._workload, self._rng = lab, replicas, workload, rng
         self.dead_cards: dict[str, set[int]] = {}
         self.failovers: list[float] = []  # seconds until a pod was bound again
         self.all: list[Callable[[], None]] = [
@@ -30,7 +31,10 @@ class Faults:
             self.throttle,
             self.lose_replies,
             self.take_cards_away,
+            self.refuse_evictions_and_patches,
         ]
+        if has_admission_policies(lab.cluster):
+            self.all.append(self.deny_bindings)
 
     def restart_schedulers(self) -> None:
         """As a kubelet would: kube-scheduler exits when it loses its Lease."""
@@ -76,6 +80,19 @@ class Faults:
         fault = self._leader().proxy.lose_reply(f"{BINDINGS}|/eviction|^PATCH", times=None)
         time.sleep(_LASTS)
         fault.lift()
+
+    def refuse_evictions_and_patches(self) -> None:
+        fault = self._leader().proxy.fail("/eviction|^PATCH", 403)
+        time.sleep(_LASTS)
+        fault.lift()
+
+    def deny_bindings(self) -> None:
+        """Only of jobs that are made meanwhile, so that no eviction for one of them can be excused."""
+        prefix = f"denied{self._workload.submitted}-"
+        with bindings_denied(self._lab.cluster, prefix, "denied by the soak"):
+            self._workload.denied_prefix = prefix
+            time.sleep(2 * _LASTS)
+            self._workload.denied_prefix = ""
 
     def take_cards_away(self) -> None:
         self.dead_cards |= {f"{pool}-0": {self._rng.randrange(CARDS)} for pool in ("vgpu", "hami")}

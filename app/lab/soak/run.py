@@ -22,7 +22,7 @@ from app.lab.soak.faults import Faults
 from app.lab.soak.workload import Workload
 from app.lab.waiting import wait_until
 
-_FLAGS = ("--stale-after=9", "--reserve-after=20", "--request-timeout=5")
+_FLAGS = ("--stale-after=9", "--reserve-after=20", "--request-timeout=5", "--backoff=3")
 _STEP = 0.25
 
 
@@ -31,6 +31,7 @@ class Verdict(NamedTuple):
     jobs: int
     binds: int
     evictions: int
+    stuck_victims: int
     faults: int
     failovers: list[float]
     memory: list[float]  # MiB, after each fault
@@ -45,8 +46,8 @@ def soak(folder: Path, seconds: float, seed: int, lease_seconds: int, calm: floa
         for replica in replicas:
             stack.callback(replica.proxy.close)
         rng = random.Random(f"faults {seed}")
-        faults = Faults(lab, replicas, rng)
-        auditor = Auditor(lab.cluster, workload.ended, faults.dead_cards)
+        faults = Faults(lab, replicas, workload, rng)
+        auditor = Auditor(lab.cluster, workload, faults.dead_cards)
         stack.callback(auditor.stop)
 
         memory: list[float] = []
@@ -62,7 +63,10 @@ def soak(folder: Path, seconds: float, seed: int, lease_seconds: int, calm: floa
                 memory.append(resident_mib(replicas[0].berth))
                 if time.monotonic() > ends and len(memory) >= len(faults.all):
                     break
-        violations = _settle(workload, auditor, faults) + auditor.violations
+        # Nobody may wait for a stuck pod while there is other room, and its own room is used once it goes.
+        violations = _settle(workload, auditor, faults)
+        wait_until(lambda: not workload.lift_finalizers(after=0), "the last stuck pods to go")
+        violations += _settle(workload, auditor, faults) + auditor.violations
         violations += [
             f"{r.name}'s log has a traceback" for r in replicas if "Traceback" in r.berth.log(10**9)
         ]
@@ -71,6 +75,7 @@ def soak(folder: Path, seconds: float, seed: int, lease_seconds: int, calm: floa
             workload.submitted,
             auditor.binds,
             auditor.evictions,
+            auditor.stuck_victims,
             len(memory),
             faults.failovers,
             memory,

@@ -2,20 +2,27 @@
 
 import contextlib
 import random
+import time
 from collections.abc import Callable
+from datetime import datetime
 from typing import NamedTuple
 
 from app.lab import objects
 from app.lab.batch_objects import QUEUE, a_gang, a_job, a_queue
 from app.lab.cluster import Cluster
 from app.lab.errors import LabError
-from app.lab.objects import Json
+from app.lab.objects import Json, key_of
+from app.lab.soak.guarantees import guarantee_of
 from app.model.crds import queue_crd
 
 CARDS, CARD_MEMORY = 4, 16_000
 JOB, POOL, SIZE = "soak/job", "soak/pool", "soak/memory"
+STUCK_AFTER = 3
 
+_SLOW_TO_LEAVE = "soak/slow-to-leave"  # a label, and a finalizer
+_FINALIZER_STAYS = 3 * STUCK_AFTER
 _MOST_JOBS = 45
+_QUEUES = {"a": 2, "b": 1, "c": 1}  # weights
 _PRIORITIES = {"low": 1, "middle": 2, "high": 3}
 
 
@@ -39,9 +46,12 @@ class Workload:
         self._jobs: list[str] = []
         self.submitted = 0
         self.ended: set[str] = set()
+        self.denied_prefix = ""  # while it is set, every second new job's name starts with it
         cluster.create(queue_crd())
         cluster.wait_served(QUEUE)
-        cluster.create_all([a_queue("a", weight=2), a_queue("b")])
+        cluster.create_all(
+            a_queue(q, weight=weight, guarantee=guarantee_of(q)) for q, weight in _QUEUES.items()
+        )
         cluster.create_all(objects.a_priority_class(*named) for named in _PRIORITIES.items())
         for name, pool in POOLS.items():
             cluster.create_all(pool.node(f"{name}-{n}", cards=CARDS, labels={POOL: name}) for n in range(2))
@@ -52,6 +62,17 @@ class Workload:
                 self.end(self._rng.choice(self._jobs))
             else:
                 self._submit()
+            self.lift_finalizers(_FINALIZER_STAYS)
+
+    def lift_finalizers(self, after: float) -> int:
+        """Of the pods that are so many seconds past their deletion time. Returns how many those were."""
+        lifted = 0
+        for pod in self._cluster.items("Pod", labelSelector=_SLOW_TO_LEAVE):
+            deleted = pod["metadata"].get("deletionTimestamp")
+            if deleted and time.time() - datetime.fromisoformat(deleted).timestamp() >= after:
+                self._cluster.patch("Pod", key_of(pod), {"metadata": {"finalizers": None}})
+                lifted += 1
+        return lifted
 
     def end(self, job: str) -> None:
         self.ended.add(job)
@@ -60,20 +81,22 @@ class Workload:
         self._jobs.remove(job)
 
     def _submit(self) -> None:
-        rng, name = self._rng, f"job{self.submitted}"
+        rng, name = self._rng, f"{self.denied_prefix if self.submitted % 2 else ''}job{self.submitted}"
         self.submitted += 1
         self._jobs.append(name)
         pool = rng.choice(list(POOLS))
         memory = CARD_MEMORY if pool == "whole" else rng.choice((4_000, 7_000, 9_000, 16_000))
         build = a_gang if rng.random() < 0.4 else a_job
+        slow = {_SLOW_TO_LEAVE: "true"} if rng.random() < 0.2 else {}
         pods = build(
             name,
             rng.randint(1, 4),
             POOLS[pool].pod,
             memory=memory,
-            queue=rng.choice("ab"),
+            queue=rng.choice("aaabbbc"),  # c is mostly idle, so that its guarantee tempts the others
             priorityClassName=rng.choice(list(_PRIORITIES)),
-            labels={JOB: name, POOL: pool, SIZE: str(memory)},
+            labels={JOB: name, POOL: pool, SIZE: str(memory), **slow},
+            finalizers=list(slow),
             nodeSelector={POOL: pool},
         )
         self._cluster.create_all(pods)
