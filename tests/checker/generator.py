@@ -39,9 +39,10 @@ class _Generator:
     def history(self):
         events = [self.node() for _ in range(self.pick(2, 2, 3, 3, 4, 5))]
         events += [self.queue(name) for name in "abc"[: self.pick(0, 1, 2, 2, 3)]]
-        events += [self.job(priorities=(0, 0, 1)) for _ in range(self.pick(2, 3, 4))]
+        events += [self.tenants(node) for node in self.nodes if self.chance(0.65)]
+        events += [self.job(priority=self.pick(0, 0, 1)) for _ in range(self.pick(1, 2))]
         events.append({"do": "wait", "seconds": 2})
-        for _ in range(self.random.randint(5, 10)):
+        for _ in range(self.random.randint(4, 9)):
             events += [self.event(), *self.pause()]
         settings = _given(
             nominate=self.pick(None, None, True),
@@ -137,12 +138,20 @@ class _Generator:
         needs = self.maybe(0.35, {name: n for name, n in needs.items() if n}) if form != "label" else None
         return _given(gang=form, minimum=minimum, roles=roles, min_resources=needs)
 
-    def job(self, priorities=(0, 0, 1, 2, 3)):
-        form = self.pick(None, None, None, "label", "volcano", "volcano", "coscheduling")
-        pods = self.pods(self.pick(2, 2, 3, 4) if form else self.pick(1, 1, 2, 3), bool(form))
+    def tenants(self, node):
+        """A job that is about as large as the node, since little happens in a cluster with room to spare."""
+        size = self.pick(1, 2)
+        if "cards" in node:
+            return self.job(self.pick(0, 0, 1), [{"share": 8000} for _ in range(2 * node["cards"])])
+        return self.job(self.pick(0, 0, 1), [{"gpus": size} for _ in range(node["gpus"] // size)])
+
+    def job(self, priority=None, pods=None):
+        form = self.pick(None, None, None, None, "label", "volcano", "volcano", "coscheduling")
+        pods = pods or self.pods(self.pick(2, 2, 3, 4) if form else self.pick(1, 1, 2, 3), bool(form))
+        priority = self.pick(0, 0, 1, 1, 2, 2, 3) if priority is None else priority
         job = _given(
-            queue=self.pick(None, *self.queues, *self.queues),
-            priority=self.pick(*priorities) or None,
+            queue=self.pick(None, *self.queues, *self.queues[:1] * 3),
+            priority=priority or None,
             never_preempts=self.maybe(0.15),
             preemptable=self.maybe(0.25, True, False),
             min_available=self.maybe(0.12, 0, 1, len(pods)),

@@ -34,10 +34,6 @@ class KubeScheduler:
     def next_time(self):
         return min(self.timers.next, self._free_at if self._active else inf)
 
-    @property
-    def is_idle(self):
-        return not (self._active or self._assumed)
-
     def retry(self, name):
         if name in self.state.pods and self.state.pods[name].waits and name not in self._assumed:
             self._parked.pop(name, None)
@@ -46,12 +42,8 @@ class KubeScheduler:
     def _on_change(self, obj, old, new):
         if obj["kind"] == "Node" and new:
             for name, by_extender in list(self._parked.items()):
-                # Its queueing hint does not honour ignoredResources. Here the node advertises them.
-                if (
-                    by_extender
-                    or _IGNORED not in self.state.pods[name].request
-                    or _IGNORED in new.allocatable
-                ):
+                # The queueing hint of NodeResourcesFit does not honour ignoredResources.
+                if by_extender or _IGNORED not in self.state.pods[name].request:
                     self.retry(name)
         elif obj["kind"] == "Pod" and old is None:
             self.retry(new.name)

@@ -20,6 +20,7 @@ from tests.checker.log import (
 )
 from tests.checker.room import broken_rule, places_on, tenants_by_node
 from tests.checker.workloads import (
+    could_ever_start,
     could_start,
     is_short,
     is_whole,
@@ -181,10 +182,8 @@ def liveness(log):
     for at, rest in log.of(Rest):
         yield from ((at, fault) for fault in _leftovers(rest))
     for at, (state, waiting) in log.of(Drained):
-        emptied = state.with_pods(pod._replace(succeeded=True) for pod in state.pods.values() if pod.runs)
-        for workload in waiting_workloads(emptied):
-            if workload[0].name in waiting and (placed := could_start(emptied, workload)):
-                yield at, f"a workload starves: {_places(placed)}"
+        for placed in could_ever_start(state, waiting):
+            yield at, f"a workload starves: {_places(placed)}"
 
 
 def _why_dead(state, plan):

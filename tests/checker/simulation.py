@@ -10,6 +10,7 @@ from tests.checker.driver import Driver
 from tests.checker.kube_scheduler import KubeScheduler
 from tests.checker.log import Bound, Changed, Crashed, Drained, Evicted, Held, Holds, Note, Rest, Restless
 from tests.checker.state import NOMINATED, STUCK_AFTER
+from tests.checker.workloads import could_ever_start
 
 # Berth's, in seconds. They are short, so that a rest can outlast them all.
 TIMES = {
@@ -23,6 +24,7 @@ TIMES = {
 _QUIET_FOR, _SAMPLES_APART = 22, 11
 _MOST_EVICTIONS, _MOST_TURNS = 40, 1000  # on the way to one rest; at one moment
 _ROUND, _PATIENCE, _MOST_ROUNDS = 4, 25, 150  # of the drain
+_STREAM = "stream"
 
 
 class _NoRest(Exception):
@@ -96,23 +98,24 @@ class Simulation:
         for number in range(_MOST_ROUNDS):
             waiting = self._waiting()
             running = self._running_jobs()
-            if not waiting or idle_rounds >= (_PATIENCE if running else _QUIET_FOR / _ROUND):
+            is_hopeless = not any(could_ever_start(self.state, waiting))
+            if is_hopeless or idle_rounds >= (_PATIENCE if running else _QUIET_FOR / _ROUND):
                 self.api.record(Drained(self.state.copy(), waiting))
                 return
             newcomers = sum(pod.waits for pod in self.state.pods.values()) - len(waiting)
             if self._settings.get("stream") and newcomers < 2:
-                self.apply("job", name=f"stream{number}", pods=[{"gpus": 1}] * 2)
+                self.apply("job", name=f"{_STREAM}{number}", pods=[{"gpus": 1}] * 2)
             for pods in running[: ceil(len(running) / 3)]:
                 for name in pods:
                     self.apply("succeed", name=name)
             self.wait(_ROUND)
-            ended_own = any(not pods[0].startswith("stream") for pods in running)
+            ended_own = any(not pods[0].startswith(_STREAM) for pods in running)
             is_busy = ended_own or self._waiting() != waiting or self.cluster.timers.next < inf
             idle_rounds = 0 if is_busy else idle_rounds + 1
         raise _NoRest("evictions do not end while the cluster drains")
 
     def _waiting(self):
-        return tuple(p.name for p in self.state.pods.values() if p.waits and not p.job.startswith("stream"))
+        return tuple(p.name for p in self.state.pods.values() if p.waits and not p.job.startswith(_STREAM))
 
     def _running_jobs(self):
         """The names of the pods that end together, those that started first in front."""

@@ -54,6 +54,13 @@ def could_start(state, workload, plans=()):
     return None
 
 
+def could_ever_start(state, names):
+    """Where each workload of these pods could start once all running pods have ended. Stuck ones stay."""
+    emptied = state.with_pods(pod._replace(succeeded=True) for pod in state.pods.values() if pod.runs)
+    workloads = (workload for workload in waiting_workloads(emptied) if workload[0].name in names)
+    return filter(None, (could_start(emptied, workload) for workload in workloads))
+
+
 def must_let_pass(state, plan, pods, plans):
     if plan.phase not in ("quota", "reserved"):
         return False
