@@ -5,7 +5,7 @@ Bodies stay plain JSON: the generated models cost fifteen times as much to parse
 
 import asyncio
 import contextlib
-from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping
 from urllib.parse import urlencode
 from urllib.request import getproxies, proxy_bypass
 
@@ -15,13 +15,14 @@ from kubernetes_asyncio.client.rest import RESTClientObject
 from yarl import URL
 
 from app.kube.credentials import Credentials
-from app.kube.errors import NoAnswer, NoCredentials, Rejected
+from app.kube.errors import NoAnswer, NoCredentials, Rejected, Withdrawn
+from app.kube.lanes import Lanes, lane_of
 from app.model.scalars import go_int
 from app.model.shared import Json
 
 MERGE_PATCH = "application/merge-patch+json"
 
-_MOST_CALLS = 64  # below the pool's 100 connections, so that a watch always gets one
+_LEADERS_ONLY = ("binding", "eviction")
 
 
 class Client:
@@ -32,12 +33,16 @@ class Client:
         self._read_only = read_only
         # Left to aiohttp, the environment is read again in a thread for every request.
         self._configuration.trust_env = False
+        # The lanes bound the calls. A limit on the pool would be one more line for all to share.
+        self._configuration.connection_pool_maxsize = 0
         self._proxy = self._configuration.proxy or _proxy_from_environment(URL(self._server))
         try:
             self._rest = RESTClientObject(self._configuration)
         except OSError as error:
             raise NoCredentials(f"cannot load the kubeconfig's certificates: {error}") from error
-        self._calls = asyncio.Semaphore(_MOST_CALLS)
+        self._lanes = Lanes()
+        # Why a Binding or an eviction that has had to wait may no longer be sent, or nothing.
+        self.confirm: Callable[[], Awaitable[str]] | None = None
 
     async def close(self) -> None:
         await self._rest.close()
@@ -66,10 +71,13 @@ class Client:
         """Throttling is waited out, within the timeout."""
         if self._read_only and method != "GET":
             raise Rejected(403, "Berth runs with --read-only")
-        loop = asyncio.get_running_loop()
-        async with self._calls:
+        loop, lane = asyncio.get_running_loop(), lane_of(method, path)
+        confirm = self.confirm if lane.subresource in _LEADERS_ONLY else None
+        async with self._lanes.turn(lane) as waited:
             deadline = loop.time() + (timeout or self.timeout)
             while True:
+                if waited and confirm and (reason := await confirm()):
+                    raise Withdrawn(reason)
                 async with self._open(method, path, body, content_type, deadline) as response:
                     data = await response.read()
                 if response.status < 300:
@@ -80,6 +88,7 @@ class Client:
                 if not throttled or loop.time() + pause >= deadline:
                     raise rejection
                 await asyncio.sleep(pause)
+                waited = True
 
     async def watch(
         self, path: str, query: Mapping[str, str], timeout: float

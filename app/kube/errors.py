@@ -15,3 +15,11 @@ class Rejected(KubeError):
         super().__init__(f"the API server answered {status}: {message}")
         self.status = status
         self.causes = causes
+
+
+class Withdrawn(Rejected):
+    """Berth did not send the request, so it is as sure to have no effect as one that was forbidden."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(403, reason)
+        self.args = (reason,)

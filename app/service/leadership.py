@@ -44,8 +44,11 @@ class Leadership:
         self._tenure: tuple[object, ...] | None = None  # set while the Lease names us
         self._term = 0  # counts each gain, loss and lapse
         self._caught_up_for = -1
-        self._deadline = self._confirmed_until = 0.0
+        self._deadline = self._looked_at = 0.0
         self._version = 0
+        self._looking = asyncio.Lock()
+        self._doubt = ""  # what the last look left
+        client.confirm = self.confirm
 
     def refusal(self) -> str:
         if self._tenure is None or time.monotonic() >= self._deadline:
@@ -54,17 +57,24 @@ class Leadership:
 
     async def confirm(self) -> str:
         """A stalled watch would hide that the Lease has moved, and even that it has moved back."""
-        if not self.refusal() and (asked := time.monotonic()) >= self._confirmed_until:
-            try:
-                lease = await self._client.get(f"{self._path}/{segment(self._lease.name)}")
-            except KubeError:
-                return "the Lease cannot be read"
-            version = int(lease["metadata"]["resourceVersion"])
-            if not await self._signals.until("", lambda: self._version >= version, _WATCH_LAG):
-                self._term += 1
-                return self.refusal()
-            self._confirmed_until = asked + _CONFIRMED_FOR
-        return self.refusal()
+        called = time.monotonic()
+        if not self.refusal() and called >= self._looked_at + _CONFIRMED_FOR:
+            async with self._looking:  # one read at a time; it serves all who called before it began
+                if not self.refusal() and called >= self._looked_at + _CONFIRMED_FOR:
+                    asked = time.monotonic()
+                    self._doubt = await self._look()
+                    self._looked_at = asked
+        return self.refusal() or self._doubt
+
+    async def _look(self) -> str:
+        try:
+            lease = await self._client.get(f"{self._path}/{segment(self._lease.name)}")
+        except KubeError:
+            return "the Lease cannot be read"
+        version = int(lease["metadata"]["resourceVersion"])
+        if not await self._signals.until("", lambda: self._version >= version, _WATCH_LAG):
+            self._term += 1
+        return ""
 
     async def run(self, catch_up: Callable[[], Awaitable[None]]) -> None:
         while True:
