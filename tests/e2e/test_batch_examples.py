@@ -38,11 +38,11 @@ def at_rest(cluster):
     made = Counter(pod["metadata"]["name"].partition("-")[0] for pod in pods)
     jobs = [job for job in cluster.items("batch/v1/Job") if not job["spec"].get("suspend")]
     waiting = [pod for pod in pods if pod["status"]["phase"] != "Running"]
-    running = made - Counter(pod["metadata"]["name"].partition("-")[0] for pod in waiting)
-    for name, size in ((job["metadata"]["name"], job["spec"]["parallelism"]) for job in jobs):
-        if made[name] < size and not running[name]:  # the controller is slow to replace evicted pods
-            return None
-    return running if all(map(scheduling_message, waiting)) else None
+    if any(made[job["metadata"]["name"]] < job["spec"]["parallelism"] for job in jobs):
+        return None
+    if all(scheduling_message(pod) for pod in waiting):
+        return made - Counter(pod["metadata"]["name"].partition("-")[0] for pod in waiting)
+    return None
 
 
 @pytest.mark.usefixtures("controllers")

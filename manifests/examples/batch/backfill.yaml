@@ -56,6 +56,10 @@ metadata: {name: filler}
 spec:
   # Or each eviction would count toward backoffLimit.
   podFailurePolicy: {rules: [{action: Ignore, onPodConditions: [{type: DisruptionTarget}]}]}
+  # Or each eviction would double the Job controller's wait before it replaces any pod.
+  completionMode: Indexed
+  backoffLimitPerIndex: 6
+  completions: 2
   parallelism: 2
   suspend: true
   template:

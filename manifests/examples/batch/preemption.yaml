@@ -14,6 +14,10 @@ metadata: {name: batch}
 spec:
   # Or each eviction would count toward backoffLimit.
   podFailurePolicy: {rules: [{action: Ignore, onPodConditions: [{type: DisruptionTarget}]}]}
+  # Or each eviction would double the Job controller's wait before it replaces any pod.
+  completionMode: Indexed
+  backoffLimitPerIndex: 6
+  completions: 8
   parallelism: 8
   template:
     spec:
