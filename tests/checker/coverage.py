@@ -40,9 +40,7 @@ def _features(entry):
                 "a reclaim": any(victim.queue != queue and not victim.backfills for victim in victims),
             }
         case Held(holds):
-            return {
-                f"a plan is {plan.phase}".replace("is quota", "collects quota"): True for plan in holds.plans
-            }
+            return {f"a plan in phase {plan.phase}": True for plan in holds.plans}
         case Rest(_, samples):
             return {"a plan stands at rest": samples[-1].plans}
         case Changed(what):

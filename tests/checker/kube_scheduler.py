@@ -199,6 +199,8 @@ class KubeScheduler:
     def poll_binds(self):
         """Whether some bind that waited at a barrier has ended."""
         before = len(self._assumed)
+        if not self._active:  # no filter will overtake a late bind now
+            self._unsent = []
         self._bind([])
         return len(self._assumed) < before
 

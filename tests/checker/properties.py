@@ -79,18 +79,23 @@ def _why_protected(eviction, victim):
         return "for a pod with preemptionPolicy Never"
     if victim.priority > preemptor.priority:
         return "for a lower priority"
-    if victim.backfills and (victim.priority < preemptor.priority or victim.preemptable):
+    if _borrows(state, victim) and (victim.priority < preemptor.priority or victim.preemptable):
         return None
     if victim.queue == preemptor.queue:
         return "for an equal priority of its queue" if victim.priority == preemptor.priority else None
     queue = state.queues[victim.queue]
     if not queue.reclaimable:
         return "whose queue is not reclaimable"
-    reclaimed = {pod.name for pod in running if not pod.backfills}
+    reclaimed = {pod.name for pod in running if not _borrows(state, pod)}
     left = total(p for p in state.without(reclaimed).pods.values() if p.runs and p.queue == victim.queue)
     if any(left[name] < queue.guarantee.get(name, 0) for name in victim.request):
         return "which takes its queue below its guarantee"
     return None
+
+
+def _borrows(state, pod):
+    """A gang is taken back whole, also the members that are not in reserved room."""
+    return any(member.backfills for member in (pod, *state.members(pod.group)))
 
 
 def progress(log):
@@ -117,6 +122,7 @@ def thrift(log):
 
 
 def _was_in_vain(eviction, workload, afterwards):
+    """Whether the cluster came to rest without the workload, although nothing changed meanwhile."""
     names = {pod.name for pod in workload}
     for _, entry in afterwards:
         match entry:
@@ -156,6 +162,7 @@ def termination(log):
 def agreement(log):
     """5. Bind accepts what filter passed, and explain agrees with both."""
     for at, refused in log.of(BindRefused):
+        # While a bind is late, or waits at a barrier, a workload that outranks it may take its room.
         if refused.straight_after_filter:
             yield at, f"bind refuses what filter passed: {refused.pod} on {refused.node}, {refused.why}"
     for at, (pod, offered, passed, explanation) in log.of(Filtered):

@@ -99,7 +99,9 @@ class Simulation:
             waiting = self._waiting()
             running = self._running_jobs()
             is_hopeless = not any(could_ever_start(self.state, waiting))
-            if is_hopeless or idle_rounds >= (_PATIENCE if running else _QUIET_FOR / _ROUND):
+            if is_hopeless or idle_rounds >= (
+                _PATIENCE if running else (_QUIET_FOR + _SAMPLES_APART) / _ROUND
+            ):
                 self.api.record(Drained(self.state.copy(), waiting))
                 return
             newcomers = sum(pod.waits for pod in self.state.pods.values()) - len(waiting)
