@@ -20,7 +20,7 @@ from app.web.application import full_application
 
 class InProcess:
     def __init__(self, engine: Engine, reader: Reader) -> None:
-        engine.ledger.mark_stuck(now(), engine.settings.handover_timeout)
+        engine.ledger.mark_unserved(now(), engine.settings.handover_timeout)
         extender = Extender(engine, reader, None)
         self._application = full_application(extender, Metrics(extender))
 

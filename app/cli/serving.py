@@ -55,7 +55,7 @@ def run(serving: Serving, policy: PolicySettings, reader: Reader) -> None:
     try:
         if serving.snapshot:
             read_snapshot(serving.snapshot, engine, reader)
-            engine.ledger.mark_stuck(now(), policy.handover_timeout)
+            engine.ledger.mark_unserved(now(), policy.handover_timeout)
             uvloop.run(_serve(serving, Extender(engine, reader, None), []))
         else:
             uvloop.run(_serve_a_cluster(serving, engine, reader))

@@ -49,8 +49,8 @@ def store_config_map(reader: Reader, ledger: Ledger, namespace: str, name: str, 
             reader.config_maps.pop((namespace, name), None)
             if obj:
                 reader.config_maps[namespace, name] = obj.get("data") or {}
-            if (book := ledger.books.get(name.removeprefix(config.prefix))) and book.offer:
-                ledger.put_node(reader.reconfigured(book.offer))
+            if (state := ledger.nodes.get(name.removeprefix(config.prefix))) and state.offer:
+                ledger.put_node(reader.reconfigured(state.offer))
 
 
 # By API version, kind and plural.

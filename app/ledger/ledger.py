@@ -9,11 +9,11 @@ from itertools import chain
 from math import inf
 from typing import Protocol
 
-from app.ledger.book import Book
 from app.ledger.catalog import Catalog
 from app.ledger.changes import ChangeLog
 from app.ledger.holds import Hold
 from app.ledger.jobs import Jobs
+from app.ledger.node_state import NodeState
 from app.ledger.records import Offer, Task
 
 
@@ -27,7 +27,7 @@ class Ledger:
     def __init__(self, schedulers: Container[str]) -> None:
         self.catalog = Catalog()
         self.jobs = Jobs(self.catalog, schedulers)
-        self.books: dict[str, Book] = {}
+        self.nodes: dict[str, NodeState] = {}
         self.tasks: dict[str, Task] = {}  # with the claims that we assumed in place of their pending pods
         self.pending: dict[str, Task] = {}  # of every scheduler
         self.holds: dict[str, Hold] = {}
@@ -41,8 +41,8 @@ class Ledger:
         self._unconfirmed: dict[str, Task] = {}  # the pending pod behind each assumed claim
         self._awaited_since: dict[str, float | None] = {}
 
-    def managed(self) -> Iterator[Book]:
-        return (book for book in self.books.values() if book.offer and book.offer.managed)
+    def managed(self) -> Iterator[NodeState]:
+        return (state for state in self.nodes.values() if state.offer and state.offer.managed)
 
     def find(self, namespace: str, name: str) -> Task | None:
         everyone = chain(self.pending.values(), self.tasks.values())  # those that people ask about first
@@ -51,24 +51,24 @@ class Ledger:
     # What the API server says.
 
     def put_node(self, offer: Offer) -> None:
-        book = self._book(offer.node.name)
-        if book.offer != offer:
-            book.offer, book.stuck = offer, None
-            book.forget_rooms()
-            self._touch(book, opens=True)
+        state = self._state(offer.node.name)
+        if state.offer != offer:
+            state.offer, state.unserved = offer, None
+            state.forget_rooms()
+            self._touch(state, opens=True)
 
     def drop_node(self, name: str) -> None:
-        if book := self.books.get(name):
-            book.offer = None
-            book.forget_rooms()
-            for uid in list(book.holds):
+        if state := self.nodes.get(name):
+            state.offer = None
+            state.forget_rooms()
+            for uid in list(state.holds):
                 self.release(uid)
-            self._touch(book, opens=True)
+            self._touch(state, opens=True)
 
     def retain_nodes(self, uids: Container[str]) -> None:
-        for book in list(self.books.values()):
-            if book.offer and book.offer.node.uid not in uids:
-                self.drop_node(book.name)
+        for state in list(self.nodes.values()):
+            if state.offer and state.offer.node.uid not in uids:
+                self.drop_node(state.name)
 
     def put_pod(self, task: Task) -> None:
         uid = task.uid
@@ -122,20 +122,20 @@ class Ledger:
     def hold(self, hold: Hold) -> None:
         if old := self.holds.get(hold.task.uid):
             self.release(hold.task.uid, opens=not old.task.takes_the_same_as(hold.task))
-        book = self.books[hold.task.node]
+        state = self.nodes[hold.task.node]
         self.holds[hold.task.uid] = hold
-        book.put_hold(hold)
+        state.put_hold(hold)
         self.jobs.hold_changed(hold.task, hold)
-        self._touch(book, opens=False)
+        self._touch(state, opens=False)
 
     def release(self, uid: str, *, opens: bool = True) -> None:
         if hold := self.holds.pop(uid, None):
-            book = self.books[hold.task.node]
-            book.drop_hold(uid)
+            state = self.nodes[hold.task.node]
+            state.drop_hold(uid)
             self.jobs.hold_changed(hold.task, None)
             if opens:
                 self.jobs.touch(hold.task)
-            self._touch(book, opens=opens)
+            self._touch(state, opens=opens)
 
     def mark_evicting(self, uid: str, evicting: bool) -> None:
         if (task := self.tasks.get(uid)) and task.node:
@@ -145,17 +145,17 @@ class Ledger:
     def is_leaving(self, task: Task) -> bool:
         return task.pod.terminating or task.pod.uid in self.evicting
 
-    def mark_stuck(self, now: float, timeout: float) -> None:
+    def mark_unserved(self, now: float, timeout: float) -> None:
         for uid, since in self._awaited_since.items():
             task = self.tasks[uid]
             if since is None:
                 # The pod's own stamp survives a restart, but may be missing or from a clock that is ahead.
                 stamp = task.allocation and task.allocation.awaiting_since
                 since = self._awaited_since[uid] = min(stamp or now, now)
-            book = self.books[task.node]
-            if now - since >= timeout and book.stuck is None and task in book.awaiting():
-                book.stuck = task
-                self._touch(book, opens=True)
+            state = self.nodes[task.node]
+            if now - since >= timeout and state.unserved is None and task in state.awaiting():
+                state.unserved = task
+                self._touch(state, opens=True)
 
     def _replace_finished(self, uid: str, new: Task | None) -> None:
         if (old := self.finished.pop(uid, None)) or new:
@@ -185,38 +185,42 @@ class Ledger:
             self._awaited_since.pop(uid, None)
 
         if old and old.node:
-            self._update_claim(self.books[old.node], old, new if new and new.node == old.node else None)
+            self._update_claim(self.nodes[old.node], old, new if new and new.node == old.node else None)
         if new and new.node and not (old and old.node == new.node):
-            book = self._book(new.node)
-            book.put_claim(new)
+            state = self._state(new.node)
+            state.put_claim(new)
             self.placements += 1
-            self._touch(book, opens=False)
+            self._touch(state, opens=False)
         for index in self.indexes:
             index.task_changed(old, new)
 
-    def _update_claim(self, book: Book, old: Task, new: Task | None) -> None:
+    def _update_claim(self, state: NodeState, old: Task, new: Task | None) -> None:
         if new:
-            book.put_claim(new)
+            state.put_claim(new)
         else:
-            book.drop_claim(old.uid)
-        unstuck = book.stuck is not None and book.stuck.uid == old.uid and old.uid not in self._awaited_since
+            state.drop_claim(old.uid)
+        unstuck = (
+            state.unserved is not None
+            and state.unserved.uid == old.uid
+            and old.uid not in self._awaited_since
+        )
         if unstuck:
-            book.stuck = None
+            state.unserved = None
         if (
             new is None
             or unstuck
             or not old.takes_the_same_as(new)
             or new.pod.terminating > old.pod.terminating
         ):
-            self._touch(book, opens=True)
+            self._touch(state, opens=True)
         elif old.awaits_plugin != new.awaits_plugin or old.pod.member != new.pod.member:
-            self._touch(book, opens=False)
+            self._touch(state, opens=False)
 
-    def _book(self, name: str) -> Book:
-        return self.books.get(name) or self.books.setdefault(name, Book(name))
+    def _state(self, name: str) -> NodeState:
+        return self.nodes.get(name) or self.nodes.setdefault(name, NodeState(name))
 
-    def _touch(self, book: Book, *, opens: bool) -> None:
-        self.changes.note(book.name)
+    def _touch(self, state: NodeState, *, opens: bool) -> None:
+        self.changes.note(state.name)
         self.openings += opens
-        if book.offer is None and not book.claims and not book.holds:
-            self.books.pop(book.name, None)
+        if state.offer is None and not state.claims and not state.holds:
+            self.nodes.pop(state.name, None)

@@ -85,7 +85,7 @@ class Usage:
         ledger = self._ledger
         if self._position != ledger.changes.position:
             changed, self._position = ledger.changes.since(self._position), ledger.changes.position
-            self._stale |= ledger.books.keys() | self._pages.keys() if changed is None else changed
+            self._stale |= ledger.nodes.keys() | self._pages.keys() if changed is None else changed
         if ledger.jobs.requeued:
             self._stale |= ledger.jobs.requeued
             ledger.jobs.requeued.clear()
@@ -95,8 +95,8 @@ class Usage:
 
     def charge(self, task: Task) -> Charge:
         """Of a pod that has a node."""
-        book = self._ledger.books.get(task.node)
-        return charge_of(task, book.offer.inventory if book and book.offer else None)
+        state = self._ledger.nodes.get(task.node)
+        return charge_of(task, state.offer.inventory if state and state.offer else None)
 
     def estimates(self, shape: Shape) -> dict[Model | None, Charge]:
         """Of a pod that has none yet, on each model of node that speaks its dialect."""
@@ -109,8 +109,8 @@ class Usage:
 
     def _redo(self, name: str) -> None:
         ledger, page = self._ledger, self._pages.pop(name, None) or _Page()
-        book = ledger.books.get(name)
-        offer = book.offer if book else None
+        state = ledger.nodes.get(name)
+        offer = state.offer if state else None
         if page.offer is not offer:
             for entry in page.entries.values():
                 self._count(entry, page.offer, -1)
@@ -118,7 +118,7 @@ class Usage:
             self._count_offer(offer, 1)
             page = _Page(offer)
         old, page.entries = page.entries, {}
-        for task in (*book.claims.values(), *(hold.task for hold in book.holds.values())) if book else ():
+        for task in (*state.claims.values(), *(hold.task for hold in state.holds.values())) if state else ():
             uid = task.pod.uid
             queue = ledger.jobs.queue_of(task) if ledger.jobs.is_ours(task) else None
             standing = Standing.LEAVING if ledger.is_leaving(task) else Standing.CLAIMED
@@ -131,7 +131,7 @@ class Usage:
                 self._count(entry, offer, 1)
         for entry in old.values():
             self._count(entry, offer, -1)
-        if book:
+        if state:
             self._pages[name] = page
 
     def _count_offer(self, offer: Offer | None, sign: int) -> None:

@@ -7,17 +7,17 @@ from app.ledger.holds import Hold, HoldKind
 from app.ledger.jobs import Job
 from app.ledger.ledger import Ledger
 from app.ledger.records import Task
+from app.placement.fit import barred, unfit_to_bind
+from app.placement.placer import Placer
+from app.placement.refusal import Reason, Refusal
+from app.placement.verdicts import FilterResult
 from app.policy.batch.parts import Parts
 from app.policy.batch.planner import Planner
 from app.policy.batch.preemption import Preemption
 from app.policy.batch.reservations import Reservations
 from app.policy.batch.rounds import Rounds
 from app.policy.batch.seating import refuse_all
-from app.policy.fit import barred, unfit_to_bind
-from app.policy.placer import Placer
-from app.policy.refusal import Reason, Refusal
 from app.policy.settings import PolicySettings
-from app.policy.verdicts import Sorted
 
 # The winner must lead by more than the scheduler's own resource scores can make up.
 _SCORES = (10, 2, 1)
@@ -61,7 +61,7 @@ class Engine:
             return Refusal(Reason.GANG_WAITING if enough else Reason.GANG_INCOMPLETE, job.name)
         return Refusal(Reason.RESERVED) if hold and hold.kind is HoldKind.RESERVATION else None
 
-    def filter(self, task: Task, names: Sequence[str], now: float) -> Sorted:
+    def filter(self, task: Task, names: Sequence[str], now: float) -> FilterResult:
         if live := self.live(task):
             self.parts.attempts.offered(live, names)
             if (hold := self.ledger.holds.get(live.uid)) and hold.kind is HoldKind.TENTATIVE:
@@ -92,12 +92,12 @@ class Engine:
     def check(self, task: Task, node: str, now: float) -> Task | Refusal:
         """The pod on that node, if bind may put it there."""
         ledger, parts = self.ledger, self.parts
-        book = ledger.books.get(node)
-        if book is None or book.offer is None:
+        state = ledger.nodes.get(node)
+        if state is None or state.offer is None:
             return Refusal(Reason.UNKNOWN_NODE)
-        if refusal := unfit_to_bind(task.shape, book, book.offer):
+        if refusal := unfit_to_bind(task.shape, state, state.offer):
             return refusal
-        placed = parts.seating.on(task, book, for_real=True)
+        placed = parts.seating.on(task, state, for_real=True)
         renewal = ledger.is_binding(task)  # it was admitted when its claim was made
         if isinstance(placed, Refusal) or renewal:
             return placed
@@ -151,7 +151,7 @@ class Engine:
         refusals = set()
         for hold in holds:
             task, node = job.pending[hold.task.uid], hold.task.node
-            outcome = barred(task.shape, self.ledger.books[node]) or self.claim(task, node, now)
+            outcome = barred(task.shape, self.ledger.nodes[node]) or self.claim(task, node, now)
             if isinstance(outcome, Refusal):
                 refusals.add(task.uid)
         for hold in holds if refusals else ():
@@ -180,12 +180,12 @@ class Engine:
         while self.preemption.orders:
             self.preemption.abandon(self.preemption.orders.pop())
 
-    def _sort(self, task: Task, names: Sequence[str]) -> Sorted:
+    def _sort(self, task: Task, names: Sequence[str]) -> FilterResult:
         seating = self.parts.seating
         over = seating.over_limits(task)
         shortlist = 0 if task.shape.rules.has_preferences or over else self.settings.shortlist
         if shortlist and (best := list(islice(self.placer.ranked(task, set(names)), shortlist))):
-            return Sorted(best, {}, {})
+            return FilterResult(best, {}, {})
         verdicts = self.placer.verdicts.sort(task.shape, names)
         if not verdicts.passed:
             for placed in seating.borrowed(task):
@@ -194,33 +194,33 @@ class Engine:
                     break
         return seating.within_limits(verdicts, over) if over else verdicts
 
-    def _steer(self, task: Task, names: Sequence[str], now: float) -> Sorted | None:
+    def _steer(self, task: Task, names: Sequence[str], now: float) -> FilterResult | None:
         """Sends a pod to the node that the planner holds for it. None if it has lost its hold."""
         ledger, attempts = self.ledger, self.parts.attempts
         hold = ledger.holds[task.uid]
         elsewhere = Refusal(Reason.PLANNED_ELSEWHERE)
-        book = ledger.books[hold.task.node]
+        state = ledger.nodes[hold.task.node]
         attempts.start_clock(task.uid, now)
-        if book.name not in names and task.pod.waiting and list(names) == [task.pod.waiting.nominated]:
-            return Sorted([], {names[0]: elsewhere.message}, {})  # the scheduler offers the others next
-        spoiled = barred(task.shape, book) or isinstance(self.parts.seating.on(task, book), Refusal)
-        if spoiled or book.name not in names:
+        if state.name not in names and task.pod.waiting and list(names) == [task.pod.waiting.nominated]:
+            return FilterResult([], {names[0]: elsewhere.message}, {})  # the scheduler offers the others next
+        spoiled = barred(task.shape, state) or isinstance(self.parts.seating.on(task, state), Refusal)
+        if spoiled or state.name not in names:
             ledger.release(task.uid)
             if not spoiled:
-                fitting = self.placer.verdicts.sheet(task.shape).passing if task.shape.rules.unjudged else ()
-                attempts.avoid(task, {book.name, *fitting}.difference(names), now)
+                fitting = self.placer.verdicts.of(task.shape).passing if task.shape.rules.unjudged else ()
+                attempts.avoid(task, {state.name, *fitting}.difference(names), now)
             placed = self.parts.seating.find(task, among=set(names)) if hold.kind is HoldKind.GANG else None
             if placed is None:
                 return None
             ledger.hold(Hold(placed, hold.kind, hold.deadline))
-            book = ledger.books[placed.node]
+            state = ledger.nodes[placed.node]
         free = self._sort(task, names).passed if task.shape.rules.has_preferences else []
-        passed = list(dict.fromkeys([book.name, *free]))
+        passed = list(dict.fromkeys([state.name, *free]))
         refused = {} if self.settings.shortlist else dict.fromkeys(names, elsewhere.message)
         for name in passed:
             refused.pop(name, None)
-        return Sorted(passed, {}, refused)
+        return FilterResult(passed, {}, refused)
 
     def _expect(self, task: Task, node: str, now: float) -> None:
-        if isinstance(placed := self.parts.seating.on(task, self.ledger.books[node]), Task):
+        if isinstance(placed := self.parts.seating.on(task, self.ledger.nodes[node]), Task):
             self.ledger.hold(Hold(placed, HoldKind.TENTATIVE, now + self.settings.turn_timeout))

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from typing_extensions import TypedDict
 
 from app.ledger.records import Task
+from app.placement.refusal import SIGNATURE, Reason
 from app.policy.engine import Engine
-from app.policy.refusal import SIGNATURE, Reason
 from app.report.gangs import diagnose
 from app.report.groups import group_problems
 from app.report.line import Place, WouldEvict, limit_in_numbers, place_in_line, would_evict
@@ -36,9 +36,9 @@ class Explanation(TypedDict):
 
 def node_verdicts(engine: Engine, task: Task) -> Iterator[NodeVerdict]:
     """One at a time, so that the caller can do other things in between. A bound pod needs none."""
-    examiner, books = Examiner(engine, task), engine.ledger.books
-    for name in () if task.node else sorted(name for name, book in books.items() if book.offer):
-        refusal, text, shortfalls = examiner.detail(books.get(name))
+    examiner, states = Examiner(engine, task), engine.ledger.nodes
+    for name in () if task.node else sorted(name for name, state in states.items() if state.offer):
+        refusal, text, shortfalls = examiner.detail(states.get(name))
         yield {
             "name": name,
             "fits": refusal is None,
@@ -147,7 +147,7 @@ def _why_nowhere(engine: Engine, task: Task, nodes: Sequence[NodeVerdict]) -> li
 def _on_offer(engine: Engine, task: Task) -> str:
     """For a pod that asks for GPUs by a name that no node knows."""
     wish = task.shape.wish
-    offers = [book.empty.offer for book in engine.ledger.managed()]
+    offers = [state.empty.offer for state in engine.ledger.managed()]
     inventories = [offer.inventory for offer in offers if offer.inventory and offer.inventory.live]
     offered = {inventory.resource for inventory in inventories}
     served = any(

@@ -36,12 +36,12 @@ def finding(check: str, level: str, message: str, fix: str) -> Finding:
 def findings(engine: Engine) -> Iterator[Finding | None]:
     """With a None now and then, where the caller may pause."""
     ledger = engine.ledger
-    for book in sorted(ledger.managed(), key=lambda book: book.name):
+    for state in sorted(ledger.managed(), key=lambda state: state.name):
         yield None
-        for trouble, text in problems(book) if book.offer else ():
+        for trouble, text in problems(state) if state.offer else ():
             level = "warning" if trouble in (Trouble.CARD, Trouble.DOUBT) else "error"
-            yield finding(trouble.value, level, f"{book.name}: {text}", _FIXES[trouble])
-    if lost := sorted(name for name, book in ledger.books.items() if not book.offer):
+            yield finding(trouble.value, level, f"{state.name}: {text}", _FIXES[trouble])
+    if lost := sorted(name for name, state in ledger.nodes.items() if not state.offer):
         yield finding(
             "nodes",
             "warning",

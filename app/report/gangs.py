@@ -6,8 +6,8 @@ from app.ledger.holds import HoldKind
 from app.ledger.jobs import Job
 from app.ledger.records import Task
 from app.model.quantity import PODS, show
+from app.placement.refusal import Reason
 from app.policy.engine import Engine
-from app.policy.refusal import Reason
 from app.report.words import ordinal
 
 NO_ROOM = "NotEnoughResources"
@@ -76,7 +76,7 @@ def _request(task: Task) -> str:
 
 
 def _obstacle(engine: Engine, task: Task) -> str:
-    sheet = engine.placer.verdicts.sheet(task.shape)
+    sheet = engine.placer.verdicts.of(task.shape)
     if over := next(filter(None, engine.parts.seating.over_limits(task).values()), None):
         return over.text
     if sheet.passing:

@@ -4,9 +4,9 @@ from typing_extensions import TypedDict
 
 from app.ledger.charges import MILLI, spell
 from app.ledger.records import Task
+from app.placement.refusal import Reason, Refusal
 from app.policy.batch.pledges import ticket
 from app.policy.engine import Engine
-from app.policy.refusal import Reason, Refusal
 
 _MOST_NAMED = 10
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from typing_extensions import TypedDict
 
 from app.devices.cards import Card, Inventory, Use
-from app.ledger.book import Book
+from app.ledger.node_state import NodeState
 from app.ledger.room import footprint
 from app.model.quantity import show
 from app.report.words import some
@@ -66,19 +66,19 @@ class NodeReport(TypedDict):
     problems: list[str]
 
 
-def node_report(book: Book) -> NodeReport:
-    room = book.claimed
+def node_report(state: NodeState) -> NodeReport:
+    room = state.claimed
     inventory, allocatable = room.offer.inventory, room.offer.node.allocatable
     tenants: dict[int, list[str]] = {}
-    for task in book.claims.values():
+    for task in state.claims.values():
         if inventory and task.shape.wish.resources and not (taken := footprint(task, inventory)).doubtful:
             for at in taken.cards:
                 tenants.setdefault(at, []).append(task.pod.key)
     return {
-        "name": book.name,
+        "name": state.name,
         "dialect": inventory.dialect if inventory else None,
         "gpuResource": inventory.resource if inventory else None,
-        "gpuPods": sorted(task.pod.key for task in book.claims.values() if task.shape.wish.resources),
+        "gpuPods": sorted(task.pod.key for task in state.claims.values() if task.shape.wish.resources),
         "resources": {
             name: {"allocatable": (total := allocatable.get(name, 0)), "used": total - idle, "idle": idle}
             for name, idle in sorted(room.idle.items())
@@ -89,37 +89,37 @@ def node_report(book: Book) -> NodeReport:
         ],
         "holds": [
             {"pod": hold.task.pod.key, "kind": hold.kind.value, "cards": hold.task.cards}
-            for hold in book.holds.values()
+            for hold in state.holds.values()
         ],
-        "problems": [problem.text for problem in problems(book)],
+        "problems": [problem.text for problem in problems(state)],
     }
 
 
-def deficits(book: Book) -> dict[str, int]:
+def deficits(state: NodeState) -> dict[str, int]:
     """By how much each resource is overdrawn."""
-    inventory = book.claimed.offer.inventory
+    inventory = state.claimed.offer.inventory
     unmetered = inventory.unmetered if inventory else ()
-    return {name: -idle for name, idle in book.claimed.idle.items() if idle < 0 and name not in unmetered}
+    return {name: -idle for name, idle in state.claimed.idle.items() if idle < 0 and name not in unmetered}
 
 
-def problems(book: Book) -> Iterator[Problem]:
-    offer = book.claimed.offer
+def problems(state: NodeState) -> Iterator[Problem]:
+    offer = state.claimed.offer
     if offer.problem:
         yield Problem(Trouble.UNREADABLE, offer.problem)
-    for name, deficit in sorted(deficits(book).items()):
+    for name, deficit in sorted(deficits(state).items()):
         total = offer.node.allocatable.get(name, 0)
         yield Problem(
             Trouble.DEFICIT, f"{name}: {show(name, total + deficit)} in use, {show(name, total)} allocatable"
         )
     if offer.inventory:
-        yield from _card_problems(book, offer.inventory)
-        yield from _claim_problems(book, offer.inventory)
-    flawed = (task for task in book.claims.values() if task.shape.flaw)
+        yield from _card_problems(state, offer.inventory)
+        yield from _claim_problems(state, offer.inventory)
+    flawed = (task for task in state.claims.values() if task.shape.flaw)
     yield from sorted(Problem(Trouble.UNREADABLE, f"{task.pod.key}: {task.shape.flaw}") for task in flawed)
-    if book.stuck:
+    if state.unserved:
         yield Problem(
             Trouble.STUCK,
-            f"the device plugin has not served {book.stuck.pod.key}, so the node takes no GPU pods",
+            f"the device plugin has not served {state.unserved.pod.key}, so the node takes no GPU pods",
         )
 
 
@@ -134,9 +134,9 @@ def _card(card: Card, use: Use, pods: list[str]) -> CardReport:
     }
 
 
-def _card_problems(book: Book, inventory: Inventory) -> Iterator[Problem]:
+def _card_problems(state: NodeState, inventory: Inventory) -> Iterator[Problem]:
     yield from (Problem(Trouble.PLUGIN, text) for text in (inventory.problem, inventory.remark) if text)
-    for card, use in zip(inventory.cards, book.claimed.sure, strict=True):
+    for card, use in zip(inventory.cards, state.claimed.sure, strict=True):
         if not card.usable:
             yield Problem(Trouble.CARD, f"card {card.id}: {card.closed if card.healthy else 'unhealthy'}")
         if use.whole and use.slots > 1:
@@ -151,8 +151,8 @@ def _card_problems(book: Book, inventory: Inventory) -> Iterator[Problem]:
             yield Problem(Trouble.DEFICIT, f"card {card.id}: {use.cores} cores in use, {card.cores} in all")
 
 
-def _claim_problems(book: Book, inventory: Inventory) -> Iterator[Problem]:
-    for task in sorted((t for t in book.claims.values() if t.shape.wish.resources), key=lambda t: t.pod.key):
+def _claim_problems(state: NodeState, inventory: Inventory) -> Iterator[Problem]:
+    for task in sorted((t for t in state.claims.values() if t.shape.wish.resources), key=lambda t: t.pod.key):
         if footprint(task, inventory).doubtful:
             yield Problem(
                 Trouble.DOUBT, f"the card of {task.pod.key} is unknown, so the pod is charged on every card"

@@ -4,10 +4,10 @@ from heapq import nsmallest
 
 from typing_extensions import TypedDict
 
-from app.ledger.book import Book
+from app.ledger.node_state import NodeState
 from app.ledger.records import Task
+from app.placement.packing.kinds import WHOLE, gap_of
 from app.policy.engine import Engine
-from app.policy.packing.kinds import WHOLE, gap_of
 from app.report.nodes import problems
 
 UNUSABLE = -1
@@ -29,8 +29,8 @@ class PendingPod(TypedDict):
     reason: str
 
 
-def card_use(book: Book) -> list[float]:
-    room = book.claimed
+def card_use(state: NodeState) -> list[float]:
+    room = state.claimed
     if (inventory := room.offer.inventory) is None:
         return []
     if inventory.kubelet_picks:
@@ -42,13 +42,13 @@ def card_use(book: Book) -> list[float]:
     return [part if card.usable else UNUSABLE for card, part in zip(inventory.cards, used, strict=True)]
 
 
-def node_tile(book: Book) -> NodeTile:
-    inventory = book.claimed.offer.inventory
+def node_tile(state: NodeState) -> NodeTile:
+    inventory = state.claimed.offer.inventory
     return {
-        "name": book.name,
+        "name": state.name,
         "dialect": inventory.dialect if inventory else None,
-        "cards": card_use(book),
-        "problems": [problem.text for problem in problems(book)],
+        "cards": card_use(state),
+        "problems": [problem.text for problem in problems(state)],
     }
 
 
@@ -74,7 +74,7 @@ def _reason(engine: Engine, task: Task, now: float) -> str:
         return "it has scheduling gates"
     if engine.ledger.jobs.is_ours(task) and (refusal := engine.gate(task, now)):
         return refusal.text
-    sheet = engine.placer.verdicts.sheet(task.shape)
+    sheet = engine.placer.verdicts.of(task.shape)
     if sheet.passing or task.uid in engine.ledger.holds:
         return (waiting and waiting.refusal) or f"it fits, and waits for scheduler {task.pod.scheduler}"
     return sheet.commonest_refusal()

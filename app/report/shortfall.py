@@ -7,15 +7,15 @@ from typing import NamedTuple
 from typing_extensions import TypedDict
 
 from app.devices.cards import Ask, Card, Inventory, Need, Use
-from app.ledger.book import Book
+from app.ledger.node_state import NodeState
 from app.ledger.records import Task
 from app.ledger.room import Room, footprint
 from app.ledger.usage import model_of
 from app.model.quantity import show
-from app.policy.cards import Obstacle, cards_fit, obstacle
+from app.placement.cards import Obstacle, cards_fit, obstacle
+from app.placement.fit import judge
+from app.placement.refusal import Reason, Refusal
 from app.policy.engine import Engine
-from app.policy.fit import judge
-from app.policy.refusal import Reason, Refusal
 from app.report.words import count, some
 
 _ABOUT_ROOM = frozenset(
@@ -47,26 +47,26 @@ class Examiner:
         self._over = engine.parts.seating.over_limits(task)
         self._borrowable = {placed.node for placed in engine.parts.seating.borrowed(task)}
 
-    def detail(self, book: Book | None) -> Detail:
-        detail = _in_detail(self._task, book)
-        if detail.refusal and book and book.name in self._borrowable:
+    def detail(self, state: NodeState | None) -> Detail:
+        detail = _in_detail(self._task, state)
+        if detail.refusal and state and state.name in self._borrowable:
             detail = Detail(None, "the pod fits as backfill, in room that is reserved for a larger job", [])
-        if not detail.refusal and book and book.offer and (over := self._over.get(model_of(book.offer))):
+        if not detail.refusal and state and state.offer and (over := self._over.get(model_of(state.offer))):
             return Detail(over, over.text, [])
         return detail
 
 
-def _in_detail(task: Task, book: Book | None) -> Detail:
-    refusal = judge(task.shape, book, task.uid)
-    if refusal is None or book is None or book.offer is None:
+def _in_detail(task: Task, state: NodeState | None) -> Detail:
+    refusal = judge(task.shape, state, task.uid)
+    if refusal is None or state is None or state.offer is None:
         return Detail(refusal, refusal.text if refusal else "the pod fits", [])
-    shortfalls = list(_shortfalls(task, book)) if refusal.reason in _ABOUT_ROOM else []
-    facts = "; ".join(filter(None, [_fact(task, book, refusal), *(s["message"] for s in shortfalls)]))
+    shortfalls = list(_shortfalls(task, state)) if refusal.reason in _ABOUT_ROOM else []
+    facts = "; ".join(filter(None, [_fact(task, state, refusal), *(s["message"] for s in shortfalls)]))
     return Detail(refusal, f"{refusal.text}: {facts}" if facts else refusal.text, shortfalls)
 
 
-def _fact(task: Task, book: Book, refusal: Refusal) -> str:
-    offer, rules = book.empty.offer, task.shape.rules
+def _fact(task: Task, state: NodeState, refusal: Refusal) -> str:
+    offer, rules = state.empty.offer, task.shape.rules
     inventory = offer.inventory
     match refusal.reason:
         case Reason.TAINTED:
@@ -82,28 +82,28 @@ def _fact(task: Task, book: Book, refusal: Refusal) -> str:
         case Reason.OTHER_PLUGIN if inventory:
             return f"it offers {inventory.resource}"
         case Reason.DOUBT if inventory:
-            askers = (claim for claim in book.claims.values() if claim.shape.wish.resources)
+            askers = (claim for claim in state.claims.values() if claim.shape.wish.resources)
             return some(sorted(claim.pod.key for claim in askers if footprint(claim, inventory).doubtful))
     return ""
 
 
-def _shortfalls(task: Task, book: Book) -> Iterator[Shortfall]:
-    room = book.room_without({task.uid})
+def _shortfalls(task: Task, state: NodeState) -> Iterator[Shortfall]:
+    room = state.room_without({task.uid})
     for name, wanted in task.shape.request.items():
         idle = room.idle.get(name, 0)
         if wanted > idle and name not in room.offer.unchecked:
-            holders = _holders(task, book, partial(_requests, name))
+            holders = _holders(task, state, partial(_requests, name))
             numbers = (
                 f"{show(name, wanted)} wanted, {show(name, idle)} idle, {show(name, wanted - idle)} short"
             )
             yield _shortfall(name, None, wanted, idle, holders, f"{name}: {numbers}")
     inventory = room.offer.inventory
     if inventory and not inventory.kubelet_picks and (ask := task.shape.wish.ask_in(inventory.dialect)):
-        yield from _card_shortfalls(task, book, room, inventory, ask)
+        yield from _card_shortfalls(task, state, room, inventory, ask)
 
 
 def _card_shortfalls(
-    task: Task, book: Book, room: Room, inventory: Inventory, ask: Ask
+    task: Task, state: NodeState, room: Room, inventory: Inventory, ask: Ask
 ) -> Iterator[Shortfall]:
     explained = False
     for need in ask.needs:
@@ -126,11 +126,11 @@ def _card_shortfalls(
                 return bool(other.shape.wish.resources) and at in footprint(other, inventory).cards
 
             resource, wanted, idle, text = _on_card(found, card, room.use[at], need)
-            holders = _holders(task, book, is_tenant)
+            holders = _holders(task, state, is_tenant)
             yield _shortfall(resource, card.id, wanted, idle, holders, f"card {card.id}: {text}")
     if not explained and not cards_fit(ask, inventory, room.use):
         how = "within one NUMA node" if ask.one_numa else "for all its containers together"
-        holders = _holders(task, book, lambda other: bool(other.shape.wish.resources))
+        holders = _holders(task, state, lambda other: bool(other.shape.wish.resources))
         yield _shortfall("cards", None, 1, 0, holders, f"the cards have no room {how}")
 
 
@@ -157,9 +157,9 @@ def _requests(resource: str, task: Task) -> bool:
     return resource in task.shape.request
 
 
-def _holders(task: Task, book: Book, takes: Callable[[Task], bool]) -> list[str]:
-    claims = sorted(claim.pod.key for claim in book.claims.values() if takes(claim))
-    held = (hold for uid, hold in book.holds.items() if uid != task.uid and takes(hold.task))
+def _holders(task: Task, state: NodeState, takes: Callable[[Task], bool]) -> list[str]:
+    claims = sorted(claim.pod.key for claim in state.claims.values() if takes(claim))
+    held = (hold for uid, hold in state.holds.items() if uid != task.uid and takes(hold.task))
     return claims + sorted(f"{hold.task.pod.key} ({hold.kind} hold)" for hold in held)
 
 

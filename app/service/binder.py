@@ -14,8 +14,8 @@ from app.kube.pods import Pods
 from app.ledger.reader import Reader
 from app.ledger.records import Task
 from app.model.membership import BACKFILL
+from app.placement.refusal import Refusal
 from app.policy.engine import Engine
-from app.policy.refusal import Refusal
 from app.service.authority import Authority
 from app.service.barrier import Barrier
 from app.service.clock import now
@@ -120,7 +120,7 @@ class Binder:
             renewed = self._claim(claim.uid, claim.node)  # cards may have died while it waited
             if renewed.allocation is None or renewed.allocation.dialect != dialect:
                 raise BindError("the node's device plugin has changed")
-            if any(self._ledger.books[claim.node].awaiting()):
+            if any(self._ledger.nodes[claim.node].awaiting()):
                 raise BindError("the node's device plugin has another pod to serve")
             await self._writer.write(renewed, self._hand_over(renewed) | _marks(renewed), version)
         except BindError:
@@ -151,7 +151,7 @@ class Binder:
 
     def _hand_over(self, claim: Task) -> dict[str, str]:
         """Marks the claim as awaiting its plugin, and returns the annotations that tell the plugin."""
-        inventory = self._ledger.books[claim.node].empty.offer.inventory
+        inventory = self._ledger.nodes[claim.node].empty.offer.inventory
         ask = inventory and claim.shape.wish.ask_in(inventory.dialect)
         assert inventory and ask and claim.allocation and claim.allocation.grants  # it was just placed
         self._ledger.assume(claim.on(claim.node, replace(claim.allocation, awaiting_since=now())))

@@ -3,18 +3,18 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-from app.ledger.book import Book
+from app.ledger.node_state import NodeState
 from app.ledger.reader import Reader
 from app.ledger.records import Task
 from app.model.shared import Json
+from app.placement.fit import judge
+from app.placement.refusal import Reason, Refusal
+from app.placement.verdicts import FilterResult
 from app.policy.engine import Engine
-from app.policy.fit import judge
-from app.policy.refusal import Reason, Refusal
-from app.policy.verdicts import Sorted
 from app.report.shortfall import Detail, Examiner
 from app.service.binder import BindCall
 from app.service.clock import now
-from app.service.politely import politely
+from app.service.pacing import paced
 from app.service.runtime import Runtime
 from app.service.writer import BindError
 
@@ -38,26 +38,28 @@ class Extender:
         return self.runtime is None or self.runtime.authority.read_only
 
     def node_names(self) -> list[str]:
-        return sorted(name for name, book in self.engine.ledger.books.items() if book.offer)
+        return sorted(name for name, state in self.engine.ledger.nodes.items() if state.offer)
 
-    async def filter(self, task: Task, names: Sequence[str], supplied: Mapping[str, Json]) -> Sorted:
+    async def filter(self, task: Task, names: Sequence[str], supplied: Mapping[str, Json]) -> FilterResult:
         if self.runtime and self.runtime.cache.is_behind(task):
             await self.runtime.cache.catch_up_with(task)
         verdicts = self.engine.filter(task, names, now())
         unknown = Refusal(Reason.UNKNOWN_NODE).message
         for name in [name for name in supplied if verdicts.hopeless.get(name) == unknown]:
-            if (book := self._stand_in(name, supplied)) is not None:
+            if (state := self._stand_in(name, supplied)) is not None:
                 del verdicts.hopeless[name]
-                refusal = judge(task.shape, book)
+                refusal = judge(task.shape, state)
                 verdicts.add(name, refusal, refusal.message if refusal else "")
         return verdicts
 
-    async def dry_filter(self, task: Task, names: Sequence[str], supplied: Mapping[str, Json]) -> Sorted:
-        verdicts, examiner = Sorted([], {}, {}), Examiner(self.engine, task)
+    async def dry_filter(
+        self, task: Task, names: Sequence[str], supplied: Mapping[str, Json]
+    ) -> FilterResult:
+        verdicts, examiner = FilterResult([], {}, {}), Examiner(self.engine, task)
         refusal = self.engine.gate(task, now())
-        async for name in politely(names):
-            book = self._stand_in(name, supplied) or self.engine.ledger.books.get(name)
-            detail = Detail(refusal, refusal.text, []) if refusal else examiner.detail(book)
+        async for name in paced(names):
+            state = self._stand_in(name, supplied) or self.engine.ledger.nodes.get(name)
+            detail = Detail(refusal, refusal.text, []) if refusal else examiner.detail(state)
             verdicts.add(name, detail.refusal, detail.text)
         return verdicts
 
@@ -86,14 +88,14 @@ class Extender:
             return
         if refusal := self.engine.gate(task, now()):
             raise BindError(refusal.text)
-        if (detail := Examiner(self.engine, task).detail(ledger.books.get(call.node))).refusal:
+        if (detail := Examiner(self.engine, task).detail(ledger.nodes.get(call.node))).refusal:
             raise BindError(detail.text)
 
-    def _stand_in(self, name: str, supplied: Mapping[str, Json]) -> Book | None:
+    def _stand_in(self, name: str, supplied: Mapping[str, Json]) -> NodeState | None:
         """For a node that came with the request, and that our watch has not brought yet."""
-        known = self.engine.ledger.books.get(name)
+        known = self.engine.ledger.nodes.get(name)
         if name not in supplied or (known and known.offer):
             return None
-        book = Book(name, self.reader.offer(supplied[name]))
-        book.claims = known.claims if known else {}
-        return book
+        state = NodeState(name, self.reader.offer(supplied[name]))
+        state.claims = known.claims if known else {}
+        return state

@@ -34,8 +34,8 @@ class Handovers:
             yield
 
     def _is_clear(self, claim: Task) -> bool:
-        book = self._ledger.books.get(claim.node)
-        return book is None or book.stuck is not None or not any(book.awaiting())
+        state = self._ledger.nodes.get(claim.node)
+        return state is None or state.unserved is not None or not any(state.awaiting())
 
     async def _disarm_leftovers(self, claim: Task) -> None:
         for task in list(self._ledger.leftovers.values()):

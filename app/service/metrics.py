@@ -8,14 +8,14 @@ from math import inf
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
 
+from app.placement.refusal import reason_of
+from app.placement.verdicts import FilterResult
 from app.policy.batch.preemption import Cause
-from app.policy.refusal import reason_of
-from app.policy.verdicts import Sorted
 from app.report.nodes import Trouble, deficits, problems
 from app.report.overview import UNUSABLE, card_use
 from app.report.queues import queue_reports
 from app.service.extender import Extender
-from app.service.politely import politely
+from app.service.pacing import paced
 
 _SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 30, 90)
 _MOST_SERIES = 1000  # of one gauge
@@ -71,7 +71,7 @@ class Metrics:
     def count_bind(self, *, bound: bool) -> None:
         self._binds[bound].inc()
 
-    def count_refusal(self, verdicts: Sorted) -> None:
+    def count_refusal(self, verdicts: FilterResult) -> None:
         """Under one of its reasons, preferring a node that is only full to one that never fits."""
         if message := next(iter((verdicts.failed or verdicts.hopeless).values()), None):
             self._refusals.labels(reason_of(message).name.lower()).inc()
@@ -90,19 +90,19 @@ class Metrics:
         overdrawn: Tally[tuple[str, ...]] = Tally()
         troubled: Tally[tuple[str, ...]] = Tally({(trouble.value,): 0 for trouble in Trouble})
         cards: dict[str, list[float]] = defaultdict(list)
-        async for book in politely(list(self._extender.engine.ledger.managed())):
-            if book.offer:
-                overdrawn.update({(name,): amount for name, amount in deficits(book).items()})
-                troubled.update({(problem.trouble.value,) for problem in problems(book)})
-                if book.offer.inventory:
-                    cards[book.offer.inventory.dialect] += card_use(book)
-        states = {UNUSABLE: "unusable", 0.0: "free", 1.0: "full"}
+        async for state in paced(list(self._extender.engine.ledger.managed())):
+            if state.offer:
+                overdrawn.update({(name,): amount for name, amount in deficits(state).items()})
+                troubled.update({(problem.trouble.value,) for problem in problems(state)})
+                if state.offer.inventory:
+                    cards[state.offer.inventory.dialect] += card_use(state)
+        labels = {UNUSABLE: "unusable", 0.0: "free", 1.0: "full"}
         usable = {(name,): [part for part in parts if part != UNUSABLE] for name, parts in cards.items()}
         return {
             "deficit": overdrawn,
             "nodes_with_problems": troubled,
             "cards": Tally(
-                (name, states.get(part, "partial")) for name, parts in cards.items() for part in parts
+                (name, labels.get(part, "partial")) for name, parts in cards.items() for part in parts
             ),
             "card_use_ratio": {name: sum(parts) / len(parts) for name, parts in usable.items() if parts},
             "fragmentation_ratio": {

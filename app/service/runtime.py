@@ -18,7 +18,7 @@ from app.service.cache import Cache
 from app.service.clock import now
 from app.service.evictor import Evictor
 from app.service.leadership import Leadership, LeaseSettings
-from app.service.politely import politely
+from app.service.pacing import paced
 from app.service.status import StatusWriter
 from app.service.waker import Waker
 
@@ -78,8 +78,8 @@ class Runtime:
         while self.cache.unready():
             await asyncio.sleep(_TICK)
         ledger = self._engine.ledger
-        async for book in politely(list(ledger.managed())):
-            _ = book.offer and book.room.likeness  # now, rather than in the first filter call
+        async for state in paced(list(ledger.managed())):
+            _ = state.offer and state.room.likeness  # now, rather than in the first filter call
         while not self._engine.parts.usage.catch_up(_NODES_AT_ONCE):
             await asyncio.sleep(0)
         self._engine.placer.prepare()
@@ -87,7 +87,7 @@ class Runtime:
         log.info(
             "synced",
             extra={
-                "nodes": len(ledger.books),
+                "nodes": len(ledger.nodes),
                 "pods": len(ledger.tasks),
                 "seconds": round(now() - started, 2),
             },
@@ -103,7 +103,7 @@ class Runtime:
                 engine.planner.plan_if_due(now())
                 self._waker.tick()
             if not self.cache.unready():
-                engine.ledger.mark_stuck(now(), engine.settings.handover_timeout)
+                engine.ledger.mark_unserved(now(), engine.settings.handover_timeout)
                 engine.placer.prepare()
                 engine.parts.usage.catch_up(_NODES_AT_ONCE)
             await asyncio.sleep(_TICK)
@@ -111,7 +111,7 @@ class Runtime:
     async def _make_room(self) -> None:
         while True:
             started = time.monotonic()
-            async for _ in politely(() if self.authority.refusal() else self._engine.rounds.run(now)):
+            async for _ in paced(() if self.authority.refusal() else self._engine.rounds.run(now)):
                 if self.authority.refusal():
                     break
                 self.evictor.tick()

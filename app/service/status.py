@@ -18,7 +18,7 @@ from app.report.groups import group_statuses
 from app.report.queues import queue_reports, queue_status
 from app.service.authority import Authority
 from app.service.clock import now
-from app.service.politely import politely
+from app.service.pacing import paced
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +55,7 @@ class StatusWriter:
         engine = self._engine
         writes: list[tuple[str, object, str, Json]] = []
         alive = set()
-        async for job, status in politely(group_statuses(engine, now())):
+        async for job, status in paced(group_statuses(engine, now())):
             if job.group and status:
                 alive.add(job.group.uid)
                 if self._differs(job.group, status, job.status):

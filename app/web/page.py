@@ -9,7 +9,7 @@ from app.report.overview import longest_pending, node_tile, pending_pod
 from app.report.queues import queue_reports
 from app.service.clock import now
 from app.service.extender import Extender
-from app.service.politely import politely
+from app.service.pacing import paced
 from app.web.replies import json_reply
 
 _FILES = {"index.html": "text/html", "page.css": "text/css", "page.js": "text/javascript"}
@@ -33,18 +33,18 @@ def page_routes(extender: Extender) -> APIRouter:
 
     @router.get("/api/overview")
     async def overview() -> Response:
-        books = sorted(engine.ledger.managed(), key=lambda book: book.name)
+        states = sorted(engine.ledger.managed(), key=lambda state: state.name)
         total, oldest = longest_pending(engine)
         reason = extender.inactive()
         return json_reply(
             {
                 "notice": reason and f"Nothing is bound from here: {reason}.",
-                "nodes": [node_tile(book) async for book in politely(books) if book.offer],
+                "nodes": [node_tile(state) async for state in paced(states) if state.offer],
                 "pendingPods": total,
-                "pending": [pending_pod(engine, task, now()) async for task in politely(oldest)],
+                "pending": [pending_pod(engine, task, now()) async for task in paced(oldest)],
                 "queues": queue_reports(engine),
                 "groups": [
-                    group_report(engine, *found) async for found in politely(group_statuses(engine, now()))
+                    group_report(engine, *found) async for found in paced(group_statuses(engine, now()))
                 ],
             }
         )

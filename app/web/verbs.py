@@ -6,7 +6,7 @@ It throws away the body of any reply but 200, so filter and bind put their failu
 from fastapi import APIRouter, Request, Response
 
 from app.model.documents import BadDocument, read_json
-from app.policy.refusal import SIGNATURE
+from app.placement.refusal import SIGNATURE
 from app.service.binder import BindCall
 from app.service.extender import Extender
 from app.service.metrics import Metrics

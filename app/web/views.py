@@ -14,7 +14,7 @@ from app.report.nodes import NodeReport, node_report
 from app.report.queues import QueueReport, queue_reports
 from app.service.clock import now
 from app.service.extender import Extender
-from app.service.politely import politely
+from app.service.pacing import paced
 from app.web.bodies import checked, task_of
 from app.web.manifests import Pod
 from app.web.replies import json_reply, takes
@@ -27,11 +27,11 @@ def view_routes(extender: Extender) -> APIRouter:
     engine, ledger = extender.engine, extender.engine.ledger
 
     def report(name: str) -> NodeReport | None:
-        book = ledger.books.get(name)
-        return node_report(book) if book and book.offer and book.offer.managed else None
+        state = ledger.nodes.get(name)
+        return node_report(state) if state and state.offer and state.offer.managed else None
 
     async def explanation(task: Task) -> Response:
-        found = explain(engine, task, [node async for node in politely(node_verdicts(engine, task))], now())
+        found = explain(engine, task, [node async for node in paced(node_verdicts(engine, task))], now())
         if reason := extender.unready():
             found["summary"] = f"Berth binds nothing now: {reason}. {found['summary']}"
         return json_reply(found)
@@ -39,9 +39,7 @@ def view_routes(extender: Extender) -> APIRouter:
     @router.get("/nodes", response_model=list[NodeReport])
     async def nodes() -> Response:
         """Every node that Berth manages."""
-        return json_reply(
-            [shown async for name in politely(extender.node_names()) if (shown := report(name))]
-        )
+        return json_reply([shown async for name in paced(extender.node_names()) if (shown := report(name))])
 
     @router.get("/nodes/{name}", response_model=NodeReport)
     async def node(name: str) -> Response:
@@ -70,7 +68,7 @@ def view_routes(extender: Extender) -> APIRouter:
     @router.get("/podgroups", response_model=list[GroupReport])
     async def pod_groups() -> Response:
         """Every gang, with or without a PodGroup, and why it waits."""
-        reports = [group_report(engine, *found) async for found in politely(group_statuses(engine, now()))]
+        reports = [group_report(engine, *found) async for found in paced(group_statuses(engine, now()))]
         return json_reply(sorted(reports, key=lambda report: (report["namespace"], report["name"])))
 
     @router.get("/queues", response_model=list[QueueReport])
@@ -88,7 +86,7 @@ def view_routes(extender: Extender) -> APIRouter:
         blind = [
             finding("rbac", "error", f"cannot follow {i.path}: {i.error}", fix) for i in informers if i.error
         ]
-        return json_reply(blind + [found async for found in politely(findings(engine)) if found])
+        return json_reply(blind + [found async for found in paced(findings(engine)) if found])
 
     @router.get("/status")
     async def status() -> Response:

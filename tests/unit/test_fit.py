@@ -18,7 +18,7 @@ from app.lab.objects import (
     whole_node,
     whole_pod,
 )
-from app.policy.refusal import Reason, Refusal, reason_of
+from app.placement.refusal import Reason, Refusal, reason_of
 from tests.unit.world import World
 
 

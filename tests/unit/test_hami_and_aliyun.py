@@ -22,7 +22,7 @@ from app.lab.objects import (
     whole_node,
     whole_pod,
 )
-from app.policy.refusal import Reason
+from app.placement.refusal import Reason
 from tests.unit.world import World
 
 

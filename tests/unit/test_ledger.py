@@ -5,8 +5,8 @@ import random
 import pytest
 
 from app.lab.objects import GPU, whole_node, whole_pod
-from app.policy.fit import judge
-from app.policy.verdicts import Sorted
+from app.placement.fit import judge
+from app.placement.verdicts import FilterResult
 from tests.unit.histories import NODES, PODS, random_node, random_pending_pod, random_pod
 from tests.unit.world import World
 
@@ -24,8 +24,8 @@ def deliver(world, name, obj):
         (world.ledger.drop_node if name in NODES else world.ledger.drop_pod)(name)
 
 
-def state(world):
-    claims = {name: sorted(book.claims) for name, book in world.ledger.books.items()}
+def contents(world):
+    claims = {name: sorted(state.claims) for name, state in world.ledger.nodes.items()}
     return claims, sorted(world.ledger.tasks), [world.report(name) for name in world.nodes]
 
 
@@ -38,7 +38,7 @@ def test_any_order_loss_or_repetition_of_events_equals_a_rebuild(seed):
     world = World()
     for event in rng.choices(history, k=120):
         deliver(world, *event)
-        state(world)  # fills every memo, so that a stale one would show
+        contents(world)  # fills every memo, so that a stale one would show
     if seed % 2:  # the watch catches up
         for event in rng.sample(sorted(current.items()), len(current)):
             deliver(world, *event)
@@ -48,7 +48,7 @@ def test_any_order_loss_or_repetition_of_events_equals_a_rebuild(seed):
         world.ledger.retain_nodes(listed)
         world.ledger.retain_pods(listed)
 
-    assert state(world) == state(World(*filter(None, current.values())))
+    assert contents(world) == contents(World(*filter(None, current.values())))
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -65,12 +65,12 @@ def test_cached_verdicts_equal_uncached_ones(seed):
         world.now += rng.choice([0, 3])
         world.engine.planner.expire(world.now)
 
-        shape, uncached = rng.choice(shapes), Sorted([], {}, {})
+        shape, uncached = rng.choice(shapes), FilterResult([], {}, {})
         cached = world.engine.placer.verdicts.sort(shape, NODES)
         for name in NODES:
-            if book := world.ledger.books.get(name):
-                book.forget_rooms()
-            refusal = judge(shape, book)
+            if state := world.ledger.nodes.get(name):
+                state.forget_rooms()
+            refusal = judge(shape, state)
             uncached.add(name, refusal, refusal and refusal.message)
         assert cached == uncached
 

@@ -15,7 +15,7 @@ from app.lab.objects import (
     whole_node,
     whole_pod,
 )
-from app.policy.fit import judge
+from app.placement.fit import judge
 from tests.unit.histories import random_pending_pod
 from tests.unit.test_ledger import deliver, random_event
 from tests.unit.world import World
@@ -125,7 +125,7 @@ def test_cached_scores_equal_uncached_ones_and_hide_no_node_that_fits(seed):
         costs, places = scores.costs(shape), scores.places(shape)
         assert np.allclose(costs, scores.uncached(shape), atol=0.01)
         for name, at in scores.fleet.places.items():
-            assert judge(shape, world.ledger.books.get(name)) or (np.isfinite(costs[at]) and places[at] >= 1)
+            assert judge(shape, world.ledger.nodes.get(name)) or (np.isfinite(costs[at]) and places[at] >= 1)
 
 
 def test_nodes_with_soft_taints_may_come_and_go():

@@ -13,7 +13,7 @@ from app.devices.volcano_gpu import decode_indices
 from app.lab.objects import a_node, a_pod, aliyun_pod, hami_pod
 from app.lab.plugins import VgpuPlugin
 from app.ledger.reader import Reader
-from app.policy.cards import obstacle
+from app.placement.cards import obstacle
 
 VECTORS = json.loads(Path(__file__).with_name("device-vectors.json").read_text())
 DYNAMIC_MIG = ("hami-15", "hami-20")  # MIG cards are shown, but never given out

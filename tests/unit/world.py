@@ -12,8 +12,8 @@ from app.ledger.reader import Reader
 from app.ledger.records import Task
 from app.model.membership import BACKFILL
 from app.model.scalars import write_time
+from app.placement.fit import judge
 from app.policy.engine import Engine
-from app.policy.fit import judge
 from app.policy.settings import PolicySettings
 from app.report.explain import explain, node_verdicts
 from app.report.nodes import node_report
@@ -69,7 +69,7 @@ class World:
 
     @property
     def nodes(self):
-        return sorted(book.name for book in self.ledger.managed())
+        return sorted(state.name for state in self.ledger.managed())
 
     @property
     def bound(self):
@@ -81,7 +81,7 @@ class World:
         return dict(Counter(name.partition("-")[0] for name in self.bound))
 
     def reason(self, pod, node):
-        refusal = judge(self.task(pod).shape, self.ledger.books.get(node))
+        refusal = judge(self.task(pod).shape, self.ledger.nodes.get(node))
         return refusal and refusal.reason
 
     def passing(self, pod):
@@ -91,7 +91,7 @@ class World:
         return self.task(name).pod.waiting.refusal
 
     def report(self, node):
-        return node_report(self.ledger.books[node])
+        return node_report(self.ledger.nodes[node])
 
     def explain(self, pod):
         task = self.task(pod)
@@ -163,7 +163,7 @@ class World:
         notes = pod["metadata"]["annotations"]
         notes |= {BACKFILL: claim.pod.member.backfill} if claim.pod.member.backfill else {}
         if claim.allocation:
-            inventory = self.ledger.books[claim.node].offer.inventory
+            inventory = self.ledger.nodes[claim.node].offer.inventory
             ask = claim.shape.wish.ask_in(inventory.dialect)
             notes |= self.reader.devices.annotations(
                 Handover(claim.pod, claim.node, inventory, ask, claim.allocation.grants, 0)

@@ -18,7 +18,7 @@ from app.lab.objects import (
     vgpu_pod,
 )
 from app.model.scalars import write_time
-from app.policy.refusal import Reason, Refusal
+from app.placement.refusal import Reason, Refusal
 
 PODS_PER_NODE = 30
 CARDS = 8

@@ -8,7 +8,7 @@ import numpy as np
 from app.lab.replay.trace import WHOLE, Trace, TracePod
 from app.ledger.ledger import Ledger
 from app.model.quantity import CPU, MEMORY
-from app.policy.packing.fleet import Array
+from app.placement.packing.fleet import Array
 
 _TYPICAL = 0.95
 
@@ -28,7 +28,7 @@ class Baseline:
     def choose(self, pod: TracePod) -> tuple[str, list[int]] | None:
         """A node, and the positions of cards on it."""
         for at in self._changed_since(self._position):
-            room = self._ledger.books[self._names[at]].room
+            room = self._ledger.nodes[self._names[at]].room
             self._cpu[at], self._memory[at] = room.idle[CPU], room.idle[MEMORY]
             self._gaps[at, : len(room.use)] = [WHOLE - use.memory for use in room.use]
         self._position = self._ledger.changes.position

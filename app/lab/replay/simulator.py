@@ -62,7 +62,7 @@ class Replay:
         if not (choice := self._baseline and self._baseline.choose(pod)):
             return None
         name, positions = choice
-        inventory = self._ledger.books[name].empty.offer.inventory
+        inventory = self._ledger.nodes[name].empty.offer.inventory
         if not (inventory and positions):
             return task.on(name, None)
         grants = tuple(Grant(inventory.cards[at].id, pod.share) for at in positions)

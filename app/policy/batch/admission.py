@@ -9,7 +9,7 @@ from app.ledger.jobs import Job
 from app.ledger.ledger import Ledger
 from app.ledger.usage import Usage
 from app.model.queue import Queue
-from app.policy.refusal import Reason, Refusal
+from app.placement.refusal import Reason, Refusal
 from app.policy.settings import PolicySettings
 
 

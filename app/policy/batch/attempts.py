@@ -7,7 +7,7 @@ from app.ledger.holds import HoldKind
 from app.ledger.jobs import JobKey, job_key
 from app.ledger.ledger import Ledger
 from app.ledger.records import Task
-from app.policy.refusal import lacks_resources, names_unjudged_rule, waits_for_room
+from app.placement.refusal import lacks_resources, names_unjudged_rule, waits_for_room
 from app.policy.settings import PolicySettings
 
 _LONGEST_BACKOFF = 8  # times the first

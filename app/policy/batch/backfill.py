@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from app.ledger.book import Book
 from app.ledger.holds import HoldKind
 from app.ledger.jobs import Job, JobKey
 from app.ledger.ledger import Ledger
+from app.ledger.node_state import NodeState
 from app.ledger.records import Task
 from app.ledger.room import Room
 from app.model.membership import GroupKey
@@ -33,7 +33,7 @@ class Backfill:
             return False
         return self.could_lend_to(task) and may_evict(lender, self._ledger, self._settings)
 
-    def rooms(self, task: Task | None) -> Iterator[tuple[Book, Room, Job]]:
+    def rooms(self, task: Task | None) -> Iterator[tuple[NodeState, Room, Job]]:
         """Each node with room to lend to this pod, or to any, that room, and a job that lends it."""
         lenders = [job for job in self.reserved.values() if task is None or self.allows(task, job)]
         lent: dict[str, tuple[set[str], Job]] = {}
@@ -42,8 +42,8 @@ class Backfill:
                 if hold.kind is HoldKind.RESERVATION:
                     lent.setdefault(hold.task.node, ({task.uid if task else ""}, job))[0].add(uid)
         for name, (uids, job) in lent.items():
-            book = self._ledger.books[name]
-            yield book, book.room_without(uids), job
+            state = self._ledger.nodes[name]
+            yield state, state.room_without(uids), job
 
     def borrows_from(self, claim: Task, lender: Job) -> bool:
         """The mark alone is no licence: a cloned pod carries it too."""

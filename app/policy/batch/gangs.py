@@ -14,9 +14,9 @@ from app.ledger.records import Shape, Task
 from app.ledger.room import Room
 from app.model.quantity import CPU
 from app.model.strategy import Strategy
+from app.placement.placer import Placer
 from app.policy.batch.attempts import Attempts
 from app.policy.batch.seating import Seating
-from app.policy.placer import Placer
 from app.policy.settings import PolicySettings
 
 Finder = Callable[[Task, Iterable[str]], Task | None]  # given the nodes to try first
@@ -65,12 +65,12 @@ class Gangs:
         if self._counted_at != self._ledger.changes.position:
             self._counted_at, self._counted = self._ledger.changes.position, {}
         if shape not in self._counted:
-            passing = self._placer.verdicts.sheet(shape).passing if self._seating.has_room(shape) else ()
+            passing = self._placer.verdicts.of(shape).passing if self._seating.has_room(shape) else ()
             if len(passing) > _FEW_NODES:
                 self._counted[shape] = float(self._placer.scores.places(shape).sum())
             else:
                 self._counted[shape] = sum(
-                    _by_totals(shape, self._ledger.books[name].room) for name in passing
+                    _by_totals(shape, self._ledger.nodes[name].room) for name in passing
                 )
         return self._counted[shape]
 
@@ -82,7 +82,7 @@ class Gangs:
             return trial
         # A large member may have taken the only node that a choosier one could use.
         self.drop(trial.seated)
-        choices = {t.shape: len(self._placer.verdicts.sheet(t.shape).passing) or inf for t in members}
+        choices = {t.shape: len(self._placer.verdicts.of(t.shape).passing) or inf for t in members}
         return self._seat_in_order(
             job, members, lambda shape: (choices[shape], *_largest_first(shape)), self._seating.find
         )
@@ -122,17 +122,17 @@ class Gangs:
 
     def _nearby(self, task: Task, nodes: Collection[str], to_come: int) -> Iterator[str]:
         """Few nodes first, then few racks: the gang's own nodes, then the one that takes most of the rest."""
-        shape, books = task.shape, self._ledger.books
+        shape, states = task.shape, self._ledger.nodes
         if (shape.node_policy or self._settings.node_policy) is Strategy.SPREAD:
             return
-        yield from (name for name in reversed([*nodes]) if name in books and books[name].offer)
+        yield from (name for name in reversed([*nodes]) if name in states and states[name].offer)
         worth_steering = to_come > 1 or (nodes and self._settings.topology_label)
         if not (worth_steering and self._seating.has_room(shape)):
             return
         scores = self._placer.scores
         places, names = scores.places(shape), scores.fleet.names
         if shape.rules.selector.requirements or shape.rules.affinity or self._settings.topology_label:
-            passing = self._placer.verdicts.sheet(shape).passing
+            passing = self._placer.verdicts.of(shape).passing
             places = places * np.fromiter(map(passing.__contains__, names), bool, len(names))
         usable = np.flatnonzero(places)
         far = self._distances([names[at] for at in usable], places[usable].tolist(), nodes, to_come)
@@ -145,12 +145,12 @@ class Gangs:
         self, names: Sequence[str], places: Sequence[float], nodes: Collection[str], to_come: int
     ) -> Sequence[float]:
         """Lowest for the gang's own racks; without one yet, for racks that can take all of it."""
-        label, books = self._settings.topology_label, self._ledger.books
+        label, states = self._settings.topology_label, self._ledger.nodes
         if not label:
             return [0] * len(names)
-        racks = [books[name].empty.offer.node.labels.get(label) for name in names]
+        racks = [states[name].empty.offer.node.labels.get(label) for name in names]
         own = {
-            offer.node.labels.get(label) for name in nodes if name in books and (offer := books[name].offer)
+            offer.node.labels.get(label) for name in nodes if name in states and (offer := states[name].offer)
         }
         room: dict[str | None, float] = defaultdict(float)
         for rack, count in zip(racks, places, strict=True):

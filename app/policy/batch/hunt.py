@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 
-from app.ledger.book import Book
 from app.ledger.ledger import Ledger
+from app.ledger.node_state import NodeState
 from app.ledger.records import Shape, Task
 from app.ledger.usage import Usage
+from app.placement.fit import barred
+from app.placement.placer import Placer
+from app.placement.refusal import Reason
 from app.policy.batch.attempts import Attempts
 from app.policy.batch.limits import Limits
 from app.policy.batch.protection import Protection
 from app.policy.batch.victims import Price, cheapest_victims, price
-from app.policy.fit import barred
-from app.policy.placer import Placer
-from app.policy.refusal import Reason
 
 _ENOUGH_OPTIONS = 100  # as in kube-scheduler; nodes with the lowest priorities are tried first
 
@@ -38,14 +38,14 @@ class Hunt:
             name, victims = found
             # Earlier members' victims may have used up a budget, or a gang's elastic members.
             if (full := terms.in_full(victims)) is None or len(full) != len(victims):
-                options[name] = self._option(task, self._ledger.books[name])
+                options[name] = self._option(task, self._ledger.nodes[name])
                 continue
             terms.taken |= {victim.uid: victim for victim in victims}
             for known in self._options.values():
                 for node in {name, *(victim.node for victim in victims)}:
                     known.pop(node, None)
-            book = self._ledger.books[name]
-            return self._placer.place(task, book.room_without(self._gone(task, book)))
+            state = self._ledger.nodes[name]
+            return self._placer.place(task, state.room_without(self._gone(task, state)))
         return None
 
     def free_quota(self, limits: Limits, seated: Sequence[Task]) -> bool:
@@ -57,7 +57,7 @@ class Hunt:
             if refusal.reason is Reason.TOO_FIRM:
                 return False
             if spare is None:
-                claims = (claim for name in self._grounds for claim in self._candidates(ledger.books[name]))
+                claims = (claim for name in self._grounds for claim in self._candidates(ledger.nodes[name]))
                 spare = sorted(claims, key=lambda claim: price([claim], terms))
             anybody = refusal.reason is Reason.GUARANTEED
             useful = (
@@ -75,36 +75,36 @@ class Hunt:
     def _cheapest(
         self, task: Task, options: dict[str, tuple[Price, list[Task]] | None]
     ) -> tuple[str, list[Task]] | None:
-        sheet, usable = self._placer.verdicts.sheet(task.shape), self._attempts.known_usable(task)
+        sheet, usable = self._placer.verdicts.of(task.shape), self._attempts.known_usable(task)
         avoided = self._attempts.avoided(task)
         found: list[tuple[Price, str, list[Task]]] = []
         for name in self._grounds:
             if name in sheet.hopeless or name in avoided or (usable is not None and name not in usable):
                 continue
             if name not in options:
-                options[name] = self._option(task, self._ledger.books[name])
+                options[name] = self._option(task, self._ledger.nodes[name])
             if option := options[name]:
                 found.append((option[0], name, option[1]))
                 if len(found) == _ENOUGH_OPTIONS:
                     break
         return min(found, key=lambda option: option[:2])[1:] if found else None
 
-    def _option(self, task: Task, book: Book) -> tuple[Price, list[Task]] | None:
+    def _option(self, task: Task, state: NodeState) -> tuple[Price, list[Task]] | None:
         self.nodes_tried += 1
-        if barred(task.shape, book):
+        if barred(task.shape, state):
             return None
         victims = cheapest_victims(
-            task.shape, book, self._candidates(book), self._gone(task, book), self.terms
+            task.shape, state, self._candidates(state), self._gone(task, state), self.terms
         )
         return None if victims is None else (price(victims, self.terms), victims)
 
-    def _candidates(self, book: Book) -> list[Task]:
-        everyone = (*book.claims.values(), *(hold.task for hold in book.holds.values()))
+    def _candidates(self, state: NodeState) -> list[Task]:
+        everyone = (*state.claims.values(), *(hold.task for hold in state.holds.values()))
         staying = (t for t in everyone if t.uid not in self.terms.taken and not self._ledger.is_leaving(t))
         return list(filter(self.terms.may_take, staying))
 
-    def _gone(self, task: Task, book: Book) -> set[str]:
-        leaving = (uid for uid, claim in book.claims.items() if self._ledger.is_leaving(claim))
+    def _gone(self, task: Task, state: NodeState) -> set[str]:
+        leaving = (uid for uid, claim in state.claims.items() if self._ledger.is_leaving(claim))
         return {task.uid, *self.terms.taken, *leaving}
 
     def _nodes_with_prey(self) -> Iterator[str]:
@@ -120,5 +120,5 @@ class Hunt:
             if priority < job.priority + (queue != job.queue)
         )
         for _, nodes in sorted(tiers, key=lambda tier: tier[0]):
-            yield from (name for name in nodes if ledger.books[name].offer)
-        yield from (name for name in terms.lent_nodes if name in ledger.books and ledger.books[name].offer)
+            yield from (name for name in nodes if ledger.nodes[name].offer)
+        yield from (name for name in terms.lent_nodes if name in ledger.nodes and ledger.nodes[name].offer)

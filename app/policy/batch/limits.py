@@ -9,8 +9,8 @@ from app.ledger.ledger import Ledger
 from app.ledger.records import Task
 from app.ledger.usage import Usage
 from app.model.queue import Queue
+from app.placement.refusal import Reason, Refusal
 from app.policy.batch.shares import Shares
-from app.policy.refusal import Reason, Refusal
 
 
 class Limits:

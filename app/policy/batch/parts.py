@@ -1,5 +1,6 @@
 from app.ledger.ledger import Ledger
 from app.ledger.usage import Usage
+from app.placement.placer import Placer
 from app.policy.batch.admission import Admission
 from app.policy.batch.attempts import Attempts
 from app.policy.batch.backfill import Backfill
@@ -9,7 +10,6 @@ from app.policy.batch.order import Order
 from app.policy.batch.pledges import Grants, Pledges
 from app.policy.batch.seating import Seating
 from app.policy.batch.shares import Shares
-from app.policy.placer import Placer
 from app.policy.settings import PolicySettings
 
 

@@ -5,18 +5,18 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from math import inf
 
-from app.ledger.book import Book
 from app.ledger.holds import Hold, HoldKind
 from app.ledger.jobs import Job
 from app.ledger.ledger import Ledger
+from app.ledger.node_state import NodeState
 from app.ledger.records import Task
+from app.placement.fit import barred, misfit
+from app.placement.placer import Placer
 from app.policy.batch.admission import Admission
 from app.policy.batch.attempts import Attempts
 from app.policy.batch.backfill import Backfill
 from app.policy.batch.limits import Limits
 from app.policy.batch.seating import Seating
-from app.policy.fit import barred, misfit
-from app.policy.placer import Placer
 from app.policy.settings import PolicySettings
 
 
@@ -125,30 +125,30 @@ class Pledges:
                 self.end(key)
 
     def _stands(self, key: Hashable, pledge: Pledge, holds: Sequence[Hold], now: float) -> bool:
-        job, books = pledge.job, self._ledger.books
+        job, states = pledge.job, self._ledger.nodes
         if not holds or job.lacks(job.pending.values())[0] or self._admission.refusal(job, now):
             return False
         resized = ticket(job, holds[0].task) != key or len(holds) > max(job.missing, 1)
         if resized:
             return False
         unusable = (
-            self._attempts.is_blocked(job.pending[h.task.uid]) or barred(h.task.shape, books[h.task.node])
+            self._attempts.is_blocked(job.pending[h.task.uid]) or barred(h.task.shape, states[h.task.node])
             for h in holds
         )
         return not any(unusable)
 
     def _awaits_someone(self, pledge: Pledge, seated: Collection[Task]) -> bool:
         ledger = self._ledger
-        neighbours = (claim for task in seated for claim in ledger.books[task.node].claims.values())
+        neighbours = (claim for task in seated for claim in ledger.nodes[task.node].claims.values())
         if any(uid in ledger.tasks for uid in pledge.victims) or any(map(ledger.is_leaving, neighbours)):
             return True
         return self._limits.frees_quota_soon(pledge.job.queue)
 
     def _settle(self, hold: Hold, job: Job) -> bool:
         """Whether its room is free now, here or, if that is sooner, elsewhere."""
-        task, book = job.pending[hold.task.uid], self._ledger.books[hold.task.node]
-        later = self._later_pledges(hold, book)
-        placed = self._placer.place(task, book.room_without({task.uid, *later}), hold.task.allocation)
+        task, state = job.pending[hold.task.uid], self._ledger.nodes[hold.task.node]
+        later = self._later_pledges(hold, state)
+        placed = self._placer.place(task, state.room_without({task.uid, *later}), hold.task.allocation)
         if placed is None and self._seating.has_room(task.shape) and not self._only_lent(hold, job):
             placed = self._seating.find_free(task)
         if placed and not placed.takes_the_same_as(hold.task):
@@ -156,20 +156,20 @@ class Pledges:
             self._ledger.hold(Hold(placed, hold.kind, hold.deadline))
         return placed is not None
 
-    def _later_pledges(self, hold: Hold, book: Book) -> list[str]:
+    def _later_pledges(self, hold: Hold, state: NodeState) -> list[str]:
         """Pledges on a node are served by priority and age, and reservations last."""
 
         def rank(uid: str) -> tuple[object, ...]:
-            job = self._ledger.jobs.of(book.holds[uid].task)
+            job = self._ledger.jobs.of(state.holds[uid].task)
             return (
-                book.holds[uid].kind is HoldKind.RESERVATION,
+                state.holds[uid].kind is HoldKind.RESERVATION,
                 -job.priority,
                 job.waiting_since,
                 job.serial,
                 uid,
             )
 
-        uids = sorted((uid for uid, other in book.holds.items() if other.kind.is_pledge), key=rank)
+        uids = sorted((uid for uid, other in state.holds.items() if other.kind.is_pledge), key=rank)
         return uids[uids.index(hold.task.uid) + 1 :]
 
     def _only_lent(self, hold: Hold, job: Job) -> bool:
@@ -179,6 +179,6 @@ class Pledges:
         return any(self._awaits_a_tenant(other, job) for other in job.holds.values())
 
     def _awaits_a_tenant(self, hold: Hold, job: Job) -> bool:
-        book = self._ledger.books[hold.task.node]
-        borrowers = (uid for uid, claim in book.claims.items() if self._backfill.borrows_from(claim, job))
-        return misfit(hold.task.shape, book.room_without({hold.task.uid, *borrowers})) is not None
+        state = self._ledger.nodes[hold.task.node]
+        borrowers = (uid for uid, claim in state.claims.items() if self._backfill.borrows_from(claim, job))
+        return misfit(hold.task.shape, state.room_without({hold.task.uid, *borrowers})) is not None

@@ -9,6 +9,7 @@ from app.ledger.charges import Amounts, add
 from app.ledger.holds import Hold, HoldKind
 from app.ledger.jobs import Job, job_key
 from app.ledger.records import Task
+from app.placement.fit import barred
 from app.policy.batch.attempts import Pauses
 from app.policy.batch.hunt import Hunt
 from app.policy.batch.parts import Parts
@@ -16,7 +17,6 @@ from app.policy.batch.pledges import Pledge, ticket
 from app.policy.batch.protection import Protection, lenders
 from app.policy.batch.shares import Dues
 from app.policy.batch.victims import cheapest_victims
-from app.policy.fit import barred
 
 _SPARED_FOR = 30  # a victim whose eviction the API server refused
 
@@ -144,13 +144,13 @@ class Preemption:
         parts, ledger = self._parts, self._ledger
         for task in list(parts.attempts.nominated.values()):
             job = ledger.jobs.by_key.get(job_key(task))
-            book = ledger.books.get(task.pod.waiting.nominated) if task.pod.waiting else None
+            state = ledger.nodes.get(task.pod.waiting.nominated) if task.pod.waiting else None
             if not job or task.uid not in job.pending or task.uid in ledger.holds or job.is_forming:
                 continue
-            leaving = [uid for uid, claim in book.claims.items() if claim.pod.terminating] if book else []
-            if not (book and leaving) or barred(task.shape, book) or parts.admission.refusal(job, now):
+            leaving = [uid for uid, claim in state.claims.items() if claim.pod.terminating] if state else []
+            if not (state and leaving) or barred(task.shape, state) or parts.admission.refusal(job, now):
                 continue
-            if placed := parts.placer.place(task, book.room_without(leaving)):
+            if placed := parts.placer.place(task, state.room_without(leaving)):
                 parts.pledges.make(
                     task.uid, Pledge(job, HoldKind.PREEMPTOR, [task.uid], now, leaving), [placed]
                 )
@@ -161,23 +161,23 @@ class Preemption:
         It knows nothing of queues and gangs, so what would harm those is left to our own evictions.
         """
         ledger = self._ledger
-        book = ledger.books.get(node)
-        if book is None or barred(task.shape, book):
+        state = ledger.nodes.get(node)
+        if state is None or barred(task.shape, state):
             return None
         terms = self._terms(ledger.jobs.of(task))
-        leaving = {uid for uid, claim in book.claims.items() if ledger.is_leaving(claim)}
+        leaving = {uid for uid, claim in state.claims.items() if ledger.is_leaving(claim)}
 
         def may_take(claim: Task) -> bool:
             same_queue = not ledger.jobs.is_ours(claim) or ledger.jobs.queue_of(claim) == terms.job.queue
             return same_queue and terms.rank(claim) < terms.job.priority and not terms.is_protected(claim)
 
-        theirs = [book.claims[uid] for uid in proposed if uid in book.claims and uid not in leaving]
+        theirs = [state.claims[uid] for uid in proposed if uid in state.claims and uid not in leaving]
         if not all(map(may_take, theirs)) or len(terms.in_full(theirs) or ()) != len(theirs):
             return None
         terms.taken = {claim.uid: claim for claim in theirs}
         gone = {task.uid, *proposed, *leaving}
-        candidates = [claim for uid, claim in book.claims.items() if uid not in gone and may_take(claim)]
-        more = cheapest_victims(task.shape, book, candidates, gone, terms)
+        candidates = [claim for uid, claim in state.claims.items() if uid not in gone and may_take(claim)]
+        more = cheapest_victims(task.shape, state, candidates, gone, terms)
         if more is None or any(victim.node != node for victim in more):
             return None
         return [*proposed, *(victim.uid for victim in more)] or None  # no victims would be an error
@@ -194,7 +194,7 @@ class Preemption:
         return Protection(self._ledger, parts.usage, parts.backfill, parts.settings, job, self._spared)
 
     def _has_borrowers(self, hold: Hold, job: Job) -> bool:
-        claims = self._ledger.books[hold.task.node].claims.values()
+        claims = self._ledger.nodes[hold.task.node].claims.values()
         return any(
             claim.pod.member.backfill and self._parts.backfill.borrows_from(claim, job) for claim in claims
         )

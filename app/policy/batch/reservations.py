@@ -4,18 +4,18 @@ from collections.abc import Iterable, Sequence
 from heapq import nlargest
 from math import inf
 
-from app.ledger.book import Book
 from app.ledger.charges import MILLI, Amounts, add
 from app.ledger.holds import Hold, HoldKind
 from app.ledger.jobs import Job
+from app.ledger.node_state import NodeState
 from app.ledger.records import Task
 from app.ledger.room import Room
 from app.model.quantity import CPU
+from app.placement.fit import misfit
+from app.placement.refusal import Reason
 from app.policy.batch.parts import Parts
 from app.policy.batch.pledges import Pledge, ticket
 from app.policy.batch.victims import cheapest_victims
-from app.policy.fit import misfit
-from app.policy.refusal import Reason
 
 _MOST_RESERVATIONS = 4  # each leaves room idle, and costs time whenever a pod ends
 _RENEW_AFTER = 10  # another node may have come closer to being free
@@ -84,43 +84,43 @@ class Reservations:
     def follow_freed_cards(self, now: float) -> None:
         """A card that is too little for a member may still bring its node closer than the one we wait for."""
         ledger, pledges = self._ledger, self._parts.pledges
-        books = [
-            ledger.books[name] for name in ledger.changes.since(self._position) or () if name in ledger.books
+        states = [
+            ledger.nodes[name] for name in ledger.changes.since(self._position) or () if name in ledger.nodes
         ]
         for pledge in [pledge for pledge in pledges.open.values() if pledge.kind is HoldKind.RESERVATION]:
             large = [hold.task for hold in pledges.holds_of(pledge) if _needs_several_cards(hold.task)]
-            closer = any(self._is_closer(task, book) for task in large for book in books if book.offer)
+            closer = any(self._is_closer(task, state) for task in large for state in states if state.offer)
             if closer and not self._parts.admission.refusal(pledge.job, now):
                 self.reserve(pledge.job, pledge.job.pending[large[0].uid], now)
         self._position = ledger.changes.position
 
-    def _is_closer(self, task: Task, book: Book) -> bool:
-        free = _free_cards(book.room)
-        if not free or book.name in self._parts.placer.verdicts.sheet(task.shape).hopeless:
+    def _is_closer(self, task: Task, state: NodeState) -> bool:
+        free = _free_cards(state.room)
+        if not free or state.name in self._parts.placer.verdicts.of(task.shape).hopeless:
             return False
-        collected = self._ledger.books[task.node].room_without({task.uid})
+        collected = self._ledger.nodes[task.node].room_without({task.uid})
         return free > _free_cards(collected) and misfit(task.shape, collected) is not None
 
     def _pin(self, task: Task, first: Iterable[str] = ()) -> Task | None:
-        parts, books = self._parts, self._ledger.books
+        parts, states = self._parts, self._ledger.nodes
         if placed := parts.seating.find_free(task, first):
             return placed
         offered = parts.attempts.known_usable(task)
         busy = [
-            books[name]
-            for name in parts.placer.verdicts.sheet(task.shape).failed
+            states[name]
+            for name in parts.placer.verdicts.of(task.shape).failed
             if offered is None or name in offered
         ]
 
-        def closeness(book: Book) -> tuple[int, ...]:
-            return (_free_cards(book.room), len(book.holds), book.room.idle.get(CPU, 0))
+        def closeness(state: NodeState) -> tuple[int, ...]:
+            return (_free_cards(state.room), len(state.holds), state.room.idle.get(CPU, 0))
 
-        for book in nlargest(64, busy, key=closeness):
+        for state in nlargest(64, busy, key=closeness):
             # Other schedulers' pods may be there for good.
-            ours = [claim for claim in book.claims.values() if self._ledger.jobs.is_ours(claim)]
-            if misfit(task.shape, book.room_without({claim.uid for claim in ours})) is None:
-                ending = cheapest_victims(task.shape, book, ours, (), _AnyPodEnds()) or ()
-                return parts.placer.place(task, book.room_without({claim.uid for claim in ending}))
+            ours = [claim for claim in state.claims.values() if self._ledger.jobs.is_ours(claim)]
+            if misfit(task.shape, state.room_without({claim.uid for claim in ours})) is None:
+                ending = cheapest_victims(task.shape, state, ours, (), _AnyPodEnds()) or ()
+                return parts.placer.place(task, state.room_without({claim.uid for claim in ending}))
         return None
 
     def _within_reach(self, job: Job, seated: Sequence[Task], charge: Amounts) -> bool:

@@ -3,18 +3,18 @@
 from collections import OrderedDict
 from collections.abc import Container, Iterable, Iterator, Sequence
 
-from app.ledger.book import Book
 from app.ledger.holds import HoldKind
 from app.ledger.ledger import Ledger
+from app.ledger.node_state import NodeState
 from app.ledger.records import Shape, Task
 from app.ledger.usage import Model, Usage, model_of
+from app.placement.fit import barred, judge, lacks_room, misfit
+from app.placement.placer import Placer
+from app.placement.refusal import Reason, Refusal
+from app.placement.verdicts import FilterResult
 from app.policy.batch.attempts import Attempts
 from app.policy.batch.backfill import Backfill, marked
 from app.policy.batch.limits import Limits
-from app.policy.fit import barred, judge, lacks_room, misfit
-from app.policy.placer import Placer
-from app.policy.refusal import Reason, Refusal
-from app.policy.verdicts import Sorted
 
 Overruns = dict[Model | None, Refusal | None]
 
@@ -37,14 +37,14 @@ class Seating:
 
     def has_room(self, shape: Shape) -> bool:
         """A shape that fitted nowhere is tried again only on the nodes that have changed since."""
-        changes, books = self._ledger.changes, self._ledger.books
+        changes, states = self._ledger.changes, self._ledger.nodes
         position, witness = self._witnesses.get(shape, (None, ""))
         if position != changes.position:
             changed = None if witness else changes.since(position)
             if changed is not None and len(changed) < 64:
-                witness = next((name for name in changed if judge(shape, books.get(name)) is None), "")
-            elif not witness or judge(shape, books.get(witness)):
-                witness = next(iter(self._placer.verdicts.sheet(shape).passing), "")
+                witness = next((name for name in changed if judge(shape, states.get(name)) is None), "")
+            elif not witness or judge(shape, states.get(witness)):
+                witness = next(iter(self._placer.verdicts.of(shape).passing), "")
             self._witnesses[shape] = (changes.position, witness)
             if len(self._witnesses) > _MOST_SHAPES:
                 self._witnesses.popitem(last=False)
@@ -65,42 +65,42 @@ class Seating:
             return None
         avoided = self._attempts.avoided(task)
 
-        def allowed(book: Book) -> bool:
-            limited = over and book.offer and over.get(model_of(book.offer))
-            return book.name not in avoided and (among is None or book.name in among) and not limited
+        def allowed(state: NodeState) -> bool:
+            limited = over and state.offer and over.get(model_of(state.offer))
+            return state.name not in avoided and (among is None or state.name in among) and not limited
 
         for name in self._candidates(task, first):
-            book = self._ledger.books[name]
+            state = self._ledger.nodes[name]
             if (
-                allowed(book)
-                and not barred(task.shape, book)
-                and (placed := self._placer.place(task, book.room_without({task.uid})))
+                allowed(state)
+                and not barred(task.shape, state)
+                and (placed := self._placer.place(task, state.room_without({task.uid})))
             ):
                 return placed
         borrowed = self.borrowed(task) if borrow else ()
-        return next((placed for placed in borrowed if allowed(self._ledger.books[placed.node])), None)
+        return next((placed for placed in borrowed if allowed(self._ledger.nodes[placed.node])), None)
 
-    def on(self, task: Task, book: Book, *, for_real: bool = False) -> Task | Refusal:
+    def on(self, task: Task, state: NodeState, *, for_real: bool = False) -> Task | Refusal:
         """On this very node, with the cards that it has there already if they are still free."""
-        earlier = hold.task if (hold := book.holds.get(task.uid)) else book.claims.get(task.uid)
-        room = book.room_without({task.uid})
+        earlier = hold.task if (hold := state.holds.get(task.uid)) else state.claims.get(task.uid)
+        room = state.room_without({task.uid})
         if placed := self._placer.place(task, room, earlier.allocation if earlier else None):
             return placed
         # A tentative hold is only our guess at a bind. A pledge on top of a hold comes after it.
         weaker = {
             uid
-            for uid, other in book.holds.items()
+            for uid, other in state.holds.items()
             if (for_real and other.kind is HoldKind.TENTATIVE) or (earlier and other.kind.is_pledge)
         }
-        borrowed = next((placed for placed in self.borrowed(task) if placed.node == book.name), None)
+        borrowed = next((placed for placed in self.borrowed(task) if placed.node == state.name), None)
         if weaker and not borrowed:
-            room = book.room_without({task.uid, *weaker})
+            room = state.room_without({task.uid, *weaker})
             placed = self._placer.place(task, room, earlier.allocation if earlier else None)
-        return borrowed or placed or lacks_room(task.shape, book, room) or Refusal(Reason.CARDS_BUSY)
+        return borrowed or placed or lacks_room(task.shape, state, room) or Refusal(Reason.CARDS_BUSY)
 
     def borrowed(self, task: Task) -> Iterator[Task]:
-        for book, room, lender in self._backfill.rooms(task) if self._backfill.reserved else ():
-            if not barred(task.shape, book) and (placed := self._placer.place(task, room)):
+        for state, room, lender in self._backfill.rooms(task) if self._backfill.reserved else ():
+            if not barred(task.shape, state) and (placed := self._placer.place(task, room)):
                 yield marked(placed, lender)
 
     def could_borrow(self, shapes: Iterable[Shape]) -> set[Shape]:
@@ -128,20 +128,20 @@ class Seating:
             refusals |= dict.fromkeys(self._usage.models, refusals[None])
         return refusals if any(refusals.values()) else {}
 
-    def within_limits(self, verdicts: Sorted, over: Overruns) -> Sorted:
-        kept = Sorted([], verdicts.failed, verdicts.hopeless)
+    def within_limits(self, verdicts: FilterResult, over: Overruns) -> FilterResult:
+        kept = FilterResult([], verdicts.failed, verdicts.hopeless)
         for name in verdicts.passed:
-            refusal = over.get(model_of(self._ledger.books[name].empty.offer))
+            refusal = over.get(model_of(self._ledger.nodes[name].empty.offer))
             kept.add(name, refusal, refusal.message if refusal else "")
         return kept
 
     def _candidates(self, task: Task, first: Iterable[str]) -> Iterator[str]:
         yield from first
         if self.has_room(task.shape):
-            passing = self._placer.verdicts.sheet(task.shape).passing
+            passing = self._placer.verdicts.of(task.shape).passing
             yield from list(passing) if len(passing) == 1 else self._placer.ranked(task)
 
 
-def refuse_all(names: Sequence[str], refusal: Refusal) -> Sorted:
+def refuse_all(names: Sequence[str], refusal: Refusal) -> FilterResult:
     messages = dict.fromkeys(names, refusal.message)
-    return Sorted([], messages, {}) if refusal.resolvable else Sorted([], {}, messages)
+    return FilterResult([], messages, {}) if refusal.resolvable else FilterResult([], {}, messages)

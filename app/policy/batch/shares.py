@@ -11,8 +11,8 @@ from app.ledger.records import Shape
 from app.ledger.usage import Usage
 from app.model.quantity import PODS
 from app.model.queue import Queue
+from app.placement.verdicts import Verdicts
 from app.policy.batch.admission import Admission
-from app.policy.verdicts import Verdicts
 
 
 class Claimant(NamedTuple):
@@ -133,7 +133,7 @@ class Shares:
         return self._wanted[queue.name][1]
 
     def _fits_some_empty_node(self, shape: Shape, _offers_seen: int) -> bool:
-        sheet = self._verdicts.sheet(shape)
+        sheet = self._verdicts.of(shape)
         return bool(sheet.passing or sheet.failed)
 
 

@@ -5,10 +5,10 @@ from itertools import combinations
 from math import comb, inf
 from typing import NamedTuple, Protocol
 
-from app.ledger.book import Book
+from app.ledger.node_state import NodeState
 from app.ledger.records import Shape, Task
 from app.ledger.room import Room
-from app.policy.fit import misfit
+from app.placement.fit import misfit
 
 _MOST_COMBINATIONS = 300
 
@@ -39,14 +39,14 @@ def price(victims: Collection[Task], terms: Terms) -> Price:
 
 
 def cheapest_victims(
-    shape: Shape, book: Book, candidates: Sequence[Task], gone: Collection[str], terms: Terms
+    shape: Shape, state: NodeState, candidates: Sequence[Task], gone: Collection[str], terms: Terms
 ) -> list[Task] | None:
     """Whom to remove besides `gone`, or None if no permitted choice of `candidates` would do."""
-    if misfit(shape, book.room_without(gone)) is None:
+    if misfit(shape, state.room_without(gone)) is None:
         return []
     for ceiling in sorted({terms.rank(task) for task in candidates}):
         allowed = [task for task in candidates if terms.rank(task) <= ceiling]
-        cleared = book.room_without({*gone, *(task.uid for task in allowed)})
+        cleared = state.room_without({*gone, *(task.uid for task in allowed)})
         if misfit(shape, cleared):
             continue
         if (

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from app.ledger.book import Book
 from app.ledger.ledger import Ledger
+from app.ledger.node_state import NodeState
 from app.ledger.room import Room
 from app.model.quantity import CPU, MEMORY
-from app.policy.packing.kinds import NO_CARDS, WHOLE, Kind, gap_of, kind_of
+from app.placement.packing.kinds import NO_CARDS, WHOLE, Kind, gap_of, kind_of
 
 Array = NDArray[Any]
 
@@ -59,19 +59,19 @@ class Fleet:
         return _as_nodes(np.array([totals]).T, np.array(gaps or [(0, 0, 0)]).T[:, :, None])
 
     def catch_up(self) -> None:
-        changes, books = self._ledger.changes, self._ledger.books
+        changes, states = self._ledger.changes, self._ledger.nodes
         if self._position == changes.position:
             return
         changed, self._position = changes.since(self._position), changes.position
-        if changed is None or len(self.names) > 2 * len(books) + 64:  # mostly nodes that are long gone
-            self.places, self.names, self.kinds, changed = {}, [], {NO_CARDS: 0}, set(books)
+        if changed is None or len(self.names) > 2 * len(states) + 64:  # mostly nodes that are long gone
+            self.places, self.names, self.kinds, changed = {}, [], {NO_CARDS: 0}, set(states)
             self.states.clear()
             self.softly_tainted.clear()
             self.layout += 1
         if new := [name for name in changed if name not in self.places]:
             self._make_places(sorted(new))
         for name in changed:
-            self._write(name, books.get(name))
+            self._write(name, states.get(name))
 
     def _make_places(self, names: list[str]) -> None:
         self.places.update({name: at for at, name in enumerate(names, len(self.names))})
@@ -81,26 +81,26 @@ class Fleet:
             self._totals = np.pad(self._totals, ((0, 0), (0, missing + 64)))
             self._gaps = np.pad(self._gaps, ((0, 0), (0, 0), (0, missing + 64)))
 
-    def _write(self, name: str, book: Book | None) -> None:
+    def _write(self, name: str, state: NodeState | None) -> None:
         at = self.places[name]
         self._gaps[:, :, at] = 0
         self.softly_tainted.discard(name)
-        if not (book and book.offer and book.offer.managed):
+        if not (state and state.offer and state.offer.managed):
             self._totals[:, at] = self.states[name] = 0
             return
-        if any(taint.effect == "PreferNoSchedule" for taint in book.offer.node.taints):
+        if any(taint.effect == "PreferNoSchedule" for taint in state.offer.node.taints):
             self.softly_tainted.add(name)
-        totals, gaps = self._describe(book.room, self._queued(book))
+        totals, gaps = self._describe(state.room, self._queued(state))
         self._totals[:, at], self.states[name] = totals, (totals, *gaps)
         if (missing := len(gaps) - self._gaps.shape[1]) > 0:
             self._gaps = np.pad(self._gaps, ((0, 0), (0, missing), (0, 0)))
         if gaps:
             self._gaps[:, : len(gaps), at].T[:] = gaps
 
-    def _queued(self, book: Book) -> int:
-        allocated = (task for task in book.claims.values() if task.allocation)
+    def _queued(self, state: NodeState) -> int:
+        allocated = (task for task in state.claims.values() if task.allocation)
         on_their_way = sum(task.awaits_plugin or self._ledger.is_binding(task) for task in allocated)
-        held = sum(hold.task.allocation is not None for hold in book.holds.values())
+        held = sum(hold.task.allocation is not None for hold in state.holds.values())
         return min(on_their_way + held, LONG_QUEUE)
 
     def _describe(self, room: Room, queued: int) -> tuple[tuple[float, ...], list[tuple[int, int, int]]]:

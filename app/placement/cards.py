@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from app.devices.cards import Ask, Card, Grant, Inventory, Need, Stage, Use, grant_of, use_of
 from app.model.strategy import Strategy
-from app.policy.topology import card_sets
+from app.placement.links import card_sets
 
 CardOrder = Callable[[Card, Use, Need], tuple[float, ...]]  # the lowest goes first
 

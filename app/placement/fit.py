@@ -1,38 +1,38 @@
 """Whether one pod fits on one node. Every verb, the planner and explain ask here."""
 
-from app.ledger.book import Book
+from app.ledger.node_state import NodeState
 from app.ledger.records import Offer, Shape
 from app.ledger.room import Room
-from app.policy.cards import cards_fit
-from app.policy.refusal import Reason, Refusal
+from app.placement.cards import cards_fit
+from app.placement.refusal import Reason, Refusal
 
 
-def judge(shape: Shape, book: Book | None, own_uid: str = "") -> Refusal | None:
+def judge(shape: Shape, state: NodeState | None, own_uid: str = "") -> Refusal | None:
     """The whole verdict, beside the claims and the holds of other pods."""
-    if book is None:
+    if state is None:
         return Refusal(Reason.UNKNOWN_NODE)
-    if refusal := barred(shape, book):
+    if refusal := barred(shape, state):
         return refusal
-    return lacks_room(shape, book, book.room_without({own_uid}) if own_uid in book.holds else book.room)
+    return lacks_room(shape, state, state.room_without({own_uid}) if own_uid in state.holds else state.room)
 
 
-def barred(shape: Shape, book: Book) -> Refusal | None:
+def barred(shape: Shape, state: NodeState) -> Refusal | None:
     """What keeps the pod off this node however much room there is."""
-    offer = book.offer
+    offer = state.offer
     if offer is None:
         return Refusal(Reason.UNKNOWN_NODE)
-    return unfit_to_bind(shape, book, offer) or _breaks_rules(shape, offer)
+    return unfit_to_bind(shape, state, offer) or _breaks_rules(shape, offer)
 
 
-def unfit_to_bind(shape: Shape, book: Book, offer: Offer) -> Refusal | None:
+def unfit_to_bind(shape: Shape, state: NodeState, offer: Offer) -> Refusal | None:
     if shape.flaw:
         return Refusal(Reason.FLAWED_POD, shape.flaw)
     if not offer.managed:
         return Refusal(Reason.UNMANAGED_NODE)
     if offer.problem:
         return Refusal(Reason.UNREADABLE_NODE)
-    if book.stuck and shape.wish.resources:
-        return Refusal(Reason.STUCK, book.stuck.pod.key)
+    if state.unserved and shape.wish.resources:
+        return Refusal(Reason.STUCK, state.unserved.pod.key)
     return None
 
 
@@ -49,17 +49,17 @@ def _breaks_rules(shape: Shape, offer: Offer) -> Refusal | None:
     return None
 
 
-def lacks_room(shape: Shape, book: Book, room: Room) -> Refusal | None:
+def lacks_room(shape: Shape, state: NodeState, room: Room) -> Refusal | None:
     """Tells apart what no eviction can mend, what one could, and what is only held."""
     refusal = misfit(shape, room)
     if refusal is None or not refusal.resolvable:
         return refusal
-    if hopeless := misfit(shape, book.empty):
+    if hopeless := misfit(shape, state.empty):
         if hopeless.reason is Reason.SHORT:
-            offered = book.empty.idle.get(hopeless.subject, 0) > 0
+            offered = state.empty.idle.get(hopeless.subject, 0) > 0
             return Refusal(Reason.NODE_TOO_SMALL if offered else Reason.NOT_OFFERED, hopeless.subject)
         return Refusal(Reason.NO_SUCH_CARDS)
-    return (misfit(shape, book.claimed) or Refusal(Reason.HELD)) if book.holds else refusal
+    return (misfit(shape, state.claimed) or Refusal(Reason.HELD)) if state.holds else refusal
 
 
 def misfit(shape: Shape, room: Room) -> Refusal | None:

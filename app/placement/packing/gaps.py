@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from app.policy.packing.fleet import Array
-from app.policy.packing.kinds import WHOLE, Share
+from app.placement.packing.fleet import Array
+from app.placement.packing.kinds import WHOLE, Share
 
 _FINEST = 10  # smaller shares count as this, which bounds the work
 _NO_LIMIT = 1e6

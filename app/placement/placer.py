@@ -9,12 +9,12 @@ from app.ledger.ledger import Ledger
 from app.ledger.records import Task
 from app.ledger.room import Room
 from app.model.strategy import Strategy
-from app.policy.cards import choose_cards, plain_order, still_free
-from app.policy.fit import judge, misfit
-from app.policy.packing.fleet import Array
-from app.policy.packing.scores import Scores
+from app.placement.cards import choose_cards, plain_order, still_free
+from app.placement.fit import judge, misfit
+from app.placement.packing.fleet import Array
+from app.placement.packing.scores import Scores
+from app.placement.verdicts import Verdicts
 from app.policy.settings import PolicySettings
-from app.policy.verdicts import Verdicts
 
 _BEFORE_SORTING = 6  # nearly every caller stops within the first few
 
@@ -32,16 +32,16 @@ class Placer:
 
     def ranked(self, task: Task, among: Container[str] | None = None) -> Iterator[str]:
         """The nodes that fit, best first."""
-        costs, books = self.scores.costs(task.shape), self._ledger.books
+        costs, states = self.scores.costs(task.shape), self._ledger.nodes
         names = self.scores.fleet.names
         for place in _cheapest_first(costs):
             name = names[place]
-            if (among is None or name in among) and judge(task.shape, books.get(name), task.uid) is None:
+            if (among is None or name in among) and judge(task.shape, states.get(name), task.uid) is None:
                 yield name
 
     def best(self, task: Task, among: Container[str] | None = None) -> Task | None:
         for name in self.ranked(task, among):
-            return self.place(task, self._ledger.books[name].room_without({task.uid}))
+            return self.place(task, self._ledger.nodes[name].room_without({task.uid}))
         return None
 
     def place(self, task: Task, room: Room, earlier: Allocation | None = None) -> Task | None:

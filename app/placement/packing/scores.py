@@ -11,12 +11,12 @@ from app.ledger.ledger import Ledger
 from app.ledger.records import Shape
 from app.ledger.room import Room
 from app.model.strategy import Strategy
-from app.policy.cards import CardOrder
-from app.policy.packing.costs import Costing
-from app.policy.packing.fleet import LONG_QUEUE, Array, Fleet, Nodes
-from app.policy.packing.kinds import WHOLE, gap_of, kind_of, share_of
-from app.policy.packing.mix import Mix
-from app.policy.packing.value import Valuation
+from app.placement.cards import CardOrder
+from app.placement.packing.costs import Costing
+from app.placement.packing.fleet import LONG_QUEUE, Array, Fleet, Nodes
+from app.placement.packing.kinds import WHOLE, gap_of, kind_of, share_of
+from app.placement.packing.mix import Mix
+from app.placement.packing.value import Valuation
 
 _MOST_SHAPES = 256  # 10 MiB at 5,000 nodes
 _RELEARN_EVERY = 256  # pods; sooner while few were seen, and in a small cluster, which fills sooner
@@ -116,7 +116,7 @@ class Scores:
 
     def _discourage(self, shape: Shape, costs: Array, names: set[str]) -> None:
         for name in names:
-            if shape.rules.discouraged_by(self._ledger.books[name].empty.offer.node):
+            if shape.rules.discouraged_by(self._ledger.nodes[name].empty.offer.node):
                 costs[self.fleet.places[name]] += _LAST_CHOICE
 
     def _entry(self, shape: Shape) -> _Entry:

@@ -1,4 +1,4 @@
-"""One node's page of the ledger."""
+"""What one node offers, and who has claimed or holds it."""
 
 from collections.abc import Collection, Iterator
 
@@ -7,17 +7,17 @@ from app.ledger.records import Offer, Task
 from app.ledger.room import Room
 
 
-class Book:
+class NodeState:
     """Claims may come before the node's offer and outlive it. Rooms exist only while there is an offer."""
 
-    __slots__ = ("_claimed", "_empty", "_room", "claims", "holds", "name", "offer", "stuck")
+    __slots__ = ("_claimed", "_empty", "_room", "claims", "holds", "name", "offer", "unserved")
 
     def __init__(self, name: str, offer: Offer | None = None) -> None:
         self.name = name
         self.offer = offer
         self.claims: dict[str, Task] = {}
         self.holds: dict[str, Hold] = {}
-        self.stuck: Task | None = None  # has waited too long for the device plugin
+        self.unserved: Task | None = None  # has waited too long for the device plugin
         self._empty: Room | None = None
         self._claimed: Room | None = None
         self._room: Room | None = None

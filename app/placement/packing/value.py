@@ -8,10 +8,10 @@ import numpy as np
 
 from app.ledger.records import Shape
 from app.model.quantity import CPU, MEMORY
-from app.policy.packing.fleet import GIB, Array, Nodes
-from app.policy.packing.gaps import gap_values
-from app.policy.packing.kinds import WHOLE, Family, Kind, Share, allows, shares_of
-from app.policy.packing.mix import Mix
+from app.placement.packing.fleet import GIB, Array, Nodes
+from app.placement.packing.gaps import gap_values
+from app.placement.packing.kinds import WHOLE, Family, Kind, Share, allows, shares_of
+from app.placement.packing.mix import Mix
 
 _MOST_TYPES = 32
 _MOST_LARGE_TYPES = 16

@@ -8,7 +8,7 @@ T = TypeVar("T")
 _SLICE = 0.001
 
 
-async def politely(items: Iterable[T]) -> AsyncIterator[T]:
+async def paced(items: Iterable[T]) -> AsyncIterator[T]:
     """Lets the verbs run now and then, so that a person's long question never stalls the scheduler."""
     yield_at = time.monotonic() + _SLICE
     for item in items:

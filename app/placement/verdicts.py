@@ -5,18 +5,18 @@ from collections.abc import Collection, Sequence
 from itertools import filterfalse
 from typing import NamedTuple
 
-from app.ledger.book import Book
 from app.ledger.ledger import Ledger
+from app.ledger.node_state import NodeState
 from app.ledger.records import Shape
-from app.policy.fit import barred, lacks_room
-from app.policy.refusal import SIGNATURE, Reason, Refusal
+from app.placement.fit import barred, lacks_room
+from app.placement.refusal import SIGNATURE, Reason, Refusal
 
 _MOST_VERDICTS = 400_000  # over all shapes; about 25 MiB
 _MOST_SHAPES = 2048
 _WORTH_COMPARING = 200  # nodes; for fewer, finding those that are alike costs more than judging each
 
 
-class Sorted(NamedTuple):
+class FilterResult(NamedTuple):
     """Nodes by verdict, with a message for each one that fails."""
 
     passed: list[str]
@@ -30,7 +30,7 @@ class Sorted(NamedTuple):
             (self.failed if refusal.resolvable else self.hopeless)[name] = message
 
 
-class Sheet:
+class ShapeVerdicts:
     """The verdicts of one shape. Each known node is in exactly one of the three collections."""
 
     __slots__ = ("_checksum", "_messages", "failed", "hopeless", "passing", "position", "shape")
@@ -44,7 +44,7 @@ class Sheet:
         self._checksum = 0  # the sum of the hashes of its nodes' names
         self._messages: dict[Refusal, tuple[bool, str]] = {}
 
-    def redo(self, names: Collection[str], books: dict[str, Book]) -> None:
+    def redo(self, names: Collection[str], states: dict[str, NodeState]) -> None:
         shape, passing, failed, hopeless = self.shape, self.passing, self.failed, self.hopeless
         one_by_one = len(names) < _WORTH_COMPARING or any(
             ask.only.ids or ask.only.not_ids for ask in shape.wish.asks
@@ -56,45 +56,45 @@ class Sheet:
             passing.discard(name)
             failed.pop(name, None)
             hopeless.pop(name, None)
-            if (book := books.get(name)) is None:
+            if (state := states.get(name)) is None:
                 continue
             self._checksum += hash(name)
-            refusal = barred(shape, book)
+            refusal = barred(shape, state)
             if refusal is None:
-                room = book.room
-                if one_by_one or book.holds:
-                    refusal = lacks_room(shape, book, room)
+                room = state.room
+                if one_by_one or state.holds:
+                    refusal = lacks_room(shape, state, room)
                 elif (likeness := room.likeness) in alike:
                     refusal = alike[likeness]
                 else:
-                    refusal = alike[likeness] = lacks_room(shape, book, room)
+                    refusal = alike[likeness] = lacks_room(shape, state, room)
             if refusal is None:
-                passing.add(book.name)
+                passing.add(state.name)
                 continue
             if refusal not in self._messages:
                 self._messages[refusal] = (refusal.resolvable, refusal.message)
             resolvable, message = self._messages[refusal]
-            (failed if resolvable else hopeless)[book.name] = message
+            (failed if resolvable else hopeless)[state.name] = message
 
     def commonest_refusal(self) -> str:
         """Among the nodes that are only full, if there are any."""
         commonest = Counter((self.failed or self.hopeless).values()).most_common(1)
         return commonest[0][0].removeprefix(SIGNATURE) if commonest else "there are no nodes"
 
-    def sort(self, names: Sequence[str]) -> Sorted:
+    def sort(self, names: Sequence[str]) -> FilterResult:
         known = len(self.passing) + len(self.failed) + len(self.hopeless)
         # When all nodes are offered, their hashes prove it in a third of the time that looking each up takes.
         if len(names) == known >= _WORTH_COMPARING and sum(map(hash, names)) == self._checksum:
-            return Sorted(list(self.passing), self.failed.copy(), self.hopeless.copy())
+            return FilterResult(list(self.passing), self.failed.copy(), self.hopeless.copy())
         passed = list(filter(self.passing.__contains__, names))
         if len(passed) == len(names):
-            return Sorted(passed, {}, {})
+            return FilterResult(passed, {}, {})
         refused = set(filterfalse(self.passing.__contains__, names))
         failed, hopeless = _among(self.failed, refused), _among(self.hopeless, refused)
         if len(failed) + len(hopeless) < len(refused):
             unknown = refused.difference(failed, hopeless)
             hopeless |= dict.fromkeys(unknown, Refusal(Reason.UNKNOWN_NODE).message)
-        return Sorted(passed, failed, hopeless)
+        return FilterResult(passed, failed, hopeless)
 
 
 def _among(messages: dict[str, str], names: set[str]) -> dict[str, str]:
@@ -109,27 +109,27 @@ def _among(messages: dict[str, str], names: set[str]) -> dict[str, str]:
 class Verdicts:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
-        self._sheets: OrderedDict[Shape, Sheet] = OrderedDict()
+        self._sheets: OrderedDict[Shape, ShapeVerdicts] = OrderedDict()
 
-    def sheet(self, shape: Shape) -> Sheet:
+    def of(self, shape: Shape) -> ShapeVerdicts:
         ledger = self._ledger
         sheet = self._sheets.get(shape)
         changed = ledger.changes.since(sheet.position) if sheet else None
         if sheet is None or changed is None:
-            sheet = self._sheets[shape] = Sheet(shape)
-            most = min(_MOST_SHAPES, _MOST_VERDICTS // (len(ledger.books) + 1) + 1)
+            sheet = self._sheets[shape] = ShapeVerdicts(shape)
+            most = min(_MOST_SHAPES, _MOST_VERDICTS // (len(ledger.nodes) + 1) + 1)
             while len(self._sheets) > most:
                 self._sheets.popitem(last=False)
             self._sheets[shape] = sheet
         if changed is None or changed:
-            sheet.redo(changed or ledger.books, ledger.books)
+            sheet.redo(changed or ledger.nodes, ledger.nodes)
         sheet.position = ledger.changes.position
         self._sheets.move_to_end(shape)
         return sheet
 
-    def sort(self, shape: Shape, names: Sequence[str]) -> Sorted:
-        if shape in self._sheets or len(names) * 8 >= len(self._ledger.books):
-            return self.sheet(shape).sort(names)
-        few = Sheet(shape)  # not worth judging the whole cluster
-        few.redo(names, self._ledger.books)
+    def sort(self, shape: Shape, names: Sequence[str]) -> FilterResult:
+        if shape in self._sheets or len(names) * 8 >= len(self._ledger.nodes):
+            return self.of(shape).sort(names)
+        few = ShapeVerdicts(shape)  # not worth judging the whole cluster
+        few.redo(names, self._ledger.nodes)
         return few.sort(names)

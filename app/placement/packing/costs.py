@@ -7,9 +7,9 @@ import numpy as np
 from app.ledger.records import Shape
 from app.model.quantity import CPU, MEMORY
 from app.model.strategy import Strategy
-from app.policy.packing.fleet import GIB, Array, Nodes
-from app.policy.packing.kinds import WHOLE, Share, allows, is_uncounted, shares_of
-from app.policy.packing.value import Valuation
+from app.placement.packing.fleet import GIB, Array, Nodes
+from app.placement.packing.kinds import WHOLE, Share, allows, is_uncounted, shares_of
+from app.placement.packing.value import Valuation
 
 _FULLER_FIRST = 0.005  # between equal losses, the node with the least GPU left
 _TIE_BREAK = 0.01  # and then the one with the least CPU and memory left
