@@ -27,6 +27,8 @@ rules:
   # A patch wakes a refused pod, or takes a device plugin's lock on a node.
   - {apiGroups: [""], resources: [nodes, pods], verbs: [get, patch]}
   - {apiGroups: [""], resources: [pods/binding, pods/eviction, events], verbs: [create]}
+  # For status.nominatedNodeName. Without it, large clusters are slower.
+  - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
   # Volcano's PodGroups have no status subresource.
   - {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [patch]}
   - {apiGroups: [scheduling.x-k8s.io], resources: [podgroups/status], verbs: [patch]}

@@ -18,8 +18,7 @@ from app.ledger.batch_kinds import BATCH_KINDS
 from app.ledger.reader import Reader
 from app.ledger.snapshot import objects_in, put_object
 from app.model.shared import Json
-from app.policy.engine import Engine
-from app.policy.settings import PolicySettings
+from app.planner.scheduler import Scheduler, Settings
 
 _LABEL = "app.kubernetes.io/name=berth"
 
@@ -41,9 +40,9 @@ async def open_cluster(
             note(f"reading the cluster directly, because the installed Berth cannot be asked: {error}")
     if source is None:
         names = frozenset(listed([flag_of(pod, "--scheduler-name") or "" for pod in installed]))
-        engine = Engine(PolicySettings(flags.scheduler_names or names or PolicySettings().scheduler_names))
-        await read_cluster(client, engine, reader := Reader(flags.devices))
-        source = InProcess(engine, reader)
+        scheduler = Scheduler(Settings(flags.scheduler_names or names or Settings().scheduler_names))
+        await read_cluster(client, scheduler, reader := Reader(flags.devices))
+        source = InProcess(scheduler, reader)
     return Session(source, client, installed, credentials.namespace)
 
 
@@ -80,14 +79,14 @@ async def acting_replica(client: Client, pods: list[Json]) -> InPod:
     return ready[0]
 
 
-async def read_cluster(client: Client, engine: Engine, reader: Reader) -> None:
+async def read_cluster(client: Client, scheduler: Scheduler, reader: Reader) -> None:
     optional = [f"/apis/{version}/{plural}" for version, _, plural in BATCH_KINDS]
     optional += [f"/api/v1/namespaces/{config.namespace}/configmaps" for config in reader.devices.configs]
     for path in ("/api/v1/nodes", "/api/v1/pods", *optional):
         try:
             async for page in _pages(client, path):
                 for obj in objects_in([page]):
-                    put_object(obj, engine.ledger, reader)
+                    put_object(obj, scheduler.ledger, reader)
         except Rejected as error:
             if path not in optional or error.status not in (403, 404):
                 raise

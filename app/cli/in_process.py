@@ -10,8 +10,7 @@ from app.cli.source_flags import SourceFlags
 from app.ledger.reader import Reader
 from app.ledger.snapshot import load_snapshot
 from app.model.documents import BadDocument, read_documents
-from app.policy.engine import Engine
-from app.policy.settings import PolicySettings
+from app.planner.scheduler import Scheduler, Settings, finish
 from app.service.clock import now
 from app.service.extender import Extender
 from app.service.metrics import Metrics
@@ -19,9 +18,9 @@ from app.web.application import full_application
 
 
 class InProcess:
-    def __init__(self, engine: Engine, reader: Reader) -> None:
-        engine.ledger.mark_unserved(now(), engine.settings.handover_timeout)
-        extender = Extender(engine, reader, None)
+    def __init__(self, scheduler: Scheduler, reader: Reader) -> None:
+        finish(scheduler.keep_time(now()))
+        extender = Extender(scheduler, reader, None)
         self._application = full_application(extender, Metrics(extender))
 
     async def send(self, method: str, path: str, body: bytes) -> tuple[int, bytes]:
@@ -38,14 +37,14 @@ class InProcess:
         return replies[0]["status"], replies[1]["body"]
 
 
-def read_snapshot(file: Path, engine: Engine, reader: Reader) -> None:
+def read_snapshot(file: Path, scheduler: Scheduler, reader: Reader) -> None:
     try:
-        load_snapshot(read_documents(file.read_bytes()), engine.ledger, reader)
+        load_snapshot(read_documents(file.read_bytes()), scheduler.ledger, reader)
     except (OSError, BadDocument) as error:
         fail(f"{file}: {getattr(error, 'strerror', error)}")
 
 
 def open_snapshot(file: Path, flags: SourceFlags) -> InProcess:
-    engine = Engine(PolicySettings(flags.scheduler_names or PolicySettings().scheduler_names))
-    read_snapshot(file, engine, reader := Reader(flags.devices))
-    return InProcess(engine, reader)
+    scheduler = Scheduler(Settings(flags.scheduler_names or Settings().scheduler_names))
+    read_snapshot(file, scheduler, reader := Reader(flags.devices))
+    return InProcess(scheduler, reader)

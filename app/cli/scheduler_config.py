@@ -47,7 +47,7 @@ def scheduler_config(
     """Print the KubeSchedulerConfiguration that makes kube-scheduler call Berth."""
     import yaml
 
-    from app.lab.scheduler_profile import scheduler_profile
+    from app.kube.scheduler_profile import scheduler_profile
 
     devices = device_flags.devices_from(gpu_resource=gpu_resource, rename_resource=rename_resource)
     profile = scheduler_profile(url, scheduler_name, in_default_scheduler, devices)

@@ -11,10 +11,10 @@ from app.cli.options import fail, listed, option, seconds
 from app.ledger.reader import Reader
 from app.model.selector import parse_selector
 from app.model.strategy import Strategy
-from app.policy.settings import PolicySettings
+from app.planner.settings import Settings
 
 _LISTEN, _SCOPE, _PLACE, _BATCH = "Listening", "Scope", "Placement", "Gangs and queues"
-_DEFAULT = PolicySettings()
+_DEFAULT = Settings()
 
 
 class LogLevel(StrEnum):
@@ -87,6 +87,9 @@ def serve(
         str,
         option("--topology-label", "A node label, such as a rack's, that gangs keep together by.", _PLACE),
     ] = "",
+    nominate: Annotated[
+        bool, option("--nominate/--no-nominate", "Name each pod's node ahead, on a large cluster.", _PLACE)
+    ] = True,
     evictions: Annotated[
         bool, option("--evictions/--no-evictions", "Whether Berth itself evicts.", _BATCH)
     ] = True,
@@ -110,6 +113,9 @@ def serve(
     eviction_backoff: Annotated[
         float, seconds("--eviction-backoff", "Between two rounds of evictions for one pod.")
     ] = _DEFAULT.eviction_backoff,
+    stuck_after: Annotated[
+        float, seconds("--stuck-after", "Past its deletion time, until a pod is no longer waited for.")
+    ] = _DEFAULT.stuck_after,
     turn_timeout: Annotated[
         float, seconds("--turn-timeout", "How long room is held for a pod's bind.")
     ] = _DEFAULT.turn_timeout,
@@ -152,7 +158,7 @@ def serve(
         reader = Reader(devices, parse_selector(node_selector), frozenset(listed(ignore_resource)))
     except ValueError as error:
         fail(error, 2)
-    policy = PolicySettings(
+    policy = Settings(
         scheduler_names=frozenset(listed(scheduler_name)) or _DEFAULT.scheduler_names,
         node_policy=node_policy,
         card_policy=card_policy,
@@ -162,6 +168,8 @@ def serve(
         handover_timeout=handover_timeout,
         gang_timeout=gang_timeout,
         reserve_after=reserve_after,
+        stuck_after=stuck_after,
+        nominate=nominate,
         evictions=evictions,
         eviction_backoff=eviction_backoff,
         evict_short_gangs_after=evict_short_gangs_after,

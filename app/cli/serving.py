@@ -19,8 +19,7 @@ from app.kube.client import Client
 from app.kube.credentials import load_credentials
 from app.kube.errors import NoCredentials
 from app.ledger.reader import Reader
-from app.policy.engine import Engine
-from app.policy.settings import PolicySettings
+from app.planner.scheduler import Scheduler, Settings, finish
 from app.service.clock import now
 from app.service.extender import Extender
 from app.service.metrics import Metrics
@@ -46,29 +45,29 @@ class Serving:
     runtime: RuntimeSettings
 
 
-def run(serving: Serving, policy: PolicySettings, reader: Reader) -> None:
+def run(serving: Serving, policy: Settings, reader: Reader) -> None:
     gc.set_threshold(50_000)  # at the default, collecting short-lived JSON takes half of a list's time
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with contextlib.suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _OPEN_FILES)), hard))
-    engine = Engine(policy)
+    scheduler = Scheduler(policy)
     try:
         if serving.snapshot:
-            read_snapshot(serving.snapshot, engine, reader)
-            engine.ledger.mark_unserved(now(), policy.handover_timeout)
-            uvloop.run(_serve(serving, Extender(engine, reader, None), []))
+            read_snapshot(serving.snapshot, scheduler, reader)
+            finish(scheduler.keep_time(now()))
+            uvloop.run(_serve(serving, Extender(scheduler, reader, None), []))
         else:
-            uvloop.run(_serve_a_cluster(serving, engine, reader))
+            uvloop.run(_serve_a_cluster(serving, scheduler, reader))
     except NoCredentials as error:
         fail(error)
 
 
-async def _serve_a_cluster(serving: Serving, engine: Engine, reader: Reader) -> None:
+async def _serve_a_cluster(serving: Serving, scheduler: Scheduler, reader: Reader) -> None:
     credentials = await load_credentials(serving.kubeconfig)
     client = Client(credentials, serving.runtime.request_timeout, read_only=serving.runtime.read_only)
     try:
-        runtime = Runtime(client, engine, reader, serving.runtime)
-        await _serve(serving, Extender(engine, reader, runtime), [runtime.run, credentials.keep_fresh])
+        runtime = Runtime(client, scheduler, reader, serving.runtime)
+        await _serve(serving, Extender(scheduler, reader, runtime), [runtime.run, credentials.keep_fresh])
     finally:
         await client.close()
 

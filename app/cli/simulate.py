@@ -14,7 +14,7 @@ from rich.table import Column, Table
 from app.cli.options import fail, option
 
 if TYPE_CHECKING:
-    from app.lab.replay.simulator import Outcome
+    from app.simulate.simulator import Outcome
 
 
 class Policy(StrEnum):
@@ -56,10 +56,10 @@ def simulate(
     if plot:
         _check_plot(plot)
 
-    from app.lab.replay import comparison
-    from app.lab.replay.generated import generated_trace
-    from app.lab.replay.trace import read_trace
     from app.model.documents import BadDocument
+    from app.simulate import comparison
+    from app.simulate.generated import generated_trace
+    from app.simulate.trace import read_trace
 
     try:
         trace = read_trace(nodes, pods) if nodes and pods else generated_trace()

@@ -33,3 +33,4 @@ ACTING = [
     Permission("patch", "scheduling.x-k8s.io", "podgroups/status"),
     Permission("patch", "kube-berth.io", "queues/status"),
 ]
+NOMINATING = [Permission("patch", "", "pods/status")]  # Berth works without

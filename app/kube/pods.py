@@ -4,10 +4,12 @@ import contextlib
 import time
 from collections.abc import Mapping
 
+import orjson
+
 from app.kube.client import MERGE_PATCH, Client
 from app.kube.errors import KubeError, Rejected
 from app.kube.paths import segment
-from app.model.pod import Pod
+from app.model.pod import NOMINATED, Pod
 from app.model.scalars import write_time
 from app.model.shared import Json
 
@@ -33,6 +35,30 @@ class Pods:
         metadata = {"name": pod.name, "uid": pod.uid, "resourceVersion": version, "annotations": annotations}
         binding = {"apiVersion": "v1", "kind": "Binding", "metadata": metadata, "target": {"name": node}}
         await self._client.call("POST", f"{_path(pod.namespace, pod.name)}/binding", binding)
+
+    async def why_binding_is_denied(self, pod: Pod, node: str) -> str:
+        """By a dry run, which admission policies and webhooks judge as they would the real one."""
+        binding = {
+            "kind": "Binding",
+            "metadata": {"name": pod.name, "uid": pod.uid},
+            "target": {"name": node},
+        }
+        try:
+            await self._client.call("POST", f"{_path(pod.namespace, pod.name)}/binding?dryRun=All", binding)
+        except KubeError as error:
+            return f"its Binding would be denied: {error}" if is_denial(error) else ""
+        return ""
+
+    async def nominate(self, pod: Pod, node: str, annotations: Mapping[str, str]) -> None:
+        """Only if the pod has not changed since. No node clears the nomination."""
+        notes = {**annotations, NOMINATED: node or None}
+        patch = {
+            "metadata": {"uid": pod.uid, "resourceVersion": str(pod.version), "annotations": notes},
+            "status": {"nominatedNodeName": node or None},
+        }
+        await self._client.send(
+            "PATCH", f"{_path(pod.namespace, pod.name)}/status", orjson.dumps(patch), MERGE_PATCH
+        )
 
     async def annotate(self, pod: Pod, annotations: Mapping[str, str], version: str = "") -> None:
         """With a `version`, only if the pod has not changed since."""
@@ -84,6 +110,11 @@ class Pods:
         }
         with contextlib.suppress(KubeError):
             await self._client.call("POST", f"/api/v1/namespaces/{segment(pod.namespace)}/events", event)
+
+
+def is_denial(error: KubeError) -> bool:
+    """Roles, an admission policy or a webhook said no, so trying again will not help."""
+    return isinstance(error, Rejected) and error.status in (400, 403, 422)
 
 
 def _path(namespace: str, name: str) -> str:

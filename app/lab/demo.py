@@ -11,12 +11,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from app.kube.scheduler_profile import scheduler_profile
 from app.lab.errors import LabError
 from app.lab.lab import Lab
 from app.lab.narrator import Narrator
 from app.lab.process import LOOPBACK, Process
 from app.lab.programs import find_programs
-from app.lab.scheduler_profile import scheduler_profile
 from app.lab.tour import STEPS, Tour
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)

@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
+from app.kube.scheduler_profile import LEASE_NAMESPACE, scheduler_profile
 from app.lab.berth import Berth
 from app.lab.lab import Lab
 from app.lab.proxy import FaultProxy
 from app.lab.scheduler import Scheduler
-from app.lab.scheduler_profile import LEASE_NAMESPACE, scheduler_profile
 
 LEASE = f"{LEASE_NAMESPACE}/berth"
 

@@ -19,6 +19,7 @@ def _store_group(api: str, ledger: Ledger, namespace: str, name: str, obj: Json 
     job = ledger.jobs.by_key.get(key)
     if (job.group if job else None) != group:
         ledger.openings += bool(job and job.group)  # it may have held others back
+        ledger.catalog.revision += job is not None
         ledger.jobs.set_group(key, group)
     if job := ledger.jobs.by_key.get(key):
         job.status = read_group_status(obj) if obj else GroupStatus()
@@ -29,15 +30,18 @@ def _store_queue(api: str, ledger: Ledger, _: str, name: str, obj: Json | None) 
     ledger.catalog.set_queue(api, name, read_queue(api, obj) if obj else None)
     if ledger.catalog.queues != before:
         ledger.openings += 1
-        for hold in ledger.holds.values():
-            ledger.jobs.touch(hold.task)
+        ledger.catalog.revision += 1
 
 
 def _store_budget(ledger: Ledger, namespace: str, name: str, obj: Json | None) -> None:
     ledger.catalog.set_budget(namespace or "default", name, read_budget(obj) if obj else None)
+    ledger.catalog.revision += 1
+    ledger.openings += bool(ledger.quota_holds)  # a pod under a budget may not borrow reserved room
 
 
 def _store_priority_class(ledger: Ledger, _: str, name: str, obj: Json | None) -> None:
+    ledger.catalog.revision += 1
+    ledger.openings += 1
     ledger.catalog.priority_classes.pop(name, None)
     if obj:
         ledger.catalog.priority_classes[name] = read_priority_class(obj)

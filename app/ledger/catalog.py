@@ -1,5 +1,7 @@
 """Queues, priority classes and disruption budgets, as the API server has them."""
 
+from functools import lru_cache
+
 from app.model.disruption import Budget, PriorityClass
 from app.model.membership import VOLCANO
 from app.model.pod import Pod
@@ -8,11 +10,13 @@ from app.model.queue import DEFAULT_QUEUE, OURS, Queue
 
 class Catalog:
     def __init__(self) -> None:
+        self.revision = 0  # counts the changes to any of them, and to PodGroups
         self.queues: dict[str, Queue] = {DEFAULT_QUEUE: Queue(DEFAULT_QUEUE)}
         self.guaranteed: list[Queue] = []
         self.priority_classes: dict[str, PriorityClass] = {}
         self._budgets: dict[str, dict[str, Budget]] = {}
         self._queues_by_api: dict[str, dict[str, Queue]] = {VOLCANO: {}, OURS: {}}
+        self._covering = lru_cache(maxsize=4096)(self._select)
 
     def set_queue(self, api: str, name: str, queue: Queue | None) -> None:
         if queue:
@@ -25,11 +29,15 @@ class Catalog:
         self.guaranteed = [queue for queue in self.queues.values() if queue.guarantee]
 
     def set_budget(self, namespace: str, name: str, budget: Budget | None) -> None:
+        self._covering.cache_clear()
         if budget:
             self._budgets.setdefault(namespace, {})[name] = budget
         else:
             self._budgets.get(namespace, {}).pop(name, None)
 
-    def budgets_of(self, pod: Pod) -> list[Budget]:
-        budgets = self._budgets.get(pod.namespace)
-        return [budget for budget in budgets.values() if budget.covers(pod)] if budgets else []
+    def budgets_of(self, pod: Pod) -> tuple[Budget, ...]:
+        return self._covering(pod.namespace, pod.labels) if self._budgets.get(pod.namespace) else ()
+
+    def _select(self, namespace: str, labels: tuple[tuple[str, str], ...]) -> tuple[Budget, ...]:
+        by_key, budgets = dict(labels), self._budgets[namespace].values()
+        return tuple(budget for budget in budgets if budget.selector and budget.selector.matches(by_key))

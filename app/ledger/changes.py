@@ -1,3 +1,5 @@
+from collections.abc import Collection
+
 _KEPT = 16_384
 
 
@@ -14,8 +16,8 @@ class ChangeLog:
         if len(self._names) > 2 * _KEPT:
             del self._names[:_KEPT]
 
-    def since(self, position: int | None) -> set[str] | None:
-        """None if the log no longer reaches back that far."""
+    def since(self, position: int | None) -> Collection[str] | None:
+        """Each name once, in order. None if the log no longer reaches back that far."""
         if position is None or (count := self.position - position) > len(self._names):
             return None
-        return set(self._names[-count:]) if count else set()
+        return dict.fromkeys(self._names[-count:]) if count else ()

@@ -1,7 +1,11 @@
-from dataclasses import dataclass
+"""What is kept for pods that are not bound yet. Holds are the only thing that a restart loses."""
+
+from collections.abc import Hashable, Mapping
 from enum import StrEnum
+from typing import NamedTuple
 
 from app.ledger.records import Task
+from app.model.membership import GroupKey
 
 
 class HoldKind(StrEnum):
@@ -12,16 +16,20 @@ class HoldKind(StrEnum):
     RESERVATION = "reservation"  # a large job has waited too long, and freed room collects for it
 
     @property
-    def is_pledge(self) -> bool:
+    def waits(self) -> bool:
         """Held before the room is free. Until it is, the node counts as overfull."""
-        return self in (HoldKind.PREEMPTOR, HoldKind.RESERVATION)
+        return self is HoldKind.PREEMPTOR or self is HoldKind.RESERVATION
 
 
-@dataclass(slots=True)
-class Hold:
-    """A claim for a pod that is not bound yet. Holds are the only thing that a restart loses."""
-
+class Hold(NamedTuple):
     task: Task  # with the node and cards that are held
     kind: HoldKind
-    deadline: float
-    arrived: bool = False  # its bind waits at the gang's barrier
+    plan: Hashable  # the key of the plan that it belongs to
+
+
+class QuotaHold(NamedTuple):
+    """Part of a queue's limits, beyond what the plan's holds on nodes come to."""
+
+    queue: str
+    amounts: Mapping[str, int]  # in thousandths
+    group: GroupKey | None  # a group that has not started also keeps its place under podGroupNumber

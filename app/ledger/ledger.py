@@ -4,14 +4,14 @@ Whatever the order, loss or repetition of events, the ledger equals one rebuilt 
 objects, because every update replaces a pod's or a node's one record and nothing is ever subtracted.
 """
 
-from collections.abc import Container, Iterator
+from collections.abc import Container, Hashable, Iterator
 from itertools import chain
 from math import inf
 from typing import Protocol
 
 from app.ledger.catalog import Catalog
 from app.ledger.changes import ChangeLog
-from app.ledger.holds import Hold
+from app.ledger.holds import Hold, QuotaHold
 from app.ledger.jobs import Jobs
 from app.ledger.node_state import NodeState
 from app.ledger.records import Offer, Task
@@ -31,11 +31,18 @@ class Ledger:
         self.tasks: dict[str, Task] = {}  # with the claims that we assumed in place of their pending pods
         self.pending: dict[str, Task] = {}  # of every scheduler
         self.holds: dict[str, Hold] = {}
+        self.holds_by_plan: dict[Hashable, dict[str, Hold]] = {}
+        self.quota_holds: dict[Hashable, QuotaHold] = {}  # by plan
         self.leftovers: dict[str, Task] = {}
         self.finished: dict[str, Task] = {}  # members of groups only
-        self.evicting: set[str] = set()  # chosen as victims, and not yet seen to be terminating
+        # UIDs of claims, in order.
+        self.evicting: dict[str, None] = {}  # chosen as victims, and not yet seen to be terminating
+        self.leaving: dict[str, None] = {}  # those, and the terminating ones that are not stuck
+        self.stuck: dict[str, None] = {}  # still there long after their deletion time
         self.indexes: list[Index] = [self.jobs]
         self.changes = ChangeLog()
+        self.freed = ChangeLog()  # only the changes that may have left more room
+        self.offers = ChangeLog()  # only those in what a node could take if it were empty
         self.openings = 0  # counts the changes that could let a waiting pod start
         self.placements = 0  # counts new claims
         self._unconfirmed: dict[str, Task] = {}  # the pending pod behind each assumed claim
@@ -55,6 +62,7 @@ class Ledger:
         if state.offer != offer:
             state.offer, state.unserved = offer, None
             state.forget_rooms()
+            self.offers.note(state.name)
             self._touch(state, opens=True)
 
     def drop_node(self, name: str) -> None:
@@ -63,6 +71,7 @@ class Ledger:
             state.forget_rooms()
             for uid in list(state.holds):
                 self.release(uid)
+            self.offers.note(name)
             self._touch(state, opens=True)
 
     def retain_nodes(self, uids: Container[str]) -> None:
@@ -124,6 +133,7 @@ class Ledger:
             self.release(hold.task.uid, opens=not old.task.takes_the_same_as(hold.task))
         state = self.nodes[hold.task.node]
         self.holds[hold.task.uid] = hold
+        self.holds_by_plan.setdefault(hold.plan, {})[hold.task.uid] = hold
         state.put_hold(hold)
         self.jobs.hold_changed(hold.task, hold)
         self._touch(state, opens=False)
@@ -132,18 +142,35 @@ class Ledger:
         if hold := self.holds.pop(uid, None):
             state = self.nodes[hold.task.node]
             state.drop_hold(uid)
+            del self.holds_by_plan[hold.plan][uid]
+            if not self.holds_by_plan[hold.plan]:
+                del self.holds_by_plan[hold.plan]
             self.jobs.hold_changed(hold.task, None)
             if opens:
                 self.jobs.touch(hold.task)
             self._touch(state, opens=opens)
 
     def mark_evicting(self, uid: str, evicting: bool) -> None:
-        if (task := self.tasks.get(uid)) and task.node:
-            (self.evicting.add if evicting and not task.pod.terminating else self.evicting.discard)(uid)
+        if (task := self.tasks.get(uid)) and task.node and not task.pod.terminating:
+            for uids in (self.evicting, self.leaving):
+                if evicting:
+                    uids[uid] = None
+                else:
+                    uids.pop(uid, None)
             self.changes.note(task.node)
 
-    def is_leaving(self, task: Task) -> bool:
-        return task.pod.terminating or task.pod.uid in self.evicting
+    # What time alone changes.
+
+    def mark_stuck(self, now: float, after: float) -> float:
+        """Returns when the next pod would be."""
+        earliest = inf
+        for task in [self.tasks[uid] for uid in self.leaving if uid not in self.evicting]:
+            if task.pod.deleted_at + after <= now:
+                self.stuck[task.uid] = self.leaving.pop(task.uid)
+                self._touch(self.nodes[task.node], opens=True)  # it may stop counting against its queue
+            else:
+                earliest = min(earliest, task.pod.deleted_at + after)
+        return earliest
 
     def mark_unserved(self, now: float, timeout: float) -> None:
         for uid, since in self._awaited_since.items():
@@ -155,6 +182,7 @@ class Ledger:
             state = self.nodes[task.node]
             if now - since >= timeout and state.unserved is None and task in state.awaiting():
                 state.unserved = task
+                self.offers.note(state.name)
                 self._touch(state, opens=True)
 
     def _replace_finished(self, uid: str, new: Task | None) -> None:
@@ -169,8 +197,12 @@ class Ledger:
             return
         if (hold := self.holds.get(uid)) and not (old and new and new.pending and new.asks_as(old)):
             self.release(uid, opens=not (new and new.takes_the_same_as(hold.task)))
-        if new is None or new.pod.terminating:
-            self.evicting.discard(uid)
+        if new is None or not new.node:
+            for uids in (self.evicting, self.leaving, self.stuck):
+                uids.pop(uid, None)
+        elif new.pod.terminating and uid not in self.stuck:
+            self.evicting.pop(uid, None)
+            self.leaving[uid] = None
         if new is None:
             del self.tasks[uid]
         else:
@@ -199,16 +231,17 @@ class Ledger:
             state.put_claim(new)
         else:
             state.drop_claim(old.uid)
-        unstuck = (
+        served = (
             state.unserved is not None
             and state.unserved.uid == old.uid
             and old.uid not in self._awaited_since
         )
-        if unstuck:
+        if served:
             state.unserved = None
+            self.offers.note(state.name)
         if (
             new is None
-            or unstuck
+            or served
             or not old.takes_the_same_as(new)
             or new.pod.terminating > old.pod.terminating
         ):
@@ -221,6 +254,8 @@ class Ledger:
 
     def _touch(self, state: NodeState, *, opens: bool) -> None:
         self.changes.note(state.name)
-        self.openings += opens
+        if opens:
+            self.openings += 1
+            self.freed.note(state.name)
         if state.offer is None and not state.claims and not state.holds:
             self.nodes.pop(state.name, None)

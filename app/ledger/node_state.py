@@ -17,7 +17,7 @@ class NodeState:
         self.offer = offer
         self.claims: dict[str, Task] = {}
         self.holds: dict[str, Hold] = {}
-        self.unserved: Task | None = None  # has waited too long for the device plugin
+        self.unserved: Task | None = None  # a pod that has waited too long for the device plugin
         self._empty: Room | None = None
         self._claimed: Room | None = None
         self._room: Room | None = None
@@ -54,6 +54,10 @@ class NodeState:
             base = self.claimed
         held = [hold.task for uid, hold in self.holds.items() if uid not in uids]
         return base.plus(held) if held else base
+
+    def tenants(self) -> list[Task]:
+        """Every claim and hold."""
+        return [*self.claims.values(), *(hold.task for hold in self.holds.values())]
 
     def awaiting(self) -> Iterator[Task]:
         """The pods that this node's plugin has yet to serve."""

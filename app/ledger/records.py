@@ -40,6 +40,11 @@ class Shape:
     def __hash__(self) -> int:
         return self._hash
 
+    @property
+    def names_cards(self) -> bool:
+        """Nodes that look alike then differ for it."""
+        return any(ask.only.ids or ask.only.not_ids for ask in self.wish.asks)
+
 
 @dataclass(frozen=True, slots=True)
 class Task:

@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-from app.model.pod import Pod
 from app.model.selector import Selector, read_selector
 from app.model.shared import Json
 
@@ -15,9 +14,6 @@ class Budget(NamedTuple):
     uid: str
     selector: Selector | None
     allowed: int
-
-    def covers(self, pod: Pod) -> bool:
-        return self.selector is not None and self.selector.matches(dict(pod.labels))
 
 
 class PriorityClass(NamedTuple):

@@ -16,7 +16,7 @@ class Taint(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Node:
-    """Without heartbeats and conditions, so that a routine update compares equal."""
+    """Without heartbeats, so that a routine update compares equal."""
 
     uid: str
     name: str
@@ -24,16 +24,20 @@ class Node:
     taints: tuple[Taint, ...]
     cordoned: bool
     allocatable: Resources
+    unreachable: bool = False
 
     @property
     def takes_pods(self) -> bool:
-        down = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
-        return not self.cordoned and not any(taint.key in down for taint in self.taints)
+        not_ready = any(taint.key == "node.kubernetes.io/not-ready" for taint in self.taints)
+        return not (self.cordoned or self.unreachable or not_ready)
 
 
 def read_node(obj: Json) -> Node:
     metadata, spec, status = obj["metadata"], obj.get("spec") or {}, obj.get("status") or {}
-    taints = (Taint(t["key"], t.get("value", ""), t.get("effect", "")) for t in spec.get("taints") or ())
+    taints = [Taint(t["key"], t.get("value", ""), t.get("effect", "")) for t in spec.get("taints") or ()]
+    silent = any(
+        (c.get("type"), c.get("status")) == ("Ready", "Unknown") for c in status.get("conditions") or ()
+    )
     return Node(
         uid=metadata.get("uid", ""),
         name=metadata["name"],
@@ -41,4 +45,5 @@ def read_node(obj: Json) -> Node:
         taints=shared(tuple(taints)),
         cordoned=bool(spec.get("unschedulable")),
         allocatable=read_resources(status.get("allocatable") or status.get("capacity")),
+        unreachable=silent or any(taint.key == "node.kubernetes.io/unreachable" for taint in taints),
     )

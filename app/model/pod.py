@@ -5,6 +5,8 @@ from app.model.membership import Membership, read_membership
 from app.model.scalars import go_int, read_time
 from app.model.shared import Json, shared
 
+NOMINATED = "kube-berth.io/nominated"
+
 
 @dataclass(frozen=True, slots=True)
 class Waiting:
@@ -14,6 +16,7 @@ class Waiting:
     gated: bool = False
     refusal: str | None = None  # the message of PodScheduled=False
     nominated: str = ""
+    nominated_by_us: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,8 +27,10 @@ class Pod:
     scheduler: str
     phase: str
     terminating: bool
+    deleted_at: float  # when a terminating pod's grace period ends
     priority: int
     created: float
+    started: float  # when it was bound, or else created
     waiting: Waiting | None
     member: Membership
     labels: tuple[tuple[str, str], ...]
@@ -46,6 +51,7 @@ class Pod:
 
 def read_pod(obj: Json) -> Pod:
     metadata, spec, status = obj.get("metadata") or {}, obj.get("spec") or {}, obj.get("status") or {}
+    created = read_time(metadata.get("creationTimestamp")) or 0.0
     return Pod(
         uid=metadata.get("uid") or "",
         namespace=intern(metadata.get("namespace") or "default"),
@@ -53,12 +59,21 @@ def read_pod(obj: Json) -> Pod:
         scheduler=intern(spec.get("schedulerName") or ""),
         phase=intern(status.get("phase") or "Pending"),
         terminating=bool(metadata.get("deletionTimestamp")),
+        deleted_at=read_time(metadata.get("deletionTimestamp")) or 0.0,
         priority=shared(spec.get("priority") or 0),
-        created=read_time(metadata.get("creationTimestamp")) or 0.0,
+        created=created,
+        started=_bound_at(status) or created,
         waiting=None if spec.get("nodeName") else _read_waiting(metadata, spec, status),
         member=read_membership(metadata, spec),
         labels=shared(tuple(map(shared, labels.items()))) if (labels := metadata.get("labels")) else (),
     )
+
+
+def _bound_at(status: Json) -> float | None:
+    for condition in reversed(status.get("conditions") or ()):  # kubelets list it last
+        if condition.get("type") == "PodScheduled" and condition.get("status") == "True":
+            return read_time(condition.get("lastTransitionTime"))
+    return None
 
 
 def _read_waiting(metadata: Json, spec: Json, status: Json) -> Waiting:
@@ -70,9 +85,11 @@ def _read_waiting(metadata: Json, spec: Json, status: Json) -> Waiting:
         # Neither is a verdict: the first outlasts its gate, and after the second the scheduler tries again.
         and condition.get("reason") not in ("SchedulingGated", "SchedulerError")
     )
+    nominated = status.get("nominatedNodeName") or ""
     return Waiting(
         version=go_int(metadata.get("resourceVersion")) or 0,
         gated=bool(spec.get("schedulingGates")),
         refusal=shared(next(refusals, None)),
-        nominated=status.get("nominatedNodeName") or "",
+        nominated=nominated,
+        nominated_by_us=bool(nominated) and (metadata.get("annotations") or {}).get(NOMINATED) == nominated,
     )

@@ -43,6 +43,11 @@ class Rules:
     has_preferences: bool = False  # soft rules, which only the scheduler's own scoring honours
     unjudged: tuple[str, ...] = ()  # hard rules that only the scheduler can check
 
+    @property
+    def binds_late(self) -> bool:
+        """Between choosing a node and binding, kube-scheduler may wait for volumes or devices to be made."""
+        return "volumes" in self.unjudged or "resource claims" in self.unjudged
+
     def barred_by_cordon(self, node: Node) -> bool:
         return node.cordoned and not self._tolerates(_CORDON)
 

@@ -1,34 +1,53 @@
 """Where a pod goes: the best node among those that fit, and the best cards there."""
 
 from collections.abc import Container, Iterator
+from math import inf
 
 import numpy as np
 
 from app.devices.cards import Allocation
 from app.ledger.ledger import Ledger
-from app.ledger.records import Task
+from app.ledger.records import Shape, Task
 from app.ledger.room import Room
 from app.model.strategy import Strategy
+from app.placement.any_node import AnyNode
 from app.placement.cards import choose_cards, plain_order, still_free
 from app.placement.fit import judge, misfit
 from app.placement.packing.fleet import Array
 from app.placement.packing.scores import Scores
 from app.placement.verdicts import Verdicts
-from app.policy.settings import PolicySettings
 
+_FEW_NODES = 16  # for so few, NumPy takes longer to start than Python to finish
 _BEFORE_SORTING = 6  # nearly every caller stops within the first few
 
 
 class Placer:
-    def __init__(self, ledger: Ledger, settings: PolicySettings) -> None:
-        self._ledger = ledger
-        self._settings = settings
-        self.scores = Scores(ledger, settings.node_policy)
+    def __init__(self, ledger: Ledger, node_policy: Strategy, card_policy: Strategy) -> None:
+        self._ledger, self._node_policy, self._card_policy = ledger, node_policy, card_policy
+        self.scores = Scores(ledger, node_policy)
         self.verdicts = Verdicts(ledger)
+        self.fits_now = AnyNode(ledger, ledger.changes, lambda state: state.room).fits
+        self.fits_beside_claims = AnyNode(ledger, ledger.changes, lambda state: state.claimed).fits
+        self.fits_ever = AnyNode(ledger, ledger.offers, lambda state: state.empty).fits
+        self._places: dict[Shape, float] = {}
+        self._places_at = -1
 
-    def prepare(self) -> None:
-        """Does now what the next verb would have to."""
-        self.scores.prepare()
+    def spreads(self, shape: Shape) -> bool:
+        return (shape.node_policy or self._node_policy) is Strategy.SPREAD
+
+    def places(self, shape: Shape) -> float:
+        """How many such pods the free room could take. It can be too high, but never too low."""
+        if self._places_at != self._ledger.changes.position:
+            self._places_at, self._places = self._ledger.changes.position, {}
+        if shape not in self._places:  # in a full cluster, one gang after another asks about the same gaps
+            passing = self.verdicts.of(shape).passing if self.fits_now(shape) else ()
+            if len(passing) > _FEW_NODES:
+                self._places[shape] = float(self.scores.places(shape).sum())
+            else:
+                self._places[shape] = sum(
+                    _by_totals(shape, self._ledger.nodes[name].room) for name in passing
+                )
+        return self._places[shape]
 
     def ranked(self, task: Task, among: Container[str] | None = None) -> Iterator[str]:
         """The nodes that fit, best first."""
@@ -59,11 +78,16 @@ class Placer:
             and still_free(earlier.grants, ask, inventory, room.use)
         ):
             return task.on(name, Allocation(earlier.dialect, earlier.grants))
-        strategy = shape.card_policy or self._settings.card_policy
+        strategy = shape.card_policy or self._card_policy
         fill = strategy is Strategy.FILL and not all(need.whole for need in ask.needs)
         order = self.scores.card_order(shape, room, inventory) if fill else plain_order(strategy)
         grants = choose_cards(ask, inventory, room.use, order)
         return task.on(name, Allocation(inventory.dialect, grants)) if grants else None
+
+
+def _by_totals(shape: Shape, room: Room) -> float:
+    checked = ((name, amount) for name, amount in shape.request.items() if name not in room.offer.unchecked)
+    return min((room.idle[name] // amount for name, amount in checked), default=inf)
 
 
 def _cheapest_first(costs: Array) -> Iterator[int]:

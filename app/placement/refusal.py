@@ -39,6 +39,7 @@ class Reason(Enum):
     BAD_GROUP = "the PodGroup is invalid: {}"
     GANG_INCOMPLETE = "too few pods of gang {} exist"
     GANG_WAITING = "waiting until all of gang {} can start"
+    GANG_SCATTERED = "gang {} did not assemble"
     MIN_RESOURCES = "the PodGroup's minResources needs more {} than its queue has left"
     NO_QUEUE = "there is no queue {}"
     BAD_QUEUE = "the queue is invalid: {}"
@@ -47,7 +48,14 @@ class Reason(Enum):
     GROUP_CAP = "podGroupNumber is reached in queue {}"
     OVER_CAPABILITY = "over capability: {}"
     GUARANTEED = "the idle {} is guaranteed to other queues"
-    TOO_FIRM = "pods that are not preemptable already have the queue's share of {}"
+    QUOTA_HELD = "the queue's {} is being collected for a job that has waited longer"
+    BINDING_DENIED = "backing off, because {}"
+    OVER_SHARE = "pods that are not preemptable already have the queue's share of {}"
+
+    @property
+    def code(self) -> str:
+        """As metrics and explanations spell it, which must not change."""
+        return "too_firm" if self is Reason.OVER_SHARE else self.name.lower()
 
 
 _FORMS = {reason: reason.value.partition("{}") for reason in Reason}

@@ -1,9 +1,11 @@
 """Every node's verdict for a request shape, kept up to date from the log of changed nodes."""
 
-from collections import Counter, OrderedDict
+from collections import Counter
 from collections.abc import Collection, Sequence
 from itertools import filterfalse
 from typing import NamedTuple
+
+from cachetools import LRUCache
 
 from app.ledger.ledger import Ledger
 from app.ledger.node_state import NodeState
@@ -12,7 +14,6 @@ from app.placement.fit import barred, lacks_room
 from app.placement.refusal import SIGNATURE, Reason, Refusal
 
 _MOST_VERDICTS = 400_000  # over all shapes; about 25 MiB
-_MOST_SHAPES = 2048
 _WORTH_COMPARING = 200  # nodes; for fewer, finding those that are alike costs more than judging each
 
 
@@ -30,6 +31,11 @@ class FilterResult(NamedTuple):
             (self.failed if refusal.resolvable else self.hopeless)[name] = message
 
 
+def refuse_all(names: Sequence[str], refusal: Refusal) -> FilterResult:
+    messages = dict.fromkeys(names, refusal.message)
+    return FilterResult([], messages, {}) if refusal.resolvable else FilterResult([], {}, messages)
+
+
 class ShapeVerdicts:
     """The verdicts of one shape. Each known node is in exactly one of the three collections."""
 
@@ -44,11 +50,13 @@ class ShapeVerdicts:
         self._checksum = 0  # the sum of the hashes of its nodes' names
         self._messages: dict[Refusal, tuple[bool, str]] = {}
 
+    @property
+    def size(self) -> int:
+        return len(self.passing) + len(self.failed) + len(self.hopeless)
+
     def redo(self, names: Collection[str], states: dict[str, NodeState]) -> None:
         shape, passing, failed, hopeless = self.shape, self.passing, self.failed, self.hopeless
-        one_by_one = len(names) < _WORTH_COMPARING or any(
-            ask.only.ids or ask.only.not_ids for ask in shape.wish.asks
-        )
+        one_by_one = len(names) < _WORTH_COMPARING or shape.names_cards
         alike: dict[object, Refusal | None] = {}
         for name in names:
             if name in passing or name in failed or name in hopeless:
@@ -78,13 +86,14 @@ class ShapeVerdicts:
 
     def commonest_refusal(self) -> str:
         """Among the nodes that are only full, if there are any."""
-        commonest = Counter((self.failed or self.hopeless).values()).most_common(1)
-        return commonest[0][0].removeprefix(SIGNATURE) if commonest else "there are no nodes"
+        counts = Counter((self.failed or self.hopeless).values())
+        return max(sorted(counts), key=counts.__getitem__, default="there are no nodes").removeprefix(
+            SIGNATURE
+        )
 
     def sort(self, names: Sequence[str]) -> FilterResult:
-        known = len(self.passing) + len(self.failed) + len(self.hopeless)
         # When all nodes are offered, their hashes prove it in a third of the time that looking each up takes.
-        if len(names) == known >= _WORTH_COMPARING and sum(map(hash, names)) == self._checksum:
+        if len(names) == self.size >= _WORTH_COMPARING and sum(map(hash, names)) == self._checksum:
             return FilterResult(list(self.passing), self.failed.copy(), self.hopeless.copy())
         passed = list(filter(self.passing.__contains__, names))
         if len(passed) == len(names):
@@ -109,26 +118,23 @@ def _among(messages: dict[str, str], names: set[str]) -> dict[str, str]:
 class Verdicts:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
-        self._sheets: OrderedDict[Shape, ShapeVerdicts] = OrderedDict()
+        self._by_shape: LRUCache[Shape, ShapeVerdicts] = LRUCache(
+            _MOST_VERDICTS, lambda verdicts: max(verdicts.size, _WORTH_COMPARING)
+        )
 
     def of(self, shape: Shape) -> ShapeVerdicts:
-        ledger = self._ledger
-        sheet = self._sheets.get(shape)
-        changed = ledger.changes.since(sheet.position) if sheet else None
-        if sheet is None or changed is None:
-            sheet = self._sheets[shape] = ShapeVerdicts(shape)
-            most = min(_MOST_SHAPES, _MOST_VERDICTS // (len(ledger.nodes) + 1) + 1)
-            while len(self._sheets) > most:
-                self._sheets.popitem(last=False)
-            self._sheets[shape] = sheet
-        if changed is None or changed:
-            sheet.redo(changed or ledger.nodes, ledger.nodes)
-        sheet.position = ledger.changes.position
-        self._sheets.move_to_end(shape)
-        return sheet
+        ledger, verdicts = self._ledger, self._by_shape.get(shape)
+        changed = ledger.changes.since(verdicts.position) if verdicts else None
+        if verdicts is None or changed is None:
+            verdicts, changed = ShapeVerdicts(shape), ledger.nodes
+        verdicts.position = ledger.changes.position
+        if changed:
+            verdicts.redo(changed, ledger.nodes)
+            self._by_shape[shape] = verdicts  # again, because its size may have changed
+        return verdicts
 
     def sort(self, shape: Shape, names: Sequence[str]) -> FilterResult:
-        if shape in self._sheets or len(names) * 8 >= len(self._ledger.nodes):
+        if shape in self._by_shape or len(names) * 8 >= len(self._ledger.nodes):
             return self.of(shape).sort(names)
         few = ShapeVerdicts(shape)  # not worth judging the whole cluster
         few.redo(names, self._ledger.nodes)

@@ -7,7 +7,7 @@ from typing_extensions import TypedDict
 
 from app.ledger.records import Task
 from app.placement.refusal import SIGNATURE, Reason
-from app.policy.engine import Engine
+from app.planner.scheduler import Scheduler, Search
 from app.report.gangs import diagnose
 from app.report.groups import group_problems
 from app.report.line import Place, WouldEvict, limit_in_numbers, place_in_line, would_evict
@@ -34,15 +34,15 @@ class Explanation(TypedDict):
     line: Place | None
 
 
-def node_verdicts(engine: Engine, task: Task) -> Iterator[NodeVerdict]:
-    """One at a time, so that the caller can do other things in between. A bound pod needs none."""
-    examiner, states = Examiner(engine, task), engine.ledger.nodes
+def _node_verdicts(scheduler: Scheduler, task: Task) -> Iterator[NodeVerdict]:
+    """A bound pod needs none."""
+    examiner, states = Examiner(scheduler, task), scheduler.ledger.nodes
     for name in () if task.node else sorted(name for name, state in states.items() if state.offer):
         refusal, text, shortfalls = examiner.detail(states.get(name))
         yield {
             "name": name,
             "fits": refusal is None,
-            "reason": refusal.reason.name.lower() if refusal else None,
+            "reason": refusal.reason.code if refusal else None,
             "resolvable": refusal is not None and refusal.resolvable,
             "refusal": refusal.text if refusal else None,
             "message": text,
@@ -50,10 +50,14 @@ def node_verdicts(engine: Engine, task: Task) -> Iterator[NodeVerdict]:
         }
 
 
-def explain(engine: Engine, task: Task, nodes: Sequence[NodeVerdict], now: float) -> Explanation:
-    task = engine.ledger.tasks.get(task.uid, task)  # it may have moved on while the nodes were judged
-    job = engine.ledger.jobs.of(task)
-    remarks = [f"Its group: {problem}." for problem in group_problems(engine, job)]
+def explain(scheduler: Scheduler, task: Task) -> Search[Explanation]:
+    nodes = []
+    for verdict in _node_verdicts(scheduler, task):
+        nodes.append(verdict)
+        yield
+    task = scheduler.ledger.tasks.get(task.uid, task)  # it may have moved on while the nodes were judged
+    job = scheduler.ledger.jobs.of(task)
+    remarks = [f"Its group: {problem}." for problem in group_problems(scheduler, job)]
     found: Explanation = {
         "pod": task.pod.key,
         "schedulable": True,
@@ -63,17 +67,25 @@ def explain(engine: Engine, task: Task, nodes: Sequence[NodeVerdict], now: float
         "line": None,
     }
     if task.node:
-        found["summary"] = " ".join([_where_it_is(engine, task), *remarks])
+        found["summary"] = " ".join([_where_it_is(scheduler, task), *remarks])
         return found
     found["nodes"] = nodes = sorted(nodes, key=_closest_first)
     fitting = [node["name"] for node in nodes if node["fits"]]
-    stopped, gate = _gate(engine, task, now)
+    stopped, gate = yield from _gate(scheduler, task)
     found["schedulable"] = bool(fitting) and not stopped
-    if not found["schedulable"] and (engine.ledger.jobs.is_ours(task) or not task.pod.scheduler):
-        found["evicts"], found["line"] = would_evict(engine, task, now), place_in_line(engine, task)
-    room = _where_it_fits(engine, task, fitting, len(nodes)) if fitting else _why_nowhere(engine, task, nodes)
+    if not found["schedulable"] and (scheduler.ledger.jobs.is_ours(task) or not task.pod.scheduler):
+        found["evicts"] = yield from would_evict(scheduler, task)
+        found["line"] = place_in_line(scheduler, task)
+    setback, _ = scheduler.ask.setback(job, task.uid)
+    if setback and setback.reason not in gate:
+        remarks.insert(0, f"Its last attempt failed: {setback.reason}.")
+    room = (
+        _where_it_fits(scheduler, task, fitting, len(nodes))
+        if fitting
+        else _why_nowhere(scheduler, task, nodes)
+    )
     sentences = [gate, *(room[:1] if stopped and fitting else room), *_prospects(found), *remarks]
-    found["summary"] = " ".join(filter(None, [*sentences, _other_scheduler(engine, task)]))
+    found["summary"] = " ".join(filter(None, [*sentences, _other_scheduler(scheduler, task)]))
     return found
 
 
@@ -92,33 +104,33 @@ def _closest_first(node: NodeVerdict) -> tuple[bool, bool, float, str]:
     return (not node["fits"], not node["resolvable"], min(missing, default=float("inf")), node["name"])
 
 
-def _where_it_is(engine: Engine, task: Task) -> str:
+def _where_it_is(scheduler: Scheduler, task: Task) -> str:
     cards = f", on card {some(task.cards, 8)}" if task.cards else ""
-    if engine.ledger.unconfirmed(task.uid):
+    if scheduler.ledger.unconfirmed(task.uid):
         return f"The pod is being bound to {task.node}{cards}."
     waits = " The device plugin has not served it yet." if task.awaits_plugin else ""
     return f"The pod is bound to {task.node}{cards}.{waits}"
 
 
-def _gate(engine: Engine, task: Task, now: float) -> tuple[bool, str]:
+def _gate(scheduler: Scheduler, task: Task) -> Search[tuple[bool, str]]:
     """Whether something stops the pod before any node is considered, and what."""
     if task.pod.terminating:
         return True, "The pod is being deleted."
     if task.pod.waiting and task.pod.waiting.gated:
         return True, "The pod has scheduling gates, so kube-scheduler does not consider it yet."
-    refusal, job = engine.gate(task, now), engine.ledger.jobs.of(task)
+    refusal, job = scheduler.ask.gate(task), scheduler.ledger.jobs.of(task)
     if refusal is None or refusal.reason in (Reason.FLAWED_POD, Reason.OTHER_SCHEDULER):
         return False, ""
     if refusal.reason in (Reason.GANG_WAITING, Reason.GANG_INCOMPLETE):
-        reason, message = diagnose(engine, job, now)
+        reason, message = diagnose(scheduler, job, (yield from scheduler.ask.failure(job)))
         return bool(reason), f"Gang {job.name}: {message}."
-    return True, f"The pod cannot start: {refusal.text}{limit_in_numbers(engine, task, refusal)}."
+    return True, f"The pod cannot start: {refusal.text}{limit_in_numbers(scheduler, task, refusal)}."
 
 
-def _where_it_fits(engine: Engine, task: Task, fitting: list[str], total: int) -> list[str]:
-    hold = engine.ledger.holds.get(task.uid)
+def _where_it_fits(scheduler: Scheduler, task: Task, fitting: list[str], total: int) -> list[str]:
+    hold = scheduler.ledger.holds.get(task.uid)
     sentences = [f"The pod fits on {len(fitting)} of {count(total, 'node')}."]
-    if best := hold.task if hold else engine.placer.best(task, set(fitting)):
+    if best := hold.task if hold else scheduler.placer.best(task, set(fitting)):
         cards = f", card {some(best.cards, 8)}" if best.cards else ""
         lead = f"A {hold.kind} hold keeps room for it on" if hold else "The best place is"
         sentences.append(f"{lead} {best.node}{cards}.")
@@ -130,7 +142,7 @@ def _where_it_fits(engine: Engine, task: Task, fitting: list[str], total: int) -
     return sentences
 
 
-def _why_nowhere(engine: Engine, task: Task, nodes: Sequence[NodeVerdict]) -> list[str]:
+def _why_nowhere(scheduler: Scheduler, task: Task, nodes: Sequence[NodeVerdict]) -> list[str]:
     if task.shape.flaw:
         return [f"No node can run the pod: {task.shape.flaw}."]
     if not nodes:
@@ -141,13 +153,13 @@ def _why_nowhere(engine: Engine, task: Task, nodes: Sequence[NodeVerdict]) -> li
     if (closest := nodes[0])["message"] != closest["refusal"]:
         facts = closest["message"].removeprefix(f"{closest['refusal']}: ")
         sentences.append(f"On {closest['name']}: {facts}.")
-    return [*sentences, _on_offer(engine, task)]
+    return [*sentences, _on_offer(scheduler, task)]
 
 
-def _on_offer(engine: Engine, task: Task) -> str:
+def _on_offer(scheduler: Scheduler, task: Task) -> str:
     """For a pod that asks for GPUs by a name that no node knows."""
     wish = task.shape.wish
-    offers = [state.empty.offer for state in engine.ledger.managed()]
+    offers = [state.empty.offer for state in scheduler.ledger.managed()]
     inventories = [offer.inventory for offer in offers if offer.inventory and offer.inventory.live]
     offered = {inventory.resource for inventory in inventories}
     served = any(
@@ -162,8 +174,10 @@ def _on_offer(engine: Engine, task: Task) -> str:
     return f"No node serves {' with '.join(wanted)}; GPUs are on offer as {', '.join(sorted(offered))}."
 
 
-def _other_scheduler(engine: Engine, task: Task) -> str:
+def _other_scheduler(scheduler: Scheduler, task: Task) -> str:
     name = task.pod.scheduler
-    if task.uid not in engine.ledger.tasks or name in engine.settings.scheduler_names:
+    if task.uid not in scheduler.ledger.tasks or name in scheduler.settings.scheduler_names:
         return ""
-    return f"Its scheduler is {name}, but Berth serves {', '.join(sorted(engine.settings.scheduler_names))}."
+    return (
+        f"Its scheduler is {name}, but Berth serves {', '.join(sorted(scheduler.settings.scheduler_names))}."
+    )

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from typing_extensions import TypedDict
 
-from app.policy.engine import Engine
+from app.planner.scheduler import Scheduler
 from app.report.groups import group_problems, podless_groups
 from app.report.nodes import Trouble, problems
 from app.report.queues import queue_reports
@@ -33,9 +33,9 @@ def finding(check: str, level: str, message: str, fix: str) -> Finding:
     return {"check": check, "level": level, "message": message, "fix": fix}
 
 
-def findings(engine: Engine) -> Iterator[Finding | None]:
+def findings(scheduler: Scheduler) -> Iterator[Finding | None]:
     """With a None now and then, where the caller may pause."""
-    ledger = engine.ledger
+    ledger = scheduler.ledger
     for state in sorted(ledger.managed(), key=lambda state: state.name):
         yield None
         for trouble, text in problems(state) if state.offer else ():
@@ -48,26 +48,32 @@ def findings(engine: Engine) -> Iterator[Finding | None]:
             f"pods are bound to {some(lost)}, which no node is called",
             "Delete those pods.",
         )
+    for task in [ledger.tasks[uid] for uid in ledger.stuck]:
+        message = f"{task.pod.key} is stuck terminating on {task.node}, and keeps its room there"
+        fix = (
+            "Check its finalizers, and its node. If the node has gone for good, delete the pod with --force."
+        )
+        yield finding("terminating", "warning", message, fix)
     for task in list(ledger.leftovers.values()):
         message = f"{task.pod.key} carries annotations that its device plugin never consumed"
         yield finding(
             "plugin", "note", message, "None: Berth disarms them before its next bind to that node."
         )
-    for queue in queue_reports(engine):
+    for queue in queue_reports(scheduler):
         for problem in queue["problems"]:
             yield finding("queues", "warning", f"{queue['name']}: {problem}", "Create or correct the Queue.")
     for job in [job for jobs in ledger.jobs.groups.values() for job in jobs.values()]:
-        for problem in group_problems(engine, job):
+        for problem in group_problems(scheduler, job):
             yield finding(
                 "groups", "warning", f"{job.name}: {problem}", "Correct the PodGroup, or restart its job."
             )
-    if podless := [job.name for job in podless_groups(engine)]:
+    if podless := [job.name for job in podless_groups(scheduler)]:
         fix = "If no Volcano scheduler runs, start Berth with --own-podless-groups."
         yield finding("groups", "warning", f"{some(podless)}: no pods, and not admitted", fix)
     others = Counter(t.pod.scheduler for t in ledger.pending.values() if t.shape.wish.resources)
     for name, number in others.items():
-        if name not in engine.settings.scheduler_names:
-            fix = f"To have Berth place them, set schedulerName: {min(engine.settings.scheduler_names)}."
+        if name not in scheduler.settings.scheduler_names:
+            fix = f"To have Berth place them, set schedulerName: {min(scheduler.settings.scheduler_names)}."
             yield finding(
                 "scheduler", "note", f"{count(number, 'GPU pod')} pending for scheduler {name}", fix
             )

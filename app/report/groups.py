@@ -4,12 +4,11 @@ from collections.abc import Iterator
 
 from typing_extensions import TypedDict
 
-from app.ledger.charges import add
-from app.ledger.jobs import Job
+from app.ledger.job import Job
 from app.model.group import Condition, GroupStatus
 from app.model.membership import VOLCANO, GroupKey
-from app.policy.batch.admission import Promised, is_running
-from app.policy.engine import Engine
+from app.placement.refusal import Refusal
+from app.planner.scheduler import Scheduler, finish
 from app.report.gangs import NO_ROOM, diagnose
 
 PODLESS_HINT = (
@@ -36,30 +35,27 @@ class GroupReport(TypedDict):
     problems: list[str]
 
 
-def group_statuses(engine: Engine, now: float) -> Iterator[tuple[Job, GroupStatus | None]]:
-    """Every group, in the order of admission. The status is None for those that are not ours to write."""
-    jobs = engine.ledger.jobs
+def group_statuses(
+    scheduler: Scheduler, now: float, *, search: bool = False
+) -> Iterator[tuple[Job, GroupStatus | None]]:
+    """Every group, in the order of admission. The status is None for those that are not ours to write.
+
+    A process that does not plan knows of no last failure, and must `search`.
+    """
+    jobs = scheduler.ledger.jobs
     for queue in list(jobs.groups):
-        promised = Promised({}, 0)
-        admitted_first = sorted(
-            jobs.groups.get(queue, {}).values(),
-            key=lambda job: (
-                job.status.phase != "Inqueue",
-                -job.priority,
-                job.group.created if job.group else 0,
-                job.name,
-            ),
-        )
-        for job in admitted_first:
-            if jobs.by_key.get(job.key) is job:
-                status = _status(engine, job, now, promised) if _is_ours(engine, job) else None
-                if status and status.phase == "Inqueue" and not is_running(job):
-                    amounts = add(promised.amounts, engine.parts.admission.minimum_of(job))
-                    promised = Promised(amounts, promised.groups + (not job.pending))
-                yield job, status
+        groups = sorted(jobs.groups.get(queue, {}).values(), key=_admitted_first)
+        yield from [(job, None) for job in groups if not _is_ours(scheduler, job)]
+        ours = (job for job in groups if jobs.by_key.get(job.key) is job and _is_ours(scheduler, job))
+        for job, refusal in scheduler.ask.admissions(ours, now):
+            yield job, _status(scheduler, job, refusal, search)
 
 
-def group_report(engine: Engine, job: Job, status: GroupStatus | None) -> GroupReport:
+def _admitted_first(job: Job) -> tuple[bool, int, float, str]:
+    return (job.status.phase != "Inqueue", -job.priority, job.group.created if job.group else 0, job.name)
+
+
+def group_report(scheduler: Scheduler, job: Job, status: GroupStatus | None) -> GroupReport:
     assert isinstance(job.key, GroupKey)
     if status:
         message = status.condition.message if status.condition else "its members are being bound"
@@ -78,67 +74,68 @@ def group_report(engine: Engine, job: Job, status: GroupStatus | None) -> GroupR
         "pending": len(job.pending),
         "bound": len(job.placed),
         "held": len(job.holds),
-        "atBarrier": sum(hold.arrived for hold in job.holds.values()),
+        "atBarrier": len(plan.arrived) if (plan := scheduler.ask.plan_of(job)) else 0,
         "succeeded": _in_phase(job, "Succeeded"),
         "failed": _in_phase(job, "Failed"),
         "message": message,
-        "problems": list(group_problems(engine, job)),
+        "problems": list(group_problems(scheduler, job)),
     }
 
 
-def group_problems(engine: Engine, job: Job) -> Iterator[str]:
+def group_problems(scheduler: Scheduler, job: Job) -> Iterator[str]:
     if group := job.group:
         yield from (f"Berth does not honour {field}" for field in group.unhonoured)
-        if group.priority_class and group.priority_class not in engine.ledger.catalog.priority_classes:
+        if group.priority_class and group.priority_class not in scheduler.ledger.catalog.priority_classes:
             yield f"there is no priority class {group.priority_class}"
     if job.placed and job.is_forming and not job.holds:
-        yield f"below its minimum: {sum(1 for _ in job.counted())} of {job.minimum} members are bound"
+        yield f"below its minimum: {job.counted.total()} of {job.minimum} members are bound"
 
 
-def podless_groups(engine: Engine) -> Iterator[Job]:
+def podless_groups(scheduler: Scheduler) -> Iterator[Job]:
     """Those whose controller may be waiting for an admission that we do not give."""
-    groups = (job for jobs in engine.ledger.jobs.groups.values() for job in jobs.values())
+    groups = (job for jobs in scheduler.ledger.jobs.groups.values() for job in jobs.values())
     waiting = (
         job
         for job in groups
         if job.group and job.group.key.api == VOLCANO and job.status.phase in ("", "Pending")
     )
-    return (job for job in waiting if not _has_pods(job) and not engine.settings.own_podless_groups)
+    return (job for job in waiting if not _has_pods(job) and not scheduler.settings.own_podless_groups)
 
 
 def _has_pods(job: Job) -> bool:
     return bool(job.pending or job.placed or job.finished or job.others)
 
 
-def _is_ours(engine: Engine, job: Job) -> bool:
-    if job.pending or job.placed or job.finished or any(map(engine.ledger.jobs.is_ours, job.others.values())):
+def _is_ours(scheduler: Scheduler, job: Job) -> bool:
+    if (
+        job.pending
+        or job.placed
+        or job.finished
+        or any(map(scheduler.ledger.jobs.is_ours, job.others.values()))
+    ):
         return True
     if job.was_ours and (job.status.running or job.status.phase in ("Running", "Unknown", "Scheduling")):
         return True  # its pods have gone, and its status must not go on counting them
     unstarted = job.status.phase in ("", "Pending", "Inqueue")
-    return not job.others and unstarted and engine.settings.own_podless_groups
+    return not job.others and unstarted and scheduler.settings.own_podless_groups
 
 
 def _in_phase(job: Job, phase: str) -> int:
     return sum(task.pod.phase == phase for task in (*job.placed.values(), *job.finished.values()))
 
 
-def _status(engine: Engine, job: Job, now: float, promised: Promised) -> GroupStatus:
+def _status(scheduler: Scheduler, job: Job, refusal: Refusal | None, search: bool) -> GroupStatus:
     counts = GroupStatus("", _in_phase(job, "Running"), _in_phase(job, "Succeeded"), _in_phase(job, "Failed"))
     minimum = job.minimum or 1
     ended = bool(job.finished) and not job.placed and not job.pending and len(job.finished) >= minimum
     started = ended or (bool(job.placed or counts.succeeded) and not job.is_forming)
-    refusal = (
-        None
-        if started or job.status.phase == "Inqueue"
-        else engine.parts.admission.refusal(job, now, promised)
-    )
-    notes = "".join(f"; {problem}" for problem in group_problems(engine, job))
+    notes = "".join(f"; {problem}" for problem in group_problems(scheduler, job))
     condition: Condition | None
     if started:
         condition = Condition("Scheduled", "Scheduled", f"at least {minimum} members were bound{notes}")
     else:
-        reason, message = diagnose(engine, job, now)
+        failure = finish(scheduler.ask.failure(job)) if search else scheduler.ask.last_failure(job)
+        reason, message = diagnose(scheduler, job, failure)
         if refusal and not job.pending:
             reason, message = reason if reason == "NotAdmitted" else NO_ROOM, refusal.text
         condition = Condition("Unschedulable", reason, message + notes) if reason else None

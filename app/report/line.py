@@ -2,11 +2,10 @@
 
 from typing_extensions import TypedDict
 
-from app.ledger.charges import MILLI, spell
 from app.ledger.records import Task
 from app.placement.refusal import Reason, Refusal
-from app.policy.batch.pledges import ticket
-from app.policy.engine import Engine
+from app.planner.scheduler import Scheduler, Search
+from app.quota.charges import MILLI, spell
 
 _MOST_NAMED = 10
 
@@ -24,69 +23,46 @@ class WouldEvict(TypedDict):
     why: str
 
 
-def place_in_line(engine: Engine, task: Task) -> Place | None:
-    ledger, order = engine.ledger, engine.parts.order
-    job = ledger.jobs.of(task)
-    if job.queue not in ledger.catalog.queues:
+def place_in_line(scheduler: Scheduler, task: Task) -> Place | None:
+    job = scheduler.ledger.jobs.of(task)
+    if job.queue not in scheduler.ledger.catalog.queues:
         return None
-    line = order.jobs(job.queue)
+    line = scheduler.ask.line(job.queue)
     ahead = (
         line[: line.index(job)]
         if job in line
         else [other for other in line if other.priority >= job.priority]
     )
-    dues = engine.parts.shares.dues()
-    ranks = {
-        name: order.of_queue(name, dues) for name in {job.queue, *ledger.jobs.lines} & dues.by_queue.keys()
-    }
     return {
         "queue": job.queue,
         "position": len(ahead) + 1,
         "ahead": [other.name for other in ahead[-_MOST_NAMED:]],
-        "queuesAhead": [
-            name for name in sorted(ranks, key=lambda n: (ranks[n], n)) if ranks[name] < ranks[job.queue]
-        ],
+        "queuesAhead": list(scheduler.ask.queues_ahead(job.queue)),
     }
 
 
-def would_evict(engine: Engine, task: Task, now: float) -> list[WouldEvict]:
+def would_evict(scheduler: Scheduler, task: Task) -> Search[list[WouldEvict]]:
     """Those who are leaving for it already, or else those whom it would choose now."""
-    ledger = engine.ledger
-    job = ledger.jobs.of(task)
-    pledge = engine.parts.pledges.open.get(ticket(job, task))
-    if pledge and (leaving := [ledger.tasks[uid] for uid in pledge.victims if uid in ledger.tasks]):
+    if leaving := scheduler.ask.leaving_for(scheduler.ledger.jobs.of(task), task.uid):
         return [{"pod": victim.pod.key, "node": victim.node, "why": "it is leaving"} for victim in leaving]
-    unready = job.is_forming and not (task.uid in job.pending and engine.parts.gangs.could_complete(job))
-    if (
-        unready
-        or task.shape.flaw
-        or (task.uid in ledger.holds and not pledge)
-        or engine.parts.admission.refusal(job, now)
-    ):
-        return []
-    proposal = engine.preemption.propose(job, task, engine.preemption.balance())
-    return [
-        {"pod": v.task.pod.key, "node": v.task.node, "why": v.why}
-        for v in (proposal.victims if proposal else ())
-    ]
+    victims = yield from scheduler.ask.would_evict(task)
+    return [{"pod": victim.task.pod.key, "node": victim.task.node, "why": victim.why} for victim in victims]
 
 
-def limit_in_numbers(engine: Engine, task: Task, refusal: Refusal) -> str:
+def limit_in_numbers(scheduler: Scheduler, task: Task, refusal: Refusal) -> str:
     """What the message for the scheduler must leave out, because it changes."""
-    name = engine.ledger.jobs.queue_of(task)
+    catalog, name, resource = scheduler.ledger.catalog, scheduler.ledger.jobs.queue_of(task), refusal.resource
     if refusal.reason is Reason.GROUP_CAP:
-        cap = engine.ledger.catalog.queues[name].most_groups
-        return f" ({engine.parts.admission.running_groups(name)} running, of at most {cap})"
+        running = scheduler.ask.use(name).running_groups
+        return f" ({running} running, of at most {catalog.queues[name].most_groups})"
     if refusal.reason is Reason.OVER_CAPABILITY:
-        account, resource = engine.parts.usage.accounts[name], refusal.resource
-        used = account.claimed.get(resource, 0) + account.held.get(resource, 0)
-        return f" ({spell(resource, used)} in use)"
+        use = scheduler.ask.use(name)
+        held = use.committed.get(resource, 0) - use.claimed.get(resource, 0)
+        held_for_others = f", and {spell(resource, held)} held for jobs that are ahead" if held else ""
+        return f" ({spell(resource, use.claimed.get(resource, 0))} in use{held_for_others})"
     if refusal.reason is Reason.GUARANTEED:
-        others = (
-            q for q in engine.ledger.catalog.guaranteed if q.name != name and refusal.resource in q.guarantee
+        others = (queue for queue in catalog.guaranteed if queue.name != name and resource in queue.guarantee)
+        return (
+            f" ({', '.join(f'{q.name}: {spell(resource, MILLI * q.guarantee[resource])}' for q in others)})"
         )
-        amounts = (
-            f"{q.name}: {spell(refusal.resource, MILLI * q.guarantee[refusal.resource])}" for q in others
-        )
-        return f" ({', '.join(amounts)})"
     return ""

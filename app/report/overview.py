@@ -7,7 +7,7 @@ from typing_extensions import TypedDict
 from app.ledger.node_state import NodeState
 from app.ledger.records import Task
 from app.placement.packing.kinds import WHOLE, gap_of
-from app.policy.engine import Engine
+from app.planner.scheduler import Scheduler
 from app.report.nodes import problems
 
 UNUSABLE = -1
@@ -52,29 +52,29 @@ def node_tile(state: NodeState) -> NodeTile:
     }
 
 
-def longest_pending(engine: Engine) -> tuple[int, list[Task]]:
+def longest_pending(scheduler: Scheduler) -> tuple[int, list[Task]]:
     """How many pods are pending, of any scheduler, and the oldest of them."""
-    pending = list(engine.ledger.pending.values())
+    pending = list(scheduler.ledger.pending.values())
     return len(pending), nsmallest(_MOST_PENDING, pending, key=lambda task: task.pod.created)
 
 
-def pending_pod(engine: Engine, task: Task, now: float) -> PendingPod:
+def pending_pod(scheduler: Scheduler, task: Task) -> PendingPod:
     pod = task.pod
     return {
         "namespace": pod.namespace,
         "name": pod.name,
-        "queue": engine.ledger.jobs.queue_of(task),
-        "reason": _reason(engine, task, now),
+        "queue": scheduler.ledger.jobs.queue_of(task),
+        "reason": _reason(scheduler, task),
     }
 
 
-def _reason(engine: Engine, task: Task, now: float) -> str:
+def _reason(scheduler: Scheduler, task: Task) -> str:
     waiting = task.pod.waiting
     if waiting and waiting.gated:
         return "it has scheduling gates"
-    if engine.ledger.jobs.is_ours(task) and (refusal := engine.gate(task, now)):
+    if scheduler.ledger.jobs.is_ours(task) and (refusal := scheduler.ask.gate(task)):
         return refusal.text
-    sheet = engine.placer.verdicts.of(task.shape)
-    if sheet.passing or task.uid in engine.ledger.holds:
+    verdicts = scheduler.placer.verdicts.of(task.shape)
+    if verdicts.passing or task.uid in scheduler.ledger.holds:
         return (waiting and waiting.refusal) or f"it fits, and waits for scheduler {task.pod.scheduler}"
-    return sheet.commonest_refusal()
+    return verdicts.commonest_refusal()

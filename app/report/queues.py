@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping
 
 from typing_extensions import TypedDict
 
-from app.ledger.charges import MILLI, in_units, spell
 from app.model.quantity import PODS
 from app.model.queue import Queue
 from app.model.shared import Json
-from app.policy.batch.shares import Dues, fullness
-from app.policy.engine import Engine
+from app.planner.scheduler import Scheduler
+from app.quota.charges import MILLI, in_units, spell
+from app.quota.shares import fullness
 
 
 class QueueReport(TypedDict):
@@ -35,11 +35,11 @@ class QueueReport(TypedDict):
     problems: list[str]
 
 
-def queue_reports(engine: Engine) -> list[QueueReport]:
+def queue_reports(scheduler: Scheduler) -> list[QueueReport]:
     """Also the queues that waiting pods name, but that do not exist."""
-    dues, ledger = engine.parts.shares.dues(), engine.ledger
+    shares, ledger = scheduler.ask.fair_shares().by_queue, scheduler.ledger
     queues = {name: Queue(name) for name in ledger.jobs.lines} | ledger.catalog.queues
-    return [_report(engine, queue, dues) for _, queue in sorted(queues.items())]
+    return [_report(scheduler, queue, shares.get(name)) for name, queue in sorted(queues.items())]
 
 
 def queue_status(report: QueueReport) -> Json:
@@ -57,50 +57,47 @@ def queue_status(report: QueueReport) -> Json:
     }
 
 
-def _report(engine: Engine, queue: Queue, dues: Dues) -> QueueReport:
-    parts, line = engine.parts, engine.ledger.jobs.lines.get(queue.name)
-    claimed, due = parts.usage.accounts[queue.name].claimed, dues.by_queue.get(queue.name)
+def _report(scheduler: Scheduler, queue: Queue, share: Mapping[str, int] | None) -> QueueReport:
+    use, line = scheduler.ask.use(queue.name), scheduler.ledger.jobs.lines.get(queue.name)
     return {
         "name": queue.name,
         "api": queue.api or None,
-        "state": "Missing"
-        if due is None
-        else "Invalid"
-        if queue.problem
-        else "Closed"
-        if queue.closed
-        else "Open",
+        "state": "Missing" if share is None else _state(queue),
         "weight": queue.weight,
         "priority": queue.priority,
-        "reclaimable": queue.is_reclaimable(engine.settings.reclaim_from_volcano),
+        "reclaimable": queue.is_reclaimable(scheduler.settings.reclaim_from_volcano),
         "podGroupNumber": queue.most_groups,
         "namespaces": None if queue.namespaces is None else list(queue.namespaces),
         "capability": queue.capability,
         "guarantee": queue.guarantee,
-        "allocated": _shown(claimed),
-        "share": _shown(due or {}),
-        "waiting": _shown(parts.shares.waiting(queue.name)),
-        "fullness": round(fullness(claimed, due or {}), 3),
-        "runningPods": claimed.get(PODS, 0) // MILLI,
+        "allocated": _shown(use.claimed),
+        "share": _shown(share or {}),
+        "waiting": _shown(use.waiting),
+        "fullness": round(fullness(use.claimed, share or {}), 3),
+        "runningPods": use.claimed.get(PODS, 0) // MILLI,
         "pendingPods": line.shapes.total() if line else 0,
-        "runningGroups": parts.admission.running_groups(queue.name),
+        "runningGroups": use.running_groups,
         "problems": ["pods name this queue, but it does not exist"]
-        if due is None
-        else list(_problems(engine, queue)),
+        if share is None
+        else list(_problems(scheduler, queue)),
     }
+
+
+def _state(queue: Queue) -> str:
+    return "Invalid" if queue.problem else "Closed" if queue.closed else "Open"
 
 
 def _shown(amounts: Mapping[str, int]) -> dict[str, float]:
     return {name: in_units(milli) for name, milli in sorted(amounts.items()) if milli and name != PODS}
 
 
-def _problems(engine: Engine, queue: Queue) -> Iterator[str]:
+def _problems(scheduler: Scheduler, queue: Queue) -> Iterator[str]:
     if queue.problem:
         yield queue.problem
     yield from (f"Berth does not honour {field}" for field in queue.unhonoured)
     for name, amount in queue.guarantee.items():
         if amount > queue.capability.get(name, amount):
             yield f"the guarantee of {name} is above the capability"
-        promised = MILLI * sum(other.guarantee.get(name, 0) for other in engine.ledger.catalog.guaranteed)
-        if promised > engine.parts.usage.capacity.get(name, 0):
+        promised = MILLI * sum(other.guarantee.get(name, 0) for other in scheduler.ledger.catalog.guaranteed)
+        if promised > scheduler.ask.capacity().get(name, 0):
             yield f"the queues are guaranteed more {name} than the cluster has"

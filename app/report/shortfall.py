@@ -10,12 +10,11 @@ from app.devices.cards import Ask, Card, Inventory, Need, Use
 from app.ledger.node_state import NodeState
 from app.ledger.records import Task
 from app.ledger.room import Room, footprint
-from app.ledger.usage import model_of
 from app.model.quantity import show
 from app.placement.cards import Obstacle, cards_fit, obstacle
 from app.placement.fit import judge
 from app.placement.refusal import Reason, Refusal
-from app.policy.engine import Engine
+from app.planner.scheduler import Scheduler
 from app.report.words import count, some
 
 _ABOUT_ROOM = frozenset(
@@ -42,16 +41,20 @@ class Detail(NamedTuple):
 class Examiner:
     """One pod's verdict on any node, with its queue's limits and the room that it may borrow."""
 
-    def __init__(self, engine: Engine, task: Task) -> None:
+    def __init__(self, scheduler: Scheduler, task: Task) -> None:
         self._task = task
-        self._over = engine.parts.seating.over_limits(task)
-        self._borrowable = {placed.node for placed in engine.parts.seating.borrowed(task)}
+        self._limits = scheduler.ask.limits(task)
 
     def detail(self, state: NodeState | None) -> Detail:
-        detail = _in_detail(self._task, state)
-        if detail.refusal and state and state.name in self._borrowable:
-            detail = Detail(None, "the pod fits as backfill, in room that is reserved for a larger job", [])
-        if not detail.refusal and state and state.offer and (over := self._over.get(model_of(state.offer))):
+        detail, granted = _in_detail(self._task, state), self._limits.granted
+        if state and granted and granted.node == state.name:
+            if detail.refusal is None:
+                return detail
+            lent = "as backfill, in room that is reserved for a larger job"
+            return Detail(
+                None, f"the pod fits {lent if granted.pod.member.backfill else 'ahead of a waiting job'}", []
+            )
+        if not detail.refusal and state and (over := self._limits.on(state.name)):
             return Detail(over, over.text, [])
         return detail
 

@@ -1,40 +1,45 @@
-"""Holds a gang's binds open until enough have arrived, and then lets them all through."""
+"""Holds a gang's binds open until the planner lets them all through, or turns them away."""
 
-from app.ledger.holds import Hold
-from app.ledger.jobs import Job
+import asyncio
+import contextlib
+
 from app.ledger.records import Task
-from app.policy.engine import Engine
-from app.service.authority import Authority
+from app.placement.refusal import Reason, Refusal
+from app.planner.scheduler import Scheduler
 from app.service.clock import now
-from app.service.writer import BindError
 
 _LONGEST_WAIT = 80  # within the scheduler's httpTimeout. A gang with a longer timeout keeps its holds.
 
 
 class Barrier:
-    def __init__(self, engine: Engine, authority: Authority) -> None:
-        self._engine, self._ledger, self._cache = engine, engine.ledger, authority.cache
-        self._authority = authority
-        self.closed = False
+    def __init__(self, scheduler: Scheduler) -> None:
+        self._scheduler = scheduler
+        self._waiting: dict[str, asyncio.Event] = {}
+        self._closed = False
 
-    async def cross(self, task: Task, node: str) -> None:
-        """Returns at once for a pod that needs no others, and otherwise with its claim made."""
-        if (job := self._engine.gang_of(task)) is None:
-            return
-        if refusal := self._engine.arrive(task, node, now()):
-            raise BindError(refusal.text)
-        hold = self._ledger.holds[task.uid]
+    async def claim(self, task: Task, node: str) -> Task | Refusal:
+        """Returns at once for a pod that needs no others."""
+        scheduler = self._scheduler
+        if (outcome := scheduler.bind(task, node, now())) is not None:
+            if task.pod.member.group and isinstance(outcome, Task) and self._waiting:
+                self.release_decided()
+            return outcome
+        self._waiting[task.uid] = decided = asyncio.Event()
         try:
-            await self._cache.signals.until(task.uid, lambda: self._is_decided(job, hold), _LONGEST_WAIT)
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(decided.wait(), 0 if self._closed else _LONGEST_WAIT)
         finally:
-            hold.arrived = False
-        if not self._ledger.unconfirmed(task.uid) and (job.is_forming or task.uid not in job.pending):
-            raise BindError(f"gang {job.name} did not assemble")
+            del self._waiting[task.uid]
+            scheduler.leave_barrier(task.uid)
+        if scheduler.ledger.is_binding(task):
+            return scheduler.ledger.tasks[task.uid]
+        return Refusal(Reason.GANG_SCATTERED, str(task.pod.member.group))
 
-    def _is_decided(self, job: Job, hold: Hold) -> bool:
-        if self.closed or self._authority.refusal() or job.holds.get(hold.task.uid) is not hold:
-            return True
-        arrived = sum(other.arrived for other in job.holds.values())
-        if job.could_reach_minimum(arrived) and job.is_forming:
-            self._engine.open_barrier(job, now())
-        return not job.is_forming or job.holds.get(hold.task.uid) is not hold
+    def release_decided(self) -> None:
+        for uid in self._scheduler.decided_at_barrier():
+            self._waiting[uid].set()
+
+    def close(self) -> None:
+        self._closed = True
+        for decided in self._waiting.values():
+            decided.set()

@@ -15,13 +15,13 @@ from app.ledger.reader import Reader
 from app.ledger.records import Task
 from app.model.membership import BACKFILL
 from app.placement.refusal import Refusal
-from app.policy.engine import Engine
+from app.planner.scheduler import Outcome, Scheduler
 from app.service.authority import Authority
 from app.service.barrier import Barrier
 from app.service.clock import now
 from app.service.handover import Handovers
 from app.service.node_lock import NodeLocks
-from app.service.writer import BindError, BindingWriter, BoundElsewhere, expect_on
+from app.service.writer import BindError, BindingFailed, BindingWriter, BoundElsewhere, expect_on
 
 log = logging.getLogger(__name__)
 
@@ -35,15 +35,21 @@ class BindCall(NamedTuple):
 
 class Binder:
     def __init__(
-        self, pods: Pods, nodes: Nodes, engine: Engine, reader: Reader, authority: Authority, most_binds: int
+        self,
+        pods: Pods,
+        nodes: Nodes,
+        scheduler: Scheduler,
+        reader: Reader,
+        authority: Authority,
+        most_binds: int,
     ) -> None:
-        self._pods, self._engine, self._reader = pods, engine, reader
+        self._pods, self._scheduler, self._reader = pods, scheduler, reader
         self._authority, self._cache = authority, authority.cache
-        self._ledger = engine.ledger
+        self._ledger = scheduler.ledger
         self._handovers = Handovers(pods, self._ledger, self._cache.signals)
         self._writer = BindingWriter(pods, self._ledger, reader)
-        self._locks = NodeLocks(nodes, pods, self._ledger, reader, engine.settings.handover_timeout)
-        self._barrier = Barrier(engine, authority)
+        self._locks = NodeLocks(nodes, pods, self._ledger, reader, scheduler.settings.handover_timeout)
+        self.barrier = Barrier(scheduler)
         self._most_binds = most_binds
         self._in_flight: dict[str, tuple[str, asyncio.Task[None]]] = {}
 
@@ -68,7 +74,7 @@ class Binder:
 
     async def drain(self) -> None:
         """Binds that have a claim finish. Those of a gang that has not assembled are turned away."""
-        self._barrier.closed = True
+        self.barrier.close()
         await asyncio.gather(*(work for _, work in self._in_flight.values()), return_exceptions=True)
 
     async def _find(self, call: BindCall) -> Task:
@@ -87,9 +93,11 @@ class Binder:
         return self._ledger.tasks.get(task.uid, task)
 
     async def _bind(self, uid: str, node: str) -> None:
+        claim = None
         try:
-            await self._barrier.cross(self._pending(uid), node)
-            claim = self._claim(uid, node)
+            if isinstance(crossed := await self.barrier.claim(self._pending(uid), node), Refusal):
+                raise BindError(crossed.text)
+            claim = crossed
             if claim.allocation is None:
                 await self._confirm()
                 await self._writer.write(claim, _marks(claim))
@@ -99,10 +107,13 @@ class Binder:
         except BindError as error:
             if uid not in self._writer.in_doubt and not isinstance(error, BoundElsewhere):
                 self._ledger.forget(uid)
+                if claim and isinstance(error, BindingFailed):
+                    self._scheduler.bound(claim, Outcome(str(error), error.denied), now())
             log.info("bind refused", extra={"uid": uid, "node": node, "reason": str(error)})
             raise
         finally:
             del self._in_flight[uid]
+        self._scheduler.bound(claim, Outcome(), now())
         log.info("bound", extra={"pod": claim.pod.key, "node": node, "cards": claim.cards})
 
     async def _write_with_cards(self, claim: Task) -> Task:
@@ -117,7 +128,7 @@ class Binder:
             if lock:
                 await self._locks.take(lock, claim)
             await self._confirm()
-            renewed = self._claim(claim.uid, claim.node)  # cards may have died while it waited
+            renewed = self._renew(claim)  # cards may have died while it waited
             if renewed.allocation is None or renewed.allocation.dialect != dialect:
                 raise BindError("the node's device plugin has changed")
             if any(self._ledger.nodes[claim.node].awaiting()):
@@ -143,11 +154,11 @@ class Binder:
             raise BindError("the pod is no longer pending")
         return task
 
-    def _claim(self, uid: str, node: str) -> Task:
-        claim = self._engine.claim(self._pending(uid), node, now())
-        if isinstance(claim, Refusal):
-            raise BindError(claim.text)
-        return claim
+    def _renew(self, claim: Task) -> Task:
+        renewed = self._scheduler.bind(self._pending(claim.uid), claim.node, now())
+        if not isinstance(renewed, Task):
+            raise BindError(renewed.text if renewed else "the pod has lost its claim")
+        return renewed
 
     def _hand_over(self, claim: Task) -> dict[str, str]:
         """Marks the claim as awaiting its plugin, and returns the annotations that tell the plugin."""

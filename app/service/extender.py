@@ -10,18 +10,18 @@ from app.model.shared import Json
 from app.placement.fit import judge
 from app.placement.refusal import Reason, Refusal
 from app.placement.verdicts import FilterResult
-from app.policy.engine import Engine
+from app.planner.scheduler import Outcome, Scheduler
 from app.report.shortfall import Detail, Examiner
 from app.service.binder import BindCall
 from app.service.clock import now
-from app.service.pacing import paced
+from app.service.pacing import paced, run_paced
 from app.service.runtime import Runtime
 from app.service.writer import BindError
 
 
 @dataclass(frozen=True)
 class Extender:
-    engine: Engine
+    scheduler: Scheduler
     reader: Reader
     runtime: Runtime | None  # None for a snapshot
 
@@ -38,12 +38,16 @@ class Extender:
         return self.runtime is None or self.runtime.authority.read_only
 
     def node_names(self) -> list[str]:
-        return sorted(name for name, state in self.engine.ledger.nodes.items() if state.offer)
+        return sorted(name for name, state in self.scheduler.ledger.nodes.items() if state.offer)
 
     async def filter(self, task: Task, names: Sequence[str], supplied: Mapping[str, Json]) -> FilterResult:
         if self.runtime and self.runtime.cache.is_behind(task):
             await self.runtime.cache.catch_up_with(task)
-        verdicts = self.engine.filter(task, names, now())
+        async for _ in paced(self.scheduler.catch_up(now())):
+            pass
+        verdicts = self.scheduler.filter(task, names, now())
+        if self.runtime and self.scheduler.is_behind:
+            await self.runtime.stepper.stay_ahead()
         unknown = Refusal(Reason.UNKNOWN_NODE).message
         for name in [name for name in supplied if verdicts.hopeless.get(name) == unknown]:
             if (state := self._stand_in(name, supplied)) is not None:
@@ -55,22 +59,29 @@ class Extender:
     async def dry_filter(
         self, task: Task, names: Sequence[str], supplied: Mapping[str, Json]
     ) -> FilterResult:
-        verdicts, examiner = FilterResult([], {}, {}), Examiner(self.engine, task)
-        refusal = self.engine.gate(task, now())
+        verdicts, examiner = FilterResult([], {}, {}), Examiner(self.scheduler, task)
+        refusal = self.scheduler.ask.gate(task)
         async for name in paced(names):
-            state = self._stand_in(name, supplied) or self.engine.ledger.nodes.get(name)
+            state = self._stand_in(name, supplied) or self.scheduler.ledger.nodes.get(name)
             detail = Detail(refusal, refusal.text, []) if refusal else examiner.detail(state)
             verdicts.add(name, detail.refusal, detail.text)
         return verdicts
 
     def prioritize(self, task: Task, names: Sequence[str], *, dry_run: bool) -> list[tuple[str, int]]:
-        scores = self.engine.prioritize(task, names, None if dry_run else now())
+        scores = self.scheduler.prioritize(task, names, None if dry_run else now())
         return list((dict.fromkeys(names, 0) | dict(scores)).items()) if dry_run else scores
 
-    def preempt(
+    async def preempt(
         self, task: Task, proposed: Mapping[str, Collection[str]], *, dry_run: bool
     ) -> dict[str, list[str]]:
-        return self.engine.preempt(task, proposed, now(), dry_run=dry_run)
+        scheduler = self.scheduler
+        chosen = await run_paced(scheduler.preempting(task, proposed, now(), dry_run=dry_run))
+        if chosen and self.runtime and not dry_run and task.uid in scheduler.ledger.pending:
+            denial = await self.runtime.pods.why_binding_is_denied(task.pod, next(iter(chosen)))
+            if denial:
+                scheduler.bound(task, Outcome(denial, denied=True), now())
+                return {}
+        return chosen
 
     async def bind(self, call: BindCall) -> None:
         if self.runtime is None:
@@ -78,7 +89,7 @@ class Extender:
         await self.runtime.binder.bind(call)
 
     def dry_bind(self, call: BindCall) -> None:
-        ledger = self.engine.ledger
+        ledger = self.scheduler.ledger
         task = ledger.find(call.namespace, call.name)
         if task is None or call.uid not in ("", task.uid):
             raise BindError("there is no such pod")
@@ -86,14 +97,14 @@ class Extender:
             raise BindError(f"the pod is already bound to {task.node}")
         if task.node:
             return
-        if refusal := self.engine.gate(task, now()):
+        if refusal := self.scheduler.ask.gate(task):
             raise BindError(refusal.text)
-        if (detail := Examiner(self.engine, task).detail(ledger.nodes.get(call.node))).refusal:
+        if (detail := Examiner(self.scheduler, task).detail(ledger.nodes.get(call.node))).refusal:
             raise BindError(detail.text)
 
     def _stand_in(self, name: str, supplied: Mapping[str, Json]) -> NodeState | None:
         """For a node that came with the request, and that our watch has not brought yet."""
-        known = self.engine.ledger.nodes.get(name)
+        known = self.scheduler.ledger.nodes.get(name)
         if name not in supplied or (known and known.offer):
             return None
         state = NodeState(name, self.reader.offer(supplied[name]))

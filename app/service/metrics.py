@@ -10,7 +10,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 
 from app.placement.refusal import reason_of
 from app.placement.verdicts import FilterResult
-from app.policy.batch.preemption import Cause
+from app.planner.scheduler import Cause
 from app.report.nodes import Trouble, deficits, problems
 from app.report.overview import UNUSABLE, card_use
 from app.report.queues import queue_reports
@@ -74,7 +74,7 @@ class Metrics:
     def count_refusal(self, verdicts: FilterResult) -> None:
         """Under one of its reasons, preferring a node that is only full to one that never fits."""
         if message := next(iter((verdicts.failed or verdicts.hopeless).values()), None):
-            self._refusals.labels(reason_of(message).name.lower()).inc()
+            self._refusals.labels(reason_of(message).code).inc()
 
     async def render(self) -> bytes:
         extender = self._extender
@@ -90,7 +90,7 @@ class Metrics:
         overdrawn: Tally[tuple[str, ...]] = Tally()
         troubled: Tally[tuple[str, ...]] = Tally({(trouble.value,): 0 for trouble in Trouble})
         cards: dict[str, list[float]] = defaultdict(list)
-        async for state in paced(list(self._extender.engine.ledger.managed())):
+        async for state in paced(list(self._extender.scheduler.ledger.managed())):
             if state.offer:
                 overdrawn.update({(name,): amount for name, amount in deficits(state).items()})
                 troubled.update({(problem.trouble.value,) for problem in problems(state)})
@@ -113,11 +113,11 @@ class Metrics:
 
     def _of_queues(self) -> dict[str, Series]:
         extender = self._extender
-        queues = [queue for queue in queue_reports(extender.engine) if queue["state"] != "Missing"]
+        queues = [queue for queue in queue_reports(extender.scheduler) if queue["state"] != "Missing"]
         informers = extender.runtime.cache.informers if extender.runtime else {}
         return {
             "cache_age_seconds": {(kind,): inf if i.age is None else i.age for kind, i in informers.items()},
-            "holds": Tally((hold.kind.value,) for hold in extender.engine.ledger.holds.values()),
+            "holds": Tally((hold.kind.value,) for hold in extender.scheduler.ledger.holds.values()),
             "pending_pods": {(q["name"],): q["pendingPods"] for q in queues},
             "queue_allocated": {(q["name"], name): n for q in queues for name, n in q["allocated"].items()},
             "queue_share": {(q["name"], name): n for q in queues for name, n in q["share"].items()},

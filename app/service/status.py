@@ -13,7 +13,7 @@ from app.model.membership import VOLCANO
 from app.model.queue import OURS
 from app.model.scalars import write_time
 from app.model.shared import Json
-from app.policy.engine import Engine
+from app.planner.scheduler import Scheduler
 from app.report.groups import group_statuses
 from app.report.queues import queue_reports, queue_status
 from app.service.authority import Authority
@@ -29,8 +29,8 @@ _ECHO_WITHIN = 5  # our write comes back on the watch
 
 
 class StatusWriter:
-    def __init__(self, client: Client, engine: Engine, authority: Authority) -> None:
-        self._client, self._engine, self._cache = client, engine, authority.cache
+    def __init__(self, client: Client, scheduler: Scheduler, authority: Authority) -> None:
+        self._client, self._scheduler, self._cache = client, scheduler, authority.cache
         self._authority = authority
         self._written: dict[str, tuple[object, float]] = {}  # by UID
         self._last_error = ""
@@ -48,20 +48,26 @@ class StatusWriter:
             await asyncio.sleep(max(_SWEEP_EVERY, min(busy * _REST, _IDLE_SWEEP)))
 
     def _stamp(self) -> Hashable:
-        ledger = self._engine.ledger
-        return (ledger.changes.position, ledger.openings, ledger.jobs.revisions.total(), now() // _IDLE_SWEEP)
+        ledger = self._scheduler.ledger
+        return (
+            ledger.changes.position,
+            ledger.openings,
+            ledger.jobs.revision,
+            self._scheduler.ask.diagnoses,
+            now() // _IDLE_SWEEP,
+        )
 
     async def _due_writes(self) -> list[tuple[str, object, str, Json]]:
-        engine = self._engine
+        scheduler = self._scheduler
         writes: list[tuple[str, object, str, Json]] = []
         alive = set()
-        async for job, status in paced(group_statuses(engine, now())):
+        async for job, status in paced(group_statuses(scheduler, now())):
             if job.group and status:
                 alive.add(job.group.uid)
                 if self._differs(job.group, status, job.status):
                     writes.append((job.group.uid, status, *_group_patch(job.group, status)))
-        ours = {name: queue for name, queue in engine.ledger.catalog.queues.items() if queue.api == OURS}
-        for report in queue_reports(engine) if ours else ():
+        ours = {name: queue for name, queue in scheduler.ledger.catalog.queues.items() if queue.api == OURS}
+        for report in queue_reports(scheduler) if ours else ():
             if queue := ours.get(report["name"]):
                 alive.add(queue.uid)
                 shown, observed = queue_status(report), self._cache.queue_statuses.get(queue.name) or {}

@@ -1,41 +1,30 @@
-"""kube-scheduler leaves a refused pod alone for five minutes, unless the pod changes. So we change it."""
+"""Writes the patches by which the planner wakes pods and nominates their nodes."""
 
 import logging
 import time
-from itertools import islice
 
 from app.kube.errors import KubeError, Rejected
 from app.kube.pods import Pods
-from app.ledger.records import Task
-from app.policy.engine import Engine
-from app.service.background import Background
-from app.service.clock import now
+from app.planner.scheduler import Outcome, Wake
 
 log = logging.getLogger(__name__)
 
 WOKEN = "kube-berth.io/woken"
 
-_MOST_AT_ONCE = 32  # topped up each tick, which bounds the rate
 
-
-class Waker:
-    def __init__(self, pods: Pods, engine: Engine) -> None:
-        self._pods, self._engine = pods, engine
-        self._patches = Background()
-
-    def tick(self) -> None:
-        attempts, ledger = self._engine.parts.attempts, self._engine.ledger
-        for uid in list(islice(attempts.to_wake, _MOST_AT_ONCE - len(self._patches))):
-            attempts.start_clock(uid, now())
-            if (task := ledger.tasks.get(uid)) and task.pending:
-                self._patches.start(self._wake(task))
-
-    async def _wake(self, task: Task) -> None:
-        try:
-            # The version keeps the patch off a pod that was bound meanwhile, where it could fail the plugin.
-            await self._pods.annotate(task.pod, {WOKEN: str(time.time_ns())}, str(task.pod.version))
-        except KubeError as error:
-            if isinstance(error, Rejected) and error.status == 409:
-                self._engine.parts.attempts.to_wake[task.uid] = None
-            elif not (isinstance(error, Rejected) and error.status == 404):
-                log.warning("cannot wake a pod", extra={"pod": task.pod.key, "error": str(error)})
+async def wake(pods: Pods, effect: Wake) -> Outcome:
+    pod = effect.task.pod
+    notes = {WOKEN: str(time.time_ns())} if effect.retry else {}
+    try:
+        # The version keeps the patch off a pod that was bound meanwhile, where it could fail the plugin.
+        if effect.nominate is None:
+            await pods.annotate(pod, notes, str(pod.version))
+        else:
+            await pods.nominate(pod, effect.nominate, notes)
+    except KubeError as error:
+        status = error.status if isinstance(error, Rejected) else 0
+        if status not in (404, 409):
+            what = "wake" if effect.nominate is None else "nominate"
+            log.warning("cannot %s a pod", what, extra={"pod": pod.key, "error": str(error)})
+        return Outcome(str(error), denied=status == 403)
+    return Outcome()

@@ -10,7 +10,7 @@ import time
 from collections.abc import Awaitable, Callable, Mapping
 
 from app.kube.errors import KubeError, Rejected
-from app.kube.pods import Pods
+from app.kube.pods import Pods, is_denial
 from app.ledger.ledger import Ledger
 from app.ledger.reader import Reader
 from app.ledger.records import Task
@@ -31,6 +31,12 @@ class BoundElsewhere(BindError):
     pass
 
 
+class BindingFailed(BindError):
+    def __init__(self, error: KubeError) -> None:
+        super().__init__(f"the Binding failed: {error}")
+        self.denied = is_denial(error)
+
+
 class BindingWriter:
     def __init__(self, pods: Pods, ledger: Ledger, reader: Reader) -> None:
         self._pods, self._ledger, self._reader = pods, ledger, reader
@@ -47,7 +53,7 @@ class BindingWriter:
                 return await self._pods.bind(claim.pod, str(version), claim.node, annotations)
             except KubeError as error:
                 status = error.status if isinstance(error, Rejected) else 500
-                failure = BindError(f"the Binding failed: {error}")
+                failure = BindingFailed(error)
             if status == 404:
                 self._ledger.drop_pod(claim.uid)
             if status != 409 and status < 500:

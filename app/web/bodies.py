@@ -52,7 +52,7 @@ def tidied(model: BaseModel) -> Json:
 def task_of(pod: Pod, extender: Extender) -> Task:
     manifest = tidied(pod)
     # The API server would fill these in.
-    if named := extender.engine.ledger.catalog.priority_classes.get(pod.spec.priority_class_name):
+    if named := extender.scheduler.ledger.catalog.priority_classes.get(pod.spec.priority_class_name):
         policy = "PreemptLowerPriority" if named.preempts else "Never"
         manifest["spec"] = {"priority": named.value, "preemptionPolicy": policy} | manifest["spec"]
     try:
@@ -82,7 +82,7 @@ def _from_the_scheduler(body: Any, extender: Extender) -> Question | None:
         if len(pod := orjson.dumps(body["Pod"])) > _LARGEST_UNCHECKED_POD:
             return None
         task = _read_again(pod, extender.reader)
-        known = extender.engine.ledger.tasks.get(task.uid)
+        known = extender.scheduler.ledger.tasks.get(task.uid)
         if known is None or not known.asks_as(task) or task.node or known.node:
             return None
         names, nodes = body["NodeNames"], None

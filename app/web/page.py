@@ -18,7 +18,7 @@ _POLICY = "default-src 'self'; img-src data:; base-uri 'none'; frame-ancestors '
 
 def page_routes(extender: Extender) -> APIRouter:
     router = APIRouter(include_in_schema=False)
-    engine = extender.engine
+    scheduler = extender.scheduler
 
     @router.get("/")
     async def index() -> Response:
@@ -33,18 +33,19 @@ def page_routes(extender: Extender) -> APIRouter:
 
     @router.get("/api/overview")
     async def overview() -> Response:
-        states = sorted(engine.ledger.managed(), key=lambda state: state.name)
-        total, oldest = longest_pending(engine)
+        states = sorted(scheduler.ledger.managed(), key=lambda state: state.name)
+        total, oldest = longest_pending(scheduler)
         reason = extender.inactive()
         return json_reply(
             {
                 "notice": reason and f"Nothing is bound from here: {reason}.",
                 "nodes": [node_tile(state) async for state in paced(states) if state.offer],
                 "pendingPods": total,
-                "pending": [pending_pod(engine, task, now()) async for task in paced(oldest)],
-                "queues": queue_reports(engine),
+                "pending": [pending_pod(scheduler, task) async for task in paced(oldest)],
+                "queues": queue_reports(scheduler),
                 "groups": [
-                    group_report(engine, *found) async for found in paced(group_statuses(engine, now()))
+                    group_report(scheduler, *found)
+                    async for found in paced(group_statuses(scheduler, now(), search=bool(reason)))
                 ],
             }
         )

@@ -101,7 +101,7 @@ def verb_routes(extender: Extender, metrics: Metrics) -> APIRouter:
                 proposed = {node: [] for node in extender.node_names()}
             violations = {node: v.violations for node, v in (args.by_uid or args.whole or {}).items()}
             task, dry_run = task_of(args.pod, extender), is_dry_run(request)
-            chosen = {} if obstacle(dry_run) else extender.preempt(task, proposed, dry_run=dry_run)
+            chosen = {} if obstacle(dry_run) else await extender.preempt(task, proposed, dry_run=dry_run)
             answer = {
                 node: {"Pods": [{"UID": uid} for uid in uids], "NumPDBViolations": violations.get(node, 0)}
                 for node, uids in chosen.items()

@@ -7,14 +7,14 @@ from fastapi import APIRouter, HTTPException, Request, Response
 
 from app.ledger.records import Task
 from app.model.documents import read_documents
-from app.report.explain import Explanation, explain, node_verdicts
+from app.report.explain import Explanation, explain
 from app.report.findings import Finding, finding, findings
 from app.report.groups import PODLESS_HINT, GroupReport, group_report, group_statuses, podless_groups
 from app.report.nodes import NodeReport, node_report
 from app.report.queues import QueueReport, queue_reports
 from app.service.clock import now
 from app.service.extender import Extender
-from app.service.pacing import paced
+from app.service.pacing import paced, run_paced
 from app.web.bodies import checked, task_of
 from app.web.manifests import Pod
 from app.web.replies import json_reply, takes
@@ -24,14 +24,14 @@ from app.web.workloads import only_pod
 
 def view_routes(extender: Extender) -> APIRouter:
     router = APIRouter(prefix="/api", tags=["Views"])
-    engine, ledger = extender.engine, extender.engine.ledger
+    scheduler, ledger = extender.scheduler, extender.scheduler.ledger
 
     def report(name: str) -> NodeReport | None:
         state = ledger.nodes.get(name)
         return node_report(state) if state and state.offer and state.offer.managed else None
 
     async def explanation(task: Task) -> Response:
-        found = explain(engine, task, [node async for node in paced(node_verdicts(engine, task))], now())
+        found = await run_paced(explain(scheduler, task))
         if reason := extender.unready():
             found["summary"] = f"Berth binds nothing now: {reason}. {found['summary']}"
         return json_reply(found)
@@ -53,7 +53,7 @@ def view_routes(extender: Extender) -> APIRouter:
         """Why a pod of the cluster can or cannot start."""
         if task := ledger.find(namespace, pod):
             return await explanation(task)
-        podless = (job.name for job in podless_groups(engine) if job.key.namespace == namespace)
+        podless = (job.name for job in podless_groups(scheduler) if job.key.namespace == namespace)
         hint = "".join(f". About PodGroup {name}: {PODLESS_HINT}" for name in islice(podless, 1))
         raise HTTPException(404, f"there is no unfinished pod {namespace}/{pod}{hint}")
 
@@ -68,13 +68,16 @@ def view_routes(extender: Extender) -> APIRouter:
     @router.get("/podgroups", response_model=list[GroupReport])
     async def pod_groups() -> Response:
         """Every gang, with or without a PodGroup, and why it waits."""
-        reports = [group_report(engine, *found) async for found in paced(group_statuses(engine, now()))]
+        reports = [
+            group_report(scheduler, *found)
+            async for found in paced(group_statuses(scheduler, now(), search=bool(extender.inactive())))
+        ]
         return json_reply(sorted(reports, key=lambda report: (report["namespace"], report["name"])))
 
     @router.get("/queues", response_model=list[QueueReport])
     async def queues() -> Response:
         """Each queue's limits, use and share."""
-        return json_reply(queue_reports(engine))
+        return json_reply(queue_reports(scheduler))
 
     @router.get("/findings", response_model=list[Finding])
     async def what_is_wrong() -> Response:
@@ -86,7 +89,7 @@ def view_routes(extender: Extender) -> APIRouter:
         blind = [
             finding("rbac", "error", f"cannot follow {i.path}: {i.error}", fix) for i in informers if i.error
         ]
-        return json_reply(blind + [found async for found in paced(findings(engine)) if found])
+        return json_reply(blind + [found async for found in paced(findings(scheduler)) if found])
 
     @router.get("/status")
     async def status() -> Response:

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import yaml
 
+from app.kube.scheduler_profile import scheduler_profile
 from app.lab.amounts import quantity, request_of, total
 from app.lab.audit import audit
 from app.lab.batch_objects import BUDGET, POD_GROUP, QUEUE, VOLCANO_GROUP, VOLCANO_QUEUE, volcano_crds
 from app.lab.objects import a_namespace, a_priority_class, is_finished, key_of, uid_of
 from app.lab.plugins import default_plugins
 from app.lab.proxy import FaultProxy
-from app.lab.scheduler_profile import scheduler_profile
 from app.lab.waiting import wait_until
 from app.model.crds import pod_group_crd, queue_crd
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from app.kube.scheduler_profile import scheduler_profile
 from app.lab.objects import (
     a_node,
     a_pod,
@@ -16,7 +17,6 @@ from app.lab.objects import (
     whole_node,
     whole_pod,
 )
-from app.lab.scheduler_profile import scheduler_profile
 from tests.e2e.stage import BY_HAND, failures
 
 NODE_POLICY = "kube-berth.io/node-policy"

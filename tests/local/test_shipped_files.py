@@ -12,9 +12,9 @@ import yaml
 from app.cli.doctor import check_scheduler_config
 from app.cli.main import cli
 from app.devices.registry import Devices
-from app.kube.permissions import ACTING, READING
+from app.kube.permissions import ACTING, NOMINATING, READING
+from app.kube.scheduler_profile import scheduler_profile
 from app.lab.manifests import generated, helm
-from app.lab.scheduler_profile import scheduler_profile
 
 ROOT = Path(__file__).parents[2]
 MANIFESTS = ROOT / "manifests"
@@ -33,8 +33,8 @@ def test_the_plain_manifests_are_what_make_manifests_writes():
     ("mode", "needed"),
     [
         ("read-only", READING),
-        ("in-default-scheduler", READING + ACTING),
-        ("second-scheduler", READING + ACTING),
+        ("in-default-scheduler", READING + ACTING + NOMINATING),
+        ("second-scheduler", READING + ACTING + NOMINATING),
     ],
 )
 def test_the_roles_grant_what_berth_needs_and_no_more(mode, needed):

@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from app.lab.replay.generated import generated_trace
-from app.lab.replay.simulator import churn, fill
-from app.lab.replay.trace import Trace, TracePod, read_trace
 from app.model.documents import BadDocument
+from app.simulate.generated import generated_trace
+from app.simulate.simulator import churn, fill
+from app.simulate.trace import Trace, TracePod, read_trace
 from tests.e2e.programs import run_berth
 
 NODES = "sn,cpu_milli,memory_mib,gpu,model\na,8000,1024,2,A10\nb,8000,1024,2,A100\n"

@@ -120,8 +120,8 @@ def test_request_bodies(data):
         data, {"Pod": world.pods["p"], "NodeNames": None, "Nodes": {"items": [lab.hami_node("n")]}}
     )
     with contextlib.suppress(BadDocument):
-        task, names, *_ = read_question(body, Extender(world.engine, world.reader, None))
-        passed, failed, hopeless = world.engine.filter(task, names, world.now)
+        task, names, *_ = read_question(body, Extender(world.scheduler, world.reader, None))
+        passed, failed, hopeless = world.scheduler.filter(task, names, world.now)
         assert sorted([*dict.fromkeys(passed), *failed, *hopeless]) == sorted(set(names))
 
 

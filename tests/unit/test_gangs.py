@@ -7,8 +7,8 @@ from tests.unit.world import World
 
 
 def groups(world):
-    found = group_statuses(world.engine, world.now)
-    return {job.key.name: group_report(world.engine, job, status) for job, status in found}
+    found = group_statuses(world.scheduler, world.now)
+    return {job.key.name: group_report(world.scheduler, job, status) for job, status in found}
 
 
 def test_a_gang_waits_for_its_last_pod_and_holds_nothing_meanwhile():
@@ -81,16 +81,16 @@ def test_a_partly_bound_gang_goes_before_older_jobs():
 
 def test_holds_that_are_not_used_lapse_and_others_get_the_room():
     world = World(whole_node("n", cards=2), *a_gang("g", 2))
-    world.engine.planner.plan_if_due(world.now)
+    world.step()
     assert world.passing(whole_pod("other")) == []
-    world.engine.planner.expire(world.now + 31)
+    world.now += 31
     assert world.passing(whole_pod("other")) == ["n"]
 
 
 def test_a_member_that_is_not_offered_its_node_moves_alone():
     world = World(whole_node("a"), whole_node("b"), *a_gang("g", 2))
-    assert world.engine.filter(world.task("g-0"), ["a", "b"], world.now).passed == ["a"]
-    assert world.engine.filter(world.task("g-1"), ["b"], world.now).passed == ["b"]
+    assert world.scheduler.filter(world.task("g-0"), ["a", "b"], world.now).passed == ["a"]
+    assert world.scheduler.filter(world.task("g-1"), ["b"], world.now).passed == ["b"]
     assert world.ledger.holds["g-0"].task.node == "a"
 
 

@@ -43,7 +43,7 @@ def test_init_containers_count_at_their_peak_and_only_until_they_end():
         "p", containers=[asking("app", 4_000)], initContainers=[asking(f"i{n}", 10_000) for n in range(3)]
     )
     world = World(hami_node("n", cards=1), pod)
-    world.engine.claim(world.task("p"), "n", world.now)
+    world.scheduler.bind(world.task("p"), "n", world.now)
     assert memory_used(world) == [10_000]
     world.ledger.forget("p")
     assert memory_used(world.run()) == [4_000]
@@ -84,7 +84,7 @@ def test_the_same_resource_counts_as_cards_on_both_kinds_of_node():
     ]
     world = World(whole_node("w"), hami_node("n"), a_queue("q", capability={GPU: 2}), *pods).run()
     assert world.running == {"whole": 1, "part": 4}
-    assert world.engine.parts.usage.capacity[GPU] == 10_000
+    assert world.scheduler.ask.capacity()[GPU] == 10_000
 
 
 def test_a_bare_request_takes_a_whole_card_on_either_and_a_part_only_on_hami():

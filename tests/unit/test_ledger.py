@@ -59,14 +59,14 @@ def test_cached_verdicts_equal_uncached_ones(seed):
     for step in range(80):
         if rng.random() < 0.3:
             world.add(random_pending_pod(rng, f"held-{step}"))
-            world.engine.prioritize(world.task(f"held-{step}"), world.nodes, world.now)
+            world.scheduler.prioritize(world.task(f"held-{step}"), world.nodes, world.now)
         else:
             deliver(world, *random_event(rng))
         world.now += rng.choice([0, 3])
-        world.engine.planner.expire(world.now)
+        list(world.scheduler.catch_up(world.now))
 
         shape, uncached = rng.choice(shapes), FilterResult([], {}, {})
-        cached = world.engine.placer.verdicts.sort(shape, NODES)
+        cached = world.scheduler.placer.verdicts.sort(shape, NODES)
         for name in NODES:
             if state := world.ledger.nodes.get(name):
                 state.forget_rooms()
@@ -78,7 +78,7 @@ def test_cached_verdicts_equal_uncached_ones(seed):
 def test_a_list_does_not_drop_a_pod_that_is_newer_than_it():
     world = World(whole_node("n"), whole_pod("new"))
     task = world.task("new")
-    world.engine.claim(task, "n", world.now)
+    world.scheduler.bind(task, "n", world.now)
 
     world.ledger.retain_pods((), task.pod.version - 1)
     assert world.report("n")["resources"][GPU]["used"] == 1
@@ -88,7 +88,7 @@ def test_a_list_does_not_drop_a_pod_that_is_newer_than_it():
 
 def test_a_large_offer_gets_a_verdict_for_just_its_own_names():
     world = World(*(whole_node(f"n{number}", cards=number % 3) for number in range(300)))
-    verdicts, shape = world.engine.placer.verdicts, world.task(whole_pod("p")).shape
+    verdicts, shape = world.scheduler.placer.verdicts, world.task(whole_pod("p")).shape
     verdicts.sort(shape, world.nodes)
     world.add(whole_pod("tenant", node="n1")).ledger.drop_node("n2")
     for names in (world.nodes, [*world.nodes[1:], "unknown"]):

@@ -117,7 +117,7 @@ def test_cached_scores_equal_uncached_ones_and_hide_no_node_that_fits(seed):
     world = World(*(vgpu_node(f"quiet-{n}") for n in range(60)))
     if seed % 2:
         with_turnover(world, "quiet-0")
-    scores = world.engine.placer.scores
+    scores = world.scheduler.placer.scores
     shapes = [world.task(random_pending_pod(rng, "probe")).shape for _ in range(3)]
     for _ in range(60):
         deliver(world, *random_event(rng))
@@ -132,9 +132,9 @@ def test_nodes_with_soft_taints_may_come_and_go():
     world = World(whole_node("stays"))
     for number in range(80):
         world.add(whole_node(f"n{number}", taints=[{"key": "going", "effect": "PreferNoSchedule"}]))
-        world.engine.placer.prepare()
+        world.scheduler.placer.scores.learn()
         world.ledger.drop_node(f"n{number}")
-        assert world.engine.prioritize(world.task(whole_pod("p")), ["stays"], None) == [("stays", 10)]
+        assert world.scheduler.prioritize(world.task(whole_pod("p")), ["stays"], None) == [("stays", 10)]
 
 
 def test_a_nodes_second_kind_of_device_is_ranked_too():

@@ -61,18 +61,17 @@ def test_evictions_can_be_off(settings, pod):
 
 
 def test_the_room_is_held_while_the_victim_leaves_and_no_second_one_is_chosen():
-    world = World(vgpu_node("n"), tenant("a", 0, 16_000), tenant("b", 1, 16_000), urgent())
+    world = World(vgpu_node("n"), tenant("a", 0, 16_000), tenant("b", 1, 16_000), urgent(), stuck_after=3600)
     world.linger = True
     world.run().add(vgpu_pod("replacement")).run(1000)
     assert world.evicted == ["b"]
-    assert world.engine.preempt(world.task("urgent"), {"n": ["a"]}, world.now, dry_run=False) == {}
+    assert world.scheduler.preempt(world.task("urgent"), {"n": ["a"]}, world.now, dry_run=False) == {}
     assert sorted(world.delete("b").run().bound) == ["a", "urgent"]
 
 
 def test_a_pod_that_is_terminating_already_is_counted_first():
     world = World(vgpu_node("n"), tenant("a", 0, 16_000, 5), tenant("b", 1, 16_000), urgent())
-    world.pods["a"]["metadata"]["deletionTimestamp"] = "2027-01-01T00:00:00Z"
-    world.changed("a")
+    world.terminate("a")
     assert world.run().evicted == []
     assert "urgent" in world.delete("a").run().bound
 
@@ -93,10 +92,9 @@ def test_a_round_that_led_to_no_bind_is_not_repeated_soon():
 
 def test_the_room_of_the_schedulers_own_victims_is_held_too():
     world = World(vgpu_node("n", cards=1), tenant("a", 0, 8_000), evictions=False)
-    world.pods["a"]["metadata"]["deletionTimestamp"] = "2027-01-01T00:00:00Z"
-    world.changed("a")
+    world.terminate("a")
     world.add(urgent(scheduler="berth") | {"status": {"nominatedNodeName": "n"}})
-    list(world.engine.rounds.run(lambda: world.now))
+    world.step()
     assert world.passing(vgpu_pod("small", memory=1_000)) == []
 
 
@@ -138,11 +136,10 @@ def test_priority_also_wins_a_queues_capability():
 def test_an_order_is_void_once_the_preemptor_has_found_free_room():
     world = World(vgpu_node("n"), tenant("a", 0, 16_000), FIXED, urgent())
     world.try_pod("urgent")
-    list(world.engine.rounds.run(lambda: world.now))
-    (order,) = world.engine.preemption.orders
-    assert world.engine.preemption.is_still_wanted(order)
-    world.delete("fixed").engine.planner.plan_if_due(world.now)
-    assert not world.engine.preemption.is_still_wanted(order)
+    (order,) = world.orders()
+    assert world.scheduler.is_wanted(order)
+    world.delete("fixed").step()
+    assert not world.scheduler.is_wanted(order)
 
 
 def test_a_preemptor_that_is_displaced_may_evict_again():
@@ -160,5 +157,4 @@ def test_a_conflict_that_only_the_scheduler_can_judge_stops_evictions(also, evic
     said = f"1 Insufficient nvidia.com/gpu, {also}"
     pod["status"] = {"conditions": [{"type": "PodScheduled", "status": "False", "message": said}]}
     world = World(whole_node("n", cards=1), whole_pod("low", node="n"), pod)
-    list(world.engine.rounds.run(lambda: world.now))
-    assert bool(world.engine.preemption.orders) is evicts
+    assert bool(world.orders()) is evicts

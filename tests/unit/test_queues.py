@@ -18,12 +18,12 @@ from app.lab.objects import (
     whole_pod,
 )
 from app.model.membership import BACKFILL
-from app.policy.batch.shares import Claimant, split
+from app.quota.shares import Claimant, split
 from tests.unit.world import STORES, World
 
 
 @pytest.mark.parametrize(
-    ("claimants", "dues"),
+    ("claimants", "shares"),
     [
         pytest.param([(3, 0, 20), (1, 0, 20)], [12, 4], id="by weight"),
         pytest.param([(3, 0, 4), (1, 0, 20)], [4, 12], id="what one does not want goes to the other"),
@@ -32,8 +32,8 @@ from tests.unit.world import STORES, World
         pytest.param([(1, 24, 99), (1, 8, 99)], [12, 4], id="guarantees shrink with the cluster"),
     ],
 )
-def test_sixteen_are_split(claimants, dues):
-    assert split(16, [Claimant(*claimant) for claimant in claimants]) == dues
+def test_sixteen_are_split(claimants, shares):
+    assert split(16, [Claimant(*claimant) for claimant in claimants]) == shares
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -42,9 +42,9 @@ def test_shares_never_exceed_a_ceiling_or_the_cluster_and_waste_nothing(seed):
     for _ in range(400):
         total, ceilings = rng.randrange(10**6), [rng.randrange(10**6) for _ in range(rng.randint(1, 6))]
         claimants = [Claimant(rng.randint(1, 9), rng.choice([0, rng.randint(0, c)]), c) for c in ceilings]
-        dues = split(total, claimants)
-        assert all(due <= ceiling for due, ceiling in zip(dues, ceilings, strict=True))
-        assert min(total, sum(ceilings)) - len(dues) <= sum(dues) <= total
+        shares = split(total, claimants)
+        assert all(share <= ceiling for share, ceiling in zip(shares, ceilings, strict=True))
+        assert min(total, sum(ceilings)) - len(shares) <= sum(shares) <= total
 
 
 def two_teams(*more, **settings):
@@ -128,7 +128,7 @@ def test_a_percentage_is_charged_as_the_memory_that_it_comes_to():
 
 def test_quota_is_checked_again_at_bind():
     world = World(whole_node("n"), a_queue("q", capability={GPU: 1}), *a_job("p", 2, queue="q"))
-    first, second = (world.engine.claim(world.task(name), "n", world.now) for name in ("p-0", "p-1"))
+    first, second = (world.scheduler.bind(world.task(name), "n", world.now) for name in ("p-0", "p-1"))
     assert (first.node, "over capability" in second.text) == ("n", True)
 
 
@@ -277,7 +277,7 @@ def test_a_turn_that_bind_refuses_is_not_offered_again():
         World(whole_node("n"), a_queue("q", closed=True), *a_job("p", 1, queue="q")).run().add(a_queue("q"))
     )
     assert world.passing("p-0") == ["n"]
-    world.add(a_queue("q", capability={GPU: 0})).engine.claim(world.task("p-0"), "n", world.now)
+    world.add(a_queue("q", capability={GPU: 0})).scheduler.bind(world.task("p-0"), "n", world.now)
     assert world.passing("p-0") == []
 
 

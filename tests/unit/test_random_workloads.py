@@ -7,7 +7,8 @@ import pytest
 
 from app.lab.batch_objects import a_gang, a_job, a_queue
 from app.lab.objects import GPU, vgpu_node, vgpu_pod, whole_node, whole_pod
-from app.ledger.usage import Usage
+from app.planner.scheduler import finish
+from app.quota.usage import Usage
 from app.report.gangs import diagnose
 from tests.unit.world import World
 
@@ -23,17 +24,17 @@ def random_job(rng, name):
 
 
 def assert_nothing_that_could_start_waits(world):
-    engine, holds = world.engine, dict(world.ledger.holds)
+    scheduler, holds = world.scheduler, dict(world.ledger.holds)
     for job in [job for line in world.ledger.jobs.lines.values() for job in line.jobs.values()]:
         if job.is_forming:
-            assert diagnose(engine, job, world.now).reason, job.name
+            assert diagnose(scheduler, job, finish(scheduler.ask.failure(job))).reason, job.name
         else:
             assert not any(world.explain(uid)["schedulable"] for uid in job.pending), job.name
         assert world.ledger.holds == holds, f"asking about {job.name} changed the holds"
 
 
 def assert_usage_equals_a_rebuild(world):
-    kept, rebuilt = world.engine.parts.usage, Usage(world.ledger)
+    kept, rebuilt = world.scheduler._context.usage, Usage(world.ledger)
     for usage in (kept, rebuilt):
         usage.catch_up()
     assert (kept.capacity, kept.by_job) == (rebuilt.capacity, rebuilt.by_job)

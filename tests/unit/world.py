@@ -1,4 +1,4 @@
-"""The ledger and policy with no cluster: objects go in as the informers would deliver them."""
+"""The ledger and the planner with no cluster: objects go in as the informers would deliver them."""
 
 import copy
 import itertools
@@ -9,13 +9,13 @@ from app.devices.registry import Devices, DeviceSettings
 from app.lab.audit import overbooked
 from app.ledger.batch_kinds import BATCH_KINDS
 from app.ledger.reader import Reader
-from app.ledger.records import Task
 from app.model.membership import BACKFILL
+from app.model.pod import NOMINATED
 from app.model.scalars import write_time
 from app.placement.fit import judge
-from app.policy.engine import Engine
-from app.policy.settings import PolicySettings
-from app.report.explain import explain, node_verdicts
+from app.placement.refusal import Refusal
+from app.planner.scheduler import Evict, Outcome, Scheduler, Settings, Wake, finish
+from app.report.explain import explain
 from app.report.nodes import node_report
 
 START = 1_800_000_000
@@ -25,12 +25,13 @@ STORES = {(version, kind): store for (version, kind, _), store in BATCH_KINDS.it
 class World:
     def __init__(self, *objects, devices=None, **settings):
         self.reader = Reader(Devices(devices or DeviceSettings()))
-        self.engine = Engine(PolicySettings(**settings))
-        self.ledger = self.engine.ledger
+        self.scheduler = Scheduler(Settings(**settings))
+        self.ledger = self.scheduler.ledger
         self.now = START
         self.pods, self.node_objects = {}, {}
         self.evicted, self.starts = [], []
         self.linger = False  # victims stay, terminating, until the test deletes them
+        self.denied = set()  # jobs whose Bindings fail
         self._to_try, self._at_barrier = {}, {}
         self._serial = itertools.count(1)
         self.add(*objects)
@@ -85,7 +86,7 @@ class World:
         return refusal and refusal.reason
 
     def passing(self, pod):
-        return self.engine.filter(self.task(pod), self.nodes, self.now).passed
+        return self.scheduler.filter(self.task(pod), self.nodes, self.now).passed
 
     def refusal(self, name):
         return self.task(name).pod.waiting.refusal
@@ -94,8 +95,7 @@ class World:
         return node_report(self.ledger.nodes[node])
 
     def explain(self, pod):
-        task = self.task(pod)
-        return explain(self.engine, task, list(node_verdicts(self.engine, task)), self.now)
+        return finish(explain(self.scheduler, self.task(pod)))
 
     def overbooked(self):
         pods = [{"status": {}} | copy.deepcopy(pod) for pod in self.pods.values()]
@@ -106,60 +106,62 @@ class World:
     def run(self, seconds=0):
         """Lets time pass, and offers each new or woken pod to the verbs until none is left."""
         self.now += seconds
-        engine = self.engine
         for _ in range(1000):
-            engine.planner.expire(self.now)
-            engine.planner.plan_if_due(self.now)
-            if not self._to_try:
-                list(engine.rounds.run(lambda: self.now))
-            busy = self._evict() | self._open_barriers()
-            engine.planner.plan_if_due(self.now)
-            self._to_try |= engine.parts.attempts.to_wake
-            if not self._to_try and not busy:
-                return self
             for name in list(self._to_try):
                 self.try_pod(name)
+            for name, node in list(self._at_barrier.items()):
+                self._bind(name, node)
+            self.step()
+            if not self._to_try and self.scheduler.next_deadline() > self.now:
+                return self
         raise AssertionError(f"it does not come to rest: {list(self._to_try)}")
+
+    def step(self):
+        for effect in filter(None, self.scheduler.step(self.now)):
+            outcome = self._wake(effect) if isinstance(effect, Wake) else self._evict(effect)
+            self.scheduler.done(effect, outcome, self.now)
+
+    def orders(self):
+        """The evictions that one step asks for, which are not carried out."""
+        return [effect for effect in self.scheduler.step(self.now) if isinstance(effect, Evict)]
 
     def try_pod(self, name):
         self._to_try.pop(name, None)
-        self.engine.parts.attempts.to_wake.pop(name, None)
         task = self.ledger.tasks.get(name)
         if not task or not task.pending or name in self._at_barrier or task.pod.scheduler != "berth":
             return
-        passed, failed, hopeless = self.engine.filter(task, self.nodes, self.now)
+        passed, failed, hopeless = self.scheduler.filter(task, self.nodes, self.now)
         if not passed:
             message = "; ".join(sorted({*failed.values(), *hopeless.values()}))
             condition = {"type": "PodScheduled", "status": "False", "message": message}
             self.pods[name]["status"] = {"conditions": [condition]}
             self.changed(name)
             return
-        node = passed[0] if len(passed) == 1 else self.engine.prioritize(task, passed, self.now)[0][0]
-        if self.engine.gang_of(task):
-            assert self.engine.arrive(task, node, self.now) is None
-            self._at_barrier[name] = node
-        else:
-            self._write(self.engine.claim(task, node, self.now))
+        node = passed[0] if len(passed) == 1 else self.scheduler.prioritize(task, passed, self.now)[0][0]
+        outcome = self._bind(name, node)
+        assert not isinstance(outcome, Refusal), outcome
 
-    def _open_barriers(self):
-        arrived, holds = self._at_barrier, self.ledger.holds
-        for name in [
-            name for name, node in arrived.items() if name not in holds or holds[name].task.node != node
-        ]:
-            del arrived[name]
+    def _bind(self, name, node):
+        self._at_barrier.pop(name, None)
+        if name not in self.pods:
+            return self.scheduler.leave_barrier(name)
+        outcome = self.scheduler.bind(self.ledger.unconfirmed(name) or self.task(name), node, self.now)
+        if outcome is None:
+            self._at_barrier[name] = node
+        elif isinstance(outcome, Refusal):
             self._to_try[name] = None
-        for job in {self.ledger.jobs.of(self.task(name)) for name in arrived}:
-            self.engine.open_barrier(job, self.now)
-        through = [name for name in arrived if self.ledger.unconfirmed(name)]
-        for name in through:
-            del arrived[name]
-            self._write(self.task(name))
-        return bool(through)
+        elif name.partition("-")[0] in self.denied:
+            self.scheduler.bound(outcome, Outcome("the policy says no", denied=True), self.now)
+            self._to_try[name] = None
+        else:
+            self._write(outcome)
+            self.scheduler.bound(outcome, Outcome(), self.now)
+        return outcome
 
     def _write(self, claim):
-        assert isinstance(claim, Task), claim
         pod = self.pods[claim.uid]
-        pod["spec"]["nodeName"], pod["status"] = claim.node, {"phase": "Running"}
+        scheduled = {"type": "PodScheduled", "status": "True", "lastTransitionTime": write_time(self.now)}
+        pod["spec"]["nodeName"], pod["status"] = claim.node, {"phase": "Running", "conditions": [scheduled]}
         notes = pod["metadata"]["annotations"]
         notes |= {BACKFILL: claim.pod.member.backfill} if claim.pod.member.backfill else {}
         if claim.allocation:
@@ -171,12 +173,24 @@ class World:
         self.starts.append(claim.uid)
         self.changed(claim.uid)
 
-    def _evict(self):
-        orders = self.engine.preemption.orders
-        victims = [victim.task.uid for order in orders for victim in order.victims]
-        orders.clear()
+    def _wake(self, wake):
+        name = wake.task.uid
+        if wake.retry:
+            self._to_try[name] = None
+        if wake.nominate is not None:
+            self.pods[name].setdefault("status", {})["nominatedNodeName"] = wake.nominate
+            self.pods[name]["metadata"]["annotations"][NOMINATED] = wake.nominate
+        self.changed(name)
+        return Outcome()
+
+    def _evict(self, order):
+        victims = [victim.task.uid for victim in order.victims]
         self.evicted += victims
         for name in victims:
-            self.pods[name]["metadata"]["deletionTimestamp"] = write_time(self.now)
-            self.changed(name) if self.linger else self.delete(name)
-        return bool(victims)
+            self.terminate(name) if self.linger else self.delete(name)
+        return Outcome(evicted=victims)
+
+    def terminate(self, name):
+        self.pods[name]["metadata"]["deletionTimestamp"] = write_time(self.now)
+        self.changed(name)
+        return self

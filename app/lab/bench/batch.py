@@ -8,6 +8,7 @@ from statistics import median
 
 import orjson
 
+from app.kube.scheduler_profile import scheduler_profile
 from app.lab.batch_objects import a_gang, in_gang
 from app.lab.bench import generated_objects as generated
 from app.lab.bench.bursts import Bindings, pods_per_second
@@ -15,12 +16,10 @@ from app.lab.bench.large_cluster import Caller, berth_on, helper
 from app.lab.bench.results import Result, interleaved, percentile
 from app.lab.lab import Lab
 from app.lab.objects import whole_node, whole_pod
-from app.lab.scheduler_profile import scheduler_profile
 from app.lab.waiting import wait_until
 from app.ledger.reader import Reader
 from app.ledger.snapshot import put_object
-from app.policy.engine import Engine
-from app.policy.settings import PolicySettings
+from app.planner.scheduler import Scheduler, Settings
 
 _NODES = 1000
 _BACKLOG = 10_000
@@ -104,7 +103,7 @@ def planning(_: Path, rounds: int) -> Iterator[Result]:
 
 def _planning_time(waiting: int) -> float:
     """Milliseconds for all that follows one freed GPU: the plan, and a round of preemption."""
-    engine, reader, now = Engine(PolicySettings()), Reader(), time.time()
+    scheduler, reader, now = Scheduler(Settings()), Reader(), time.time()
     running = [generated.pods_on(number, all_full=True)[: generated.CARDS] for number in range(_NODES)]
     listed = (
         *map(generated.node, range(_NODES)),
@@ -112,13 +111,14 @@ def _planning_time(waiting: int) -> float:
         *(p for pods in running for p in pods),
     )
     for obj in (*map(orjson.loads, listed), *generated.backlog(waiting)):
-        put_object(obj, engine.ledger, reader)
+        put_object(obj, scheduler.ledger, reader)
     times = []
     for pods in running[:9]:
-        engine.ledger.drop_pod(orjson.loads(pods[0])["metadata"]["uid"])
+        scheduler.ledger.drop_pod(orjson.loads(pods[0])["metadata"]["uid"])
         started = time.perf_counter()
-        engine.planner.plan_if_due(now)
-        for _ in engine.rounds.run(lambda: now):
-            pass
+        now += 3  # a round rests for up to 2 s
+        list(scheduler.step(now))
+        while scheduler.is_searching:
+            list(scheduler.step(now))
         times.append((time.perf_counter() - started) * 1000)
     return median(times)

@@ -4,12 +4,12 @@ import threading
 import time
 from collections.abc import Sequence
 
+from app.kube.scheduler_profile import scheduler_profile
 from app.lab.cluster import Cluster
 from app.lab.errors import LabError
 from app.lab.follower import Follower
 from app.lab.lab import Lab
 from app.lab.objects import Json, uid_of
-from app.lab.scheduler_profile import scheduler_profile
 
 _PATIENCE = 300
 

@@ -7,14 +7,14 @@ from typing import Annotated
 
 import typer
 
+from app.kube.scheduler_profile import scheduler_profile
 from app.lab.lab import Lab
 from app.lab.objects import Json, scheduling_message
-from app.lab.replay.generated import generated_trace
-from app.lab.replay.manifests import node_manifest, pod_manifest
-from app.lab.replay.simulator import Replay, arrivals
-from app.lab.replay.trace import Trace, read_trace
-from app.lab.scheduler_profile import scheduler_profile
 from app.lab.waiting import wait_until
+from app.simulate.generated import generated_trace
+from app.simulate.manifests import node_manifest, pod_manifest
+from app.simulate.simulator import Replay, arrivals
+from app.simulate.trace import Trace, read_trace
 
 _NODES = 120
 

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
+from app.kube.scheduler_profile import scheduler_profile
 from app.lab.bench.bursts import pods_per_second
 from app.lab.bench.results import Result, interleaved
 from app.lab.lab import Lab
 from app.lab.objects import GPU, Json, a_pod, vgpu_node, vgpu_pod, whole_node, whole_pod
 from app.lab.scheduler import DEFAULT_SCHEDULER
-from app.lab.scheduler_profile import scheduler_profile
 
 _PODS = 1000
 _DEFAULTS, _ALL_NODES = "stock, its defaults", "stock, all nodes"

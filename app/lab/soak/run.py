@@ -10,13 +10,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from app.kube.scheduler_profile import LEASE_NAMESPACE
 from app.lab.batch_objects import MIN_MEMBER
 from app.lab.bench.large_cluster import resident_mib
 from app.lab.errors import LabError
 from app.lab.lab import Lab
 from app.lab.objects import a_namespace, annotations_of
 from app.lab.replicas import start_replica
-from app.lab.scheduler_profile import LEASE_NAMESPACE
 from app.lab.soak.auditor import Auditor
 from app.lab.soak.faults import Faults
 from app.lab.soak.workload import Workload

@@ -1,5 +1,6 @@
 """The nodes' state as arrays, one column for each node, brought up to date from the log of changes."""
 
+from bisect import bisect
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
@@ -39,7 +40,7 @@ class Nodes(NamedTuple):
 class Fleet:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
-        self._position: int | None = None
+        self._position = 0
         self.places: dict[str, int] = {}
         self.names: list[str] = []
         self.states: dict[str, Hashable] = {}  # equal for nodes that score alike
@@ -64,22 +65,24 @@ class Fleet:
             return
         changed, self._position = changes.since(self._position), changes.position
         if changed is None or len(self.names) > 2 * len(states) + 64:  # mostly nodes that are long gone
-            self.places, self.names, self.kinds, changed = {}, [], {NO_CARDS: 0}, set(states)
+            self.places, self.names, self.kinds, changed = {}, [], {NO_CARDS: 0}, states
             self.states.clear()
             self.softly_tainted.clear()
             self.layout += 1
         if new := [name for name in changed if name not in self.places]:
-            self._make_places(sorted(new))
+            self._make_places(new)
         for name in changed:
             self._write(name, states.get(name))
 
     def _make_places(self, names: list[str]) -> None:
-        self.places.update({name: at for at, name in enumerate(names, len(self.names))})
-        self.names += names
+        """Always in the order of names, so that ties do not depend on when the nodes were first looked at."""
+        known, names = len(self.names), sorted(names)
+        before = [bisect(self.names, name) for name in names]
+        self._totals = np.insert(self._totals[:, :known], before, 0, axis=1)
+        self._gaps = np.insert(self._gaps[:, :, :known], before, 0, axis=2)
+        self.names = sorted(self.names + names)
+        self.places = {name: at for at, name in enumerate(self.names)}
         self.layout += 1
-        if (missing := len(self.names) - self._totals.shape[1]) > 0:
-            self._totals = np.pad(self._totals, ((0, 0), (0, missing + 64)))
-            self._gaps = np.pad(self._gaps, ((0, 0), (0, 0), (0, missing + 64)))
 
     def _write(self, name: str, state: NodeState | None) -> None:
         at = self.places[name]
@@ -121,10 +124,11 @@ class Fleet:
                         largest.cores,
                         largest.model,
                     )
+                    own_kind = kind if alike else self._number(kind_of(inventory, card))
                     if (gap := gap_of(card, use)) == (WHOLE, WHOLE) and alike:
                         free += 1
                     elif gap:
-                        gaps.append((kind if alike else self._number(kind_of(inventory, card)), *gap))
+                        gaps.append((own_kind, *gap))
         cpu = _PLENTY if CPU in offer.unchecked else max(room.idle.get(CPU, 0), 0) / 1000
         memory = _PLENTY if MEMORY in offer.unchecked else max(room.idle.get(MEMORY, 0), 0) / GIB
         all_cpu, all_memory = allocatable.get(CPU, 0) / 1000, allocatable.get(MEMORY, 0) / GIB

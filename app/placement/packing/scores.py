@@ -1,10 +1,10 @@
 """Every node's cost for a request shape. A change to one node is worked out for that node alone."""
 
-from collections import OrderedDict
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
+from cachetools import LRUCache
 
 from app.devices.cards import Card, Inventory, Need, Use
 from app.ledger.ledger import Ledger
@@ -21,6 +21,7 @@ from app.placement.packing.value import Valuation
 _MOST_SHAPES = 256  # 10 MiB at 5,000 nodes
 _RELEARN_EVERY = 256  # pods; sooner while few were seen, and in a small cluster, which fills sooner
 _MOST_REMEMBERED = 256  # node states, for each shape
+_DIGITS = 7  # beyond them, a cost depends on which nodes were worked out together
 _SECOND_CHOICE, _LAST_CHOICE = 1e7, 1e8  # outweigh any difference in packing
 
 
@@ -41,22 +42,24 @@ class Scores:
         ledger.indexes.append(self._mix)
         self._valuation = Valuation(self._mix, self.fleet.kinds, self.fleet.nodes())
         self._layout = self._learned_at = self._placed_at = 0
-        self._entries: OrderedDict[Shape, _Entry] = OrderedDict()
+        self._offers_at = -1
+        self._entries: LRUCache[Shape, _Entry] = LRUCache(_MOST_SHAPES)
 
-    def prepare(self) -> None:
+    def learn(self) -> None:
+        """Takes in the pods that were seen lately. Only decisions call it, so that looking changes none."""
+        ledger = self._ledger
         self.fleet.catch_up()
         every = max(min(self._learned_at, _RELEARN_EVERY, len(self.fleet.names) // 4), 1)
         # Pods that came in one burst are placed long after they were seen.
-        stale = max(self._mix.seen - self._learned_at, self._ledger.placements - self._placed_at) >= every
-        if stale or self._layout != self.fleet.layout:
-            self._valuation = Valuation(self._mix, self.fleet.kinds, self.fleet.nodes())
-            self._layout, self._learned_at = self.fleet.layout, self._mix.seen
-            self._placed_at = self._ledger.placements
-            self._entries.clear()
+        stale = max(self._mix.seen - self._learned_at, ledger.placements - self._placed_at) >= every
+        if stale or self._offers_at != ledger.offers.position:
+            self._learned_at, self._placed_at = self._mix.seen, ledger.placements
+            self._offers_at = ledger.offers.position
+            self._revalue()
 
     def costs(self, shape: Shape) -> Array:
         """By place in the fleet. The caller must not change it."""
-        self.prepare()
+        self._catch_up()
         fleet, entry, changes = self.fleet, self._entry(shape), self._ledger.changes
         changed, entry.position = changes.since(entry.position), changes.position
         if entry.costs is None or changed is None or len(changed) > len(fleet.names) // 2:
@@ -72,7 +75,7 @@ class Scores:
             for name in changed:
                 at = fleet.places[name]
                 entry.costs[at] = known[states[name]] + entry.of_place[at]
-            self._discourage(shape, entry.costs, changed & fleet.softly_tainted)
+            self._discourage(shape, entry.costs, fleet.softly_tainted.intersection(changed))
         return entry.costs
 
     def places(self, shape: Shape) -> Array:
@@ -95,7 +98,7 @@ class Scores:
             for card, use in zip(inventory.cards, room.use, strict=True)
         )
         node = self.fleet.one(room) if 0 < in_use < len(room.use) else None
-        self.prepare()
+        self._catch_up()
         valuation, kinds = self._valuation, self.fleet.kinds
         free_first = node is not None and self._entry(shape).costing.prefers_free_cards(node)
 
@@ -108,13 +111,23 @@ class Scores:
 
         return order
 
+    def _catch_up(self) -> None:
+        self.fleet.catch_up()
+        if self._layout != self.fleet.layout:
+            self._revalue()
+
+    def _revalue(self) -> None:
+        self._valuation = Valuation(self._mix, self.fleet.kinds, self.fleet.nodes())
+        self._layout = self.fleet.layout
+        self._entries.clear()
+
     def _work_out(self, shape: Shape, costing: Costing, nodes: Nodes) -> Array:
         costs = costing.costs(nodes, shape.node_policy or self._default)
         if shape.wish.resources:
             costs += _SECOND_CHOICE * (nodes.queued >= LONG_QUEUE)
-        return costs
+        return costs.round(_DIGITS)
 
-    def _discourage(self, shape: Shape, costs: Array, names: set[str]) -> None:
+    def _discourage(self, shape: Shape, costs: Array, names: Iterable[str]) -> None:
         for name in names:
             if shape.rules.discouraged_by(self._ledger.nodes[name].empty.offer.node):
                 costs[self.fleet.places[name]] += _LAST_CHOICE
@@ -125,7 +138,4 @@ class Scores:
             if (shape.node_policy or self._default) is not Strategy.FILL:
                 of_place = np.broadcast_to(0, of_place.shape)
             self._entries[shape] = _Entry(Costing(shape, self._valuation), of_place)
-            if len(self._entries) > _MOST_SHAPES:
-                self._entries.popitem(last=False)
-        self._entries.move_to_end(shape)
         return self._entries[shape]

@@ -1,1 +1,0 @@
-"""Replaying a trace through the product's own ledger and policy."""

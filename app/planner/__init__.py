@@ -1,0 +1,1 @@
+"""Who starts where, and who gives way. Everything outside reaches it through `scheduler.Scheduler`."""

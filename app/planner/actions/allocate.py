@@ -1,0 +1,171 @@
+"""Gives free room to the workloads that wait for it, in the fair order.
+
+It runs before filter answers, so it looks only at what has changed: every job after room has opened,
+and otherwise only the jobs that changed themselves.
+"""
+
+from collections.abc import Hashable, Iterator
+
+from app.ledger.job import Job, JobKey
+from app.ledger.records import Shape, Task
+from app.planner.context import Context
+from app.planner.draft import Draft
+from app.planner.free_room import free_room, within_limits
+from app.planner.order import walk
+from app.planner.place import SMALL
+from app.planner.plans import Phase
+from app.planner.precedence import giving_way, least_demand, may_lend
+from app.planner.search import Search
+from app.planner.workload import Workload, single
+from app.quota.limits import Granted, over_quota
+
+_TRIES = 3  # the cluster may change during a long search
+
+
+class Allocate:
+    def __init__(self, context: Context) -> None:
+        self._context, self._ledger = context, context.ledger
+        self._opened_at = -1
+        self.contended = False
+
+    @property
+    def is_due(self) -> bool:
+        return self._opened_at != self._ledger.openings or bool(self._ledger.jobs.dirty)
+
+    def run(self) -> Search[None]:
+        context, jobs = self._context, self._ledger.jobs
+        room_opened, self._opened_at = self._opened_at != self._ledger.openings, self._ledger.openings
+        dirty, jobs.dirty = jobs.dirty, {}
+        # Pods that the scheduler has not tried yet go in its order, unless fairness is at stake.
+        rivals = len(jobs.lines) > 1 or jobs.waiting_teams > 1
+        was_contended, self.contended = self.contended, rivals and context.shares.is_short()
+        replan_all = room_opened or (self.contended and not was_contended)
+        waiting: dict[str, list[Job]] = {}
+        if replan_all and (jobs.waiting_teams or self.contended or context.feedback.refused):
+            waiting = {name: list(line.jobs.values()) for name, line in jobs.lines.items()}
+        else:
+            for job in filter(self._wants_room, dirty.values()):
+                waiting.setdefault(job.queue, []).append(job)
+        turns, hopeful = _Turns(context, self.contended), {}
+        for name, line in waiting.items():
+            if (yield from turns.worth_trying(name)):
+                hopeful[name] = (job for job in line if self._wants_room(job) and turns.may_fit(job))
+        yield from walk(context, hopeful, turns.serve, turns.worth_trying)
+
+    def _wants_room(self, job: Job) -> bool:
+        if job.is_forming:
+            plan = self._context.plans.get(job.key)
+            return job.could_reach_minimum(len(job.pending)) and not (plan and plan.phase is Phase.READY)
+        return bool(job.pending) and (self.contended or job.key in self._context.feedback.refused)
+
+
+class _Turns:
+    """One walk through the waiting jobs. It only ever takes room, so what failed once is not tried again."""
+
+    def __init__(self, context: Context, contended: bool) -> None:
+        self._context, self._contended = context, contended
+        self._workloads: dict[JobKey, Iterator[Workload]] = {}
+        self._failed: set[Hashable] = set()
+        self._roomless: set[Shape] = set()
+
+    def worth_trying(self, queue: str) -> Search[bool]:
+        line = self._context.ledger.jobs.lines.get(queue)
+        for shape in [shape for shape in line.shapes if shape not in self._roomless] if line else ():
+            if self._may_have_room(shape):
+                return True
+            yield
+        return False
+
+    def may_fit(self, job: Job) -> bool:
+        """Rules out most gangs in a full cluster, before they are ranked."""
+        if not job.is_forming or self._context.plans.waiting:
+            return True
+        places = self._context.placer.places
+        return sum(min(count, places(shape)) for shape, count in job.shapes.items()) >= job.missing
+
+    def serve(self, job: Job) -> Search[bool]:
+        """Starts the job's next workload that can start."""
+        if job.key not in self._workloads:
+            self._workloads[job.key] = self._waiting(job)
+        for workload in self._workloads[job.key]:
+            alike = self._likeness(workload)
+            if alike not in self._failed:
+                if (yield from self._start(workload)):
+                    return True
+                self._failed.add(alike)
+                yield
+        return False
+
+    def _waiting(self, job: Job) -> Iterator[Workload]:
+        context = self._context
+        if context.admission.forbidden(job) or context.backoffs.current(job.key):
+            return
+        if job.is_forming:
+            if any(map(self._may_have_room, job.shapes)) and (gang := context.gang_of(job)).root.is_complete:
+                yield gang
+            return
+        for task in job.in_order:
+            if task.shape not in self._roomless and self._may_have_turn(task):
+                yield single(job, task)
+
+    def _may_have_turn(self, task: Task) -> bool:
+        context = self._context
+        if context.backoffs.current(task.uid):
+            return False
+        if plan := context.plans.get(task.uid):
+            return plan.phase is not Phase.READY
+        return context.feedback.is_parked(task) or (self._contended and not context.feedback.is_blocked(task))
+
+    def _may_have_room(self, shape: Shape) -> bool:
+        placer = self._context.placer
+        if shape not in self._roomless:
+            if placer.fits_now(shape) or (self._context.plans.waiting and placer.fits_beside_claims(shape)):
+                return True
+            self._roomless.add(shape)
+        return False
+
+    def _likeness(self, workload: Workload) -> Hashable:
+        """The same for workloads that would fail alike."""
+        context, job, task = self._context, workload.job, workload.root.pods[0]
+        if workload.is_gang or context.plans.get(workload.key) or context.feedback.avoided(task):
+            return workload.key
+        member = task.pod.member
+        lendable = (member.preemptable, member.critical, context.ledger.catalog.budgets_of(task.pod))
+        lender = any(plan.workload.job is job for plan in context.plans.collecting())
+        return (job.key if job.is_group or lender else job.queue, job.priority, task.shape, lendable)
+
+    def _start(self, workload: Workload) -> Search[bool]:
+        context = self._context
+        for _ in range(_TRIES if self._is_worth_a_search(workload) else 0):
+            draft = yield from free_room(context, workload)
+            if not isinstance(draft, Draft):
+                return False
+            plan = context.plans.get(workload.key)
+            if (plan and plan.phase is Phase.READY) or context.backoff_of(workload):
+                return False  # a verb came first
+            if draft.refresh() and within_limits(context, draft, workload):
+                if plan:
+                    context.withdraw_proposal(plan)
+                return bool(context.plans.commit(draft, workload, Phase.READY, context.now))
+        return False
+
+    def _is_worth_a_search(self, workload: Workload) -> bool:
+        context, job = self._context, workload.job
+        own = context.plans.get(workload.key)
+        if not workload.is_gang:
+            return self._may_have_room(workload.root.pods[0].shape)
+        if len(workload.root.pods) <= SMALL:
+            return True
+        # A search for a large gang is too dear to repeat whenever a pod ends.
+        if len(job.shapes) == 1 or len(job.pending) == job.missing:
+            demand = own.demand if own else least_demand(context, workload)
+            if over_quota(Granted(context.usage), context.queue(job), demand):
+                return False
+        if own and own.holds and not own.waits:
+            return True
+        places = context.placer.places
+        if sum(min(count, places(shape)) for shape, count in job.shapes.items()) >= job.missing:
+            return True
+        reserved = (plan for plan in context.plans.collecting() if plan.holds and plan is not own)
+        lent = any(may_lend(context, plan.workload.job, workload) for plan in reserved)
+        return not own and (lent or bool(giving_way(context, workload)))

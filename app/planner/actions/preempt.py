@@ -1,0 +1,151 @@
+"""Evicts for a workload that has no room: by priority, by reclaim, or to take back what was lent."""
+
+from collections.abc import Sequence
+
+from app.ledger.holds import HoldKind
+from app.ledger.records import Task
+from app.planner.context import Context
+from app.planner.draft import Draft
+from app.planner.effects import Evict, Outcome
+from app.planner.free_room import within_limits
+from app.planner.place import Failure
+from app.planner.plans import Ending, Phase, Plan
+from app.planner.precedence import giving_way
+from app.planner.rules import Preemption
+from app.planner.search import Search
+from app.planner.victims import make_room
+from app.planner.workload import Workload
+
+_TRIES = 3  # each later one keeps what the cluster has not changed, so it is short
+
+
+def starting_point(context: Context, workload: Workload) -> Draft:
+    return context.draft(workload.key, *(plan.key for plan in giving_way(context, workload)))
+
+
+def propose(
+    context: Context, workload: Workload, rule: Preemption, draft: Draft | None = None
+) -> Search[Draft | Failure]:
+    """What it would take to start the workload. It changes nothing."""
+    job, own = workload.job, context.plans.get(workload.key)
+    nominated = any(t.pod.waiting and t.pod.waiting.nominated for t in workload.root.pods[:1])
+    has_victims = nominated or (own and own.phase is Phase.EVICTING)
+    if not has_victims and next(rule.nodes(), None) is None:
+        return Failure(0, None)
+    draft = draft or starting_point(context, workload)
+    if refusal := context.admission.forbidden(job) or context.admission.must_wait(
+        job, draft.quota_holds(job.queue)
+    ):
+        return Failure(0, None, refusal)
+    return (yield from make_room(context, draft, workload, rule))
+
+
+def to_evict(draft: Draft) -> list[Task]:
+    ledger = draft.ledger
+    return [
+        task for uid, task in draft.removed.items() if uid not in ledger.holds and uid not in ledger.leaving
+    ]
+
+
+def preempt(context: Context, workload: Workload, evictions: list[Evict]) -> Search[bool]:
+    """Whether the workload now has an evicting plan."""
+    draft: Draft | None = None
+    for _ in range(_TRIES):
+        outcome = yield from propose(context, workload, Preemption.of(context, workload), draft)
+        if isinstance(outcome, Failure) or not _may_cost_pods(context, outcome, workload):
+            return False
+        yield
+        draft, rule = outcome, Preemption.of(context, workload)
+        if not draft.refresh():
+            for task in to_evict(draft):  # or they would pass for leaving, and never be given back
+                if not draft.placed_on(task.node):
+                    draft.restore(task.uid)
+            continue
+        if not _is_permitted(context, draft, rule):
+            draft = None
+        elif within_limits(context, draft, workload):
+            victims = [rule.victim(task) for task in to_evict(draft)]
+            if (plan := commit(context, draft, workload)) and victims:
+                evictions.append(Evict(list(plan.placements.values()), victims, plan.key))
+            return plan is not None
+    return False
+
+
+def commit(context: Context, draft: Draft, workload: Workload) -> Plan | None:
+    """Holds the room, marks the victims, and ends the plans whose room it takes."""
+    ledger, plans = context.ledger, context.plans
+    passed = {workload.key, *(plan.key for plan in giving_way(context, workload))}
+    victims, displaced = to_evict(draft), [ledger.holds[uid] for uid in draft.removed if uid in ledger.holds]
+    if (plan := plans.commit(draft, workload, Phase.EVICTING, context.now)) is None:
+        return None
+    for hold in displaced:
+        if (
+            hold.plan not in passed
+            and hold.kind is not HoldKind.RESERVATION
+            and (other := plans.get(hold.plan))
+        ):
+            for uid in other.holds:  # it was not for lack of victims that it did not start
+                context.backoffs.may_not_evict.cancel(uid)
+            context.end(other, Ending(f"{workload.name} took its room"))
+    nearby = [
+        uid for uid, task in draft.removed.items() if uid in ledger.leaving and draft.placed_on(task.node)
+    ]
+    # With neither, it waits for quota that leaving pods hold.
+    plan.victims = dict.fromkeys([*(task.uid for task in victims), *nearby] or ledger.leaving)
+    plans.renew(plan, context.now)
+    for task in victims:
+        ledger.mark_evicting(task.uid, True)
+    for uid in plan.holds if victims else ():
+        context.backoffs.may_not_evict.start(uid, context.now + context.settings.eviction_backoff)
+    return plan
+
+
+def is_wanted(context: Context, order: Evict) -> bool:
+    """Room may have come free since the order was given."""
+    holds = ((task, context.ledger.holds.get(task.uid)) for task in order.preemptors)
+    return all(h and h.kind is HoldKind.PREEMPTOR and h.task.takes_the_same_as(task) for task, h in holds)
+
+
+def settle(context: Context, order: Evict, outcome: Outcome) -> None:
+    """Takes note of an order that was not carried out in full."""
+    backoffs, plan, evicted = context.backoffs, context.plans.get(order.plan), set(outcome.evicted)
+    staying = [victim.task.uid for victim in order.victims if victim.task.uid not in evicted]
+    if not staying:
+        return
+    for uid in staying:
+        context.ledger.mark_evicting(uid, False)
+    for uid in outcome.refused:
+        backoffs.spare(uid, context.now)
+    for task in order.preemptors:
+        if outcome.error and not (
+            outcome.refused or outcome.denied
+        ):  # a victim may yet turn out to be leaving
+            backoffs.may_not_evict.start(task.uid, context.now + context.settings.backoff)
+        else:
+            backoffs.may_not_evict.cancel(task.uid)
+    if outcome.denied:
+        backoffs.back_off(order.plan, outcome.error, context.now, denied=True)
+    if plan and plan.phase is Phase.EVICTING and outcome.denied:
+        context.end(plan, Ending(outcome.error))
+    elif plan and plan.phase is Phase.EVICTING:
+        context.plans.stall(plan, Ending(outcome.error or "its victims were not evicted"))
+
+
+def _may_cost_pods(context: Context, draft: Draft, workload: Workload) -> bool:
+    """Only once the scheduler has refused each pod for room alone: a missing volume must cost nobody."""
+    if not to_evict(draft):
+        return True
+    feedback, pending = context.feedback, workload.job.pending
+    tasks = [pending[uid] for uid in draft.placed if uid in pending]
+    unseen = list(filter(feedback.is_unseen, tasks))
+    feedback.ask_for_offers(unseen)
+    return not unseen and all(map(feedback.is_parked, tasks))
+
+
+def _is_permitted(context: Context, draft: Draft, rule: Preemption) -> bool:
+    """Budgets, shares and gangs may have changed during the search."""
+    victims: Sequence[Task] = to_evict(draft)
+    full = rule.in_full(context.draft(), victims)
+    if full is None or len(full) != len(victims):
+        return False
+    return all(rule.may_take(task) or rule.goes_with_a_borrower(task) for task in victims)

@@ -1,0 +1,179 @@
+"""Collects freed room or quota for a workload that has waited too long, so that none can starve it."""
+
+from collections import deque
+from collections.abc import Collection, Sequence
+from math import inf
+
+from app.ledger.records import Task
+from app.placement.fit import barred, misfit
+from app.placement.refusal import Reason
+from app.planner.context import Context
+from app.planner.draft import Draft
+from app.planner.plans import Ending, Phase, Plan
+from app.planner.precedence import giving_way, least_demand
+from app.planner.review import TIME_IS_UP, count_wait, wait_on, weigh
+from app.planner.rules import Patience
+from app.planner.search import Search
+from app.planner.victims import make_room
+from app.planner.workload import Workload
+from app.quota.charges import add
+from app.quota.limits import over_quota
+
+_MOST_RIVALS = 4  # reservations on the same nodes; each leaves room idle, and costs time whenever a pod ends
+_RECENT_STARTS = 16
+
+
+class Reserve:
+    def __init__(self, context: Context) -> None:
+        self._context, self._ledger, self._plans = context, context.ledger, context.plans
+        self._started: deque[Task] = deque(maxlen=_RECENT_STARTS)
+        context.ledger.indexes.append(self)
+
+    def task_changed(self, old: Task | None, new: Task | None) -> None:
+        if old and new and new.node and not old.node:
+            self._started.append(new)
+
+    def due_at(self, workload: Workload) -> float:
+        job = workload.job
+        since = job.waiting_since if workload.is_gang else workload.root.pods[0].pod.created
+        return since + self._context.settings.reserve_after
+
+    def can_starve(self, workload: Workload) -> bool:
+        """It is large, or a smaller and younger pod has just been given room that it could have used."""
+        job, task, usage = workload.job, workload.root.pods[0], self._context.usage
+        several_cards = any(need.cards > 1 for ask in task.shape.wish.asks for need in ask.needs)
+        if workload.is_gang or (job.is_group and not job.placed) or several_cards:
+            return True
+        for other in self._started:
+            if (
+                other.pod.created >= task.pod.created
+                and other.shape != task.shape
+                and self._suits(task, other.node)
+            ):
+                theirs = usage.charge(other)
+                if any(0 < theirs.get(name, 0) < n for name, n in usage.least_charge(task.shape).items()):
+                    return True
+        return False
+
+    def run(self, workload: Workload) -> Search[bool]:
+        """Makes or renews its plan, for all that it needs. One that could never fit keeps nothing idle."""
+        context, job, own = self._context, workload.job, self._plans.get(workload.key)
+        if any(plan.workload.job is job and plan is not own for plan in self._plans.collecting()):
+            return False
+        passed = giving_way(context, workload)
+        beside = context.draft(workload.key, *(plan.key for plan in passed))
+        waits = context.admission.must_wait(job, beside.quota_holds(job.queue))
+        over = over_quota(beside, context.queue(job), least_demand(context, workload))
+        # When the whole cluster is full, others' guarantees say no too; that is a lack of room.
+        by_quota = (waits and waits.reason is Reason.GROUP_CAP) or (
+            over and over.reason is not Reason.GUARANTEED
+        )
+        rivals = [plan for plan in self._plans.collecting() if self._is_rival(plan, workload, bool(by_quota))]
+        if by_quota and own and not own.stalled and bool(own.quota) == bool(over):
+            return False  # it collects just that already
+        most = 1 if by_quota else _MOST_RIVALS
+        if sum(plan not in passed for plan in rivals) >= most:
+            return False
+        draft = yield from self._search(workload, self._plans.collecting() if by_quota else passed)
+        if draft is None:
+            return False
+        beyond = add(context.admission.minimum_of(job) if not job.placed else {}, draft.demand.amounts, -1)
+        quota = {name: amount for name, amount in beyond.items() if amount > 0}
+        if by_quota:  # holding nodes would idle them for all
+            needed = add(quota, draft.demand.amounts) if over else {}
+            plan = self._plans.commit(
+                context.draft(workload.key), workload, Phase.QUOTA, context.now, quota=needed
+            )
+        else:
+            before = {task.node for task in own.placements.values()} if own else set()
+            plan = self._plans.commit(draft, workload, Phase.RESERVED, context.now, quota=quota)
+            if plan and before and not before.issuperset(task.node for task in draft.placed.values()):
+                plan.patience *= 2  # or it could move for ever, just before each node would have emptied
+        if plan:
+            plan.progressed.clear()
+            self._plans.renew(plan, context.now)
+            self._displace(plan, draft, [p for p in rivals if p in passed], len(rivals) + 1 - most)
+        return plan is not None
+
+    def follow(self, freed: Collection[str]) -> Search[None]:
+        """Room that is too little for a member may still bring its node closer than the one it holds."""
+        for plan in self._plans.collecting():
+            for node in freed if plan.phase is Phase.RESERVED else ():
+                if self._plans.get(plan.key) is not plan or plan.phase is not Phase.RESERVED or plan.stalled:
+                    break
+                state = self._ledger.nodes.get(node)
+                for hold in list(state.holds.values()) if state else ():
+                    if hold.plan == plan.key and hold.task.allocation:
+                        self._move(plan, hold.task, node, (inf, inf))  # another card may be nearer to free
+                while plan.waits and self._move_the_worst(plan, node):
+                    pass
+                yield
+
+    def _move_the_worst(self, plan: Plan, node: str) -> bool:
+        worst = max(plan.waits, key=lambda name: (plan.waits[name][1], name))
+        state = self._ledger.nodes.get(worst)
+        members = (
+            [h.task for h in state.holds.values() if h.plan == plan.key] if state and worst != node else []
+        )
+        if not any(self._move(plan, task, node, plan.waits[worst]) for task in members):
+            return False
+        count_wait(self._context, plan, worst)
+        count_wait(self._context, plan, node)
+        return True
+
+    def _move(self, plan: Plan, held: Task, node: str, wait: tuple[float, float]) -> bool:
+        """Only to wait for fewer pods, none of them older."""
+        context, task = self._context, plan.workload.job.pending[held.uid]
+        usable = context.feedback.usable(task)
+        if node in context.feedback.avoided(task) or not (usable is None or node in usable):
+            return False
+        if (found := wait_on(context, plan, task, node, beside_all=node != held.node)) is None:
+            return False
+        draft, awaited = found
+        rank, pods = weigh(context, plan, awaited)
+        if awaited and (rank > wait[0] or pods >= wait[1]):
+            return False
+        for leaving in (held, *awaited):
+            draft.remove(leaving)
+        placed = draft.fit(task, node)
+        if placed is None or placed.takes_the_same_as(held):
+            return False
+        draft.place(placed)
+        return bool(self._plans.commit(draft, plan.workload, Phase.RESERVED, context.now))
+
+    def _search(self, workload: Workload, passed: Sequence[Plan]) -> Search[Draft | None]:
+        """Members stay where pods have been ending. Others' reservations are the last resort."""
+        context, own = self._context, self._plans.get(workload.key)
+        rule, starts = Patience(context, workload), [context.draft(workload.key)]
+        if own and own.phase is Phase.RESERVED and own.stalled is TIME_IS_UP:
+            starts[0] = context.draft()
+            for task in own.placements.values():
+                if task.node in own.waits and task.node not in own.progressed:
+                    starts[0].remove(task)
+        if any(plan.holds for plan in passed):
+            starts.append(context.draft(workload.key, *(plan.key for plan in passed)))
+        for start in starts:
+            draft = yield from make_room(context, start, workload, rule, quota=False)
+            if isinstance(draft, Draft):
+                return draft
+        return None
+
+    def _is_rival(self, plan: Plan, workload: Workload, by_quota: bool) -> bool:
+        if plan.key == workload.key or by_quota != (plan.phase is Phase.QUOTA):
+            return False
+        if by_quota:
+            return plan.workload.job.queue == workload.job.queue
+        tasks = {task.shape: task for task in workload.root.pods}.values()
+        return any(self._suits(task, hold.task.node) for hold in plan.holds.values() for task in tasks)
+
+    def _suits(self, task: Task, node: str) -> bool:
+        state = self._ledger.nodes.get(node)
+        return state is not None and not barred(task.shape, state) and not misfit(task.shape, state.empty)
+
+    def _displace(self, plan: Plan, draft: Draft, outranked: Sequence[Plan], excess: int) -> None:
+        """Ends the reservations whose room it took, and the lowest of those beyond the limit."""
+        lowest_first = sorted(outranked, key=lambda other: (other.workload.job.priority, -other.serial))
+        for at, other in enumerate(lowest_first):
+            taken = (uid in draft.removed and draft.placed_on(h.task.node) for uid, h in other.holds.items())
+            if at < excess or (plan.phase is Phase.RESERVED and any(taken)):
+                self._context.end(other, Ending(f"{plan.workload.name} goes first"))

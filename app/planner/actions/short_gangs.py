@@ -1,0 +1,44 @@
+"""Evicts the rest of a gang that stays below its minimum, if the operator has asked for that."""
+
+from math import inf
+
+from app.ledger.job import JobKey
+from app.planner.context import Context
+from app.planner.effects import Evict
+from app.planner.rules import Cause, Victim, is_protected
+
+
+class EndShortGangs:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._due: dict[JobKey, float] = {}
+
+    def next_deadline(self) -> float:
+        return min(self._due.values(), default=inf)
+
+    def run(self) -> list[Evict]:
+        context, ledger, after = (
+            self._context,
+            self._context.ledger,
+            self._context.settings.evict_short_gangs_after,
+        )
+        if after is None or not context.settings.evictions:
+            return []
+        groups = (job for jobs in ledger.jobs.groups.values() for job in jobs.values())
+        short = [job for job in groups if job.placed and job.is_forming and not job.holds]
+        self._due = {job.key: self._due.get(job.key, context.now + after) for job in short}
+        orders = []
+        for job in short:
+            if context.now >= self._due[job.key]:
+                self._due[job.key] = context.now + after
+                why = f"gang {job.name} has been below its minimum of {job.minimum} for {after:g} s"
+                rest = [
+                    t
+                    for t in job.placed.values()
+                    if not (is_protected(context, t) or t.uid in ledger.leaving)
+                ]
+                for task in rest:
+                    ledger.mark_evicting(task.uid, True)
+                if rest:
+                    orders.append(Evict([], [Victim(task, Cause.SHORT_GANG, why) for task in rest]))
+        return orders

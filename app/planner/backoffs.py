@@ -1,0 +1,66 @@
+"""Who must wait before trying again, and why."""
+
+from collections.abc import Hashable
+from typing import NamedTuple
+
+from app.planner.settings import Settings
+from app.planner.timers import Timers
+
+_MOST_DOUBLINGS = 3
+_SPARED_FOR = 30
+
+
+class Setback(NamedTuple):
+    reason: str
+    in_a_row: int
+    denied: bool  # by the API server, so no room would help
+
+
+class Backoffs:
+    """Keyed by a job, or by a workload where the fault is that of its own pods."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self.may_not_evict: Timers[str] = Timers()  # pods whose last victims have not led to a bind
+        self.spared: Timers[str] = Timers()  # victims whose eviction the API server refused
+        self._waiting: Timers[Hashable] = Timers()
+        self._remembered: Timers[Hashable] = Timers()
+        self._setbacks: dict[Hashable, Setback] = {}
+
+    def back_off(
+        self, key: Hashable, reason: str, now: float, *, denied: bool = False, grace: int = 0
+    ) -> None:
+        """Each setback in a row doubles the wait. The first `grace` of them cost none."""
+        if key in self._waiting:
+            return
+        in_a_row = self._setbacks[key].in_a_row + 1 if key in self._setbacks else 1
+        self._setbacks[key] = Setback(reason, in_a_row, denied)
+        if in_a_row > grace:
+            doublings = min(in_a_row - grace - 1, _MOST_DOUBLINGS)
+            self._waiting.start(key, now + self._settings.backoff * 2**doublings)
+        longest = self._settings.backoff * 2**_MOST_DOUBLINGS
+        self._remembered.start(key, now + longest + self._settings.eviction_backoff)
+
+    def spare(self, uid: str, now: float) -> None:
+        self.spared.start(uid, now + _SPARED_FOR)
+
+    def succeeded(self, *keys: Hashable) -> None:
+        for key in keys:
+            if key not in self._waiting:
+                self._setbacks.pop(key, None)
+
+    def current(self, *keys: Hashable) -> Setback | None:
+        return next((self._setbacks[key] for key in keys if key in self._waiting), None)
+
+    def last(self, *keys: Hashable) -> Setback | None:
+        return self.current(*keys) or next(filter(None, map(self._setbacks.get, keys)), None)
+
+    def expire(self, now: float) -> bool:
+        """Whether somebody may try again."""
+        ended = [timers.expire(now) for timers in (self._waiting, self.may_not_evict, self.spared)]
+        for key in self._remembered.expire(now):
+            self._setbacks.pop(key, None)
+        return any(ended)
+
+    def next_deadline(self) -> float:
+        return min(self._waiting.next, self._remembered.next, self.may_not_evict.next, self.spared.next)

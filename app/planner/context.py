@@ -1,0 +1,69 @@
+"""What every part of the planner reads, built once."""
+
+from app.ledger.job import Job
+from app.ledger.ledger import Ledger
+from app.ledger.records import Task
+from app.model.queue import Queue
+from app.placement.placer import Placer
+from app.planner.backoffs import Backoffs, Setback
+from app.planner.draft import Draft
+from app.planner.feedback import Feedback
+from app.planner.plans import Ending, Plan, Plans
+from app.planner.settings import Settings
+from app.planner.workload import Workload, gang, single
+from app.quota.admission import Admission
+from app.quota.shares import Shares
+from app.quota.usage import Usage
+
+
+class Context:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.now = 0.0  # of the latest decision; a search that was paused goes on with a later one
+        self.ledger = ledger = Ledger(settings.scheduler_names)
+        self.placer = Placer(ledger, settings.node_policy, settings.card_policy)
+        self.usage = Usage(ledger)
+        self.admission = Admission(ledger, self.usage)
+        self.shares = Shares(ledger, self.usage, self.admission, self.placer.fits_ever)
+        self.feedback = Feedback(ledger)
+        self.backoffs = Backoffs(settings)
+        self.plans = Plans(ledger, settings)
+
+    def draft(self, *lifted: object) -> Draft:
+        """Without the holds of these plans."""
+        draft = Draft(self.ledger, self.usage, self.placer)
+        for key in lifted:
+            draft.lift(key)
+        return draft
+
+    def queue(self, job: Job) -> Queue:
+        """A paused search may outlive the queue. It then meets no limits, and is not committed."""
+        return self.ledger.catalog.queues.get(job.queue) or Queue(job.queue)
+
+    def gang_of(self, job: Job) -> Workload:
+        members = [task for task in job.in_order if not self.feedback.is_blocked(task)]
+        return gang(job, members, self.settings.topology_label)
+
+    def workload_of(self, job: Job, task: Task) -> Workload:
+        return self.gang_of(job) if job.is_forming else single(job, task)
+
+    def backoff_of(self, workload: Workload) -> Setback | None:
+        return self.backoffs.current(workload.key, workload.job.key)
+
+    def end(self, plan: Plan, ending: Ending) -> None:
+        """Ends a plan that has not led to a start."""
+        if ending.backs_off:
+            self.backoffs.back_off(plan.workload.job.key, ending.reason, self.now)
+            for uid in plan.holds:
+                self.feedback.lapsed(uid)
+        self.withdraw_proposal(plan)
+        self.plans.end(plan.key)
+
+    def withdraw_proposal(self, plan: Plan) -> None:
+        """Victims that kube-scheduler has not evicted by now are staying."""
+        staying = [uid for uid in plan.proposed if uid in self.ledger.evicting]
+        for uid in staying:
+            self.ledger.mark_evicting(uid, False)
+        for uid in plan.holds if staying else ():
+            self.backoffs.may_not_evict.cancel(uid)
+        plan.proposed = ()

@@ -1,0 +1,241 @@
+"""The ledger plus a few changes, on which to try an idea. It never writes to the ledger."""
+
+from collections.abc import Hashable, Iterator, Sequence, Set
+from copy import copy
+from dataclasses import dataclass
+from enum import IntEnum, auto
+
+from app.ledger.holds import QuotaHold
+from app.ledger.ledger import Ledger
+from app.ledger.records import Shape, Task
+from app.ledger.room import Room
+from app.placement.fit import barred, misfit
+from app.placement.placer import Placer
+from app.quota.limits import NO_DEMAND
+from app.quota.usage import EVERYTHING, LASTING, Standing, Usage
+
+
+class Gone(IntEnum):
+    """Sums over what a draft has removed. Each is keyed as its comment says."""
+
+    COMMITTED = auto()  # queue or None for all, resource
+    NON_PREEMPTIBLE = auto()  # queue, resource
+    AWAITED = auto()  # queue or None, resource: what holds need no longer wait for
+    LASTING = auto()  # queue, resource: what would have stayed
+    UNDER_BUDGET = auto()  # namespace, budget: running pods
+    MEMBERS = auto()  # group, role: running pods
+
+
+_Sums = dict[tuple[Gone, Hashable, str], int]
+
+
+@dataclass(slots=True)
+class _Change:
+    """What the draft does on one node. Forks share it, so only its cached room is ever written."""
+
+    gone: frozenset[str] = frozenset()
+    added: tuple[Task, ...] = ()
+    room: Room | None = None
+    based_on: Room | None = None
+
+
+class Draft:
+    """It follows the ledger as that changes. `refresh` drops the changes that no longer make sense."""
+
+    def __init__(self, ledger: Ledger, usage: Usage, placer: Placer) -> None:
+        self.ledger, self.usage, self.placer = ledger, usage, placer
+        self.placed: dict[str, Task] = {}
+        self.removed: dict[str, Task] = {}  # claims and holds
+        self.demand = NO_DEMAND  # of the placed pods, which the sums by queue leave out
+        self._position = ledger.changes.position
+        self._changes: dict[str, _Change] = {}
+        self._lifted: frozenset[Hashable] = frozenset()
+        self._sums: _Sums = {}
+        self._parts: dict[str | tuple[str], _Sums] = {}  # of the sums: by pod UID, or by (node,)
+        self._unsummed: dict[str, None] = {}  # nodes
+        self._roomy: dict[Shape, dict[str, None]] = {}  # changed nodes that are not known to be too full
+
+    def fork(self) -> "Draft":
+        twin = copy(self)
+        for name in ("placed", "removed", "_changes", "_sums", "_parts", "_unsummed"):
+            setattr(twin, name, getattr(self, name).copy())
+        twin._roomy = {shape: nodes.copy() for shape, nodes in self._roomy.items()}
+        return twin
+
+    # Changes.
+
+    def place(self, task: Task) -> None:
+        """`task` is what `fit` returned."""
+        room, change = self.room(task.node), self._changes.get(task.node) or _Change()
+        based_on = self.ledger.nodes[task.node].room
+        self._change(task.node, _Change(change.gone, (*change.added, task), room.plus([task]), based_on))
+        self.placed[task.uid] = task
+        self.demand = self.demand.plus(task, self.usage.charge(task))
+
+    def unplace(self, uid: str) -> None:
+        task = self.placed.pop(uid)
+        change = self._changes[task.node]
+        self._change(task.node, _Change(change.gone, tuple(t for t in change.added if t is not task)))
+        self.demand = self.demand.plus(task, self.usage.charge(task), -1)
+
+    def remove(self, task: Task) -> None:
+        """A claim or a hold."""
+        if task.uid not in self.removed:
+            change = self._changes.get(task.node) or _Change()
+            self._change(task.node, _Change(change.gone | {task.uid}, change.added))
+            self.removed[task.uid], self._unsummed[task.node] = task, None
+            self._set_part(task.uid, self._sums_of(task))
+
+    def restore(self, uid: str) -> None:
+        task = self.removed.pop(uid)
+        change = self._changes[task.node]
+        self._change(task.node, _Change(change.gone - {uid}, change.added))
+        self._unsummed[task.node] = None
+        self._set_part(uid, {})
+
+    def lift(self, plan: Hashable) -> None:
+        """As if that plan held nothing."""
+        self._lifted |= {plan}
+        for hold in self.ledger.holds_by_plan.get(plan, {}).values():
+            self.remove(hold.task)
+
+    def refresh(self) -> bool:
+        """Whether every placed pod still has its place, now that the ledger may have changed."""
+        changed, self._position = self.ledger.changes.since(self._position), self.ledger.changes.position
+        before = len(self.placed)
+        for name in [n for n in (self._changes if changed is None else changed) if n in self._changes]:
+            change = self._changes[name]
+            for task in change.added:
+                self.unplace(task.uid)
+            self._remove_again(name)
+            for task in change.added:
+                if (placed := self.fit(task, name)) and placed.takes_the_same_as(task):
+                    self.place(task)
+        return len(self.placed) == before
+
+    # Room.
+
+    def room(self, node: str) -> Room:
+        state = self.ledger.nodes[node]
+        if (change := self._changes.get(node)) is None:
+            return state.room
+        if change.room is None or change.based_on is not state.room:
+            room = state.room_without(change.gone)
+            change.room, change.based_on = room.plus(change.added) if change.added else room, state.room
+        return change.room
+
+    def fits(self, shape: Shape, node: str) -> bool:
+        state = self.ledger.nodes.get(node)
+        return state is not None and not barred(shape, state) and not misfit(shape, self.room(node))
+
+    def fit(self, task: Task, node: str) -> Task | None:
+        """The pod on that node, with the cards that it has there already if they are still free."""
+        state = self.ledger.nodes.get(node)
+        if state is None or barred(task.shape, state):
+            return None
+        earlier = self.removed.get(task.uid, task)
+        return self.placer.place(task, self.room(node), earlier.allocation if earlier.node == node else None)
+
+    def has_place(self, uid: str) -> bool:
+        return uid in self.placed or (uid in self.ledger.holds and uid not in self.removed)
+
+    def placed_on(self, node: str) -> Sequence[Task]:
+        return change.added if (change := self._changes.get(node)) else ()
+
+    def has_changed(self, node: str) -> bool:
+        return node in self._changes
+
+    def has_unchanged(self, nodes: Set[str]) -> bool:
+        return not nodes <= self._changes.keys()
+
+    def changed_nodes_for(self, shape: Shape) -> Iterator[str]:
+        """Those on which it fits, the latest first. The ledger's caches know about all other nodes."""
+        if shape not in self._roomy:
+            self._roomy[shape] = dict.fromkeys(self._changes)
+        roomy = self._roomy[shape]
+        for name in reversed(list(roomy)):
+            if self.fits(shape, name):
+                yield name
+            else:
+                roomy.pop(name, None)
+
+    # What queues use. With `usage`, these make a draft a `quota.limits.Used`.
+
+    def gone(self, what: Gone, whose: Hashable, name: str) -> int:
+        return self._sums.get((what, whose, name), 0)
+
+    def committed(self, queue: str | None, resource: str) -> int:
+        account = self.usage.cluster if queue is None else self.usage.accounts[queue]
+        return account.used.of(resource, EVERYTHING) - self.gone(Gone.COMMITTED, queue, resource)
+
+    def occupied(self, queue: str | None, resource: str) -> int:
+        while self._unsummed:
+            self._sum_awaited(self._unsummed.popitem()[0])
+        account = self.usage.cluster if queue is None else self.usage.accounts[queue]
+        awaited = account.awaited.get(resource, 0) - self.gone(Gone.AWAITED, queue, resource)
+        return self.committed(queue, resource) - awaited
+
+    def non_preemptible(self, queue: str, resource: str) -> int:
+        total = self.usage.accounts[queue].non_preemptible.of(resource, EVERYTHING)
+        return total - self.gone(Gone.NON_PREEMPTIBLE, queue, resource)
+
+    def lasting(self, queue: str, resource: str) -> int:
+        return self.usage.accounts[queue].used.of(resource, LASTING) - self.gone(
+            Gone.LASTING, queue, resource
+        )
+
+    def quota_holds(self, queue: str) -> list[QuotaHold]:
+        holds = self.ledger.quota_holds.items()
+        return [hold for plan, hold in holds if hold.queue == queue and plan not in self._lifted]
+
+    def _change(self, node: str, change: _Change) -> None:
+        self._changes[node] = change
+        for roomy in self._roomy.values():
+            roomy.pop(node, None)
+            roomy[node] = None
+
+    def _remove_again(self, node: str) -> None:
+        """A pod that has gone is forgotten, and a hold that has become a claim is not removed with it."""
+        state = self.ledger.nodes.get(node)
+        present = {task.uid: task for task in state.tenants()} if state else {}
+        self._unsummed[node] = None
+        for uid in sorted(self._changes[node].gone):
+            was, now = self.removed[uid], present.get(uid)
+            if now is None or (now is not was and was.pod.waiting):
+                self.restore(uid)
+            else:
+                self.removed[uid] = now
+                self._set_part(uid, self._sums_of(now))
+
+    def _sums_of(self, task: Task) -> _Sums:
+        queue, standing, member = self.usage.queue_of(task), self.usage.standing(task.uid), task.pod.member
+        sums: _Sums = {}
+        for resource, amount in self.usage.charge(task).items() if queue is not None else ():
+            sums[Gone.COMMITTED, queue, resource] = sums[Gone.COMMITTED, None, resource] = amount
+            if standing in LASTING:
+                sums[Gone.LASTING, queue, resource] = amount
+            if member.preemptable is False and standing is not Standing.LEAVING:
+                sums[Gone.NON_PREEMPTIBLE, queue, resource] = amount
+        if standing is Standing.RUNNING:
+            for budget in self.ledger.catalog.budgets_of(task.pod):
+                sums[Gone.UNDER_BUDGET, budget.namespace, budget.name] = 1
+            if member.group:
+                sums[Gone.MEMBERS, member.group, member.role] = 1
+        return sums
+
+    def _sum_awaited(self, node: str) -> None:
+        sums: _Sums = {}
+        if (state := self.ledger.nodes.get(node)) and state.holds:
+            for sign, gone in ((1, frozenset[str]()), (-1, self._changes[node].gone)):
+                for queue, amounts in self.usage.awaited(state, gone).items():
+                    for resource, amount in amounts.items():
+                        for key in ((Gone.AWAITED, queue, resource), (Gone.AWAITED, None, resource)):
+                            sums[key] = sums.get(key, 0) + sign * amount
+        self._set_part((node,), sums)
+
+    def _set_part(self, key: str | tuple[str], part: _Sums) -> None:
+        for sign, sums in ((-1, self._parts.pop(key, {})), (1, part)):
+            for name, amount in sums.items():
+                self._sums[name] = self._sums.get(name, 0) + sign * amount
+        if part:
+            self._parts[key] = part

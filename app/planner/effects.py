@@ -1,0 +1,31 @@
+"""What the planner asks its caller to do, and what it is told of the result."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from app.ledger.records import Task
+from app.planner.rules import Victim
+from app.planner.workload import WorkloadKey
+
+
+class Wake(NamedTuple):
+    """One patch on a pod."""
+
+    task: Task
+    retry: bool  # kube-scheduler is to try it again
+    nominate: str | None = None  # a node; empty clears our nomination
+
+
+class Evict(NamedTuple):
+    """All of the victims go, or none."""
+
+    preemptors: list[Task]  # on the nodes that they are to have
+    victims: list[Victim]
+    plan: WorkloadKey | None = None
+
+
+class Outcome(NamedTuple):
+    error: str = ""  # empty for a success
+    denied: bool = False  # the API server will not take this Binding, or this nomination
+    evicted: Collection[str] = ()
+    refused: Collection[str] = ()  # victims that the API server would not evict

@@ -1,0 +1,198 @@
+"""Filter and prioritize: a pod with a plan is steered to its node, and others are judged beside it."""
+
+from collections.abc import Sequence
+from itertools import islice
+
+from app.ledger.records import Task
+from app.placement.refusal import Reason, Refusal
+from app.placement.verdicts import FilterResult, refuse_all
+from app.planner.context import Context
+from app.planner.domains import Domain
+from app.planner.draft import Draft
+from app.planner.free_room import free_room
+from app.planner.plans import Ending, Phase, Plan
+from app.planner.precedence import giving_way, may_lend
+from app.planner.review import move, review
+from app.planner.search import finish
+from app.planner.wakes import Wakes
+from app.planner.workload import single
+from app.quota.limits import NO_DEMAND, over_quota_by_model
+from app.quota.usage import Model, model_of
+
+Overruns = dict[Model | None, Refusal | None]
+
+# The winner must lead by more than the scheduler's own resource scores can make up.
+_SCORES = (10, 2, 1)
+_ELSEWHERE = Refusal(Reason.PLANNED_ELSEWHERE)
+
+
+def live(context: Context, task: Task) -> Task | None:
+    """The cluster's own record of this pod, if it is really pending. Only such a pod gets a hold."""
+    known = context.ledger.tasks.get(task.uid)
+    return known if known and known.pending and known.asks_as(task) else None
+
+
+def is_ours(context: Context, task: Task) -> bool:
+    """A manifest that names no scheduler is judged as ours."""
+    return context.ledger.jobs.is_ours(task) or not task.pod.scheduler
+
+
+def gate(context: Context, task: Task) -> Refusal | None:
+    """What keeps the pod off every node, before any is looked at."""
+    if task.shape.flaw:
+        return Refusal(Reason.FLAWED_POD, task.shape.flaw)
+    if not is_ours(context, task):
+        return Refusal(Reason.OTHER_SCHEDULER, task.pod.scheduler) if task.pod.member.group else None
+    job = context.ledger.jobs.of(task)
+    if refusal := context.admission.forbidden(job):
+        return refusal
+    if (setback := context.backoffs.current(task.uid, job.key)) and setback.denied:
+        return Refusal(Reason.BINDING_DENIED, setback.reason)
+    plan = context.plans.of(job, task.uid)
+    if plan and not plan.phase.collects and task.uid in plan.holds:
+        return Refusal(Reason.VICTIMS_LEAVING) if plan.phase is Phase.EVICTING else None
+    if not (plan and plan.holds) and (refusal := _over_limits(context, task)):
+        return refusal
+    if job.is_forming:
+        enough = len(job.pending) >= job.missing
+        return Refusal(Reason.GANG_WAITING if enough else Reason.GANG_INCOMPLETE, job.name)
+    return Refusal(Reason.RESERVED) if plan else None
+
+
+def overruns(context: Context, task: Task, draft: Draft | None = None) -> Overruns:
+    """The limits that one pod meets, by model of node."""
+    if not is_ours(context, task):
+        return {}
+    job = context.ledger.jobs.of(task)
+    if draft is None:
+        draft = context.draft()
+        if hold := context.ledger.holds.get(task.uid):
+            draft.remove(hold.task)
+    if refusal := context.admission.must_wait(job, draft.quota_holds(job.queue)):
+        return {None: refusal}
+    return over_quota_by_model(draft, context.queue(job), task, NO_DEMAND)
+
+
+def overrun_on(over: Overruns, context: Context, node: str) -> Refusal | None:
+    state = context.ledger.nodes.get(node)
+    return over.get(None) or (over.get(model_of(state.offer)) if over and state and state.offer else None)
+
+
+def _over_limits(context: Context, task: Task) -> Refusal | None:
+    """On every node, and even past the plans that it outranks or may borrow from."""
+    over = overruns(context, task)
+    if over and all(over.values()) and context.ledger.quota_holds:
+        workload = context.workload_of(context.ledger.jobs.of(task), task)
+        reserved = (plan for plan in context.plans.collecting() if plan.holds)
+        lenders = [plan for plan in reserved if may_lend(context, plan.workload.job, workload)]
+        lifted = (plan.key for plan in (*giving_way(context, workload), *lenders))
+        over = overruns(context, task, context.draft(workload.key, *lifted))
+    return next(iter(over.values())) if over and all(over.values()) else None
+
+
+def past_plans(context: Context, task: Task, among: Domain) -> Task | None:
+    """A place in room that waiting plans hold, but must give up or may lend."""
+    job = context.ledger.jobs.of(task)
+    if not context.ledger.quota_holds or job.is_forming or not context.placer.fits_beside_claims(task.shape):
+        return None
+    draft = finish(free_room(context, single(job, task), among)) if is_ours(context, task) else None
+    return draft.placed.get(task.uid) if isinstance(draft, Draft) else None
+
+
+class Filtering:
+    def __init__(self, context: Context, wakes: Wakes) -> None:
+        self._context, self._ledger, self._wakes = context, context.ledger, wakes
+
+    def filter(self, task: Task, names: Sequence[str]) -> FilterResult:
+        context, known = self._context, live(self._context, task)
+        plan = self._ready_plan(known) if known else None
+        if not (refusal := gate(context, task)) and known and plan:
+            if steered := self._steer(plan, known, names):
+                return steered
+            refusal = gate(context, task)
+        if refusal:
+            return refuse_all(names, refusal)
+        result, placed = self._judge(task, names), None
+        if not result.passed and (placed := past_plans(context, task, set(names))):
+            result.failed.pop(placed.node, None)
+            result.hopeless.pop(placed.node, None)
+            result.passed.append(placed.node)
+        if known and len(result.passed) == 1:  # prioritize will not be called
+            self._expect(known, result.passed[0], placed)
+        return result
+
+    def prioritize(self, task: Task, names: Sequence[str], *, holds: bool) -> list[tuple[str, int]]:
+        context, hold = self._context, self._ledger.holds.get(task.uid)
+        if hold and hold.task.node in names:
+            return [(hold.task.node, _SCORES[0])]
+        ranked = context.placer.ranked(task, set(names))
+        scores = [(name, score) for score, name in zip(_SCORES, ranked, strict=False)]
+        if scores and holds and not hold and (known := live(context, task)) and not gate(context, known):
+            self._expect(known, scores[0][0])
+        return scores
+
+    def _ready_plan(self, task: Task) -> Plan | None:
+        """Reviewed once more, so that bind will accept what filter passes."""
+        context, hold = self._context, self._ledger.holds.get(task.uid)
+        if hold is None or (plan := context.plans.get(hold.plan)) is None or plan.phase is not Phase.READY:
+            return None
+        if ending := review(context, plan):
+            context.end(plan, ending)
+        return plan if task.uid in plan.holds else None
+
+    def _judge(self, task: Task, names: Sequence[str]) -> FilterResult:
+        context, over = self._context, overruns(self._context, task)
+        shortlist = 0 if task.shape.rules.has_preferences or over else context.settings.shortlist
+        if shortlist and (best := list(islice(context.placer.ranked(task, set(names)), shortlist))):
+            return FilterResult(best, {}, {})
+        result = context.placer.verdicts.sort(task.shape, names)
+        if not over:
+            return result
+        within = FilterResult([], result.failed, result.hopeless)
+        for name in result.passed:
+            refusal = overrun_on(over, context, name)
+            within.add(name, refusal, refusal.message if refusal else "")
+        return within
+
+    def _steer(self, plan: Plan, task: Task, names: Sequence[str]) -> FilterResult | None:
+        """None if the plan has ended."""
+        context = self._context
+        if plan.holds[task.uid].task.node not in names:
+            if task.pod.waiting and list(names) == [task.pod.waiting.nominated]:
+                return FilterResult([], {names[0]: _ELSEWHERE.message}, {})  # it offers the others next
+            if not self._find_another_node(plan, task, names):
+                return refuse_all(names, _ELSEWHERE) if context.plans.get(plan.key) else None
+        context.plans.expect(plan, task, context.now, offered=True)
+        free = self._judge(task, names).passed if task.shape.rules.has_preferences else []
+        passed = list(dict.fromkeys([plan.holds[task.uid].task.node, *free]))
+        refused = {} if context.settings.shortlist else dict.fromkeys(names, _ELSEWHERE.message)
+        for name in passed:
+            refused.pop(name, None)
+        return FilterResult(passed, {}, refused)
+
+    def _find_another_node(self, plan: Plan, task: Task, names: Sequence[str]) -> bool:
+        """The scheduler knows something about the held node that we do not, or its cache lags behind ours."""
+        context, offered, held = self._context, set(names), plan.holds[task.uid].task.node
+        if plan.workload.is_gang and move(context, plan, [task.uid], offered):
+            return True
+        is_dear = plan.workload.is_gang or task.uid in context.backoffs.may_not_evict
+        if is_dear and task.uid not in plan.missed:
+            plan.missed.add(task.uid)
+            self._wakes.wake_later(task.uid)
+            return False
+        fitting = context.placer.verdicts.of(task.shape).passing if task.shape.rules.unjudged else set()
+        until = context.now + context.settings.turn_timeout
+        context.feedback.avoid(task, {held, *fitting} - offered, until + context.settings.backoff * is_dear)
+        context.end(
+            plan, Ending(f"kube-scheduler does not offer {held} to {task.pod.key}", plan.workload.is_gang)
+        )
+        return False
+
+    def _expect(self, task: Task, node: str, placed: Task | None = None) -> None:
+        context, draft = self._context, self._context.draft()
+        job = self._ledger.jobs.of(task)
+        if context.plans.of(job, task.uid) or not (placed := placed or draft.fit(task, node)):
+            return
+        draft.place(placed)
+        if plan := context.plans.commit(draft, single(job, task), Phase.READY, context.now, tentative=True):
+            context.plans.expect(plan, task, context.now, offered=True)

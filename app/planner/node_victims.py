@@ -1,0 +1,106 @@
+"""The cheapest pods to remove from one node so that another really fits, down to the card."""
+
+from collections.abc import Collection, Iterator, Sequence
+from itertools import combinations, islice
+from math import comb, inf
+from typing import NamedTuple
+
+from app.ledger.records import Shape, Task
+from app.ledger.room import Room
+from app.placement.fit import misfit
+from app.planner.draft import Draft
+from app.planner.rules import Rule
+
+_MOST_COMBINATIONS = 300  # of one size
+_MOST_JUDGED = 32  # sets that would do; each may take a large gang along
+
+
+class Price(NamedTuple):
+    """Lowest priority, then fewest, then youngest."""
+
+    highest_priority: float = -inf
+    pods: float = 0
+    priorities: float = 0
+    age: float = 0
+    holds: int = 0
+
+
+def price(victims: Collection[Task], rule: Rule) -> Price:
+    running = [(rank, task.pod.created) for task in victims if (rank := rule.rank(task)) > -inf]
+    ranks = [rank for rank, _ in running]
+    youth = sum(created for _, created in running)
+    return Price(max(ranks, default=-inf), len(ranks), sum(ranks), -youth, len(victims) - len(ranks))
+
+
+def cheapest_victims(draft: Draft, shape: Shape, node: str, rule: Rule) -> list[Task] | None:
+    """Whom to remove besides those that the draft has, or None if no permitted choice would do."""
+    if misfit(shape, draft.room(node)) is None:
+        return []
+    state = draft.ledger.nodes[node]
+    present = [task for task in state.tenants() if task.uid not in draft.removed]
+    ranks = {task.uid: rule.rank(task) for task in present if rule.may_take(task)}
+    for ceiling in sorted(set(ranks.values())):
+        allowed = [task for task in present if ranks.get(task.uid, inf) <= ceiling]
+        staying = (task for task in present if ranks.get(task.uid, inf) > ceiling)
+        cleared = state.empty.plus((*staying, *draft.placed_on(node)))
+        if misfit(shape, cleared):
+            continue
+        if shape.wish.resources:  # pods without cards are rarely in the way, and many
+            with_plain = cleared.plus(task for task in allowed if not task.shape.wish.resources)
+            with_cards = [task for task in allowed if task.shape.wish.resources]
+            if not misfit(shape, with_plain) and (best := _best(draft, shape, with_plain, with_cards, rule)):
+                return best
+        if best := _best(draft, shape, cleared, allowed, rule):
+            return best
+    return None
+
+
+def _best(
+    draft: Draft, shape: Shape, cleared: Room, removed: Sequence[Task], rule: Rule
+) -> list[Task] | None:
+    """Reprieving can miss the best set, or find a forbidden one, so small cases are searched in full."""
+    greedy = _reprieve(shape, cleared, removed, rule)
+    best = rule.in_full(draft, greedy)
+    interchangeable = len({(task.shape, *task.cards) for task in removed}) == 1
+    if len(greedy) == len(removed) or (best and len(best) == len(greedy) and interchangeable):
+        return best
+    lowest = price(best, rule) if best else Price(inf)
+
+    def sufficient() -> Iterator[Sequence[Task]]:
+        for floor, victims in _small_sets(removed, rule, len(best) if best else len(removed)):
+            if floor >= lowest:
+                return
+            leaving = {victim.uid for victim in victims}
+            if misfit(shape, cleared.plus(task for task in removed if task.uid not in leaving)) is None:
+                yield victims
+
+    for victims in islice(sufficient(), _MOST_JUDGED):
+        if (full := rule.in_full(draft, victims)) and (cost := price(full, rule)) < lowest:
+            best, lowest = full, cost
+    return best
+
+
+def _small_sets(tasks: Sequence[Task], rule: Rule, most: int) -> list[tuple[Price, tuple[Task, ...]]]:
+    sizes = [
+        size for size in range(1, min(most, len(tasks)) + 1) if comb(len(tasks), size) <= _MOST_COMBINATIONS
+    ]
+    priced = [(price(chosen, rule), chosen) for size in sizes for chosen in combinations(tasks, size)]
+    return sorted(priced, key=lambda pair: pair[0])
+
+
+def _reprieve(shape: Shape, room: Room, removed: Sequence[Task], rule: Rule) -> list[Task]:
+    """Puts back all that can stay: the small first, and of those the ones that cost most."""
+
+    def order(task: Task) -> tuple[object, ...]:
+        size = [task.shape.request.get(name, 0) for name in (*shape.wish.resources, *shape.request)]
+        rank = rule.rank(task)
+        return (rank == -inf, size, -rank, task.pod.member.group is None, task.pod.created, task.uid)
+
+    victims = []
+    for task in sorted(removed, key=order):
+        with_it = room.plus([task])
+        if misfit(shape, with_it):
+            victims.append(task)
+        else:
+            room = with_it
+    return victims

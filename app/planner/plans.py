@@ -1,0 +1,269 @@
+"""What was promised to each workload. Nothing else writes a hold."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from itertools import count
+from math import inf
+from typing import NamedTuple, cast
+
+from app.ledger.holds import Hold, HoldKind, QuotaHold
+from app.ledger.job import Job
+from app.ledger.ledger import Ledger
+from app.ledger.records import Task
+from app.model.membership import GroupKey
+from app.planner.draft import Draft
+from app.planner.settings import Settings
+from app.planner.timers import Timers
+from app.planner.workload import Workload, WorkloadKey, workload_key
+from app.quota.charges import Amounts
+from app.quota.limits import NO_DEMAND, Demand, demand_of
+
+_SHORTEST_PATIENCE = 10
+_VOLUME_TIMEOUT = 600  # kube-scheduler's own, for making a volume between prioritize and bind
+
+
+class Phase(StrEnum):
+    QUOTA = "quota"  # its queue's limits hold it up, and freed quota collects for it
+    RESERVED = "reserved"  # freed room collects for it
+    EVICTING = "evicting"  # pods are leaving its room
+    READY = "ready"  # its room is free, and its binds are expected
+
+    @property
+    def collects(self) -> bool:
+        return self is Phase.QUOTA or self is Phase.RESERVED
+
+
+class Ending(NamedTuple):
+    reason: str
+    backs_off: bool = False
+
+
+@dataclass(eq=False)
+class Plan:
+    workload: Workload
+    serial: int  # of two plans that are otherwise equal, the older goes first
+    _ledger: Ledger
+    phase: Phase = Phase.QUOTA
+    deadline: float = inf
+    demand: Demand = NO_DEMAND
+    stalled: Ending | None = None  # how it ends, unless a new search renews it
+    unchecked: dict[str, None] = field(default_factory=dict)  # its nodes that changed since the last review
+    # While it waits.
+    waits: dict[str, tuple[float, int]] = field(default_factory=dict)  # by node: for what rank, how many pods
+    victims: Collection[str] = ()  # the pods that must leave first, whoever evicted them
+    proposed: Collection[str] = ()  # those of them that kube-scheduler is to evict
+    patience: float = 0  # how long a reservation stays on nodes where nothing ends
+    progressed: set[str] = field(default_factory=set)  # nodes where something has
+    # Once it is ready.
+    tentative: bool = False  # kube-scheduler chose the moment, and may yet choose another node
+    latest: float = inf
+    offered: set[str] = field(default_factory=set)  # pods that filter has passed
+    missed: set[str] = field(default_factory=set)  # pods that were not offered their node
+    arrived: dict[str, None] = field(default_factory=dict)  # pods whose bind waits at the barrier
+
+    @property
+    def key(self) -> WorkloadKey:
+        return self.workload.key
+
+    @property
+    def holds(self) -> Mapping[str, Hold]:
+        """The ledger drops a hold whose pod or node has gone, so the plan keeps no copy."""
+        return self._ledger.holds_by_plan.get(self.key, {})
+
+    @property
+    def placements(self) -> dict[str, Task]:
+        return {uid: hold.task for uid, hold in self.holds.items()}
+
+    @property
+    def pods(self) -> list[str]:
+        return list(self.holds) or [task.uid for task in self.workload.root.first_choice()]
+
+    @property
+    def quota(self) -> Mapping[str, int]:
+        return hold.amounts if (hold := self._ledger.quota_holds.get(self.key)) else {}
+
+    @property
+    def kind(self) -> HoldKind:
+        if self.phase is not Phase.READY:
+            return HoldKind.PREEMPTOR if self.phase is Phase.EVICTING else HoldKind.RESERVATION
+        return (
+            HoldKind.TENTATIVE
+            if self.tentative
+            else HoldKind.GANG
+            if self.workload.is_gang
+            else HoldKind.TURN
+        )
+
+
+class Plans:
+    def __init__(self, ledger: Ledger, settings: Settings) -> None:
+        self._ledger, self._settings = ledger, settings
+        self._plans: dict[WorkloadKey, Plan] = {}
+        self._serials = count()
+        self.waiting: dict[WorkloadKey, Plan] = {}  # those that are not ready
+        self.deadlines: Timers[WorkloadKey] = Timers()
+        self.suspect: dict[WorkloadKey, dict[str, None]] = {}  # due for a review, with the pods that changed
+        self.granted: dict[str, None] = {}  # pods that were given free room, and have yet to be woken
+        self.revision = 0
+        ledger.indexes.append(self)
+
+    def __iter__(self) -> Iterator[Plan]:
+        return iter(list(self._plans.values()))
+
+    def get(self, key: object) -> Plan | None:
+        return self._plans.get(cast(WorkloadKey, key))
+
+    def of(self, job: Job, uid: str) -> Plan | None:
+        return self._plans.get(uid) or self.get(job.key)
+
+    def collecting(self) -> list[Plan]:
+        return [plan for key in self._ledger.quota_holds if (plan := self.get(key))]
+
+    def task_changed(self, old: Task | None, new: Task | None) -> None:
+        for task in filter(None, (old, new)) if self._plans else ():
+            for key in (task.uid, task.pod.member.group):
+                if key in self._plans:
+                    self.suspect.setdefault(key, {})[task.uid] = None
+
+    def commit(
+        self,
+        draft: Draft,
+        workload: Workload,
+        phase: Phase,
+        now: float,
+        *,
+        quota: Amounts | None = None,
+        tentative: bool = False,
+    ) -> Plan | None:
+        """Holds what the draft placed, beside those of the plan's holds that it did not remove.
+
+        None if the cluster has changed under the draft, which is then refreshed.
+        """
+        ledger, key = self._ledger, workload.key
+        plan = self._plans.get(key) or Plan(workload, next(self._serials), ledger)
+        is_new, was = key not in self._plans, plan.phase
+        if not draft.refresh() or (was is Phase.READY and phase is not Phase.READY):
+            return None
+        kept = {uid: hold.task for uid, hold in plan.holds.items() if uid not in draft.removed}
+        placements = kept | draft.placed
+        if not _is_current(workload, placements, ledger):
+            return None
+        self._plans[key] = plan
+        plan.workload, plan.phase, plan.tentative, plan.stalled = workload, phase, tentative, None
+        plan.demand = demand_of(placements.values() or workload.root.first_choice(), draft.usage)
+        self._hold(plan, placements)
+        self._hold_quota(plan, quota)
+        if is_new or was is not phase:
+            self._enter(plan, now)
+        self.revision += not tentative
+        return plan
+
+    def end(self, key: object) -> None:
+        if (plan := self._plans.pop(cast(WorkloadKey, key), None)) is None:
+            return
+        for uid in list(plan.holds):
+            self._ledger.release(uid)
+        self._hold_quota(plan, None)
+        self.deadlines.cancel(plan.key)
+        self.waiting.pop(plan.key, None)
+        self.suspect.pop(plan.key, None)
+        self.revision += not plan.tentative
+
+    def stall(self, plan: Plan, ending: Ending) -> None:
+        """It keeps what it holds until the next round has searched again."""
+        if plan.stalled != ending and not (plan.stalled and plan.stalled.backs_off):
+            plan.stalled = ending
+            self.revision += 1
+
+    def renew(self, plan: Plan, now: float) -> None:
+        self.set_deadline(plan, now + (plan.patience if plan.phase.collects else self._settings.stuck_after))
+
+    def set_deadline(self, plan: Plan, deadline: float) -> None:
+        plan.deadline = deadline
+        self.deadlines.start(plan.key, deadline)
+
+    def expect(self, plan: Plan, task: Task, now: float, *, offered: bool) -> None:
+        """The pod was woken or has passed filter, so from now on it is the scheduler that we wait for."""
+        is_progress = offered and task.uid not in plan.offered
+        if offered:
+            plan.offered.add(task.uid)
+        if is_progress and task.shape.rules.binds_late:
+            self.set_deadline(plan, max(plan.deadline, now + _VOLUME_TIMEOUT))
+            plan.latest = plan.deadline
+        elif not plan.workload.is_gang:
+            late = task.uid in plan.offered and task.shape.rules.binds_late
+            self.set_deadline(
+                plan, plan.latest if late else min(now + self._settings.turn_timeout, plan.latest)
+            )
+        elif is_progress:  # a large gang takes long to assemble, but each member comes soon after the last
+            self.set_deadline(plan, max(plan.deadline, now + self._gang_timeout(plan)))
+
+    def arrive(self, plan: Plan, task: Task, now: float) -> None:
+        self.expect(plan, task, now, offered=True)
+        plan.arrived[task.uid] = None
+
+    def _enter(self, plan: Plan, now: float) -> None:
+        settings = self._settings
+        plan.victims = plan.proposed = ()
+        if plan.phase is Phase.READY:
+            self.waiting.pop(plan.key, None)
+            # A turn's own, shorter clock starts when its pod is woken or offered.
+            self.set_deadline(
+                plan, now + (settings.turn_timeout if plan.tentative else self._gang_timeout(plan))
+            )
+            plan.latest = now + settings.gang_timeout + settings.turn_timeout
+        else:
+            self.waiting[plan.key] = plan
+            plan.patience = plan.patience or max(settings.reserve_after, _SHORTEST_PATIENCE)
+            self.renew(plan, now)
+
+    def _gang_timeout(self, plan: Plan) -> float:
+        group = plan.workload.job.group
+        return (plan.workload.is_gang and group and group.timeout) or self._settings.gang_timeout
+
+    def _hold(self, plan: Plan, placements: Mapping[str, Task]) -> None:
+        ledger, kind = self._ledger, plan.kind
+        for uid in [uid for uid in plan.holds if uid not in placements]:
+            ledger.release(uid)
+        plan.arrived = {
+            uid: None
+            for uid in plan.arrived
+            if uid in plan.holds and plan.holds[uid].task.node == placements[uid].node
+        }
+        for uid, task in placements.items():
+            hold = ledger.holds.get(uid)
+            if hold is None or hold.task is not task or hold.kind is not kind:
+                ledger.hold(Hold(task, kind, plan.key))
+                plan.unchecked[task.node] = None
+                if kind in (HoldKind.TURN, HoldKind.GANG) and uid not in plan.offered:
+                    self.granted[uid] = None
+        if plan.phase is not Phase.READY:
+            held = {task.node for task in placements.values()}
+            plan.waits = {node: wait for node, wait in plan.waits.items() if node in held}
+            ledger.jobs.touch(plan.workload.root.pods[0])
+
+    def _hold_quota(self, plan: Plan, amounts: Amounts | None) -> None:
+        job, holds = plan.workload.job, self._ledger.quota_holds
+        before = holds.get(plan.key)
+        if plan.phase.collects and self._plans.get(plan.key) is plan:
+            group = job.key if isinstance(job.key, GroupKey) and not job.placed else None
+            holds[plan.key] = QuotaHold(job.queue, plan.quota if amounts is None else amounts, group)
+        else:
+            holds.pop(plan.key, None)
+        self._ledger.openings += before is not None and before != holds.get(plan.key)
+
+
+def _is_current(workload: Workload, placements: Mapping[str, Task], ledger: Ledger) -> bool:
+    """Whether these pods still wait, as they did when the search began, and are all that must start."""
+    job, tasks = workload.job, placements.values() or workload.root.first_choice()
+    for task in tasks:
+        live, hold = job.pending.get(task.uid), ledger.holds.get(task.uid)
+        if live is None or live.shape != task.shape or (hold and hold.plan != workload.key):
+            return False
+    if (
+        ledger.jobs.by_key.get(job.key, job) is not job
+        or workload_key(job, next(iter(tasks)).uid) != workload.key
+    ):
+        return False
+    return not workload.is_gang or (len(tasks) == job.missing and not job.lacks(tasks)[0])

@@ -1,0 +1,105 @@
+"""When a plan that only collects room or quota must let another workload pass, and to whom it lends."""
+
+from dataclasses import replace
+from math import inf
+
+from app.ledger.job import Job
+from app.ledger.records import Task
+from app.model.membership import GroupKey
+from app.model.quantity import PODS
+from app.planner.context import Context
+from app.planner.plans import Phase, Plan
+from app.planner.workload import Workload
+from app.quota.charges import MILLI
+from app.quota.limits import Demand, demand_of
+from app.quota.usage import LASTING
+
+
+def least_demand(context: Context, workload: Workload) -> Demand:
+    context.usage.catch_up()
+    return demand_of(workload.root.first_choice(), context.usage)
+
+
+def giving_way(context: Context, workload: Workload) -> list[Plan]:
+    """The waiting plans whose holds do not bind this workload."""
+    own = context.plans.get(workload.key)
+    others = [plan for plan in context.plans.collecting() if plan is not own]
+    if own and not own.phase.collects:  # pods were evicted for it, or its room was free
+        later = (p for p in context.plans.waiting.values() if p.phase is Phase.EVICTING and p is not own)
+        return [*others, *(plan for plan in later if own.phase is Phase.READY or plan.serial > own.serial)]
+    if not others:
+        return []
+    demand = own.demand if own else least_demand(context, workload)
+    return [plan for plan in others if _outranks(context, workload.job, demand, own, plan)]
+
+
+def _outranks(context: Context, job: Job, demand: Demand, own: Plan | None, plan: Plan) -> bool:
+    other = plan.workload.job
+    ours, theirs = [-(own.serial if own else inf)], [-float(plan.serial)]
+    if job.queue == other.queue:
+        ours[:0] = job.priority, _is_partly_running(context, job)
+        theirs[:0] = other.priority, _is_partly_running(context, other)
+    elif other.queue in context.ledger.catalog.queues and job.queue in context.ledger.catalog.queues:
+        ours[:0] = _between_queues(context, job, demand, job.priority >= other.priority)
+        theirs[:0] = _between_queues(context, other, plan.demand, other.priority >= job.priority)
+    return ours > theirs
+
+
+def _between_queues(context: Context, job: Job, demand: Demand, is_not_lower: bool) -> list[float]:
+    queue, shares = context.queue(job), context.shares.fair_shares()
+    used = context.usage.accounts[queue.name].used.total(LASTING)
+    devices = [name for name in demand.amounts if "/" in name]
+    deciding = [name for name in devices or demand.amounts if name in queue.guarantee and name != PODS]
+    within = (used.get(name, 0) + demand.amounts[name] <= queue.guarantee[name] * MILLI for name in deciding)
+    return [
+        bool(deciding) and all(within),
+        queue.priority,
+        is_not_lower and _is_partly_running(context, job),
+        is_not_lower and shares.is_within(queue.name, used, demand.amounts),
+    ]
+
+
+def _is_partly_running(context: Context, job: Job) -> bool:
+    """Its running pods may never end without the rest, and a plan may be waiting for just those."""
+    return bool(job.placed) and (job.is_forming or bool(context.admission.yet_to_take(job)))
+
+
+def may_evict(context: Context, job: Job) -> bool:
+    named = job.group and context.ledger.catalog.priority_classes.get(job.group.priority_class)
+    never = (named and not named.preempts) or (job.pending and not job.in_order[0].pod.member.preempts)
+    return context.settings.evictions and not never
+
+
+def may_lend(context: Context, lender: Job, workload: Workload) -> bool:
+    """Only to a workload that could be taken back whole, with the gang that it belongs to."""
+    job = workload.job
+    pods = [*job.pending.values(), *job.placed.values()] if (job.minimum or 1) > 1 else workload.root.pods
+    return may_evict(context, lender) and all(could_borrow(context, task, lender) for task in pods)
+
+
+def could_borrow(context: Context, task: Task, lender: Job) -> bool:
+    ledger, member = context.ledger, task.pod.member
+    job = ledger.jobs.of(task)
+    priority = max(task.pod.priority, job.priority)
+    if job.key == lender.key or priority > lender.priority:
+        return False
+    if priority == lender.priority and member.preemptable is not True:
+        return False
+    ours = ledger.jobs.is_ours(task) or not task.pod.scheduler
+    return ours and not (
+        member.preemptable is False or member.critical or ledger.catalog.budgets_of(task.pod)
+    )
+
+
+def borrows_from(context: Context, task: Task, lender: Job) -> bool:
+    """The mark alone is no licence: a cloned pod carries it too."""
+    mark = task.pod.member.backfill
+    return bool(mark) and mark == _mark_of(lender) and could_borrow(context, task, lender)
+
+
+def marked(task: Task, lender: Job) -> Task:
+    return replace(task, pod=replace(task.pod, member=task.pod.member._replace(backfill=_mark_of(lender))))
+
+
+def _mark_of(job: Job) -> str:
+    return str(job.key) if isinstance(job.key, GroupKey) else f"{job.key.namespace}/{job.key.owner}"

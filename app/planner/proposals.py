@@ -1,0 +1,113 @@
+"""The preempt verb. kube-scheduler goes by node totals, and knows nothing of cards, queues or gangs."""
+
+from collections.abc import Collection, Mapping
+
+from app.ledger.records import Task
+from app.planner.actions.preempt import commit, starting_point, to_evict
+from app.planner.context import Context
+from app.planner.draft import Draft
+from app.planner.filtering import gate, live
+from app.planner.free_room import within_limits
+from app.planner.node_victims import cheapest_victims, price
+from app.planner.rules import Preemption
+from app.planner.search import Search
+from app.planner.victims import give_back, make_room
+from app.planner.workload import Workload, single
+
+
+def answer(
+    context: Context, task: Task, proposed: Mapping[str, Collection[str]], *, dry_run: bool
+) -> Search[dict[str, list[str]]]:
+    """The victims by node. For a pod that really waits it is one node, whose room is then held.
+
+    The scheduler tries again as soon as one victim has gone, and would otherwise empty a second node.
+    """
+    job, known = context.ledger.jobs.of(task), None if dry_run else live(context, task)
+    workload = single(job, known or task)
+    if gate(context, task) or job.is_forming or context.backoff_of(workload):
+        return {}  # for a gang, the planner evicts for all members at once
+    if known and context.plans.get(known.uid):
+        return {}
+    rule = Preemption(context, workload, evicts=task.pod.member.preempts, by_scheduler=True)
+    start = starting_point(context, workload)
+    if known and context.ledger.leaving:
+        waiting = yield from make_room(context, start, workload, Preemption(context, workload, evicts=False))
+        if isinstance(waiting, Draft):
+            _hold(context, waiting, workload)
+            return {}
+    options: dict[str, Draft] = {}
+    for node, uids in proposed.items():
+        if (uids or context.settings.evictions) and (
+            draft := (yield from _amend(context, start, workload, rule, node, uids))
+        ):
+            options[node] = draft
+        yield
+    if known and options:
+        node = min(options, key=lambda node: (price(to_evict(options[node]), rule), node))
+        victims = _listed(options[node], node, proposed[node], rule)
+        return {node: victims} if _hold(context, options[node], workload) and victims else {}
+    listed = {node: _listed(draft, node, proposed[node], rule) for node, draft in options.items()}
+    return {node: victims for node, victims in listed.items() if victims}  # no victims would be an error
+
+
+def _amend(
+    context: Context, start: Draft, workload: Workload, rule: Preemption, node: str, proposed: Collection[str]
+) -> Search[Draft | None]:
+    """Its victims on one node, with more if the cards need it. None drops the node."""
+    ledger, (task,) = context.ledger, workload.root.pods
+    state = ledger.nodes.get(node)
+    # To the scheduler, a pod whose bind is open is on its node already.
+    if (
+        state is None
+        or state.offer is None
+        or any(uid in ledger.pending or uid in ledger.stuck for uid in proposed)
+    ):
+        return None
+    draft = start.fork()
+    for uid, claim in state.claims.items():
+        if uid in ledger.leaving:
+            draft.remove(claim)
+    theirs = [
+        state.claims[uid]
+        for uid in dict.fromkeys(proposed)
+        if uid in state.claims and uid not in ledger.leaving
+    ]
+    if not all(map(rule.may_take, theirs)) or len(rule.in_full(draft, theirs) or ()) != len(theirs):
+        return None
+    for victim in theirs:
+        draft.remove(victim)
+    more = cheapest_victims(draft, task.shape, node, rule)
+    if more is None or any(victim.node != node for victim in more):
+        return None
+    for victim in more:
+        draft.remove(victim)
+    if (placed := draft.fit(task, node)) is None:
+        return None
+    draft.place(placed)
+    # Victims that sufficed may have been chosen for a rule that we cannot judge.
+    if more and not task.shape.rules.unjudged:
+        draft = yield from give_back(context, draft, workload, rule, [*theirs, *more], among={node})
+    return draft
+
+
+def _listed(draft: Draft, node: str, proposed: Collection[str], rule: Preemption) -> list[str]:
+    """By falling priority, since the scheduler ranks a node by its first victim."""
+    claims = state.claims if (state := draft.ledger.nodes.get(node)) else {}
+    leaving = [
+        claims[uid] for uid in dict.fromkeys(proposed) if uid in claims and uid in draft.ledger.leaving
+    ]
+    return [task.uid for task in sorted([*to_evict(draft), *leaving], key=lambda task: -task.pod.priority)]
+
+
+def _hold(context: Context, draft: Draft, workload: Workload) -> bool:
+    (task,) = workload.root.pods
+    victims = [victim.uid for victim in to_evict(draft)]
+    if not context.ledger.jobs.is_ours(task):
+        return True
+    if not (within_limits(context, draft, workload) and (plan := commit(context, draft, workload))):
+        return False
+    context.feedback.preempting(task)
+    if victims:
+        plan.proposed = victims
+        context.plans.set_deadline(plan, context.now + context.settings.turn_timeout)
+    return True

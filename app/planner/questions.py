@@ -1,0 +1,155 @@
+"""What reports ask of the planner. The answers come from the calls that decide, and nothing is committed."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from app.ledger.job import Job
+from app.ledger.records import Task
+from app.placement.refusal import Reason, Refusal
+from app.planner.actions.preempt import propose, to_evict
+from app.planner.backoffs import Setback
+from app.planner.context import Context
+from app.planner.draft import Draft
+from app.planner.filtering import gate, overrun_on, overruns, past_plans
+from app.planner.free_room import free_room
+from app.planner.order import in_order, rank_of_queue
+from app.planner.place import Failure
+from app.planner.plans import Phase, Plan
+from app.planner.round import Round
+from app.planner.rules import Preemption, Victim
+from app.planner.search import Search
+from app.quota.admission import NOBODY, Ahead, is_running
+from app.quota.charges import Amounts, add
+from app.quota.shares import FairShares
+from app.quota.usage import CLAIMED, EVERYTHING
+
+
+class QueueUse(NamedTuple):
+    """In thousandths."""
+
+    claimed: Amounts
+    committed: Amounts  # with all that is held
+    waiting: Amounts
+    running_groups: int
+
+
+class Questions:
+    def __init__(self, context: Context, round_: Round) -> None:
+        self._context, self._ledger, self._round = context, context.ledger, round_
+
+    # About a pod.
+
+    def gate(self, task: Task) -> Refusal | None:
+        return gate(self._context, task)
+
+    def limits(self, task: Task) -> "NodeLimits":
+        return NodeLimits(self._context, task)
+
+    def plan_of(self, job: Job, uid: str = "") -> Plan | None:
+        return self._context.plans.of(job, uid)
+
+    def setback(self, job: Job, uid: str = "") -> tuple[Setback | None, bool]:
+        """How its last plan ended, if not with a start, and whether it is still backing off."""
+        backoffs = self._context.backoffs
+        return backoffs.last(uid, job.key), bool(backoffs.current(uid, job.key))
+
+    def leaving_for(self, job: Job, uid: str) -> list[Task]:
+        plan = self.plan_of(job, uid)
+        uids = plan.victims if plan and plan.phase is Phase.EVICTING else ()
+        return [self._ledger.tasks[uid] for uid in uids if uid in self._ledger.tasks]
+
+    def would_evict(self, task: Task) -> Search[list[Victim]]:
+        context, job = self._context, self._ledger.jobs.of(task)
+        plan, workload = self.plan_of(job, task.uid), context.workload_of(job, task)
+        is_member = task.uid in job.pending or not workload.is_gang
+        if (
+            task.shape.flaw
+            or (plan and plan.phase is Phase.READY)
+            or not (is_member and workload.root.is_complete)
+        ):
+            return []
+        rule = Preemption.of(context, workload)
+        outcome = yield from propose(context, workload, rule)
+        return list(map(rule.victim, to_evict(outcome))) if isinstance(outcome, Draft) else []
+
+    # About a job.
+
+    def not_admitted(self, job: Job) -> Refusal | None:
+        return self._context.admission.forbidden(job) or self._context.admission.must_wait(job, ())
+
+    def admissions(self, groups: Iterable[Job], now: float) -> Iterator[tuple[Job, Refusal | None]]:
+        """For the groups of one queue, in order: whether their controllers may make their pods."""
+        admission, ahead = self._context.admission, NOBODY
+        for job in groups:
+            refusal = None
+            if job.status.phase != "Inqueue":
+                refusal = admission.forbidden(job) or admission.must_wait_beside(job, ahead)
+                # A job that has waited too long needs pods before room can be collected for it.
+                overdue = job.group and now - job.group.created >= self._context.settings.reserve_after
+                if overdue and refusal and refusal.reason is Reason.MIN_RESOURCES:
+                    refusal = admission.forbidden(job)
+            if not (refusal or is_running(job) or job.finished):
+                ahead = Ahead(
+                    add(dict(ahead.amounts), admission.minimum_of(job)), ahead.groups + (not job.pending)
+                )
+            yield job, refusal
+
+    def blocked_members(self, job: Job) -> list[Task]:
+        """Those that kube-scheduler refuses for something other than room, if the gang cannot do without."""
+        complete = self._context.gang_of(job).root.is_complete
+        return [] if complete else list(filter(self._context.feedback.is_blocked, job.in_order))
+
+    @property
+    def diagnoses(self) -> int:
+        """Counts the changes of any job's last failure."""
+        return self._round.diagnoses
+
+    def last_failure(self, job: Job) -> Failure | None:
+        return self._round.failures.get(job.key)
+
+    def failure(self, job: Job) -> Search[Failure | None]:
+        """Why its next workload cannot start in free room."""
+        if not job.pending:
+            return None
+        outcome = yield from free_room(self._context, self._context.workload_of(job, job.in_order[0]))
+        return outcome if isinstance(outcome, Failure) else None
+
+    def line(self, queue: str) -> list[Job]:
+        line = self._ledger.jobs.lines.get(queue)
+        return in_order(self._context, line.jobs.values() if line else ())
+
+    # About queues.
+
+    def queues_ahead(self, queue: str) -> Iterator[str]:
+        known = sorted(name for name in self._ledger.jobs.lines if name in self._ledger.catalog.queues)
+        ranks = sorted((rank_of_queue(self._context, name), name) for name in known)
+        own = rank_of_queue(self._context, queue)
+        return (name for rank, name in ranks if rank < own)
+
+    def fair_shares(self) -> FairShares:
+        return self._context.shares.fair_shares()
+
+    def capacity(self) -> Amounts:
+        self._context.usage.catch_up()
+        return self._context.usage.capacity
+
+    def use(self, queue: str) -> QueueUse:
+        context = self._context
+        context.usage.catch_up()
+        used, groups = context.usage.accounts[queue].used, context.admission.running_groups(queue)
+        committed = used.total(EVERYTHING)
+        for hold in context.draft().quota_holds(queue):
+            add(committed, hold.amounts)
+        return QueueUse(used.total(CLAIMED), committed, context.shares.waiting(queue), groups)
+
+
+class NodeLimits:
+    """What filter adds to a pod's verdict on a node: its queue's limits, and room that plans give up."""
+
+    def __init__(self, context: Context, task: Task) -> None:
+        self._context, self._over = context, overruns(context, task)
+        hold = context.ledger.holds.get(task.uid)
+        self.granted = hold.task if hold and not hold.kind.waits else past_plans(context, task, None)
+
+    def on(self, node: str) -> Refusal | None:
+        return overrun_on(self._over, self._context, node)

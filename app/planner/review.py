@@ -1,0 +1,182 @@
+"""The one place where a plan is judged again, after whatever has changed under it."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import islice
+from math import inf
+
+from app.ledger.holds import Hold, HoldKind
+from app.ledger.records import Task
+from app.placement.fit import barred, misfit
+from app.planner.context import Context
+from app.planner.domains import Domain
+from app.planner.draft import Draft
+from app.planner.node_victims import cheapest_victims, price
+from app.planner.place import place
+from app.planner.plans import Ending, Phase, Plan
+from app.planner.rules import Patience, Rule
+from app.planner.search import finish
+from app.planner.victims import if_nothing_else_ran
+from app.planner.workload import workload_key
+from app.quota.limits import Granted, over_quota
+
+_NODES_AT_ONCE = 32
+
+TIME_IS_UP = Ending("its time is up")
+
+
+def review(context: Context, plan: Plan, changed_pods: Collection[str] = ()) -> Ending | None:
+    """Why the plan must end, if it must. One that can be mended is, or is stalled for the next round.
+
+    It looks at only so many of `plan.unchecked`, and is called again for the rest.
+    """
+    job, key = plan.workload.job, plan.key
+    if refusal := context.admission.forbidden(job):
+        return Ending(refusal.text)
+    waiting = key if isinstance(key, str) else next(iter(job.pending), "")
+    if waiting not in job.pending or workload_key(job, waiting) != key:
+        return Ending("it no longer waits")
+    if plan.workload.is_gang and (len(job.pending) < job.missing or len(plan.holds) > job.missing):
+        return Ending("its members have changed")
+    changed = [job.pending[uid] for uid in changed_pods if uid in job.pending]
+    blocked = [task.uid for task in changed if context.feedback.is_blocked(task)]
+    nodes = list(islice(plan.unchecked, _NODES_AT_ONCE))
+    for node in nodes:
+        del plan.unchecked[node]
+    if plan.phase is Phase.READY:
+        return _review_ready(context, plan, nodes, blocked)
+    if changed_pods and not context.workload_of(job, job.pending[waiting]).root.is_complete:
+        return Ending("its members have changed")
+    if blocked and not plan.workload.is_gang:
+        return Ending("kube-scheduler refuses it for something other than room")
+    if ending := _why_stalled(context, plan, nodes, blocked):
+        context.plans.stall(plan, ending)
+    return None
+
+
+def move(context: Context, plan: Plan, uids: Iterable[str], among: Domain = None) -> bool:
+    """Places these pods of a ready plan anew, and any that it lacks, with the others fixed."""
+    job = plan.workload.job
+    draft = context.draft()
+    for uid in uids:
+        draft.remove(plan.holds[uid].task)
+    workload = context.gang_of(job) if plan.workload.is_gang else plan.workload
+    if not isinstance(moved := finish(place(context, draft, workload, among=among)), Draft):
+        return False
+    return bool(context.plans.commit(moved, workload, Phase.READY, context.now, tentative=plan.tentative))
+
+
+def _review_ready(
+    context: Context, plan: Plan, nodes: Sequence[str], blocked: Sequence[str]
+) -> Ending | None:
+    job = plan.workload.job
+    if context.now >= plan.deadline:
+        reason = (
+            "its members were not all bound in time" if plan.workload.is_gang else "it was not bound in time"
+        )
+        return Ending(reason, backs_off=not plan.tentative)
+    lost = [uid for uid in blocked if uid in plan.holds]
+    lost += [hold.task.uid for hold in _holds_on(context, plan, nodes) if not _still_fits(context, hold)]
+    is_broken = lost or len(plan.holds) < max(job.missing, 1)
+    if is_broken and not (plan.workload.is_gang and move(context, plan, dict.fromkeys(lost))):
+        return Ending("a member has lost its place")
+    granted = Granted(context.usage, job.queue, plan.demand)
+    refusal = over_quota(granted, context.queue(job), plan.demand) or context.admission.over_group_cap(job)
+    return Ending(refusal.text) if refusal else None
+
+
+def _still_fits(context: Context, hold: Hold) -> bool:
+    """Holds that wait were laid on top of this one."""
+    state = context.ledger.nodes[hold.task.node]
+    weaker = {uid for uid, other in state.holds.items() if other.kind.waits}
+    shape = hold.task.shape
+    return not barred(shape, state) and not misfit(shape, state.room_without({hold.task.uid, *weaker}))
+
+
+def _why_stalled(context: Context, plan: Plan, nodes: Sequence[str], blocked: Sequence[str]) -> Ending | None:
+    ledger, job = context.ledger, plan.workload.job
+    ending = None
+    for node in nodes:
+        if not count_wait(context, plan, node):
+            ending = Ending("its room will not come free")
+    if plan.phase is Phase.EVICTING:
+        if stuck := next((uid for uid in ledger.stuck if uid in plan.victims), None):
+            for uid in plan.holds:  # its victims were not at fault, nor its choice of them
+                context.backoffs.may_not_evict.cancel(uid)
+            return Ending(f"its victim {ledger.tasks[stuck].pod.key} did not finish terminating", True)
+        if not any(uid in ledger.leaving for uid in plan.victims):
+            ending = Ending("its victims have gone, but it cannot start")
+    elif refusal := over_quota(if_nothing_else_ran(context, plan.workload), context.queue(job), plan.demand):
+        ending = Ending(refusal.text)
+    if blocked or (plan.phase is not Phase.QUOTA and len(plan.holds) < max(job.missing, 1)):
+        ending = Ending("a member has lost its place")
+    return ending or (TIME_IS_UP if context.now >= plan.deadline else None)
+
+
+class _Leaving:
+    """The rule of a plan that waits for its victims, and for nobody else."""
+
+    def __init__(self, context: Context) -> None:
+        self._ledger = context.ledger
+
+    def nodes(self) -> Iterator[str]:
+        return iter(())
+
+    def may_take(self, task: Task) -> bool:
+        return task.uid in self._ledger.leaving
+
+    def rank(self, task: Task) -> float:
+        return 0
+
+    def in_full(self, draft: Draft, victims: Sequence[Task]) -> list[Task] | None:
+        return list(victims)
+
+
+def wait_on(
+    context: Context, plan: Plan, task: Task, node: str, *, beside_all: bool = False
+) -> tuple[Draft, list[Task]] | None:
+    """Who must leave the node before this pod of the plan fits, and a draft that has room once they have.
+
+    On a node that it holds already, plans that came later do not count.
+    """
+    state, draft = context.ledger.nodes.get(node), context.draft()
+    if state is None or barred(task.shape, state):
+        return None
+    for uid, hold in state.holds.items():
+        other = context.plans.get(hold.plan)
+        behind = hold.kind.waits and other and _place_in_line(other) > _place_in_line(plan)
+        if uid == task.uid or (behind and not beside_all):
+            draft.remove(hold.task)
+    rule: Rule = _Leaving(context) if plan.phase is Phase.EVICTING else Patience(context, plan.workload)
+    victims = cheapest_victims(draft, task.shape, node, rule)
+    return None if victims is None else (draft, victims)
+
+
+def weigh(context: Context, plan: Plan, awaited: Collection[Task]) -> tuple[float, int]:
+    cost = price(awaited, Patience(context, plan.workload))
+    return cost.highest_priority, int(cost.pods)
+
+
+def _place_in_line(plan: Plan) -> tuple[bool, int]:
+    return plan.phase.collects, plan.serial
+
+
+def count_wait(context: Context, plan: Plan, node: str) -> bool:
+    """Notes what the plan waits for on that node. False if waiting will not help."""
+    before, worst = plan.waits.pop(node, None), None
+    for task in {(h.task.shape, *h.task.cards): h.task for h in _holds_on(context, plan, [node])}.values():
+        if (found := wait_on(context, plan, task, node)) is None:
+            plan.waits[node] = (inf, 0)
+            return False
+        if found[1]:
+            worst = max(worst or (-inf, 0), weigh(context, plan, found[1]))
+    if worst:
+        plan.waits[node] = worst
+    if before and (worst is None or worst[1] < before[1]):
+        plan.progressed.add(node)
+    return True
+
+
+def _holds_on(context: Context, plan: Plan, nodes: Iterable[str]) -> list[Hold]:
+    states = filter(None, map(context.ledger.nodes.get, nodes))
+    holds = (hold for state in states for hold in state.holds.values())
+    return [hold for hold in holds if hold.plan == plan.key and hold.kind is not HoldKind.TENTATIVE]

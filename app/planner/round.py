@@ -1,0 +1,200 @@
+"""The slow pass: a round of preemption and reservation, for the workloads that found no free room."""
+
+from collections.abc import Hashable, Iterator
+from itertools import islice
+from math import inf
+
+from app.ledger.job import Job, JobKey
+from app.planner.actions.preempt import preempt
+from app.planner.actions.reserve import Reserve
+from app.planner.actions.short_gangs import EndShortGangs
+from app.planner.context import Context
+from app.planner.effects import Evict
+from app.planner.free_room import free_room
+from app.planner.order import in_order, rank_of_queue
+from app.planner.place import Failure
+from app.planner.plans import Phase, Plan
+from app.planner.search import Search
+from app.planner.timers import Timers
+from app.planner.workload import Workload, single
+
+# Work is counted in pauses rather than timed, so that the same history gives the same decisions.
+_SLICE = 400  # of a round, in one step
+_SHORT = 300  # a round or a search that takes no more is repeated whenever anything changes
+_REST_PER_PAUSE, _LONGEST_REST = 0.001, 2
+_IN_VAIN_PER_PAUSE = 0.004
+
+
+class Round:
+    def __init__(self, context: Context, reserve: Reserve) -> None:
+        self._context, self._ledger, self._reserve = context, context.ledger, reserve
+        self._short_gangs = EndShortGangs(context)
+        self.evictions: list[Evict] = []
+        self.failures: dict[
+            JobKey, Failure | None
+        ] = {}  # why each waiting group could not start in free room
+        self.diagnoses = 0
+        self._running: Iterator[None] | None = None
+        self._in_vain: Timers[Hashable] = Timers()
+        self._work = 0
+        self._seen: object = None
+        self._rests_until = -inf
+        self._alarm = inf
+
+    def next_deadline(self) -> float:
+        if self._running:
+            return -inf
+        due = -inf if self._seen != self._stamp() else min(self._alarm, self._short_gangs.next_deadline())
+        return max(min(due, self._in_vain.next), self._rests_until)
+
+    @property
+    def is_running(self) -> bool:
+        return self._running is not None
+
+    def abandon(self) -> list[Evict]:
+        """Returns the orders that were not handed out."""
+        orders, self.evictions = self.evictions, []
+        self._running = self._seen = None
+        return orders
+
+    def run(self) -> Iterator[None]:
+        """One slice of the round, if one is due."""
+        now = self._context.now
+        if self._running is None and self.next_deadline() <= now:
+            self._seen, self._alarm, self._work = self._stamp(), inf, 0
+            self._in_vain.expire(now)
+            self._running = self._round()
+        running, self._running, before = self._running, None, self._work
+        for _ in islice(running or (), _SLICE):
+            self._work += 1
+            yield
+        if self._work - before == _SLICE:
+            self._running = running
+        elif running and self._work > _SHORT:
+            self._rests_until = now + min(self._work * _REST_PER_PAUSE, _LONGEST_REST)
+
+    def _stamp(self) -> object:
+        ledger = self._ledger
+        revisions = (ledger.jobs.revision, ledger.catalog.revision, self._context.plans.revision)
+        return (ledger.changes.position, ledger.openings, *revisions)
+
+    def _round(self) -> Search[None]:
+        context, jobs = self._context, self._ledger.jobs
+        self.evictions += self._short_gangs.run()
+        self.failures = {key: failure for key, failure in self.failures.items() if key in jobs.by_key}
+        refused = context.feedback.refused
+        lines = {
+            name: waiting
+            for name, line in jobs.lines.items()
+            if (waiting := [job for key, job in line.jobs.items() if job.is_group or key in refused])
+        }
+        tried: set[Hashable] = set()
+        for name in sorted(
+            lines, key=lambda name: (rank_of_queue(context, name) if len(lines) > 1 else (), name)
+        ):
+            for count, job in enumerate(in_order(context, lines[name])):
+                for workload in self._stranded(job):
+                    if (yield from self._help(workload, tried)):
+                        tried.clear()
+                if count % 64 == 63:
+                    yield
+        for plan in list(context.plans.waiting.values()):
+            if plan.stalled and not self._is_waiting(plan):
+                context.end(plan, plan.stalled)
+
+    def _is_waiting(self, plan: Plan) -> bool:
+        """Whether a later round would search for it."""
+        job = plan.workload.job
+        known = job.is_group or job.key in self._context.feedback.refused
+        return known and any(workload.key == plan.key for workload in self._stranded(job))
+
+    def _stranded(self, job: Job) -> Iterator[Workload]:
+        """Those of its workloads that have no plan, or one that may be bettered."""
+        context = self._context
+        if self._ledger.jobs.by_key.get(job.key) is not job or context.admission.forbidden(job):
+            return
+        if job.is_forming:
+            if self._needs_help(job.key) and (gang := context.gang_of(job)).root.is_complete:
+                yield gang
+            return
+        for task in job.in_order:
+            waits = context.feedback.is_parked(task) or context.plans.get(task.uid)
+            if waits and task.uid in job.pending and self._needs_help(task.uid):
+                yield single(job, task)
+
+    def _needs_help(self, key: object) -> bool:
+        plan = self._context.plans.get(key)
+        return plan is None or plan.phase.collects or (plan.phase is Phase.EVICTING and bool(plan.stalled))
+
+    def _help(self, workload: Workload, tried: set[Hashable]) -> Search[bool]:
+        """Whether anything was planned for it."""
+        context, job, plan = self._context, workload.job, self._context.plans.get(workload.key)
+        alike = self._likeness(workload)
+        if job.is_group and (workload.is_gang or not job.placed):
+            yield from self._diagnose(workload, alike)
+        stalled = plan.stalled if plan else None
+        parked = plan or any(map(context.feedback.is_parked, workload.root.pods))
+        helped = False
+        if parked and not context.backoff_of(workload):
+            if plan and stalled:
+                context.withdraw_proposal(plan)
+                self._in_vain.cancel(("preempt", alike))
+                self._in_vain.cancel(("reserve", alike))
+            helped = yield from self._try(
+                ("preempt", alike), preempt(context, workload, self.evictions), tried
+            )
+            if not helped and self._may_reserve(workload, plan, ("reserve", alike), tried):
+                helped = yield from self._try(("reserve", alike), self._reserve.run(workload), tried)
+        if plan and stalled and plan.stalled is stalled and context.plans.get(plan.key) is plan:
+            context.end(plan, stalled)
+            return True
+        return helped
+
+    def _diagnose(self, workload: Workload, alike: Hashable) -> Search[None]:
+        """For its status. Giving out free room passes over most groups without a search."""
+        key, job = ("diagnose", alike), workload.job
+        if key not in self._in_vain:
+            before = self._work
+            outcome = yield from free_room(self._context, workload)
+            failure = outcome if isinstance(outcome, Failure) else None
+            self.diagnoses += self.failures.get(job.key) != failure
+            self.failures[job.key] = failure
+            self._rest_from(key, before)
+
+    def _may_reserve(
+        self, workload: Workload, plan: Plan | None, key: Hashable, tried: set[Hashable]
+    ) -> bool:
+        if plan:
+            return plan.phase is Phase.QUOTA or (plan.phase is Phase.RESERVED and bool(plan.stalled))
+        if (due := self._reserve.due_at(workload)) > self._context.now:
+            self._alarm = min(self._alarm, due)
+            return False
+        if key in tried or not self._reserve.can_starve(workload):
+            tried.add(key)
+            return False
+        return True
+
+    def _try(self, key: Hashable, action: Search[bool], tried: set[Hashable]) -> Search[bool]:
+        if key in tried or key in self._in_vain:
+            return False
+        before = self._work
+        if (yield from action):
+            return True
+        tried.add(key)
+        self._rest_from(key, before)
+        return False
+
+    def _rest_from(self, key: Hashable, work_before: int) -> None:
+        """Keeps long searches that lead nowhere to a small part of the time."""
+        if (work := self._work - work_before) > _SHORT:
+            self._in_vain.start(key, self._context.now + work * _IN_VAIN_PER_PAUSE)
+
+    def _likeness(self, workload: Workload) -> Hashable:
+        """The same for workloads that a search would fail alike."""
+        context, job, task = self._context, workload.job, workload.root.pods[0]
+        paused = task.uid in context.backoffs.may_not_evict
+        if job.is_group or task.shape.rules.unjudged or paused or context.plans.get(workload.key):
+            return workload.key
+        member, nominated = task.pod.member, task.pod.waiting and task.pod.waiting.nominated
+        own = job.key if len(job.pending) > 1 else None
+        return (job.queue, job.priority, task.shape, member.preemptable, member.preempts, nominated, own)

@@ -1,0 +1,197 @@
+"""The only door to the planner: the four verbs, `step`, and the questions that reports ask.
+
+It does no I/O and reads no clock, so the server, the tests and the simulator all run the same code.
+"""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import islice
+from math import inf
+
+from app.ledger.records import Task
+from app.placement.refusal import Refusal
+from app.placement.verdicts import FilterResult
+from app.planner import proposals
+from app.planner.actions import preempt
+from app.planner.actions.reserve import Reserve
+from app.planner.ahead import Ahead
+from app.planner.binding import Binding
+from app.planner.context import Context
+from app.planner.effects import Evict, Outcome, Wake
+from app.planner.filtering import Filtering, live
+from app.planner.place import Failure
+from app.planner.plans import Ending, Phase, Plan
+from app.planner.questions import Questions
+from app.planner.quick_pass import QuickPass
+from app.planner.round import Round
+from app.planner.rules import Cause, Victim
+from app.planner.search import Search, finish
+from app.planner.settings import Settings
+from app.planner.wakes import Wakes
+from app.planner.warm_up import WarmUp
+
+__all__ = [
+    "Cause", "Evict", "Failure", "Outcome", "Phase", "Plan", "Scheduler", "Search", "Settings", "Victim",
+    "Wake", "finish",
+]  # fmt: skip
+
+_BEFORE_A_VERB = 1000  # pauses of the quick pass; a caller that can wait runs `catch_up` first
+
+
+class Scheduler:
+    def __init__(self, settings: Settings) -> None:
+        self._context = context = Context(settings)
+        self.settings, self.ledger, self.placer = settings, context.ledger, context.placer
+        reserve = Reserve(context)
+        self._warm_up = WarmUp(context)
+        self._quick, self._round = QuickPass(context, reserve, self._warm_up), Round(context, reserve)
+        self._wakes = Wakes(context)
+        self._ahead = Ahead(context, self._wakes)
+        self._filtering, self._binding = Filtering(context, self._wakes), Binding(context)
+        self.ask = Questions(context, self._round)
+        self._next_stuck = inf
+
+    # The verbs.
+
+    def filter(self, task: Task, names: Sequence[str], now: float) -> FilterResult:
+        context = self._at(now)
+        if known := live(context, task):
+            context.feedback.offered(known, names)
+            self._ahead.offered(known.uid)
+            plan = context.plans.get(known.uid)
+            if plan and plan.tentative and [task.node for task in plan.placements.values()] != list(names):
+                context.plans.end(plan.key)
+        self._plan_before_a_verb()
+        if known:
+            self._wakes.offered(known.uid)
+        return self._filtering.filter(task, names)
+
+    def prioritize(self, task: Task, names: Sequence[str], now: float | None) -> list[tuple[str, int]]:
+        """Without `now`, nothing is held."""
+        if now is not None:
+            self._at(now)
+        return self._filtering.prioritize(task, names, holds=now is not None)
+
+    def preempt(
+        self, task: Task, proposed: Mapping[str, Collection[str]], now: float, *, dry_run: bool
+    ) -> dict[str, list[str]]:
+        return finish(self.preempting(task, proposed, now, dry_run=dry_run))
+
+    def preempting(
+        self, task: Task, proposed: Mapping[str, Collection[str]], now: float, *, dry_run: bool
+    ) -> Search[dict[str, list[str]]]:
+        """The same, for a caller that pauses."""
+        if not dry_run:
+            self._at(now)
+            self._plan_before_a_verb()
+        return proposals.answer(self._context, task, proposed, dry_run=dry_run)
+
+    def bind(self, task: Task, node: str, now: float) -> Task | Refusal | None:
+        """The claim, or why not. None while the pod waits at its gang's barrier: ask again later."""
+        self._at(now)
+        if task.pod.member.group and not self.ledger.is_binding(task):
+            self._plan_before_a_verb()
+        return self._binding.bind(task, node)
+
+    def bound(self, claim: Task, outcome: Outcome, now: float) -> None:
+        """What became of a Binding. After a failure the claim is freed, so it must never be able to land."""
+        self._at(now)
+        self._binding.bound(claim, outcome)
+
+    def best_place(self, task: Task) -> Task | None:
+        """What filter, prioritize and bind come to for a pod that meets no queue and no other plan."""
+        self.placer.scores.learn()
+        return self.placer.best(task)
+
+    def leave_barrier(self, uid: str) -> None:
+        self._binding.leave_barrier(uid)
+
+    def decided_at_barrier(self) -> list[str]:
+        """The waiting binds that are worth asking about again."""
+        return self._binding.decided()
+
+    # Everything else that is decided.
+
+    def step(self, now: float) -> Iterator[Wake | Evict | None]:
+        """At each None the caller may answer a verb. It reports on every effect with `done`."""
+        self._mark(now)
+        yield from self.catch_up(now)
+        yield from self._ahead.run(self._quick.allocate.contended)
+        yield from self._wakes.effects()
+        yield from self._round.run()
+        while self._round.evictions:
+            yield self._round.evictions.pop(0)
+
+    def catch_up(self, now: float) -> Iterator[None]:
+        """The part of a step that gives out free room."""
+        self._at(now)
+        return self._quick.run()
+
+    def is_wanted(self, order: Evict) -> bool:
+        return preempt.is_wanted(self._context, order)
+
+    def done(self, effect: Wake | Evict, outcome: Outcome, now: float) -> None:
+        if isinstance(effect, Wake):
+            self._at(now)
+            self._wakes.done(effect, outcome)
+        else:
+            preempt.settle(self._at(now), effect, outcome)
+
+    def next_deadline(self) -> float:
+        """When `step` next has work, if nothing else changes. It may be in the past."""
+        context = self._context
+        if self._quick.is_due or self._wakes.is_due or self._ahead.is_due:
+            return -inf
+        timers = (context.plans.deadlines, context.feedback.avoiding, self._wakes.again)
+        others = (self._round.next_deadline(), context.backoffs.next_deadline(), self._next_stuck)
+        return min(*(timer.next for timer in timers), *others)
+
+    def plans(self) -> list[Plan]:
+        return list(self._context.plans)
+
+    @property
+    def is_searching(self) -> bool:
+        """Whether the last step left a round unfinished."""
+        return self._round.is_running
+
+    @property
+    def has_wakes(self) -> bool:
+        return self._wakes.is_due
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether a pod that the scheduler is about to take has yet to be nominated."""
+        return self._ahead.is_behind
+
+    def drop_plans(self) -> None:
+        """As a restart would."""
+        for order in self._round.abandon():
+            preempt.settle(self._context, order, Outcome())
+        for plan in self._context.plans:
+            self._context.end(plan, Ending("Berth stopped acting"))
+
+    def keep_time(self, now: float) -> Search[None]:
+        """Keeps the facts and caches current, also in a process that only looks. It decides nothing."""
+        self._mark(now)
+        self.ledger.mark_unserved(now, self.settings.handover_timeout)
+        yield from self._warm_up.run()
+        self.placer.scores.learn()
+
+    def _at(self, now: float) -> Context:
+        """Lets time pass."""
+        context = self._context
+        if now > context.now:
+            context.now = now
+            for key in context.plans.deadlines.expire(now):
+                context.plans.suspect.setdefault(key, {})
+            ended = [context.backoffs.expire(now), context.feedback.expire(now)]
+            self.ledger.openings += any(ended)
+        self.placer.scores.learn()
+        return context
+
+    def _mark(self, now: float) -> None:
+        self._next_stuck = self.ledger.mark_stuck(now, self.settings.stuck_after)
+
+    def _plan_before_a_verb(self) -> None:
+        """So that freed room goes by the fair order, and not to whichever pod the scheduler retries first."""
+        for _ in islice(self._quick.run(), _BEFORE_A_VERB):
+            pass

@@ -1,0 +1,258 @@
+"""The one search for victims: the cheapest that let a whole workload start, and none that it can spare."""
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from heapq import heappop, heappush
+from itertools import count
+from math import inf
+from typing import NamedTuple
+
+from app.ledger.records import Shape, Task
+from app.placement.fit import barred, misfit
+from app.placement.refusal import Reason
+from app.planner.context import Context
+from app.planner.domains import Domain
+from app.planner.draft import Draft
+from app.planner.node_victims import Price, cheapest_victims, price
+from app.planner.place import SMALL, Failure, place
+from app.planner.rules import Rule
+from app.planner.search import Search
+from app.planner.workload import Workload
+from app.quota.limits import Emptied, Used, demand_of, over_quota
+
+_ENOUGH_OPTIONS = 100  # as in kube-scheduler
+
+
+def make_room(
+    context: Context, draft: Draft, workload: Workload, rule: Rule, *, quota: bool = True
+) -> Search[Draft | Failure]:
+    """A fork on which the workload is whole. Without `quota`, it need only be within reach of its limits."""
+    draft, ledger = draft.fork(), context.ledger
+    for uid in list(ledger.leaving):
+        if uid in ledger.leaving:
+            draft.remove(ledger.tasks[uid])
+            yield
+    spoken_for, emptied = set(draft.removed), if_nothing_else_ran(context, workload)
+    outcome = yield from place(context, draft, workload, find=_Options(context, rule).find, used=emptied)
+    if isinstance(outcome, Draft) and quota:
+        outcome = yield from _free_quota(context, outcome, workload, rule)
+    if isinstance(outcome, Failure):
+        return outcome
+    victims = [task for uid, task in outcome.removed.items() if uid not in spoken_for]
+    return (yield from give_back(context, outcome, workload, rule, victims, used=None if quota else emptied))
+
+
+def if_nothing_else_ran(context: Context, workload: Workload) -> Emptied:
+    staying = workload.job.placed.values() if workload.is_gang else ()
+    return Emptied(context.usage, workload.job.queue, demand_of(staying, context.usage))
+
+
+class _Option(NamedTuple):
+    price: Price
+    serial: int
+    node: str
+
+
+class _Options:
+    """For each shape, a heap of the nodes where victims would make room, topped up as it is used."""
+
+    def __init__(self, context: Context, rule: Rule) -> None:
+        self._context, self._rule = context, rule
+        self._draft: Draft | None = None
+        self._serials = count()
+        self._heaps: dict[Hashable, tuple[list[_Option], Iterator[str]]] = {}
+
+    def find(
+        self, draft: Draft, task: Task, to_come: int, allows: Callable[[str], bool]
+    ) -> Search[str | None]:
+        if draft is not self._draft:  # another attempt, on another fork
+            self._draft, self._heaps = draft, {}
+        feedback = self._context.feedback
+        usable = feedback.usable(task)
+        key = task.uid if usable is not None or feedback.avoided(task) else task.shape
+        heap, untried = self._heaps.setdefault(key, ([], _each_once(self._rule.nodes())))
+
+        def judge(node: str) -> tuple[_Option, list[Task]] | None:
+            allowed = (usable is None or node in usable) and allows(node)
+            victims = self._victims(draft, task.shape, node) if allowed else None
+            if victims is None:
+                return None
+            # A gang that frees several nodes is paid for once, by all the pods that go there.
+            cost, nodes = price(victims, self._rule), len({victim.node for victim in victims})
+            shared_by = max(min(nodes, to_come), 1)
+            cost = cost._replace(pods=cost.pods / shared_by, priorities=cost.priorities / shared_by)
+            return _Option(cost, next(self._serials), node), victims
+
+        while True:
+            while len(heap) < _ENOUGH_OPTIONS and (node := next(untried, None)):
+                if found := judge(node):
+                    heappush(heap, found[0])
+                yield
+            if not heap:
+                return None
+            # Earlier victims may have used up a budget, or a gang's elastic members.
+            known = heappop(heap)
+            if (found := judge(known.node)) and (found[0].price <= known.price or not heap):
+                self._take(draft, found[1], known.node)
+                return known.node
+            if found:
+                heappush(heap, found[0])
+            yield
+
+    def _victims(self, draft: Draft, shape: Shape, node: str) -> list[Task] | None:
+        state = draft.ledger.nodes.get(node)
+        if state is None or barred(shape, state) or misfit(shape, state.empty):
+            return None
+        return cheapest_victims(draft, shape, node, self._rule)
+
+    def _take(self, draft: Draft, victims: Sequence[Task], node: str) -> None:
+        for victim in victims:
+            draft.remove(victim)
+        for name in dict.fromkeys((node, *(victim.node for victim in victims))):
+            for heap, _ in self._heaps.values():
+                heappush(heap, _Option(Price(-inf, -1), next(self._serials), name))  # to be judged again
+
+
+def _each_once(names: Iterator[str]) -> Iterator[str]:
+    seen: set[str] = set()
+    for name in names:
+        if name not in seen:
+            seen.add(name)
+            yield name
+
+
+def _free_quota(context: Context, draft: Draft, workload: Workload, rule: Rule) -> Search[Draft | Failure]:
+    """Takes further victims, wherever they run, until the queue's limits have room too."""
+    ledger, queue = context.ledger, context.queue(workload.job)
+    spare: list[Task] | None = None
+    while refusal := over_quota(draft, queue, draft.demand):
+        if refusal.reason is Reason.OVER_SHARE:  # its queue's other such pods cannot be evicted
+            return Failure(len(draft.placed), None, refusal)
+        if spare is None:
+            spare = []
+            for node in _each_once(rule.nodes()):
+                spare += filter(rule.may_take, state.tenants()) if (state := ledger.nodes.get(node)) else ()
+                yield
+            spare.sort(key=lambda task: (rule.rank(task), bool(task.pod.member.group), -task.pod.created))
+            spare.reverse()
+        victims, passed_over = None, []
+        while spare and not victims:
+            task = spare.pop()
+            ours = refusal.reason is Reason.GUARANTEED or ledger.jobs.queue_of(task) == queue.name
+            if ours and refusal.resource in context.usage.charge(task) and _is_present(draft, task):
+                victims = rule.in_full(draft, [task])
+            else:
+                passed_over.append(task)
+            yield
+        if not victims:
+            return Failure(len(draft.placed), None, refusal)
+        spare += reversed(passed_over)  # they may help with the next limit
+        for victim in victims:
+            draft.remove(victim)
+    return draft
+
+
+def _is_present(draft: Draft, task: Task) -> bool:
+    state = draft.ledger.nodes.get(task.node)
+    return task.uid not in draft.removed and bool(
+        state and (task.uid in state.claims or task.uid in state.holds)
+    )
+
+
+def give_back(
+    context: Context,
+    draft: Draft,
+    workload: Workload,
+    rule: Rule,
+    victims: Sequence[Task],
+    *,
+    used: Used | None = None,
+    among: Domain = None,
+) -> Search[Draft]:
+    """Restores each victim that the workload can do without, if need be by moving its own pods."""
+    units: dict[Hashable, list[Task]] = {}
+    for task in victims:
+        hold = context.ledger.holds.get(task.uid)
+        units.setdefault(hold.plan if hold else task.pod.member.group or task.uid, []).append(task)
+    spare = _Sparing(context, workload, rule, used, among)
+    for unit in sorted(units.values(), key=lambda unit: price(unit, rule), reverse=True):
+        if without := (yield from spare.all_of(draft, unit)):
+            draft = without
+        elif len(unit) > 1 and unit[0].uid not in context.ledger.holds:
+            draft = yield from spare.part_of(draft, unit)
+    return draft
+
+
+class _Sparing(NamedTuple):
+    context: Context
+    workload: Workload
+    rule: Rule
+    used: Used | None
+    among: Domain
+
+    def all_of(self, draft: Draft, victims: Sequence[Task]) -> Search[Draft | None]:
+        """The draft with these victims restored, if the workload is still whole. Else it stays as it was."""
+        yield
+        nodes = dict.fromkeys(task.node for task in victims)
+        for task in victims:
+            draft.restore(task.uid)
+        before = [task for node in nodes for task in draft.placed_on(node)]
+        for task in before:
+            draft.unplace(task.uid)
+        displaced = []
+        for task in before:
+            if placed := draft.fit(task, task.node):
+                draft.place(placed)
+            else:
+                displaced.append(task)
+        if whole := (yield from self._place_again(draft, displaced)):
+            return whole
+        for task in before:
+            if task.uid in draft.placed:
+                draft.unplace(task.uid)
+        for task in victims:
+            draft.remove(task)
+        for task in before:
+            if (state := draft.ledger.nodes.get(task.node)) and state.offer:
+                draft.place(task)
+        return None
+
+    def part_of(self, draft: Draft, members: Sequence[Task]) -> Search[Draft]:
+        """Restores a gang's members one by one, and keeps that only if the gang then stays whole."""
+        trial, needed = draft.fork(), []
+        for task in sorted(members, key=lambda task: task.pod.created):
+            if without := (yield from self.all_of(trial, [task])):
+                trial = without
+            else:
+                needed.append(task)
+        check = trial.fork()
+        for task in needed:
+            check.restore(task.uid)
+        full = self.rule.in_full(check, needed)
+        return trial if full is not None and len(full) == len(needed) else draft
+
+    def _place_again(self, draft: Draft, displaced: Sequence[Task]) -> Search[Draft | None]:
+        context, workload, used = self.context, self.workload, self.used
+        outcome: Draft | Failure = draft
+        if displaced and not all(_has_room(draft, shape) for shape in {task.shape for task in displaced}):
+            outcome = Failure(0, None)
+        elif displaced:
+            outcome = yield from place(context, draft, workload, among=self.among, used=used)
+        if isinstance(outcome, Draft) and not over_quota(
+            used or outcome, context.queue(workload.job), outcome.demand
+        ):
+            return outcome
+        pods = workload.root.pods
+        if len(pods) > SMALL or (len({task.shape for task in pods}) == 1 and isinstance(outcome, Failure)):
+            return None
+        afresh = draft.fork()  # other members, or another arrangement, may do
+        for uid in list(afresh.placed):
+            afresh.unplace(uid)
+        outcome = yield from place(context, afresh, workload, among=self.among, used=used)
+        return outcome if isinstance(outcome, Draft) else None
+
+
+def _has_room(draft: Draft, shape: Shape) -> bool:
+    """A quick test that spares most victims a search. It is never wrong when it says no."""
+    if any(draft.changed_nodes_for(shape)):
+        return True
+    return draft.placer.fits_now(shape) and draft.has_unchanged(draft.placer.verdicts.of(shape).passing)

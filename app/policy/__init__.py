@@ -1,1 +1,0 @@
-"""Decisions: whether a pod fits, where it goes, and who goes first."""

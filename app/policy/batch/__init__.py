@@ -1,1 +1,0 @@
-"""Gangs, queues and preemption: who gets room next, expressed as holds."""

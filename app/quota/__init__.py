@@ -1,0 +1,1 @@
+"""What queues use, what they are due, and what they may not pass."""

@@ -1,0 +1,133 @@
+"""Whether a job may start pods at all: its group and queue exist, and the queue lets it in."""
+
+from collections.abc import Mapping, Sequence
+from math import inf
+from typing import NamedTuple
+
+from app.ledger.holds import HoldKind, QuotaHold
+from app.ledger.job import Job
+from app.ledger.ledger import Ledger
+from app.model.queue import Queue
+from app.placement.refusal import Reason, Refusal
+from app.quota.charges import MILLI, Amounts, add, in_milli
+from app.quota.usage import Usage
+
+
+class Ahead(NamedTuple):
+    """What goes first to groups that have not started either."""
+
+    amounts: Mapping[str, int]
+    groups: int
+
+
+NOBODY = Ahead({}, 0)
+
+
+class _Running(NamedTuple):
+    stamp: tuple[int, int, int]
+    groups: int
+    promised: dict[int, Amounts]  # by priority: minResources that they have yet to take
+
+
+def is_running(job: Job) -> bool:
+    return bool(job.placed) or any(hold.kind is not HoldKind.RESERVATION for hold in job.holds.values())
+
+
+class Admission:
+    def __init__(self, ledger: Ledger, usage: Usage) -> None:
+        self._ledger, self._usage = ledger, usage
+        self._running: dict[str, _Running] = {}
+
+    def forbidden(self, job: Job) -> Refusal | None:
+        """What no pod's end will mend."""
+        if job.minimum is None:
+            return Refusal(Reason.NO_GROUP, job.name)
+        if job.group and job.group.problem:
+            return Refusal(Reason.BAD_GROUP, job.group.problem)
+        queue = self._ledger.catalog.queues.get(job.queue)
+        if queue is None:
+            return Refusal(Reason.NO_QUEUE, job.queue)
+        if queue.problem:
+            return Refusal(Reason.BAD_QUEUE, queue.problem)
+        if queue.namespaces is not None and job.key.namespace not in queue.namespaces:
+            return Refusal(Reason.QUEUE_FORBIDDEN, queue.name)
+        if queue.closed:
+            return Refusal(Reason.QUEUE_CLOSED, queue.name)
+        if not job.is_group or job.placed:
+            return None
+        if queue.most_groups == 0:
+            return Refusal(Reason.GROUP_CAP, queue.name)
+        return self._lacks_minimum(job, queue, {})
+
+    def must_wait(self, job: Job, holds: Sequence[QuotaHold]) -> Refusal | None:
+        """For a group that has not started: podGroupNumber and minResources, beside what is held of them."""
+        if not job.is_group or is_running(job):
+            return None
+        others, amounts = [hold for hold in holds if hold.group != job.key], Amounts()
+        for hold in others:
+            group = self._ledger.jobs.by_key.get(hold.group) if hold.group else None
+            add(amounts, (group and self.minimum_of(group)) or hold.amounts)
+        return self.must_wait_beside(job, Ahead(amounts, sum(hold.group is not None for hold in others)))
+
+    def must_wait_beside(self, job: Job, ahead: Ahead) -> Refusal | None:
+        queue = self._ledger.catalog.queues.get(job.queue)
+        if queue is None or is_running(job):
+            return None
+        if (
+            queue.most_groups is not None
+            and self.running_groups(queue.name) + ahead.groups >= queue.most_groups
+        ):
+            return Refusal(Reason.GROUP_CAP, queue.name)
+        if not (job.group and job.group.min_resources):
+            return None
+        promised, taken = self._running_in(queue.name).promised, dict(ahead.amounts)
+        tiers = {priority: tier.amounts for priority, tier in self._usage.accounts[queue.name].tiers.items()}
+        for priority, amounts in (*tiers.items(), *promised.items()):
+            if priority >= job.priority:  # the others can be preempted
+                add(taken, amounts)
+        return self._lacks_minimum(job, queue, taken)
+
+    def over_group_cap(self, job: Job) -> Refusal | None:
+        """By bound pods alone, for a cap that was lowered under a group that had only holds."""
+        cap = self._ledger.catalog.queues[job.queue].most_groups
+        if cap is None or not job.is_group or job.placed:
+            return None
+        started = sum(bool(group.placed) for group in self._ledger.jobs.groups.get(job.queue, {}).values())
+        return Refusal(Reason.GROUP_CAP, job.queue) if started >= cap else None
+
+    def running_groups(self, queue: str) -> int:
+        return self._running_in(queue).groups
+
+    def minimum_of(self, job: Job) -> Amounts:
+        """Leaves out what minResources states in other units than queues count in."""
+        if not (job.group and job.group.min_resources):
+            return {}
+        self._usage.catch_up()
+        wanted = in_milli(job.group.min_resources)
+        return {name: n for name, n in wanted.items() if n and not self._usage.unsummable[name]}
+
+    def yet_to_take(self, job: Job) -> Amounts:
+        """Of its minResources."""
+        if job.finished or not (minimum := self.minimum_of(job)):
+            return {}
+        left = add(minimum, self._usage.by_job.get(job.key, {}) if job.placed else {}, -1)
+        return {name: amount for name, amount in left.items() if amount > 0}
+
+    def _lacks_minimum(self, job: Job, queue: Queue, taken: Mapping[str, int]) -> Refusal | None:
+        for name, amount in self.minimum_of(job).items():
+            ceiling = min(queue.capability.get(name, inf) * MILLI, self._usage.capacity.get(name, 0))
+            if amount + taken.get(name, 0) > ceiling:
+                return Refusal(Reason.MIN_RESOURCES, name)
+        return None
+
+    def _running_in(self, queue: str) -> _Running:
+        ledger = self._ledger
+        self._usage.catch_up()
+        stamp = (ledger.changes.position, ledger.jobs.revisions[queue], ledger.catalog.revision)
+        if queue not in self._running or self._running[queue].stamp != stamp:
+            running = [job for job in ledger.jobs.groups.get(queue, {}).values() if is_running(job)]
+            promised: dict[int, Amounts] = {}
+            for job in running:
+                add(promised.setdefault(job.priority, {}), self.yet_to_take(job))
+            self._running[queue] = _Running(stamp, len(running), promised)
+        return self._running[queue]

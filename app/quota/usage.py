@@ -1,0 +1,229 @@
+"""What each queue and job uses: sums over the ledger, brought up to date from its log of changed nodes."""
+
+from collections import Counter, defaultdict
+from collections.abc import Container
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import NamedTuple
+
+from app.devices.cards import Card
+from app.ledger.holds import HoldKind
+from app.ledger.job import JobKey, job_key, tally
+from app.ledger.ledger import Ledger
+from app.ledger.node_state import NodeState
+from app.ledger.records import Offer, Shape, Task
+from app.quota.charges import Amounts, Charge, add, capacity_of, charge_of, estimate, largest_card
+
+
+class Standing(IntEnum):
+    RUNNING = 0
+    LEAVING = 1  # terminating, or being evicted
+    READY = 2  # held, in room that is free
+    EVICTING = 3  # held on top of its victims
+    RESERVED = 4  # held on top of the pods that it waits for
+
+
+CLAIMED = (Standing.RUNNING, Standing.LEAVING)
+GRANTED = (*CLAIMED, Standing.READY)
+LASTING = (Standing.RUNNING, Standing.READY, Standing.EVICTING)  # what is there once the leaving have gone
+EVERYTHING = tuple(Standing)
+
+_WAITING = {HoldKind.PREEMPTOR: Standing.EVICTING, HoldKind.RESERVATION: Standing.RESERVED}
+
+
+class Sums(list[Amounts]):
+    """Amounts by standing."""
+
+    def __init__(self) -> None:
+        super().__init__({} for _ in Standing)
+
+    def of(self, resource: str, standings: tuple[Standing, ...]) -> int:
+        return sum([self[standing].get(resource, 0) for standing in standings])
+
+    def total(self, standings: tuple[Standing, ...]) -> Amounts:
+        total: Amounts = {}
+        for standing in standings:
+            add(total, self[standing])
+        return total
+
+
+class Model(NamedTuple):
+    """Nodes on which a request comes to the same charge."""
+
+    dialect: str
+    mode: str
+    card: Card
+
+
+@dataclass
+class Tier:
+    """A queue's claims of one priority."""
+
+    amounts: Amounts = field(default_factory=dict)
+    nodes: dict[str, int] = field(default_factory=dict)
+
+
+@dataclass
+class Account:
+    used: Sums = field(default_factory=Sums)
+    non_preemptible: Sums = field(default_factory=Sums)
+    awaited: Amounts = field(default_factory=dict)  # the part of its holds that other pods still have
+    tiers: dict[int, Tier] = field(default_factory=dict)
+
+
+class _Entry(NamedTuple):
+    task: Task
+    queue: str | None
+    standing: Standing
+    charge: Charge
+
+
+@dataclass(slots=True)
+class _Page:
+    offer: Offer | None = None
+    entries: dict[str, _Entry] = field(default_factory=dict)
+    awaited: dict[str, Amounts] = field(default_factory=dict)  # by queue
+
+
+def model_of(offer: Offer) -> Model | None:
+    inventory = offer.inventory
+    return Model(inventory.dialect, inventory.mode, largest_card(inventory)) if inventory else None
+
+
+class Usage:
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger, self.catalog = ledger, ledger.catalog
+        self._position: int | None = None
+        self._stale: set[str] = set()
+        self._pages: dict[str, _Page] = {}
+        self.capacity: Amounts = {}  # less what other schedulers' pods take
+        self.accounts: defaultdict[str, Account] = defaultdict(Account)
+        self.cluster = Account()  # all queues together, without tiers
+        self.by_job: dict[JobKey, Amounts] = {}
+        self.models: dict[Model, int] = {}
+        # Resources that pods request in other units than queues count in, with how many nodes make it so.
+        self.unsummable: Counter[str] = Counter()
+
+    def catch_up(self, most: int | None = None) -> bool:
+        """Whether all is current. `most` bounds the nodes that are redone in this call."""
+        ledger = self._ledger
+        if self._position != ledger.changes.position:
+            changed, self._position = ledger.changes.since(self._position), ledger.changes.position
+            self._stale.update(ledger.nodes.keys() | self._pages.keys() if changed is None else changed)
+        if ledger.jobs.requeued:
+            self._stale |= ledger.jobs.requeued
+            ledger.jobs.requeued.clear()
+        for _ in range(len(self._stale) if most is None else min(most, len(self._stale))):
+            self._redo(self._stale.pop())
+        return not self._stale
+
+    def queue_of(self, task: Task) -> str | None:
+        """None for another scheduler's pod, and for one that is stuck on a node that cannot be reached."""
+        ledger = self._ledger
+        if task.pod.terminating and task.uid in ledger.stuck:
+            offer = ledger.nodes[task.node].offer
+            if offer is None or offer.node.unreachable:
+                return None
+        return ledger.jobs.queue_of(task) if ledger.jobs.is_ours(task) else None
+
+    def standing(self, uid: str) -> Standing:
+        if hold := self._ledger.holds.get(uid):
+            return _WAITING.get(hold.kind, Standing.READY)
+        return Standing.LEAVING if uid in self._ledger.leaving else Standing.RUNNING
+
+    def charge(self, task: Task) -> Charge:
+        """Of a pod that has a node."""
+        state = self._ledger.nodes.get(task.node)
+        return charge_of(task, state.offer.inventory if state and state.offer else None)
+
+    def estimates(self, shape: Shape) -> dict[Model | None, Charge]:
+        """Of a pod that has none yet, on each model of node that speaks its dialect."""
+        fitting = (m for m in self.models if (ask := shape.wish.ask_in(m.dialect)) and ask.mode == m.mode)
+        found: dict[Model | None, Charge] = {m: estimate(shape, m.dialect, m.card) for m in sorted(fitting)}
+        return found or {None: estimate(shape, "", Card(""))}
+
+    def least_charge(self, shape: Shape) -> Charge:
+        return min(self.estimates(shape).values(), key=lambda charge: sum(charge.values()))
+
+    def awaited(self, state: NodeState, gone: Container[str] = ()) -> dict[str, Amounts]:
+        """By queue, what the holds on this node cannot have yet, once some pods and holds are `gone`."""
+        holds = [hold for uid, hold in state.holds.items() if uid not in gone]
+        if not (state.offer and any(hold.kind.waits for hold in holds)):
+            return {}
+        idle = dict(capacity_of(state.offer))
+        claims = (claim for uid, claim in state.claims.items() if uid not in gone)
+        for task in (*claims, *(hold.task for hold in holds if not hold.kind.waits)):
+            add(idle, self.charge(task), -1)
+        awaited: dict[str, Amounts] = {}
+        for task in (hold.task for hold in holds if hold.kind.waits):
+            charge = self.charge(task)
+            short = {name: max(n - max(idle.get(name, 0), 0), 0) for name, n in charge.items()}
+            add(awaited.setdefault(self._ledger.jobs.queue_of(task), {}), short)
+            add(idle, charge, -1)
+        return awaited
+
+    def _redo(self, name: str) -> None:
+        page, state = self._pages.pop(name, None) or _Page(), self._ledger.nodes.get(name)
+        offer = state.offer if state else None
+        self._count_awaited(page.awaited, -1)
+        if page.offer is not offer:
+            for entry in page.entries.values():
+                self._count(entry, page.offer, -1)
+            self._count_offer(page.offer, -1)
+            self._count_offer(offer, 1)
+            page = _Page(offer)
+        old, page.entries = page.entries, {}
+        for task in state.tenants() if state else ():
+            uid = task.pod.uid
+            queue, standing, known = self.queue_of(task), self.standing(uid), old.get(uid)
+            if known and known.task is task and known.queue == queue and known.standing is standing:
+                page.entries[uid] = old.pop(uid)
+            else:
+                page.entries[uid] = entry = _Entry(task, queue, standing, self.charge(task))
+                self._count(entry, offer, 1)
+        for entry in old.values():
+            self._count(entry, offer, -1)
+        if state:
+            page.awaited = self.awaited(state)
+            self._count_awaited(page.awaited, 1)
+            self._pages[name] = page
+
+    def _count_awaited(self, by_queue: dict[str, Amounts], sign: int) -> None:
+        for queue, amounts in by_queue.items():
+            add(self.accounts[queue].awaited, amounts, sign)
+            add(self.cluster.awaited, amounts, sign)
+
+    def _count_offer(self, offer: Offer | None, sign: int) -> None:
+        if offer and offer.managed:
+            add(self.capacity, capacity_of(offer) if offer.node.takes_pods else {}, sign)
+            if (inventory := offer.inventory) and inventory.meters:
+                odd = inventory.unmetered - {inventory.meters.memory, inventory.meters.cores}
+                for name in odd | {inventory.meters.number} if inventory.meters.by_fraction else odd:
+                    self.unsummable[name] += sign
+            if model := model_of(offer):
+                tally(self.models, model, sign)
+
+    def _count(self, entry: _Entry, offer: Offer | None, sign: int) -> None:
+        task, queue, standing, charge = entry
+        claimed, member = standing in CLAIMED, task.pod.member
+        # A node that takes no pods is shared only as far as queues still use it.
+        if offer and offer.managed and claimed and (shared := (queue is not None) - offer.node.takes_pods):
+            add(self.capacity, charge, sign * shared)
+        if queue is None:
+            return
+        account = self.accounts[queue]
+        add(account.used[standing], charge, sign)
+        add(self.cluster.used[standing], charge, sign)
+        if claimed:
+            tier = account.tiers.get(task.pod.priority) or account.tiers.setdefault(task.pod.priority, Tier())
+            tally(tier.nodes, task.node, sign)
+            if not add(tier.amounts, charge, sign):
+                del account.tiers[task.pod.priority]
+        if standing is Standing.LEAVING:
+            return
+        if member.preemptable is False:
+            add(account.non_preemptible[standing], charge, sign)
+        if (member.group or member.owner) and standing is not Standing.RESERVED:
+            key = job_key(task)
+            if not add(self.by_job.setdefault(key, {}), charge, sign):
+                del self.by_job[key]

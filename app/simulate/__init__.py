@@ -1,0 +1,1 @@
+"""Replaying a trace through the product's own ledger and planner."""
