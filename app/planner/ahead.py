@@ -26,7 +26,7 @@ class Ahead:
     def __init__(self, context: Context, wakes: Wakes) -> None:
         self._context, self._ledger, self._wakes = context, context.ledger, wakes
         self._orders: tuple[SortedList[_Place], ...] = (SortedList(), SortedList())
-        self._places: dict[str, tuple[_Place, _Place]] = {}  # of the pods that it has not tried yet
+        self._places: dict[str, tuple[_Place, ...]] = {}  # of the pods that it has not tried yet
         self._planned: set[str] = set()
         self._arrivals = count()
         self._followed = 0
@@ -38,8 +38,10 @@ class Ahead:
         was_untried, is_untried = self._is_untried(old), self._is_untried(new)
         if new and is_untried and not was_untried:
             pod = new.pod
-            places: tuple[_Place, _Place]
-            places = ((-pod.priority, next(self._arrivals), pod.uid), (-pod.priority, pod.key, pod.uid))
+            places: tuple[_Place, ...] = (
+                (-pod.priority, next(self._arrivals), pod.uid),
+                (-pod.priority, pod.key, pod.uid),
+            )
             self._places[pod.uid] = places
             for order, place in zip(self._orders, places, strict=True):
                 order.add(place)

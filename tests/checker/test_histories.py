@@ -4,9 +4,6 @@ import pytest
 
 from tests.checker.check import check_seeds
 
-# The planner is known to break these.
-EXPECTED_TO_FAIL = {"safety", "progress", "thrift", "agreement", "liveness", "determinism"}
-
 FEATURES = {
     "a backfill",
     "a card is shared",
@@ -15,6 +12,7 @@ FEATURES = {
     "a gang starts",
     "a gang with roles starts",
     "a group with minResources starts",
+    "a nomination by Berth",
     "a non-preemptable pod starts",
     "a plan in phase quota",
     "a plan in phase evicting",
@@ -54,7 +52,7 @@ def test_every_property_holds(checked):
     failing = {
         fault.property: f"--seed {seed}: {fault.text}" for seed, found in faults.items() for fault in found
     }
-    assert failing.keys() == EXPECTED_TO_FAIL, failing
+    assert not failing
 
 
 def test_every_feature_occurs(checked):

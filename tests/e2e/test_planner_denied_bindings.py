@@ -7,8 +7,6 @@ from app.lab.denial import bindings_denied, has_admission_policies
 from app.lab.objects import running_vgpu_pod, vgpu_node, vgpu_pod, whole_node, whole_pod
 from app.lab.waiting import wait_until
 
-pytestmark = pytest.mark.xfail(reason="needs the new planner")
-
 MESSAGE = "this team's budget has run out"
 
 quickly = pytest.mark.serve("--backoff=1")

@@ -10,8 +10,6 @@ from app.lab.objects import annotations_of, running_vgpu_pod, vgpu_node, vgpu_po
 from app.lab.waiting import wait_until
 from tests.e2e.stage import BY_HAND
 
-pytestmark = pytest.mark.xfail(reason="needs the new planner")
-
 LARGE, BACKLOG = 200, 150
 MARK, WOKEN = "kube-berth.io/nominated", "kube-berth.io/woken"
 ROLE = "rbac.authorization.k8s.io/v1/ClusterRole"

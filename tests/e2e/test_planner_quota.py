@@ -7,8 +7,6 @@ from app.lab.objects import GPU, a_node, a_pod, whole_node, whole_pod
 from app.lab.waiting import wait_until
 from tests.e2e.stage import BY_HAND
 
-pytestmark = pytest.mark.xfail(reason="needs the new planner")
-
 reserving_at_once = pytest.mark.serve("--reserve-after=0")
 
 

@@ -6,8 +6,6 @@ from app.lab.batch_objects import QUEUE_NAME, a_gang, a_queue
 from app.lab.objects import GPU, whole_node, whole_pod
 from app.lab.waiting import wait_until
 
-pytestmark = pytest.mark.xfail(reason="needs the new planner")
-
 quickly = pytest.mark.serve("--stuck-after=2", "--backoff=1")
 
 

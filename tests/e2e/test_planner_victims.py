@@ -15,8 +15,6 @@ from app.lab.objects import (
 from app.lab.waiting import wait_until
 from tests.e2e.stage import BY_HAND, meta_victims
 
-pytestmark = pytest.mark.xfail(reason="needs the new planner")
-
 CORES = 4
 
 

@@ -20,8 +20,6 @@ from app.lab.objects import (
 from app.lab.waiting import wait_until
 from tests.e2e.stage import BY_HAND
 
-pytestmark = pytest.mark.xfail(reason="needs the new planner")
-
 CLAIM, VOLUME, STORAGE_CLASS = (
     "v1/PersistentVolumeClaim",
     "v1/PersistentVolume",

@@ -19,10 +19,16 @@ from app.lab.objects import a_namespace, annotations_of
 from app.lab.replicas import start_replica
 from app.lab.soak.auditor import Auditor
 from app.lab.soak.faults import Faults
-from app.lab.soak.workload import Workload
+from app.lab.soak.workload import STUCK_AFTER, Workload
 from app.lab.waiting import wait_until
 
-_FLAGS = ("--stale-after=9", "--reserve-after=20", "--request-timeout=5", "--backoff=3")
+_FLAGS = (
+    "--stale-after=9",
+    "--reserve-after=20",
+    "--request-timeout=5",
+    "--backoff=3",
+    f"--stuck-after={STUCK_AFTER}",
+)
 _STEP = 0.25
 
 
