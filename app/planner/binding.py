@@ -128,7 +128,7 @@ class Binding:
         own = demand_of([hold.task], context.usage) if hold and not hold.kind.waits else NO_DEMAND
         return (
             refusal
-            or context.admission.over_group_cap(job)
+            or context.admission.refusal_at_bind(job)
             or over_quota(
                 Granted(context.usage, job.queue, own), context.queue(job), demand_of([placed], context.usage)
             )

@@ -105,7 +105,8 @@ class Plans:
         self.deadlines: Timers[WorkloadKey] = Timers()
         self.suspect: dict[WorkloadKey, dict[str, None]] = {}  # due for a review, with the pods that changed
         self.granted: dict[str, None] = {}  # pods that were given free room, and have yet to be woken
-        self.revision = 0
+        self.stalls = 0
+        self.revision = 0  # counts the changes to quota holds; the ledger logs those on nodes
         ledger.indexes.append(self)
 
     def __iter__(self) -> Iterator[Plan]:
@@ -156,7 +157,6 @@ class Plans:
         self._hold_quota(plan, quota)
         if is_new or was is not phase:
             self._enter(plan, now)
-        self.revision += not tentative
         return plan
 
     def end(self, key: object) -> None:
@@ -168,13 +168,12 @@ class Plans:
         self.deadlines.cancel(plan.key)
         self.waiting.pop(plan.key, None)
         self.suspect.pop(plan.key, None)
-        self.revision += not plan.tentative
 
     def stall(self, plan: Plan, ending: Ending) -> None:
         """It keeps what it holds until the next round has searched again."""
         if plan.stalled != ending and not (plan.stalled and plan.stalled.backs_off):
             plan.stalled = ending
-            self.revision += 1
+            self.stalls += 1
 
     def renew(self, plan: Plan, now: float) -> None:
         self.set_deadline(plan, now + (plan.patience if plan.phase.collects else self._settings.stuck_after))
@@ -223,7 +222,7 @@ class Plans:
         return (plan.workload.is_gang and group and group.timeout) or self._settings.gang_timeout
 
     def _hold(self, plan: Plan, placements: Mapping[str, Task]) -> None:
-        ledger, kind = self._ledger, plan.kind
+        ledger, kind, position = self._ledger, plan.kind, self._ledger.changes.position
         for uid in [uid for uid in plan.holds if uid not in placements]:
             ledger.release(uid)
         plan.arrived = {
@@ -233,12 +232,12 @@ class Plans:
         }
         for uid, task in placements.items():
             hold = ledger.holds.get(uid)
-            if hold is None or hold.task is not task or hold.kind is not kind:
+            if hold is None or hold.kind is not kind or not _is_same(hold.task, task):
                 ledger.hold(Hold(task, kind, plan.key))
                 plan.unchecked[task.node] = None
                 if kind in (HoldKind.TURN, HoldKind.GANG) and uid not in plan.offered:
                     self.granted[uid] = None
-        if plan.phase is not Phase.READY:
+        if plan.phase is not Phase.READY and position != ledger.changes.position:
             held = {task.node for task in placements.values()}
             plan.waits = {node: wait for node, wait in plan.waits.items() if node in held}
             ledger.jobs.touch(plan.workload.root.pods[0])
@@ -251,7 +250,13 @@ class Plans:
             holds[plan.key] = QuotaHold(job.queue, plan.quota if amounts is None else amounts, group)
         else:
             holds.pop(plan.key, None)
-        self._ledger.openings += before is not None and before != holds.get(plan.key)
+        if before != holds.get(plan.key):
+            self.revision += 1
+            self._ledger.openings += before is not None
+
+
+def _is_same(held: Task, task: Task) -> bool:
+    return held is task or (held.takes_the_same_as(task) and held.pod.member == task.pod.member)
 
 
 def _is_current(workload: Workload, placements: Mapping[str, Task], ledger: Ledger) -> bool:

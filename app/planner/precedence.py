@@ -1,7 +1,6 @@
 """When a plan that only collects room or quota must let another workload pass, and to whom it lends."""
 
 from dataclasses import replace
-from math import inf
 
 from app.ledger.job import Job
 from app.ledger.records import Task
@@ -35,28 +34,34 @@ def giving_way(context: Context, workload: Workload) -> list[Plan]:
 
 def _outranks(context: Context, job: Job, demand: Demand, own: Plan | None, plan: Plan) -> bool:
     other = plan.workload.job
-    ours, theirs = [-(own.serial if own else inf)], [-float(plan.serial)]
+    is_older = own is not None and own.serial < plan.serial
     if job.queue == other.queue:
-        ours[:0] = job.priority, _is_partly_running(context, job)
-        theirs[:0] = other.priority, _is_partly_running(context, other)
-    elif other.queue in context.ledger.catalog.queues and job.queue in context.ledger.catalog.queues:
-        ours[:0] = _between_queues(context, job, demand, job.priority >= other.priority)
-        theirs[:0] = _between_queues(context, other, plan.demand, other.priority >= job.priority)
-    return ours > theirs
+        ours = (job.priority, _is_partly_running(context, job))
+        theirs = (other.priority, _is_partly_running(context, other))
+        return ours > theirs or (ours == theirs and is_older)
+    if not {job.queue, other.queue} <= context.ledger.catalog.queues.keys():
+        return False
+    claim, counterclaim = _claim(context, job, demand, other), _claim(context, other, plan.demand, job)
+    return claim > counterclaim or (claim == counterclaim and is_older)
 
 
-def _between_queues(context: Context, job: Job, demand: Demand, is_not_lower: bool) -> list[float]:
-    queue, shares = context.queue(job), context.shares.fair_shares()
-    used = context.usage.accounts[queue.name].used.total(LASTING)
+def _claim(context: Context, job: Job, demand: Demand, rival: Job) -> tuple[int, ...]:
+    """How strong its claim is against a job of another queue."""
+    queue, shares, accounts = context.queue(job), context.shares.fair_shares(), context.usage.accounts
+    used, is_not_lower = accounts[queue.name].used.total(LASTING), job.priority >= rival.priority
     devices = [name for name in demand.amounts if "/" in name]
     deciding = [name for name in devices or demand.amounts if name in queue.guarantee and name != PODS]
     within = (used.get(name, 0) + demand.amounts[name] <= queue.guarantee[name] * MILLI for name in deciding)
-    return [
+    # Only while the rival's queue has its share, or a gang that is larger than that would never start.
+    is_owed = shares.is_within(queue.name, used, demand.amounts) and shares.has_its_share(
+        rival.queue, accounts[rival.queue].used.total(LASTING), demand.amounts
+    )
+    return (
         bool(deciding) and all(within),
         queue.priority,
         is_not_lower and _is_partly_running(context, job),
-        is_not_lower and shares.is_within(queue.name, used, demand.amounts),
-    ]
+        is_not_lower and is_owed,
+    )
 
 
 def _is_partly_running(context: Context, job: Job) -> bool:

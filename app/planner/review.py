@@ -15,7 +15,7 @@ from app.planner.place import place
 from app.planner.plans import Ending, Phase, Plan
 from app.planner.rules import Patience, Rule
 from app.planner.search import finish
-from app.planner.victims import if_nothing_else_ran
+from app.planner.victims import out_of_reach
 from app.planner.workload import workload_key
 from app.quota.limits import Granted, over_quota
 
@@ -80,7 +80,7 @@ def _review_ready(
     if is_broken and not (plan.workload.is_gang and move(context, plan, dict.fromkeys(lost))):
         return Ending("a member has lost its place")
     granted = Granted(context.usage, job.queue, plan.demand)
-    refusal = over_quota(granted, context.queue(job), plan.demand) or context.admission.over_group_cap(job)
+    refusal = over_quota(granted, context.queue(job), plan.demand) or context.admission.refusal_at_bind(job)
     return Ending(refusal.text) if refusal else None
 
 
@@ -105,7 +105,7 @@ def _why_stalled(context: Context, plan: Plan, nodes: Sequence[str], blocked: Se
             return Ending(f"its victim {ledger.tasks[stuck].pod.key} did not finish terminating", True)
         if not any(uid in ledger.leaving for uid in plan.victims):
             ending = Ending("its victims have gone, but it cannot start")
-    elif refusal := over_quota(if_nothing_else_ran(context, plan.workload), context.queue(job), plan.demand):
+    elif refusal := out_of_reach(context, plan.workload, plan.demand):
         ending = Ending(refusal.text)
     if blocked or (plan.phase is not Phase.QUOTA and len(plan.holds) < max(job.missing, 1)):
         ending = Ending("a member has lost its place")

@@ -36,6 +36,8 @@ class Round:
         self.diagnoses = 0
         self._running: Iterator[None] | None = None
         self._in_vain: Timers[Hashable] = Timers()
+        self._failed: set[Hashable] = set()  # searches that led nowhere in the cluster as it still is
+        self._failed_in: object = None
         self._work = 0
         self._seen: object = None
         self._rests_until = -inf
@@ -44,7 +46,11 @@ class Round:
     def next_deadline(self) -> float:
         if self._running:
             return -inf
-        due = -inf if self._seen != self._stamp() else min(self._alarm, self._short_gangs.next_deadline())
+        due = (
+            -inf
+            if self._seen != (self._stamp(), self._context.plans.stalls)
+            else min(self._alarm, self._short_gangs.next_deadline())
+        )
         return max(min(due, self._in_vain.next), self._rests_until)
 
     @property
@@ -61,8 +67,8 @@ class Round:
         """One slice of the round, if one is due."""
         now = self._context.now
         if self._running is None and self.next_deadline() <= now:
-            self._seen, self._alarm, self._work = self._stamp(), inf, 0
-            self._in_vain.expire(now)
+            self._seen, self._alarm, self._work = (self._stamp(), self._context.plans.stalls), inf, 0
+            self._failed.difference_update(self._in_vain.expire(now))
             self._running = self._round()
         running, self._running, before = self._running, None, self._work
         for _ in islice(running or (), _SLICE):
@@ -78,6 +84,10 @@ class Round:
         revisions = (ledger.jobs.revision, ledger.catalog.revision, self._context.plans.revision)
         return (ledger.changes.position, ledger.openings, *revisions)
 
+    def _forget_failures(self) -> None:
+        if self._failed_in != self._stamp():
+            self._failed_in, self._failed = self._stamp(), set()
+
     def _round(self) -> Search[None]:
         context, jobs = self._context, self._ledger.jobs
         self.evictions += self._short_gangs.run()
@@ -88,14 +98,14 @@ class Round:
             for name, line in jobs.lines.items()
             if (waiting := [job for key, job in line.jobs.items() if job.is_group or key in refused])
         }
-        tried: set[Hashable] = set()
+        self._forget_failures()
         for name in sorted(
             lines, key=lambda name: (rank_of_queue(context, name) if len(lines) > 1 else (), name)
         ):
             for count, job in enumerate(in_order(context, lines[name])):
                 for workload in self._stranded(job):
-                    if (yield from self._help(workload, tried)):
-                        tried.clear()
+                    if (yield from self._help(workload)):
+                        self._forget_failures()
                 if count % 64 == 63:
                     yield
         for plan in list(context.plans.waiting.values()):
@@ -126,7 +136,7 @@ class Round:
         plan = self._context.plans.get(key)
         return plan is None or plan.phase.collects or (plan.phase is Phase.EVICTING and bool(plan.stalled))
 
-    def _help(self, workload: Workload, tried: set[Hashable]) -> Search[bool]:
+    def _help(self, workload: Workload) -> Search[bool]:
         """Whether anything was planned for it."""
         context, job, plan = self._context, workload.job, self._context.plans.get(workload.key)
         alike = self._likeness(workload)
@@ -138,13 +148,10 @@ class Round:
         if parked and not context.backoff_of(workload):
             if plan and stalled:
                 context.withdraw_proposal(plan)
-                self._in_vain.cancel(("preempt", alike))
-                self._in_vain.cancel(("reserve", alike))
-            helped = yield from self._try(
-                ("preempt", alike), preempt(context, workload, self.evictions), tried
-            )
-            if not helped and self._may_reserve(workload, plan, ("reserve", alike), tried):
-                helped = yield from self._try(("reserve", alike), self._reserve.run(workload), tried)
+                self._retry(("reserve" if plan.phase.collects else "preempt", alike))
+            helped = yield from self._try(("preempt", alike), preempt(context, workload, self.evictions))
+            if not helped and self._may_reserve(workload, plan, ("reserve", alike)):
+                helped = yield from self._try(("reserve", alike), self._reserve.run(workload))
         if plan and stalled and plan.stalled is stalled and context.plans.get(plan.key) is plan:
             context.end(plan, stalled)
             return True
@@ -153,7 +160,8 @@ class Round:
     def _diagnose(self, workload: Workload, alike: Hashable) -> Search[None]:
         """For its status. Giving out free room passes over most groups without a search."""
         key, job = ("diagnose", alike), workload.job
-        if key not in self._in_vain:
+        if key not in self._in_vain and key not in self._failed:
+            self._failed.add(key)
             before = self._work
             outcome = yield from free_room(self._context, workload)
             failure = outcome if isinstance(outcome, Failure) else None
@@ -161,28 +169,30 @@ class Round:
             self.failures[job.key] = failure
             self._rest_from(key, before)
 
-    def _may_reserve(
-        self, workload: Workload, plan: Plan | None, key: Hashable, tried: set[Hashable]
-    ) -> bool:
+    def _may_reserve(self, workload: Workload, plan: Plan | None, key: Hashable) -> bool:
         if plan:
             return plan.phase is Phase.QUOTA or (plan.phase is Phase.RESERVED and bool(plan.stalled))
         if (due := self._reserve.due_at(workload)) > self._context.now:
             self._alarm = min(self._alarm, due)
             return False
-        if key in tried or not self._reserve.can_starve(workload):
-            tried.add(key)
+        if key in self._failed or not self._reserve.can_starve(workload):
+            self._failed.add(key)
             return False
         return True
 
-    def _try(self, key: Hashable, action: Search[bool], tried: set[Hashable]) -> Search[bool]:
-        if key in tried or key in self._in_vain:
+    def _try(self, key: Hashable, action: Search[bool]) -> Search[bool]:
+        if key in self._failed or key in self._in_vain:
             return False
         before = self._work
         if (yield from action):
             return True
-        tried.add(key)
+        self._failed.add(key)
         self._rest_from(key, before)
         return False
+
+    def _retry(self, key: Hashable) -> None:
+        self._in_vain.cancel(key)
+        self._failed.discard(key)
 
     def _rest_from(self, key: Hashable, work_before: int) -> None:
         """Keeps long searches that lead nowhere to a small part of the time."""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from app.ledger.records import Shape, Task
 from app.placement.fit import barred, misfit
-from app.placement.refusal import Reason
+from app.placement.refusal import Reason, Refusal
 from app.planner.context import Context
 from app.planner.domains import Domain
 from app.planner.draft import Draft
@@ -17,7 +17,7 @@ from app.planner.place import SMALL, Failure, place
 from app.planner.rules import Rule
 from app.planner.search import Search
 from app.planner.workload import Workload
-from app.quota.limits import Emptied, Used, demand_of, over_quota
+from app.quota.limits import NO_DEMAND, Demand, Emptied, Used, over_quota
 
 _ENOUGH_OPTIONS = 100  # as in kube-scheduler
 
@@ -42,8 +42,21 @@ def make_room(
 
 
 def if_nothing_else_ran(context: Context, workload: Workload) -> Emptied:
-    staying = workload.job.placed.values() if workload.is_gang else ()
-    return Emptied(context.usage, workload.job.queue, demand_of(staying, context.usage))
+    """Stuck pods stay, and so do the members that a gang already has."""
+    ledger, usage, staying = context.ledger, context.usage, dict[str, Demand]()
+    members = workload.job.placed.values() if workload.is_gang else ()
+    for task in (*members, *(ledger.tasks[uid] for uid in ledger.stuck)):
+        if (queue := usage.queue_of(task)) is not None:
+            staying[queue] = staying.get(queue, NO_DEMAND).plus(task, usage.charge(task))
+    return Emptied(usage, staying)
+
+
+def out_of_reach(context: Context, workload: Workload, demand: Demand) -> Refusal | None:
+    """The limit that would still hold it up if every pod ended that can."""
+    job, emptied = workload.job, if_nothing_else_ran(context, workload)
+    stuck = emptied.staying.get(job.queue, NO_DEMAND).amounts
+    refusal = None if job.placed else context.admission.lacks_minimum(job, context.queue(job), stuck)
+    return refusal or over_quota(emptied, context.queue(job), demand)
 
 
 class _Option(NamedTuple):

@@ -1,6 +1,6 @@
 """Whether a job may start pods at all: its group and queue exist, and the queue lets it in."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from math import inf
 from typing import NamedTuple
 
@@ -33,10 +33,14 @@ def is_running(job: Job) -> bool:
     return bool(job.placed) or any(hold.kind is not HoldKind.RESERVATION for hold in job.holds.values())
 
 
+def _is_bound(job: Job) -> bool:
+    return bool(job.placed)
+
+
 class Admission:
     def __init__(self, ledger: Ledger, usage: Usage) -> None:
         self._ledger, self._usage = ledger, usage
-        self._running: dict[str, _Running] = {}
+        self._running: dict[object, _Running] = {}
 
     def forbidden(self, job: Job) -> Refusal | None:
         """What no pod's end will mend."""
@@ -57,7 +61,7 @@ class Admission:
             return None
         if queue.most_groups == 0:
             return Refusal(Reason.GROUP_CAP, queue.name)
-        return self._lacks_minimum(job, queue, {})
+        return self.lacks_minimum(job, queue, {})
 
     def must_wait(self, job: Job, holds: Sequence[QuotaHold]) -> Refusal | None:
         """For a group that has not started: podGroupNumber and minResources, beside what is held of them."""
@@ -71,32 +75,19 @@ class Admission:
 
     def must_wait_beside(self, job: Job, ahead: Ahead) -> Refusal | None:
         queue = self._ledger.catalog.queues.get(job.queue)
-        if queue is None or is_running(job):
+        if queue is None or is_running(job) or (queue.most_groups is None and not self.minimum_of(job)):
             return None
-        if (
-            queue.most_groups is not None
-            and self.running_groups(queue.name) + ahead.groups >= queue.most_groups
-        ):
-            return Refusal(Reason.GROUP_CAP, queue.name)
-        if not (job.group and job.group.min_resources):
-            return None
-        promised, taken = self._running_in(queue.name).promised, dict(ahead.amounts)
-        tiers = {priority: tier.amounts for priority, tier in self._usage.accounts[queue.name].tiers.items()}
-        for priority, amounts in (*tiers.items(), *promised.items()):
-            if priority >= job.priority:  # the others can be preempted
-                add(taken, amounts)
-        return self._lacks_minimum(job, queue, taken)
+        return self._beside(job, queue, self._running_in(queue.name, is_running), ahead)
 
-    def over_group_cap(self, job: Job) -> Refusal | None:
-        """By bound pods alone, for a cap that was lowered under a group that had only holds."""
-        cap = self._ledger.catalog.queues[job.queue].most_groups
-        if cap is None or not job.is_group or job.placed:
+    def refusal_at_bind(self, job: Job) -> Refusal | None:
+        """The same limits by bound pods alone, which may have changed since the group was given its holds."""
+        queue = self._ledger.catalog.queues[job.queue]
+        if not job.is_group or job.placed or (queue.most_groups is None and not self.minimum_of(job)):
             return None
-        started = sum(bool(group.placed) for group in self._ledger.jobs.groups.get(job.queue, {}).values())
-        return Refusal(Reason.GROUP_CAP, job.queue) if started >= cap else None
+        return self._beside(job, queue, self._running_in(queue.name, _is_bound), NOBODY)
 
     def running_groups(self, queue: str) -> int:
-        return self._running_in(queue).groups
+        return self._running_in(queue, is_running).groups
 
     def minimum_of(self, job: Job) -> Amounts:
         """Leaves out what minResources states in other units than queues count in."""
@@ -113,21 +104,31 @@ class Admission:
         left = add(minimum, self._usage.by_job.get(job.key, {}) if job.placed else {}, -1)
         return {name: amount for name, amount in left.items() if amount > 0}
 
-    def _lacks_minimum(self, job: Job, queue: Queue, taken: Mapping[str, int]) -> Refusal | None:
+    def lacks_minimum(self, job: Job, queue: Queue, taken: Mapping[str, int]) -> Refusal | None:
         for name, amount in self.minimum_of(job).items():
             ceiling = min(queue.capability.get(name, inf) * MILLI, self._usage.capacity.get(name, 0))
             if amount + taken.get(name, 0) > ceiling:
                 return Refusal(Reason.MIN_RESOURCES, name)
         return None
 
-    def _running_in(self, queue: str) -> _Running:
-        ledger = self._ledger
+    def _beside(self, job: Job, queue: Queue, running: _Running, ahead: Ahead) -> Refusal | None:
+        if queue.most_groups is not None and running.groups + ahead.groups >= queue.most_groups:
+            return Refusal(Reason.GROUP_CAP, queue.name)
+        taken = dict(ahead.amounts)
+        tiers = {priority: tier.amounts for priority, tier in self._usage.accounts[queue.name].tiers.items()}
+        for priority, amounts in (*tiers.items(), *running.promised.items()):
+            if priority >= job.priority:  # the others can be preempted
+                add(taken, amounts)
+        return self.lacks_minimum(job, queue, taken)
+
+    def _running_in(self, queue: str, counts: Callable[[Job], bool]) -> _Running:
+        ledger, key = self._ledger, (queue, counts)
         self._usage.catch_up()
         stamp = (ledger.changes.position, ledger.jobs.revisions[queue], ledger.catalog.revision)
-        if queue not in self._running or self._running[queue].stamp != stamp:
-            running = [job for job in ledger.jobs.groups.get(queue, {}).values() if is_running(job)]
+        if key not in self._running or self._running[key].stamp != stamp:
+            running = list(filter(counts, ledger.jobs.groups.get(queue, {}).values()))
             promised: dict[int, Amounts] = {}
             for job in running:
                 add(promised.setdefault(job.priority, {}), self.yet_to_take(job))
-            self._running[queue] = _Running(stamp, len(running), promised)
-        return self._running[queue]
+            self._running[key] = _Running(stamp, len(running), promised)
+        return self._running[key]

@@ -77,20 +77,19 @@ class Granted(NamedTuple):
 
 
 class Emptied(NamedTuple):
-    """Nothing runs but what must: the members that a gang already has."""
+    """Nothing runs but the pods that are not going to end."""
 
     usage: Usage
-    queue: str
-    staying: Demand
+    staying: Mapping[str, Demand]  # by queue
 
     def committed(self, queue: str, resource: str) -> int:
         return self.occupied(queue, resource)
 
     def occupied(self, queue: str | None, resource: str) -> int:
-        return self.staying.amounts.get(resource, 0) if queue in (None, self.queue) else 0
+        return sum(d.amounts.get(resource, 0) for name, d in self.staying.items() if queue in (None, name))
 
     def non_preemptible(self, queue: str, resource: str) -> int:
-        return self.staying.non_preemptible.get(resource, 0)
+        return self.staying.get(queue, NO_DEMAND).non_preemptible.get(resource, 0)
 
     def quota_holds(self, queue: str) -> Sequence[QuotaHold]:
         return ()

@@ -47,6 +47,11 @@ class FairShares(NamedTuple):
         share = self.by_queue[queue]
         return all(used.get(name, 0) + more[name] <= share[name] for name in more if name in self.contended)
 
+    def has_its_share(self, queue: str, used: Mapping[str, int], resources: Iterable[str]) -> bool:
+        """Of any of these that is contended."""
+        share = self.by_queue[queue]
+        return any(0 < used.get(name, 0) >= share[name] for name in resources if name in self.contended)
+
     def is_above(self, queue: str, used: Mapping[str, int]) -> bool:
         return not self.is_within(queue, {}, used)
 

@@ -123,6 +123,8 @@ def _gate(scheduler: Scheduler, task: Task) -> Search[tuple[bool, str]]:
         return False, ""
     if refusal.reason in (Reason.GANG_WAITING, Reason.GANG_INCOMPLETE):
         reason, message = diagnose(scheduler, job, (yield from scheduler.ask.failure(job)))
+        if not reason and job.holds:
+            return True, f"Gang {job.name}: {message}. This pod is beyond its minimum, and comes after them."
         return bool(reason), f"Gang {job.name}: {message}."
     return True, f"The pod cannot start: {refusal.text}{limit_in_numbers(scheduler, task, refusal)}."
 

@@ -54,8 +54,13 @@ class Driver:
     def prioritize(self, pod, nodes, now):
         return self._scheduler.prioritize(self._task(pod), nodes, now)
 
-    def preempt(self, pod, proposed, now):
-        return self._scheduler.preempt(self._task(pod), proposed, now, dry_run=False)
+    def preempt(self, pod, proposed, now, *, denied):
+        """`denied` is what the server's dry run of the pod's Binding would find."""
+        chosen = self._scheduler.preempt(self._task(pod), proposed, now, dry_run=False)
+        if chosen and denied:
+            self._scheduler.bound(self._task(pod), _DENIED, now)
+            return {}
+        return chosen
 
     def bind(self, pod, node, now):
         """A refusal, or the annotations of the Binding to write. Neither while the bind waits."""

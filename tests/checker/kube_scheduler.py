@@ -159,7 +159,8 @@ class KubeScheduler:
         proposed = {node: victims for node in nodes if (victims := self._victims(pod, node, tenants[node]))}
         if not proposed:
             return ""
-        if not (answer := self.berth.preempt(pod.name, proposed, self.api.now)):
+        denied = self.cluster.denies_binding(pod.name)
+        if not (answer := self.berth.preempt(pod.name, proposed, self.api.now, denied=denied)):
             return pod.nominated
         for node, victims in answer.items():
             assert victims and set(victims) <= {tenant.name for tenant in tenants[node]}, f"preempt: {answer}"

@@ -114,9 +114,7 @@ def thrift(log):
         if isinstance(eviction, Evicted) and eviction.preemptors:
             preemptor = eviction.before.pods[eviction.preemptors[0].pod]
             workload = workload_of(eviction.before, preemptor)
-            # kube-scheduler does not try a Binding before it preempts, and the verb cannot do it either.
-            is_unforeseen = eviction.by == "kube-scheduler" and preemptor.job in eviction.before.denied
-            if not is_unforeseen and _was_in_vain(eviction, workload, log[position + 1 :]):
+            if _was_in_vain(eviction, workload, log[position + 1 :]):
                 yield at, f"an eviction is in vain: {preemptor.name} does not start"
             yield from ((at, fault) for fault in _needless_victims(eviction, workload))
 

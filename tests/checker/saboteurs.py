@@ -50,8 +50,8 @@ class WakesNobody(Driver):
 
 
 class TakesEveryVictim(Driver):
-    def preempt(self, pod, proposed, now):
-        return {node: ["low-0", "low-1"] for node in super().preempt(pod, proposed, now)}
+    def preempt(self, pod, proposed, now, *, denied):
+        return {node: ["low-0", "low-1"] for node in super().preempt(pod, proposed, now, denied=denied)}
 
 
 class ForgetsThePreemptor(Driver):

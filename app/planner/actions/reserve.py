@@ -14,7 +14,7 @@ from app.planner.precedence import giving_way, least_demand
 from app.planner.review import TIME_IS_UP, count_wait, wait_on, weigh
 from app.planner.rules import Patience
 from app.planner.search import Search
-from app.planner.victims import make_room
+from app.planner.victims import make_room, out_of_reach
 from app.planner.workload import Workload
 from app.quota.charges import add
 from app.quota.limits import over_quota
@@ -60,10 +60,12 @@ class Reserve:
         context, job, own = self._context, workload.job, self._plans.get(workload.key)
         if any(plan.workload.job is job and plan is not own for plan in self._plans.collecting()):
             return False
+        if out_of_reach(context, workload, demand := least_demand(context, workload)):
+            return False
         passed = giving_way(context, workload)
         beside = context.draft(workload.key, *(plan.key for plan in passed))
         waits = context.admission.must_wait(job, beside.quota_holds(job.queue))
-        over = over_quota(beside, context.queue(job), least_demand(context, workload))
+        over = over_quota(beside, context.queue(job), demand)
         # When the whole cluster is full, others' guarantees say no too; that is a lack of room.
         by_quota = (waits and waits.reason is Reason.GROUP_CAP) or (
             over and over.reason is not Reason.GUARANTEED
