@@ -54,12 +54,14 @@ class Ahead:
             if behind[1 - self._followed] < behind[self._followed]:
                 self._followed = 1 - self._followed
             self._forget(uid)
-            self.is_due = bool(self._places) and self._wakes.nominates
+            self.is_due = bool(self._places) and self._wakes.nominations.is_on
 
     @property
     def is_behind(self) -> bool:
-        soon = self.window()[:_SOON] if self._wakes.nominates else []
-        return (self.is_due and not self._planned.issuperset(soon)) or any(map(self._wakes.is_patching, soon))
+        soon = self.window()[:_SOON] if self._wakes.nominations.is_on else []
+        return (self.is_due and not self._planned.issuperset(soon)) or any(
+            self._wakes.is_patching(self._ledger.pending[uid]) for uid in soon
+        )
 
     def window(self) -> list[str]:
         return [uid for _, _, uid in self._orders[self._followed].islice(stop=_WINDOW)]

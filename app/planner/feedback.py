@@ -72,6 +72,9 @@ class Feedback:
         self.refused.add(job_key(task))
         self._ledger.jobs.touch(task)
 
+    def has_preempted(self, uid: str) -> bool:
+        return uid in self._preempting
+
     def ask_for_offers(self, tasks: Iterable[Task]) -> None:
         for uid in (task.uid for task in tasks if task.uid not in self._asked):
             self._asked.add(uid)

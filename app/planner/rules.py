@@ -104,9 +104,15 @@ class Preemption:
         owed = queue in self._debtors and priority <= self._priority
         borrows = borrows_from(self._context, task, self._job)
         hold = ledger.holds.get(task.uid)
-        if hold and hold.kind is not HoldKind.PREEMPTOR:
-            return hold.kind in (HoldKind.TURN, HoldKind.GANG) and (outranked or owed or borrows)
-        # Pods were evicted for a preemptor's hold, so only one who could evict that pod may take it.
+        if hold and hold.kind in (HoldKind.TENTATIVE, HoldKind.RESERVATION):
+            return False
+        # Where pods were evicted for a hold, only one who could evict its pod may take it.
+        if (
+            hold
+            and hold.kind is not HoldKind.PREEMPTOR
+            and task.uid not in self._context.backoffs.may_not_evict
+        ):
+            return outranked or owed or borrows
         if not self._evicts or is_protected(self._context, task):
             return False
         return outranked or borrows or (owed and self._is_reclaimable(queue))

@@ -62,7 +62,7 @@ class Scheduler:
                 context.plans.end(plan.key)
         self._plan_before_a_verb()
         if known:
-            self._wakes.offered(known.uid)
+            self._wakes.offered(known)
         return self._filtering.filter(task, names)
 
     def prioritize(self, task: Task, names: Sequence[str], now: float | None) -> list[tuple[str, int]]:

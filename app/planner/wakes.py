@@ -1,105 +1,87 @@
-"""kube-scheduler leaves a refused pod alone for five minutes, unless the pod changes. So we change it.
+"""kube-scheduler leaves a refused pod alone for five minutes, unless the pod changes. So we change it."""
 
-On a large cluster the same patch nominates the pod's node, which spares the scheduler a look at all others.
-"""
-
+from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 
 from app.ledger.holds import HoldKind
 from app.ledger.records import Task
-from app.placement.refusal import SIGNATURE
 from app.planner.context import Context
 from app.planner.effects import Outcome, Wake
-from app.planner.plans import Phase
+from app.planner.nominations import Nominations
 from app.planner.timers import Timers
 
-_MOST_IN_FLIGHT = 32
+_MOST_IN_FLIGHT = 32  # in one namespace
 _RETRY_AFTER = 1
 
 
 class Wakes:
+    """One patch at a time for each pod. It also carries any change to the pod's nomination."""
+
     def __init__(self, context: Context) -> None:
         self._context, self._ledger = context, context.ledger
-        self.may_nominate = context.settings.nominate
-        self.in_flight: set[str] = set()
+        self.nominations = Nominations(context)
         self.again: Timers[str] = Timers()
-        self._due: dict[str, bool] = {}  # by UID: whether the scheduler is to try the pod again
-        self._outdated: dict[str, int] = {}  # the version that we patched; the next patch needs a newer one
-        self._nominated: dict[str, str] = {}  # by us
-        self._unheard: set[str] = set()  # woken, but the scheduler may have ignored it
-        self._jolting: set[str] = set()
+        self._in_flight: dict[str, str] = {}  # the namespace of each
+        self._due: dict[str, dict[str, bool]] = {}  # by namespace and UID: whether it is to be tried again
+        self._patched: dict[str, int] = {}  # the version that we patched; the next patch needs a newer one
         context.ledger.indexes.append(self)
 
     @property
-    def nominates(self) -> bool:
-        return self.may_nominate and len(self._ledger.nodes) >= self._context.settings.nominate_from
-
-    @property
     def is_due(self) -> bool:
-        context = self._context
-        queued = context.plans.granted or context.feedback.to_ask or any(map(self._can_patch, self._due))
-        return bool(queued) and len(self.in_flight) < _MOST_IN_FLIGHT
+        return bool(self._context.plans.granted or self._context.feedback.to_ask) or any(self._ready())
 
     def task_changed(self, old: Task | None, new: Task | None) -> None:
-        if new and new.pending and (waiting := new.pod.waiting):
-            if waiting.nominated_by_us and self._ledger.jobs.is_ours(new):
-                self._nominated[new.uid] = waiting.nominated
-            else:
-                self._nominated.pop(new.uid, None)
-            if (
-                old
-                and old.pod.waiting
-                and old.pod.waiting.refusal != waiting.refusal
-                and self._held_for(new.uid)
-            ):
-                self.wake(new.uid)  # the refusal was on its way while we planned
-        elif old and not old.node:
-            for by_uid in (self._due, self._outdated, self._nominated):
-                by_uid.pop(old.uid, None)
-            self.offered(old.uid)
+        if not (old and old.pending and old.pod.waiting):
+            return
+        if not (new and new.pending and new.pod.waiting):
+            self._patched.pop(old.uid, None)
+            self.offered(old)
+        elif old.pod.waiting.refusal != new.pod.waiting.refusal and self._has_turn(new.uid):
+            self.wake(new.uid)  # the refusal was on its way while we planned
 
     def wake(self, uid: str) -> None:
         task = self._ledger.pending.get(uid)
         if task and task.pod.waiting and task.pod.waiting.refusal is not None:
-            self._due[uid] = True
-
-    def nominate(self, uid: str) -> None:
-        self._due.setdefault(uid, False)
-
-    def offered(self, uid: str) -> None:
-        """The scheduler is trying the pod right now."""
-        self._context.plans.granted.pop(uid, None)
-        self._due.pop(uid, None)
-        self._unheard.discard(uid)
-        self._jolting.discard(uid)
-        self.again.cancel(uid)
-
-    def is_patching(self, uid: str) -> bool:
-        return uid in self.in_flight or uid in self._due
+            self._queue(task, retry=True)
 
     def wake_later(self, uid: str) -> None:
         self.again.start(uid, self._context.now + _RETRY_AFTER)
 
+    def nominate(self, uid: str) -> None:
+        if task := self._ledger.pending.get(uid):
+            self._queue(task, retry=False)
+
+    def is_patching(self, task: Task) -> bool:
+        return task.uid in self._in_flight or task.uid in self._due.get(task.pod.namespace, ())
+
+    def offered(self, task: Task) -> None:
+        """The scheduler is trying the pod right now."""
+        self._context.plans.granted.pop(task.uid, None)
+        self._take(task)
+        self.nominations.offered(task.uid)
+        self.again.cancel(task.uid)
+
     def effects(self) -> Iterator[Wake]:
         self._collect()
-        for uid in list(islice(filter(self._can_patch, self._due), _MOST_IN_FLIGHT - len(self.in_flight))):
-            if uid in self._due and (wake := self._patch(self._ledger.pending[uid], self._due.pop(uid))):
-                self.in_flight.add(uid)
-                self._outdated[uid] = wake.task.pod.version
+        for uid in list(self._ready()):
+            task = self._ledger.pending.get(uid)
+            if task and (retry := self._take(task)) is not None and (wake := self._patch(task, retry)):
+                self._in_flight[uid], self._patched[uid] = task.pod.namespace, task.pod.version
                 yield wake
 
     def done(self, wake: Wake, outcome: Outcome) -> None:
         uid = wake.task.uid
-        self.in_flight.discard(uid)
+        del self._in_flight[uid]
         if not outcome.error or uid not in self._ledger.pending:
             return
         if outcome.denied and wake.nominate is not None:
-            self.may_nominate = False
-            self._outdated.pop(uid, None)
+            self.nominations.forbidden()
+            self._patched.pop(uid, None)
         else:  # mostly a conflict, and then the pod's next version ends this wait
             self.wake_later(uid)
-        self._due[uid] = wake.retry or self._due.get(uid, False)
+        if not outcome.denied or wake.nominate is not None:
+            self._queue(wake.task, retry=wake.retry)
 
     def _collect(self) -> None:
         context = self._context
@@ -108,50 +90,44 @@ class Wakes:
                 self.wake(uid)
             queued.clear()
         for uid in self.again.expire(context.now):
-            self._outdated.pop(uid, None)
-            if self._held_for(uid):
+            self._patched.pop(uid, None)
+            if self._has_turn(uid):
+                self.nominations.unheard(uid)
                 self.wake(uid)
-                if uid in self._unheard and self.may_nominate:
-                    self._jolting.add(uid)
-        for uid, node in self._nominated.items() if self.may_nominate else ():
-            if self._node_for(uid) != node:  # a stale nomination keeps other pods off the node
-                self.nominate(uid)
+        for uid in self.nominations.outdated():
+            self.nominate(uid)
 
-    def _can_patch(self, uid: str) -> bool:
-        task = self._ledger.pending.get(uid)
-        return task is not None and uid not in self.in_flight and self._outdated.get(uid) != task.pod.version
+    def _ready(self) -> Iterator[str]:
+        """A namespace whose webhook is slow must not hold up the others."""
+        busy, pending = Counter(self._in_flight.values()), self._ledger.pending
+        for namespace, due in self._due.items():
+            free = (
+                u for u in due if u not in self._in_flight and self._patched.get(u) != pending[u].pod.version
+            )
+            yield from islice(free, _MOST_IN_FLIGHT - busy[namespace])
+
+    def _queue(self, task: Task, *, retry: bool) -> None:
+        due = self._due.setdefault(task.pod.namespace, {})
+        due[task.uid] = retry or due.get(task.uid, False)
+
+    def _take(self, task: Task) -> bool | None:
+        due = self._due.get(task.pod.namespace, {})
+        retry = due.pop(task.uid, None)
+        if not due:
+            self._due.pop(task.pod.namespace, None)
+        return retry
 
     def _patch(self, task: Task, retry: bool) -> Wake | None:
-        context, uid, waiting = self._context, task.uid, task.pod.waiting
-        assert waiting
-        node, ours = self._node_for(uid), self._nominated.get(uid, "")
-        theirs = waiting.nominated and not ours
-        nominate = node if self.nominates and not task.shape.rules.has_preferences else ""
-        if uid in self._jolting and not theirs:
-            # A pod that only the scheduler's own checks refused is deaf to a patch. It is tried again when a
-            # nomination is taken away, so we make one and then clear it.
-            nominate = "" if ours else node
-            if nominate:
-                self._due[uid] = True
-            else:
-                self._jolting.discard(uid)
-        elif retry and node and SIGNATURE not in (waiting.refusal or "") and uid not in self._unheard:
-            self._unheard.add(uid)
-            self.wake_later(uid)
-        if (
-            retry
-            and (plan := context.plans.of(self._ledger.jobs.of(task), uid))
-            and plan.phase is Phase.READY
-        ):
-            context.plans.expect(plan, task, context.now, offered=False)
-        if theirs or nominate == ours or not self.may_nominate:
-            return Wake(task, True) if retry else None
-        return Wake(task, retry, nominate)
+        context, nominate = self._context, self.nominations.change_for(task)
+        if self.nominations.is_jolting(task.uid):
+            self._queue(task, retry=True)
+        if retry and self._has_turn(task.uid):
+            if self.nominations.may_go_unheard(task):
+                self.wake_later(task.uid)
+            if plan := context.plans.get(self._ledger.holds[task.uid].plan):
+                context.plans.expect(plan, task, context.now, offered=False)
+        return Wake(task, retry, nominate) if retry or nominate is not None else None
 
-    def _node_for(self, uid: str) -> str:
-        hold = self._ledger.holds.get(uid)
-        return hold.task.node if hold and not hold.kind.waits else ""
-
-    def _held_for(self, uid: str) -> bool:
+    def _has_turn(self, uid: str) -> bool:
         hold = self._ledger.holds.get(uid)
         return hold is not None and hold.kind in (HoldKind.TURN, HoldKind.GANG)

@@ -26,7 +26,7 @@ NOBODY = Ahead({}, 0)
 class _Running(NamedTuple):
     stamp: tuple[int, int, int]
     groups: int
-    promised: dict[int, Amounts]  # by priority: minResources that they have yet to take
+    promised: dict[int, Amounts]  # by priority: minResources that they have yet to take, and what others hold
 
 
 def is_running(job: Job) -> bool:
@@ -66,7 +66,7 @@ class Admission:
     def must_wait(self, job: Job, holds: Sequence[QuotaHold]) -> Refusal | None:
         """For a group that has not started: podGroupNumber and minResources, beside what is held of them."""
         if not job.is_group or is_running(job):
-            return None
+            return self.refusal_at_bind(job)
         others, amounts = [hold for hold in holds if hold.group != job.key], Amounts()
         for hold in others:
             group = self._ledger.jobs.by_key.get(hold.group) if hold.group else None
@@ -81,8 +81,9 @@ class Admission:
 
     def refusal_at_bind(self, job: Job) -> Refusal | None:
         """The same limits by bound pods alone, which may have changed since the group was given its holds."""
-        queue = self._ledger.catalog.queues[job.queue]
-        if not job.is_group or job.placed or (queue.most_groups is None and not self.minimum_of(job)):
+        if not job.is_group or job.placed or (queue := self._ledger.catalog.queues.get(job.queue)) is None:
+            return None
+        if queue.most_groups is None and not self.minimum_of(job):
             return None
         return self._beside(job, queue, self._running_in(queue.name, _is_bound), NOBODY)
 
@@ -130,5 +131,9 @@ class Admission:
             promised: dict[int, Amounts] = {}
             for job in running:
                 add(promised.setdefault(job.priority, {}), self.yet_to_take(job))
+            for hold in ledger.holds.values() if counts is is_running else ():
+                job = ledger.jobs.of(hold.task)
+                if job.queue == queue and hold.kind is not HoldKind.RESERVATION and not self.minimum_of(job):
+                    add(promised.setdefault(job.priority, {}), self._usage.charge(hold.task))
             self._running[key] = _Running(stamp, len(running), promised)
         return self._running[key]

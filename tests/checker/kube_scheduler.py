@@ -47,6 +47,8 @@ class KubeScheduler:
                     self.retry(name)
         elif obj["kind"] == "Pod" and old is None:
             self.retry(new.name)
+        elif obj["kind"] == "Pod" and new and new.waits and old.nominated not in ("", new.nominated):
+            self._retry_parked()  # the room that the nomination kept is free
         elif obj["kind"] == "Pod" and (new is None or new.succeeded):
             self._active.pop(old.name, None)
             self._parked.pop(old.name, None)

@@ -80,6 +80,13 @@ def _capability(state, pods, plans):
     for name, most in state.queues[queue].capability.items():
         if wanted[name] and used(state, queue, plans)[name] + wanted[name] > most:
             return f"the capability of {most} {name}"
+    # Without a capability, a group's minResources are collected out of what the cluster has.
+    own_plans = [plan for plan in plans if owner(state, plan).queue == queue]
+    for name in {name for plan in own_plans for name in plan.quota if wanted[name]}:
+        held = _idle_and_held(state, name, [plan._replace(quota={}) for plan in plans])[1][queue]
+        held += sum(plan.quota.get(name, 0) for plan in own_plans)
+        if used(state, queue)[name] + held + wanted[name] > capacity(state)[name]:
+            return f"the {name} that is collected for another job"
     return None
 
 

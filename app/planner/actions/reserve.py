@@ -21,6 +21,7 @@ from app.quota.limits import over_quota
 
 _MOST_RIVALS = 4  # reservations on the same nodes; each leaves room idle, and costs time whenever a pod ends
 _RECENT_STARTS = 16
+_LACK_OF_ROOM = (Reason.GUARANTEED, Reason.QUOTA_HELD)  # these say no whenever the whole cluster is full
 
 
 class Reserve:
@@ -66,10 +67,7 @@ class Reserve:
         beside = context.draft(workload.key, *(plan.key for plan in passed))
         waits = context.admission.must_wait(job, beside.quota_holds(job.queue))
         over = over_quota(beside, context.queue(job), demand)
-        # When the whole cluster is full, others' guarantees say no too; that is a lack of room.
-        by_quota = (waits and waits.reason is Reason.GROUP_CAP) or (
-            over and over.reason is not Reason.GUARANTEED
-        )
+        by_quota = (waits and waits.reason is Reason.GROUP_CAP) or (over and over.reason not in _LACK_OF_ROOM)
         rivals = [plan for plan in self._plans.collecting() if self._is_rival(plan, workload, bool(by_quota))]
         if by_quota and own and not own.stalled and bool(own.quota) == bool(over):
             return False  # it collects just that already
