@@ -2,22 +2,22 @@
 
 import codecs
 import json
+import re
+import sys
+from collections.abc import Iterator
 from typing import Any
 
 import orjson
 import yaml
 
 DEEPEST = 254  # the most that orjson writes back
-MOST_VALUES = 8_000_000  # 5,000 whole nodes have about 2 million
-_MOST_ALIASED = 100_000  # values that YAML aliases may stand for
+TOO_DEEP = f"it is nested more than {DEEPEST} levels deep"
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),  # before UTF-16, whose mark it starts with
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-_TOO_DEEP = f"it is nested more than {DEEPEST} levels deep"
+_CHUNK = 2**20
+_MOST_ALIASED = 100_000  # values that YAML aliases may stand for
+_CHARACTERS_A_VALUE = 32  # so that a long text counts as many
+_MOST_TAGS = 100  # libyaml compares each %TAG directive with all before it
+_NOT_BLANK = re.compile(r"\S")
 
 
 class BadDocument(ValueError):
@@ -25,25 +25,33 @@ class BadDocument(ValueError):
 
 
 def decode(data: bytes) -> str:
+    return "".join(decode_in_pieces(data))
+
+
+def decode_in_pieces(data: bytes) -> Iterator[str]:
     """Windows PowerShell writes UTF-16, and Notepad a byte-order mark."""
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8-sig")
-    if encoding == "utf-8-sig" and b"\0" in data[:2]:
-        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
+    chunks, line = (data[at : at + _CHUNK] for at in range(0, len(data), _CHUNK)), 1
     try:
-        return data.decode(encoding)
+        for text in codecs.iterdecode(chunks, json.detect_encoding(data)):
+            line += text.count("\n")
+            yield text
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
+        line += error.object.count(b"\n", 0, error.start)
         raise BadDocument(f"line {line} is not UTF-8 or UTF-16 text; save it as UTF-8") from None
 
 
+def count_values(data: bytes) -> int:
+    """Of JSON, without parsing it. Never too few: commas and brackets within texts count as well."""
+    return sum(map(data.count, (b",", b"[", b"{")))
+
+
+def too_many_values(what: str, most: int) -> BadDocument:
+    return BadDocument(f"{what} holds more than {most:,} values")
+
+
 def read_json(data: bytes) -> Any:
-    """A request's body."""
-    if len(data) > MOST_VALUES and sum(map(data.count, (b",", b"[", b"{"))) > MOST_VALUES:
-        raise BadDocument(f"the body holds more than {MOST_VALUES:,} values")
-    try:
-        return orjson.loads(data)
-    except orjson.JSONDecodeError:
-        text = decode(data)
+    """A small request's body."""
+    text = decode(data)
     try:
         return orjson.loads(text)
     except orjson.JSONDecodeError as error:
@@ -55,12 +63,14 @@ def check_depth(document: Any) -> None:
         orjson.dumps(document, default=str, option=orjson.OPT_NON_STR_KEYS)
     except TypeError as error:
         raise BadDocument(
-            _TOO_DEEP if "ecursion" in str(error) else f"it holds a bad value: {error}"
+            TOO_DEEP if "ecursion" in str(error) else f"it holds a bad value: {error}"
         ) from None
 
 
-def read_documents(data: bytes) -> list[Any]:
+def read_documents(data: bytes, most_values: int = sys.maxsize) -> list[Any]:
     """Any number of documents, in JSON or in YAML."""
+    if len(data) > most_values and count_values(data) > most_values:
+        raise too_many_values("it", most_values)
     text = decode(data).replace("\n\ufeff", "\n")  # files that were joined keep their marks
     try:
         return [orjson.loads(text)]
@@ -70,7 +80,7 @@ def read_documents(data: bytes) -> list[Any]:
     if looks_like_json and (documents := _json_in_a_row(text)):
         return documents
     try:
-        _check_yaml(text)
+        _check_yaml(text, most_values)
         return [document for document in yaml.load_all(text, _Loader) if document is not None]
     except BadDocument:
         raise
@@ -82,25 +92,29 @@ def read_documents(data: bytes) -> list[Any]:
 
 def _json_in_a_row(text: str) -> list[Any]:
     """As two `kubectl get` commands leave them in one file."""
-    documents, decoder = [], json.JSONDecoder()
+    documents, decoder, end = [], json.JSONDecoder(), 0
     try:
-        while text := text.lstrip():
-            document, end = decoder.raw_decode(text)
+        while start := _NOT_BLANK.search(text, end):
+            document, end = decoder.raw_decode(text, start.start())
             documents.append(document)
-            text = text[end:]
     except (ValueError, RecursionError):
         return []
     return documents
 
 
-def _check_yaml(text: str) -> None:
+def _check_yaml(text: str, most_values: int) -> None:
     """Before anything is built: deep nesting overflows the C loader's stack, and aliases multiply."""
+    if text.count("%TAG") > _MOST_TAGS:
+        raise BadDocument(f"it has more than {_MOST_TAGS} %TAG directives")
     sizes: dict[str | None, int] = {}
     open_at: list[tuple[str | None, int]] = []
     values = aliased = 0
     for event in yaml.parse(text, _Loader):
         values += 1
-        if isinstance(event, yaml.CollectionStartEvent):
+        if isinstance(event, yaml.ScalarEvent):
+            sizes[event.anchor] = 1 + len(event.value) // _CHARACTERS_A_VALUE
+            values += sizes[event.anchor] - 1
+        elif isinstance(event, yaml.CollectionStartEvent):
             open_at.append((event.anchor, values))
         elif isinstance(event, yaml.CollectionEndEvent):
             anchor, start = open_at.pop()
@@ -108,16 +122,28 @@ def _check_yaml(text: str) -> None:
         elif isinstance(event, yaml.AliasEvent):
             values, aliased = values + sizes.get(event.anchor, 1), aliased + sizes.get(event.anchor, 1)
             if any(anchor == event.anchor for anchor, _ in open_at):
-                raise BadDocument(_TOO_DEEP)
+                raise BadDocument(TOO_DEEP)
         if len(open_at) > DEEPEST:
-            raise BadDocument(_TOO_DEEP)
+            raise BadDocument(TOO_DEEP)
         if aliased > _MOST_ALIASED:
             raise BadDocument(f"its aliases stand for more than {_MOST_ALIASED:,} values")
+        if values > most_values:
+            raise too_many_values("it", most_values)
 
 
 class _Loader(yaml.CSafeLoader):
     pass
 
 
-# Kubernetes keeps times as text.
+def _integer(loader: _Loader, node: yaml.ScalarNode) -> object:
+    return node.value if ":" in node.value else loader.construct_yaml_int(node)
+
+
+def _float(loader: _Loader, node: yaml.ScalarNode) -> object:
+    return node.value if ":" in node.value else loader.construct_yaml_float(node)
+
+
+# Kubernetes keeps times as text, and 12:30 too. As a number in base 60, a long one would take minutes.
+_Loader.add_constructor("tag:yaml.org,2002:int", _integer)
+_Loader.add_constructor("tag:yaml.org,2002:float", _float)
 _Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)

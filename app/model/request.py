@@ -16,7 +16,7 @@ def pod_request(spec: Json, status: Json) -> Resources:
         if is_sidecar(container):
             _add(running, resize.applied(container))
         else:
-            _raise_to(starting, _add(declared(container), running))
+            _raise_to(starting, {name: n + running.get(name, 0) for name, n in declared(container).items()})
     for container in spec.get("containers") or ():
         _add(running, resize.applied(container))
     _raise_to(running, starting)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from app.ledger.book import Book
 from app.ledger.ledger import Ledger
 from app.ledger.records import Shape
+from app.model.names import have_checksum
 from app.policy.fit import barred, lacks_room
 from app.policy.refusal import SIGNATURE, Reason, Refusal
 
@@ -84,7 +85,7 @@ class Sheet:
     def sort(self, names: Sequence[str]) -> Sorted:
         known = len(self.passing) + len(self.failed) + len(self.hopeless)
         # When all nodes are offered, their hashes prove it in a third of the time that looking each up takes.
-        if len(names) == known >= _WORTH_COMPARING and sum(map(hash, names)) == self._checksum:
+        if len(names) == known >= _WORTH_COMPARING and have_checksum(names, self._checksum):
             return Sorted(list(self.passing), self.failed.copy(), self.hopeless.copy())
         passed = list(filter(self.passing.__contains__, names))
         if len(passed) == len(names):

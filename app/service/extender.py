@@ -45,7 +45,7 @@ class Extender:
             await self.runtime.cache.catch_up_with(task)
         verdicts = self.engine.filter(task, names, now())
         unknown = Refusal(Reason.UNKNOWN_NODE).message
-        for name in [name for name in supplied if verdicts.hopeless.get(name) == unknown]:
+        async for name in politely([name for name in supplied if verdicts.hopeless.get(name) == unknown]):
             if (book := self._stand_in(name, supplied)) is not None:
                 del verdicts.hopeless[name]
                 refusal = judge(task.shape, book)
@@ -55,10 +55,11 @@ class Extender:
     async def dry_filter(self, task: Task, names: Sequence[str], supplied: Mapping[str, Json]) -> Sorted:
         verdicts, examiner = Sorted([], {}, {}), Examiner(self.engine, task)
         refusal = self.engine.gate(task, now())
+        texts: dict[str, str] = {}  # one copy of each, since a long one may be said of every node
         async for name in politely(names):
             book = self._stand_in(name, supplied) or self.engine.ledger.books.get(name)
             detail = Detail(refusal, refusal.text, []) if refusal else examiner.detail(book)
-            verdicts.add(name, detail.refusal, detail.text)
+            verdicts.add(name, detail.refusal, texts.setdefault(detail.text, detail.text))
         return verdicts
 
     def prioritize(self, task: Task, names: Sequence[str], *, dry_run: bool) -> list[tuple[str, int]]:

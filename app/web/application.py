@@ -2,6 +2,7 @@ from importlib.metadata import version
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
+from fastapi.routing import APIRoute
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
@@ -23,8 +24,13 @@ def full_application(extender: Extender, metrics: Metrics) -> FastAPI:
         redoc_url=None,
         separate_input_output_schemas=False,
     )
+    verbs = verb_routes(extender, metrics)
+    # The verbs read their own requests. As plain routes they skip what FastAPI does to fill in arguments.
+    for route in verbs.routes:
+        if isinstance(route, APIRoute):
+            app.add_route(route.path, route.endpoint, ["POST"], include_in_schema=False)
     for router in (
-        verb_routes(extender, metrics),
+        verbs,
         view_routes(extender),
         probe_routes(extender, metrics),
         page_routes(extender),

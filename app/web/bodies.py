@@ -1,120 +1,125 @@
 """From a request's bytes to records, or to a message that names what is wrong."""
 
-from collections.abc import Mapping
-from functools import lru_cache
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable, Mapping
+from typing import NamedTuple, TypeVar
 
+import msgspec
 import orjson
-from pydantic import BaseModel, ValidationError
 
-from app.ledger.reader import UNREADABLE, Reader
 from app.ledger.records import Task
-from app.model.documents import BadDocument, check_depth
+from app.model.documents import BadDocument, count_values, read_documents, read_json
+from app.model.names import Names
 from app.model.shared import Json
+from app.service.binder import BindCall
 from app.service.extender import Extender
-from app.web.lenient import Budget, TooMuch
+from app.web import wire
 from app.web.manifests import Pod
-from app.web.wire import MOST_NODES, Args
+from app.web.parts import MOST_IN_AN_OBJECT, Part, checked, whole_body
+from app.web.posted_pod import known_task, pod_at, task_of
+from app.web.sent_nodes import SentNodes
+from app.web.turns import in_the_thread, take_turn
+from app.web.workloads import only_pod
 
-Model = TypeVar("Model", bound=BaseModel)
+T = TypeVar("T")
 
-_LARGEST_UNCHECKED_POD = 2**19  # bytes; only the models bound the work of reading one
-_SAID_PLAINLY = {
-    "model_type": "must be an object",
-    "dict_type": "must be an object",
-    "list_type": "must be a list",
-    "string_type": "must be text",
-    "missing": "is missing",
-}
+_MOST_VICTIMS = 150_000  # all the pods of the largest cluster
+_VICTIMS: tuple[type[wire.MetaVictims | wire.Victims], ...] = (wire.MetaVictims, wire.Victims)
+_LONG_LIST = (400_000, 8 * 2**20)  # the values and bytes of all nodes' names, or of one node's victims
+
+# Within these a body is read at once, so the scheduler's own wait for nobody else's.
+_SMALL_BODY = 2**20
+_FEW_VALUES = 5_000
+_NOT_WORTH_A_TURN = 2**18
 
 
 class Question(NamedTuple):
     task: Task
-    names: list[str]
+    names: list[str]  # each once
     nodes: Mapping[str, Json] | None  # if they were sent whole
-    as_sent: Mapping[str, Json]
+    as_sent: Mapping[str, orjson.Fragment]
 
 
-def checked(model: type[Model], given: object) -> Model:
-    check_depth(given)
-    try:
-        return model.model_validate(given, context=Budget())
-    except TooMuch as error:
-        raise BadDocument(str(error)) from None
-    except ValidationError as failure:
-        raise BadDocument("; ".join(map(_describe, failure.errors()[:3]))) from None
+class Proposal(NamedTuple):
+    task: Task
+    victims: dict[str, list[str]]  # UIDs, by node
+    violations: dict[str, int]
 
 
-def tidied(model: BaseModel) -> Json:
-    return model.model_dump(by_alias=True, exclude_unset=True)
+class _SchedulersCall(msgspec.Struct, gc=False):
+    Pod: msgspec.Raw
+    NodeNames: list[str]
 
 
-def task_of(pod: Pod, extender: Extender) -> Task:
-    manifest = tidied(pod)
-    # The API server would fill these in.
-    if named := extender.engine.ledger.catalog.priority_classes.get(pod.spec.priority_class_name):
-        policy = "PreemptLowerPriority" if named.preempts else "Never"
-        manifest["spec"] = {"priority": named.value, "preemptionPolicy": policy} | manifest["spec"]
-    try:
-        return extender.reader.strict_task(manifest)
-    except UNREADABLE as error:
-        raise BadDocument(f"the pod cannot be read: {error}") from error
+_SCHEDULERS_CALL = msgspec.json.Decoder(_SchedulersCall)
 
 
-def read_question(body: Any, extender: Extender) -> Question:
-    if question := _from_the_scheduler(body, extender):
-        return question
-    args = checked(Args, body)
-    task = task_of(args.pod, extender)
-    if args.nodes is not None and args.node_names is None:
-        nodes = {node.metadata.name: tidied(node) for node in args.nodes.items}
-        sent = _as_sent(body) or {}
-        return Question(
-            task, list(nodes), nodes, {name: sent.get(name, node) for name, node in nodes.items()}
-        )
-    names = extender.node_names() if args.node_names is None else args.node_names
-    return Question(task, list(dict.fromkeys(names)), None, {})
+async def read_question(data: bytes, extender: Extender) -> Question:
+    if len(data) > _NOT_WORTH_A_TURN:
+        await take_turn()
+    if call := _as_the_scheduler_sends(data):
+        if not (task := known_task(bytes(call.Pod), extender)):
+            await take_turn()
+            task = task_of(pod_at(Part("Pod", call.Pod)), extender, len(call.NodeNames))
+        return Question(task, Names(call.NodeNames), None, {})
+    return await _read(_question, data, extender)
 
 
-def _from_the_scheduler(body: Any, extender: Extender) -> Question | None:
-    """Skips the models, which would cost more than the answer, for a pod that reads as ours does."""
-    try:
-        if len(pod := orjson.dumps(body["Pod"])) > _LARGEST_UNCHECKED_POD:
-            return None
-        task = _read_again(pod, extender.reader)
-        known = extender.engine.ledger.tasks.get(task.uid)
-        if known is None or not known.asks_as(task) or task.node or known.node:
-            return None
-        names, nodes = body["NodeNames"], None
-        if names is None and (nodes := _as_sent(body)):
-            names = list(nodes)
-            check_depth(body)
-        "".join(names)  # the quickest proof that all are strings
-        return (
-            Question(known, names, nodes, nodes or {})
-            if isinstance(names, list) and len(names) <= MOST_NODES
-            else None
-        )
-    except UNREADABLE:
+async def read_proposal(data: bytes, extender: Extender) -> Proposal:
+    return await _read(_proposal, data, extender)
+
+
+def read_bind(data: bytes) -> BindCall:
+    args = checked(wire.BindArgs, read_json(data))
+    return BindCall(args.namespace, args.name, args.uid, args.node)
+
+
+async def read_manifest(data: bytes, extender: Extender) -> Task:
+    return await in_the_thread(
+        lambda: task_of(checked(Pod, only_pod(read_documents(data, MOST_IN_AN_OBJECT))), extender, 0)
+    )
+
+
+def _as_the_scheduler_sends(data: bytes) -> _SchedulersCall | None:
+    if len(data) > _SMALL_BODY:
         return None
-
-
-@lru_cache(maxsize=4)
-def _read_again(pod: bytes, reader: Reader) -> Task:
-    """Prioritize brings the same pod as the filter call before it."""
-    return reader.strict_task(orjson.loads(pod))
-
-
-def _as_sent(body: Any) -> dict[str, Json] | None:
-    """kube-scheduler goes on to score the nodes that we return, so they must come back whole."""
     try:
-        return {node["metadata"]["name"] + "": node for node in body["Nodes"]["items"]}
-    except UNREADABLE:
+        call = _SCHEDULERS_CALL.decode(data)
+    except (ValueError, RecursionError):
         return None
+    return call if len(call.NodeNames) <= wire.MOST_NODES and _is_light(bytes(call.Pod)) else None
 
 
-def _describe(error: Mapping[str, Any]) -> str:
-    path = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in error["loc"])
-    field = path.lstrip(".")[:200] or "the body"
-    plain = _SAID_PLAINLY.get(error["type"])
-    return f"{field} {plain}" if plain else f"{field}: {error['msg'].removeprefix('Value error, ')}"
+def _is_light(data: bytes) -> bool:
+    return len(data) <= _FEW_VALUES or (len(data) <= _SMALL_BODY and count_values(data) <= _FEW_VALUES)
+
+
+async def _read(read: Callable[[bytes, Extender, list[str]], T], data: bytes, extender: Extender) -> T:
+    await take_turn()
+    cluster = extender.node_names()  # here, since the ledger changes while the thread runs
+    if _is_light(data):
+        return read(data, extender, cluster)
+    return await in_the_thread(lambda: read(data, extender, cluster))
+
+
+def _question(data: bytes, extender: Extender, cluster: list[str]) -> Question:
+    pod_part, names_part, nodes_part = whole_body(data).fields("Pod", "NodeNames", "Nodes")
+    pod, names, nodes = pod_at(pod_part), cluster, None
+    if names_part:
+        names = Names(checked(wire.NodeNames, names_part.parsed(*_LONG_LIST), names_part.path).root)
+    elif nodes_part:
+        names = list(nodes := SentNodes(nodes_part, set(cluster)))
+    return Question(task_of(pod, extender, len(names)), names, nodes, nodes.as_sent() if nodes else {})
+
+
+def _proposal(data: bytes, extender: Extender, cluster: list[str]) -> Proposal:
+    pod, by_uid, whole = whole_body(data).fields("Pod", "NodeNameToMetaVictims", "NodeNameToVictims")
+    task, total = task_of(pod_at(pod), extender, 0), 0
+    proposal = Proposal(task, {} if by_uid or whole else {node: [] for node in cluster}, {})
+    for by_node, model in zip((by_uid, whole), _VICTIMS, strict=True):
+        for node, part in by_node.entries("nodes").items() if by_node else ():
+            victims = checked(model, part.parsed(*_LONG_LIST), part.path)
+            proposal.victims[node] = [victim.uid for victim in victims.pods]
+            proposal.violations[node] = victims.violations
+            if (total := total + len(victims.pods)) > _MOST_VICTIMS:
+                raise BadDocument(f"the body names more than {_MOST_VICTIMS:,} victims")
+    return proposal

@@ -1,4 +1,4 @@
-"""Turns away what a web page in the operator's browser could send, and bodies that are too large."""
+"""Turns away what a web page in the operator's browser could send, and what would fill the memory."""
 
 from ipaddress import ip_address
 from urllib.parse import urlsplit
@@ -9,10 +9,18 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from app.web.replies import error_reply
 
 MIB = 2**20
-LARGEST_BODIES = {"/filter": 128 * MIB, "/prioritize": 128 * MIB, "/preempt": 128 * MIB}  # 26 KiB a node
+_ALL_NODES = 128 * MIB  # 26 KiB for each of 5,000
+LARGEST_BODIES = {
+    "/filter": _ALL_NODES,
+    "/prioritize": _ALL_NODES,
+    "/preempt": _ALL_NODES,
+    "/bind": 16 * 1024,
+}
 LARGEST_OTHER_BODY = 2 * MIB  # above what etcd stores as one object
 ALL_BODIES = 192 * MIB
+ALL_REPLIES = 128 * MIB
 _ALWAYS_WELCOME = MIB  # so that others' large bodies cannot shut the scheduler out
+_TOO_MANY_REPLIES = f"more than {ALL_REPLIES // MIB} MiB of replies wait to be read; try again"
 
 
 def is_loopback(host: str) -> bool:
@@ -25,12 +33,12 @@ def is_loopback(host: str) -> bool:
 class Guard:
     def __init__(self, app: ASGIApp, *, loopback_only: bool) -> None:
         self._app, self._loopback_only = app, loopback_only
-        self._buffered = 0
+        self._buffered = self._unread = 0
         self._welcome_host = b""
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers, limit = dict(scope["headers"]), LARGEST_BODIES.get(scope["path"], LARGEST_OTHER_BODY)
-        received = 0
+        received, held, refused = 0, 0, False
 
         async def receive_within_limits() -> Message:
             nonlocal received
@@ -45,15 +53,32 @@ class Guard:
                 )
             return message
 
+        async def send_within_limits(message: Message) -> None:
+            nonlocal held, refused
+            if message["type"] == "http.response.start":
+                size = int(dict(message["headers"]).get(b"content-length", 0))
+                if size > _ALWAYS_WELCOME and self._unread > ALL_REPLIES:
+                    refused = True
+                    await error_reply(_TOO_MANY_REPLIES, 503)(scope, receive, send)
+                elif size > _ALWAYS_WELCOME:
+                    held, self._unread = size, self._unread + size
+            elif held and not message.get("more_body"):
+                # It is in memory until it is read, and the server waits for that only between writes.
+                await send({**message, "more_body": True})
+                message = {"type": "http.response.body"}
+            if not refused:
+                await send(message)
+
         if refusal := self._from_a_web_page(headers):
             await error_reply(refusal, 403)(scope, receive, send)
         elif int(headers.get(b"content-length", 0)) > limit:
             await error_reply(_too_large(limit), 413)(scope, receive, send)
         else:
             try:
-                await self._app(scope, receive_within_limits, send)
+                await self._app(scope, receive_within_limits, send_within_limits)
             finally:
                 self._buffered -= received
+                self._unread -= held
 
     def _from_a_web_page(self, headers: dict[bytes, bytes]) -> str:
         host = headers.get(b"host", b"localhost")
@@ -81,4 +106,4 @@ def _name_in(host: bytes) -> str:
 
 
 def _too_large(limit: int) -> str:
-    return f"the body is larger than {limit // MIB} MiB"
+    return "the body is larger than " + (f"{limit // MIB} MiB" if limit >= MIB else f"{limit // 1024} KiB")

@@ -1,18 +1,29 @@
 """Pods and nodes as people type them: keys in any case, numbers for quantities, most fields left out.
 
-These models only check and tidy. Meaning is given to the result by the same reader that the cache uses.
+The schema is Kubernetes's own. It only checks and tidies, and drops no field, not even one that it does not
+know. Meaning is given to the result by the same reader that the cache uses.
 """
 
-from typing import Annotated, Any
+from functools import partial
+from typing import Annotated
 
-import orjson
-from pydantic import BeforeValidator, FailFast, Field, model_validator
+from pydantic import ConfigDict, GetPydanticSchema, RootModel
+from pydantic_core import CoreSchema
+from pydantic_core import core_schema as core
 
+from app.kube.schema import fields_of
 from app.model.quantity import thousandths
-from app.web.lenient import Lenient, charged_as_items
-from app.web.workloads import pod_in
+from app.model.shared import Json
+from app.web.lenient import respelled, spelling_of
 
-_LARGEST_POD = 2 * 2**20
+# What the generated models do not say.
+_QUANTITIES = {"limits", "requests", "overhead", "capacity", "allocatable", "allocatedResources"}
+_REQUIRED = {
+    "V1Pod": ("spec",),
+    "V1PodSpec": ("containers",),
+    "V1Node": ("metadata",),
+    "V1NodeSelectorRequirement": ("key", "operator"),
+}
 
 
 def _quantity(value: object) -> str:
@@ -26,144 +37,55 @@ def _text(value: object) -> object:
     return str(value).lower() if isinstance(value, bool) else "" if value is None else value
 
 
-Text = Annotated[str, BeforeValidator(_text)]
-Texts = Annotated[dict[str, Text], FailFast()]
-Quantity = Annotated[str, BeforeValidator(_quantity, json_schema_input_type=str | float)]
-Quantities = Annotated[dict[str, Quantity], FailFast(), BeforeValidator(charged_as_items)]
-Int32 = Annotated[int, Field(ge=-(2**31), lt=2**31)]
+_TEXT = core.no_info_before_validator_function(_text, core.str_schema(coerce_numbers_to_str=True))
+_QUANTITY = core.no_info_plain_validator_function(
+    _quantity, json_schema_input_schema=core.union_schema([core.str_schema(), core.float_schema()])
+)
+_SCALARS = {"str": _TEXT, "datetime": _TEXT, "int": core.int_schema(), "bool": core.bool_schema()}
 
 
-class Owner(Lenient):
-    kind: str = ""
-    name: str = ""
-    uid: str = ""
-    controller: bool = False
+def _schema(kind: str) -> CoreSchema:
+    if kind.startswith("list["):
+        return core.list_schema(_schema(kind[len("list[") : -1]), fail_fast=True)
+    if kind.startswith("dict(str, "):
+        return core.dict_schema(_TEXT, _schema(kind[len("dict(str, ") : -1]), fail_fast=True)
+    if kind.islower():
+        return _SCALARS.get(kind, core.any_schema())
+    fields = {
+        key: core.typed_dict_field(_field(key, of_field), required=key in _REQUIRED.get(kind, ()))
+        for key, of_field in fields_of(kind)
+    }
+    tidy = partial(respelled, spelling_of(fields))
+    return core.no_info_before_validator_function(
+        tidy, core.typed_dict_schema(fields, extra_behavior="allow"), ref=kind
+    )
 
 
-class Metadata(Lenient):
-    name: str = ""
-    namespace: str = ""
-    uid: str = ""
-    resource_version: str = ""
-    creation_timestamp: str = ""
-    deletion_timestamp: str = ""
-    labels: Texts = {}
-    annotations: Texts = {}
-    owner_references: list[Owner] = []
+def _field(key: str, kind: str) -> CoreSchema:
+    if key in _QUANTITIES and kind.startswith("dict"):
+        return core.dict_schema(_TEXT, _QUANTITY, fail_fast=True)
+    if key == "containers":
+        return core.list_schema(_schema("V1Container"), min_length=1, fail_fast=True)
+    return core.int_schema(ge=-(2**31), lt=2**31) if key == "priority" else _schema(kind)
 
 
-class Resources(Lenient):
-    limits: Quantities = {}
-    requests: Quantities = {}
+def _as_in_kubernetes(model: str) -> GetPydanticSchema:
+    return GetPydanticSchema(lambda *_: _schema(model))
 
 
-class Port(Lenient):
-    host_port: int = 0
+class _Deferred(RootModel[Json]):
+    """Built on first use, so that a command that posts nothing need not load the generated models."""
+
+    model_config = ConfigDict(defer_build=True)
 
 
-class Container(Lenient):
-    name: str = ""
-    resources: Resources = Resources()
-    restart_policy: str = ""
-    ports: list[Port] = []
+class Pod(_Deferred):
+    """A v1 Pod, or a Deployment, Job or the like, which stands for its pod."""
+
+    root: Annotated[Json, _as_in_kubernetes("V1Pod")]
 
 
-class Toleration(Lenient):
-    key: str = ""
-    operator: str = ""
-    value: Text = ""
-    effect: str = ""
-
-
-class Expression(Lenient):
-    key: str
-    operator: str
-    values: list[Text] = []
-
-
-class Term(Lenient):
-    match_expressions: list[Expression] = []
-    match_fields: list[Expression] = []
-
-
-class Terms(Lenient):
-    node_selector_terms: list[Term] = []
-
-
-class NodeAffinity(Lenient):
-    required_during_scheduling_ignored_during_execution: Terms | None = None
-    preferred_during_scheduling_ignored_during_execution: list[Any] = []
-
-
-class PodAffinity(Lenient):
-    required_during_scheduling_ignored_during_execution: list[Any] = []
-    preferred_during_scheduling_ignored_during_execution: list[Any] = []
-
-
-class Affinity(Lenient):
-    node_affinity: NodeAffinity | None = None
-    pod_affinity: PodAffinity | None = None
-    pod_anti_affinity: PodAffinity | None = None
-
-
-class Spread(Lenient):
-    when_unsatisfiable: str = ""
-
-
-class PodSpec(Lenient):
-    containers: list[Container] = Field(min_length=1)
-    init_containers: list[Container] = []
-    resources: Resources | None = None
-    overhead: Quantities = {}
-    scheduler_name: str = ""
-    node_selector: Texts = {}
-    affinity: Affinity | None = None
-    tolerations: list[Toleration] = []
-    topology_spread_constraints: list[Spread] = []
-    priority: Int32 = 0
-    priority_class_name: str = ""
-    preemption_policy: str = ""
-    scheduling_gates: list[Any] = []
-    volumes: list[dict[str, Any]] = []
-    resource_claims: list[Any] = []
-
-
-class PodStatus(Lenient):
-    nominated_node_name: str = ""
-
-
-class Pod(Lenient):
-    """A v1 Pod. Fields that are not listed are accepted, and play no part."""
-
-    metadata: Metadata = Metadata()
-    spec: PodSpec
-    status: PodStatus = PodStatus()
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_a_workload(cls, given: Any) -> Any:
-        if len(orjson.dumps(given, default=str, option=orjson.OPT_NON_STR_KEYS)) > _LARGEST_POD:
-            raise ValueError("it is larger than 2 MiB, which no cluster would store")
-        return (pod_in(given) or given) if isinstance(given, dict) else given
-
-
-class NodeMetadata(Metadata):
-    name: str
-
-
-class NodeSpec(Lenient):
-    taints: list[Toleration] = []
-    unschedulable: bool = False
-
-
-class NodeStatus(Lenient):
-    capacity: Quantities = {}
-    allocatable: Quantities = {}
-
-
-class Node(Lenient):
+class Node(_Deferred):
     """A v1 Node. Only its name counts once Berth's own watch has seen it."""
 
-    metadata: NodeMetadata
-    spec: NodeSpec = NodeSpec()
-    status: NodeStatus = NodeStatus()
+    root: Annotated[Json, _as_in_kubernetes("V1Node")]

@@ -5,14 +5,13 @@ It throws away the body of any reply but 200, so filter and bind put their failu
 
 from fastapi import APIRouter, Request, Response
 
-from app.model.documents import BadDocument, read_json
+from app.model.documents import BadDocument
 from app.policy.refusal import SIGNATURE
-from app.service.binder import BindCall
 from app.service.extender import Extender
 from app.service.metrics import Metrics
 from app.service.writer import BindError
 from app.web import wire
-from app.web.bodies import checked, read_question, task_of
+from app.web.bodies import read_bind, read_proposal, read_question
 from app.web.replies import error_reply, json_reply, takes
 
 _ASKING = takes(wire.Args, {"Pod": wire.EXAMPLE_POD}, dry_run=True)
@@ -38,7 +37,7 @@ def verb_routes(extender: Extender, metrics: Metrics) -> APIRouter:
         with metrics.timing("filter"):
             try:
                 dry_run = is_dry_run(request)
-                task, names, nodes, as_sent = read_question(read_json(data), extender)
+                task, names, nodes, as_sent = await read_question(data, extender)
             except BadDocument as error:
                 return error_reply(str(error), 200)
             if reason := obstacle(dry_run):
@@ -64,7 +63,7 @@ def verb_routes(extender: Extender, metrics: Metrics) -> APIRouter:
         data = await request.body()
         with metrics.timing("prioritize"):
             dry_run = is_dry_run(request)
-            task, names, *_ = read_question(read_json(data), extender)
+            task, names, *_ = await read_question(data, extender)
             scores = [] if obstacle(dry_run) else extender.prioritize(task, names, dry_run=dry_run)
             return json_reply([{"Host": host, "Score": score} for host, score in scores])
 
@@ -74,8 +73,7 @@ def verb_routes(extender: Extender, metrics: Metrics) -> APIRouter:
         data = await request.body()
         with metrics.timing("bind"):
             try:
-                args = checked(wire.BindArgs, read_json(data))
-                call = BindCall(args.namespace, args.name, args.uid, args.node)
+                call = read_bind(data)
                 if _asks_for_dry_run(request):
                     extender.dry_bind(call)
                 else:
@@ -94,13 +92,8 @@ def verb_routes(extender: Extender, metrics: Metrics) -> APIRouter:
         """Keeps, extends or drops each node's victims, so that the pod really fits once they are gone."""
         data = await request.body()
         with metrics.timing("preempt"):
-            args = checked(wire.PreemptArgs, read_json(data))
-            proposed = {node: [pod.uid for pod in v.pods] for node, v in (args.by_uid or {}).items()}
-            proposed |= {node: [pod.metadata.uid for pod in v.pods] for node, v in (args.whole or {}).items()}
-            if args.by_uid is None and args.whole is None:
-                proposed = {node: [] for node in extender.node_names()}
-            violations = {node: v.violations for node, v in (args.by_uid or args.whole or {}).items()}
-            task, dry_run = task_of(args.pod, extender), is_dry_run(request)
+            task, proposed, violations = await read_proposal(data, extender)
+            dry_run = is_dry_run(request)
             chosen = {} if obstacle(dry_run) else extender.preempt(task, proposed, dry_run=dry_run)
             answer = {
                 node: {"Pods": [{"UID": uid} for uid in uids], "NumPDBViolations": violations.get(node, 0)}

@@ -6,7 +6,6 @@ from itertools import islice
 from fastapi import APIRouter, HTTPException, Request, Response
 
 from app.ledger.records import Task
-from app.model.documents import read_documents
 from app.report.explain import Explanation, explain, node_verdicts
 from app.report.findings import Finding, finding, findings
 from app.report.groups import PODLESS_HINT, GroupReport, group_report, group_statuses, podless_groups
@@ -15,11 +14,10 @@ from app.report.queues import QueueReport, queue_reports
 from app.service.clock import now
 from app.service.extender import Extender
 from app.service.politely import politely
-from app.web.bodies import checked, task_of
+from app.web.bodies import read_manifest
 from app.web.manifests import Pod
 from app.web.replies import json_reply, takes
 from app.web.wire import EXAMPLE_POD
-from app.web.workloads import only_pod
 
 
 def view_routes(extender: Extender) -> APIRouter:
@@ -64,8 +62,7 @@ def view_routes(extender: Extender) -> APIRouter:
     )
     async def explain_manifest(request: Request) -> Response:
         """Whether a pod that does not exist yet could start. A Deployment or a Job stands for its pod."""
-        manifest = only_pod(read_documents(await request.body()))
-        return await explanation(task_of(checked(Pod, manifest), extender))
+        return await explanation(await read_manifest(await request.body(), extender))
 
     @router.get("/podgroups", response_model=list[GroupReport])
     async def pod_groups() -> Response:

@@ -1,28 +1,36 @@
 """The messages of kube-scheduler's extender protocol."""
 
-from pydantic import BaseModel, Field, RootModel, field_validator
+from typing import Literal
 
+from pydantic import BaseModel, ConfigDict, Field, RootModel
+
+from app.model.shared import Json
 from app.web.lenient import Lenient
-from app.web.manifests import Metadata, Node, Pod
+from app.web.manifests import Node, Pod
 
 _LIMITS = {"volcano.sh/vgpu-number": 1, "volcano.sh/vgpu-memory": 4000}
 EXAMPLE_POD = {"metadata": {"name": "train"}, "spec": {"containers": [{"resources": {"limits": _LIMITS}}]}}
 
 
 MOST_NODES = 50_000
+_LONGEST_UID = 320  # in a snapshot, a pod without one goes by its namespace and name
 
 
 class NodeList(Lenient):
     items: list[Node] = Field([], max_length=MOST_NODES, fail_fast=True)
 
 
+class NodeNames(RootModel[list[str]]):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    root: list[str] = Field(max_length=MOST_NODES, fail_fast=True)
+
+
 class Args(Lenient):
     """Nodes are given by name or whole. With neither, the question is about all nodes."""
 
     pod: Pod = Field(alias="Pod", examples=[EXAMPLE_POD])
-    node_names: list[str] | None = Field(
-        None, alias="NodeNames", max_length=MOST_NODES, fail_fast=True, examples=[["gpu-1", "gpu-2"]]
-    )
+    node_names: NodeNames | None = Field(None, alias="NodeNames", examples=[["gpu-1", "gpu-2"]])
     nodes: NodeList | None = Field(None, alias="Nodes")
 
 
@@ -30,7 +38,7 @@ class FilterResult(BaseModel):
     """The nodes that pass come back in the form in which they were sent."""
 
     NodeNames: list[str] | None
-    Nodes: NodeList | None
+    Nodes: dict[Literal["items"], list[Json]] | None
     FailedNodes: dict[str, str]
     FailedAndUnresolvableNodes: dict[str, str] = Field(description="Where no preemption could help.")
     Error: str
@@ -57,20 +65,30 @@ class Outcome(BaseModel):
 
 
 class MetaPod(Lenient):
-    uid: str = Field(alias="UID")
+    uid: str = Field(alias="UID", max_length=_LONGEST_UID)
 
 
 class MetaVictims(Lenient):
-    pods: list[MetaPod] = Field([], alias="Pods")
+    pods: list[MetaPod] = Field([], alias="Pods", fail_fast=True)
     violations: int = Field(0, alias="NumPDBViolations", ge=0, lt=2**31)
 
 
+class VictimMetadata(Lenient):
+    uid: str = Field("", max_length=_LONGEST_UID)
+
+
 class Victim(Lenient):
-    metadata: Metadata
+    """A v1 Pod. Only its UID counts."""
+
+    metadata: VictimMetadata
+
+    @property
+    def uid(self) -> str:
+        return self.metadata.uid
 
 
 class Victims(Lenient):
-    pods: list[Victim] = Field([], alias="Pods")
+    pods: list[Victim] = Field([], alias="Pods", fail_fast=True)
     violations: int = Field(0, alias="NumPDBViolations", ge=0, lt=2**31)
 
 
@@ -80,14 +98,6 @@ class PreemptArgs(Lenient):
     pod: Pod = Field(alias="Pod", examples=[EXAMPLE_POD])
     by_uid: dict[str, MetaVictims] | None = Field(None, alias="NodeNameToMetaVictims")
     whole: dict[str, Victims] | None = Field(None, alias="NodeNameToVictims")
-
-    @field_validator("by_uid", "whole", mode="before")
-    @classmethod
-    def _not_too_many(cls, given: object) -> object:
-        """On a dict, `max_length` is checked only after every value has been."""
-        if isinstance(given, dict) and len(given) > MOST_NODES:
-            raise ValueError(f"it names more than {MOST_NODES:,} nodes")
-        return given
 
 
 class PreemptResult(BaseModel):

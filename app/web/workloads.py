@@ -11,9 +11,9 @@ from app.report.words import some
 _PATHS = (("spec", "template"), ("spec", "jobTemplate", "spec", "template"), ("template",))
 
 
-def only_pod(documents: Iterable[Any]) -> Json:
+def only_pod(documents: list[Any]) -> Json:
+    check_depth(documents)
     objects = list(objects_in(documents))
-    check_depth(objects)
     pods = [(obj, pod) for obj in objects if (pod := pod_in(obj))]
     if len(pods) > 1:
         raise BadDocument(

@@ -9,6 +9,7 @@ import pytest
 from app.lab.bench.large_cluster import resident_mib
 from app.lab.objects import vgpu_node, vgpu_pod
 from app.lab.process import LOOPBACK
+from app.lab.waiting import wait_until
 
 
 def get(served, **headers):
@@ -55,9 +56,19 @@ BOMB = "a: &a [x, x, x, x, x, x, x, x, x, x]\n" + "".join(
 def test_bodies_that_would_swell_are_refused_under_a_cap_on_memory(serve_snapshot, objects):
     berth = serve_snapshot(objects)
     for path, body, cause in [
-        ("/filter", b"[" + b"[]," * 20_000_000 + b"[]]", "8,000,000 values"),
+        ("/filter", b"[" + b"[]," * 20_000_000 + b"[]]", "larger than 2 MiB"),
+        ("/filter", b"[" + b'[""],' * 10_000_000 + b"[]]", "8,000,000 values"),
+        ("/filter", b"{" + b",".join(b'"%x":0' % key for key in range(7_900_000)) + b"}", "50,000 keys"),
+        ("/filter", b'{"' + b'\\"' * 2**22 + b'": 0}', "larger than 2 MiB"),
+        ("/api/explain", b"{} " * 600_000, "100,000 values"),
+        ("/api/explain", b"---\n" * 400_000, "100,000 values"),
+        ("/api/explain", b"a: &a " + b"x" * 2**20 + b"\nb:\n" + b"- *a\n" * 50_000, "100,000 values"),
+        ("/api/explain", b"%TAG !a! b\n" * 100_000, "directives"),
+        ("/api/explain", b"[" * 1000 + b"]" * 1000, "nested more than"),
+        ("/api/explain", b"a: " + b"[" * 500_000, "100,000 values"),
+        ("/bind", b" " * 20_000, "larger than 16 KiB"),
         ("/filter", b'{"Pod": ' + b"[" * 300 + b"]" * 300 + b"}", "nested more than"),
-        ("/api/explain", b"a: " + b"[" * 500_000, "nest"),  # libyaml may meet its own limit first
+        ("/api/explain", b"a: " + b"[" * 90_000, "nest"),  # libyaml may meet its own limit first
         ("/api/explain", b"a: " + b"[" * 300 + b"]" * 300, "nested more than"),
         ("/api/explain", BOMB.encode(), "aliases"),
         ("/api/explain", b"a: &a [*a]", "nested more than"),
@@ -75,8 +86,13 @@ def pod_with(**spec):
     return {"spec": {"containers": [{}], **spec}}
 
 
-def node_with(**parts):
-    return {"Pod": pod_with(), "Nodes": {"items": [{"metadata": {"name": "n"}, **parts}]}}
+def node_with(count=1, **parts):
+    return {"Pod": pod_with(), "Nodes": {"items": [{"metadata": {"name": "n"}, **parts}] * count}}
+
+
+def victims(nodes, each):
+    proposal = {"Pods": [{"UID": "u"}] * each}
+    return {"Pod": pod_with(), "NodeNameToMetaVictims": dict.fromkeys(range(nodes), proposal)}
 
 
 def keys(count):
@@ -87,14 +103,57 @@ def keys(count):
     ("path", "body", "cause"),
     [
         ("/filter", lambda: {"Pod": pod_with(containers=[{}] * 1_000_000)}, "larger than 2 MiB"),
-        ("/api/explain", lambda: pod_with(tolerations=[{}] * 400_000), "400,000 list items"),
-        ("/prioritize", lambda: node_with(status={"capacity": keys(400_000)}), "and quantities"),
-        ("/filter", lambda: node_with(metadata={"labels": keys(2_000_000)}), "2,000,000 labels"),
+        (
+            "/filter",
+            lambda: {"Pod": pod_with(containers=[{}] * 60_000)},
+            "Pod holds more than 100,000 values",
+        ),
+        ("/api/explain", lambda: pod_with(tolerations=[{}] * 400_000), "100,000 values"),
+        ("/api/explain", lambda: pod_with(tolerations=[{}] * 4_000), "too much to judge on every node"),
+        ("/prioritize", lambda: node_with(status={"capacity": keys(400_000)}), "larger than 2 MiB"),
+        ("/filter", lambda: node_with(metadata={"labels": keys(2_000_000)}), "larger than 2 MiB"),
+        ("/filter", lambda: node_with(metadata={"labels": keys(20_000)}), "items[0] holds more than 20,000"),
+        ("/filter", lambda: node_with(metadata={"name": "n" * 254}), "253 characters"),
+        ("/filter", lambda: node_with(spec={"taints": [{}] * 101}), "100 taints"),
+        ("/filter", lambda: node_with(41, status={"capacity": keys(10_000)}), "400,000 quantities"),
+        ("/filter", lambda: node_with(49, metadata={"name": "n", "labels": {"a": "b" * 2**20}}), "48 MiB"),
+        ("/filter", lambda: node_with(50_001), "50,000 items"),
+        ("/preempt", lambda: victims(nodes=2, each=75_001), "150,000 victims"),
         ("/preempt", lambda: {"Pod": pod_with(), "NodeNameToMetaVictims": keys(50_001)}, "50,000 nodes"),
     ],
 )
 def test_a_body_that_is_small_but_crowded_is_refused(served, path, body, cause):
     assert cause in served.send("POST", path, json.dumps(body()).encode()).json()["Error"]
+
+
+def test_a_large_body_may_have_its_keys_in_any_case(served):
+    nodes = [vgpu_node(f"n{number}", cards=8) for number in range(3000)]
+    assert (
+        served.post("/filter", {"pod": vgpu_pod("p"), "NODES": {"Items": nodes}})["Nodes"]["items"] == nodes
+    )
+
+
+def test_a_pod_of_the_cluster_is_judged_however_many_rules_it_has(serve_snapshot, objects):
+    pod = vgpu_pod("picky", memory=1_000, tolerations=[{"key": f"k{n}"} for n in range(4_000)])
+    pod["metadata"]["uid"] = "picky"
+    assert serve_snapshot([*objects, pod]).filter(pod, ["gpu-1"])["NodeNames"] == ["gpu-1"]
+
+
+def test_replies_that_nobody_reads_do_not_pile_up(serve_snapshot, objects):
+    berth = serve_snapshot(objects)
+    nodes = [vgpu_node(f"n{number}") | {"padding": "x" * 2**20} for number in range(3)]
+    refused = vgpu_pod("p", annotations={"scheduling.volcano.sh/queue-name": "q" * 2_000})
+    loud = json.dumps({"Pod": refused, "NodeNames": [f"n{number}" for number in range(35_000)]})
+    unread = [HTTPConnection(LOOPBACK, berth.port) for _ in range(2)]
+    for connection in unread:
+        connection.request("POST", "/filter", loud)
+    replies = [connection.getresponse() for connection in unread]
+
+    large = json.dumps({"Pod": vgpu_pod("p"), "Nodes": {"items": nodes}}).encode()
+    assert "wait to be read" in berth.send("POST", "/filter", large).json()["Error"]
+    assert berth.filter(vgpu_pod("p", memory=4_000))["NodeNames"] == ["gpu-1"]
+    assert [len(json.load(reply)["FailedAndUnresolvableNodes"]) for reply in replies] == [35_000] * 2
+    wait_until(lambda: berth.send("POST", "/filter", large).status == 200, "large replies to be sent again")
 
 
 def test_five_thousand_whole_nodes_are_within_the_limits(served):

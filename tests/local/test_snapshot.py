@@ -27,7 +27,7 @@ def loaded(data):
     return world
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_gives_the_same_answer(served, objects, form, newline, encoding):
@@ -39,6 +39,7 @@ def test_every_form_gives_the_same_answer(served, objects, form, newline, encodi
     ("data", "cause"),
     [
         (b"", "no nodes"),
+        (b"kind: Node\nname: caf\xe9\n", "line 2 is not UTF-8"),
         (b"NAME   STATUS\ngpu-1  Ready", "must be an object"),
         (b'{"kind": "List", "items": [{"kind": "Node"', "not JSON"),
         (b"kind: Node\nmetadata: {}", "no metadata.name"),

@@ -1,5 +1,6 @@
 """Whatever the cluster or a user sends, our parsers answer with a value or with a named refusal."""
 
+import asyncio
 import contextlib
 import copy
 import json
@@ -105,6 +106,23 @@ def mutated(data, document):
     return document
 
 
+def asked(world, body):
+    return asyncio.run(read_question(json.dumps(body).encode(), Extender(world.engine, world.reader, None)))
+
+
+def test_a_name_that_is_sent_twice_is_judged_once():
+    world = World(lab.hami_node("n"), lab.hami_pod("p"))
+    assert asked(world, {"Pod": world.pods["p"], "NodeNames": ["n", "x", "n", "x"]}).names == ["n", "x"]
+
+
+def test_as_many_names_as_nodes_need_not_be_all_nodes():
+    names = [f"n{number}" for number in range(200)]
+    world = World(*map(lab.hami_node, names), lab.hami_pod("p"))
+    for sent in (names, [*names[1:], "n1"], [*names, "n1"]):
+        task, read, *_ = asked(world, {"Pod": world.pods["p"], "NodeNames": sent})
+        assert sorted(world.engine.filter(task, read, world.now).passed) == sorted(set(sent))
+
+
 @settings(fuzz, max_examples=500)
 @given(st.data())
 def test_request_bodies(data):
@@ -120,9 +138,9 @@ def test_request_bodies(data):
         data, {"Pod": world.pods["p"], "NodeNames": None, "Nodes": {"items": [lab.hami_node("n")]}}
     )
     with contextlib.suppress(BadDocument):
-        task, names, *_ = read_question(body, Extender(world.engine, world.reader, None))
+        task, names, *_ = asked(world, body)
         passed, failed, hopeless = world.engine.filter(task, names, world.now)
-        assert sorted([*dict.fromkeys(passed), *failed, *hopeless]) == sorted(set(names))
+        assert sorted([*passed, *failed, *hopeless]) == sorted(names)
 
 
 @fuzz
