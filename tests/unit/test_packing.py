@@ -78,7 +78,7 @@ def test_that_holds_within_one_node_too():
 
 
 def test_cores_count_as_well_as_memory():
-    world = World(vgpu_node("n"), *seen(vgpu_pod("", memory=2_000, cores=50), 500))
+    world = World(vgpu_node("n"), *seen(vgpu_pod("", memory=2_000, cores=50)))
     for name, cores in (("a", 50), ("b", 20)):
         card = card_of(world, vgpu_pod(name, memory=2_000, cores=cores))
     assert card != world.task("a").cards[0]

@@ -137,7 +137,8 @@ class Valuation:
         """One that has yet to come. A small cluster is half full before it has seen its first large pod."""
         ours = np.array([kind.family == family for kind in self.kinds])[nodes.kind]
         cards = int(nodes.cards[ours].max(initial=0))
-        if cards < 2 or not types:
+        # It is there to keep one node empty while others fill. On an only node it would just skew the cards.
+        if cards < 2 or not types or np.count_nonzero(nodes.cards) < 2:
             return []
         size = self.size[nodes.kind[ours][0]]
         return [_Type(None, Share(cards, WHOLE, 0), _EXPECTED_LARGE_PODS, cards * WHOLE * size, _TINY, _TINY)]
