@@ -20,6 +20,7 @@ from app.model.documents import (
     check_depth,
     count_values,
     decode_in_pieces,
+    read_json,
     too_many_values,
 )
 from app.web.wire import MOST_NODES
@@ -132,6 +133,8 @@ def whole_body(data: bytes) -> Part:
     try:
         return Part("", msgspec.json.decode(utf8, type=msgspec.Raw))
     except msgspec.DecodeError as error:
+        if len(utf8) <= LARGEST_OBJECT:
+            read_json(data)  # for its error, which names the line
         raise BadDocument(f"the body is not JSON: {str(error).removeprefix('JSON is malformed: ')}") from None
     except RecursionError:
         raise BadDocument(f"the body is not JSON that Berth can read: {TOO_DEEP}") from None

@@ -15,6 +15,7 @@ def asking(limits, **spec):
 BODIES = [
     ("/filter", b"", "empty"),
     ("/filter", b"{'Pod': 1}", "not JSON"),
+    ("/filter", b'{\n"Pod": {},\n?}', "line 3"),
     ("/filter", b"\xff\xff", "UTF-8"),
     ("/filter", b"[" * 5000, "not JSON"),
     ("/filter", [], "the body must be an object"),
