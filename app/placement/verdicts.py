@@ -10,6 +10,7 @@ from cachetools import LRUCache
 from app.ledger.ledger import Ledger
 from app.ledger.node_state import NodeState
 from app.ledger.records import Shape
+from app.model.names import have_checksum
 from app.placement.fit import barred, lacks_room
 from app.placement.refusal import SIGNATURE, Reason, Refusal
 
@@ -93,7 +94,7 @@ class ShapeVerdicts:
 
     def sort(self, names: Sequence[str]) -> FilterResult:
         # When all nodes are offered, their hashes prove it in a third of the time that looking each up takes.
-        if len(names) == self.size >= _WORTH_COMPARING and sum(map(hash, names)) == self._checksum:
+        if len(names) == self.size >= _WORTH_COMPARING and have_checksum(names, self._checksum):
             return FilterResult(list(self.passing), self.failed.copy(), self.hopeless.copy())
         passed = list(filter(self.passing.__contains__, names))
         if len(passed) == len(names):

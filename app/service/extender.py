@@ -49,7 +49,7 @@ class Extender:
         if self.runtime and self.scheduler.is_behind:
             await self.runtime.stepper.stay_ahead()
         unknown = Refusal(Reason.UNKNOWN_NODE).message
-        for name in [name for name in supplied if verdicts.hopeless.get(name) == unknown]:
+        async for name in paced([name for name in supplied if verdicts.hopeless.get(name) == unknown]):
             if (state := self._stand_in(name, supplied)) is not None:
                 del verdicts.hopeless[name]
                 refusal = judge(task.shape, state)
@@ -61,10 +61,11 @@ class Extender:
     ) -> FilterResult:
         verdicts, examiner = FilterResult([], {}, {}), Examiner(self.scheduler, task)
         refusal = self.scheduler.ask.gate(task)
+        texts: dict[str, str] = {}  # one copy of each, since a long one may be said of every node
         async for name in paced(names):
             state = self._stand_in(name, supplied) or self.scheduler.ledger.nodes.get(name)
             detail = Detail(refusal, refusal.text, []) if refusal else examiner.detail(state)
-            verdicts.add(name, detail.refusal, detail.text)
+            verdicts.add(name, detail.refusal, texts.setdefault(detail.text, detail.text))
         return verdicts
 
     def prioritize(self, task: Task, names: Sequence[str], *, dry_run: bool) -> list[tuple[str, int]]:
