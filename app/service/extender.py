@@ -41,8 +41,7 @@ class Extender:
         return sorted(name for name, state in self.scheduler.ledger.nodes.items() if state.offer)
 
     async def filter(self, task: Task, names: Sequence[str], supplied: Mapping[str, Json]) -> FilterResult:
-        if self.runtime and self.runtime.cache.is_behind(task):
-            await self.runtime.cache.catch_up_with(task)
+        await self._catch_up_with(task)
         async for _ in paced(self.scheduler.catch_up(now())):
             pass
         verdicts = self.scheduler.filter(task, names, now())
@@ -76,8 +75,10 @@ class Extender:
         self, task: Task, proposed: Mapping[str, Collection[str]], *, dry_run: bool
     ) -> dict[str, list[str]]:
         scheduler = self.scheduler
+        if not dry_run:
+            await self._catch_up_with(task)
         chosen = await run_paced(scheduler.preempting(task, proposed, now(), dry_run=dry_run))
-        if chosen and self.runtime and not dry_run and task.uid in scheduler.ledger.pending:
+        if chosen and self.runtime and not dry_run and task.uid:
             denial = await self.runtime.pods.why_binding_is_denied(task.pod, next(iter(chosen)))
             if denial:
                 scheduler.bound(task, Outcome(denial, denied=True), now())
@@ -102,6 +103,11 @@ class Extender:
             raise BindError(refusal.text)
         if (detail := Examiner(self.scheduler, task).detail(ledger.nodes.get(call.node))).refusal:
             raise BindError(detail.text)
+
+    async def _catch_up_with(self, task: Task) -> None:
+        """The scheduler's watch may have overtaken ours."""
+        if self.runtime and self.runtime.cache.is_behind(task):
+            await self.runtime.cache.catch_up_with(task)
 
     def _stand_in(self, name: str, supplied: Mapping[str, Json]) -> NodeState | None:
         """For a node that came with the request, and that our watch has not brought yet."""

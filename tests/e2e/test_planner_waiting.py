@@ -100,9 +100,10 @@ def test_a_pod_keeps_its_card_while_its_volume_is_made(stage, cluster, slow_clai
 
 @pytest.mark.serve("--gang-timeout=3")
 def test_the_gang_timeout_does_not_end_a_gang_whose_members_keep_arriving(stage, cluster, berth):
-    stage.add(whole_node("a"), *a_gang("g", 8, scheduler=BY_HAND))
-    binds = []
-    for pod in cluster.items("Pod"):
+    *first, last = a_gang("g", 8, scheduler=BY_HAND)
+    stage.add(whole_node("a"), *first)
+    others, binds = cluster.items("Pod"), []
+    for pod in (cluster.create(last), *others):  # the clock starts with the last
         # Seven such gaps outlast the timeout.
         answered = wait(binds, timeout=0.6, return_when=FIRST_COMPLETED).done
         assert [bind.result() for bind in answered] == []
