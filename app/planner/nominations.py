@@ -11,7 +11,7 @@ from app.ledger.records import Task
 from app.placement.refusal import SIGNATURE
 from app.planner.context import Context
 
-_ASK_AGAIN_AFTER = 300  # whether the API server takes our nominations
+_ASK_AGAIN_AFTER = 20  # whether the API server takes our nominations
 
 
 class Nominations:

@@ -11,16 +11,16 @@ from app.planner.warm_up import WarmUp
 
 
 class QuickPass:
-    def __init__(self, context: Context, reserve: Reserve, warm_up: WarmUp) -> None:
+    def __init__(self, context: Context, allocate: Allocate, reserve: Reserve, warm_up: WarmUp) -> None:
         self._context, self._ledger = context, context.ledger
         self._reserve, self._warm_up = reserve, warm_up
-        self.allocate = Allocate(context)
+        self._allocate = allocate
         self._running: Iterator[None] | None = None
         self._changes_at = self._freed_at = self._catalog_at = 0
 
     @property
     def is_due(self) -> bool:
-        return bool(self._running or self.allocate.is_due or self._has_reviews)
+        return bool(self._running or self._allocate.is_due or self._has_reviews)
 
     @property
     def _has_reviews(self) -> bool:
@@ -46,8 +46,8 @@ class QuickPass:
             yield from self._warm_up.run()
         yield from self._review()
         yield from self._reserve.follow(list(ledger.nodes if freed is None else freed))
-        if self.allocate.is_due:
-            yield from self.allocate.run()
+        if self._allocate.is_due:
+            yield from self._allocate.run()
 
     def _review(self) -> Search[None]:
         context, ledger, plans = self._context, self._ledger, self._context.plans

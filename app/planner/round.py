@@ -5,6 +5,7 @@ from itertools import islice
 from math import inf
 
 from app.ledger.job import Job, JobKey
+from app.planner.actions.allocate import Allocate
 from app.planner.actions.preempt import preempt
 from app.planner.actions.reserve import Reserve
 from app.planner.actions.short_gangs import EndShortGangs
@@ -26,8 +27,9 @@ _IN_VAIN_PER_PAUSE = 0.004
 
 
 class Round:
-    def __init__(self, context: Context, reserve: Reserve) -> None:
+    def __init__(self, context: Context, allocate: Allocate, reserve: Reserve) -> None:
         self._context, self._ledger, self._reserve = context, context.ledger, reserve
+        self._allocate = allocate
         self._short_gangs = EndShortGangs(context)
         self.evictions: list[Evict] = []
         self.failures: dict[
@@ -87,6 +89,8 @@ class Round:
     def _forget_failures(self) -> None:
         if self._failed_in != self._stamp():
             self._failed_in, self._failed = self._stamp(), set()
+            # Who may pass a reservation can change although no room has opened.
+            self._allocate.replan_all |= bool(self._ledger.quota_holds)
 
     def _round(self) -> Search[None]:
         context, jobs = self._context, self._ledger.jobs

@@ -12,6 +12,7 @@ from app.placement.refusal import Refusal
 from app.placement.verdicts import FilterResult
 from app.planner import proposals
 from app.planner.actions import preempt
+from app.planner.actions.allocate import Allocate
 from app.planner.actions.reserve import Reserve
 from app.planner.ahead import Ahead
 from app.planner.binding import Binding
@@ -41,9 +42,10 @@ class Scheduler:
     def __init__(self, settings: Settings) -> None:
         self._context = context = Context(settings)
         self.settings, self.ledger, self.placer = settings, context.ledger, context.placer
-        reserve = Reserve(context)
+        self._allocate, reserve = Allocate(context), Reserve(context)
         self._warm_up = WarmUp(context)
-        self._quick, self._round = QuickPass(context, reserve, self._warm_up), Round(context, reserve)
+        self._quick = QuickPass(context, self._allocate, reserve, self._warm_up)
+        self._round = Round(context, self._allocate, reserve)
         self._wakes = Wakes(context)
         self._ahead = Ahead(context, self._wakes)
         self._filtering, self._binding = Filtering(context, self._wakes), Binding(context)
@@ -115,7 +117,7 @@ class Scheduler:
         """At each None the caller may answer a verb. It reports on every effect with `done`."""
         self._mark(now)
         yield from self.catch_up(now)
-        yield from self._ahead.run(self._quick.allocate.contended)
+        yield from self._ahead.run(self._allocate.contended)
         yield from self._wakes.effects()
         yield from self._round.run()
         while self._round.evictions:

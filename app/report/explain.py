@@ -132,7 +132,8 @@ def _gate(scheduler: Scheduler, task: Task) -> Search[tuple[bool, str]]:
 def _where_it_fits(scheduler: Scheduler, task: Task, fitting: list[str], total: int) -> list[str]:
     hold = scheduler.ledger.holds.get(task.uid)
     sentences = [f"The pod fits on {len(fitting)} of {count(total, 'node')}."]
-    if best := hold.task if hold else scheduler.placer.best(task, set(fitting)):
+    best = hold.task if hold else scheduler.placer.best(task, set(fitting))
+    if best := best or scheduler.ask.limits(task).granted:
         cards = f", card {some(best.cards, 8)}" if best.cards else ""
         lead = f"A {hold.kind} hold keeps room for it on" if hold else "The best place is"
         sentences.append(f"{lead} {best.node}{cards}.")

@@ -11,11 +11,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from app.kube.scheduler_profile import LEASE_NAMESPACE
-from app.lab.batch_objects import MIN_MEMBER
 from app.lab.bench.large_cluster import resident_mib
 from app.lab.errors import LabError
 from app.lab.lab import Lab
-from app.lab.objects import a_namespace, annotations_of
+from app.lab.objects import a_namespace
 from app.lab.replicas import start_replica
 from app.lab.soak.auditor import Auditor
 from app.lab.soak.faults import Faults
@@ -106,7 +105,7 @@ def _running(workload: Workload) -> Iterator[None]:
 
 
 def _settle(workload: Workload, auditor: Auditor, faults: Faults) -> list[str]:
-    """Room may rightly be reserved for a waiting gang, so those go before anything counts as amiss."""
+    """Room may rightly be reserved for a job that cannot start, so those go before anything counts as amiss."""
 
     def is_settled() -> bool:
         faults.restart_schedulers()
@@ -117,7 +116,7 @@ def _settle(workload: Workload, auditor: Auditor, faults: Faults) -> list[str]:
             wait_until(is_settled, "all that can run to run", timeout=45)
             return []
         amiss = auditor.unsettled()
-        for job, pods in auditor.waiting().items():
-            if MIN_MEMBER in annotations_of(pods[0]) and not any(f"{job} " in text for text in amiss):
+        for job in auditor.waiting():
+            if not any(f"{job} " in text for text in amiss):
                 workload.end(job)
     return auditor.unsettled()

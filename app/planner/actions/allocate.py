@@ -26,11 +26,11 @@ class Allocate:
     def __init__(self, context: Context) -> None:
         self._context, self._ledger = context, context.ledger
         self._opened_at = -1
-        self.contended = False
+        self.contended = self.replan_all = False
 
     @property
     def is_due(self) -> bool:
-        return self._opened_at != self._ledger.openings or bool(self._ledger.jobs.dirty)
+        return self.replan_all or self._opened_at != self._ledger.openings or bool(self._ledger.jobs.dirty)
 
     def run(self) -> Search[None]:
         context, jobs = self._context, self._ledger.jobs
@@ -39,7 +39,8 @@ class Allocate:
         # Pods that the scheduler has not tried yet go in its order, unless fairness is at stake.
         rivals = len(jobs.lines) > 1 or jobs.waiting_teams > 1
         was_contended, self.contended = self.contended, rivals and context.shares.is_short()
-        replan_all = room_opened or (self.contended and not was_contended)
+        replan_all = self.replan_all or room_opened or (self.contended and not was_contended)
+        self.replan_all = False
         waiting: dict[str, list[Job]] = {}
         if replan_all and (jobs.waiting_teams or self.contended or context.feedback.refused):
             waiting = {name: list(line.jobs.values()) for name, line in jobs.lines.items()}
