@@ -136,7 +136,9 @@ class Job:
 
     @property
     def missing(self) -> int:
-        return self.lacks()[0]
+        if self.finished or (self.group and self.group.min_by_role):
+            return self.lacks()[0]
+        return max(minimum - len(self.placed), 0) if (minimum := self.minimum or 0) > 1 else 0
 
     @property
     def is_forming(self) -> bool:

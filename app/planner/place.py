@@ -95,7 +95,8 @@ class _Attempt:
             if placed := (yield from self._place(draft, candidates, task, to_come[task.shape])):
                 draft.place(placed)
                 missing, to_come[task.shape] = missing - 1, to_come[task.shape] - 1
-                by_role = by_role - Counter([task.pod.member.role]) if by_role else by_role
+                if by_role.get(role := task.pod.member.role):
+                    by_role[role] -= 1
             else:
                 failure = failure or Failure(0, task, self.refusal)
                 if not (self.refusal or self.context.feedback.avoided(task) or task.shape.rules.unjudged):
@@ -196,8 +197,8 @@ class _Attempt:
         return allows
 
 
-def _is_needed(task: Task, missing: int, by_role: Counter[str]) -> bool:
-    return missing > by_role.total() or by_role[task.pod.member.role] > 0
+def _is_needed(task: Task, missing: int, by_role: dict[str, int]) -> bool:
+    return missing > sum(by_role.values()) or bool(by_role.get(task.pod.member.role))
 
 
 def _largest_first(task: Task) -> tuple[float, ...]:

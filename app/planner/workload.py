@@ -1,6 +1,5 @@
 """What starts together: a gang that is below its minimum, or one pod."""
 
-from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -20,10 +19,11 @@ class PodSet(NamedTuple):
     children: tuple["PodSet", ...] = ()  # roles
     preferred: str = ""  # a node label whose value its pods should share
 
-    def lacks(self, has_place: Callable[[str], bool]) -> tuple[int, Counter[str]]:
+    def lacks(self, has_place: Callable[[str], bool]) -> tuple[int, dict[str, int]]:
         """How many more pods need a place, in all and by role."""
-        by_role = +Counter({role.name: role.lacks(has_place)[0] for role in self.children})
-        return max(self.minimum - sum(has_place(task.uid) for task in self.pods), by_role.total()), by_role
+        by_role = {role.name: missing for role in self.children if (missing := role.lacks(has_place)[0])}
+        placed = sum([has_place(task.pod.uid) for task in self.pods])
+        return max(self.minimum - placed, sum(by_role.values())), by_role
 
     def first_choice(self, has_place: Callable[[str], bool] = lambda _: False) -> list[Task]:
         """Those that would make it whole: the roles' minimums, and then the rest in order."""

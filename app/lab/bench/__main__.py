@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from app.lab.bench import batch, large_gang, scale, throughput, volumes
+from app.lab.bench import batch, large_gang, scale, stalls, throughput, volumes
 
 BENCHMARKS = {
     "throughput": throughput.on_1000_nodes,
@@ -21,6 +21,8 @@ BENCHMARKS = {
     "gangs": batch.gangs,
     "backlog": batch.backlog,
     "planning": batch.planning,
+    "victims": stalls.victims,
+    "shapes": stalls.shapes,
 }
 
 

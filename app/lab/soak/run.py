@@ -105,7 +105,7 @@ def _running(workload: Workload) -> Iterator[None]:
 
 
 def _settle(workload: Workload, auditor: Auditor, faults: Faults) -> list[str]:
-    """Room may rightly be reserved for a job that cannot start, so those go before anything counts as amiss."""
+    """Room may rightly be reserved for a job that cannot start, so those go before any counts as amiss."""
 
     def is_settled() -> bool:
         faults.restart_schedulers()
