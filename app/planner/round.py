@@ -1,10 +1,11 @@
 """The slow pass: a round of preemption and reservation, for the workloads that found no free room."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Container, Hashable, Iterator
 from itertools import islice
 from math import inf
 
 from app.ledger.job import Job, JobKey
+from app.ledger.records import Shape
 from app.planner.actions.allocate import Allocate
 from app.planner.actions.preempt import preempt
 from app.planner.actions.reserve import Reserve
@@ -14,13 +15,14 @@ from app.planner.effects import Evict
 from app.planner.free_room import free_room
 from app.planner.order import in_order, rank_of_queue
 from app.planner.place import Failure
-from app.planner.plans import Phase, Plan
+from app.planner.plans import Ending, Phase, Plan
 from app.planner.search import Search
 from app.planner.timers import Timers
 from app.planner.workload import Workload, single
 
 # Work is counted in pauses rather than timed, so that the same history gives the same decisions.
 _SLICE = 400  # of a round, in one step
+_JOBS_AT_ONCE = 64
 _SHORT = 300  # a round or a search that takes no more is repeated whenever anything changes
 _REST_PER_PAUSE, _LONGEST_REST = 0.001, 2
 _IN_VAIN_PER_PAUSE = 0.004
@@ -39,6 +41,7 @@ class Round:
         self._running: Iterator[None] | None = None
         self._in_vain: Timers[Hashable] = Timers()
         self._failed: set[Hashable] = set()  # searches that led nowhere in the cluster as it still is
+        self._diagnosed: dict[Hashable, Failure | None] = {}  # likewise
         self._failed_in: object = None
         self._work = 0
         self._seen: object = None
@@ -89,40 +92,46 @@ class Round:
     def _forget_failures(self) -> None:
         if self._failed_in != self._stamp():
             self._failed_in, self._failed = self._stamp(), set()
+            self._diagnosed.clear()
             # Who may pass a reservation can change although no room has opened.
             self._allocate.replan_all |= bool(self._ledger.quota_holds)
 
     def _round(self) -> Search[None]:
-        context, jobs = self._context, self._ledger.jobs
+        context = self._context
         self.evictions += self._short_gangs.run()
-        self.failures = {key: failure for key, failure in self.failures.items() if key in jobs.by_key}
-        refused = context.feedback.refused
+        self.failures = {key: f for key, f in self.failures.items() if key in self._ledger.jobs.by_key}
+        self._forget_failures()
+        stalled = [(plan, plan.stalled) for plan in context.plans.waiting.values() if plan.stalled]
+        for count, job in enumerate(self._waiting_jobs(), 1):
+            unhelped: set[Shape] = set()
+            for workload in self._stranded(job, unhelped):
+                if (yield from self._help(workload)):
+                    self._forget_failures()
+                elif self._is_like_others(workload):
+                    unhelped.add(workload.root.pods[0].shape)
+            if count % _JOBS_AT_ONCE == 0:
+                yield
+        for plan, ending in stalled:
+            self._end_unless_renewed(plan, ending)
+
+    def _waiting_jobs(self) -> Iterator[Job]:
+        context, refused = self._context, self._context.feedback.refused
         lines = {
             name: waiting
-            for name, line in jobs.lines.items()
+            for name, line in self._ledger.jobs.lines.items()
             if (waiting := [job for key, job in line.jobs.items() if job.is_group or key in refused])
         }
-        self._forget_failures()
-        for name in sorted(
-            lines, key=lambda name: (rank_of_queue(context, name) if len(lines) > 1 else (), name)
+        for _, name in sorted(
+            (rank_of_queue(context, name) if len(lines) > 1 else (), name) for name in lines
         ):
-            for count, job in enumerate(in_order(context, lines[name])):
-                for workload in self._stranded(job):
-                    if (yield from self._help(workload)):
-                        self._forget_failures()
-                if count % 64 == 63:
-                    yield
-        for plan in list(context.plans.waiting.values()):
-            if plan.stalled and not self._is_waiting(plan):
-                context.end(plan, plan.stalled)
+            yield from in_order(context, lines[name])
 
-    def _is_waiting(self, plan: Plan) -> bool:
-        """Whether a later round would search for it."""
-        job = plan.workload.job
-        known = job.is_group or job.key in self._context.feedback.refused
-        return known and any(workload.key == plan.key for workload in self._stranded(job))
+    def _end_unless_renewed(self, plan: Plan, ending: Ending) -> None:
+        if plan.stalled is ending and self._context.plans.get(plan.key) is plan:
+            self._context.end(plan, ending)
+            self._forget_failures()
 
-    def _stranded(self, job: Job) -> Iterator[Workload]:
+    def _stranded(self, job: Job, unhelped: Container[Shape]) -> Iterator[Workload]:
         """Those of its workloads that have no plan, or one that may be bettered."""
         context = self._context
         if self._ledger.jobs.by_key.get(job.key) is not job or context.admission.forbidden(job):
@@ -132,7 +141,9 @@ class Round:
                 yield gang
             return
         for task in job.in_order:
-            waits = context.feedback.is_parked(task) or context.plans.get(task.uid)
+            waits = context.plans.get(task.uid) or (
+                task.shape not in unhelped and context.feedback.is_parked(task)
+            )
             if waits and task.uid in job.pending and self._needs_help(task.uid):
                 yield single(job, task)
 
@@ -156,22 +167,21 @@ class Round:
             helped = yield from self._try(("preempt", alike), preempt(context, workload, self.evictions))
             if not helped and self._may_reserve(workload, plan, ("reserve", alike)):
                 helped = yield from self._try(("reserve", alike), self._reserve.run(workload))
-        if plan and stalled and plan.stalled is stalled and context.plans.get(plan.key) is plan:
-            context.end(plan, stalled)
-            return True
+        if plan and stalled:
+            self._end_unless_renewed(plan, stalled)
         return helped
 
     def _diagnose(self, workload: Workload, alike: Hashable) -> Search[None]:
         """For its status. Giving out free room passes over most groups without a search."""
-        key, job = ("diagnose", alike), workload.job
-        if key not in self._in_vain and key not in self._failed:
-            self._failed.add(key)
-            before = self._work
+        key, job, before = ("diagnose", alike), workload.job, self._work
+        if key in self._in_vain and job.key in self.failures:
+            return
+        if alike not in self._diagnosed:
             outcome = yield from free_room(self._context, workload)
-            failure = outcome if isinstance(outcome, Failure) else None
-            self.diagnoses += self.failures.get(job.key) != failure
-            self.failures[job.key] = failure
+            self._diagnosed[alike] = outcome if isinstance(outcome, Failure) else None
             self._rest_from(key, before)
+        self.diagnoses += self.failures.get(job.key) != self._diagnosed[alike]
+        self.failures[job.key] = self._diagnosed[alike]
 
     def _may_reserve(self, workload: Workload, plan: Plan | None, key: Hashable) -> bool:
         if plan:
@@ -179,6 +189,8 @@ class Round:
         if (due := self._reserve.due_at(workload)) > self._context.now:
             self._alarm = min(self._alarm, due)
             return False
+        if any(other.workload.job is workload.job for other in self._context.plans.collecting()):
+            return False  # one at a time for each job
         if key in self._failed or not self._reserve.can_starve(workload):
             self._failed.add(key)
             return False
@@ -203,12 +215,24 @@ class Round:
         if (work := self._work - work_before) > _SHORT:
             self._in_vain.start(key, self._context.now + work * _IN_VAIN_PER_PAUSE)
 
+    def _is_like_others(self, workload: Workload) -> bool:
+        """Whether its job's queue and priority and its pods' shapes alone decide what a search finds."""
+        context = self._context
+        return not context.plans.get(workload.key) and all(
+            context.feedback.is_parked(task)
+            and not (task.shape.rules.unjudged or task.uid in context.backoffs.may_not_evict)
+            and not (task.pod.waiting and task.pod.waiting.nominated)
+            for task in workload.root.pods
+        )
+
     def _likeness(self, workload: Workload) -> Hashable:
         """The same for workloads that a search would fail alike."""
-        context, job, task = self._context, workload.job, workload.root.pods[0]
-        paused = task.uid in context.backoffs.may_not_evict
-        if job.is_group or task.shape.rules.unjudged or paused or context.plans.get(workload.key):
+        job, group = workload.job, workload.job.group
+        if not self._is_like_others(workload) or (job.is_group and job.placed):
             return workload.key
-        member, nominated = task.pod.member, task.pod.waiting and task.pod.waiting.nominated
-        own = job.key if len(job.pending) > 1 else None
-        return (job.queue, job.priority, task.shape, member.preemptable, member.preempts, nominated, own)
+        pods = tuple(
+            (t.shape, t.pod.member.role, t.pod.member.preemptable, t.pod.member.preempts)
+            for t in workload.root.pods
+        )
+        asks = group and (group.min_resources, group.min_by_role, group.priority_class)
+        return (job.queue, job.priority, job.is_group, workload.root.minimum, pods, asks)

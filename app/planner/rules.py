@@ -158,7 +158,7 @@ class Preemption:
         """Only up to the queue's own share, so that nobody can take it back."""
         accounts, own = self._context.usage.accounts, self._job.queue
         self._shares = shares = self._context.shares.fair_shares()
-        if not shares.contended or own not in shares.by_queue:
+        if not shares.above or own not in shares.by_queue:
             return
         self._wanted = dict(least_demand(self._context, self._workload).amounts)
         used = accounts[own].used.total(LASTING)
@@ -166,8 +166,7 @@ class Preemption:
             for task in plan.placements.values():
                 add(used, self._context.usage.charge(task), -1)
         if shares.is_within(own, used, self._wanted):
-            above = (q for q in shares.by_queue if shares.is_above(q, accounts[q].used.total(LASTING)))
-            self._debtors = sorted(queue for queue in above if queue != own)
+            self._debtors = [queue for queue in shares.above if queue != own]
 
     def _is_reclaimable(self, name: str) -> bool:
         queue = self._ledger.catalog.queues.get(name)

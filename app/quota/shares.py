@@ -10,7 +10,7 @@ from app.model.quantity import PODS
 from app.model.queue import Queue
 from app.quota.admission import Admission
 from app.quota.charges import MILLI, Amounts, add
-from app.quota.usage import CLAIMED, Standing, Usage
+from app.quota.usage import CLAIMED, LASTING, Standing, Usage
 
 
 class Claimant(NamedTuple):
@@ -41,6 +41,7 @@ def split(total: float, claimants: Sequence[Claimant]) -> list[int]:
 class FairShares(NamedTuple):
     by_queue: dict[str, Amounts]
     contended: frozenset[str]  # the resources of which the queues want more than there is
+    above: tuple[str, ...] = ()  # the queues that have more than their share of one of those
 
     def is_within(self, queue: str, used: Mapping[str, int], more: Mapping[str, int]) -> bool:
         """Whether a queue that uses this much keeps to its share with `more`."""
@@ -51,9 +52,6 @@ class FairShares(NamedTuple):
         """Of any of these that is contended."""
         share = self.by_queue[queue]
         return any(0 < used.get(name, 0) >= share[name] for name in resources if name in self.contended)
-
-    def is_above(self, queue: str, used: Mapping[str, int]) -> bool:
-        return not self.is_within(queue, {}, used)
 
 
 class Shares:
@@ -111,7 +109,9 @@ class Shares:
                 amounts = [int(max(c.floor, c.ceiling)) for c in claimants]
             for share, amount in zip(by_queue.values(), amounts, strict=True):
                 share[name] = amount
-        return FairShares(by_queue, frozenset(contended))
+        shares, accounts = FairShares(by_queue, frozenset(contended)), self._usage.accounts
+        above = (q for q in sorted(by_queue) if not shares.is_within(q, {}, accounts[q].used.total(LASTING)))
+        return shares._replace(above=tuple(above) if contended else ())
 
     def _startable(self, queue: Queue) -> Amounts:
         """Pods that room would not start must not take a share from other queues."""

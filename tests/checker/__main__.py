@@ -1,6 +1,7 @@
 """`make explore`: checks many histories, and shrinks a failure to a case that can be read."""
 
 import argparse
+import gc
 import json
 import os
 import sys
@@ -41,6 +42,7 @@ def main():
 
 
 def explore(seeds, workers):
+    gc.set_threshold(50_000)  # as the server does
     started, faults, seen = time.monotonic(), {}, Counter()
     size = min(ceil(len(seeds) / workers), _LARGEST_BATCH)
     batches = [seeds[at : at + size] for at in range(0, len(seeds), size)]

@@ -59,8 +59,6 @@ class Reserve:
     def run(self, workload: Workload) -> Search[bool]:
         """Makes or renews its plan, for all that it needs. One that could never fit keeps nothing idle."""
         context, job, own = self._context, workload.job, self._plans.get(workload.key)
-        if any(plan.workload.job is job and plan is not own for plan in self._plans.collecting()):
-            return False
         if out_of_reach(context, workload, demand := least_demand(context, workload)):
             return False
         passed = giving_way(context, workload)
