@@ -14,7 +14,7 @@ from app.kube.client import Client
 from app.kube.credentials import load_credentials
 from app.kube.errors import KubeError, Rejected
 from app.kube.port_forward import request_through
-from app.ledger.batch_kinds import BATCH_KINDS
+from app.ledger.kinds import KINDS
 from app.ledger.reader import Reader
 from app.ledger.snapshot import objects_in, put_object
 from app.model.shared import Json
@@ -80,7 +80,7 @@ async def acting_replica(client: Client, pods: list[Json]) -> InPod:
 
 
 async def read_cluster(client: Client, scheduler: Scheduler, reader: Reader) -> None:
-    optional = [f"/apis/{version}/{plural}" for version, _, plural in BATCH_KINDS]
+    optional = [kind.path for kind in KINDS]
     optional += [f"/api/v1/namespaces/{config.namespace}/configmaps" for config in reader.devices.configs]
     for path in ("/api/v1/nodes", "/api/v1/pods", *optional):
         try:

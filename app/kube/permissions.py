@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from app.ledger.kinds import KINDS
+
 
 class Permission(NamedTuple):
     verb: str
@@ -15,15 +17,8 @@ class Permission(NamedTuple):
         return f"{self.verb} {name}" + (f" in {self.namespace}" if self.namespace else "")
 
 
-_BATCH = [
-    ("policy", "poddisruptionbudgets"),
-    ("scheduling.k8s.io", "priorityclasses"),
-    ("kube-berth.io", "queues"),
-    ("scheduling.volcano.sh", "queues"),
-    ("scheduling.volcano.sh", "podgroups"),
-    ("scheduling.x-k8s.io", "podgroups"),
-]
-_WATCHED = [("", "nodes"), ("", "pods"), *_BATCH, ("", "configmaps", "kube-system")]
+_OTHER_KINDS = [(kind.group, kind.plural) for kind in KINDS]
+_WATCHED = [("", "nodes"), ("", "pods"), *_OTHER_KINDS, ("", "configmaps", "kube-system")]
 
 READING = [Permission(verb, *kind) for kind in _WATCHED for verb in ("list", "watch")]
 ACTING = [

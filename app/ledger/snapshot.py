@@ -4,13 +4,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from app.ledger.batch_kinds import BATCH_KINDS, store_config_map
+from app.ledger.kinds import STORES, store_config_map
 from app.ledger.ledger import Ledger
 from app.ledger.reader import UNREADABLE, Reader
 from app.model.documents import BadDocument
 from app.model.shared import Json
-
-_STORES = {(version, kind): store for (version, kind, _), store in BATCH_KINDS.items()}
 
 
 def load_snapshot(documents: Iterable[Any], ledger: Ledger, reader: Reader) -> None:
@@ -56,7 +54,7 @@ def put_object(obj: Json, ledger: Ledger, reader: Reader) -> str:
             ledger.put_pod(reader.task(obj))
         elif kind == "ConfigMap":
             store_config_map(reader, ledger, namespace, name, obj)
-        elif store := _STORES.get((str(obj.get("apiVersion")), kind)):
+        elif store := STORES.get((str(obj.get("apiVersion")), kind)):
             store(ledger, namespace, name, obj)
     except UNREADABLE as error:
         raise BadDocument(f"{kind} {name} cannot be read: {error}") from error

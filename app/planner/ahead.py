@@ -5,6 +5,7 @@ from itertools import count
 
 from sortedcontainers import SortedList
 
+from app.ledger.holds import Hold, HoldKind
 from app.ledger.records import Task
 from app.planner.context import Context
 from app.planner.draft import Draft
@@ -15,6 +16,7 @@ from app.planner.wakes import Wakes
 from app.planner.workload import single
 
 _WINDOW = 32
+_FOR_GANGS = 3  # times as many nodes as other pods are nominated from
 _SOON = 8  # pods that the scheduler may take before it has seen a patch that we send now
 
 _Place = tuple[int, int | str, str]  # minus the priority, the place among equals, the UID
@@ -78,10 +80,15 @@ class Ahead:
             elif (task := self._ledger.pending.get(uid)) and not task.shape.rules.has_preferences:
                 if not contended:
                     self._plan(task)
-                if uid in self._ledger.holds:
+                if (hold := self._ledger.holds.get(uid)) and self._is_worth_a_patch(hold):
                     self._planned.add(uid)
                     self._wakes.nominate(uid)
                 yield
+
+    def _is_worth_a_patch(self, hold: Hold) -> bool:
+        """Filter passes a gang's member one node, so there is no scoring to be spared."""
+        least = self._context.settings.nominate_from * (_FOR_GANGS if hold.kind is HoldKind.GANG else 1)
+        return len(self._ledger.nodes) >= least
 
     def _plan(self, task: Task) -> None:
         context, job = self._context, self._ledger.jobs.of(task)

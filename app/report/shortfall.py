@@ -15,7 +15,7 @@ from app.placement.cards import Obstacle, cards_fit, obstacle
 from app.placement.fit import judge
 from app.placement.refusal import Reason, Refusal
 from app.planner.scheduler import Scheduler
-from app.report.words import count, some
+from app.report.words import count, shortened, some
 
 _ABOUT_ROOM = frozenset(
     {Reason.SHORT, Reason.NODE_TOO_SMALL, Reason.CARDS_BUSY, Reason.NO_SUCH_CARDS, Reason.DOUBT, Reason.HELD}
@@ -64,7 +64,9 @@ def _in_detail(task: Task, state: NodeState | None) -> Detail:
     if refusal is None or state is None or state.offer is None:
         return Detail(refusal, refusal.text if refusal else "the pod fits", [])
     shortfalls = list(_shortfalls(task, state)) if refusal.reason in _ABOUT_ROOM else []
-    facts = "; ".join(filter(None, [_fact(task, state, refusal), *(s["message"] for s in shortfalls)]))
+    facts = "; ".join(
+        filter(None, [shortened(_fact(task, state, refusal)), *(s["message"] for s in shortfalls)])
+    )
     return Detail(refusal, f"{refusal.text}: {facts}" if facts else refusal.text, shortfalls)
 
 

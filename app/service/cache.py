@@ -6,7 +6,7 @@ from functools import partial
 
 from app.kube.client import Client
 from app.kube.informer import Informer
-from app.ledger.batch_kinds import BATCH_KINDS, Store, store_config_map
+from app.ledger.kinds import KINDS, Store, store_config_map
 from app.ledger.ledger import Ledger
 from app.ledger.reader import Reader
 from app.ledger.records import Task
@@ -28,10 +28,11 @@ class Cache:
             "pods": self._pods,
         }
         self.queue_statuses: dict[str, Json] = {}  # of our own Queues
-        for (version, _, plural), store in BATCH_KINDS.items():
-            sink = NamedSink(partial(self._store, store, version.startswith(OURS)))
-            informer = Informer(client, f"/apis/{version}/{plural}", sink, stale_after, optional=True)
-            self.informers[f"{plural}.{version.partition('/')[0]}"] = informer
+        for kind in KINDS:
+            sink = NamedSink(partial(self._store, kind.store, kind.group == OURS))
+            self.informers[f"{kind.plural}.{kind.group}"] = Informer(
+                client, kind.path, sink, stale_after, optional=True
+            )
         for namespace in sorted({config.namespace for config in reader.devices.configs}):
             path, sink = (
                 f"/api/v1/namespaces/{namespace}/configmaps",

@@ -3,7 +3,8 @@
 import asyncio
 import logging
 import time
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
 
 from app.kube.client import MERGE_PATCH, Client
 from app.kube.errors import KubeError, Rejected
@@ -17,6 +18,7 @@ from app.planner.scheduler import Scheduler
 from app.report.groups import group_statuses
 from app.report.queues import queue_reports, queue_status
 from app.service.authority import Authority
+from app.service.background import Background
 from app.service.clock import now
 from app.service.pacing import paced
 
@@ -28,12 +30,21 @@ _REST = 10  # times as long as the last sweep's own work took
 _ECHO_WITHIN = 5  # our write comes back on the watch
 
 
+class _Write(NamedTuple):
+    namespace: str
+    uid: str
+    status: object
+    path: str
+    body: Json
+
+
 class StatusWriter:
     def __init__(self, client: Client, scheduler: Scheduler, authority: Authority) -> None:
         self._client, self._scheduler, self._cache = client, scheduler, authority.cache
         self._authority = authority
         self._written: dict[str, tuple[object, float]] = {}  # by UID
         self._last_error = ""
+        self._background, self._busy = Background(), set[str]()
 
     async def run(self) -> None:
         seen: Hashable = None
@@ -43,8 +54,15 @@ class StatusWriter:
                 started = time.process_time()
                 writes = await self._due_writes()
                 seen, busy = self._stamp(), time.process_time() - started
-                for uid, status, path, body in writes:
-                    await self._write(uid, status, path, body)
+                by_namespace: dict[str, list[_Write]] = {}
+                for write in writes:
+                    by_namespace.setdefault(write.namespace, []).append(write)
+                for namespace, line in by_namespace.items():
+                    if namespace not in self._busy:
+                        self._busy.add(namespace)
+                        self._background.start(self._write_all(namespace, line))
+                    else:
+                        seen = None
             await asyncio.sleep(max(_SWEEP_EVERY, min(busy * _REST, _IDLE_SWEEP)))
 
     def _stamp(self) -> Hashable:
@@ -57,15 +75,17 @@ class StatusWriter:
             now() // _IDLE_SWEEP,
         )
 
-    async def _due_writes(self) -> list[tuple[str, object, str, Json]]:
+    async def _due_writes(self) -> list[_Write]:
         scheduler = self._scheduler
-        writes: list[tuple[str, object, str, Json]] = []
+        writes: list[_Write] = []
         alive = set()
         async for job, status in paced(group_statuses(scheduler, now())):
             if job.group and status:
                 alive.add(job.group.uid)
                 if self._differs(job.group, status, job.status):
-                    writes.append((job.group.uid, status, *_group_patch(job.group, status)))
+                    writes.append(
+                        _Write(job.key.namespace, job.group.uid, status, *_group_patch(job.group, status))
+                    )
         ours = {name: queue for name, queue in scheduler.ledger.catalog.queues.items() if queue.api == OURS}
         for report in queue_reports(scheduler) if ours else ():
             if queue := ours.get(report["name"]):
@@ -73,7 +93,7 @@ class StatusWriter:
                 shown, observed = queue_status(report), self._cache.queue_statuses.get(queue.name) or {}
                 if shown != observed and not self._just_wrote(queue.uid, shown):
                     path = f"{API_ROOTS[OURS]}/queues/{segment(queue.name)}/status"
-                    writes.append((queue.uid, shown, path, {"status": _replacing(observed, shown)}))
+                    writes.append(_Write("", queue.uid, shown, path, {"status": _replacing(observed, shown)}))
         self._written = {uid: entry for uid, entry in self._written.items() if uid in alive}
         return writes
 
@@ -87,6 +107,14 @@ class StatusWriter:
     def _just_wrote(self, uid: str, status: object) -> bool:
         written, at = self._written.get(uid, (None, 0))
         return written == status and now() - at < _ECHO_WITHIN
+
+    async def _write_all(self, namespace: str, writes: Sequence[_Write]) -> None:
+        """Each namespace by itself, so that one's slow webhook holds up no other."""
+        try:
+            for _, uid, status, path, body in writes:
+                await self._write(uid, status, path, body)
+        finally:
+            self._busy.remove(namespace)
 
     async def _write(self, uid: str, status: object, path: str, body: Json) -> None:
         if self._authority.refusal():

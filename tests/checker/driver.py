@@ -2,8 +2,8 @@
 
 from app.devices.dialect import Handover
 from app.devices.registry import Devices
-from app.ledger.batch_kinds import BATCH_KINDS
 from app.ledger.holds import HoldKind
+from app.ledger.kinds import STORES
 from app.ledger.reader import Reader
 from app.ledger.records import Task
 from app.planner.scheduler import Evict, Outcome, Scheduler, Settings, Wake, finish
@@ -13,7 +13,6 @@ from app.report.queues import queue_reports
 from tests.checker.log import Explanation, Holds, Place, Plan
 from tests.checker.state import BACKFILL
 
-_STORES = {(version, kind): store for (version, kind, _), store in BATCH_KINDS.items()}
 _READER = Reader(Devices())
 _DENIED = Outcome(error="policy says no", denied=True)
 
@@ -43,7 +42,7 @@ class Driver:
             self._store(obj, None)
 
     def _store(self, obj, value):
-        metadata, store = obj["metadata"], _STORES[obj["apiVersion"], obj["kind"]]
+        metadata, store = obj["metadata"], STORES[obj["apiVersion"], obj["kind"]]
         store(self._ledger, metadata.get("namespace", ""), metadata["name"], value)
 
     # The verbs.

@@ -17,9 +17,10 @@ from app.lab.objects import (
     whole_node,
     whole_pod,
 )
+from app.ledger.kinds import STORES
 from app.model.membership import BACKFILL
 from app.quota.shares import Claimant, split
-from tests.unit.world import STORES, World
+from tests.unit.world import World
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from collections import Counter
 from app.devices.dialect import Handover
 from app.devices.registry import Devices, DeviceSettings
 from app.lab.audit import overbooked
-from app.ledger.batch_kinds import BATCH_KINDS
+from app.ledger.kinds import STORES
 from app.ledger.reader import Reader
 from app.model.membership import BACKFILL
 from app.model.pod import NOMINATED
@@ -19,7 +19,6 @@ from app.report.explain import explain
 from app.report.nodes import node_report
 
 START = 1_800_000_000
-STORES = {(version, kind): store for (version, kind, _), store in BATCH_KINDS.items()}
 
 
 class World:

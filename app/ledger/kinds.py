@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 from app.ledger.ledger import Ledger
 from app.ledger.reader import Reader
@@ -57,12 +58,29 @@ def store_config_map(reader: Reader, ledger: Ledger, namespace: str, name: str, 
                 ledger.put_node(reader.reconfigured(state.offer))
 
 
-# By API version, kind and plural.
-BATCH_KINDS: dict[tuple[str, str, str], Store] = {
-    (f"{VOLCANO}/v1beta1", "PodGroup", "podgroups"): partial(_store_group, VOLCANO),
-    (f"{COSCHEDULING}/v1alpha1", "PodGroup", "podgroups"): partial(_store_group, COSCHEDULING),
-    (f"{VOLCANO}/v1beta1", "Queue", "queues"): partial(_store_queue, VOLCANO),
-    (f"{OURS}/v1alpha1", "Queue", "queues"): partial(_store_queue, OURS),
-    ("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets"): _store_budget,
-    ("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses"): _store_priority_class,
-}
+class Kind(NamedTuple):
+    """The cache, snapshots, the command line and the roles all follow this table."""
+
+    version: str
+    name: str
+    plural: str
+    store: Store
+
+    @property
+    def group(self) -> str:
+        return self.version.partition("/")[0]
+
+    @property
+    def path(self) -> str:
+        return f"/apis/{self.version}/{self.plural}"
+
+
+KINDS = (
+    Kind(f"{VOLCANO}/v1beta1", "PodGroup", "podgroups", partial(_store_group, VOLCANO)),
+    Kind(f"{COSCHEDULING}/v1alpha1", "PodGroup", "podgroups", partial(_store_group, COSCHEDULING)),
+    Kind(f"{VOLCANO}/v1beta1", "Queue", "queues", partial(_store_queue, VOLCANO)),
+    Kind(f"{OURS}/v1alpha1", "Queue", "queues", partial(_store_queue, OURS)),
+    Kind("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets", _store_budget),
+    Kind("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses", _store_priority_class),
+)
+STORES = {(kind.version, kind.name): kind.store for kind in KINDS}
