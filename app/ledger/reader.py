@@ -70,6 +70,11 @@ class Reader:
             elif key in annotations:
                 flaw = f"the annotation {key} must be one of {', '.join(Strategy)}"
         shape = Shape(
-            request, wish, read_rules(spec), policies.get(NODE_POLICY), policies.get(CARD_POLICY), flaw
+            request,
+            wish,
+            read_rules(spec, dict(pod.labels)),
+            policies.get(NODE_POLICY),
+            policies.get(CARD_POLICY),
+            flaw,
         )
         return Task(pod, shared(shape), leftover=leftover)

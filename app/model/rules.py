@@ -1,5 +1,6 @@
 """The rules by which a pod chooses nodes, as far as they can be judged from the node alone."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -42,6 +43,7 @@ class Rules:
     tolerations: tuple[Toleration, ...] = ()
     has_preferences: bool = False  # soft rules, which only the scheduler's own scoring honours
     unjudged: tuple[str, ...] = ()  # hard rules that only the scheduler can check
+    one_per_node: bool = False  # by a host port, or by anti-affinity to its own labels
 
     @property
     def binds_late(self) -> bool:
@@ -70,7 +72,7 @@ _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
 
-def read_rules(spec: Json) -> Rules:
+def read_rules(spec: Json, labels: Mapping[str, str]) -> Rules:
     affinity = {kind: rule or {} for kind, rule in (spec.get("affinity") or {}).items()}
     spread = {rule.get("whenUnsatisfiable") for rule in spec.get("topologySpreadConstraints") or ()}
     required = affinity.get("nodeAffinity", {}).get(_REQUIRED)
@@ -85,6 +87,12 @@ def read_rules(spec: Json) -> Rules:
         "volumes": any("persistentVolumeClaim" in v or "ephemeral" in v for v in spec.get("volumes") or ()),
         "resource claims": bool(spec.get("resourceClaims")),
     }
+    repelled = [
+        term.get("labelSelector") for term in affinity.get("podAntiAffinity", {}).get(_REQUIRED) or ()
+    ]
+    selectors = (
+        read_selector(s.get("matchLabels"), s.get("matchExpressions")) for s in repelled if s is not None
+    )
     return shared(
         Rules(
             selector=read_selector(spec.get("nodeSelector")),
@@ -92,6 +100,7 @@ def read_rules(spec: Json) -> Rules:
             tolerations=tuple(map(_read_toleration, spec.get("tolerations") or ())),
             has_preferences="ScheduleAnyway" in spread or any(r.get(_PREFERRED) for r in affinity.values()),
             unjudged=tuple(name for name, used in unjudged.items() if used),
+            one_per_node=unjudged["host ports"] or any(selector.matches(labels) for selector in selectors),
         )
     )
 

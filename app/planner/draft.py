@@ -46,6 +46,7 @@ class Draft:
         self.ledger, self.usage, self.placer = ledger, usage, placer
         self.placed: dict[str, Task] = {}
         self.removed: dict[str, Task] = {}  # claims and holds
+        self.victims: dict[str, Task] = {}  # those of them that would not have gone anyway
         self.demand = NO_DEMAND  # of the placed pods, which the sums by queue leave out
         self._position = ledger.changes.position
         self._changes: dict[str, _Change] = {}
@@ -57,7 +58,7 @@ class Draft:
 
     def fork(self) -> "Draft":
         twin = copy(self)
-        for name in ("placed", "removed", "_changes", "_sums", "_parts", "_unsummed"):
+        for name in ("placed", "removed", "victims", "_changes", "_sums", "_parts", "_unsummed"):
             setattr(twin, name, getattr(self, name).copy())
         twin._roomy = {shape: nodes.copy() for shape, nodes in self._roomy.items()}
         return twin
@@ -79,15 +80,20 @@ class Draft:
         self.demand = self.demand.plus(task, self.usage.charge(task), -1)
 
     def remove(self, task: Task) -> None:
-        """A claim or a hold."""
+        """A pod that is leaving, or a hold that does not count."""
         if task.uid not in self.removed:
             change = self._changes.get(task.node) or _Change()
             self._change(task.node, _Change(change.gone | {task.uid}, change.added))
             self.removed[task.uid], self._unsummed[task.node] = task, None
             self._set_part(task.uid, self._sums_of(task))
 
+    def take(self, victim: Task) -> None:
+        self.remove(victim)
+        self.victims[victim.uid] = victim
+
     def restore(self, uid: str) -> None:
         task = self.removed.pop(uid)
+        self.victims.pop(uid, None)
         change = self._changes[task.node]
         self._change(task.node, _Change(change.gone - {uid}, change.added))
         self._unsummed[task.node] = None
@@ -195,16 +201,19 @@ class Draft:
             roomy[node] = None
 
     def _remove_again(self, node: str) -> None:
-        """A pod that has gone is forgotten, and a hold that has become a claim is not removed with it."""
+        """Forgets a pod that has gone, one that stays after all, and a hold that has become a claim."""
         state = self.ledger.nodes.get(node)
         present = {task.uid: task for task in state.tenants()} if state else {}
         self._unsummed[node] = None
         for uid in sorted(self._changes[node].gone):
             was, now = self.removed[uid], present.get(uid)
-            if now is None or (now is not was and was.pod.waiting):
+            goes = uid in self.victims or uid in self.ledger.leaving or uid in self.ledger.holds
+            if now is None or not goes or (now is not was and was.pod.waiting):
                 self.restore(uid)
             else:
                 self.removed[uid] = now
+                if uid in self.victims:
+                    self.victims[uid] = now
                 self._set_part(uid, self._sums_of(now))
 
     def _sums_of(self, task: Task) -> _Sums:

@@ -1,5 +1,7 @@
 """Whether a workload can start now, without anybody's eviction."""
 
+from app.ledger.job import Job
+from app.placement.refusal import Refusal
 from app.planner.context import Context
 from app.planner.domains import Domain
 from app.planner.draft import Draft
@@ -37,17 +39,18 @@ def free_room(context: Context, workload: Workload, among: Domain = None) -> Sea
     return outcome
 
 
+def not_admitted(context: Context, draft: Draft, job: Job) -> Refusal | None:
+    return context.admission.forbidden(job) or context.admission.must_wait(job, draft.quota_holds(job.queue))
+
+
 def within_limits(context: Context, draft: Draft, workload: Workload) -> bool:
     """The last word before a commit, since the search may have been paused."""
     job = workload.job
-    if context.admission.forbidden(job) or context.admission.must_wait(job, draft.quota_holds(job.queue)):
-        return False
-    return not over_quota(draft, context.queue(job), draft.demand)
+    return not (not_admitted(context, draft, job) or over_quota(draft, context.queue(job), draft.demand))
 
 
 def _start(context: Context, draft: Draft, workload: Workload, among: Domain) -> Search[Draft | Failure]:
-    job, admission = workload.job, context.admission
-    if refusal := admission.forbidden(job) or admission.must_wait(job, draft.quota_holds(job.queue)):
+    if refusal := not_admitted(context, draft, workload.job):
         return Failure(0, None, refusal)
     return (yield from place(context, draft, workload, among=among))
 

@@ -41,16 +41,18 @@ def place(
     among: Domain = None,
     find: Find | None = None,
     used: Used | None = None,
+    sure: bool = False,
 ) -> Search[Draft | Failure]:
     """A fork of the draft on which the workload is whole. Pods that have a place there keep it.
 
     Free room comes first, and then what `find` makes. Limits are judged by `used`, else by the draft.
+    Where a wrong guess would cost victims, it must be `sure` of the rules that only kube-scheduler judges.
     """
     root = workload.root
     wanted = sorted(root.first_choice(draft.has_place), key=_largest_first)
     if not wanted:
         return draft if root.is_complete else Failure(0, None)
-    attempt = _Attempt(context, workload, among, None, find, used)
+    attempt = _Attempt(context, workload, among, None, find, used, sure)
     for attempt.domain in domains(draft, workload, wanted[0], len(wanted)):
         if isinstance(outcome := (yield from attempt.greedily(draft.fork(), wanted)), Draft):
             return outcome
@@ -80,6 +82,7 @@ class _Attempt:
     domain: Domain
     find: Find | None
     used: Used | None
+    sure: bool
     refusal: Refusal | None = None  # the limit that the last pod met
 
     def greedily(self, draft: Draft, wanted: Sequence[Task]) -> Search[Draft | Failure]:
@@ -184,9 +187,13 @@ class _Attempt:
             self.refusal = next(iter(over.values()))
             return None
         self.refusal = None
+        usable = self.context.feedback.usable(task) if self.sure else None
+        within = [nodes for nodes in (self.among, self.domain, usable) if nodes is not None]
 
         def allows(name: str) -> bool:
-            if name in avoided or any(n is not None and name not in n for n in (self.among, self.domain)):
+            if name in avoided or any(name not in nodes for nodes in within):
+                return False
+            if task.shape.rules.one_per_node and self._has_twin(draft, task, name):
                 return False
             state = draft.ledger.nodes.get(name)
             if over and state and state.offer and (refusal := over.get(model_of(state.offer))):
@@ -195,6 +202,11 @@ class _Attempt:
             return True
 
         return allows
+
+    def _has_twin(self, draft: Draft, task: Task, node: str) -> bool:
+        holds = state.holds.values() if (state := draft.ledger.nodes.get(node)) else ()
+        held = (h.task for h in holds if h.plan == self.workload.key and h.task.uid not in draft.removed)
+        return any(other.shape == task.shape for other in (*draft.placed_on(node), *held))
 
 
 def _is_needed(task: Task, missing: int, by_role: dict[str, int]) -> bool:

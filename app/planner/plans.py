@@ -57,8 +57,9 @@ class Plan:
     progressed: set[str] = field(default_factory=set)  # nodes where something has
     # Once it is ready.
     tentative: bool = False  # kube-scheduler chose the moment, and may yet choose another node
-    latest: float = inf
+    latest: float = inf  # however often its one pod is woken
     offered: set[str] = field(default_factory=set)  # pods that filter has passed
+    preparing: set[str] = field(default_factory=set)  # those of them whose volumes may be in the making
     missed: set[str] = field(default_factory=set)  # pods that were not offered their node
     arrived: dict[str, None] = field(default_factory=dict)  # pods whose bind waits at the barrier
 
@@ -148,7 +149,7 @@ class Plans:
             return None
         kept = {uid: hold.task for uid, hold in plan.holds.items() if uid not in draft.removed}
         placements = kept | draft.placed
-        if not _is_current(workload, placements, ledger):
+        if not (placements or phase is Phase.QUOTA) or not _is_current(workload, placements, ledger):
             return None
         self._plans[key] = plan
         plan.workload, plan.phase, plan.tentative, plan.stalled = workload, phase, tentative, None
@@ -184,23 +185,30 @@ class Plans:
 
     def expect(self, plan: Plan, task: Task, now: float, *, offered: bool) -> None:
         """The pod was woken or has passed filter, so from now on it is the scheduler that we wait for."""
-        is_progress = offered and task.uid not in plan.offered
-        if offered:
+        is_new = offered and task.uid not in plan.offered
+        if is_new:
             plan.offered.add(task.uid)
-        if is_progress and task.shape.rules.binds_late:
-            self.set_deadline(plan, max(plan.deadline, now + _VOLUME_TIMEOUT))
-            plan.latest = plan.deadline
-        elif not plan.workload.is_gang:
-            late = task.uid in plan.offered and task.shape.rules.binds_late
-            self.set_deadline(
-                plan, plan.latest if late else min(now + self._settings.turn_timeout, plan.latest)
-            )
-        elif is_progress:  # a large gang takes long to assemble, but each member comes soon after the last
-            self.set_deadline(plan, max(plan.deadline, now + self._gang_timeout(plan)))
+        if is_new and task.shape.rules.binds_late:
+            plan.preparing.add(task.uid)
+            self.set_deadline(plan, now + _VOLUME_TIMEOUT)
+        elif is_new or not plan.workload.is_gang:
+            self._restart_clock(plan, now)
 
     def arrive(self, plan: Plan, task: Task, now: float) -> None:
-        self.expect(plan, task, now, offered=True)
+        if task.uid in plan.preparing or task.uid not in plan.offered:
+            plan.offered.add(task.uid)
+            plan.preparing.discard(task.uid)
+            self._restart_clock(plan, now)
         plan.arrived[task.uid] = None
+
+    def _restart_clock(self, plan: Plan, now: float) -> None:
+        """A large gang takes long to assemble, but each member comes soon after the last."""
+        if plan.preparing:
+            return
+        if plan.workload.is_gang:
+            self.set_deadline(plan, now + self._gang_timeout(plan))
+        else:
+            self.set_deadline(plan, min(now + self._settings.turn_timeout, plan.latest))
 
     def _enter(self, plan: Plan, now: float) -> None:
         settings = self._settings
@@ -225,6 +233,7 @@ class Plans:
         ledger, kind, position = self._ledger, plan.kind, self._ledger.changes.position
         for uid in [uid for uid in plan.holds if uid not in placements]:
             ledger.release(uid)
+        plan.preparing &= placements.keys()
         plan.arrived = {
             uid: None
             for uid in plan.arrived

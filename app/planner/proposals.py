@@ -3,12 +3,14 @@
 from collections.abc import Collection, Mapping
 
 from app.ledger.records import Task
-from app.planner.actions.preempt import commit, starting_point, to_evict
+from app.placement.refusal import names_unjudged_rule
+from app.planner.actions.preempt import commit, is_permitted, starting_point, to_evict
 from app.planner.context import Context
 from app.planner.draft import Draft
 from app.planner.filtering import gate, live
 from app.planner.free_room import within_limits
 from app.planner.node_victims import cheapest_victims, price
+from app.planner.plans import Phase
 from app.planner.rules import Preemption
 from app.planner.search import Search
 from app.planner.victims import give_back, make_room
@@ -24,17 +26,18 @@ def answer(
     """
     job, known = context.ledger.jobs.of(task), None if dry_run else live(context, task)
     workload = single(job, known or task)
-    if gate(context, task) or job.is_forming or context.backoff_of(workload):
+    if known and not job.is_forming:
+        _avoid_free_room(context, known)
+    if gate(context, task) or job.is_forming:
         return {}  # for a gang, the planner evicts for all members at once
     if known and context.plans.get(known.uid):
         return {}
-    rule = Preemption(context, workload, evicts=task.pod.member.preempts, by_scheduler=True)
     start = starting_point(context, workload)
     if known and context.ledger.leaving:
         waiting = yield from make_room(context, start, workload, Preemption(context, workload, evicts=False))
-        if isinstance(waiting, Draft):
-            _hold(context, waiting, workload)
+        if isinstance(waiting, Draft) and _hold(context, waiting, workload):
             return {}
+    rule = _rule(context, workload)
     options: dict[str, Draft] = {}
     for node, uids in proposed.items():
         if (uids or context.settings.evictions) and (
@@ -48,6 +51,24 @@ def answer(
         return {node: victims} if _hold(context, options[node], workload) and victims else {}
     listed = {node: _listed(draft, node, proposed[node], rule) for node, draft in options.items()}
     return {node: victims for node, victims in listed.items() if victims}  # no victims would be an error
+
+
+def _rule(context: Context, workload: Workload) -> Preemption:
+    return Preemption(context, workload, evicts=workload.root.pods[0].pod.member.preempts, by_scheduler=True)
+
+
+def _avoid_free_room(context: Context, task: Task) -> None:
+    """The scheduler has just refused the pod everywhere. Where we see room, a rule of its own must be why."""
+    plan, condition = context.plans.get(task.uid), task.pod.waiting and task.pod.waiting.refusal
+    if plan and (
+        plan.phase is not Phase.READY or not (task.shape.rules.unjudged or names_unjudged_rule(condition))
+    ):
+        return  # or its cache lags, and the pod's turn will come
+    held = [placed.node for placed in plan.placements.values()] if plan else []
+    if held or context.placer.fits_now(task.shape):
+        refused = [*held, *context.placer.verdicts.of(task.shape).passing]
+        context.feedback.avoid(task, refused, context.now + context.settings.stuck_after)
+    context.plans.end(task.uid)
 
 
 def _amend(
@@ -75,18 +96,18 @@ def _amend(
     if not all(map(rule.may_take, theirs)) or len(rule.in_full(draft, theirs) or ()) != len(theirs):
         return None
     for victim in theirs:
-        draft.remove(victim)
+        draft.take(victim)
     more = cheapest_victims(draft, task.shape, node, rule)
     if more is None or any(victim.node != node for victim in more):
         return None
     for victim in more:
-        draft.remove(victim)
+        draft.take(victim)
     if (placed := draft.fit(task, node)) is None:
         return None
     draft.place(placed)
     # Victims that sufficed may have been chosen for a rule that we cannot judge.
     if more and not task.shape.rules.unjudged:
-        draft = yield from give_back(context, draft, workload, rule, [*theirs, *more], among={node})
+        draft = yield from give_back(context, draft, workload, rule, among={node})
     return draft
 
 
@@ -104,7 +125,10 @@ def _hold(context: Context, draft: Draft, workload: Workload) -> bool:
     victims = [victim.uid for victim in to_evict(draft)]
     if not context.ledger.jobs.is_ours(task):
         return True
-    if not (within_limits(context, draft, workload) and (plan := commit(context, draft, workload))):
+    still_holds = draft.refresh() and is_permitted(context, draft, _rule(context, workload))
+    if not (
+        still_holds and within_limits(context, draft, workload) and (plan := commit(context, draft, workload))
+    ):
         return False
     context.feedback.preempting(task)
     if victims:

@@ -96,8 +96,12 @@ class Questions:
 
     def blocked_members(self, job: Job) -> list[Task]:
         """Those that kube-scheduler refuses for something other than room, if the gang cannot do without."""
-        complete = self._context.gang_of(job).root.is_complete
-        return [] if complete else list(filter(self._context.feedback.is_blocked, job.in_order))
+        gang = self._context.gang_of(job).root
+        return (
+            []
+            if gang.pods and gang.is_complete
+            else list(filter(self._context.feedback.is_blocked, job.in_order))
+        )
 
     @property
     def diagnoses(self) -> int:

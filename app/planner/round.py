@@ -141,9 +141,8 @@ class Round:
                 yield gang
             return
         for task in job.in_order:
-            waits = context.plans.get(task.uid) or (
-                task.shape not in unhelped and context.feedback.is_parked(task)
-            )
+            is_refused = context.feedback.is_parked(task) or (job.is_group and not job.placed)
+            waits = context.plans.get(task.uid) or (is_refused and task.shape not in unhelped)
             if waits and task.uid in job.pending and self._needs_help(task.uid):
                 yield single(job, task)
 
@@ -155,7 +154,7 @@ class Round:
         """Whether anything was planned for it."""
         context, job, plan = self._context, workload.job, self._context.plans.get(workload.key)
         alike = self._likeness(workload)
-        if job.is_group and (workload.is_gang or not job.placed):
+        if workload.is_gang or (job.is_group and not job.placed and workload.key == job.in_order[0].uid):
             yield from self._diagnose(workload, alike)
         stalled = plan.stalled if plan else None
         parked = plan or any(map(context.feedback.is_parked, workload.root.pods))

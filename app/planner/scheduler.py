@@ -75,13 +75,7 @@ class Scheduler:
 
     def preempt(
         self, task: Task, proposed: Mapping[str, Collection[str]], now: float, *, dry_run: bool
-    ) -> dict[str, list[str]]:
-        return finish(self.preempting(task, proposed, now, dry_run=dry_run))
-
-    def preempting(
-        self, task: Task, proposed: Mapping[str, Collection[str]], now: float, *, dry_run: bool
     ) -> Search[dict[str, list[str]]]:
-        """The same, for a caller that pauses."""
         if not dry_run:
             self._at(now)
             self._plan_before_a_verb()

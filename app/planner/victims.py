@@ -31,14 +31,18 @@ def make_room(
         if uid in ledger.leaving:
             draft.remove(ledger.tasks[uid])
             yield
-    spoken_for, emptied = set(draft.removed), if_nothing_else_ran(context, workload)
-    outcome = yield from place(context, draft, workload, find=_Options(context, rule).find, used=emptied)
+    emptied, find = if_nothing_else_ran(context, workload), _Options(context, rule).find
+    outcome = yield from place(context, draft, workload, find=find, used=emptied, sure=True)
     if isinstance(outcome, Draft) and quota:
         outcome = yield from _free_quota(context, outcome, workload, rule)
-    if isinstance(outcome, Failure):
-        return outcome
-    victims = [task for uid, task in outcome.removed.items() if uid not in spoken_for]
-    return (yield from give_back(context, outcome, workload, rule, victims, used=None if quota else emptied))
+    for _ in range(2):  # again, if room came free meanwhile
+        if isinstance(outcome, Failure):
+            break
+        freed = ledger.freed.position
+        outcome = yield from give_back(context, outcome, workload, rule, used=None if quota else emptied)
+        if ledger.freed.position == freed:
+            break
+    return outcome
 
 
 def if_nothing_else_ran(context: Context, workload: Workload) -> Emptied:
@@ -80,13 +84,11 @@ class _Options:
         if draft is not self._draft:  # another attempt, on another fork
             self._draft, self._heaps = draft, {}
         feedback = self._context.feedback
-        usable = feedback.usable(task)
-        key = task.uid if usable is not None or feedback.avoided(task) else task.shape
+        key = task.uid if feedback.usable(task) is not None or feedback.avoided(task) else task.shape
         heap, untried = self._heaps.setdefault(key, ([], _each_once(self._rule.nodes())))
 
         def judge(node: str) -> tuple[_Option, list[Task]] | None:
-            allowed = (usable is None or node in usable) and allows(node)
-            victims = self._victims(draft, task.shape, node) if allowed else None
+            victims = self._victims(draft, task.shape, node) if allows(node) else None
             if victims is None:
                 return None
             # A gang that frees several nodes is paid for once, by all the pods that go there.
@@ -119,7 +121,7 @@ class _Options:
 
     def _take(self, draft: Draft, victims: Sequence[Task], node: str) -> None:
         for victim in victims:
-            draft.remove(victim)
+            draft.take(victim)
         for name in dict.fromkeys((node, *(victim.node for victim in victims))):
             for heap, _ in self._heaps.values():
                 heappush(heap, _Option(Price(-inf, -1), next(self._serials), name))  # to be judged again
@@ -160,7 +162,7 @@ def _free_quota(context: Context, draft: Draft, workload: Workload, rule: Rule) 
             return Failure(len(draft.placed), None, refusal)
         spare += reversed(passed_over)  # they may help with the next limit
         for victim in victims:
-            draft.remove(victim)
+            draft.take(victim)
     return draft
 
 
@@ -176,14 +178,13 @@ def give_back(
     draft: Draft,
     workload: Workload,
     rule: Rule,
-    victims: Sequence[Task],
     *,
     used: Used | None = None,
     among: Domain = None,
 ) -> Search[Draft]:
     """Restores each victim that the workload can do without, if need be by moving its own pods."""
     units: dict[Hashable, list[Task]] = {}
-    for task in victims:
+    for task in draft.victims.values():
         hold = context.ledger.holds.get(task.uid)
         units.setdefault(hold.plan if hold else task.pod.member.group or task.uid, []).append(task)
     spare = _Sparing(context, workload, rule, used, among)
@@ -223,7 +224,7 @@ class _Sparing(NamedTuple):
             if task.uid in draft.placed:
                 draft.unplace(task.uid)
         for task in victims:
-            draft.remove(task)
+            draft.take(task)
         for task in before:
             if (state := draft.ledger.nodes.get(task.node)) and state.offer:
                 draft.place(task)
@@ -249,10 +250,9 @@ class _Sparing(NamedTuple):
         if displaced and not all(_has_room(draft, shape) for shape in {task.shape for task in displaced}):
             outcome = Failure(0, None)
         elif displaced:
-            outcome = yield from place(context, draft, workload, among=self.among, used=used)
-        if isinstance(outcome, Draft) and not over_quota(
-            used or outcome, context.queue(workload.job), outcome.demand
-        ):
+            outcome = yield from place(context, draft, workload, among=self.among, used=used, sure=True)
+        queue = context.queue(workload.job)
+        if isinstance(outcome, Draft) and not over_quota(used or outcome, queue, outcome.demand):
             return outcome
         pods = workload.root.pods
         if len(pods) > SMALL or (len({task.shape for task in pods}) == 1 and isinstance(outcome, Failure)):
@@ -260,7 +260,7 @@ class _Sparing(NamedTuple):
         afresh = draft.fork()  # other members, or another arrangement, may do
         for uid in list(afresh.placed):
             afresh.unplace(uid)
-        outcome = yield from place(context, afresh, workload, among=self.among, used=used)
+        outcome = yield from place(context, afresh, workload, among=self.among, used=used, sure=True)
         return outcome if isinstance(outcome, Draft) else None
 
 

@@ -146,6 +146,8 @@ class Shares:
 
 def share_if_all_busy(usage: Usage, queue: Queue, resources: Iterable[str]) -> Amounts:
     queues, capacity = usage.catalog.queues, usage.capacity
+    if queue.name not in queues:  # it was deleted during a search
+        return {}
     place = list(queues).index(queue.name)
     return {
         name: split(capacity[name], [_claimant(q, name, capacity[name]) for q in queues.values()])[place]

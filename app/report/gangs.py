@@ -28,7 +28,7 @@ def diagnose(scheduler: Scheduler, job: Job, failure: Failure | None) -> Diagnos
     ask, minimum = scheduler.ask, job.minimum or 1
     if refusal := ask.not_admitted(job):
         return not_admitted(refusal)
-    if incomplete := _lacks_members(scheduler, job):
+    if incomplete := _lacks_members(scheduler, job, failure):
         return incomplete
     first = "" if job.is_forming else job.in_order[0].uid
     plan, (setback, backs_off) = ask.plan_of(job, first), ask.setback(job, first)
@@ -57,7 +57,7 @@ def diagnose(scheduler: Scheduler, job: Job, failure: Failure | None) -> Diagnos
     return diagnosis._replace(message=diagnosis.message + collecting)
 
 
-def _lacks_members(scheduler: Scheduler, job: Job) -> Diagnosis | None:
+def _lacks_members(scheduler: Scheduler, job: Job, failure: Failure | None) -> Diagnosis | None:
     minimum, (missing, by_role) = job.minimum or 1, job.lacks(job.pending.values())
     if missing or not job.pending:
         exist = job.counted.total() + len(job.pending)
@@ -67,7 +67,7 @@ def _lacks_members(scheduler: Scheduler, job: Job) -> Diagnosis | None:
         gated = sum(bool(task.pod.waiting and task.pod.waiting.gated) for task in job.others.values())
         more = f", and {gated} more have scheduling gates" if gated else ""
         return Diagnosis("NotEnoughTasks", f"{exist} of {minimum} members exist{more}")
-    if job.is_forming and (blocked := scheduler.ask.blocked_members(job)):
+    if (job.is_forming or not failure) and (blocked := scheduler.ask.blocked_members(job)):
         pod = blocked[0].pod
         return Diagnosis(
             "MemberUnschedulable", f"kube-scheduler refuses {pod.key}: {pod.waiting and pod.waiting.refusal}"

@@ -77,7 +77,7 @@ class Extender:
         scheduler = self.scheduler
         if not dry_run:
             await self._catch_up_with(task)
-        chosen = await run_paced(scheduler.preempting(task, proposed, now(), dry_run=dry_run))
+        chosen = await run_paced(scheduler.preempt(task, proposed, now(), dry_run=dry_run))
         if chosen and self.runtime and not dry_run and task.uid:
             denial = await self.runtime.pods.why_binding_is_denied(task.pod, next(iter(chosen)))
             if denial:

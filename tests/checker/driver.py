@@ -55,7 +55,7 @@ class Driver:
 
     def preempt(self, pod, proposed, now, *, denied):
         """`denied` is what the server's dry run of the pod's Binding would find."""
-        chosen = self._scheduler.preempt(self._task(pod), proposed, now, dry_run=False)
+        chosen = finish(self._scheduler.preempt(self._task(pod), proposed, now, dry_run=False))
         if chosen and denied:
             self._scheduler.bound(self._task(pod), _DENIED, now)
             return {}

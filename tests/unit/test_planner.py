@@ -14,7 +14,7 @@ from app.lab.batch_objects import (
     in_volcano_group,
 )
 from app.lab.objects import GPU, a_node, a_pod, running_vgpu_pod, vgpu_node, vgpu_pod, whole_node, whole_pod
-from app.planner.scheduler import Phase
+from app.planner.scheduler import Phase, finish
 from app.report.findings import findings
 from tests.unit.world import World
 
@@ -72,7 +72,10 @@ def test_nobody_is_evicted_while_another_queues_pod_is_leaving(by_scheduler):
     world = World(*nodes(2), a_queue("other"), *going, staying).terminate("going-0")
     world.add(whole_pod("new", cards=8, priority=9))
     if by_scheduler:
-        assert world.scheduler.preempt(world.task("new"), {"n001": ["low"]}, world.now, dry_run=False) == {}
+        assert (
+            finish(world.scheduler.preempt(world.task("new"), {"n001": ["low"]}, world.now, dry_run=False))
+            == {}
+        )
     assert world.run().evicted == []
     assert world.delete("going-0").run().bound["new"] == "n000"
 
@@ -87,7 +90,7 @@ def test_the_schedulers_victims_are_listed_by_falling_priority_and_spared_if_the
     )
     pod = vgpu_pod("new", memory=8_000, priority=1000)
     pod["spec"]["containers"][0]["resources"]["limits"]["cpu"] = "32"
-    answer = world.scheduler.preempt(world.task(pod), {"n": ["tiny", "cpu"]}, world.now, dry_run=True)
+    answer = finish(world.scheduler.preempt(world.task(pod), {"n": ["tiny", "cpu"]}, world.now, dry_run=True))
     assert answer == {"n": ["large", "cpu"]}
 
 

@@ -2,6 +2,7 @@ import pytest
 
 from app.lab.batch_objects import BUDGET, PREEMPTABLE, a_gang, a_job, a_queue, an_object
 from app.lab.objects import GPU, running_vgpu_pod, vgpu_node, vgpu_pod, whole_node, whole_pod
+from app.planner.scheduler import finish
 from tests.unit.world import World
 
 
@@ -65,7 +66,7 @@ def test_the_room_is_held_while_the_victim_leaves_and_no_second_one_is_chosen():
     world.linger = True
     world.run().add(vgpu_pod("replacement")).run(1000)
     assert world.evicted == ["b"]
-    assert world.scheduler.preempt(world.task("urgent"), {"n": ["a"]}, world.now, dry_run=False) == {}
+    assert finish(world.scheduler.preempt(world.task("urgent"), {"n": ["a"]}, world.now, dry_run=False)) == {}
     assert sorted(world.delete("b").run().bound) == ["a", "urgent"]
 
 

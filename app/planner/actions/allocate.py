@@ -79,17 +79,14 @@ class _Turns:
 
     def may_fit(self, job: Job) -> bool:
         """Rules out most gangs in a full cluster, before they are ranked."""
-        if not job.is_forming or self._context.plans.waiting:
-            return True
-        places = self._context.placer.places
-        return sum(min(count, places(shape)) for shape, count in job.shapes.items()) >= job.missing
+        return not job.is_forming or bool(self._context.plans.waiting) or self._places(job) >= job.missing
 
     def serve(self, job: Job) -> Search[bool]:
         """Starts the job's next workload that can start."""
         if job.key not in self._workloads:
             self._workloads[job.key] = self._waiting(job)
         for workload in self._workloads[job.key]:
-            alike = self._likeness(workload)
+            alike = self._kind_of(workload)
             if alike not in self._failed:
                 if (yield from self._start(workload)):
                     return True
@@ -109,6 +106,10 @@ class _Turns:
             if task.shape not in self._roomless and self._may_have_turn(task):
                 yield single(job, task)
 
+    def _places(self, job: Job) -> float:
+        """For its pods in free room, at most."""
+        return sum(min(count, self._context.placer.places(shape)) for shape, count in job.shapes.items())
+
     def _may_have_turn(self, task: Task) -> bool:
         context = self._context
         if context.backoffs.current(task.uid):
@@ -125,7 +126,7 @@ class _Turns:
             self._roomless.add(shape)
         return False
 
-    def _likeness(self, workload: Workload) -> Hashable:
+    def _kind_of(self, workload: Workload) -> Hashable:
         """The same for workloads that would fail alike."""
         context, job, task = self._context, workload.job, workload.root.pods[0]
         if workload.is_gang or context.plans.get(workload.key) or context.feedback.avoided(task):
@@ -162,10 +163,8 @@ class _Turns:
             demand = own.demand if own else least_demand(context, workload)
             if over_quota(Granted(context.usage), context.queue(job), demand):
                 return False
-        if own and own.holds and not own.waits:
-            return True
-        places = context.placer.places
-        if sum(min(count, places(shape)) for shape, count in job.shapes.items()) >= job.missing:
+        collected = sum(hold.task.node not in own.waits for hold in own.holds.values()) if own else 0
+        if collected + self._places(job) >= job.missing:
             return True
         reserved = (plan for plan in context.plans.collecting() if plan.holds and plan is not own)
         lent = any(may_lend(context, plan.workload.job, workload) for plan in reserved)

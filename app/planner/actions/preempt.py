@@ -1,13 +1,10 @@
 """Evicts for a workload that has no room: by priority, by reclaim, or to take back what was lent."""
 
-from collections.abc import Sequence
-
-from app.ledger.holds import HoldKind
 from app.ledger.records import Task
 from app.planner.context import Context
 from app.planner.draft import Draft
 from app.planner.effects import Evict, Outcome
-from app.planner.free_room import within_limits
+from app.planner.free_room import not_admitted, within_limits
 from app.planner.place import Failure
 from app.planner.plans import Ending, Phase, Plan
 from app.planner.precedence import giving_way
@@ -33,35 +30,29 @@ def propose(
     if not has_victims and next(rule.nodes(), None) is None:
         return Failure(0, None)
     draft = draft or starting_point(context, workload)
-    if refusal := context.admission.forbidden(job) or context.admission.must_wait(
-        job, draft.quota_holds(job.queue)
-    ):
+    if refusal := not_admitted(context, draft, job):
         return Failure(0, None, refusal)
     return (yield from make_room(context, draft, workload, rule))
 
 
 def to_evict(draft: Draft) -> list[Task]:
     ledger = draft.ledger
-    return [
-        task for uid, task in draft.removed.items() if uid not in ledger.holds and uid not in ledger.leaving
-    ]
+    return [t for uid, t in draft.victims.items() if uid not in ledger.holds and uid not in ledger.leaving]
 
 
 def preempt(context: Context, workload: Workload, evictions: list[Evict]) -> Search[bool]:
     """Whether the workload now has an evicting plan."""
     draft: Draft | None = None
-    for _ in range(_TRIES):
+    for tries_left in reversed(range(_TRIES)):
         outcome = yield from propose(context, workload, Preemption.of(context, workload), draft)
         if isinstance(outcome, Failure) or not _may_cost_pods(context, outcome, workload):
             return False
+        freed = context.ledger.freed.position
         yield
         draft, rule = outcome, Preemption.of(context, workload)
-        if not draft.refresh():
-            for task in to_evict(draft):  # or they would pass for leaving, and never be given back
-                if not draft.placed_on(task.node):
-                    draft.restore(task.uid)
+        if not draft.refresh() or (tries_left and context.ledger.freed.position != freed):
             continue
-        if not _is_permitted(context, draft, rule):
+        if not is_permitted(context, draft, rule):
             draft = None
         elif within_limits(context, draft, workload):
             victims = [rule.victim(task) for task in to_evict(draft)]
@@ -74,19 +65,13 @@ def preempt(context: Context, workload: Workload, evictions: list[Evict]) -> Sea
 def commit(context: Context, draft: Draft, workload: Workload) -> Plan | None:
     """Holds the room, marks the victims, and ends the plans whose room it takes."""
     ledger, plans = context.ledger, context.plans
-    passed = {workload.key, *(plan.key for plan in giving_way(context, workload))}
-    victims, displaced = to_evict(draft), [ledger.holds[uid] for uid in draft.removed if uid in ledger.holds]
+    victims = to_evict(draft)
+    displaced = {ledger.holds[uid].plan: None for uid in draft.victims if uid in ledger.holds}
     if (plan := plans.commit(draft, workload, Phase.EVICTING, context.now)) is None:
         return None
-    for hold in displaced:
-        if (
-            hold.plan not in passed
-            and hold.kind is not HoldKind.RESERVATION
-            and (other := plans.get(hold.plan))
-        ):
-            for uid in other.holds:  # it was not for lack of victims that it did not start
-                context.backoffs.may_not_evict.cancel(uid)
-            context.end(other, Ending(f"{workload.name} took its room"))
+    for other in filter(None, map(plans.get, displaced)):
+        _may_evict_again(context, other)
+        context.end(other, Ending(f"{workload.name} took its room"))
     nearby = [
         uid for uid, task in draft.removed.items() if uid in ledger.leaving and draft.placed_on(task.node)
     ]
@@ -101,14 +86,17 @@ def commit(context: Context, draft: Draft, workload: Workload) -> Plan | None:
 
 
 def is_wanted(context: Context, order: Evict) -> bool:
-    """Room may have come free since the order was given."""
-    holds = ((task, context.ledger.holds.get(task.uid)) for task in order.preemptors)
-    return all(h and h.kind is HoldKind.PREEMPTOR and h.task.takes_the_same_as(task) for task, h in holds)
+    """Room may have come free since the order was given, or another victim may be staying."""
+    if (plan := context.plans.get(order.plan)) is None:
+        return order.plan is None
+    holds = ((task, plan.holds.get(task.uid)) for task in order.preemptors)
+    is_unchanged = all(hold and hold.task.takes_the_same_as(task) for task, hold in holds)
+    return is_unchanged and plan.phase is Phase.EVICTING and not plan.stalled
 
 
 def settle(context: Context, order: Evict, outcome: Outcome) -> None:
     """Takes note of an order that was not carried out in full."""
-    backoffs, plan, evicted = context.backoffs, context.plans.get(order.plan), set(outcome.evicted)
+    backoffs, evicted = context.backoffs, set(outcome.evicted)
     staying = [victim.task.uid for victim in order.victims if victim.task.uid not in evicted]
     if not staying:
         return
@@ -116,19 +104,25 @@ def settle(context: Context, order: Evict, outcome: Outcome) -> None:
         context.ledger.mark_evicting(uid, False)
     for uid in outcome.refused:
         backoffs.spare(uid, context.now)
+    for plan in context.plans.waiting.values():  # its own, and any that counted on them
+        if any(uid in plan.victims for uid in staying):
+            _may_evict_again(context, plan)
+            context.plans.stall(plan, Ending(outcome.error or "its victims were not evicted"))
+    is_unanswered = outcome.error and not (outcome.refused or outcome.denied)
     for task in order.preemptors:
-        if outcome.error and not (
-            outcome.refused or outcome.denied
-        ):  # a victim may yet turn out to be leaving
+        backoffs.may_not_evict.cancel(task.uid)
+        if is_unanswered:  # a victim may yet turn out to be leaving
             backoffs.may_not_evict.start(task.uid, context.now + context.settings.backoff)
-        else:
-            backoffs.may_not_evict.cancel(task.uid)
     if outcome.denied:
         backoffs.back_off(order.plan, outcome.error, context.now, denied=True)
-    if plan and plan.phase is Phase.EVICTING and outcome.denied:
-        context.end(plan, Ending(outcome.error))
-    elif plan and plan.phase is Phase.EVICTING:
-        context.plans.stall(plan, Ending(outcome.error or "its victims were not evicted"))
+        if (own := context.plans.get(order.plan)) and own.phase is Phase.EVICTING:
+            context.end(own, Ending(outcome.error))
+
+
+def _may_evict_again(context: Context, plan: Plan) -> None:
+    """It was not for a poor choice of victims that it did not start."""
+    for uid in plan.holds:
+        context.backoffs.may_not_evict.cancel(uid)
 
 
 def _may_cost_pods(context: Context, draft: Draft, workload: Workload) -> bool:
@@ -142,9 +136,9 @@ def _may_cost_pods(context: Context, draft: Draft, workload: Workload) -> bool:
     return not unseen and all(map(feedback.is_parked, tasks))
 
 
-def _is_permitted(context: Context, draft: Draft, rule: Preemption) -> bool:
+def is_permitted(context: Context, draft: Draft, rule: Preemption) -> bool:
     """Budgets, shares and gangs may have changed during the search."""
-    victims: Sequence[Task] = to_evict(draft)
+    victims = to_evict(draft)
     full = rule.in_full(context.draft(), victims)
     if full is None or len(full) != len(victims):
         return False

@@ -131,8 +131,9 @@ class Reserve:
         rank, pods = weigh(context, plan, awaited)
         if awaited and (rank > wait[0] or pods >= wait[1]):
             return False
-        for leaving in (held, *awaited):
-            draft.remove(leaving)
+        draft.remove(held)
+        for tenant in awaited:
+            draft.take(tenant)
         placed = draft.fit(task, node)
         if placed is None or placed.takes_the_same_as(held):
             return False
