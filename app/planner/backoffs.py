@@ -1,13 +1,18 @@
 """Who must wait before trying again, and why."""
 
-from collections.abc import Hashable
+from collections import Counter
+from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
+from app.ledger.job import JobKey, job_key
+from app.ledger.ledger import Ledger
+from app.ledger.records import Task
 from app.planner.settings import Settings
 from app.planner.timers import Timers
 
 _MOST_DOUBLINGS = 3
 _SPARED_FOR = 30
+_MOST_STUCK = 3
 
 
 class Setback(NamedTuple):
@@ -19,13 +24,30 @@ class Setback(NamedTuple):
 class Backoffs:
     """Keyed by a job, or by a workload where the fault is that of its own pods."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+    def __init__(self, ledger: Ledger, settings: Settings) -> None:
+        self._ledger, self._settings = ledger, settings
         self.may_not_evict: Timers[str] = Timers()  # pods whose last victims have not led to a bind
         self.spared: Timers[str] = Timers()  # victims whose eviction the API server refused
         self._waiting: Timers[Hashable] = Timers()
         self._remembered: Timers[Hashable] = Timers()
         self._setbacks: dict[Hashable, Setback] = {}
+        self._got_stuck: dict[
+            Hashable, Counter[JobKey]
+        ] = {}  # by preemptor: how often victims of each job did
+        ledger.indexes.append(self)
+
+    def task_changed(self, old: Task | None, new: Task | None) -> None:
+        if self._got_stuck and old and old.pending and not (new and new.pending):
+            self._got_stuck.pop(old.uid, None)
+            if not ((job := self._ledger.jobs.by_key.get(job_key(old))) and job.pending):
+                self._got_stuck.pop(job_key(old), None)
+
+    def victims_got_stuck(self, preemptor: Hashable, victims: Iterable[Task]) -> None:
+        self._got_stuck.setdefault(preemptor, Counter()).update(dict.fromkeys(map(job_key, victims), 1))
+
+    def hopeless_victims(self, preemptor: Hashable) -> set[JobKey]:
+        """Jobs whose pods keep getting stuck. Each would be replaced, and the next evicted in vain."""
+        return {job for job, times in self._got_stuck.get(preemptor, {}).items() if times >= _MOST_STUCK}
 
     def back_off(
         self, key: Hashable, reason: str, now: float, *, denied: bool = False, grace: int = 0

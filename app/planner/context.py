@@ -26,7 +26,7 @@ class Context:
         self.admission = Admission(ledger, self.usage)
         self.shares = Shares(ledger, self.usage, self.admission, self.placer.fits_ever)
         self.feedback = Feedback(ledger)
-        self.backoffs = Backoffs(settings)
+        self.backoffs = Backoffs(ledger, settings)
         self.plans = Plans(ledger, settings)
 
     def draft(self, *lifted: object) -> Draft:

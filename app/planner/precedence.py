@@ -24,6 +24,8 @@ def giving_way(context: Context, workload: Workload) -> list[Plan]:
     own = context.plans.get(workload.key)
     others = [plan for plan in context.plans.collecting() if plan is not own]
     if own and not own.phase.collects:  # pods were evicted for it, or its room was free
+        if any(uid in context.ledger.tasks for uid in own.victims):
+            return others  # or it would start in the room of another's victims
         later = (p for p in context.plans.waiting.values() if p.phase is Phase.EVICTING and p is not own)
         return [*others, *(plan for plan in later if own.phase is Phase.READY or plan.serial > own.serial)]
     if not others:

@@ -99,10 +99,12 @@ def _why_stalled(context: Context, plan: Plan, nodes: Sequence[str], blocked: Se
         if not count_wait(context, plan, node):
             ending = Ending("its room will not come free")
     if plan.phase is Phase.EVICTING:
-        if stuck := next((uid for uid in ledger.stuck if uid in plan.victims), None):
+        if stuck := [ledger.tasks[uid] for uid in ledger.stuck if uid in plan.victims]:
+            if not (plan.stalled and plan.stalled.backs_off):
+                context.backoffs.victims_got_stuck(plan.key, stuck)
             for uid in plan.holds:  # its victims were not at fault, nor its choice of them
                 context.backoffs.may_not_evict.cancel(uid)
-            return Ending(f"its victim {ledger.tasks[stuck].pod.key} did not finish terminating", True)
+            return Ending(f"its victim {stuck[0].pod.key} did not finish terminating", True)
         if not any(uid in ledger.leaving for uid in plan.victims):
             ending = Ending("its victims have gone, but it cannot start")
     elif refusal := out_of_reach(context, plan.workload, plan.demand):

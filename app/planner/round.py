@@ -1,7 +1,7 @@
 """The slow pass: a round of preemption and reservation, for the workloads that found no free room."""
 
 from collections.abc import Container, Hashable, Iterator
-from itertools import islice
+from itertools import chain, islice
 from math import inf
 
 from app.ledger.job import Job, JobKey
@@ -102,7 +102,9 @@ class Round:
         self.failures = {key: f for key, f in self.failures.items() if key in self._ledger.jobs.by_key}
         self._forget_failures()
         stalled = [(plan, plan.stalled) for plan in context.plans.waiting.values() if plan.stalled]
-        for count, job in enumerate(self._waiting_jobs(), 1):
+        # Room that such a plan may be about to let go must not cost another workload's victims their pods.
+        first = [plan.workload.job for plan, _ in stalled if plan.phase is Phase.EVICTING]
+        for count, job in enumerate(chain(dict.fromkeys(first), self._waiting_jobs()), 1):
             unhelped: set[Shape] = set()
             for workload in self._stranded(job, unhelped):
                 if (yield from self._help(workload)):

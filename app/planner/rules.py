@@ -60,6 +60,7 @@ class Preemption:
         self._context, self._ledger, self._workload = context, context.ledger, workload
         self._job, self._priority = workload.job, workload.job.priority
         self._evicts, self._by_scheduler = evicts, by_scheduler
+        self._hopeless = context.backoffs.hopeless_victims(workload.key)
         self._debtors: list[str] = []
         self._wanted: Amounts = {}
         self._whole: dict[Job, list[Task] | None] = {}
@@ -113,7 +114,7 @@ class Preemption:
             and task.uid not in self._context.backoffs.may_not_evict
         ):
             return outranked or owed or borrows
-        if not self._evicts or is_protected(self._context, task):
+        if not self._evicts or is_protected(self._context, task) or job_key(task) in self._hopeless:
             return False
         return outranked or borrows or (owed and self._is_reclaimable(queue))
 
@@ -233,7 +234,11 @@ class Preemption:
         self._context.usage.catch_up()
         left = {name: draft.lasting(queue, name) - amount for name, amount in loss.items()}
         known = self._ledger.catalog.queues.get(queue)
-        if known is None or any(n < known.guarantee.get(name, 0) * MILLI for name, n in left.items()):
+        # Its guarantee must be met by pods that run, not by holds that may yet lapse.
+        held = self._context.usage.accounts[queue].used.total((Standing.READY, Standing.EVICTING))
+        if known is None or any(
+            left[name] - held.get(name, 0) < MILLI * n for name, n in known.guarantee.items() if name in left
+        ):
             return False
         # Contended devices decide, or a queue that is short of CPU could keep every GPU.
         contended = self._shares.contended.intersection(loss) - {PODS}

@@ -21,9 +21,10 @@ class Standing(IntEnum):
     READY = 2  # held, in room that is free
     EVICTING = 3  # held on top of its victims
     RESERVED = 4  # held on top of the pods that it waits for
+    STUCK = 5  # counts against limits, but does its queue no good
 
 
-CLAIMED = (Standing.RUNNING, Standing.LEAVING)
+CLAIMED = (Standing.RUNNING, Standing.LEAVING, Standing.STUCK)
 GRANTED = (*CLAIMED, Standing.READY)
 LASTING = (Standing.RUNNING, Standing.READY, Standing.EVICTING)  # what is there once the leaving have gone
 EVERYTHING = tuple(Standing)
@@ -129,7 +130,9 @@ class Usage:
     def standing(self, uid: str) -> Standing:
         if hold := self._ledger.holds.get(uid):
             return _WAITING.get(hold.kind, Standing.READY)
-        return Standing.LEAVING if uid in self._ledger.leaving else Standing.RUNNING
+        if uid in self._ledger.leaving:
+            return Standing.LEAVING
+        return Standing.STUCK if uid in self._ledger.stuck else Standing.RUNNING
 
     def charge(self, task: Task) -> Charge:
         """Of a pod that has a node."""
@@ -223,7 +226,7 @@ class Usage:
             return
         if member.preemptable is False:
             add(account.non_preemptible[standing], charge, sign)
-        if (member.group or member.owner) and standing is not Standing.RESERVED:
+        if (member.group or member.owner) and standing in LASTING:
             key = job_key(task)
             if not add(self.by_job.setdefault(key, {}), charge, sign):
                 del self.by_job[key]

@@ -26,6 +26,8 @@ class _Generator:
         # Each history has its own mix, so that some are thick with what is rare in the others.
         self.shared = self.pick(0, 0, 0.4, 0.9)
         self.spice = self.pick(0.4, 1, 1, 1.8)
+        # Most faults shrink to a few events on two nodes, and such a history costs a third as much.
+        self.is_long = self.chance(0.2)
 
     def pick(self, *choices):
         return self.random.choice(choices)
@@ -37,12 +39,16 @@ class _Generator:
         return self.pick(*choices or [True]) if self.chance(probability * self.spice) else None
 
     def history(self):
-        events = [self.node() for _ in range(self.pick(2, 2, 3, 3, 4, 5))]
+        events = [
+            self.node() for _ in range(self.pick(2, 3, 3, 4, 5) if self.is_long else self.pick(1, 2, 2))
+        ]
         events += [self.queue(name) for name in "abc"[: self.pick(0, 1, 2, 2, 3)]]
         events += [self.tenants(node) for node in self.nodes if self.chance(0.65)]
-        events += [self.job(priority=self.pick(0, 0, 1)) for _ in range(self.pick(1, 2))]
+        events += [
+            self.job(priority=self.pick(0, 0, 1)) for _ in range(self.pick(1, 2) if self.is_long else 1)
+        ]
         events.append({"do": "wait", "seconds": 2})
-        for _ in range(self.random.randint(4, 9)):
+        for _ in range(self.random.randint(4, 9) if self.is_long else self.random.randint(2, 4)):
             events += [self.event(), *self.pause()]
         settings = _given(
             nominate=self.pick(None, None, True),

@@ -43,7 +43,8 @@ class KubeScheduler:
         if obj["kind"] == "Node" and new:
             for name, by_extender in list(self._parked.items()):
                 # The queueing hint of NodeResourcesFit does not honour ignoredResources.
-                if by_extender or _IGNORED not in self.state.pods[name].request:
+                is_deaf = "Insufficient" in scheduling_message(self.api.objects["Pod", name])
+                if by_extender or not (is_deaf and _IGNORED in self.state.pods[name].request):
                     self.retry(name)
         elif obj["kind"] == "Pod" and old is None:
             self.retry(new.name)
