@@ -7,7 +7,7 @@ from app.placement.refusal import names_unjudged_rule
 from app.planner.actions.preempt import commit, is_permitted, starting_point, to_evict
 from app.planner.context import Context
 from app.planner.draft import Draft
-from app.planner.filtering import gate, live
+from app.planner.filtering import gate, live, overruns
 from app.planner.free_room import within_limits
 from app.planner.node_victims import cheapest_victims, price
 from app.planner.plans import Phase
@@ -26,10 +26,10 @@ def answer(
     """
     job, known = context.ledger.jobs.of(task), None if dry_run else live(context, task)
     workload = single(job, known or task)
-    if known and not job.is_forming:
-        _avoid_free_room(context, known)
     if gate(context, task) or job.is_forming:
         return {}  # for a gang, the planner evicts for all members at once
+    if known and not overruns(context, known):
+        _avoid_free_room(context, known)
     if known and context.plans.get(known.uid):
         return {}
     start = starting_point(context, workload)
@@ -105,8 +105,9 @@ def _amend(
     if (placed := draft.fit(task, node)) is None:
         return None
     draft.place(placed)
-    # Victims that sufficed may have been chosen for a rule that we cannot judge.
-    if more and not task.shape.rules.unjudged:
+    # Unless we count otherwise than the scheduler, its victims may be for a rule that we cannot judge.
+    counts_otherwise = more or any(uid in ledger.leaving for uid in state.claims)
+    if counts_otherwise and not task.shape.rules.unjudged:
         draft = yield from give_back(context, draft, workload, rule, among={node})
     return draft
 
