@@ -16,7 +16,7 @@ from app.planner.draft import Draft
 from app.planner.settings import Settings
 from app.planner.timers import Timers
 from app.planner.workload import Workload, WorkloadKey, workload_key
-from app.quota.charges import Amounts
+from app.quota.charges import Amounts, add
 from app.quota.limits import NO_DEMAND, Demand, demand_of
 
 _SHORTEST_PATIENCE = 10
@@ -120,7 +120,7 @@ class Plans:
         return self._plans.get(uid) or self.get(job.key)
 
     def collecting(self) -> list[Plan]:
-        return [plan for key in self._ledger.quota_holds if (plan := self.get(key))]
+        return [plan for key in self._ledger.quota_holds if (plan := self.get(key)) and plan.phase.collects]
 
     def task_changed(self, old: Task | None, new: Task | None) -> None:
         for task in filter(None, (old, new)) if self._plans else ():
@@ -155,7 +155,7 @@ class Plans:
         plan.workload, plan.phase, plan.tentative, plan.stalled = workload, phase, tentative, None
         plan.demand = demand_of(placements.values() or workload.root.first_choice(), draft.usage)
         self._hold(plan, placements)
-        self._hold_quota(plan, quota)
+        self._hold_quota(plan, quota, was)
         if is_new or was is not phase:
             self._enter(plan, now)
         return plan
@@ -165,7 +165,7 @@ class Plans:
             return
         for uid in list(plan.holds):
             self._ledger.release(uid)
-        self._hold_quota(plan, None)
+        self._hold_quota(plan, None, plan.phase)
         self.deadlines.cancel(plan.key)
         self.waiting.pop(plan.key, None)
         self.suspect.pop(plan.key, None)
@@ -251,10 +251,14 @@ class Plans:
             plan.waits = {node: wait for node, wait in plan.waits.items() if node in held}
             ledger.jobs.touch(plan.workload.root.pods[0])
 
-    def _hold_quota(self, plan: Plan, amounts: Amounts | None) -> None:
+    def _hold_quota(self, plan: Plan, amounts: Amounts | None, was: Phase) -> None:
         job, holds = plan.workload.job, self._ledger.quota_holds
         before = holds.get(plan.key)
-        if plan.phase.collects and self._plans.get(plan.key) is plan:
+        if not plan.phase.collects and before and before.group:
+            # Its pods now hold their part. The rest of its minResources stays held until they are bound.
+            beyond = add(dict(before.amounts), plan.demand.amounts if was is Phase.QUOTA else {}, -1)
+            amounts = {name: amount for name, amount in beyond.items() if amount > 0}
+        if (plan.phase.collects or amounts) and self._plans.get(plan.key) is plan:
             group = job.key if isinstance(job.key, GroupKey) and not job.placed else None
             holds[plan.key] = QuotaHold(job.queue, plan.quota if amounts is None else amounts, group)
         else:

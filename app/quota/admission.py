@@ -67,11 +67,13 @@ class Admission:
         """For a group that has not started: podGroupNumber and minResources, beside what is held of them."""
         if not job.is_group or is_running(job):
             return self.refusal_at_bind(job)
-        others, amounts = [hold for hold in holds if hold.group != job.key], Amounts()
-        for hold in others:
+        amounts, groups = Amounts(), 0
+        for hold in holds:
             group = self._ledger.jobs.by_key.get(hold.group) if hold.group else None
-            add(amounts, (group and self.minimum_of(group)) or hold.amounts)
-        return self.must_wait_beside(job, Ahead(amounts, sum(hold.group is not None for hold in others)))
+            if group is None or not (group is job or is_running(group)):
+                add(amounts, (group and self.minimum_of(group)) or hold.amounts)
+                groups += group is not None
+        return self.must_wait_beside(job, Ahead(amounts, groups))
 
     def must_wait_beside(self, job: Job, ahead: Ahead) -> Refusal | None:
         queue = self._ledger.catalog.queues.get(job.queue)

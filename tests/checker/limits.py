@@ -83,7 +83,7 @@ def _capability(state, pods, plans):
     # Without a capability, a group's minResources are collected out of what the cluster has.
     own_plans = [plan for plan in plans if owner(state, plan).queue == queue]
     for name in {name for plan in own_plans for name in plan.quota if wanted[name]}:
-        held = _idle_and_held(state, name, [plan._replace(quota={}) for plan in plans])[1][queue]
+        held = _idle_and_held(state, name, plans)[1][queue]
         held += sum(plan.quota.get(name, 0) for plan in own_plans)
         if used(state, queue)[name] + held + wanted[name] > capacity(state)[name]:
             return f"the {name} that is collected for another job"
@@ -114,12 +114,7 @@ def _idle_and_held(state, name, plans):
         taken = min(pod.request.get(name, 0), idle[pod.node])
         idle[pod.node] -= taken
         held[pod.queue] += taken
-    left = idle.total()
-    for plan in plans:
-        taken = min(plan.quota.get(name, 0), left)
-        left -= taken
-        held[owner(state, plan).queue] += taken
-    return left, held
+    return idle.total(), held
 
 
 def _non_preemptible_share(state, pods, plans):

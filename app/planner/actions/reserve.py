@@ -75,10 +75,10 @@ class Reserve:
         draft = yield from self._search(workload, self._plans.collecting() if by_quota else passed)
         if draft is None:
             return False
-        beyond = add(context.admission.minimum_of(job) if not job.placed else {}, draft.demand.amounts, -1)
+        beyond = add(context.admission.minimum_of(job) if not job.placed else {}, demand.amounts, -1)
         quota = {name: amount for name, amount in beyond.items() if amount > 0}
         if by_quota:  # holding nodes would idle them for all
-            needed = add(quota, draft.demand.amounts) if over else {}
+            needed = add(quota, demand.amounts) if over else {}
             plan = self._plans.commit(
                 context.draft(workload.key), workload, Phase.QUOTA, context.now, quota=needed
             )
