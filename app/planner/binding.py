@@ -106,9 +106,8 @@ class Binding:
         placed, plan = self._check(task, node), self._context.plans.get(task.uid)
         if isinstance(placed, Task):
             self._ledger.assume(placed)
-        if plan and (
-            isinstance(placed, Task) or plan.phase is Phase.READY
-        ):  # or filter would steer it here again
+        # After a refusal too, or filter would steer it here again.
+        if plan and (isinstance(placed, Task) or plan.phase is Phase.READY):
             self._context.end(plan, Ending("it has come to bind"))
         return placed
 
@@ -124,16 +123,11 @@ class Binding:
         if not ledger.jobs.is_ours(task):
             return gate(context, task) or placed
         job, hold = ledger.jobs.of(task), ledger.holds.get(task.uid)
-        refusal = context.admission.forbidden(job) or context.admission.must_wait(job, ())
+        if refusal := context.admission.forbidden(job) or context.admission.must_wait(job, ()):
+            return refusal
         own = demand_of([hold.task], context.usage) if hold and not hold.kind.waits else NO_DEMAND
-        return (
-            refusal
-            or context.admission.refusal_at_bind(job)
-            or over_quota(
-                Granted(context.usage, job.queue, own), context.queue(job), demand_of([placed], context.usage)
-            )
-            or placed
-        )
+        granted, more = Granted(context.usage, job.queue, own), demand_of([placed], context.usage)
+        return over_quota(granted, context.queue(job), more) or placed
 
     def _fit(self, task: Task, node: str) -> Task | Refusal:
         """With the cards that it has there already, if they are still free."""

@@ -40,9 +40,9 @@ def answer(
     rule = _rule(context, workload)
     options: dict[str, Draft] = {}
     for node, uids in proposed.items():
-        if (uids or context.settings.evictions) and (
-            draft := (yield from _amend(context, start, workload, rule, node, uids))
-        ):
+        if not (uids or context.settings.evictions):
+            continue  # all of its victims would be our own
+        if draft := (yield from _amend(context, start, workload, rule, node, uids)):
             options[node] = draft
         yield
     if known and options:
@@ -60,9 +60,8 @@ def _rule(context: Context, workload: Workload) -> Preemption:
 def _avoid_free_room(context: Context, task: Task) -> None:
     """The scheduler has just refused the pod everywhere. Where we see room, a rule of its own must be why."""
     plan, condition = context.plans.get(task.uid), task.pod.waiting and task.pod.waiting.refusal
-    if plan and (
-        plan.phase is not Phase.READY or not (task.shape.rules.unjudged or names_unjudged_rule(condition))
-    ):
+    has_such_a_rule = task.shape.rules.unjudged or names_unjudged_rule(condition)
+    if plan and not (plan.phase is Phase.READY and has_such_a_rule):
         return  # or its cache lags, and the pod's turn will come
     held = [placed.node for placed in plan.placements.values()] if plan else []
     if held or context.placer.fits_now(task.shape):

@@ -11,52 +11,44 @@ from app.planner.actions.preempt import preempt
 from app.planner.actions.reserve import Reserve
 from app.planner.actions.short_gangs import EndShortGangs
 from app.planner.context import Context
+from app.planner.dead_ends import DeadEnds
 from app.planner.effects import Evict
 from app.planner.free_room import free_room
 from app.planner.order import in_order, rank_of_queue
 from app.planner.place import Failure
 from app.planner.plans import Ending, Phase, Plan
 from app.planner.search import Search
-from app.planner.timers import Timers
 from app.planner.workload import Workload, single
 
 # Work is counted in pauses rather than timed, so that the same history gives the same decisions.
 _SLICE = 400  # of a round, in one step
-_JOBS_AT_ONCE = 64
-_SHORT = 300  # a round or a search that takes no more is repeated whenever anything changes
-_REST_PER_PAUSE, _LONGEST_REST = 0.001, 2
-_IN_VAIN_PER_PAUSE = 0.004
+_JOBS_AT_ONCE = 8
+_REST_PER_PAUSE, _LONGEST_REST = 0.002, 2
 
 
 class Round:
     def __init__(self, context: Context, allocate: Allocate, reserve: Reserve) -> None:
-        self._context, self._ledger, self._reserve = context, context.ledger, reserve
-        self._allocate = allocate
-        self._short_gangs = EndShortGangs(context)
+        self._context, self._ledger = context, context.ledger
+        self._allocate, self._reserve, self._short_gangs = allocate, reserve, EndShortGangs(context)
         self.evictions: list[Evict] = []
-        self.failures: dict[
-            JobKey, Failure | None
-        ] = {}  # why each waiting group could not start in free room
+        # Why each waiting group could not start in free room, and how often any of that has changed.
+        self.failures: dict[JobKey, Failure | None] = {}
         self.diagnoses = 0
+        self._diagnosed: dict[Hashable, Failure | None] = {}  # the same, by likeness
+        self._dead_ends = DeadEnds()
         self._running: Iterator[None] | None = None
-        self._in_vain: Timers[Hashable] = Timers()
-        self._failed: set[Hashable] = set()  # searches that led nowhere in the cluster as it still is
-        self._diagnosed: dict[Hashable, Failure | None] = {}  # likewise
-        self._failed_in: object = None
         self._work = 0
+        # The next round starts when the cluster has changed or the alarm rings, but not before the rest ends.
         self._seen: object = None
-        self._rests_until = -inf
-        self._alarm = inf
+        self._alarm, self._rests_until = inf, -inf
 
     def next_deadline(self) -> float:
         if self._running:
             return -inf
-        due = (
-            -inf
-            if self._seen != (self._stamp(), self._context.plans.stalls)
-            else min(self._alarm, self._short_gangs.next_deadline())
-        )
-        return max(min(due, self._in_vain.next), self._rests_until)
+        if self._seen != (self._stamp(), self._context.plans.stalls):
+            return self._rests_until
+        alarms = (self._alarm, self._short_gangs.next_deadline(), self._dead_ends.resting.next)
+        return max(min(alarms), self._rests_until)
 
     @property
     def is_running(self) -> bool:
@@ -73,7 +65,6 @@ class Round:
         now = self._context.now
         if self._running is None and self.next_deadline() <= now:
             self._seen, self._alarm, self._work = (self._stamp(), self._context.plans.stalls), inf, 0
-            self._failed.difference_update(self._in_vain.expire(now))
             self._running = self._round()
         running, self._running, before = self._running, None, self._work
         for _ in islice(running or (), _SLICE):
@@ -81,7 +72,7 @@ class Round:
             yield
         if self._work - before == _SLICE:
             self._running = running
-        elif running and self._work > _SHORT:
+        elif running and self._work > self._context.settings.rest_from:
             self._rests_until = now + min(self._work * _REST_PER_PAUSE, _LONGEST_REST)
 
     def _stamp(self) -> object:
@@ -90,8 +81,7 @@ class Round:
         return (ledger.changes.position, ledger.openings, *revisions)
 
     def _forget_failures(self) -> None:
-        if self._failed_in != self._stamp():
-            self._failed_in, self._failed = self._stamp(), set()
+        if self._dead_ends.follow(self._stamp(), self._context.now):
             self._diagnosed.clear()
             # Who may pass a reservation can change although no room has opened.
             self._allocate.replan_all |= bool(self._ledger.quota_holds)
@@ -123,9 +113,8 @@ class Round:
             for name, line in self._ledger.jobs.lines.items()
             if (waiting := [job for key, job in line.jobs.items() if job.is_group or key in refused])
         }
-        for _, name in sorted(
-            (rank_of_queue(context, name) if len(lines) > 1 else (), name) for name in lines
-        ):
+        ranks = {name: rank_of_queue(context, name) if len(lines) > 1 else () for name in lines}
+        for name in sorted(lines, key=lambda name: (ranks[name], name)):
             yield from in_order(context, lines[name])
 
     def _end_unless_renewed(self, plan: Plan, ending: Ending) -> None:
@@ -164,7 +153,7 @@ class Round:
         if parked and not context.backoff_of(workload):
             if plan and stalled:
                 context.withdraw_proposal(plan)
-                self._retry(("reserve" if plan.phase.collects else "preempt", alike))
+                self._dead_ends.discard(("reserve" if plan.phase.collects else "preempt", alike))
             helped = yield from self._try(("preempt", alike), preempt(context, workload, self.evictions))
             if not helped and self._may_reserve(workload, plan, ("reserve", alike)):
                 helped = yield from self._try(("reserve", alike), self._reserve.run(workload))
@@ -175,12 +164,12 @@ class Round:
     def _diagnose(self, workload: Workload, alike: Hashable) -> Search[None]:
         """For its status. Giving out free room passes over most groups without a search."""
         key, job, before = ("diagnose", alike), workload.job, self._work
-        if key in self._in_vain and job.key in self.failures:
+        if key in self._dead_ends.resting and job.key in self.failures:
             return
         if alike not in self._diagnosed:
             outcome = yield from free_room(self._context, workload)
             self._diagnosed[alike] = outcome if isinstance(outcome, Failure) else None
-            self._rest_from(key, before)
+            self._dead_ends.add(key, self._work - before, self._context.now)
         self.diagnoses += self.failures.get(job.key) != self._diagnosed[alike]
         self.failures[job.key] = self._diagnosed[alike]
 
@@ -192,29 +181,18 @@ class Round:
             return False
         if any(other.workload.job is workload.job for other in self._context.plans.collecting()):
             return False  # one at a time for each job
-        if key in self._failed or not self._reserve.can_starve(workload):
-            self._failed.add(key)
-            return False
-        return True
+        if key not in self._dead_ends and not self._reserve.can_starve(workload):
+            self._dead_ends.add(key, 0, self._context.now)
+        return key not in self._dead_ends
 
     def _try(self, key: Hashable, action: Search[bool]) -> Search[bool]:
-        if key in self._failed or key in self._in_vain:
+        if key in self._dead_ends:
             return False
         before = self._work
         if (yield from action):
             return True
-        self._failed.add(key)
-        self._rest_from(key, before)
+        self._dead_ends.add(key, self._work - before, self._context.now)
         return False
-
-    def _retry(self, key: Hashable) -> None:
-        self._in_vain.cancel(key)
-        self._failed.discard(key)
-
-    def _rest_from(self, key: Hashable, work_before: int) -> None:
-        """Keeps long searches that lead nowhere to a small part of the time."""
-        if (work := self._work - work_before) > _SHORT:
-            self._in_vain.start(key, self._context.now + work * _IN_VAIN_PER_PAUSE)
 
     def _is_like_others(self, workload: Workload) -> bool:
         """Whether its job's queue and priority and its pods' shapes alone decide what a search finds."""

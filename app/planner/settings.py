@@ -19,6 +19,7 @@ class Settings:
     stuck_after: float = 60
     nominate: bool = True
     nominate_from: int = 200  # nodes; with fewer, the patch costs more than the scheduler's look at each
+    rest_from: int = 20  # pauses; after a longer round, the planner rests in proportion
     evictions: bool = True
     eviction_backoff: float = 300
     evict_short_gangs_after: float | None = None

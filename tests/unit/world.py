@@ -24,7 +24,7 @@ START = 1_800_000_000
 class World:
     def __init__(self, *objects, devices=None, **settings):
         self.reader = Reader(Devices(devices or DeviceSettings()))
-        self.scheduler = Scheduler(Settings(**settings))
+        self.scheduler = Scheduler(Settings(rest_from=1000, **settings))  # time stands still in a test
         self.ledger = self.scheduler.ledger
         self.now = START
         self.pods, self.node_objects = {}, {}
