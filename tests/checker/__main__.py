@@ -50,7 +50,8 @@ def explore(seeds, workers):
         for batch, (found, features) in zip(batches, pool.map(check_seeds, batches), strict=True):
             faults |= found
             seen += features
-            print(f"up to seed {batch[-1]}: {len(faults)} fail", file=sys.stderr)
+            failing = f"; new: {' '.join(map(str, found))}" if found else ""
+            print(f"up to seed {batch[-1]}: {len(faults)} fail{failing}", file=sys.stderr)
     print("Histories with")
     for feature, number in sorted(seen.items()):
         print(f"{number:7}  {feature}")
