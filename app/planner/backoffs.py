@@ -80,9 +80,8 @@ class Backoffs:
     def expire(self, now: float) -> bool:
         """Whether somebody may try again."""
         ended = [timers.expire(now) for timers in (self._waiting, self.may_not_evict, self.spared)]
-        for key in self._remembered.expire(now):
-            self._setbacks.pop(key, None)
-        return any(ended)
+        forgotten = [self._setbacks.pop(key, None) for key in self._remembered.expire(now)]
+        return any(ended) or any(forgotten)
 
     def next_deadline(self) -> float:
         return min(self._waiting.next, self._remembered.next, self.may_not_evict.next, self.spared.next)

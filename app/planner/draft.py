@@ -223,7 +223,7 @@ class Draft:
             sums[Gone.COMMITTED, queue, resource] = sums[Gone.COMMITTED, None, resource] = amount
             if standing in LASTING:
                 sums[Gone.LASTING, queue, resource] = amount
-            if member.preemptable is False and standing is not Standing.LEAVING:
+            if member.preemptable is False and standing not in (Standing.LEAVING, Standing.STUCK):
                 sums[Gone.NON_PREEMPTIBLE, queue, resource] = amount
         if standing is Standing.RUNNING:
             for budget in self.ledger.catalog.budgets_of(task.pod):

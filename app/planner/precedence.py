@@ -1,6 +1,7 @@
 """When a plan that only collects room or quota must let another workload pass, and to whom it lends."""
 
 from dataclasses import replace
+from operator import gt
 
 from app.ledger.job import Job
 from app.ledger.records import Task
@@ -19,8 +20,12 @@ def least_demand(context: Context, workload: Workload) -> Demand:
     return demand_of(workload.root.first_choice(), context.usage)
 
 
-def giving_way(context: Context, workload: Workload) -> list[Plan]:
-    """The waiting plans whose holds do not bind this workload."""
+def giving_way(context: Context, workload: Workload, *, to_wait: bool = False) -> list[Plan]:
+    """The waiting plans whose holds do not bind this workload.
+
+    Any one advantage lets it start past a plan. `to_wait` in that plan's place takes the stronger claim
+    overall, or the two would displace each other for ever.
+    """
     own = context.plans.get(workload.key)
     others = [plan for plan in context.plans.collecting() if plan is not own]
     if own and not own.phase.collects:  # pods were evicted for it, or its room was free
@@ -28,13 +33,16 @@ def giving_way(context: Context, workload: Workload) -> list[Plan]:
             return others  # or it would start in the room of another's victims
         later = (p for p in context.plans.waiting.values() if p.phase is Phase.EVICTING and p is not own)
         return [*others, *(plan for plan in later if own.phase is Phase.READY or plan.serial > own.serial)]
-    if not others:
+    setback = context.backoffs.last(workload.key, workload.job.key)
+    if not others or (setback and setback.denied):  # each try would only disturb them
         return []
     demand = own.demand if own else least_demand(context, workload)
-    return [plan for plan in others if _outranks(context, workload.job, demand, own, plan)]
+    return [plan for plan in others if _outranks(context, workload.job, demand, own, plan, to_wait)]
 
 
-def _outranks(context: Context, job: Job, demand: Demand, own: Plan | None, plan: Plan) -> bool:
+def _outranks(
+    context: Context, job: Job, demand: Demand, own: Plan | None, plan: Plan, overall: bool
+) -> bool:
     other = plan.workload.job
     is_older = own is not None and own.serial < plan.serial
     if job.queue == other.queue:
@@ -44,7 +52,8 @@ def _outranks(context: Context, job: Job, demand: Demand, own: Plan | None, plan
     if not {job.queue, other.queue} <= context.ledger.catalog.queues.keys():
         return False
     claim, counterclaim = _claim(context, job, demand, other), _claim(context, other, plan.demand, job)
-    return claim > counterclaim or (claim == counterclaim and is_older)
+    is_stronger = claim > counterclaim if overall else any(map(gt, claim, counterclaim))
+    return is_stronger or (claim == counterclaim and is_older)
 
 
 def _claim(context: Context, job: Job, demand: Demand, rival: Job) -> tuple[int, ...]:

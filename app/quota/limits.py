@@ -20,7 +20,7 @@ class Demand(NamedTuple):
 
     def plus(self, task: Task, charge: Mapping[str, int], times: int = 1) -> "Demand":
         amounts = add(dict(self.amounts), charge, times)
-        if task.pod.member.preemptable is False:
+        if task.pod.member.preemptable is False and not task.pod.terminating:
             return Demand(amounts, add(dict(self.non_preemptible), charge, times))
         return Demand(amounts, self.non_preemptible)
 

@@ -222,7 +222,7 @@ class Usage:
             tally(tier.nodes, task.node, sign)
             if not add(tier.amounts, charge, sign):
                 del account.tiers[task.pod.priority]
-        if standing is Standing.LEAVING:
+        if standing is Standing.LEAVING or standing is Standing.STUCK:
             return
         if member.preemptable is False:
             add(account.non_preemptible[standing], charge, sign)

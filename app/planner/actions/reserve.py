@@ -61,7 +61,7 @@ class Reserve:
         context, job, own = self._context, workload.job, self._plans.get(workload.key)
         if out_of_reach(context, workload, demand := least_demand(context, workload)):
             return False
-        passed = giving_way(context, workload)
+        passed = giving_way(context, workload, to_wait=True)
         beside = context.draft(workload.key, *(plan.key for plan in passed))
         waits = context.admission.must_wait(job, beside.quota_holds(job.queue))
         over = over_quota(beside, context.queue(job), demand)
