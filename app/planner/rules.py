@@ -270,6 +270,8 @@ class Patience:
     def may_take(self, task: Task) -> bool:
         """Other schedulers' pods may be there for good, and a gang's own members wait for the rest."""
         ledger = self._ledger
+        if task.uid in ledger.leaving:
+            return True
         if not ledger.jobs.is_ours(task) or task.uid in ledger.stuck:
             return False
         own = self._workload.is_gang and task.pod.member.group == self._workload.key

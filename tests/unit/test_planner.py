@@ -280,3 +280,21 @@ def test_room_is_kept_while_a_volume_is_made():
 def test_unlike_members_are_arranged_when_the_largest_first_fails():
     members = [whole_pod(f"g-{at}", cards=cards) for at, cards in enumerate((4, 3, 3, 2, 2, 2))]
     assert World(*nodes(2), *(in_gang(pod, "g", 6) for pod in members)).run().running == {"g": 6}
+
+
+def test_a_gang_may_reserve_the_room_of_its_own_members_that_are_leaving():
+    *old, first, second = a_gang("g", 4, cards=4, minimum=2)
+    world = World(whole_node("n"), *old, stuck_after=3600).run().terminate("g-0").terminate("g-1")
+    assert phases(world.add(first, second).run().run(61)) == {"g-2": Phase.RESERVED}
+    assert world.delete("g-0", "g-1").run().running == {"g": 2}
+
+
+def test_pods_that_keep_getting_stuck_are_not_evicted_for_ever():
+    replacements = a_job("low", 8, vgpu_pod, memory=8_000)
+    world = World(vgpu_node("n", cards=1), replacements.pop(), stuck_after=10, reserve_after=3600).run()
+    world.linger = True
+    world.add(vgpu_pod("high", memory=16_000, priority=9))
+    for replacement in replacements:
+        leaving = world.run(400).add(replacement).run(11).ledger.stuck
+        world.delete(*list(leaving))
+    assert len(world.evicted) == 3
