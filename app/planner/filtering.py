@@ -175,7 +175,7 @@ class Filtering:
         context, offered, held = self._context, set(names), plan.holds[task.uid].task.node
         if plan.workload.is_gang and move(context, plan, [task.uid], offered):
             return True
-        is_dear = plan.workload.is_gang or task.uid in context.backoffs.may_not_evict
+        is_dear = plan.workload.is_gang or plan.cost_pods
         if is_dear and task.uid not in plan.missed:
             plan.missed.add(task.uid)
             self._wakes.wake_later(task.uid)

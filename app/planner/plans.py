@@ -49,6 +49,7 @@ class Plan:
     demand: Demand = NO_DEMAND
     stalled: Ending | None = None  # how it ends, unless a new search renews it
     unchecked: dict[str, None] = field(default_factory=dict)  # its nodes that changed since the last review
+    cost_pods: bool = False  # some were evicted for it
     # While it waits.
     waits: dict[str, tuple[float, int]] = field(default_factory=dict)  # by node: for what rank, how many pods
     victims: Collection[str] = ()  # the pods that must leave first, whoever evicted them

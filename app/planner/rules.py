@@ -12,6 +12,7 @@ from app.ledger.records import Task
 from app.model.quantity import PODS
 from app.planner.context import Context
 from app.planner.draft import Draft, Gone
+from app.planner.plans import Phase
 from app.planner.precedence import borrows_from, could_borrow, least_demand, may_evict
 from app.planner.workload import Workload
 from app.quota.charges import MILLI, Amounts, add
@@ -108,11 +109,8 @@ class Preemption:
         if hold and hold.kind in (HoldKind.TENTATIVE, HoldKind.RESERVATION):
             return False
         # Where pods were evicted for a hold, only one who could evict its pod may take it.
-        if (
-            hold
-            and hold.kind is not HoldKind.PREEMPTOR
-            and task.uid not in self._context.backoffs.may_not_evict
-        ):
+        plan = hold and self._context.plans.get(hold.plan)
+        if plan and plan.phase is Phase.READY and not plan.cost_pods:
             return outranked or owed or borrows
         if not self._evicts or is_protected(self._context, task) or job_key(task) in self._hopeless:
             return False

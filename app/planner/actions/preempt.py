@@ -77,6 +77,7 @@ def commit(context: Context, draft: Draft, workload: Workload) -> Plan | None:
     ]
     # With neither, it waits for quota that leaving pods hold.
     plan.victims = dict.fromkeys([*(task.uid for task in victims), *nearby] or ledger.leaving)
+    plan.cost_pods |= bool(victims)
     plans.renew(plan, context.now)
     for task in victims:
         ledger.mark_evicting(task.uid, True)
