@@ -1,8 +1,11 @@
 """Evicts the rest of a gang that stays below its minimum, if the operator has asked for that."""
 
+from collections import Counter
 from math import inf
 
-from app.ledger.job import JobKey
+from app.ledger.job import Job, JobKey
+from app.ledger.records import Task
+from app.model.disruption import Budget
 from app.planner.context import Context
 from app.planner.effects import Evict
 from app.planner.rules import Cause, Victim, is_protected
@@ -32,13 +35,20 @@ class EndShortGangs:
             if context.now >= self._due[job.key]:
                 self._due[job.key] = context.now + after
                 why = f"gang {job.name} has been below its minimum of {job.minimum} for {after:g} s"
-                rest = [
-                    t
-                    for t in job.placed.values()
-                    if not (is_protected(context, t) or t.uid in ledger.leaving)
-                ]
+                rest = self._evictable(job)
                 for task in rest:
                     ledger.mark_evicting(task.uid, True)
                 if rest:
                     orders.append(Evict([], [Victim(task, Cause.SHORT_GANG, why) for task in rest]))
         return orders
+
+    def _evictable(self, job: Job) -> list[Task]:
+        context, ledger = self._context, self._context.ledger
+        chosen, disrupted = [], Counter[Budget]()
+        for task in job.placed.values():
+            budgets = ledger.catalog.budgets_of(task.pod)
+            is_allowed = len(budgets) <= 1 and all(disrupted[budget] < budget.allowed for budget in budgets)
+            if is_allowed and not (is_protected(context, task) or task.uid in ledger.leaving):
+                chosen.append(task)
+                disrupted.update(budgets)
+        return chosen
