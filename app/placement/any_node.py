@@ -36,7 +36,7 @@ class AnyNode:
     def _find(self, shape: Shape, since: int | None) -> str:
         for alike in self._alike_nodes(since):
             if shape.names_cards or not misfit(shape, self._room_of(alike[0])):
-                for state in alike:
+                for state in reversed(alike):  # packing fills the first, and the last stays a good guess
                     if self._fits_on(shape, state):
                         return state.name
         return ""

@@ -15,9 +15,9 @@ from app.planner.search import finish
 from app.planner.wakes import Wakes
 from app.planner.workload import single
 
-_WINDOW = 32
+_WINDOW, _TOP_UP = 48, 8
 _FOR_GANGS = 3  # times as many nodes as other pods are nominated from
-_SOON = 8  # pods that the scheduler may take before it has seen a patch that we send now
+_SOON = 3  # pods that the scheduler may take before it has seen a patch that we send now
 
 _Place = tuple[int, int | str, str]  # minus the priority, the place among equals, the UID
 
@@ -65,6 +65,13 @@ class Ahead:
             self._wakes.is_patching(self._ledger.pending[uid]) for uid in soon
         )
 
+    @property
+    def is_low(self) -> bool:
+        """Enough of the window has been taken that it is worth topping up at once."""
+        return (
+            self.is_due and len(self._planned) <= _WINDOW - _TOP_UP and len(self._places) > len(self._planned)
+        )
+
     def window(self) -> list[str]:
         return [uid for _, _, uid in self._orders[self._followed].islice(stop=_WINDOW)]
 
@@ -95,7 +102,6 @@ class Ahead:
         if job.is_forming or context.plans.get(task.uid) or not context.placer.fits_now(task.shape):
             return
         workload = single(job, task)
-        context.placer.scores.learn()
         if not context.backoff_of(workload) and isinstance(
             draft := finish(free_room(context, workload)), Draft
         ):

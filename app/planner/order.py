@@ -6,16 +6,16 @@ from collections.abc import Callable, Iterable, Mapping
 from app.ledger.job import Job
 from app.planner.context import Context
 from app.planner.search import Search
-from app.quota.shares import fullness
+from app.quota.shares import FairShares, fullness
 from app.quota.usage import LASTING
 
 Rank = tuple[float, ...]
 
 
-def rank_of_queue(context: Context, name: str) -> Rank:
+def rank_of_queue(context: Context, name: str, shares: FairShares | None = None) -> Rank:
     """Priority, then how much it has of its share of what is contended, then of the cluster's devices."""
-    shares, queue = context.shares.fair_shares(), context.ledger.catalog.queues.get(name)
-    if queue is None:
+    shares, queue = shares or context.shares.fair_shares(), context.ledger.catalog.queues.get(name)
+    if queue is None or name not in shares.by_queue:
         return ()
     used = context.usage.accounts[name].used.total(LASTING)
     contended = {resource: amount for resource, amount in used.items() if resource in shares.contended}
@@ -47,8 +47,10 @@ def walk(
 ) -> Search[None]:
     """Serves one job at a time and ranks it and its queue again, until `serve` has said no to each."""
 
+    shares = context.shares.fair_shares() if len(waiting) > 1 else None  # a hold does not change them
+
     def rank(queue: str) -> Rank:
-        return rank_of_queue(context, queue) if len(waiting) > 1 else ()
+        return rank_of_queue(context, queue, shares) if shares else ()
 
     lines: dict[str, list[tuple[Rank, Job]]] = {}
     queues = sorted((rank(name), name) for name in waiting)

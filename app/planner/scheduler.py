@@ -70,7 +70,7 @@ class Scheduler:
     def prioritize(self, task: Task, names: Sequence[str], now: float | None) -> list[tuple[str, int]]:
         """Without `now`, nothing is held."""
         if now is not None:
-            self._at(now)
+            self._at(now).placer.scores.learn()
         return self._filtering.prioritize(task, names, holds=now is not None)
 
     def preempt(
@@ -110,6 +110,7 @@ class Scheduler:
     def step(self, now: float) -> Iterator[Wake | Evict | None]:
         """At each None the caller may answer a verb. It reports on every effect with `done`."""
         self._mark(now)
+        self.placer.scores.learn()
         yield from self.catch_up(now)
         yield from self._ahead.run(self._allocate.contended)
         yield from self._wakes.effects()
@@ -145,13 +146,18 @@ class Scheduler:
         return list(self._context.plans)
 
     @property
+    def has_room_to_give(self) -> bool:
+        """Whether `catch_up` has work."""
+        return self._quick.is_due
+
+    @property
     def is_searching(self) -> bool:
         """Whether the last step left a round unfinished."""
         return self._round.is_running
 
     @property
     def has_wakes(self) -> bool:
-        return self._wakes.is_due
+        return self._wakes.is_due or self._ahead.is_low
 
     @property
     def is_behind(self) -> bool:
@@ -181,7 +187,7 @@ class Scheduler:
                 context.plans.suspect.setdefault(key, {})
             ended = [context.backoffs.expire(now), context.feedback.expire(now)]
             self.ledger.openings += any(ended)
-        self.placer.scores.learn()
+        self.placer.scores.follow_offers()
         return context
 
     def _mark(self, now: float) -> None:

@@ -42,10 +42,10 @@ class Extender:
 
     async def filter(self, task: Task, names: Sequence[str], supplied: Mapping[str, Json]) -> FilterResult:
         await self._catch_up_with(task)
-        async for _ in paced(self.scheduler.catch_up(now())):
+        async for _ in paced(self.scheduler.catch_up(now()) if self.scheduler.has_room_to_give else ()):
             pass
         verdicts = self.scheduler.filter(task, names, now())
-        if self.runtime and self.scheduler.is_behind:
+        if self.runtime:
             await self.runtime.stepper.stay_ahead()
         unknown = Refusal(Reason.UNKNOWN_NODE).message
         async for name in paced([name for name in supplied if verdicts.hopeless.get(name) == unknown]):

@@ -48,6 +48,10 @@ class Stepper:
 
     async def stay_ahead(self) -> None:
         """For filter. The scheduler takes its next pod as soon as we answer, nominated or not."""
+        if self._scheduler.has_wakes:
+            self._poked.set()
+        if not self._scheduler.is_behind:
+            return
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_LONGEST_LEAD):
                 while self._scheduler.is_behind:

@@ -57,6 +57,11 @@ class Scores:
             self._offers_at = ledger.offers.position
             self._revalue()
 
+    def follow_offers(self) -> None:
+        """For every decision. A look at a changed node revalues too, but must not be what decides when."""
+        if self._offers_at != self._ledger.offers.position:
+            self.learn()
+
     def costs(self, shape: Shape) -> Array:
         """By place in the fleet. The caller must not change it."""
         self._catch_up()

@@ -5,7 +5,6 @@ from math import inf
 
 from app.ledger.job import Job, JobKey
 from app.ledger.records import Task
-from app.model.disruption import Budget
 from app.planner.context import Context
 from app.planner.effects import Evict
 from app.planner.rules import Cause, Victim, is_protected
@@ -43,12 +42,8 @@ class EndShortGangs:
         return orders
 
     def _evictable(self, job: Job) -> list[Task]:
+        """None, unless budgets allow all."""
         context, ledger = self._context, self._context.ledger
-        chosen, disrupted = [], Counter[Budget]()
-        for task in job.placed.values():
-            budgets = ledger.catalog.budgets_of(task.pod)
-            is_allowed = len(budgets) <= 1 and all(disrupted[budget] < budget.allowed for budget in budgets)
-            if is_allowed and not (is_protected(context, task) or task.uid in ledger.leaving):
-                chosen.append(task)
-                disrupted.update(budgets)
-        return chosen
+        rest = [t for t in job.placed.values() if not (is_protected(context, t) or t.uid in ledger.leaving)]
+        budgets = Counter(budget for task in rest for budget in ledger.catalog.budgets_of(task.pod))
+        return rest if all(count <= budget.allowed for budget, count in budgets.items()) else []
