@@ -19,6 +19,7 @@ class Setback(NamedTuple):
     reason: str
     in_a_row: int
     denied: bool  # by the API server, so no room would help
+    may_start: bool  # it only must not evict or reserve
 
 
 class Backoffs:
@@ -37,6 +38,11 @@ class Backoffs:
         ledger.indexes.append(self)
 
     def task_changed(self, old: Task | None, new: Task | None) -> None:
+        if self._setbacks and old and not new and old.pod.member.group:
+            job = self._ledger.jobs.by_key.get(old.pod.member.group)
+            if not (job and (job.pending or job.placed)):  # a new gang of that name starts afresh
+                self._setbacks.pop(old.pod.member.group, None)
+                self._waiting.cancel(old.pod.member.group)
         if self._got_stuck and old and old.pending and not (new and new.pending):
             self._got_stuck.pop(old.uid, None)
             if not ((job := self._ledger.jobs.by_key.get(job_key(old))) and job.pending):
@@ -50,13 +56,20 @@ class Backoffs:
         return {job for job, times in self._got_stuck.get(preemptor, {}).items() if times >= _MOST_STUCK}
 
     def back_off(
-        self, key: Hashable, reason: str, now: float, *, denied: bool = False, grace: int = 0
+        self,
+        key: Hashable,
+        reason: str,
+        now: float,
+        *,
+        denied: bool = False,
+        may_start: bool = False,
+        grace: int = 0,
     ) -> None:
         """Each setback in a row doubles the wait. The first `grace` of them cost none."""
         if key in self._waiting:
             return
         in_a_row = self._setbacks[key].in_a_row + 1 if key in self._setbacks else 1
-        self._setbacks[key] = Setback(reason, in_a_row, denied)
+        self._setbacks[key] = Setback(reason, in_a_row, denied, may_start)
         if in_a_row > grace:
             doublings = min(in_a_row - grace - 1, _MOST_DOUBLINGS)
             self._waiting.start(key, now + self._settings.backoff * 2**doublings)
@@ -73,6 +86,9 @@ class Backoffs:
 
     def current(self, *keys: Hashable) -> Setback | None:
         return next((self._setbacks[key] for key in keys if key in self._waiting), None)
+
+    def keeps_from_free_room(self, *keys: Hashable) -> bool:
+        return any(key in self._waiting and not self._setbacks[key].may_start for key in keys)
 
     def last(self, *keys: Hashable) -> Setback | None:
         return self.current(*keys) or next(filter(None, map(self._setbacks.get, keys)), None)

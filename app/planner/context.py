@@ -8,7 +8,7 @@ from app.placement.placer import Placer
 from app.planner.backoffs import Backoffs, Setback
 from app.planner.draft import Draft
 from app.planner.feedback import Feedback
-from app.planner.plans import Ending, Plan, Plans
+from app.planner.plans import Ending, Phase, Plan, Plans
 from app.planner.settings import Settings
 from app.planner.workload import Workload, gang, single
 from app.quota.admission import Admission
@@ -53,7 +53,9 @@ class Context:
     def end(self, plan: Plan, ending: Ending) -> None:
         """Ends a plan that has not led to a start."""
         if ending.backs_off:
-            self.backoffs.back_off(plan.workload.job.key, ending.reason, self.now)
+            self.backoffs.back_off(
+                plan.workload.job.key, ending.reason, self.now, may_start=plan.phase is Phase.EVICTING
+            )
             for uid in plan.holds:
                 self.feedback.lapsed(uid)
         self.withdraw_proposal(plan)

@@ -191,6 +191,7 @@ class Filtering:
     def _expect(self, task: Task, node: str, placed: Task | None = None) -> None:
         context, draft = self._context, self._context.draft()
         job = self._ledger.jobs.of(task)
+        context.placer.scores.learn()  # its cards are chosen here
         if context.plans.of(job, task.uid) or not (placed := placed or draft.fit(task, node)):
             return
         draft.place(placed)

@@ -96,7 +96,7 @@ class _Turns:
 
     def _waiting(self, job: Job) -> Iterator[Workload]:
         context = self._context
-        if context.admission.forbidden(job) or context.backoffs.current(job.key):
+        if context.admission.forbidden(job) or context.backoffs.keeps_from_free_room(job.key):
             return
         if job.is_forming:
             if any(map(self._may_have_room, job.shapes)) and (gang := context.gang_of(job)).root.is_complete:
@@ -112,7 +112,7 @@ class _Turns:
 
     def _may_have_turn(self, task: Task) -> bool:
         context = self._context
-        if context.backoffs.current(task.uid):
+        if context.backoffs.keeps_from_free_room(task.uid):
             return False
         if plan := context.plans.get(task.uid):
             return plan.phase is not Phase.READY
@@ -143,7 +143,8 @@ class _Turns:
             if not isinstance(draft, Draft):
                 return False
             plan = context.plans.get(workload.key)
-            if (plan and plan.phase is Phase.READY) or context.backoff_of(workload):
+            backs_off = context.backoffs.keeps_from_free_room(workload.key, workload.job.key)
+            if backs_off or (plan and plan.phase is Phase.READY):
                 return False  # a verb came first
             if draft.refresh() and within_limits(context, draft, workload):
                 if plan:
