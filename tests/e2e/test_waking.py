@@ -27,6 +27,7 @@ def woken(cluster):
 
 @pytest.mark.serve("--turn-timeout=60")
 def test_only_as_many_pods_are_woken_as_fit(stage, cluster, berth, proxy, checkpoint):
+    earlier = proxy.count(POD_PATCHES)  # clearing up after a test frees room, and can wake its pods
     stage.add(vgpu_node("gpu-1", cards=1), running_vgpu_pod("holder", node="gpu-1", card=0, memory=16_000))
     for name in "abc":
         refused_by_hand(stage, name)
@@ -39,7 +40,7 @@ def test_only_as_many_pods_are_woken_as_fit(stage, cluster, berth, proxy, checkp
     assert berth.filter(pod, ["gpu-1"])["NodeNames"] == ["gpu-1"]
     assert berth.bind(pod, "gpu-1") == ""
     cluster.wait_running(name)
-    assert proxy.count(POD_PATCHES) == 1
+    assert proxy.count(POD_PATCHES) == earlier + 1
 
 
 def test_room_that_only_berth_can_see_gets_a_pod_bound(stage, cluster, checkpoint):
