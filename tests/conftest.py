@@ -7,6 +7,7 @@ from app.lab.lab import Lab
 pytest.register_assert_rewrite("tests.e2e.stage")
 
 from tests.e2e.stage import Stage  # noqa: E402
+from tests.e2e.workloads import WORKLOAD_KINDS  # noqa: E402
 
 FAILED = pytest.StashKey[bool]()
 
@@ -67,6 +68,17 @@ def kubelets(stage):
 @pytest.fixture
 def proxy(stage):
     return stage.proxy
+
+
+@pytest.fixture
+def controllers(stage):
+    """Calling it starts the real controllers of those names, until the test ends."""
+    started = []
+    yield lambda *names: started.append(stage.lab.start_controllers(*names))
+    for process in started:
+        process.kill()
+    for kind in WORKLOAD_KINDS:
+        stage.cluster.delete_all(kind)
 
 
 @pytest.fixture(params=["live", "across a restart"])

@@ -61,20 +61,25 @@ def in_volcano_group(pod: Json, name: str, role: str = "") -> Json:
 
 
 def volcano_crds() -> list[Json]:
-    """Stand-ins with Volcano's names, scopes and subresources, that accept any field."""
-    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-    version = {"name": "v1beta1", "served": True, "storage": True, "schema": schema}
+    """Stand-ins with Volcano's names, scopes and subresources."""
     return [
-        {
-            "apiVersion": "apiextensions.k8s.io/v1",
-            "kind": "CustomResourceDefinition",
-            "metadata": {"name": f"{kind.lower()}s.scheduling.volcano.sh"},
-            "spec": {
-                "group": "scheduling.volcano.sh",
-                "scope": scope,
-                "names": {"kind": kind, "plural": f"{kind.lower()}s"},
-                "versions": [version | ({"subresources": {"status": {}}} if kind == "Queue" else {})],
-            },
-        }
-        for kind, scope in (("PodGroup", "Namespaced"), ("Queue", "Cluster"))
+        open_crd(VOLCANO_GROUP, "Namespaced"),
+        open_crd(VOLCANO_QUEUE, "Cluster", subresources={"status": {}}),
     ]
+
+
+def open_crd(kind: str, scope: str, **served: Any) -> Json:
+    """One that accepts any field. Further keywords go into its version."""
+    group, version, short = kind.split("/")
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": f"{short.lower()}s.{group}"},
+        "spec": {
+            "group": group,
+            "scope": scope,
+            "names": {"kind": short, "plural": f"{short.lower()}s"},
+            "versions": [{"name": version, "served": True, "storage": True, "schema": schema, **served}],
+        },
+    }

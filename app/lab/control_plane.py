@@ -49,7 +49,7 @@ class ControlPlane:
             "--endpoint-reconciler-type=none",
             "--kubelet-preferred-address-types=InternalIP",
             "--delete-collection-workers=8",
-            # Both rely on kube-controller-manager, which does not run here.
+            # Both rely on controllers that never run here.
             "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
         ]
         self.etcd = Process([programs / "etcd", *etcd_flags], folder / "etcd.log")

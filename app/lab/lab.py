@@ -15,6 +15,7 @@ from typing import Self
 
 from app.lab.berth import Berth
 from app.lab.control_plane import ControlPlane
+from app.lab.controllers import Controllers
 from app.lab.kubelets import Kubelets
 from app.lab.objects import Json
 from app.lab.programs import find_programs
@@ -69,6 +70,14 @@ class Lab:
         self._started.callback(scheduler.kill)
         scheduler.start()
         return scheduler
+
+    def start_controllers(self, *names: str) -> Controllers:
+        """By the names that kube-controller-manager's `--controllers` takes, such as "job"."""
+        log_file = self._new_log("kube-controller-manager")
+        controllers = Controllers(self.programs, names, self.kubeconfig, log_file)
+        self._started.callback(controllers.kill)
+        controllers.spawn()
+        return controllers
 
     def _new_log(self, program: str) -> Path:
         names = itertools.chain([program], (f"{program}-{number}" for number in itertools.count(2)))

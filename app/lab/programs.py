@@ -1,4 +1,4 @@
-"""Finds etcd, kube-apiserver, kube-scheduler and kubectl, fetching them from conda-forge once."""
+"""Finds etcd and the programs of Kubernetes, fetching them from conda-forge once."""
 
 import asyncio
 import fcntl
@@ -9,7 +9,7 @@ from pathlib import Path
 
 from app.lab.errors import LabError
 
-PROGRAMS = ("etcd", "kube-apiserver", "kube-scheduler", "kubectl")
+PROGRAMS = ("etcd", "kube-apiserver", "kube-scheduler", "kube-controller-manager", "kubectl")
 DEFAULT_KUBERNETES_VERSION = "1.34"
 
 

@@ -8,28 +8,18 @@ from pathlib import Path
 import pytest
 
 from app.lab.objects import scheduling_message, whole_node
-from app.lab.process import Process
 from app.lab.waiting import wait_until
 from tests.e2e.programs import kubectl
+from tests.e2e.topology import domains_of
 
 EXAMPLES = sorted((Path(__file__).parents[2] / "manifests" / "examples" / "batch").iterdir())
 
 
-@pytest.fixture
-def controllers(stage):
-    flags = [
-        f"--kubeconfig={stage.lab.kubeconfig}",
-        "--controllers=job,garbagecollector",
-        "--leader-elect=false",
-        "--secure-port=0",
-    ]
-    process = Process(
-        [stage.lab.programs / "kube-controller-manager", *flags], stage.lab.folder / "controllers.log"
-    )
-    process.spawn()
-    yield
-    process.kill()
-    stage.cluster.delete_all("batch/v1/Job")
+def nodes_for(example):
+    """gpu-1 and so on, from lines such as "nodes: 2 with KEY=VALUE". Without any, one node."""
+    listed = re.findall(r"^#   nodes: (\d+)(?: with (.*))?", example, re.MULTILINE) or [(1, "")]
+    labels = [dict(pair.split("=") for pair in pairs.split()) for n, pairs in listed for _ in range(int(n))]
+    return [whole_node(f"gpu-{number}", labels=own) for number, own in enumerate(labels, 1)]
 
 
 def at_rest(cluster):
@@ -45,18 +35,23 @@ def at_rest(cluster):
     return None
 
 
-@pytest.mark.usefixtures("controllers")
 @pytest.mark.serve("--reserve-after=1")
 @pytest.mark.parametrize("file", EXAMPLES, ids=lambda file: file.stem)
-def test_example(stage, cluster, berth, file):
-    stage.add(whole_node("gpu-1"))
+def test_example(stage, cluster, berth, controllers, file):
+    controllers("job", "garbagecollector")
+    stage.add(*nodes_for(file.read_text()))
     kubectl(stage.lab, "apply", "-f", file)
-    steps = re.findall(r"^#   (running|then): (.*)", file.read_text(), re.MULTILINE)
-    assert steps[-1][0] == "running"
+    steps = re.findall(r"^#   (running|placed|then): (.*)", file.read_text(), re.MULTILINE)
+    assert steps[-1][0] != "then"
     for kind, text in steps:
         if kind == "running":
             counts = Counter({job: int(count) for job, count in re.findall(r"(\w+)=(\d+)", text)})
             wait_until(lambda: at_rest(cluster) == counts, lambda: f"{text}, not {at_rest(cluster)}", 90)  # noqa: B023
+        elif kind == "placed":
+            job, level, *counts = text.replace(" by ", " ").split()
+            assert domains_of(cluster, job, level) == {
+                domain: int(count) for domain, count in (entry.split("=") for entry in counts)
+            }
         elif text.startswith("kubectl"):
             kubectl(stage.lab, *shlex.split(text)[1:])
         else:

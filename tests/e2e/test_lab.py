@@ -134,5 +134,5 @@ def test_a_child_does_not_outlive_a_killed_parent(tmp_path):
 def test_a_folder_of_programs_must_be_complete(tmp_path, monkeypatch):
     (tmp_path / "etcd").touch(mode=0o755)
     monkeypatch.setenv("BERTH_PROGRAMS", str(tmp_path))
-    with pytest.raises(LabError, match="lacks kube-apiserver, kube-scheduler, kubectl"):
+    with pytest.raises(LabError, match="lacks kube-apiserver, kube-scheduler, kube-controller-manager"):
         find_programs()
