@@ -84,9 +84,11 @@ def serve(
         option("--shortlist", "Filter passes only the best K nodes; 0 is off.", _PLACE, min=0, metavar="K"),
     ] = 0,
     topology_label: Annotated[
-        str,
-        option("--topology-label", "A node label, such as a rack's, that gangs keep together by.", _PLACE),
-    ] = "",
+        list[str] | None,
+        option(
+            "--topology-label", "A node label that gangs keep together by; repeatable, widest first.", _PLACE
+        ),
+    ] = None,
     nominate: Annotated[
         bool, option("--nominate/--no-nominate", "Name each pod's node ahead, on a large cluster.", _PLACE)
     ] = True,
@@ -175,7 +177,7 @@ def serve(
         evict_short_gangs_after=evict_short_gangs_after,
         reclaim_from_volcano=reclaim_from_volcano_queues,
         own_podless_groups=own_podless_groups,
-        topology_label=topology_label,
+        topology_labels=listed(topology_label),
     )
     lease = (
         LeaseSettings(lease_namespace, lease_name, identity or socket.gethostname()) if follow_lease else None

@@ -1,4 +1,4 @@
-"""Queues, priority classes and disruption budgets, as the API server has them."""
+"""Queues, namespaces, priority classes and disruption budgets, as the API server has them."""
 
 from functools import lru_cache
 
@@ -14,6 +14,9 @@ class Catalog:
         self.queues: dict[str, Queue] = {DEFAULT_QUEUE: Queue(DEFAULT_QUEUE)}
         self.guaranteed: list[Queue] = []
         self.priority_classes: dict[str, PriorityClass] = {}
+        self.namespaces: dict[str, dict[str, str]] = {}  # their labels; none, if we may not read them
+        self.namespaces_revision = 0
+        self.has_volcano_groups = False  # whether that CRD exists
         self._budgets: dict[str, dict[str, Budget]] = {}
         self._queues_by_api: dict[str, dict[str, Queue]] = {VOLCANO: {}, OURS: {}}
         self._covering = lru_cache(maxsize=4096)(self._select)

@@ -6,11 +6,13 @@ from itertools import count
 from typing import NamedTuple, TypeVar
 
 from app.ledger.catalog import Catalog
-from app.ledger.holds import Hold
+from app.ledger.holds import Hold, HoldKind
+from app.ledger.pod_sets import WHOLE_GANG, SetKey, asked_by, lacking_subgroups, size_of, volcano_subgroup_of
 from app.ledger.records import Shape, Task
 from app.model.group import Group, GroupStatus
 from app.model.membership import GroupKey
 from app.model.queue import DEFAULT_QUEUE
+from app.model.topology import SubgroupPolicy, Togetherness
 
 
 class Batch(NamedTuple):
@@ -28,6 +30,7 @@ T = TypeVar("T")
 
 _serials = count()
 _NO_STATUS = GroupStatus()
+_MOST_DEPARTED = 4096
 
 
 def job_key(task: Task) -> JobKey:
@@ -62,9 +65,25 @@ class Job:
         self._minimums: dict[int, int] = {}  # that any of them declares
         self._roles: dict[str, int] = {}  # of those that are placed or have succeeded
         self._in_order: list[Task] | None = None
+        self._topology: dict[SetKey, dict[Togetherness, int]] = {}  # that the unfinished ones ask for
+        self._subgroups: dict[SetKey, int] = {}  # Volcano's: members that are placed or have succeeded
+        self._pending_subgroups: dict[SetKey, int] = {}
+        self._succeeded: dict[str, Task] = {}  # not those that were told to end
+        self._departed: dict[str, Task] = {}  # by name: those of them that have been deleted since
+
+    def set_group(self, group: Group | None) -> None:
+        regroups = (self.group.subgroups if self.group else ()) != (group.subgroups if group else ())
+        self.group = group
+        if regroups:
+            self._subgroups, self._pending_subgroups = {}, {}
+            for tasks in (self.pending, self.placed, self.finished, self._departed):
+                for task in tasks.values():
+                    self._tally_subgroup(tasks, task, 1)
 
     def add(self, tasks: dict[str, Task], task: Task) -> None:
         """`tasks` is one of the job's four collections."""
+        if self.is_group:
+            self._follow_run(tasks, task)
         tasks[task.uid] = task
         self._tally(tasks, task, 1)
 
@@ -72,6 +91,12 @@ class Job:
         for tasks in (self.pending, self.placed, self.finished, self.others):
             if task := tasks.pop(uid, None):
                 self._tally(tasks, task, -1)
+
+    def note_deleted(self, task: Task) -> None:
+        """A member that has succeeded counts toward the minimum for as long as this run lasts."""
+        if (done := self._succeeded.pop(task.uid, None)) and len(self._departed) < _MOST_DEPARTED:
+            self._departed[done.pod.name] = done
+            self._tally(self._departed, done, 1)
 
     @property
     def name(self) -> str:
@@ -117,39 +142,120 @@ class Job:
         if self.finished and self.pending and not (self.group or self.placed):
             # No PodGroup tells this run from the last one with the same label, but their controllers do.
             owners = {task.pod.member.owner for task in self.pending.values()} - {""}
-            succeeded = (task.pod for task in self.finished.values() if task.pod.phase == "Succeeded")
+            ended = (*self.finished.values(), *self._departed.values())
+            succeeded = (task.pod for task in ended if task.pod.phase == "Succeeded")
             return Counter(pod.member.role for pod in succeeded if pod.member.owner in owners)
         return Counter(self._roles)
 
-    def lacks(self, beside: Iterable[Task] = ()) -> tuple[int, Counter[str]]:
-        """How many more members it needs to start, in all and by role."""
-        if (self.minimum or 0) <= 1:
-            return 0, Counter()
-        roles = self.counted
-        roles.update(task.pod.member.role for task in beside)
-        return self.lacks_with(roles)
+    @property
+    def policies(self) -> tuple[SubgroupPolicy, ...]:
+        return self.group.subgroups if self.group else ()
 
-    def lacks_with(self, roles: Counter[str]) -> tuple[int, Counter[str]]:
+    @property
+    def is_gang(self) -> bool:
+        return self.is_group and ((self.minimum or 0) > 1 or bool(self.policies))
+
+    @property
+    def subgroups(self) -> Counter[SetKey]:
+        """The members that count toward the size of each of Volcano's subgroups."""
+        return Counter(self._subgroups)
+
+    def subgroup_of(self, task: Task) -> SetKey | None:
+        return volcano_subgroup_of(task.pod, self.group)
+
+    def topology_of(self, key: SetKey) -> list[Togetherness]:
+        """What any of its members, or the PodGroup, asks for that set."""
+        given = (
+            self.group.topology
+            if self.group and key == WHOLE_GANG
+            else key.policy.topology
+            if key.policy
+            else ()
+        )
+        return sorted({*given, *self._topology.get(key, ())})
+
+    @property
+    def topology(self) -> list[Togetherness]:
+        """The same for all its sets."""
+        given = [self.group.topology, *(policy.topology for policy in self.policies)] if self.group else []
+        return sorted({wish for wishes in (*given, *self._topology.values()) for wish in wishes})
+
+    @property
+    def has_topology(self) -> bool:
+        return bool(self._topology or (self.group and (self.group.topology or self.group.subgroups)))
+
+    def lacks(self, beside: Iterable[Task] = ()) -> tuple[int, Counter[str]]:
+        """How many more members it needs to start, at least, in all and by role."""
+        if not self.is_gang:
+            return 0, Counter()
+        roles, beside = self.counted, list(beside)
+        roles.update(task.pod.member.role for task in beside)
+        if not self.policies:
+            return self.lacks_with(roles, Counter())
+        joining = Counter(filter(None, map(self.subgroup_of, beside)))
+        members = self.subgroups + joining
+        missing, by_role = self.lacks_with(roles, members)
+        return max(missing, sum(max(size_of(key) - members[key], 0) for key in joining)), by_role
+
+    def lacks_with(self, roles: Counter[str], subgroups: Counter[SetKey]) -> tuple[int, Counter[str]]:
         """The same, if these were all its members."""
         by_role = Counter(dict(self.group.min_by_role if self.group else ())) - roles
-        return max((self.minimum or 0) - roles.total(), by_role.total()), by_role
+        for_subgroups = 0
+        for policy, more in lacking_subgroups(self.policies, subgroups).items() if self.policies else ():
+            begun = sorted(n for key, n in subgroups.items() if key.policy == policy and n < policy.size)
+            for_subgroups += more * policy.size - sum(begun[-more:])
+        return max((self.minimum or 0) - roles.total(), by_role.total(), for_subgroups), by_role
 
     @property
     def missing(self) -> int:
-        if self.finished or (self.group and self.group.min_by_role):
+        if self.finished or self._departed or (self.group and (self.group.min_by_role or self.policies)):
             return self.lacks()[0]
         return max(minimum - len(self.placed), 0) if (minimum := self.minimum or 0) > 1 else 0
 
     @property
     def is_forming(self) -> bool:
         """A gang below its minimum: its pods go together or not at all."""
-        if not self.is_group or (self.minimum or 0) <= 1:
+        return self.is_group and self.is_gang and (not self.could_reach_minimum(0) or self.missing > 0)
+
+    @property
+    def is_broken(self) -> bool:
+        """Its running members idle until the rest have started."""
+        return bool(self.placed) and self.is_forming
+
+    @property
+    def has_room(self) -> bool:
+        """For some pod that is not bound yet. A reservation promises no date, and does not count."""
+        return any(hold.kind is not HoldKind.RESERVATION for hold in self.holds.values())
+
+    @property
+    def is_gathering(self) -> bool:
+        """Whether any of its pods must wait for others, as a gang or as a further subgroup."""
+        return self.is_group and (self.is_forming or any(map(self._is_short, self._pending_subgroups)))
+
+    def gathers(self, task: Task) -> bool:
+        """Whether that pod can only start together with others."""
+        if not self.is_group:
             return False
-        return not self.could_reach_minimum(0) or self.missing > 0
+        return self.is_forming or bool(
+            self.policies and (key := self.subgroup_of(task)) and self._is_short(key)
+        )
 
     def could_reach_minimum(self, further: int) -> bool:
         """By numbers alone, which is quick. `lacks` has the last word."""
-        return further + len(self.placed) + len(self.finished) >= (self.minimum or 0)
+        return further + len(self.placed) + len(self.finished) + len(self._departed) >= (self.minimum or 0)
+
+    def _is_short(self, subgroup: SetKey) -> bool:
+        return size_of(subgroup) > max(self._subgroups.get(subgroup, 0), 1)
+
+    def _follow_run(self, tasks: dict[str, Task], task: Task) -> None:
+        pod = task.pod
+        if tasks is self.finished and pod.phase == "Succeeded" and not pod.terminating:
+            self._succeeded[task.uid] = task
+        elif self._departed and tasks is not self.finished and not task.node:
+            owners = {done.pod.member.owner for done in self._departed.values()} - {""}
+            is_new_run = not self.placed and (pod.name in self._departed or pod.member.owner not in owners)
+            for name in list(self._departed) if is_new_run else self._departed.keys() & {pod.name}:
+                self._tally(self._departed, self._departed.pop(name), -1)
 
     def _tally(self, tasks: dict[str, Task], task: Task, change: int) -> None:
         pod, member = task.pod, task.pod.member
@@ -157,16 +263,36 @@ class Job:
             self._in_order = None
             tally(self.shapes, task.shape, change)
             tally(self._created, pod.created, change)
+        if member.topology and not (pod.finished or pod.terminating):
+            self._tally_topology(task, change)
         if not self.is_group:
             return
-        if member.min_member:
+        if member.min_member and tasks is not self._departed:
             tally(self._minimums, member.min_member, change)
-        if tasks is self.placed or (tasks is self.finished and pod.phase == "Succeeded"):
+        if self._counts(tasks, task):
             tally(self._roles, member.role, change)
-        if tasks is not self.finished:
+        if not pod.finished or tasks is self.others:
             tally(self._priorities, pod.priority, change)
             if member.queue:
                 tally(self._queues, member.queue, change)
+        self._tally_subgroup(tasks, task, change)
+
+    def _counts(self, tasks: dict[str, Task], task: Task) -> bool:
+        return tasks is self.placed or (tasks is not self.others and task.pod.phase == "Succeeded")
+
+    def _tally_subgroup(self, tasks: dict[str, Task], task: Task, change: int) -> None:
+        if self.policies and (key := self.subgroup_of(task)):
+            if tasks is self.pending:
+                tally(self._pending_subgroups, key, change)
+            elif self._counts(tasks, task):
+                tally(self._subgroups, key, change)
+
+    def _tally_topology(self, task: Task, change: int) -> None:
+        for key, wishes in asked_by(task.pod).items():
+            for wish in wishes:
+                tally(self._topology.setdefault(key, {}), wish, change)
+            if not self._topology[key]:
+                del self._topology[key]
 
 
 def tally(counts: dict[T, int], key: T, change: int) -> None:

@@ -58,13 +58,15 @@ class Jobs:
 
     def set_group(self, key: GroupKey, group: Group | None) -> None:
         job = self._job(key)
-        job.group = group
+        job.set_group(group)
         self._refile(job)
 
     def task_changed(self, old: Task | None, new: Task | None) -> None:
         before = self.by_key.get(job_key(old)) if old and (old.pod.member.group or not old.node) else None
         if old and before:
             self._remove(before, old)
+            if new is None and old.pod.finished:
+                before.note_deleted(old)
         after = None
         if new and (new.pod.member.group or self._waits(new)):
             after = self._job(job_key(new))

@@ -8,7 +8,9 @@ from app.ledger.ledger import Ledger
 from app.ledger.reader import Reader
 from app.model.disruption import read_budget, read_priority_class
 from app.model.group import GroupStatus, read_group, read_group_status
+from app.model.hyper_node import read_hyper_node
 from app.model.membership import COSCHEDULING, VOLCANO, GroupKey
+from app.model.pod_rules import NAMESPACE_NAME
 from app.model.queue import OURS, read_queue
 from app.model.shared import Json
 
@@ -48,6 +50,27 @@ def _store_priority_class(ledger: Ledger, _: str, name: str, obj: Json | None) -
         ledger.catalog.priority_classes[name] = read_priority_class(obj)
 
 
+def _store_namespace(ledger: Ledger, _: str, name: str, obj: Json | None) -> None:
+    catalog = ledger.catalog
+    labels = {**(obj["metadata"].get("labels") or {}), NAMESPACE_NAME: name} if obj else None
+    if catalog.namespaces.pop(name, None) != labels:
+        catalog.namespaces_revision += 1
+        catalog.revision += 1
+        ledger.openings += 1
+    if labels:
+        catalog.namespaces[name] = labels
+
+
+def _store_hyper_node(ledger: Ledger, _: str, name: str, obj: Json | None) -> None:
+    known, hyper_node = ledger.levels.hyper_nodes, read_hyper_node(obj) if obj else None
+    if known.pop(name, None) != hyper_node:
+        ledger.levels.forget()
+        ledger.catalog.revision += 1
+        ledger.openings += 1
+    if hyper_node:
+        known[name] = hyper_node
+
+
 def store_config_map(reader: Reader, ledger: Ledger, namespace: str, name: str, obj: Json | None) -> None:
     for config in reader.devices.configs:
         if namespace == config.namespace and name.startswith(config.prefix):
@@ -68,11 +91,11 @@ class Kind(NamedTuple):
 
     @property
     def group(self) -> str:
-        return self.version.partition("/")[0]
+        return self.version.rpartition("/")[0]
 
     @property
     def path(self) -> str:
-        return f"/apis/{self.version}/{self.plural}"
+        return f"/{'apis' if self.group else 'api'}/{self.version}/{self.plural}"
 
 
 KINDS = (
@@ -82,5 +105,7 @@ KINDS = (
     Kind(f"{OURS}/v1alpha1", "Queue", "queues", partial(_store_queue, OURS)),
     Kind("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets", _store_budget),
     Kind("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses", _store_priority_class),
+    Kind("topology.volcano.sh/v1alpha1", "HyperNode", "hypernodes", _store_hyper_node),
+    Kind("v1", "Namespace", "namespaces", _store_namespace),
 )
 STORES = {(kind.version, kind.name): kind.store for kind in KINDS}

@@ -4,15 +4,17 @@ Whatever the order, loss or repetition of events, the ledger equals one rebuilt 
 objects, because every update replaces a pod's or a node's one record and nothing is ever subtracted.
 """
 
-from collections.abc import Container, Hashable, Iterator
+from collections.abc import Container, Hashable, Iterator, Sequence
 from itertools import chain
 from math import inf
 from typing import Protocol
 
 from app.ledger.catalog import Catalog
+from app.ledger.census import Census
 from app.ledger.changes import ChangeLog
 from app.ledger.holds import Hold, QuotaHold
 from app.ledger.jobs import Jobs
+from app.ledger.levels import Levels
 from app.ledger.node_state import NodeState
 from app.ledger.records import Offer, Task
 
@@ -24,7 +26,7 @@ class Index(Protocol):
 
 
 class Ledger:
-    def __init__(self, schedulers: Container[str]) -> None:
+    def __init__(self, schedulers: Container[str], topology_labels: Sequence[str] = ()) -> None:
         self.catalog = Catalog()
         self.jobs = Jobs(self.catalog, schedulers)
         self.nodes: dict[str, NodeState] = {}
@@ -39,7 +41,9 @@ class Ledger:
         self.evicting: dict[str, None] = {}  # chosen as victims, and not yet seen to be terminating
         self.leaving: dict[str, None] = {}  # those, and the terminating ones that are not stuck
         self.stuck: dict[str, None] = {}  # still there long after their deletion time
-        self.indexes: list[Index] = [self.jobs]
+        self.levels = Levels(self.nodes, topology_labels)
+        self.census = Census(self.tasks, self.catalog.namespaces)
+        self.indexes: list[Index] = [self.jobs, self.census]
         self.changes = ChangeLog()
         self.freed = ChangeLog()  # only the changes that may have left more room
         self.offers = ChangeLog()  # only those in what a node could take if it were empty
@@ -60,6 +64,8 @@ class Ledger:
     def put_node(self, offer: Offer) -> None:
         state = self._state(offer.node.name)
         if state.offer != offer:
+            if state.offer is None or state.offer.node.labels != offer.node.labels:
+                self.levels.forget()
             state.offer, state.unserved = offer, None
             state.forget_rooms()
             self.offers.note(state.name)
@@ -68,6 +74,7 @@ class Ledger:
     def drop_node(self, name: str) -> None:
         if state := self.nodes.get(name):
             state.offer = None
+            self.levels.forget()
             state.forget_rooms()
             for uid in list(state.holds):
                 self.release(uid)
@@ -223,6 +230,7 @@ class Ledger:
             state.put_claim(new)
             self.placements += 1
             self._touch(state, opens=False)
+            self.openings += bool(self.census.awaiting) and any(self.census.awaiting.selecting(new.pod))
         for index in self.indexes:
             index.task_changed(old, new)
 
@@ -244,6 +252,7 @@ class Ledger:
             or served
             or not old.takes_the_same_as(new)
             or new.pod.terminating > old.pod.terminating
+            or new.pod.labels != old.pod.labels
         ):
             self._touch(state, opens=True)
         elif old.awaits_plugin != new.awaits_plugin or old.pod.member != new.pod.member:

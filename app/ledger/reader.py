@@ -7,12 +7,14 @@ from app.ledger.records import Offer, Shape, Task
 from app.model.membership import membership_flaw
 from app.model.node import Node, read_node
 from app.model.pod import read_pod
+from app.model.pod_rules import read_pod_rules
 from app.model.quantity import NOTHING, PODS
 from app.model.request import pod_request
 from app.model.rules import read_rules
 from app.model.selector import Selector
 from app.model.shared import Frozen, Json, shared
 from app.model.strategy import CARD_POLICY, NODE_POLICY, Strategy
+from app.model.topology import topology_flaw
 
 UNREADABLE = (ValueError, TypeError, KeyError, AttributeError)
 
@@ -51,14 +53,16 @@ class Reader:
             return Task(read_pod(obj), shape, (obj.get("spec") or {}).get("nodeName") or "")
 
     def strict_task(self, obj: Json) -> Task:
-        pod, spec = read_pod(obj), obj.get("spec") or {}
+        metadata, spec = obj.get("metadata") or {}, obj.get("spec") or {}
+        labels = metadata.get("labels") or {}
+        pod = read_pod(obj, read_pod_rules(metadata.get("namespace") or "default", labels, spec))
         request = pod_request(spec, obj.get("status") or {})
         wish, allocation, leftover = self.devices.read_pod(obj, pod, request)
         if node := spec.get("nodeName"):
             return Task(pod, shared(Shape(request, wish)), shared(node), allocation, leftover)
 
-        annotations = (obj.get("metadata") or {}).get("annotations") or {}
-        flaw = wish.flaw or membership_flaw(pod.member, annotations)
+        annotations = metadata.get("annotations") or {}
+        flaw = wish.flaw or membership_flaw(pod.member, annotations) or topology_flaw(annotations, labels)
         policies: dict[str, Strategy] = {}
         for ask in wish.asks:  # a dialect's own annotations, which ours override
             policies |= {
@@ -72,7 +76,7 @@ class Reader:
         shape = Shape(
             request,
             wish,
-            read_rules(spec, dict(pod.labels)),
+            read_rules(spec),
             policies.get(NODE_POLICY),
             policies.get(CARD_POLICY),
             flaw,

@@ -75,7 +75,9 @@ class Task:
 
     def asks_as(self, other: "Task") -> bool:
         mine, theirs = self.pod, other.pod
-        return (self.shape, mine.member, mine.priority) == (other.shape, theirs.member, theirs.priority)
+        same_job = (mine.member, mine.priority) == (theirs.member, theirs.priority)
+        same_labels = mine.labels == theirs.labels or dict(mine.labels) == dict(theirs.labels)
+        return self.shape == other.shape and same_job and same_labels and mine.rules == theirs.rules
 
     def takes_the_same_as(self, other: "Task") -> bool:
         def taken(task: Task) -> tuple[object, ...]:

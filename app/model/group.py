@@ -7,14 +7,23 @@ from app.model.membership import VOLCANO, GroupKey
 from app.model.quantity import NOTHING, Resources, read_resources
 from app.model.scalars import read_time
 from app.model.shared import Json
+from app.model.topology import (
+    SubgroupPolicy,
+    Togetherness,
+    read_network_topology,
+    read_subgroup_policy,
+    whole_number,
+)
 
 _HONOURED = {
     "minMember",
     "minTaskMember",
     "minResources",
+    "networkTopology",
     "priorityClassName",
     "queue",
     "scheduleTimeoutSeconds",
+    "subGroupPolicy",
 }
 
 
@@ -44,6 +53,8 @@ class Group:
     priority_class: str = ""
     timeout: float | None = None
     unhonoured: tuple[str, ...] = ()
+    topology: tuple[Togetherness, ...] = ()
+    subgroups: tuple[SubgroupPolicy, ...] = ()
     problem: str = ""
 
 
@@ -55,9 +66,9 @@ def read_group(api: str, obj: Json) -> Group:
     key, metadata = group_key(api, obj), obj["metadata"]
     try:
         spec = obj.get("spec") or {}
-        minimum = max(_whole(spec, "minMember"), 1)
+        minimum = max(whole_number(spec, "minMember"), 1)
         roles = spec.get("minTaskMember") or {}
-        by_role = tuple(sorted((role, _whole(roles, role)) for role in roles))
+        by_role = tuple(sorted((role, whole_number(roles, role)) for role in roles))
         unhonoured = [f"spec.{name}" for name, value in spec.items() if value and name not in _HONOURED]
         if sum(count for _, count in by_role) > minimum:  # as in Volcano
             by_role, unhonoured = (), [*unhonoured, "spec.minTaskMember, whose sum is above minMember"]
@@ -71,10 +82,12 @@ def read_group(api: str, obj: Json) -> Group:
             _requests(spec.get("minResources") or {}),
             str(spec.get("queue") or annotated or ("default" if api == VOLCANO else "")),
             str(spec.get("priorityClassName") or ""),
-            _whole(spec, "scheduleTimeoutSeconds") or None,
+            whole_number(spec, "scheduleTimeoutSeconds") or None,
             tuple(unhonoured),
+            read_network_topology(spec.get("networkTopology")),
+            tuple(map(read_subgroup_policy, spec.get("subGroupPolicy") or ())),
         )
-    except (ValueError, TypeError, AttributeError) as error:
+    except (ValueError, TypeError, AttributeError, KeyError) as error:
         return Group(key, metadata.get("uid", ""), problem=str(error))
 
 
@@ -83,18 +96,11 @@ def read_group_status(obj: Json) -> GroupStatus:
         status = obj.get("status") or {}
         newest = max(status.get("conditions") or [{}], key=lambda c: c.get("lastTransitionTime") or "")
         condition = Condition(*(newest.get(field) or "" for field in Condition._fields)) if newest else None
-        counts = (_whole(status, name) for name in ("running", "succeeded", "failed"))
+        counts = (whole_number(status, name) for name in ("running", "succeeded", "failed"))
         running, succeeded, failed = counts
         return GroupStatus(status.get("phase") or "", running, succeeded, failed, condition)
     except (ValueError, TypeError, AttributeError):
         return GroupStatus()
-
-
-def _whole(fields: Json, name: str) -> int:
-    value = fields.get(name) or 0
-    if not isinstance(value, int) or value < 0:
-        raise ValueError(f"{name} must be a whole number, not {str(value)[:40]!r}")
-    return value
 
 
 def _requests(quantities: Json) -> Resources:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from app.model.scalars import go_bool, go_int
 from app.model.shared import Json, shared
+from app.model.topology import PodTopology, read_pod_topology
 
 VOLCANO, COSCHEDULING = "scheduling.volcano.sh", "scheduling.x-k8s.io"
 
@@ -34,6 +35,7 @@ class Membership(NamedTuple):
     preempts: bool = True
     critical: bool = False
     backfill: str = ""  # the job whose reserved room the pod borrows
+    topology: PodTopology | None = None
 
 
 def read_membership(metadata: Json, spec: Json) -> Membership:
@@ -45,12 +47,13 @@ def read_membership(metadata: Json, spec: Json) -> Membership:
     elif name := labels.get(GROUP_LABEL):
         group = GroupKey(COSCHEDULING, namespace, name)
     preemptable = notes.get("volcano.sh/preemptable", labels.get("volcano.sh/preemptable"))
+    role = notes.get("volcano.sh/task-spec") or labels.get("volcano.sh/task-spec") or ""
     owners = metadata.get("ownerReferences")
     return shared(
         Membership(
             group,
             go_int(notes.get(MIN_MEMBER)),
-            notes.get("volcano.sh/task-spec") or labels.get("volcano.sh/task-spec") or "",
+            role,
             go_int(notes.get("volcano.sh/task-priority")),
             notes.get("scheduling.volcano.sh/queue-name") or "",
             next((owner.get("uid", "") for owner in owners if owner.get("controller")), "") if owners else "",
@@ -58,6 +61,7 @@ def read_membership(metadata: Json, spec: Json) -> Membership:
             spec.get("preemptionPolicy") != "Never",
             namespace == "kube-system" or spec.get("priorityClassName") in _CRITICAL,
             notes.get(BACKFILL) or "",
+            read_pod_topology(notes, labels, spec, role),
         )
     )
 

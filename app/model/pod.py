@@ -2,6 +2,7 @@ from dataclasses import dataclass
 from sys import intern
 
 from app.model.membership import Membership, read_membership
+from app.model.pod_rules import NO_POD_RULES, PodRules
 from app.model.scalars import go_int, read_time
 from app.model.shared import Json, shared
 
@@ -34,6 +35,7 @@ class Pod:
     waiting: Waiting | None
     member: Membership
     labels: tuple[tuple[str, str], ...]
+    rules: PodRules = NO_POD_RULES
 
     @property
     def key(self) -> str:
@@ -49,7 +51,7 @@ class Pod:
         return self.phase in ("Succeeded", "Failed")
 
 
-def read_pod(obj: Json) -> Pod:
+def read_pod(obj: Json, rules: PodRules = NO_POD_RULES) -> Pod:
     metadata, spec, status = obj.get("metadata") or {}, obj.get("spec") or {}, obj.get("status") or {}
     created = read_time(metadata.get("creationTimestamp")) or 0.0
     return Pod(
@@ -65,8 +67,13 @@ def read_pod(obj: Json) -> Pod:
         started=_bound_at(status) or created,
         waiting=None if spec.get("nodeName") else _read_waiting(metadata, spec, status),
         member=read_membership(metadata, spec),
-        labels=shared(tuple(map(shared, labels.items()))) if (labels := metadata.get("labels")) else (),
+        labels=_read_labels(labels) if (labels := metadata.get("labels")) else (),
+        rules=rules,
     )
+
+
+def _read_labels(labels: Json) -> tuple[tuple[str, str], ...]:
+    return shared(tuple([shared((intern(key), value)) for key, value in labels.items()]))
 
 
 def _bound_at(status: Json) -> float | None:

@@ -1,6 +1,5 @@
 """The rules by which a pod chooses nodes, as far as they can be judged from the node alone."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -43,12 +42,11 @@ class Rules:
     tolerations: tuple[Toleration, ...] = ()
     has_preferences: bool = False  # soft rules, which only the scheduler's own scoring honours
     unjudged: tuple[str, ...] = ()  # hard rules that only the scheduler can check
-    one_per_node: bool = False  # by a host port, or by anti-affinity to its own labels
 
     @property
     def binds_late(self) -> bool:
         """Between choosing a node and binding, kube-scheduler may wait for volumes or devices to be made."""
-        return "volumes" in self.unjudged or "resource claims" in self.unjudged
+        return bool(self.unjudged)
 
     def barred_by_cordon(self, node: Node) -> bool:
         return node.cordoned and not self._tolerates(_CORDON)
@@ -72,27 +70,14 @@ _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
 
-def read_rules(spec: Json, labels: Mapping[str, str]) -> Rules:
+def read_rules(spec: Json) -> Rules:
     affinity = {kind: rule or {} for kind, rule in (spec.get("affinity") or {}).items()}
     spread = {rule.get("whenUnsatisfiable") for rule in spec.get("topologySpreadConstraints") or ()}
     required = affinity.get("nodeAffinity", {}).get(_REQUIRED)
     unjudged = {
-        "pod affinity": any(
-            affinity.get(kind, {}).get(_REQUIRED) for kind in ("podAffinity", "podAntiAffinity")
-        ),
-        "topology spread": "DoNotSchedule" in spread,
-        "host ports": any(
-            p.get("hostPort") for c in spec.get("containers") or () for p in c.get("ports") or ()
-        ),
         "volumes": any("persistentVolumeClaim" in v or "ephemeral" in v for v in spec.get("volumes") or ()),
         "resource claims": bool(spec.get("resourceClaims")),
     }
-    repelled = [
-        term.get("labelSelector") for term in affinity.get("podAntiAffinity", {}).get(_REQUIRED) or ()
-    ]
-    selectors = (
-        read_selector(s.get("matchLabels"), s.get("matchExpressions")) for s in repelled if s is not None
-    )
     return shared(
         Rules(
             selector=read_selector(spec.get("nodeSelector")),
@@ -100,7 +85,6 @@ def read_rules(spec: Json, labels: Mapping[str, str]) -> Rules:
             tolerations=tuple(map(_read_toleration, spec.get("tolerations") or ())),
             has_preferences="ScheduleAnyway" in spread or any(r.get(_PREFERRED) for r in affinity.values()),
             unjudged=tuple(name for name, used in unjudged.items() if used),
-            one_per_node=unjudged["host ports"] or any(selector.matches(labels) for selector in selectors),
         )
     )
 

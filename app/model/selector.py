@@ -55,6 +55,11 @@ def read_selector(labels: Json | None = None, expressions: list[Json] | None = N
     return Selector((*exact, *general))
 
 
+def read_label_selector(given: Json | None) -> Selector | None:
+    """An absent one selects nothing, and an empty one everything."""
+    return None if given is None else read_selector(given.get("matchLabels"), given.get("matchExpressions"))
+
+
 _KEY = r"[A-Za-z0-9][\w./-]*"
 _TERM = re.compile(
     rf"(?P<absent>!)?\s*(?P<key>{_KEY})"

@@ -33,10 +33,19 @@ def card_sets(
         return (chosen for pool in pools for chosen in combinations(pool, size))
 
     def rank(chosen: Sequence[int]) -> tuple[object, ...]:
-        within = sum(links[a][b] + links[b][a] for a, b in combinations(chosen, 2))
-        return (-within, sorted(map(packing, chosen)), _ties(links, chosen, free))
+        return (-_within(links, chosen), sorted(map(packing, chosen)), _ties(links, chosen, free))
 
     return iter(sorted((chosen for pool in pools for chosen in _candidates(links, pool, size)), key=rank))
+
+
+def best_link(links: Links, fitting: Sequence[int], size: int) -> float:
+    """The mean score between two cards of the best set."""
+    sets = _candidates(links, fitting, size) if 1 < size <= len(fitting) else ()
+    return max((_within(links, chosen) / (size * (size - 1)) for chosen in sets), default=0)
+
+
+def _within(links: Links, chosen: Sequence[int]) -> int:
+    return sum(links[a][b] + links[b][a] for a, b in combinations(chosen, 2))
 
 
 def _candidates(links: Links, pool: Sequence[int], size: int) -> Iterator[Sequence[int]]:

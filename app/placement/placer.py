@@ -12,9 +12,12 @@ from app.ledger.room import Room
 from app.model.strategy import Strategy
 from app.placement.any_node import AnyNode
 from app.placement.cards import choose_cards, plain_order, still_free
+from app.placement.constraints import constraints_of
 from app.placement.fit import judge, misfit
+from app.placement.neighbours import Neighbours, neighbours_of
 from app.placement.packing.fleet import Array
 from app.placement.packing.scores import Scores
+from app.placement.tallies import Tallies
 from app.placement.verdicts import Verdicts
 
 _FEW_NODES = 16  # for so few, NumPy takes longer to start than Python to finish
@@ -26,6 +29,7 @@ class Placer:
         self._ledger, self._node_policy, self._card_policy = ledger, node_policy, card_policy
         self.scores = Scores(ledger, node_policy)
         self.verdicts = Verdicts(ledger)
+        self.tallies = Tallies(ledger)
         self.fits_now = AnyNode(ledger, ledger.changes, lambda state: state.room).fits
         self.fits_beside_claims = AnyNode(ledger, ledger.changes, lambda state: state.claimed).fits
         self.fits_ever = AnyNode(ledger, ledger.offers, lambda state: state.empty).fits
@@ -34,6 +38,11 @@ class Placer:
 
     def spreads(self, shape: Shape) -> bool:
         return (shape.node_policy or self._node_policy) is Strategy.SPREAD
+
+    def neighbours(self, task: Task) -> Neighbours | None:
+        """Among the claims and holds. None if no rule ties the pod to others."""
+        constraints = constraints_of(task, self._ledger)
+        return neighbours_of(task, constraints, self.tallies, self._ledger) if constraints else None
 
     def places(self, shape: Shape) -> float:
         """How many such pods the free room could take. It can be too high, but never too low."""
@@ -51,7 +60,7 @@ class Placer:
 
     def ranked(self, task: Task, among: Container[str] | None = None) -> Iterator[str]:
         """The nodes that fit, best first."""
-        costs, states = self.scores.costs(task.shape), self._ledger.nodes
+        costs, states = self.scores.costs_for_one(task.shape), self._ledger.nodes
         names = self.scores.fleet.names
         for place in _cheapest_first(costs):
             name = names[place]

@@ -20,6 +20,14 @@ class Reason(Enum):
     TAINTED = "the node has a taint that the pod does not tolerate"
     SELECTOR = "the node does not match the pod's node selector"
     AFFINITY = "the node does not match the pod's node affinity"
+    NO_LABEL = "the node lacks the label {}"
+    NO_TIER = "the node is in no domain of the required tier"
+    OTHER_DOMAIN = "the pods that it belongs with are in another {}"
+    POD_AFFINITY = "no pod that its affinity needs shares the node's {}"
+    ANTI_AFFINITY = "a pod that its anti-affinity forbids shares the node's {}"
+    REPELLED = "a pod whose anti-affinity forbids it shares the node's {}"
+    SKEW = "it would skew its topology spread over {}"
+    HOST_PORT = "its host port is taken"
     NOT_OFFERED = "the node does not offer {}"
     OTHER_PLUGIN = "the node's device plugin does not serve {}"
     PLUGIN_PROBLEM = "the node's cards cannot be read"
@@ -37,6 +45,8 @@ class Reason(Enum):
     OTHER_SCHEDULER = "gangs of scheduler {} are not planned: it is not in --scheduler-name"
     NO_GROUP = "there is no PodGroup {}, and the pod has no kube-berth.io/min-member"
     BAD_GROUP = "the PodGroup is invalid: {}"
+    NO_DOMAIN = "its required topology has no domain: {}"
+    AWAITS_GROUP = "waiting for Volcano's controller to give the pod a group"
     GANG_INCOMPLETE = "too few pods of gang {} exist"
     GANG_WAITING = "waiting until all of gang {} can start"
     GANG_SCATTERED = "gang {} did not assemble"
@@ -61,6 +71,7 @@ class Reason(Enum):
 _FORMS = {reason: reason.value.partition("{}") for reason in Reason}
 _EVICTION_CAN_HELP = frozenset(
     {Reason.SHORT, Reason.CARDS_BUSY, Reason.DOUBT, Reason.HELD, Reason.VICTIMS_LEAVING, Reason.RESERVED}
+    | {Reason.ANTI_AFFINITY, Reason.REPELLED, Reason.SKEW, Reason.HOST_PORT}
 )
 
 
@@ -97,8 +108,13 @@ def lacks_resources(condition: str | None) -> bool:
 
 
 def names_unjudged_rule(condition: object) -> bool:
-    marks = ("volume", "pod affinity", "anti-affinity", "topology spread", "free ports", "all claims")
-    return any(mark in str(condition).lower() for mark in marks)
+    return any(mark in str(condition).lower() for mark in ("volume", "all claims"))
+
+
+@lru_cache(maxsize=1024)
+def names_rule_between_pods(condition: str | None) -> bool:
+    marks = ("pod affinity", "anti-affinity rules", "pod topology spread", "free ports")
+    return any(mark in (condition or "") for mark in marks)
 
 
 def waits_for_room(condition: str | None) -> bool:

@@ -99,7 +99,9 @@ class Ahead:
 
     def _plan(self, task: Task) -> None:
         context, job = self._context, self._ledger.jobs.of(task)
-        if job.is_forming or context.plans.get(task.uid) or not context.placer.fits_now(task.shape):
+        if job.gathers(task) or context.plans.get(task.uid) or context.late_groups.waits(task):
+            return
+        if not context.placer.fits_now(task.shape):
             return
         workload = single(job, task)
         if not context.backoff_of(workload) and isinstance(

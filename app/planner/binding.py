@@ -12,7 +12,7 @@ from app.planner.effects import Outcome
 from app.planner.filtering import gate, past_plans
 from app.planner.plans import Ending, Phase, Plan
 from app.planner.review import move, review
-from app.planner.workload import workload_key
+from app.planner.workload import is_whole, workload_key
 from app.quota.limits import NO_DEMAND, Granted, demand_of, over_quota
 
 
@@ -25,7 +25,7 @@ class Binding:
         """The claim, or why not. None while the pod waits at its gang's barrier."""
         ledger, job = self._ledger, self._ledger.jobs.of(task)
         waited_for = self._at_barrier.pop(task.uid, None)
-        if ledger.is_binding(task) or not (job.is_forming and task.uid in job.pending):
+        if ledger.is_binding(task) or not (task.uid in job.pending and job.gathers(task)):
             return self._claim(task, node)
         if waited_for and not (
             self._context.plans.get(waited_for.key) is waited_for and task.uid in waited_for.arrived
@@ -40,6 +40,9 @@ class Binding:
     def decided(self) -> list[str]:
         """The pods at a barrier whose plan has ended, or has moved them."""
         plans = self._context.plans
+        for plan in dict.fromkeys(self._at_barrier.values()):  # a follower may have been refused since
+            if plans.get(plan.key) is plan and plan.key not in plans.suspect and self._has_assembled(plan):
+                self._open_barrier(plan)
         return [
             u
             for u, p in self._at_barrier.items()
@@ -56,12 +59,12 @@ class Binding:
         self._ledger.forget(claim.uid)
         if pending := self._ledger.pending.get(claim.uid):
             job = self._ledger.jobs.of(pending)
-            key = job.key if (job.minimum or 1) > 1 else claim.uid
+            key = job.key if job.is_gang else claim.uid
             # One failure may be chance, and a gang that is partly bound should not lose its room for that.
             backoffs.back_off(
                 key, outcome.error, context.now, denied=outcome.denied, grace=not outcome.denied
             )
-            if backoffs.current(key) and (plan := context.plans.get(workload_key(job, claim.uid))):
+            if backoffs.current(key) and (plan := context.plans.get(workload_key(job, pending))):
                 context.end(plan, Ending(outcome.error))
 
     def _is_at(self, task: Task, node: str) -> bool:
@@ -79,17 +82,25 @@ class Binding:
             placed = self._check(task, node)
             return placed if isinstance(placed, Refusal) else Refusal(Reason.HELD)
         context.plans.arrive(plan, task, context.now)
-        if len(plan.arrived) < job.missing:
+        if not self._has_assembled(plan):
             self._at_barrier[task.uid] = plan
             return None
         if refusal := self._open_barrier(plan):
             return refusal
         return self._ledger.tasks[task.uid]
 
+    def _has_assembled(self, plan: Plan) -> bool:
+        """None waits for a member that lacks company: kube-scheduler retries that after a bind."""
+        job, feedback = plan.workload.job, self._context.feedback
+        for uid in plan.holds.keys() - plan.arrived.keys():
+            if uid in plan.offered or uid not in job.pending or not feedback.lacks_company(job.pending[uid]):
+                return False
+        return bool(plan.arrived) and is_whole(job, plan.placements.values())
+
     def _open_barrier(self, plan: Plan) -> Refusal | None:
-        """Claims for all members, or for none."""
+        """Claims for all members that have arrived, or for none. The room of the rest stays held."""
         ledger, pending = self._ledger, plan.workload.job.pending
-        placements = plan.placements
+        placements = {uid: task for uid, task in plan.placements.items() if uid in plan.arrived}
         for uid, held in placements.items():
             outcome = barred(held.shape, ledger.nodes[held.node]) or self._check(pending[uid], held.node)
             if isinstance(outcome, Refusal):
@@ -98,7 +109,7 @@ class Binding:
                 self._context.end(plan, Ending(outcome.text))
                 return outcome
             ledger.assume(outcome)
-        self._context.plans.end(plan.key)
+        self._context.plans.opened(plan, self._context.now)
         return None
 
     def _claim(self, task: Task, node: str) -> Task | Refusal:
@@ -120,6 +131,11 @@ class Binding:
         placed = unfit_to_bind(task.shape, state, state.offer) or self._fit(task, node)
         if isinstance(placed, Refusal) or ledger.is_binding(task):  # it was admitted when its claim was made
             return placed
+        # kube-scheduler has judged the other rules between pods.
+        if (near := context.placer.neighbours(task)) and (
+            refusal := near.refusal(node, [Reason.OTHER_DOMAIN])
+        ):
+            return refusal
         if not ledger.jobs.is_ours(task):
             return gate(context, task) or placed
         job, hold = ledger.jobs.of(task), ledger.holds.get(task.uid)

@@ -8,6 +8,7 @@ from app.placement.placer import Placer
 from app.planner.backoffs import Backoffs, Setback
 from app.planner.draft import Draft
 from app.planner.feedback import Feedback
+from app.planner.late_groups import LateGroups
 from app.planner.plans import Ending, Phase, Plan, Plans
 from app.planner.settings import Settings
 from app.planner.workload import Workload, gang, single
@@ -20,14 +21,15 @@ class Context:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.now = 0.0  # of the latest decision; a search that was paused goes on with a later one
-        self.ledger = ledger = Ledger(settings.scheduler_names)
+        self.ledger = ledger = Ledger(settings.scheduler_names, settings.topology_labels)
         self.placer = Placer(ledger, settings.node_policy, settings.card_policy)
         self.usage = Usage(ledger)
         self.admission = Admission(ledger, self.usage)
         self.shares = Shares(ledger, self.usage, self.admission, self.placer.fits_ever)
         self.feedback = Feedback(ledger)
         self.backoffs = Backoffs(ledger, settings)
-        self.plans = Plans(ledger, settings)
+        self.late_groups = LateGroups(ledger, settings)
+        self.plans = Plans(ledger, self.usage, settings)
 
     def draft(self, *lifted: object) -> Draft:
         """Without the holds of these plans."""
@@ -42,10 +44,10 @@ class Context:
 
     def gang_of(self, job: Job) -> Workload:
         members = [task for task in job.in_order if not self.feedback.is_blocked(task)]
-        return gang(job, members, self.settings.topology_label)
+        return gang(job, members)
 
     def workload_of(self, job: Job, task: Task) -> Workload:
-        return self.gang_of(job) if job.is_forming else single(job, task)
+        return self.gang_of(job) if job.gathers(task) else single(job, task)
 
     def backoff_of(self, workload: Workload) -> Setback | None:
         return self.backoffs.current(workload.key, workload.job.key)

@@ -1,104 +1,160 @@
-"""The sets of nodes that a pod set tries, and the order of the nodes within one."""
+"""The sets of nodes that a pod set tries, level by level and tightest first."""
 
-from collections.abc import Container, Iterator
+from bisect import bisect_left
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import accumulate
+from math import inf
+from typing import NamedTuple
 
-import numpy as np
-
-from app.ledger.ledger import Ledger
-from app.ledger.records import Shape, Task
-from app.placement.packing.fleet import Array
+from app.ledger.job import Job
+from app.ledger.levels import EACH_NODE, Division
+from app.ledger.pod_sets import WHOLE_GANG, SetKey
+from app.ledger.records import Task
+from app.model.topology import Level
+from app.placement.constraints import wishes_for
+from app.placement.neighbours import APART
 from app.planner.draft import Draft
-from app.planner.workload import Workload
+from app.planner.survey import Nodes, Survey
 
-Domain = Container[str] | None  # None is the whole cluster
-
-_MOST_DOMAINS = 3
+_MOST_UNASKED = 3  # domains of a level that only the operator has named
 
 
-def domains(draft: Draft, workload: Workload, task: Task, missing: int) -> Iterator[Domain]:
-    """The preferred domains that may have room for `missing` pods like this one, and then the cluster."""
-    if (label := workload.root.preferred) and not draft.placer.spreads(task.shape):
-        places, own = draft.placer.scores.places(task.shape), _own_nodes(draft.ledger, workload)
-        by_value: dict[str, dict[str, float]] = {}
-        for name, count in zip(draft.placer.scores.fleet.names, places.tolist(), strict=True):
-            if (count or name in own) and (value := _label(draft.ledger, name, label)) is not None:
-                by_value.setdefault(value, {})[name] = count if draft.fits(task.shape, name) else 0
-
-        def rank(nodes: dict[str, float]) -> tuple[bool, int, float]:
-            needed = np.searchsorted(np.cumsum(sorted(nodes.values(), reverse=True)), missing)
-            return (own.keys().isdisjoint(nodes), int(needed), sum(nodes.values()))
-
-        roomy = [nodes for nodes in by_value.values() if sum(nodes.values()) >= missing]
-        yield from sorted(roomy, key=rank)[:_MOST_DOMAINS]
-    yield None
+class Domain(NamedTuple):
+    name: str
+    nodes: Nodes
+    room: float = inf  # for the set's largest kind of pod
 
 
-class Candidates:
-    """The nodes that may have room for a workload's next pod, best first. Good for one draft."""
+class Request(NamedTuple):
+    """One set of pods, and the nodes that its parent has left it."""
 
-    def __init__(self, draft: Draft, workload: Workload) -> None:
-        self._draft, self._workload = draft, workload
-        self._scores: dict[Shape, tuple[list[str], Array, Array, Array]] = {}
-        self._orders: dict[tuple[Shape, float], list[str]] = {}  # the best last
-
-    def __call__(self, task: Task, to_come: int) -> Iterator[str]:
-        """Few nodes first: those that the draft has used or freed, then one that takes many."""
-        draft = self._draft
-        if draft.placer.spreads(task.shape):
-            yield from self._unchanged(task, 1)
-            yield from sorted(
-                draft.changed_nodes_for(task.shape), key=lambda name: len(draft.placed_on(name))
-            )
-        else:
-            yield from draft.changed_nodes_for(task.shape)
-            yield from self._unchanged(task, to_come)
-
-    def _unchanged(self, task: Task, to_come: int) -> Iterator[str]:
-        draft, shape = self._draft, task.shape
-        if not draft.placer.fits_now(shape):
-            return
-        if not self._workload.is_gang:
-            yield from (name for name in draft.placer.ranked(task) if not draft.has_changed(name))
-            return
-        order = self._order(shape, to_come)
-        while order and (draft.has_changed(order[-1]) or not draft.fits(shape, order[-1])):
-            order.pop()
-        yield from (name for name in reversed(order) if not draft.has_changed(name))
-
-    def _order(self, shape: Shape, to_come: int) -> list[str]:
-        if shape not in self._scores:
-            self._scores[shape] = self._score(shape)
-        names, places, far, costs = self._scores[shape]
-        key = (shape, min(max(to_come, 1), places.max(initial=1)))
-        if key not in self._orders:
-            best_first = np.lexsort((costs, far, -np.minimum(places, key[1]), far > -np.inf))
-            self._orders[key] = [names[at] for at in best_first[::-1].tolist()]
-        return self._orders[key]
-
-    def _score(self, shape: Shape) -> tuple[list[str], Array, Array, Array]:
-        """Names, places, distances and costs. Its own nodes are nearest, then its racks, then large ones."""
-        ledger, placer, label = self._draft.ledger, self._draft.placer, self._workload.root.preferred
-        places = placer.scores.places(shape)
-        usable = np.flatnonzero(places)
-        names, places = [placer.scores.fleet.names[at] for at in usable.tolist()], places[usable]
-        own = {} if placer.spreads(shape) else _own_nodes(ledger, self._workload)
-        far = np.zeros(len(names))
-        if label and not placer.spreads(shape):
-            racks = [_label(ledger, name, label) for name in names]
-            room = {_label(ledger, name, label): 1e9 for name in own}
-            for rack, count in zip(racks, places.tolist(), strict=True):
-                room[rack] = room.get(rack, 0) + count
-            far = np.array([0 if rack is None else -room[rack] for rack in racks], float)
-        if own:
-            far[[name in own for name in names]] = -np.inf
-        return names, places, far, placer.scores.costs(shape)[usable]
+    job: Job
+    key: SetKey
+    wanted: Sequence[Task]  # the largest first
+    members: Sequence[Task]  # all of its pods that have no place
+    missing: int  # at least
+    within: Nodes
 
 
-def _own_nodes(ledger: Ledger, workload: Workload) -> dict[str, None]:
-    held = (hold.task for hold in ledger.holds_by_plan.get(workload.key, {}).values())
-    return dict.fromkeys(task.node for task in (*workload.job.placed.values(), *held))
+class Domains:
+    """Good for one draft. With `evicts`, a domain that is full may yet do."""
 
+    def __init__(
+        self, draft: Draft, survey: Survey, request: Request, *, is_gang: bool, evicts: bool
+    ) -> None:
+        self._draft, self._survey, self._request, self._evicts = draft, survey, request, evicts
+        self._levels, self._lead = draft.ledger.levels, request.wanted[0]
+        wishes = wishes_for(request.job, request.key, self._lead)
+        self.required = [wish.level for wish in wishes if wish.required]
+        asked = [*(wish.level for wish in wishes if not wish.required), *self._by_affinity()]
+        self._preferred = [level for level in asked if self._levels.of(level).domains]
+        unasked = (
+            self._levels.ladder if (is_gang or wishes) and not draft.placer.spreads(self._lead.shape) else []
+        )
+        widest = self._levels.of(*self.required).width if self.required else inf
+        widths = {level: self._levels.of(level).width for level in (*self._preferred, *unasked)}
+        self._soft = sorted((level for level in widths if 0 < widths[level] < widest), key=widths.__getitem__)
+        self._room: Mapping[str, float] | None = None
 
-def _label(ledger: Ledger, node: str, key: str) -> str | None:
-    state = ledger.nodes.get(node)
-    return state.offer.node.labels.get(key) if state and state.offer else None
+    @property
+    def is_anchored(self) -> bool:
+        return bool(self._survey.own_nodes(self._request.key))
+
+    @property
+    def narrowest(self) -> Division | None:
+        """Within a wider domain, its pods still keep to few of these."""
+        return self._levels.of(self._soft[0]) if self._soft else None
+
+    def steps(self) -> Iterator[Iterator[Domain]]:
+        """For each level from the narrowest, the domains that may do, best first."""
+        for level in self._soft:
+            width = self._levels.of(level).width
+            wider = [other for other in self._preferred if self._levels.of(other).width > width]
+            division = self._levels.of(level, *wider, *self.required)
+            if level in self._preferred:
+                yield self._likely(division)
+            else:
+                yield iter(
+                    self._roomy(self._candidates(division), few_nodes=not self._is_asked)[:_MOST_UNASKED]
+                )
+        yield (
+            self._likely(self._levels.of(*self.required))
+            if self.required
+            else iter([Domain("", self._request.within)])
+        )
+
+    def nearest(self) -> list[Domain]:
+        """The required domains that `steps` has left out, the roomiest first."""
+        lacking = [d for d in self._candidates(self._levels.of(*self.required)) if d.room < self._needed]
+        return sorted(lacking, key=lambda domain: -domain.room)
+
+    @property
+    def _is_asked(self) -> bool:
+        return bool(self.required or self._preferred)
+
+    @property
+    def _needed(self) -> int:
+        """Of pods like the largest, even if every other member finds a place."""
+        return self._request.missing - sum(task.shape != self._lead.shape for task in self._request.members)
+
+    def _likely(self, division: Division) -> Iterator[Domain]:
+        candidates, needed = self._candidates(division), self._needed
+        yield from self._roomy(candidates, few_nodes=False)
+        for domain in sorted(candidates, key=lambda domain: -domain.room) if self._evicts else ():
+            if domain.room < needed <= self._survey.emptied(self._lead, domain.nodes or ()):
+                yield domain
+
+    def _roomy(self, candidates: Sequence[Domain], *, few_nodes: bool) -> list[Domain]:
+        """The tightest first, so that whole ones stay free. But pods that are yet to start should fit too."""
+        shape, request, needed, room = self._lead.shape, self._request, self._needed, self._free()
+        wanted = sum(task.shape == shape for task in request.wanted)
+        hoped = max(sum(task.shape == shape for task in request.members), wanted)
+
+        def rank(domain: Domain) -> tuple[float, ...]:
+            counts = sorted((room.get(name, 0) for name in domain.nodes or ()), reverse=True)
+            nodes = bisect_left(list(accumulate(counts)), wanted)
+            return (max(hoped - domain.room, 0), nodes if few_nodes else 0, domain.room, nodes)
+
+        return sorted((domain for domain in candidates if domain.room >= needed), key=rank)
+
+    def _candidates(self, division: Division) -> list[Domain]:
+        """Where the set has pods already, only their domains."""
+        within, domain_of, room = self._request.within, division.domain_of, self._free()
+        own = [domain_of[name] for name in self._survey.own_nodes(self._request.key) if name in domain_of]
+        reached = (
+            division.domains if within is None else (domain_of[name] for name in within if name in domain_of)
+        )
+        found = []
+        for name in dict.fromkeys(own or reached):
+            nodes = division.domains[name]
+            nodes = nodes if within is None else {node: None for node in nodes if node in within}
+            found.append(Domain(name, nodes, sum([room.get(node, 0) for node in nodes])))
+        return found
+
+    def _free(self) -> Mapping[str, float]:
+        if self._room is None:
+            self._room = room = self._survey.free(self._draft, self._lead, self._request.within)
+            if self._is_one_a_node():
+                self._room = {name: min(count, 1) for name, count in room.items()}
+        return self._room
+
+    def _is_one_a_node(self) -> bool:
+        neighbours, shape = self._draft.neighbours(self._lead), self._lead.shape
+        alike = [task for task in self._request.members if task.shape == shape]
+        return any(
+            limit.constraint.refusal.reason in APART
+            and len(limit.tally.division.domain_of) == len(self._levels.of(EACH_NODE).domain_of)
+            and limit.constraint.counts_itself
+            and all(task.pod.rules == self._lead.pod.rules and limit.tally.matches(task) for task in alike)
+            for limit in (neighbours.limits if neighbours else ())
+        )
+
+    def _by_affinity(self) -> list[Level]:
+        """Members that need each other's company are bound to wherever the first of them goes."""
+        wanted, namespaces = self._request.wanted, self._draft.ledger.catalog.namespaces
+        terms = dict.fromkeys(term for task in wanted for term in task.pod.rules.affinity)
+        return [
+            Level(term.key)
+            for term in (terms if self._request.key == WHOLE_GANG and len(wanted) > 1 else ())
+            if any(term.selects(task.pod.namespace, dict(task.pod.labels), namespaces) for task in wanted)
+        ]

@@ -1,16 +1,21 @@
 """The ledger plus a few changes, on which to try an idea. It never writes to the ledger."""
 
-from collections.abc import Hashable, Iterator, Sequence, Set
+from collections.abc import Container, Hashable, Iterable, Iterator, Sequence, Set
 from copy import copy
 from dataclasses import dataclass
 from enum import IntEnum, auto
 
 from app.ledger.holds import QuotaHold
+from app.ledger.job import tally
 from app.ledger.ledger import Ledger
+from app.ledger.levels import Division
 from app.ledger.records import Shape, Task
 from app.ledger.room import Room
+from app.placement.constraints import constraints_of
 from app.placement.fit import barred, misfit
+from app.placement.neighbours import Neighbours, neighbours_of
 from app.placement.placer import Placer
+from app.placement.tallies import Tally, changes_to
 from app.quota.limits import NO_DEMAND
 from app.quota.usage import EVERYTHING, LASTING, Standing, Usage
 
@@ -48,19 +53,25 @@ class Draft:
         self.removed: dict[str, Task] = {}  # claims and holds
         self.victims: dict[str, Task] = {}  # those of them that would not have gone anyway
         self.demand = NO_DEMAND  # of the placed pods, which the sums by queue leave out
-        self._position = ledger.changes.position
+        self._position, self._catalog_at = ledger.changes.position, ledger.catalog.revision
         self._changes: dict[str, _Change] = {}
         self._lifted: frozenset[Hashable] = frozenset()
         self._sums: _Sums = {}
         self._parts: dict[str | tuple[str], _Sums] = {}  # of the sums: by pod UID, or by (node,)
         self._unsummed: dict[str, None] = {}  # nodes
         self._roomy: dict[Shape, dict[str, None]] = {}  # changed nodes that are not known to be too full
+        self._counts: dict[
+            Tally, tuple[Division, dict[str, int]]
+        ] = {}  # its changes to those that were asked about
 
     def fork(self) -> "Draft":
         twin = copy(self)
         for name in ("placed", "removed", "victims", "_changes", "_sums", "_parts", "_unsummed"):
             setattr(twin, name, getattr(self, name).copy())
         twin._roomy = {shape: nodes.copy() for shape, nodes in self._roomy.items()}
+        twin._counts = {
+            counts: (division, changes.copy()) for counts, (division, changes) in self._counts.items()
+        }
         return twin
 
     # Changes.
@@ -71,10 +82,12 @@ class Draft:
         based_on = self.ledger.nodes[task.node].room
         self._change(task.node, _Change(change.gone, (*change.added, task), room.plus([task]), based_on))
         self.placed[task.uid] = task
+        self._count(task, 1)
         self.demand = self.demand.plus(task, self.usage.charge(task))
 
     def unplace(self, uid: str) -> None:
         task = self.placed.pop(uid)
+        self._count(task, -1)
         change = self._changes[task.node]
         self._change(task.node, _Change(change.gone, tuple(t for t in change.added if t is not task)))
         self.demand = self.demand.plus(task, self.usage.charge(task), -1)
@@ -86,6 +99,7 @@ class Draft:
             self._change(task.node, _Change(change.gone | {task.uid}, change.added))
             self.removed[task.uid], self._unsummed[task.node] = task, None
             self._set_part(task.uid, self._sums_of(task))
+            self._count(task, -1)
 
     def take(self, victim: Task) -> None:
         self.remove(victim)
@@ -94,6 +108,7 @@ class Draft:
     def restore(self, uid: str) -> None:
         task = self.removed.pop(uid)
         self.victims.pop(uid, None)
+        self._count(task, 1)
         change = self._changes[task.node]
         self._change(task.node, _Change(change.gone - {uid}, change.added))
         self._unsummed[task.node] = None
@@ -115,8 +130,12 @@ class Draft:
                 self.unplace(task.uid)
             self._remove_again(name)
             for task in change.added:
-                if (placed := self.fit(task, name)) and placed.takes_the_same_as(task):
+                if (placed := self.fit_room(task, name)) and placed.takes_the_same_as(task):
                     self.place(task)
+        if changed is None or changed or self._catalog_at != self.ledger.catalog.revision:
+            self._counts, self._catalog_at = {}, self.ledger.catalog.revision
+            for task in self.breaking_rules(self.placed.values()):
+                self.unplace(task.uid)
         return len(self.placed) == before
 
     # Room.
@@ -136,6 +155,11 @@ class Draft:
 
     def fit(self, task: Task, node: str) -> Task | None:
         """The pod on that node, with the cards that it has there already if they are still free."""
+        neighbours = self.neighbours(task)
+        return None if neighbours and neighbours.refusal(node) else self.fit_room(task, node)
+
+    def fit_room(self, task: Task, node: str) -> Task | None:
+        """The same, for a caller that has judged the pod's neighbours."""
         state = self.ledger.nodes.get(node)
         if state is None or barred(task.shape, state):
             return None
@@ -148,22 +172,65 @@ class Draft:
     def placed_on(self, node: str) -> Sequence[Task]:
         return change.added if (change := self._changes.get(node)) else ()
 
+    @property
+    def changed_nodes(self) -> Iterable[str]:
+        return self._changes
+
     def has_changed(self, node: str) -> bool:
         return node in self._changes
 
     def has_unchanged(self, nodes: Set[str]) -> bool:
         return not nodes <= self._changes.keys()
 
-    def changed_nodes_for(self, shape: Shape) -> Iterator[str]:
+    def changed_nodes_for(self, shape: Shape, among: Container[str] | None = None) -> Iterator[str]:
         """Those on which it fits, the latest first. The ledger's caches know about all other nodes."""
         if shape not in self._roomy:
             self._roomy[shape] = dict.fromkeys(self._changes)
         roomy = self._roomy[shape]
-        for name in reversed(list(roomy)):
+        for name in reversed(list(roomy if among is None else filter(among.__contains__, roomy))):
             if self.fits(shape, name):
                 yield name
             else:
                 roomy.pop(name, None)
+
+    # The rules between pods.
+
+    def neighbours(self, task: Task) -> Neighbours | None:
+        """None if no rule ties the pod to others."""
+        if not (constraints := constraints_of(task, self.ledger)):
+            return None
+        return neighbours_of(
+            task, constraints, self.placer.tallies, self.ledger, self.removed, self._changes_to
+        )
+
+    def keeps_rules(self) -> bool:
+        """Whether each placed pod could come last, since kube-scheduler takes them in its own order."""
+        return not self._counts or not self.breaking_rules(self.placed.values())
+
+    def near(self, tasks: Sequence[Task]) -> list[str]:
+        """The nodes of placed pods whose rules these may bear on."""
+        domains = [
+            (counts, at) for counts in self._counts for t in tasks if (at := counts.domain_of(t)) is not None
+        ]
+        nodes = dict.fromkeys(task.node for task in self.placed.values()) if domains else {}
+        return [n for n in nodes if any(counts.division.domain_of.get(n) == at for counts, at in domains)]
+
+    def breaking_rules(self, placed: Iterable[Task]) -> list[Task]:
+        judged = ((task, self.neighbours(task)) for task in placed)
+        return [task for task, near in judged if near and near.without([task]).refusal(task.node)]
+
+    def _changes_to(self, counts: Tally) -> dict[str, int]:
+        if counts not in self._counts or self._counts[counts][0] is not counts.division:
+            self._counts[counts] = (
+                counts.division,
+                changes_to(counts, self.placed.values(), self.removed.values(), {}),
+            )
+        return self._counts[counts][1]
+
+    def _count(self, task: Task, change: int) -> None:
+        for counts, (division, changes) in self._counts.items():
+            if counts.matches(task) and (domain := division.domain_of.get(task.node)) is not None:
+                tally(changes, domain, change)
 
     # What queues use. With `usage`, these make a draft a `quota.limits.Used`.
 

@@ -7,7 +7,14 @@ import numpy as np
 from app.ledger.job import JobKey, job_key
 from app.ledger.ledger import Ledger
 from app.ledger.records import Task
-from app.placement.refusal import lacks_resources, names_unjudged_rule, waits_for_room
+from app.placement.constraints import is_blind, unjudged
+from app.placement.refusal import (
+    SIGNATURE,
+    lacks_resources,
+    names_rule_between_pods,
+    names_unjudged_rule,
+    waits_for_room,
+)
 from app.planner.timers import Timers
 
 
@@ -64,7 +71,7 @@ class Feedback:
             self._avoided[task.uid] = self._node_set(n for n in self._numbers.keys() - names if n in avoided)
             self._ledger.jobs.touch(task)
         nominated_only = len(names) == 1 and task.pod.waiting and task.pod.waiting.nominated in names
-        if task.shape.rules.unjudged and not (nominated_only and task.uid in self._offers):
+        if unjudged(task, self._ledger) and not (nominated_only and task.uid in self._offers):
             self._offers[task.uid] = self._node_set(names)
 
     def preempting(self, task: Task) -> None:
@@ -99,11 +106,17 @@ class Feedback:
         return bool(ended)
 
     def is_parked(self, task: Task) -> bool:
-        """It was refused for room, or by us, and the scheduler may not try it again unless it is woken."""
+        """It was refused for room, for other pods, or by us, and may not be tried again unless woken."""
         if (waiting := task.pod.waiting) is None:
             return False
         preempting = task.uid in self._preempting or (waiting.nominated and not waiting.nominated_by_us)
-        return waits_for_room(waiting.refusal) or bool(preempting)
+        for_others = names_rule_between_pods(waiting.refusal) and not is_blind(task, self._ledger)
+        return waits_for_room(waiting.refusal) or bool(preempting) or for_others
+
+    def lacks_company(self, task: Task) -> bool:
+        """The scheduler has refused it for its pod affinity, and not asked us."""
+        refusal = (task.pod.waiting and task.pod.waiting.refusal) or ""
+        return bool(task.pod.rules.affinity) and "pod affinity" in refusal and SIGNATURE not in refusal
 
     def is_blocked(self, task: Task) -> bool:
         """The scheduler refuses it for something that room will not mend."""
@@ -115,14 +128,17 @@ class Feedback:
 
     def is_unseen(self, task: Task) -> bool:
         """It has rules that we cannot judge, and was refused before we could see which nodes they leave."""
-        return bool(task.shape.rules.unjudged) and task.uid not in self._offers and not _lacks_room(task)
+        return bool(unjudged(task, self._ledger)) and task.uid not in self._offers and not _lacks_room(task)
 
     def usable(self, task: Task) -> Container[str] | None:
         """Where those rules hold. None if we cannot tell, because the scheduler also left out full nodes."""
-        if not task.shape.rules.unjudged or not _lacks_room(task):
+        if not unjudged(task, self._ledger) or not _lacks_room(task):
             return self._offers.get(task.uid)
         # It checks no volume on a full node, so a conflict on some other node may well hold there too.
-        conflict = names_unjudged_rule(task.pod.waiting and task.pod.waiting.refusal)
+        refusal = task.pod.waiting.refusal if task.pod.waiting else None
+        conflict = names_unjudged_rule(refusal) or (
+            names_rule_between_pods(refusal) and is_blind(task, self._ledger)
+        )
         return self._offers.get(task.uid, ()) if conflict else None
 
     def _node_set(self, names: Iterable[str]) -> NodeSet:

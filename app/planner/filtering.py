@@ -1,18 +1,20 @@
 """Filter and prioritize: a pod with a plan is steered to its node, and others are judged beside it."""
 
 from collections.abc import Sequence
-from itertools import islice
+from itertools import chain, islice
 
 from app.ledger.records import Task
+from app.placement.constraints import unjudged
 from app.placement.refusal import Reason, Refusal
 from app.placement.verdicts import FilterResult, refuse_all
+from app.planner.arrange import Among
 from app.planner.context import Context
-from app.planner.domains import Domain
 from app.planner.draft import Draft
 from app.planner.free_room import free_room
+from app.planner.place import place
 from app.planner.plans import Ending, Phase, Plan
 from app.planner.precedence import giving_way, may_lend
-from app.planner.review import move, review
+from app.planner.review import move, recheck, review, swap
 from app.planner.search import finish
 from app.planner.wakes import Wakes
 from app.planner.workload import single
@@ -46,6 +48,8 @@ def gate(context: Context, task: Task) -> Refusal | None:
     job = context.ledger.jobs.of(task)
     if refusal := context.admission.forbidden(job):
         return refusal
+    if context.late_groups.waits(task):
+        return Refusal(Reason.AWAITS_GROUP)
     if (setback := context.backoffs.current(task.uid, job.key)) and setback.denied:
         return Refusal(Reason.BINDING_DENIED, setback.reason)
     plan = context.plans.of(job, task.uid)
@@ -53,7 +57,7 @@ def gate(context: Context, task: Task) -> Refusal | None:
         return Refusal(Reason.VICTIMS_LEAVING) if plan.phase is Phase.EVICTING else None
     if not (plan and plan.holds) and (refusal := _over_limits(context, task)):
         return refusal
-    if job.is_forming:
+    if job.gathers(task):
         enough = len(job.pending) >= job.missing
         return Refusal(Reason.GANG_WAITING if enough else Reason.GANG_INCOMPLETE, job.name)
     return Refusal(Reason.RESERVED) if plan else None
@@ -90,10 +94,14 @@ def _over_limits(context: Context, task: Task) -> Refusal | None:
     return next(iter(over.values())) if over and all(over.values()) else None
 
 
-def past_plans(context: Context, task: Task, among: Domain) -> Task | None:
+def past_plans(context: Context, task: Task, among: Among) -> Task | None:
     """A place in room that waiting plans hold, but must give up or may lend."""
     job = context.ledger.jobs.of(task)
-    if not context.ledger.quota_holds or job.is_forming or not context.placer.fits_beside_claims(task.shape):
+    if (
+        not context.ledger.quota_holds
+        or job.gathers(task)
+        or not context.placer.fits_beside_claims(task.shape)
+    ):
         return None
     draft = finish(free_room(context, single(job, task), among)) if is_ours(context, task) else None
     return draft.placed.get(task.uid) if isinstance(draft, Draft) else None
@@ -126,31 +134,44 @@ class Filtering:
         if hold and hold.task.node in names:
             return [(hold.task.node, _SCORES[0])]
         ranked = context.placer.ranked(task, set(names))
+        if best := self._in_its_domain(task, names):
+            ranked = chain([best], filter(best.__ne__, ranked))
         scores = [(name, score) for score, name in zip(_SCORES, ranked, strict=False)]
         if scores and holds and not hold and (known := live(context, task)) and not gate(context, known):
             self._expect(known, scores[0][0])
         return scores
+
+    def _in_its_domain(self, task: Task, names: Sequence[str]) -> str | None:
+        """For a pod that starts by itself, but belongs with others."""
+        context, job = self._context, self._ledger.jobs.of(task)
+        if not job.has_topology or job.gathers(task):
+            return None
+        draft = finish(place(context, context.draft(task.uid), single(job, task), among=set(names)))
+        return draft.placed[task.uid].node if isinstance(draft, Draft) and task.uid in draft.placed else None
 
     def _ready_plan(self, task: Task) -> Plan | None:
         """Reviewed once more, so that bind will accept what filter passes."""
         context, hold = self._context, self._ledger.holds.get(task.uid)
         if hold is None or (plan := context.plans.get(hold.plan)) is None or plan.phase is not Phase.READY:
             return None
+        recheck(context, plan, task)
         if ending := review(context, plan):
             context.end(plan, ending)
         return plan if task.uid in plan.holds else None
 
     def _judge(self, task: Task, names: Sequence[str]) -> FilterResult:
         context, over = self._context, overruns(self._context, task)
-        shortlist = 0 if task.shape.rules.has_preferences or over else context.settings.shortlist
+        neighbours = context.placer.neighbours(task)
+        is_choosy = task.shape.rules.has_preferences or task.pod.member.topology
+        shortlist = 0 if is_choosy or over or neighbours else context.settings.shortlist
         if shortlist and (best := list(islice(context.placer.ranked(task, set(names)), shortlist))):
             return FilterResult(best, {}, {})
         result = context.placer.verdicts.sort(task.shape, names)
-        if not over:
+        if not (over or neighbours):
             return result
         within = FilterResult([], result.failed, result.hopeless)
         for name in result.passed:
-            refusal = overrun_on(over, context, name)
+            refusal = (neighbours.refusal(name) if neighbours else None) or overrun_on(over, context, name)
             within.add(name, refusal, refusal.message if refusal else "")
         return within
 
@@ -173,14 +194,16 @@ class Filtering:
     def _find_another_node(self, plan: Plan, task: Task, names: Sequence[str]) -> bool:
         """The scheduler knows something about the held node that we do not, or its cache lags behind ours."""
         context, offered, held = self._context, set(names), plan.holds[task.uid].task.node
-        if plan.workload.is_gang and move(context, plan, [task.uid], offered):
+        if plan.workload.is_gang and (
+            swap(context, plan, task, offered) or move(context, plan, [task.uid], offered)
+        ):
             return True
         is_dear = plan.workload.is_gang or plan.cost_pods
         if is_dear and task.uid not in plan.missed:
             plan.missed.add(task.uid)
             self._wakes.wake_later(task.uid)
             return False
-        fitting = context.placer.verdicts.of(task.shape).passing if task.shape.rules.unjudged else set()
+        fitting = context.placer.verdicts.of(task.shape).passing if unjudged(task, self._ledger) else set()
         until = context.now + context.settings.turn_timeout
         context.feedback.avoid(task, {held, *fitting} - offered, until + context.settings.backoff * is_dear)
         context.end(

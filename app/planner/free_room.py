@@ -2,10 +2,11 @@
 
 from app.ledger.job import Job
 from app.placement.refusal import Refusal
+from app.planner.arrange import Among
 from app.planner.context import Context
-from app.planner.domains import Domain
 from app.planner.draft import Draft
-from app.planner.place import Failure, place
+from app.planner.failure import Failure
+from app.planner.place import place
 from app.planner.plans import Phase, Plan
 from app.planner.precedence import giving_way, marked, may_lend
 from app.planner.search import Search
@@ -13,7 +14,7 @@ from app.planner.workload import Workload
 from app.quota.limits import over_quota
 
 
-def free_room(context: Context, workload: Workload, among: Domain = None) -> Search[Draft | Failure]:
+def free_room(context: Context, workload: Workload, among: Among = None) -> Search[Draft | Failure]:
     """In room that nobody holds, else past the plans that it outranks, else in room that one lends."""
     own, draft = context.plans.get(workload.key), context.draft(workload.key)
     if not own and isinstance(outcome := (yield from _start(context, draft, workload, among)), Draft):
@@ -49,7 +50,7 @@ def within_limits(context: Context, draft: Draft, workload: Workload) -> bool:
     return not (not_admitted(context, draft, job) or over_quota(draft, context.queue(job), draft.demand))
 
 
-def _start(context: Context, draft: Draft, workload: Workload, among: Domain) -> Search[Draft | Failure]:
+def _start(context: Context, draft: Draft, workload: Workload, among: Among) -> Search[Draft | Failure]:
     if refusal := not_admitted(context, draft, workload.job):
         return Failure(0, None, refusal)
     return (yield from place(context, draft, workload, among=among))
@@ -59,9 +60,10 @@ def _in_place(context: Context, draft: Draft, plan: Plan) -> Search[Draft | None
     """On the very nodes that it holds."""
     pending = plan.workload.job.pending
     for uid, held in plan.placements.items():
-        if not (uid in pending and (placed := draft.fit(pending[uid], held.node))):
+        if not (uid in pending and (placed := draft.fit_room(pending[uid], held.node))):
             return None
         draft.place(placed)
         yield
     whole = draft.placed and not plan.workload.job.lacks(draft.placed.values())[0]
+    whole = whole and not draft.breaking_rules(draft.placed.values())
     return draft if whole and within_limits(context, draft, plan.workload) else None

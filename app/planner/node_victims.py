@@ -8,6 +8,8 @@ from typing import NamedTuple
 from app.ledger.records import Shape, Task
 from app.ledger.room import Room
 from app.placement.fit import misfit
+from app.placement.neighbours import Neighbours
+from app.placement.tallies import Tally
 from app.planner.draft import Draft
 from app.planner.rules import Rule
 
@@ -32,13 +34,51 @@ def price(victims: Collection[Task], rule: Rule) -> Price:
     return Price(max(ranks, default=-inf), len(ranks), sum(ranks), -youth, len(victims) - len(ranks))
 
 
-def cheapest_victims(draft: Draft, shape: Shape, node: str, rule: Rule) -> list[Task] | None:
+def cheapest_victims(draft: Draft, task: Task, node: str, rule: Rule) -> list[Task] | None:
     """Whom to remove besides those that the draft has, or None if no permitted choice would do."""
+    if (neighbours := draft.neighbours(task)) is None:
+        return _for_room(draft, task.shape, node, rule)
+    if (in_the_way := _in_the_way(draft, neighbours, node, rule)) is None:
+        return None
+    if in_the_way:
+        draft = draft.fork()
+        for victim in in_the_way:
+            draft.take(victim)
+    company = [limit.tally for limit in neighbours.limits if limit.least > 0]
+    for needed in ([], company) if company else ([],):
+        more = _for_room(draft, task.shape, node, rule, needed)
+        if more is not None and not neighbours.without([*in_the_way, *more]).refusal(node):
+            return [*in_the_way, *more]
+    return None
+
+
+def _in_the_way(draft: Draft, neighbours: Neighbours, node: str, rule: Rule) -> list[Task] | None:
+    """Those whose presence, on the node or near it, keeps the pod out whatever the room."""
+    chosen: dict[str, Task] = {}
+    for limit, domain in neighbours.broken(node):
+        if domain is None or limit.count(domain) <= limit.most:
+            return None
+        present = [task for task in limit.tally.within(domain) if task.uid not in draft.removed]
+        cheapest = sorted(
+            filter(rule.may_take, present),
+            key=lambda task: (task.uid not in chosen, task.node != node, price([task], rule)),
+        )
+        if len(cheapest) < (excess := int(limit.count(domain) - limit.most)):
+            return None
+        chosen |= {task.uid: task for task in cheapest[:excess]}
+    return rule.in_full(draft, list(chosen.values())) if chosen else []
+
+
+def _for_room(
+    draft: Draft, shape: Shape, node: str, rule: Rule, needed: Sequence[Tally] = ()
+) -> list[Task] | None:
+    """Those that count in a `needed` tally stay."""
     if misfit(shape, draft.room(node)) is None:
         return []
     state = draft.ledger.nodes[node]
     present = [task for task in state.tenants() if task.uid not in draft.removed]
-    ranks = {task.uid: rule.rank(task) for task in present if rule.may_take(task)}
+    takeable = (t for t in present if rule.may_take(t) and not (needed and any(n.matches(t) for n in needed)))
+    ranks = {task.uid: rule.rank(task) for task in takeable}
     for ceiling in sorted(set(ranks.values())):
         allowed = [task for task in present if ranks.get(task.uid, inf) <= ceiling]
         staying = (task for task in present if ranks.get(task.uid, inf) > ceiling)

@@ -31,7 +31,7 @@ def rank_of_job(context: Context, job: Job) -> Rank:
     """Priority, then gangs that are partly running, then dominant share, then age."""
     used = context.usage.by_job.get(job.key)
     share = fullness(used, context.usage.capacity) if used else 0
-    return (-job.priority, not (job.placed and job.is_forming), share, job.waiting_since, job.serial)
+    return (-job.priority, not job.is_broken, share, job.waiting_since, job.serial)
 
 
 def in_order(context: Context, jobs: Iterable[Job]) -> list[Job]:

@@ -1,36 +1,28 @@
-"""The one search that chooses nodes for a workload."""
+"""The one search that chooses nodes for a workload: a domain for each set of its pods, then their nodes."""
 
-from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
 from itertools import islice
 from math import inf
-from typing import NamedTuple
 
+from app.ledger.pod_sets import WHOLE_GANG, SetKey, sets_of
 from app.ledger.records import Shape, Task
-from app.model.quantity import CPU
-from app.placement.fit import barred
-from app.placement.refusal import Refusal
+from app.placement.constraints import constraints_of
+from app.placement.tallies import Fellows
+from app.planner.arrange import Among, Arranger, Finder
+from app.planner.candidates import Candidates
 from app.planner.context import Context
-from app.planner.domains import Candidates, Domain, domains
+from app.planner.domains import Domain, Domains, Request
 from app.planner.draft import Draft
+from app.planner.failure import Failure, Shortage
 from app.planner.search import Search
+from app.planner.survey import Survey
 from app.planner.workload import Workload
-from app.quota.limits import Used, over_quota, over_quota_by_model
-from app.quota.usage import model_of
-
-# Makes room on the draft for a pod, given how many like it are to come and which nodes it may use.
-Find = Callable[[Draft, Task, int, Callable[[str], bool]], Search[str | None]]
+from app.quota.limits import Used
 
 SMALL = 16  # pods; up to here, other arrangements are worth trying
-_MOST_STEPS = 600
-_MOST_BRANCHES = 6
-
-
-class Failure(NamedTuple):
-    placed: int  # how many of its pods had a place
-    task: Task | None  # the first that had none
-    refusal: Refusal | None = None  # a limit of its queue; None if room was lacking
+_MOST_SEARCHED = 8  # domains in which they are
+_PODS_COMPARED = 1024  # over all the domains of one level whose victims are compared
+_MOST_COMPARED, _MOST_NAMED = 32, 3
 
 
 def place(
@@ -38,182 +30,190 @@ def place(
     draft: Draft,
     workload: Workload,
     *,
-    among: Domain = None,
-    find: Find | None = None,
+    among: Among = None,
+    finder: Finder | None = None,
     used: Used | None = None,
     sure: bool = False,
 ) -> Search[Draft | Failure]:
     """A fork of the draft on which the workload is whole. Pods that have a place there keep it.
 
-    Free room comes first, and then what `find` makes. Limits are judged by `used`, else by the draft.
+    Free room comes first, and then what `finder` makes. Limits are judged by `used`, else by the draft.
     Where a wrong guess would cost victims, it must be `sure` of the rules that only kube-scheduler judges.
     """
-    root = workload.root
-    wanted = sorted(root.first_choice(draft.has_place), key=_largest_first)
+    root, arranger = workload.root, Arranger(context, workload, among, finder, used, sure)
+    wanted = sorted(root.first_choice(draft.has_place), key=arranger.order)
     if not wanted:
-        return draft if root.is_complete else Failure(0, None)
-    attempt = _Attempt(context, workload, among, None, find, used, sure)
-    for attempt.domain in domains(draft, workload, wanted[0], len(wanted)):
-        if isinstance(outcome := (yield from attempt.greedily(draft.fork(), wanted)), Draft):
-            return outcome
-    if len({task.shape for task in root.pods}) == 1:
-        return outcome
-    # A large member may have taken the only node that a choosier one could use.
-    choices: dict[Shape, float] = {}
-    for shape in dict.fromkeys(task.shape for task in wanted):
-        verdicts = context.placer.verdicts.of(shape)
-        choices[shape] = len(verdicts.passing) + (len(verdicts.failed) if find else 0) or inf
-        yield
-    choosiest_first = sorted(wanted, key=lambda task: choices[task.shape])
-    if choosiest_first != wanted:
-        second = yield from attempt.greedily(draft.fork(), choosiest_first)
-        if isinstance(second, Draft):
-            return second
-    if len(root.pods) > SMALL or find:
-        return outcome
-    return (yield from attempt.exhaustively(draft.fork())) or outcome
+        return Failure(0, None) if root.lacks(draft.has_place)[0] else draft
+    job = workload.job
+    members = [
+        t
+        for t in (root.pods if workload.is_gang else job.in_order if job.has_topology else wanted)
+        if not draft.has_place(t.uid)
+    ]
+    missing = root.lacks(draft.has_place)[0]
+    request = Request(
+        job, WHOLE_GANG, wanted, members if workload.is_gang else members or wanted, missing, None
+    )
+    return (yield from _Walk(arranger, Survey(draft, workload), len(wanted)).in_best_domain(draft, request))
 
 
-@dataclass
-class _Attempt:
-    context: Context
-    workload: Workload
-    among: Domain
-    domain: Domain
-    find: Find | None
-    used: Used | None
-    sure: bool
-    refusal: Refusal | None = None  # the limit that the last pod met
+class _Walk:
+    """Down the tree of pod sets. Every fit checks the required levels, so the walk only has to guess well."""
 
-    def greedily(self, draft: Draft, wanted: Sequence[Task]) -> Search[Draft | Failure]:
-        """The `wanted` pods in this order, and other members in place of those that find no room."""
-        root, candidates = self.workload.root, Candidates(draft, self.workload)
-        missing, by_role = root.lacks(draft.has_place)
-        to_come, first = Counter(task.shape for task in wanted), {task.uid for task in wanted}
-        spare = [task for task in root.pods if task.uid not in first and not draft.has_place(task.uid)]
-        failure, hopeless = None, set()
-        for task in (*wanted, *spare):
-            if task.shape in hopeless or not _is_needed(task, missing, by_role):
-                continue
-            if placed := (yield from self._place(draft, candidates, task, to_come[task.shape])):
-                draft.place(placed)
-                missing, to_come[task.shape] = missing - 1, to_come[task.shape] - 1
-                if by_role.get(role := task.pod.member.role):
-                    by_role[role] -= 1
-            else:
-                failure = failure or Failure(0, task, self.refusal)
-                if not (self.refusal or self.context.feedback.avoided(task) or task.shape.rules.unjudged):
-                    hopeless.add(task.shape)
-                if not spare:
-                    failure = yield from self._count_the_rest(draft, candidates, wanted, task, failure)
-                    return failure
-            yield
-        return (failure or Failure(0, None))._replace(placed=root.minimum - missing) if missing else draft
+    def __init__(self, arranger: Arranger, survey: Survey, size: int) -> None:
+        self._arranger, self._survey, self._workload = arranger, survey, arranger.workload
+        self._compared = min(max(_PODS_COMPARED // size, 2), _MOST_COMPARED)
+        self._named = _MOST_NAMED if size <= 4 * SMALL else 1
+        self._searches = _MOST_SEARCHED
 
-    def _count_the_rest(
-        self, draft: Draft, candidates: Candidates, wanted: Sequence[Task], stopped_at: Task, failure: Failure
-    ) -> Search[Failure]:
-        """It cannot be whole any more, but its status says how many members do fit."""
-        hopeless = {stopped_at.shape}
-        for task in () if self.find else wanted:
-            if task.shape not in hopeless and not draft.has_place(task.uid):
-                if placed := next(self._options(draft, candidates, task, 1), None):
-                    draft.place(placed)
-                else:
-                    hopeless.add(task.shape)
-                yield
-        root = self.workload.root
-        return failure._replace(placed=root.minimum - root.lacks(draft.has_place)[0])
-
-    def exhaustively(self, draft: Draft) -> Search[Draft | None]:
-        """Depth first and bounded, over nodes that differ. The draft is changed and changed back."""
-        root, steps, dead_ends = self.workload.root, iter(range(_MOST_STEPS)), set[Hashable]()
-        tasks = sorted((task for task in root.pods if not draft.has_place(task.uid)), key=_largest_first)
-        shapes = list(dict.fromkeys(task.shape for task in tasks))
-        candidates = Candidates(draft, self.workload)
-
-        def likeness(placed: Task) -> Hashable:
-            state = draft.ledger.nodes[placed.node]
-            return (draft.room(placed.node).likeness, *(barred(shape, state) for shape in shapes))
-
-        def extend(at: int) -> Search[bool]:
-            missing, by_role = root.lacks(draft.has_place)
-            state = Counter((t.node, t.shape, t.pod.member.role, *t.cards) for t in draft.placed.values())
-            key = (at, frozenset(state.items()))
-            if not missing or missing > len(tasks) - at or key in dead_ends or next(steps, None) is None:
-                return not missing
-            yield
-            options = self._options(draft, candidates, tasks[at], 1)
-            unlike: dict[Hashable, Task] = {}
-            for placed in islice(options, 8 * _MOST_BRANCHES * _is_needed(tasks[at], missing, by_role)):
-                unlike.setdefault(likeness(placed), placed)
-            for placed in list(unlike.values())[:_MOST_BRANCHES]:
-                if not draft.fits(placed.shape, placed.node):  # the cluster changed during a pause
+    def in_best_domain(self, draft: Draft, request: Request) -> Search[Draft | Failure]:
+        """The first that needs no victim, else the cheapest, and of those the narrowest."""
+        finder = self._arranger.finder
+        domains = Domains(draft, self._survey, request, is_gang=self._workload.is_gang, evicts=bool(finder))
+        best: tuple[tuple[float, ...], Draft] | None = None
+        failures: list[tuple[Domain, Failure]] = []
+        for depth, step in enumerate(domains.steps()):
+            failures, compared = [], 0
+            for domain in step:
+                outcome = yield from self._fill(draft, request, domains, domain)
+                if isinstance(outcome, Failure):
+                    failures.append((domain, outcome))
                     continue
-                draft.place(placed)
-                if (yield from extend(at + 1)):
-                    return True
-                draft.unplace(placed.uid)
-            dead_ends.add(key)
-            return (yield from extend(at + 1))
+                victims = [task for uid, task in outcome.victims.items() if uid not in draft.victims]
+                if finder is None or not victims:
+                    return outcome
+                price = finder.price(victims)
+                if best is None or (*price[:2], depth, *price[2:]) < best[0]:
+                    best = (*price[:2], depth, *price[2:]), outcome
+                if (compared := compared + 1) == self._compared:
+                    break
+        if best:
+            return best[1]
+        if finder or not domains.required:
+            return failures[-1][1] if failures else Failure(0, request.wanted[0])
+        return (yield from self._shortage(draft, request, domains, failures))
 
-        return draft if (yield from extend(0)) else None
+    def _shortage(
+        self, draft: Draft, request: Request, domains: Domains, failures: list[tuple[Domain, Failure]]
+    ) -> Search[Draft | Failure]:
+        """Says how near the best domains come."""
+        for domain in islice(domains.nearest(), max(self._named - len(failures), 0)):
+            outcome = yield from self._fill(draft, request, domains, domain)
+            if isinstance(outcome, Draft):  # room came free during a pause
+                return outcome
+            failures.append((domain, outcome))
+        failures.sort(key=lambda pair: -pair[1].placed)
+        failure = failures[0][1] if failures else Failure(0, request.wanted[0])
+        nearest = tuple((domain.name, each.placed) for domain, each in failures[: self._named])
+        levels, wanted = tuple(domains.required), len(request.wanted)
+        shortage = Shortage(request.key.name, levels, wanted, nearest, domains.is_anchored)
+        return failure._replace(shortages=(shortage, *failure.shortages))
 
-    def _place(self, draft: Draft, candidates: Candidates, task: Task, to_come: int) -> Search[Task | None]:
-        placed = next(self._options(draft, candidates, task, to_come), None)
-        if placed is None and self.find and (allows := self._allowed_nodes(draft, task)):
-            node = yield from self.find(draft, task, to_come, allows)
-            placed = draft.fit(task, node) if node else None
-        return placed
+    def _fill(
+        self, start: Draft, request: Request, domains: Domains, domain: Domain
+    ) -> Search[Draft | Failure]:
+        """A fork with the set in that domain."""
+        request = request._replace(within=domain.nodes)
+        outcome = yield from self._greedily(start, request, domains)
+        if isinstance(outcome, Draft) or request.key != WHOLE_GANG or self._are_alike(start):
+            return outcome
+        # A large member may have taken the only node that a choosier one could use.
+        choices: dict[Shape, float] = {}
+        for shape in dict.fromkeys(task.shape for task in request.wanted):
+            verdicts = start.placer.verdicts.of(shape)
+            choices[shape] = (
+                len(verdicts.passing) + (len(verdicts.failed) if self._arranger.finder else 0) or inf
+            )
+            yield
+        choosiest_first = sorted(
+            request.wanted, key=lambda task: (self._arranger.follows(task), choices[task.shape])
+        )
+        if choosiest_first != request.wanted:
+            second = yield from self._greedily(start, request._replace(wanted=choosiest_first), domains)
+            if isinstance(second, Draft):
+                return second
+        self._searches -= 1
+        if (
+            len(self._workload.root.pods) > SMALL
+            or self._arranger.finder
+            or (self._searches < 0 and domain.nodes)
+        ):
+            return outcome
+        draft, tasks = start.fork(), sorted(request.members, key=self._arranger.order)
+        found = yield from self._arranger.exhaustively(
+            draft, self._candidates(draft, request, domains), tasks
+        )
+        return draft if found else outcome
 
-    def _options(self, draft: Draft, candidates: Candidates, task: Task, to_come: int) -> Iterator[Task]:
-        """The pod in free room, on one node after another."""
-        if (allows := self._allowed_nodes(draft, task)) is None:
-            return
-        queue, used = self.context.queue(self.workload.job), self.used or draft
-        for name in candidates(task, to_come):
-            if allows(name) and (placed := draft.fit(task, name)):
-                # Only now is it known which cards it would get.
-                if refusal := over_quota(used, queue, draft.demand.plus(task, draft.usage.charge(placed))):
-                    self.refusal = refusal
-                else:
-                    yield placed
+    def _greedily(self, start: Draft, request: Request, domains: Domains) -> Search[Draft | Failure]:
+        """Its subsets, and then its other pods. Other subgroups take the place of one that finds no room."""
+        arranger, root, is_root = self._arranger, self._workload.root, request.key == WHOLE_GANG
+        draft, wanted, passed_over = start.fork(), request.wanted, set[str]()
+        members, failure = self._by_subset(request.key, request.members), None
+        while subsets := self._by_subset(request.key, wanted):
+            loose = subsets.pop(None, [])
+            if subsets and any(map(arranger.follows, wanted)):
+                leaders, loose = (
+                    [t for t in loose if not arranger.follows(t)],
+                    list(filter(arranger.follows, loose)),
+                )
+                if failure := (
+                    yield from arranger.all_of(draft, self._candidates(draft, request, domains), leaders)
+                ):
+                    break
+            for key, pods in sorted(subsets.items(), key=lambda item: -len(item[1])):
+                assert key
+                subset = Request(request.job, key, pods, members.get(key, pods), len(pods), request.within)
+                outcome = yield from self.in_best_domain(draft, subset)
+                if isinstance(outcome, Failure):
+                    failure = failure or outcome
+                    passed_over.update(task.uid for task in subset.members)
+                    break
+                draft = outcome
+            else:
+                first = {task.uid for task in wanted}
+                others = members.get(None, ()) if is_root and self._workload.is_gang else ()
+                spare = [task for task in others if task.uid not in first]
+                last = yield from arranger.enough_of(
+                    draft, self._candidates(draft, request, domains), loose, spare
+                )
+                if not last and not (is_root and (root.lacks(draft.has_place)[0] or not draft.keeps_rules())):
+                    return draft
+                failure = failure or last
+                break
+            wanted = (
+                sorted(root.first_choice(draft.has_place, passed_over), key=arranger.order) if is_root else []
+            )
+            if len(wanted) < root.lacks(draft.has_place)[0]:
+                break
+        placed = len(draft.placed) - len(start.placed)
+        return (failure or Failure(0, None))._replace(placed=placed)
 
-    def _allowed_nodes(self, draft: Draft, task: Task) -> Callable[[str], bool] | None:
-        """None if its queue's limits leave it no node."""
-        queue, avoided = self.context.queue(self.workload.job), self.context.feedback.avoided(task)
-        over = over_quota_by_model(self.used or draft, queue, task, draft.demand)
-        if over and all(over.values()):
-            self.refusal = next(iter(over.values()))
-            return None
-        self.refusal = None
-        usable = self.context.feedback.usable(task) if self.sure else None
-        within = [nodes for nodes in (self.among, self.domain, usable) if nodes is not None]
+    def _by_subset(self, parent: SetKey, tasks: Iterable[Task]) -> dict[SetKey | None, list[Task]]:
+        """By the widest set below the parent that has a level, or must start whole. None is for the rest."""
+        job, subsets = self._workload.job, dict[SetKey | None, list[Task]]()
+        if not job.has_topology:
+            return {None: list(tasks)}
+        for task in tasks:
+            below = (key for key in sets_of(task.pod, job.group) if key.depth > parent.depth)
+            subsets.setdefault(next((k for k in below if k.policy or job.topology_of(k)), None), []).append(
+                task
+            )
+        return subsets
 
-        def allows(name: str) -> bool:
-            if name in avoided or any(name not in nodes for nodes in within):
-                return False
-            if task.shape.rules.one_per_node and self._has_twin(draft, task, name):
-                return False
-            state = draft.ledger.nodes.get(name)
-            if over and state and state.offer and (refusal := over.get(model_of(state.offer))):
-                self.refusal = refusal
-                return False
-            return True
+    def _are_alike(self, draft: Draft) -> bool:
+        """No other order or arrangement could then do better."""
+        return are_alike(draft, self._workload.root.pods) and not self._workload.root.subgroups
 
-        return allows
-
-    def _has_twin(self, draft: Draft, task: Task, node: str) -> bool:
-        holds = state.holds.values() if (state := draft.ledger.nodes.get(node)) else ()
-        held = (h.task for h in holds if h.plan == self.workload.key and h.task.uid not in draft.removed)
-        return any(other.shape == task.shape for other in (*draft.placed_on(node), *held))
+    def _candidates(self, draft: Draft, request: Request, domains: Domains) -> Candidates:
+        return Candidates(
+            draft, self._survey, request.within, domains.narrowest, is_gang=self._workload.is_gang
+        )
 
 
-def _is_needed(task: Task, missing: int, by_role: dict[str, int]) -> bool:
-    return missing > sum(by_role.values()) or bool(by_role.get(task.pod.member.role))
-
-
-def _largest_first(task: Task) -> tuple[float, ...]:
-    needs = [need for ask in task.shape.wish.asks[:1] for need in ask.needs]
-    memory = sum(need.memory + 1e6 * (need.percent or 0) for need in needs)
-    return (-sum(need.cards for need in needs), -memory, -task.shape.request.get(CPU, 0))
+def are_alike(draft: Draft, pods: Sequence[Task]) -> bool:
+    """In shape and in their sets, with no rule between them."""
+    if len(pods) == 1:
+        return True
+    kinds = {(task.shape, constraints_of(task, draft.ledger)) for task in pods}
+    return len(kinds) == 1 and all(isinstance(constraint.counted, Fellows) for constraint in kinds.pop()[1])

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
-from itertools import count
+from itertools import count, islice
 from math import inf
 from typing import NamedTuple, cast
 
@@ -15,9 +15,10 @@ from app.model.membership import GroupKey
 from app.planner.draft import Draft
 from app.planner.settings import Settings
 from app.planner.timers import Timers
-from app.planner.workload import Workload, WorkloadKey, workload_key
+from app.planner.workload import Workload, WorkloadKey, is_whole, workload_key
 from app.quota.charges import Amounts, add
 from app.quota.limits import NO_DEMAND, Demand, demand_of
+from app.quota.usage import Usage
 
 _SHORTEST_PATIENCE = 10
 _VOLUME_TIMEOUT = 600  # kube-scheduler's own, for making a volume between prioritize and bind
@@ -99,8 +100,8 @@ class Plan:
 
 
 class Plans:
-    def __init__(self, ledger: Ledger, settings: Settings) -> None:
-        self._ledger, self._settings = ledger, settings
+    def __init__(self, ledger: Ledger, usage: Usage, settings: Settings) -> None:
+        self._ledger, self._usage, self._settings = ledger, usage, settings
         self._plans: dict[WorkloadKey, Plan] = {}
         self._serials = count()
         self.waiting: dict[WorkloadKey, Plan] = {}  # those that are not ready
@@ -118,7 +119,9 @@ class Plans:
         return self._plans.get(cast(WorkloadKey, key))
 
     def of(self, job: Job, uid: str) -> Plan | None:
-        return self._plans.get(uid) or self.get(job.key)
+        """A further subgroup's plan is not that of the group's other pods."""
+        is_apart = job.policies and uid in job.pending and not job.gathers(job.pending[uid])
+        return self._plans.get(uid) or (None if is_apart else self.get(job.key))
 
     def collecting(self) -> list[Plan]:
         return [plan for key in self._ledger.quota_holds if (plan := self.get(key)) and plan.phase.collects]
@@ -170,6 +173,15 @@ class Plans:
         self.deadlines.cancel(plan.key)
         self.waiting.pop(plan.key, None)
         self.suspect.pop(plan.key, None)
+
+    def opened(self, plan: Plan, now: float) -> None:
+        """The members at its barrier have their claims."""
+        if not plan.holds:
+            self.end(plan.key)
+            return
+        plan.arrived = {}
+        plan.demand = demand_of(plan.placements.values(), self._usage)
+        self._restart_clock(plan, now)
 
     def stall(self, plan: Plan, ending: Ending) -> None:
         """It keeps what it holds until the next round has searched again."""
@@ -278,11 +290,14 @@ def _is_current(workload: Workload, placements: Mapping[str, Task], ledger: Ledg
     job, tasks = workload.job, placements.values() or workload.root.first_choice()
     for task in tasks:
         live, hold = job.pending.get(task.uid), ledger.holds.get(task.uid)
-        if live is None or live.shape != task.shape or (hold and hold.plan != workload.key):
+        if (
+            live is None
+            or (live.shape, live.pod.labels) != (task.shape, task.pod.labels)
+            or (hold and hold.plan != workload.key)
+        ):
             return False
-    if (
-        ledger.jobs.by_key.get(job.key, job) is not job
-        or workload_key(job, next(iter(tasks)).uid) != workload.key
+    if ledger.jobs.by_key.get(job.key, job) is not job or any(
+        workload_key(job, task) != workload.key for task in islice(tasks, None if job.policies else 1)
     ):
         return False
-    return not workload.is_gang or (len(tasks) == job.missing and not job.lacks(tasks)[0])
+    return not workload.is_gang or is_whole(job, tasks)

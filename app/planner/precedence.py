@@ -89,7 +89,7 @@ def may_evict(context: Context, job: Job) -> bool:
 def may_lend(context: Context, lender: Job, workload: Workload) -> bool:
     """Only to a workload that could be taken back whole, with the gang that it belongs to."""
     job = workload.job
-    pods = [*job.pending.values(), *job.placed.values()] if (job.minimum or 1) > 1 else workload.root.pods
+    pods = [*job.pending.values(), *job.placed.values()] if job.is_gang else workload.root.pods
     return may_evict(context, lender) and all(could_borrow(context, task, lender) for task in pods)
 
 

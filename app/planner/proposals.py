@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 
 from app.ledger.records import Task
+from app.placement.constraints import unjudged
 from app.placement.refusal import names_unjudged_rule
 from app.planner.actions.preempt import commit, is_permitted, starting_point, to_evict
 from app.planner.context import Context
@@ -26,7 +27,7 @@ def answer(
     """
     job, known = context.ledger.jobs.of(task), None if dry_run else live(context, task)
     workload = single(job, known or task)
-    if gate(context, task) or job.is_forming:
+    if gate(context, task) or job.gathers(task):
         return {}  # for a gang, the planner evicts for all members at once
     if known and not overruns(context, known):
         _avoid_free_room(context, known)
@@ -60,13 +61,15 @@ def _rule(context: Context, workload: Workload) -> Preemption:
 def _avoid_free_room(context: Context, task: Task) -> None:
     """The scheduler has just refused the pod everywhere. Where we see room, a rule of its own must be why."""
     plan, condition = context.plans.get(task.uid), task.pod.waiting and task.pod.waiting.refusal
-    has_such_a_rule = task.shape.rules.unjudged or names_unjudged_rule(condition)
+    has_such_a_rule = unjudged(task, context.ledger) or names_unjudged_rule(condition)
     if plan and not (plan.phase is Phase.READY and has_such_a_rule):
         return  # or its cache lags, and the pod's turn will come
     held = [placed.node for placed in plan.placements.values()] if plan else []
     if held or context.placer.fits_now(task.shape):
-        refused = [*held, *context.placer.verdicts.of(task.shape).passing]
-        context.feedback.avoid(task, refused, context.now + context.settings.stuck_after)
+        near, roomy = context.placer.neighbours(task), context.placer.verdicts.of(task.shape).passing
+        refused = [*held, *(node for node in roomy if not (near and near.refusal(node)))]
+        if refused:
+            context.feedback.avoid(task, refused, context.now + context.settings.stuck_after)
     context.plans.end(task.uid)
 
 
@@ -96,7 +99,7 @@ def _amend(
         return None
     for victim in theirs:
         draft.take(victim)
-    more = cheapest_victims(draft, task.shape, node, rule)
+    more = cheapest_victims(draft, task, node, rule)
     if more is None or any(victim.node != node for victim in more):
         return None
     for victim in more:
@@ -106,7 +109,7 @@ def _amend(
     draft.place(placed)
     # Unless we count otherwise than the scheduler, its victims may be for a rule that we cannot judge.
     counts_otherwise = more or any(uid in ledger.leaving for uid in state.claims)
-    if counts_otherwise and not task.shape.rules.unjudged:
+    if counts_otherwise and not unjudged(task, ledger):
         draft = yield from give_back(context, draft, workload, rule, among={node})
     return draft
 

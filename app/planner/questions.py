@@ -10,14 +10,15 @@ from app.planner.actions.preempt import propose, to_evict
 from app.planner.backoffs import Setback
 from app.planner.context import Context
 from app.planner.draft import Draft
+from app.planner.failure import Failure
 from app.planner.filtering import gate, overrun_on, overruns, past_plans
 from app.planner.free_room import free_room
 from app.planner.order import in_order, rank_of_queue
-from app.planner.place import Failure
 from app.planner.plans import Phase, Plan
 from app.planner.round import Round
 from app.planner.rules import Preemption, Victim
 from app.planner.search import Search
+from app.planner.workload import gang
 from app.quota.admission import NOBODY, Ahead, is_running
 from app.quota.charges import Amounts, add
 from app.quota.shares import FairShares
@@ -94,6 +95,10 @@ class Questions:
                 )
             yield job, refusal
 
+    def has_enough_pods(self, job: Job) -> bool:
+        """For the gang, or for a further subgroup."""
+        return gang(job, job.in_order).root.is_complete
+
     def blocked_members(self, job: Job) -> list[Task]:
         """Those that kube-scheduler refuses for something other than room, if the gang cannot do without."""
         gang = self._context.gang_of(job).root
@@ -115,7 +120,8 @@ class Questions:
         """Why its next workload cannot start in free room."""
         if not job.pending:
             return None
-        outcome = yield from free_room(self._context, self._context.workload_of(job, job.in_order[0]))
+        first = next(filter(job.gathers, job.in_order), job.in_order[0])
+        outcome = yield from free_room(self._context, self._context.workload_of(job, first))
         return outcome if isinstance(outcome, Failure) else None
 
     def line(self, queue: str) -> list[Job]:

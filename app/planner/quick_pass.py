@@ -59,8 +59,8 @@ class QuickPass:
                     plan.unchecked[name] = None
                     suspect.setdefault(plan.key, {})
         for job in ledger.jobs.dirty.values():
-            if job.holds and job.is_forming and not plans.get(job.key):  # its pods must now go together
-                suspect |= {uid: {} for uid in job.holds}
+            if job.holds and job.is_gathering and (job.policies or not plans.get(job.key)):
+                suspect |= {uid: {} for uid in job.holds}  # its pods may now have to go together
         everything = self._catalog_at != ledger.catalog.revision or changed is None
         self._catalog_at = ledger.catalog.revision
         lost_nodes = changed is None or any(not ((s := ledger.nodes.get(n)) and s.offer) for n in changed)

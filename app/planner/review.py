@@ -1,14 +1,15 @@
 """The one place where a plan is judged again, after whatever has changed under it."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator, Sequence
 from itertools import islice
 from math import inf
 
 from app.ledger.holds import Hold, HoldKind
 from app.ledger.records import Task
+from app.placement.constraints import constraints_of
 from app.placement.fit import barred, misfit
+from app.planner.arrange import Among
 from app.planner.context import Context
-from app.planner.domains import Domain
 from app.planner.draft import Draft
 from app.planner.node_victims import cheapest_victims, price
 from app.planner.place import place
@@ -16,10 +17,11 @@ from app.planner.plans import Ending, Phase, Plan
 from app.planner.rules import Patience, Rule
 from app.planner.search import finish
 from app.planner.victims import out_of_reach
-from app.planner.workload import workload_key
+from app.planner.workload import is_whole, workload_key
 from app.quota.limits import Granted, over_quota
 
 _NODES_AT_ONCE = 32
+_MOST_SWAPS = 16
 
 TIME_IS_UP = Ending("its time is up")
 
@@ -32,19 +34,25 @@ def review(context: Context, plan: Plan, changed_pods: Collection[str] = ()) -> 
     job, key = plan.workload.job, plan.key
     if refusal := context.admission.forbidden(job):
         return Ending(refusal.text)
-    waiting = key if isinstance(key, str) else next(iter(job.pending), "")
-    if waiting not in job.pending or workload_key(job, waiting) != key:
+    waiting = (
+        job.pending.get(key)
+        if isinstance(key, str)
+        else next(filter(job.gathers, job.pending.values()), None)
+    )
+    if waiting is None or workload_key(job, waiting) != key:
         return Ending("it no longer waits")
-    if plan.workload.is_gang and (len(job.pending) < job.missing or len(plan.holds) > job.missing):
+    if plan.workload.is_gang and (len(job.pending) < job.missing or _has_too_many(plan)):
         return Ending("its members have changed")
     changed = [job.pending[uid] for uid in changed_pods if uid in job.pending]
     blocked = [task.uid for task in changed if context.feedback.is_blocked(task)]
+    for task in changed:  # kube-scheduler may have refused it for a pod that is on another node
+        recheck(context, plan, task)
     nodes = list(islice(plan.unchecked, _NODES_AT_ONCE))
     for node in nodes:
         del plan.unchecked[node]
     if plan.phase is Phase.READY:
         return _review_ready(context, plan, nodes, blocked)
-    if changed_pods and not context.workload_of(job, job.pending[waiting]).root.is_complete:
+    if changed_pods and not context.workload_of(job, waiting).root.is_complete:
         return Ending("its members have changed")
     if blocked and not plan.workload.is_gang:
         return Ending("kube-scheduler refuses it for something other than room")
@@ -53,7 +61,29 @@ def review(context: Context, plan: Plan, changed_pods: Collection[str] = ()) -> 
     return None
 
 
-def move(context: Context, plan: Plan, uids: Iterable[str], among: Domain = None) -> bool:
+def recheck(context: Context, plan: Plan, task: Task) -> None:
+    """At the next review, if its place depends on other nodes too."""
+    if task.uid in plan.holds and constraints_of(task, context.ledger):
+        plan.unchecked[plan.holds[task.uid].task.node] = None
+
+
+def _has_too_many(plan: Plan) -> bool:
+    job = plan.workload.job
+    return (
+        not all(job.gathers(hold.task) for hold in plan.holds.values())
+        if job.policies
+        else len(plan.holds) > job.missing
+    )
+
+
+def _has_too_few(plan: Plan) -> bool:
+    job = plan.workload.job
+    if plan.workload.is_gang and job.policies:
+        return not is_whole(job, plan.placements.values())
+    return len(plan.holds) < max(job.missing, 1)
+
+
+def move(context: Context, plan: Plan, uids: Iterable[str], among: Among = None) -> bool:
     """Places these pods of a ready plan anew, and any that it lacks, with the others fixed."""
     job = plan.workload.job
     draft = context.draft()
@@ -63,6 +93,23 @@ def move(context: Context, plan: Plan, uids: Iterable[str], among: Domain = None
     if not isinstance(moved := finish(place(context, draft, workload, among=among)), Draft):
         return False
     return bool(context.plans.commit(moved, workload, Phase.READY, context.now, tentative=plan.tentative))
+
+
+def swap(context: Context, plan: Plan, task: Task, offered: Container[str]) -> bool:
+    """Trades places with a member that has not come yet. A spread allows each node only in its turn."""
+    pending, held = plan.workload.job.pending, plan.holds[task.uid].task
+    others = (hold.task for uid, hold in plan.holds.items() if uid not in plan.offered and uid in pending)
+    others = (other for other in others if other.node in offered and other.shape == task.shape)
+    for other in islice(others, _MOST_SWAPS) if task.pod.rules.spread else ():
+        draft = context.draft()
+        draft.remove(held)
+        draft.remove(other)
+        for member, place_of in ((task, other), (pending[other.uid], held)):
+            draft.place(member.on(place_of.node, place_of.allocation))
+        is_sound = not draft.breaking_rules(draft.placed.values())
+        if is_sound and context.plans.commit(draft, plan.workload, Phase.READY, context.now):
+            return True
+    return False
 
 
 def _review_ready(
@@ -76,7 +123,7 @@ def _review_ready(
         return Ending(reason, backs_off=not plan.tentative)
     lost = [uid for uid in blocked if uid in plan.holds]
     lost += [hold.task.uid for hold in _holds_on(context, plan, nodes) if not _still_fits(context, hold)]
-    is_broken = lost or len(plan.holds) < max(job.missing, 1)
+    is_broken = lost or _has_too_few(plan)
     if is_broken and not (plan.workload.is_gang and move(context, plan, dict.fromkeys(lost))):
         return Ending("a member has lost its place")
     granted = Granted(context.usage, job.queue, plan.demand)
@@ -89,12 +136,17 @@ def _still_fits(context: Context, hold: Hold) -> bool:
     state = context.ledger.nodes[hold.task.node]
     weaker = {uid for uid, other in state.holds.items() if other.kind.waits}
     shape = hold.task.shape
-    return not barred(shape, state) and not misfit(shape, state.room_without({hold.task.uid, *weaker}))
+    if barred(shape, state) or misfit(shape, state.room_without({hold.task.uid, *weaker})):
+        return False
+    if not constraints_of(hold.task, context.ledger):
+        return True
+    # Its neighbours may allow it with the waiting plans' pods, or without them.
+    drafts = (context.draft(*lifted) for lifted in ((), context.plans.waiting))
+    return any(not ((near := draft.neighbours(hold.task)) and near.refusal(state.name)) for draft in drafts)
 
 
 def _why_stalled(context: Context, plan: Plan, nodes: Sequence[str], blocked: Sequence[str]) -> Ending | None:
-    ledger, job = context.ledger, plan.workload.job
-    ending = None
+    ledger, ending = context.ledger, None
     for node in nodes:
         if not count_wait(context, plan, node):
             ending = Ending("its room will not come free")
@@ -109,7 +161,7 @@ def _why_stalled(context: Context, plan: Plan, nodes: Sequence[str], blocked: Se
             ending = Ending("its victims have gone, but it cannot start")
     elif refusal := out_of_reach(context, plan.workload, plan.demand):
         ending = Ending(refusal.text)
-    if blocked or (plan.phase is not Phase.QUOTA and len(plan.holds) < max(job.missing, 1)):
+    if blocked or (plan.phase is not Phase.QUOTA and _has_too_few(plan)):
         ending = Ending("a member has lost its place")
     return ending or (TIME_IS_UP if context.now >= plan.deadline else None)
 
@@ -149,7 +201,7 @@ def wait_on(
         if uid == task.uid or (behind and not beside_all):
             draft.remove(hold.task)
     rule: Rule = _Leaving(context) if plan.phase is Phase.EVICTING else Patience(context, plan.workload)
-    victims = cheapest_victims(draft, task.shape, node, rule)
+    victims = cheapest_victims(draft, task, node, rule)
     return None if victims is None else (draft, victims)
 
 

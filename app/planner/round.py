@@ -5,7 +5,7 @@ from itertools import chain, islice
 from math import inf
 
 from app.ledger.job import Job, JobKey
-from app.ledger.records import Shape
+from app.placement.constraints import kind_of_pod, unjudged
 from app.planner.actions.allocate import Allocate
 from app.planner.actions.preempt import preempt
 from app.planner.actions.reserve import Reserve
@@ -13,9 +13,9 @@ from app.planner.actions.short_gangs import EndShortGangs
 from app.planner.context import Context
 from app.planner.dead_ends import DeadEnds
 from app.planner.effects import Evict
+from app.planner.failure import Failure
 from app.planner.free_room import free_room
 from app.planner.order import in_order, rank_of_queue
-from app.planner.place import Failure
 from app.planner.plans import Ending, Phase, Plan
 from app.planner.search import Search
 from app.planner.workload import Workload, single
@@ -95,12 +95,12 @@ class Round:
         # Room that such a plan may be about to let go must not cost another workload's victims their pods.
         first = [plan.workload.job for plan, _ in stalled if plan.phase is Phase.EVICTING]
         for count, job in enumerate(chain(dict.fromkeys(first), self._waiting_jobs()), 1):
-            unhelped: set[Shape] = set()
+            unhelped: set[Hashable] = set()
             for workload in self._stranded(job, unhelped):
                 if (yield from self._help(workload)):
                     self._forget_failures()
-                elif self._is_like_others(workload):
-                    unhelped.add(workload.root.pods[0].shape)
+                elif not workload.is_gang and self._is_like_others(workload):
+                    unhelped.add(kind_of_pod(workload.root.pods[0], self._ledger))
             if count % _JOBS_AT_ONCE == 0:
                 yield
         for plan, ending in stalled:
@@ -122,18 +122,20 @@ class Round:
             self._context.end(plan, ending)
             self._forget_failures()
 
-    def _stranded(self, job: Job, unhelped: Container[Shape]) -> Iterator[Workload]:
+    def _stranded(self, job: Job, unhelped: Container[Hashable]) -> Iterator[Workload]:
         """Those of its workloads that have no plan, or one that may be bettered."""
         context = self._context
         if self._ledger.jobs.by_key.get(job.key) is not job or context.admission.forbidden(job):
             return
-        if job.is_forming:
-            if self._needs_help(job.key) and (gang := context.gang_of(job)).root.is_complete:
-                yield gang
-            return
-        for task in job.in_order:
+        if job.is_gathering and self._needs_help(job.key) and (gang := context.gang_of(job)).root.is_complete:
+            yield gang
+        for task in () if job.is_forming else job.in_order:
+            if job.gathers(task) or context.late_groups.waits(task):
+                continue
             is_refused = context.feedback.is_parked(task) or (job.is_group and not job.placed)
-            waits = context.plans.get(task.uid) or (is_refused and task.shape not in unhelped)
+            waits = context.plans.get(task.uid) or (
+                is_refused and not (unhelped and kind_of_pod(task, self._ledger) in unhelped)
+            )
             if waits and task.uid in job.pending and self._needs_help(task.uid):
                 yield single(job, task)
 
@@ -195,11 +197,11 @@ class Round:
         return False
 
     def _is_like_others(self, workload: Workload) -> bool:
-        """Whether its job's queue and priority and its pods' shapes alone decide what a search finds."""
+        """Whether its job's queue and priority and its kinds of pods alone decide what a search finds."""
         context = self._context
         return not context.plans.get(workload.key) and all(
             context.feedback.is_parked(task)
-            and not (task.shape.rules.unjudged or task.uid in context.backoffs.may_not_evict)
+            and not (unjudged(task, self._ledger) or task.uid in context.backoffs.may_not_evict)
             and not (task.pod.waiting and task.pod.waiting.nominated)
             for task in workload.root.pods
         )
@@ -207,10 +209,10 @@ class Round:
     def _likeness(self, workload: Workload) -> Hashable:
         """The same for workloads that a search would fail alike."""
         job, group = workload.job, workload.job.group
-        if not self._is_like_others(workload) or (job.is_group and job.placed):
+        if not self._is_like_others(workload) or (job.is_group and (job.placed or job.policies)):
             return workload.key
         pods = tuple(
-            (t.shape, t.pod.member.role, t.pod.member.preemptable, t.pod.member.preempts)
+            (kind_of_pod(t, self._ledger), t.pod.member.role, t.pod.member.preemptable, t.pod.member.preempts)
             for t in workload.root.pods
         )
         asks = group and (group.min_resources, group.min_by_role, group.priority_class)

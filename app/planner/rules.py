@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol
 
 from app.ledger.holds import Hold, HoldKind
 from app.ledger.job import Job, job_key
+from app.ledger.pod_sets import SetKey, size_of
 from app.ledger.records import Task
 from app.model.quantity import PODS
 from app.planner.context import Context
@@ -110,6 +111,7 @@ class Preemption:
             return False
         # Where pods were evicted for a hold, only one who could evict its pod may take it.
         plan = hold and self._context.plans.get(hold.plan)
+        owed = owed and not (plan and plan.workload.job.is_broken)  # or the rest of it would go on idling
         if plan and plan.phase is Phase.READY and not plan.cost_pods:
             return outranked or owed or borrows
         if not self._evicts or is_protected(self._context, task) or job_key(task) in self._hopeless:
@@ -128,6 +130,11 @@ class Preemption:
             elif (job := self._gang_of(task)) is not None:
                 gangs.setdefault(job, []).append(task)
         for job, members in gangs.items():
+            if job.policies:
+                members = self._with_their_subgroups(draft, job, members)
+                if not all(self.may_take(task) or self.goes_with_a_borrower(task) for task in members):
+                    return None
+                chosen |= {task.uid: task for task in members}
             if not self._survives(draft, job, members):
                 if (whole := self._whole_gang(job)) is None:
                     return None
@@ -177,7 +184,7 @@ class Preemption:
 
     def _gang_of(self, task: Task) -> Job | None:
         job = task.pod.member.group and self._ledger.jobs.by_key.get(task.pod.member.group)
-        return job if job and (job.minimum or 1) > 1 else None
+        return job if job and job.is_gang else None
 
     def _whole_plan(self, hold: Hold) -> dict[str, Task]:
         return {uid: other.task for uid, other in self._ledger.holds_by_plan[hold.plan].items()}
@@ -188,7 +195,26 @@ class Preemption:
         staying.subtract(task.pod.member.role for task in members if task.uid not in draft.removed)
         for role in staying:
             staying[role] -= draft.gone(Gone.MEMBERS, job.key, role) + under_way[job.key, role]
-        return not job.lacks_with(staying)[0]
+        return not job.lacks_with(staying, self._subgroups_left(draft, job, members))[0]
+
+    def _subgroups_left(self, draft: Draft, job: Job, members: Sequence[Task]) -> Counter[SetKey]:
+        if not job.policies:
+            return Counter()
+        going = {task.uid for task in members} | draft.removed.keys() | self._ledger.evicting.keys()
+        return job.subgroups - Counter(
+            filter(None, (job.subgroup_of(t) for t in job.placed.values() if t.uid in going))
+        )
+
+    def _with_their_subgroups(self, draft: Draft, job: Job, members: Sequence[Task]) -> list[Task]:
+        """One that would fall below its size goes whole."""
+        left = self._subgroups_left(draft, job, members)
+        broken = {key for key in map(job.subgroup_of, members) if key and left[key] < size_of(key)}
+        others = (
+            t
+            for t in job.placed.values()
+            if t.uid not in self._ledger.leaving and job.subgroup_of(t) in broken
+        )
+        return list({task.uid: task for task in (*members, *others)}.values())
 
     def _whole_gang(self, job: Job) -> list[Task] | None:
         if job not in self._whole:

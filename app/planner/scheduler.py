@@ -18,8 +18,8 @@ from app.planner.ahead import Ahead
 from app.planner.binding import Binding
 from app.planner.context import Context
 from app.planner.effects import Evict, Outcome, Wake
+from app.planner.failure import Failure, Shortage
 from app.planner.filtering import Filtering, live
-from app.planner.place import Failure
 from app.planner.plans import Ending, Phase, Plan
 from app.planner.questions import Questions
 from app.planner.quick_pass import QuickPass
@@ -31,8 +31,19 @@ from app.planner.wakes import Wakes
 from app.planner.warm_up import WarmUp
 
 __all__ = [
-    "Cause", "Evict", "Failure", "Outcome", "Phase", "Plan", "Scheduler", "Search", "Settings", "Victim",
-    "Wake", "finish",
+    "Cause",
+    "Evict",
+    "Failure",
+    "Outcome",
+    "Phase",
+    "Plan",
+    "Scheduler",
+    "Search",
+    "Settings",
+    "Shortage",
+    "Victim",
+    "Wake",
+    "finish",
 ]  # fmt: skip
 
 _BEFORE_A_VERB = 1000  # pauses of the quick pass; a caller that can wait runs `catch_up` first
@@ -138,7 +149,12 @@ class Scheduler:
         context = self._context
         if self._quick.is_due or self._wakes.is_due or self._ahead.is_due:
             return -inf
-        timers = (context.plans.deadlines, context.feedback.avoiding, self._wakes.again)
+        timers = (
+            context.plans.deadlines,
+            context.feedback.avoiding,
+            context.late_groups.until,
+            self._wakes.again,
+        )
         others = (self._round.next_deadline(), context.backoffs.next_deadline(), self._next_stuck)
         return min(*(timer.next for timer in timers), *others)
 
@@ -185,7 +201,11 @@ class Scheduler:
             context.now = now
             for key in context.plans.deadlines.expire(now):
                 context.plans.suspect.setdefault(key, {})
-            ended = [context.backoffs.expire(now), context.feedback.expire(now)]
+            ended = [
+                context.backoffs.expire(now),
+                context.feedback.expire(now),
+                context.late_groups.until.expire(now),
+            ]
             self.ledger.openings += any(ended)
         self.placer.scores.follow_offers()
         return context

@@ -25,4 +25,4 @@ class Settings:
     evict_short_gangs_after: float | None = None
     reclaim_from_volcano: bool = False
     own_podless_groups: bool = False
-    topology_label: str = ""
+    topology_labels: tuple[str, ...] = ()  # widest first

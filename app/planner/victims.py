@@ -1,21 +1,24 @@
 """The one search for victims: the cheapest that let a whole workload start, and none that it can spare."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from heapq import heappop, heappush
-from itertools import count
+from itertools import chain, count
 from math import inf
 from typing import NamedTuple
 
 from app.ledger.records import Shape, Task
+from app.placement.constraints import constraints_of
 from app.placement.fit import barred, misfit
 from app.placement.refusal import Reason, Refusal
+from app.planner.arrange import Among
 from app.planner.context import Context
-from app.planner.domains import Domain
 from app.planner.draft import Draft
+from app.planner.failure import Failure
 from app.planner.node_victims import Price, cheapest_victims, price
-from app.planner.place import SMALL, Failure, place
+from app.planner.place import SMALL, are_alike, place
 from app.planner.rules import Rule
 from app.planner.search import Search
+from app.planner.survey import Nodes
 from app.planner.workload import Workload
 from app.quota.limits import NO_DEMAND, Demand, Emptied, Used, over_quota
 
@@ -31,8 +34,8 @@ def make_room(
         if uid in ledger.leaving:
             draft.remove(ledger.tasks[uid])
             yield
-    emptied, find = if_nothing_else_ran(context, workload), _Options(context, rule).find
-    outcome = yield from place(context, draft, workload, find=find, used=emptied, sure=True)
+    emptied, finder = if_nothing_else_ran(context, workload), _Options(context, rule)
+    outcome = yield from place(context, draft, workload, finder=finder, used=emptied, sure=True)
     if isinstance(outcome, Draft) and quota:
         outcome = yield from _free_quota(context, outcome, workload, rule)
     for _ in range(2):  # again, if room came free meanwhile
@@ -42,7 +45,8 @@ def make_room(
         outcome = yield from give_back(context, outcome, workload, rule, used=None if quota else emptied)
         if ledger.freed.position == freed:
             break
-    return outcome
+    # A later victim may have been the company that an earlier pod needs.
+    return Failure(0, None) if isinstance(outcome, Draft) and not outcome.keeps_rules() else outcome
 
 
 def if_nothing_else_ran(context: Context, workload: Workload) -> Emptied:
@@ -76,19 +80,31 @@ class _Options:
         self._context, self._rule = context, rule
         self._draft: Draft | None = None
         self._serials = count()
+        self._places: dict[str, int] = {}  # of nodes, in the rule's order
         self._heaps: dict[Hashable, tuple[list[_Option], Iterator[str]]] = {}
 
     def find(
-        self, draft: Draft, task: Task, to_come: int, allows: Callable[[str], bool]
+        self, draft: Draft, task: Task, to_come: int, allows: Callable[[str], bool], within: Nodes
     ) -> Search[str | None]:
         if draft is not self._draft:  # another attempt, on another fork
             self._draft, self._heaps = draft, {}
-        feedback = self._context.feedback
-        key = task.uid if feedback.usable(task) is not None or feedback.avoided(task) else task.shape
-        heap, untried = self._heaps.setdefault(key, ([], _each_once(self._rule.nodes())))
+        feedback, rules, constraints = (
+            self._context.feedback,
+            task.pod.rules,
+            constraints_of(task, draft.ledger),
+        )
+        # Under affinity or spread, a node that will not do for this pod may do for the next.
+        is_unlike = (
+            feedback.usable(task) is not None or feedback.avoided(task) or rules.affinity or rules.spread
+        )
+        key = task.uid if is_unlike else (task.shape, constraints)
+        if key not in self._heaps:
+            self._heaps[key] = [], self._nodes(task, within, has_rules=bool(constraints))
+        heap, untried = self._heaps[key]
 
         def judge(node: str) -> tuple[_Option, list[Task]] | None:
-            victims = self._victims(draft, task.shape, node) if allows(node) else None
+            is_allowed = (within is None or node in within) and allows(node)
+            victims = self._victims(draft, task, node) if is_allowed else None
             if victims is None:
                 return None
             # A gang that frees several nodes is paid for once, by all the pods that go there.
@@ -113,11 +129,28 @@ class _Options:
                 heappush(heap, found[0])
             yield
 
-    def _victims(self, draft: Draft, shape: Shape, node: str) -> list[Task] | None:
+    def price(self, victims: Collection[Task]) -> Price:
+        return price(victims, self._rule)
+
+    def _nodes(self, task: Task, within: Nodes, *, has_rules: bool) -> Iterator[str]:
+        """Under rules, a node that has room may lack only a victim elsewhere in its domain."""
+        if within is not None:
+            self._places = self._places or {
+                name: at for at, name in enumerate(_each_once(self._rule.nodes()))
+            }
+            promising = sorted(filter(self._places.__contains__, within), key=self._places.__getitem__)
+            return _each_once(chain(promising, within if has_rules else ()))
+        return _each_once(chain(self._rule.nodes(), self._roomy(task) if has_rules else ()))
+
+    def _roomy(self, task: Task) -> Iterator[str]:
+        yield from list(self._draft.changed_nodes if self._draft else ())
+        yield from sorted(self._context.placer.verdicts.of(task.shape).passing)
+
+    def _victims(self, draft: Draft, task: Task, node: str) -> list[Task] | None:
         state = draft.ledger.nodes.get(node)
-        if state is None or barred(shape, state) or misfit(shape, state.empty):
+        if state is None or barred(task.shape, state) or misfit(task.shape, state.empty):
             return None
-        return cheapest_victims(draft, shape, node, self._rule)
+        return cheapest_victims(draft, task, node, self._rule)
 
     def _take(self, draft: Draft, victims: Sequence[Task], node: str) -> None:
         for victim in victims:
@@ -180,7 +213,7 @@ def give_back(
     rule: Rule,
     *,
     used: Used | None = None,
-    among: Domain = None,
+    among: Among = None,
 ) -> Search[Draft]:
     """Restores each victim that the workload can do without, if need be by moving its own pods."""
     units: dict[Hashable, list[Task]] = {}
@@ -201,12 +234,12 @@ class _Sparing(NamedTuple):
     workload: Workload
     rule: Rule
     used: Used | None
-    among: Domain
+    among: Among
 
     def all_of(self, draft: Draft, victims: Sequence[Task]) -> Search[Draft | None]:
         """The draft with these victims restored, if the workload is still whole. Else it stays as it was."""
         yield
-        nodes = dict.fromkeys(task.node for task in victims)
+        nodes = dict.fromkeys([*(task.node for task in victims), *draft.near(victims)])
         for task in victims:
             draft.restore(task.uid)
         before = [task for node in nodes for task in draft.placed_on(node)]
@@ -214,10 +247,13 @@ class _Sparing(NamedTuple):
             draft.unplace(task.uid)
         displaced = []
         for task in before:
-            if placed := draft.fit(task, task.node):
+            if placed := draft.fit_room(task, task.node):
                 draft.place(placed)
             else:
                 displaced.append(task)
+        for task in draft.breaking_rules(task for task in before if task.uid in draft.placed):
+            draft.unplace(task.uid)
+            displaced.append(task)
         if whole := (yield from self._place_again(draft, displaced)):
             return whole
         for task in before:
@@ -255,7 +291,7 @@ class _Sparing(NamedTuple):
         if isinstance(outcome, Draft) and not over_quota(used or outcome, queue, outcome.demand):
             return outcome
         pods = workload.root.pods
-        if len(pods) > SMALL or (len({task.shape for task in pods}) == 1 and isinstance(outcome, Failure)):
+        if len(pods) > SMALL or (isinstance(outcome, Failure) and are_alike(draft, pods)):
             return None
         afresh = draft.fork()  # other members, or another arrangement, may do
         for uid in list(afresh.placed):

@@ -30,7 +30,7 @@ class _Running(NamedTuple):
 
 
 def is_running(job: Job) -> bool:
-    return bool(job.placed) or any(hold.kind is not HoldKind.RESERVATION for hold in job.holds.values())
+    return bool(job.placed) or job.has_room
 
 
 def _is_bound(job: Job) -> bool:
@@ -48,6 +48,9 @@ class Admission:
             return Refusal(Reason.NO_GROUP, job.name)
         if job.group and job.group.problem:
             return Refusal(Reason.BAD_GROUP, job.group.problem)
+        for level, required in job.topology if job.has_topology else ():
+            if required and (problem := self._ledger.levels.of(level).problem):
+                return Refusal(Reason.NO_DOMAIN, problem)
         queue = self._ledger.catalog.queues.get(job.queue)
         if queue is None:
             return Refusal(Reason.NO_QUEUE, job.queue)

@@ -122,7 +122,13 @@ class Shares:
         groups = ledger.jobs.groups.get(queue.name, {})
         # Whether a group's minResources could ever fit depends on the capacity.
         capacity = tuple(sorted(self._usage.capacity.items())) if groups else ()
-        stamp = (ledger.jobs.revisions[queue.name], ledger.offers.position, queue, capacity)
+        stamp = (
+            ledger.jobs.revisions[queue.name],
+            ledger.offers.position,
+            ledger.levels.revision,
+            queue,
+            capacity,
+        )
         if self._wanted.get(queue.name, (None,))[0] != stamp:
             shapes = line.shapes.copy()
             capped = queue.most_groups is not None

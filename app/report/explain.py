@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing_extensions import TypedDict
 
 from app.ledger.records import Task
+from app.placement.constraints import unjudged
 from app.placement.refusal import SIGNATURE, Reason
 from app.planner.scheduler import Scheduler, Search
 from app.report.gangs import diagnose
@@ -76,6 +77,7 @@ def explain(scheduler: Scheduler, task: Task) -> Search[Explanation]:
     if not found["schedulable"] and (scheduler.ledger.jobs.is_ours(task) or not task.pod.scheduler):
         found["evicts"] = yield from would_evict(scheduler, task)
         found["line"] = place_in_line(scheduler, task)
+    remarks = [remark for remark in remarks if remark.partition(": ")[2] not in gate]
     setback, _ = scheduler.ask.setback(job, task.uid)
     if setback and setback.reason not in gate:
         remarks.insert(0, f"Its last attempt failed: {setback.reason}.")
@@ -123,8 +125,10 @@ def _gate(scheduler: Scheduler, task: Task) -> Search[tuple[bool, str]]:
         return False, ""
     if refusal.reason in (Reason.GANG_WAITING, Reason.GANG_INCOMPLETE):
         reason, message = diagnose(scheduler, job, (yield from scheduler.ask.failure(job)))
-        if not reason and job.holds:
+        if not reason and job.holds and job.is_forming:
             return True, f"Gang {job.name}: {message}. This pod is beyond its minimum, and comes after them."
+        if not (reason or job.is_forming):
+            return True, f"Gang {job.name}: this pod's subgroup starts whole, and not yet."
         return bool(reason), f"Gang {job.name}: {message}."
     return True, f"The pod cannot start: {refusal.text}{limit_in_numbers(scheduler, task, refusal)}."
 
@@ -137,8 +141,8 @@ def _where_it_fits(scheduler: Scheduler, task: Task, fitting: list[str], total: 
         cards = f", card {some(best.cards, 8)}" if best.cards else ""
         lead = f"A {hold.kind} hold keeps room for it on" if hold else "The best place is"
         sentences.append(f"{lead} {best.node}{cards}.")
-    if unjudged := task.shape.rules.unjudged:
-        sentences.append(f"Only kube-scheduler can check its {', '.join(unjudged)}.")
+    if rules := unjudged(task, scheduler.ledger):
+        sentences.append(f"Only kube-scheduler can check its {', '.join(rules)}.")
     condition = task.pod.waiting and task.pod.waiting.refusal
     if condition and SIGNATURE not in condition:
         sentences.append(f"kube-scheduler last said: {condition}")

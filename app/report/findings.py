@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from typing_extensions import TypedDict
 
+from app.model.topology import Level
 from app.planner.scheduler import Scheduler
 from app.report.groups import group_problems, podless_groups
 from app.report.nodes import Trouble, problems
@@ -59,6 +60,11 @@ def findings(scheduler: Scheduler) -> Iterator[Finding | None]:
         yield finding(
             "plugin", "note", message, "None: Berth disarms them before its next bind to that node."
         )
+    for problem in ledger.levels.problems:
+        yield finding("topology", "warning", problem, "Correct that HyperNode. No gang can use it meanwhile.")
+    for label in scheduler.settings.topology_labels:
+        if problem := ledger.levels.of(Level(label)).problem:
+            yield finding("topology", "warning", problem, "Correct --topology-label, or label the nodes.")
     for queue in queue_reports(scheduler):
         for problem in queue["problems"]:
             yield finding("queues", "warning", f"{queue['name']}: {problem}", "Create or correct the Queue.")

@@ -1,13 +1,16 @@
 """Why a group's pods wait, in one true sentence."""
 
+from collections import Counter
 from typing import NamedTuple
 
 from app.ledger.job import Job
+from app.ledger.pod_sets import lacking_subgroups, size_of
 from app.ledger.records import Task
 from app.model.quantity import PODS, show
 from app.placement.refusal import Reason, Refusal
 from app.planner.scheduler import Failure, Phase, Scheduler
-from app.report.words import ordinal
+from app.report.topology import describe
+from app.report.words import ordinal, some
 
 NO_ROOM = "NotEnoughResources"
 
@@ -30,7 +33,7 @@ def diagnose(scheduler: Scheduler, job: Job, failure: Failure | None) -> Diagnos
         return not_admitted(refusal)
     if incomplete := _lacks_members(scheduler, job, failure):
         return incomplete
-    first = "" if job.is_forming else job.in_order[0].uid
+    first = "" if job.is_gathering else job.in_order[0].uid
     plan, (setback, backs_off) = ask.plan_of(job, first), ask.setback(job, first)
     if plan and plan.phase is Phase.EVICTING:
         return Diagnosis(NO_ROOM, Reason.VICTIMS_LEAVING.value)
@@ -50,15 +53,30 @@ def diagnose(scheduler: Scheduler, job: Job, failure: Failure | None) -> Diagnos
         obstacle = (
             failure.refusal.text
             if failure.refusal
+            else f"where there is room, {failure.rule.text}"
+            if failure.rule
             else _obstacle(scheduler, job, failure.task, failure.placed)
         )
         diagnosis = Diagnosis(NO_ROOM, f"{fit} of {minimum} members fit; {needs}: {obstacle}")
+        if job.policies and not job.is_forming:
+            diagnosis = Diagnosis(NO_ROOM, f"no further subgroup fits whole: {obstacle}")
+        if failure.shortages and not failure.refusal:
+            by_rule = (
+                f"; {failure.rule.text}"
+                if failure.rule and failure.rule.reason is not Reason.OTHER_DOMAIN
+                else ""
+            )
+            diagnosis = Diagnosis(NO_ROOM, describe(scheduler.ledger, failure.shortages) + by_rule)
     collecting = f"; freed {_COLLECTING[plan.phase]} is being collected for it" if plan else ""
     return diagnosis._replace(message=diagnosis.message + collecting)
 
 
 def _lacks_members(scheduler: Scheduler, job: Job, failure: Failure | None) -> Diagnosis | None:
     minimum, (missing, by_role) = job.minimum or 1, job.lacks(job.pending.values())
+    if job.policies and job.pending:  # a subgroup that is not all there holds up no other
+        missing = job.is_gathering and not scheduler.ask.has_enough_pods(job)
+        if missing and (short := _short_subgroups(job)):
+            return Diagnosis("NotEnoughTasks", short)
     if missing or not job.pending:
         exist = job.counted.total() + len(job.pending)
         if by_role and exist >= minimum:
@@ -73,6 +91,18 @@ def _lacks_members(scheduler: Scheduler, job: Job, failure: Failure | None) -> D
             "MemberUnschedulable", f"kube-scheduler refuses {pod.key}: {pod.waiting and pod.waiting.refusal}"
         )
     return None
+
+
+def _short_subgroups(job: Job) -> str:
+    members = job.subgroups + Counter(filter(None, map(job.subgroup_of, job.pending.values())))
+    short = [f"{key.name} has {n} of {size_of(key)} pods" for key, n in members.items() if n < size_of(key)]
+    lacking = [
+        f"{n} more of subgroup {policy.name} must exist"
+        for policy, n in lacking_subgroups(job.policies, members).items()
+    ]
+    return "; ".join(
+        filter(None, (f"a subgroup starts whole, and {some(short, 3)}" if short else "", *lacking))
+    )
 
 
 def _request(task: Task) -> str:

@@ -10,6 +10,7 @@ from app.model.membership import VOLCANO, GroupKey
 from app.placement.refusal import Refusal
 from app.planner.scheduler import Scheduler, finish
 from app.report.gangs import NO_ROOM, diagnose
+from app.report.topology import DomainReport, domain_reports, topology_problems
 
 PODLESS_HINT = (
     "it has no pods, and Berth leaves such groups alone. If its controller waits for the phase Inqueue, "
@@ -31,6 +32,7 @@ class GroupReport(TypedDict):
     atBarrier: int
     succeeded: int
     failed: int
+    domains: list[DomainReport]
     message: str
     problems: list[str]
 
@@ -77,6 +79,7 @@ def group_report(scheduler: Scheduler, job: Job, status: GroupStatus | None) -> 
         "atBarrier": len(plan.arrived) if (plan := scheduler.ask.plan_of(job)) else 0,
         "succeeded": _in_phase(job, "Succeeded"),
         "failed": _in_phase(job, "Failed"),
+        "domains": domain_reports(scheduler.ledger, job),
         "message": message,
         "problems": list(group_problems(scheduler, job)),
     }
@@ -87,7 +90,8 @@ def group_problems(scheduler: Scheduler, job: Job) -> Iterator[str]:
         yield from (f"Berth does not honour {field}" for field in group.unhonoured)
         if group.priority_class and group.priority_class not in scheduler.ledger.catalog.priority_classes:
             yield f"there is no priority class {group.priority_class}"
-    if job.placed and job.is_forming and not job.holds:
+    yield from topology_problems(scheduler.ledger, job)
+    if job.is_broken and not job.has_room:
         yield f"below its minimum: {job.counted.total()} of {job.minimum} members are bound"
 
 
@@ -129,7 +133,11 @@ def _status(scheduler: Scheduler, job: Job, refusal: Refusal | None, search: boo
     minimum = job.minimum or 1
     ended = bool(job.finished) and not job.placed and not job.pending and len(job.finished) >= minimum
     started = ended or (bool(job.placed or counts.succeeded) and not job.is_forming)
-    notes = "".join(f"; {problem}" for problem in group_problems(scheduler, job))
+    notes = "".join(
+        f"; {problem}"
+        for problem in group_problems(scheduler, job)
+        if not (refusal and refusal.text == problem)
+    )
     condition: Condition | None
     if started:
         condition = Condition("Scheduled", "Scheduled", f"at least {minimum} members were bound{notes}")

@@ -12,7 +12,9 @@ from app.ledger.records import Task
 from app.ledger.room import Room, footprint
 from app.model.quantity import show
 from app.placement.cards import Obstacle, cards_fit, obstacle
+from app.placement.constraints import Constraint
 from app.placement.fit import judge
+from app.placement.neighbours import Neighbours
 from app.placement.refusal import Reason, Refusal
 from app.planner.scheduler import Scheduler
 from app.report.words import count, shortened, some
@@ -42,7 +44,9 @@ class Examiner:
     """One pod's verdict on any node, with its queue's limits and the room that it may borrow."""
 
     def __init__(self, scheduler: Scheduler, task: Task) -> None:
-        self._task = task
+        self._task, self._ledger, self._placer = task, scheduler.ledger, scheduler.placer
+        self._judged: tuple[object, Neighbours | None] = (None, None)
+        self._in_the_way: dict[tuple[Constraint, str], str] = {}
         self._limits = scheduler.ask.limits(task)
 
     def detail(self, state: NodeState | None) -> Detail:
@@ -54,9 +58,28 @@ class Examiner:
             return Detail(
                 None, f"the pod fits {lent if granted.pod.member.backfill else 'ahead of a waiting job'}", []
             )
+        if not detail.refusal and state and (broken := self._broken_rule(state.name)):
+            return broken
         if not detail.refusal and state and (over := self._limits.on(state.name)):
             return Detail(over, over.text, [])
         return detail
+
+    def _broken_rule(self, node: str) -> Detail | None:
+        stamp = (self._ledger.changes.position, self._ledger.catalog.revision)
+        if self._judged[0] != stamp:  # the nodes are judged over many pauses
+            self._judged = stamp, self._placer.neighbours(self._task)
+        for limit, domain in self._judged[1].broken(node) if self._judged[1] else ():
+            refusal = limit.refusal(node)
+            assert refusal
+            if domain is None or limit.count(domain) <= limit.most:
+                return Detail(refusal, refusal.text, [])
+            if (key := (limit.constraint, domain)) not in self._in_the_way:
+                others = (task for task in limit.tally.within(domain) if task.uid != self._task.uid)
+                self._in_the_way[key] = some(
+                    sorted(t.pod.key + " (held)" * (t.uid in self._ledger.holds) for t in others)
+                )
+            return Detail(refusal, f"{refusal.text}: {self._in_the_way[key]}", [])
+        return None
 
 
 def _in_detail(task: Task, state: NodeState | None) -> Detail:

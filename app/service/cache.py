@@ -10,6 +10,7 @@ from app.ledger.kinds import KINDS, Store, store_config_map
 from app.ledger.ledger import Ledger
 from app.ledger.reader import Reader
 from app.ledger.records import Task
+from app.model.membership import VOLCANO
 from app.model.queue import OURS
 from app.model.shared import Json
 from app.service.signals import Signals
@@ -29,8 +30,8 @@ class Cache:
         }
         self.queue_statuses: dict[str, Json] = {}  # of our own Queues
         for kind in KINDS:
-            sink = NamedSink(partial(self._store, kind.store, kind.group == OURS))
-            self.informers[f"{kind.plural}.{kind.group}"] = Informer(
+            sink = NamedSink(partial(self._store, kind.store, kind.group == OURS), self._note_crds)
+            self.informers[f"{kind.plural}.{kind.group}".rstrip(".")] = Informer(
                 client, kind.path, sink, stale_after, optional=True
             )
         for namespace in sorted({config.namespace for config in reader.devices.configs}):
@@ -64,6 +65,9 @@ class Cache:
             return
         if not await self.signals.until(task.uid, lambda: not self.is_behind(task), _PATIENCE):
             self._patient_from = time.monotonic() + _IMPATIENT_FOR
+
+    def _note_crds(self) -> None:
+        self._ledger.catalog.has_volcano_groups = not self.informers[f"podgroups.{VOLCANO}"].absent
 
     def _store(self, store: Store, is_our_queue: bool, namespace: str, name: str, obj: Json | None) -> None:
         store(self._ledger, namespace, name, obj)

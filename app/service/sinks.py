@@ -43,6 +43,7 @@ class NamedSink:
     """For a kind that is looked up by name. `store` takes a namespace, a name, and the object or None."""
 
     store: Callable[[str, str, Json | None], None]
+    listed: Callable[[], None] = lambda: None
     _uids: dict[tuple[str, str], str] = field(default_factory=dict)
 
     def upsert(self, obj: Json) -> None:
@@ -57,6 +58,7 @@ class NamedSink:
         for name in [name for name, uid in self._uids.items() if uid not in uids]:
             del self._uids[name]
             self.store(*name, None)
+        self.listed()
 
 
 def _name_of(obj: Json) -> tuple[str, str]:

@@ -53,7 +53,7 @@ def task_of(pod: Pod, extender: Extender, nodes: int) -> Task:
 
 def _check_size(task: Task, nodes: int) -> None:
     most = min(max(_TEXT_FOR_ALL_NODES // nodes, _LEAST_TEXT), _MOST_TEXT)
-    if len(ascii((task.shape, task.pod.member, task.pod.scheduler, task.pod.key))) > most:
+    if len(ascii((task.shape, task.pod.rules, task.pod.member, task.pod.scheduler, task.pod.key))) > most:
         raise BadDocument(
             f"the pod's resources, selectors, tolerations and names come to more than {most // 1024} KiB, "
             "which is too much to judge on every node"

@@ -2,13 +2,8 @@ import pytest
 
 from app.lab.batch_objects import VOLCANO_GROUP, a_gang, a_job, a_queue, an_object, in_gang, in_volcano_group
 from app.lab.objects import GPU, a_pod, vgpu_node, vgpu_pod, whole_node, whole_pod
-from app.report.groups import group_report, group_statuses
+from tests.unit.racks import groups
 from tests.unit.world import World
-
-
-def groups(world):
-    found = group_statuses(world.scheduler, world.now)
-    return {job.key.name: group_report(world.scheduler, job, status) for job, status in found}
 
 
 def test_a_gang_waits_for_its_last_pod_and_holds_nothing_meanwhile():
@@ -102,8 +97,8 @@ def test_the_rest_of_a_short_gang_is_evicted_only_if_asked(after, left):
 
 
 def test_fields_that_are_not_honoured_are_reported():
-    world = World(an_object(VOLCANO_GROUP, "g", minMember=1, networkTopology={"mode": "hard"}))
-    assert groups(world)["g"]["problems"] == ["Berth does not honour spec.networkTopology"]
+    world = World(an_object(VOLCANO_GROUP, "g", minMember=1, futureField={"mode": "hard"}))
+    assert groups(world)["g"]["problems"] == ["Berth does not honour spec.futureField"]
 
 
 @pytest.mark.parametrize("minimum", ["two", "0", "-1", " 2"])
@@ -128,7 +123,7 @@ def test_a_gang_prefers_one_node_to_scattered_gaps():
 @pytest.mark.parametrize(("label", "racks"), [("rack", 1), ("", 2)])
 def test_and_then_one_rack(label, racks):
     nodes = [whole_node(f"{n}{rack}", labels={"rack": rack}) for n, rack in enumerate("abcb")]
-    world = World(*nodes, *a_gang("g", 2, cards=8), topology_label=label).run()
+    world = World(*nodes, *a_gang("g", 2, cards=8), topology_labels=(label,)).run()
     assert len({node[-1] for node in world.bound.values()}) == racks
 
 

@@ -47,6 +47,7 @@ class Fleet:
         self.kinds: dict[Kind, int] = {NO_CARDS: 0}
         self.layout = 0  # changes when places or kinds are added or renumbered
         self.softly_tainted: set[str] = set()
+        self.linked: set[str] = set()  # nodes that say how their cards are connected
         self._totals = np.zeros((8, 0))
         self._gaps = np.zeros((3, 1, 0), np.intp)
 
@@ -68,6 +69,7 @@ class Fleet:
             self.places, self.names, self.kinds, changed = {}, [], {NO_CARDS: 0}, states
             self.states.clear()
             self.softly_tainted.clear()
+            self.linked.clear()
             self.layout += 1
         if new := [name for name in changed if name not in self.places]:
             self._make_places(new)
@@ -88,11 +90,14 @@ class Fleet:
         at = self.places[name]
         self._gaps[:, :, at] = 0
         self.softly_tainted.discard(name)
+        self.linked.discard(name)
         if not (state and state.offer and state.offer.managed):
             self._totals[:, at] = self.states[name] = 0
             return
         if any(taint.effect == "PreferNoSchedule" for taint in state.offer.node.taints):
             self.softly_tainted.add(name)
+        if state.offer.inventory and state.offer.inventory.links:
+            self.linked.add(name)
         totals, gaps = self._describe(state.room, self._queued(state))
         self._totals[:, at], self.states[name] = totals, (totals, *gaps)
         if (missing := len(gaps) - self._gaps.shape[1]) > 0:

@@ -1,6 +1,6 @@
 """Every node's cost for a request shape. A change to one node is worked out for that node alone."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -13,6 +13,7 @@ from app.ledger.room import Room
 from app.model.strategy import Strategy
 from app.placement.cards import CardOrder
 from app.placement.packing.costs import Costing
+from app.placement.packing.fabric import WholeDomains, link_cost, wants_links
 from app.placement.packing.fleet import LONG_QUEUE, Array, Fleet, Nodes
 from app.placement.packing.kinds import WHOLE, gap_of, kind_of, share_of
 from app.placement.packing.mix import Mix
@@ -38,6 +39,7 @@ class Scores:
     def __init__(self, ledger: Ledger, default: Strategy) -> None:
         self._ledger, self._default = ledger, default
         self.fleet = Fleet(ledger)
+        self._whole_domains = WholeDomains(ledger, self.fleet)
         self._mix = Mix()
         ledger.indexes.append(self._mix)
         self._valuation = Valuation(self._mix, self.fleet.kinds, self.fleet.nodes())
@@ -81,7 +83,20 @@ class Scores:
                 at = fleet.places[name]
                 entry.costs[at] = known[states[name]] + entry.of_place[at]
             self._discourage(shape, entry.costs, fleet.softly_tainted.intersection(changed))
+            self._weigh_links(shape, entry.costs, fleet.linked.intersection(changed))
         return entry.costs
+
+    def costs_for_one(self, shape: Shape) -> Array:
+        """For a lone pod: of the nodes that pack just as well as the best, those in broken racks go first."""
+        costs = self.costs(shape)
+        is_spread = (shape.node_policy or self._default) is Strategy.SPREAD
+        if is_spread or not len(costs) or (whole := self._whole_domains.count()) is None:
+            return costs
+        if not whole[best := int(costs.argmin())] or costs[best] == np.inf:
+            return costs
+        of_place = self._entry(shape).of_place
+        is_equal = np.abs(costs - of_place - (costs[best] - of_place[best])) < 10 ** (1 - _DIGITS)
+        return np.asarray(costs - is_equal * np.maximum(whole[best] - whole, 0) * (of_place[-1] + 1))
 
     def places(self, shape: Shape) -> Array:
         """How many pods of this shape each node could take. It can be too high, but never too low."""
@@ -90,10 +105,17 @@ class Scores:
         places[fitting] = self._entry(shape).costing.places(self.fleet.nodes(fitting))
         return places
 
+    def places_in(self, shape: Shape, room: Room) -> float:
+        """The same for a room that need not be any node's present one."""
+        node = self.fleet.one(room)
+        self._catch_up()
+        return float(self._entry(shape).costing.places(node)[0])
+
     def uncached(self, shape: Shape) -> Array:
         entry = self._entry(shape)
         costs: Array = self._work_out(shape, entry.costing, self.fleet.nodes()) + entry.of_place
         self._discourage(shape, costs, self.fleet.softly_tainted)
+        self._weigh_links(shape, costs, self.fleet.linked)
         return costs
 
     def card_order(self, shape: Shape, room: Room, inventory: Inventory) -> CardOrder:
@@ -136,6 +158,20 @@ class Scores:
         for name in names:
             if shape.rules.discouraged_by(self._ledger.nodes[name].empty.offer.node):
                 costs[self.fleet.places[name]] += _LAST_CHOICE
+
+    def _weigh_links(self, shape: Shape, costs: Array, names: Collection[str]) -> None:
+        known: dict[Hashable, float] = {}
+        for name in names if names and wants_links(shape) else ():
+            if costs[at := self.fleet.places[name]] < np.inf:
+                room = self._ledger.nodes[name].room
+                key = (
+                    name
+                    if shape.names_cards
+                    else (room.likeness, id(room.offer.inventory and room.offer.inventory.links))
+                )
+                if key not in known:
+                    known[key] = link_cost(shape, room)
+                costs[at] += known[key]
 
     def _entry(self, shape: Shape) -> _Entry:
         if shape not in self._entries:

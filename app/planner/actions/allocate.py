@@ -8,6 +8,7 @@ from collections.abc import Hashable, Iterator
 
 from app.ledger.job import Job, JobKey
 from app.ledger.records import Shape, Task
+from app.placement.constraints import kind_of_pod
 from app.planner.context import Context
 from app.planner.draft import Draft
 from app.planner.free_room import free_room, within_limits
@@ -51,13 +52,28 @@ class Allocate:
         for name, line in waiting.items():
             if (yield from turns.worth_trying(name)):
                 hopeful[name] = (job for job in line if self._wants_room(job) and turns.may_fit(job))
+        yield from self._mend_gangs(turns, {name: waiting[name] for name in hopeful})
         yield from walk(context, hopeful, turns.serve, turns.worth_trying)
+
+    def _mend_gangs(self, turns: "_Turns", waiting: dict[str, list[Job]]) -> Search[None]:
+        """A gang that has lost a member goes before all other queues, since its other members idle."""
+        first = {}
+        for name, line in waiting.items() if len(waiting) > 1 else ():
+            if broken := [job for job in line if job.is_broken and self._wants_room(job)]:
+                lowest = min(job.priority for job in broken)
+                first[name] = [
+                    *broken,
+                    *(j for j in line if j.priority > lowest and j not in broken and self._wants_room(j)),
+                ]
+        yield from walk(self._context, first, turns.serve, turns.worth_trying)
 
     def _wants_room(self, job: Job) -> bool:
         if job.is_forming:
             plan = self._context.plans.get(job.key)
             return job.could_reach_minimum(len(job.pending)) and not (plan and plan.phase is Phase.READY)
-        return bool(job.pending) and (self.contended or job.key in self._context.feedback.refused)
+        return bool(job.pending) and (
+            self.contended or job.is_gathering or job.key in self._context.feedback.refused
+        )
 
 
 class _Turns:
@@ -98,12 +114,16 @@ class _Turns:
         context = self._context
         if context.admission.forbidden(job) or context.backoffs.keeps_from_free_room(job.key):
             return
-        if job.is_forming:
-            if any(map(self._may_have_room, job.shapes)) and (gang := context.gang_of(job)).root.is_complete:
-                yield gang
-            return
-        for task in job.in_order:
-            if task.shape not in self._roomless and self._may_have_turn(task):
+        plan = context.plans.get(job.key)
+        gathers = job.is_gathering and not (plan and plan.phase is Phase.READY)
+        if (
+            gathers
+            and any(map(self._may_have_room, job.shapes))
+            and (gang := context.gang_of(job)).root.is_complete
+        ):
+            yield gang
+        for task in () if job.is_forming else job.in_order:
+            if task.shape not in self._roomless and not job.gathers(task) and self._may_have_turn(task):
                 yield single(job, task)
 
     def _places(self, job: Job) -> float:
@@ -112,7 +132,7 @@ class _Turns:
 
     def _may_have_turn(self, task: Task) -> bool:
         context = self._context
-        if context.backoffs.keeps_from_free_room(task.uid):
+        if context.backoffs.keeps_from_free_room(task.uid) or context.late_groups.waits(task):
             return False
         if plan := context.plans.get(task.uid):
             return plan.phase is not Phase.READY
@@ -134,7 +154,8 @@ class _Turns:
         member = task.pod.member
         lendable = (member.preemptable, member.critical, context.ledger.catalog.budgets_of(task.pod))
         lender = any(plan.workload.job is job for plan in context.plans.collecting())
-        return (job.key if job.is_group or lender else job.queue, job.priority, task.shape, lendable)
+        kind = kind_of_pod(task, context.ledger)
+        return (job.key if job.is_group or lender else job.queue, job.priority, kind, lendable)
 
     def _start(self, workload: Workload) -> Search[bool]:
         context = self._context
@@ -157,7 +178,9 @@ class _Turns:
         own = context.plans.get(workload.key)
         if not workload.is_gang:
             return self._may_have_room(workload.root.pods[0].shape)
-        if len(workload.root.pods) <= SMALL:
+        if len(workload.root.pods) <= SMALL or (
+            own and any(any(task.pod.rules) for task in workload.root.pods)
+        ):
             return True
         # A search for a large gang is too dear to repeat whenever a pod ends.
         if len(job.shapes) == 1 or len(job.pending) == job.missing:

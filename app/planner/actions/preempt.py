@@ -4,8 +4,8 @@ from app.ledger.records import Task
 from app.planner.context import Context
 from app.planner.draft import Draft
 from app.planner.effects import Evict, Outcome
+from app.planner.failure import Failure
 from app.planner.free_room import not_admitted, within_limits
-from app.planner.place import Failure
 from app.planner.plans import Ending, Phase, Plan
 from app.planner.precedence import giving_way
 from app.planner.rules import Preemption

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from math import inf
 
 from app.ledger.records import Task
+from app.placement.constraints import constraints_of
 from app.placement.fit import barred, misfit
 from app.placement.refusal import Reason
 from app.planner.context import Context
@@ -37,7 +38,7 @@ class Reserve:
     def due_at(self, workload: Workload) -> float:
         job = workload.job
         since = job.waiting_since if workload.is_gang else workload.root.pods[0].pod.created
-        return since + self._context.settings.reserve_after
+        return -inf if job.is_broken else since + self._context.settings.reserve_after
 
     def can_starve(self, workload: Workload) -> bool:
         """It is large, or a smaller and younger pod has just been given room that it could have used."""
@@ -142,13 +143,14 @@ class Reserve:
 
     def _search(self, workload: Workload, passed: Sequence[Plan]) -> Search[Draft | None]:
         """Members stay where pods have been ending. Others' reservations are the last resort."""
-        context, own = self._context, self._plans.get(workload.key)
+        context, job, own = self._context, workload.job, self._plans.get(workload.key)
         rule, starts = Patience(context, workload), [context.draft(workload.key)]
-        if own and own.phase is Phase.RESERVED and own.stalled is TIME_IS_UP:
+        if own and own.phase is Phase.RESERVED and own.stalled is TIME_IS_UP and self._stays(own):
             starts[0] = context.draft()
             for task in own.placements.values():
                 if task.node in own.waits and task.node not in own.progressed:
                     starts[0].remove(task)
+            starts += [context.draft(workload.key)] if job.has_topology else []
         if any(plan.holds for plan in passed):
             starts.append(context.draft(workload.key, *(plan.key for plan in passed)))
         for start in starts:
@@ -156,6 +158,11 @@ class Reserve:
             if isinstance(draft, Draft):
                 return draft
         return None
+
+    def _stays(self, plan: Plan) -> bool:
+        """Members that stay tie the others to their domain, which is worth it only while pods end there."""
+        is_tied = any(constraints_of(task, self._ledger) for task in plan.workload.root.pods)
+        return bool(plan.progressed) or not is_tied
 
     def _is_rival(self, plan: Plan, workload: Workload, by_quota: bool) -> bool:
         if plan.key == workload.key or by_quota != (plan.phase is Phase.QUOTA):

@@ -27,7 +27,7 @@ class EndShortGangs:
         if after is None or not context.settings.evictions:
             return []
         groups = (job for jobs in ledger.jobs.groups.values() for job in jobs.values())
-        short = [job for job in groups if job.placed and job.is_forming and not job.holds]
+        short = [job for job in groups if job.is_broken and not job.has_room]
         self._due = {job.key: self._due.get(job.key, context.now + after) for job in short}
         orders = []
         for job in short:

@@ -1,0 +1,107 @@
+"""Indexes for the rules between pods, so that judging one need not look at every pod."""
+
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from functools import lru_cache
+
+from app.ledger.job import T, tally
+from app.ledger.records import Task
+from app.model.pod import Pod
+from app.model.pod_rules import NO_POD_RULES, Term
+from app.model.selector import Requirement
+
+Namespaces = Mapping[str, Mapping[str, str]]  # their labels
+
+_MOST_KEYS = 16  # label keys that are indexed at once
+
+
+class Terms:
+    """The distinct terms of some pods, filed under a label that any pod must have to be selected."""
+
+    def __init__(self, namespaces: Namespaces) -> None:
+        self._namespaces = namespaces
+        self._by_label: dict[tuple[str, str] | None, dict[Term, int]] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._by_label)
+
+    def count(self, terms: Iterable[Term], change: int) -> None:
+        for term in terms:
+            needed = exact_requirement(term)
+            for label in (
+                [(needed.key, value) for value in dict.fromkeys(needed.values)] if needed else [None]
+            ):
+                tally(self._by_label.setdefault(label, {}), term, change)
+                if not self._by_label[label]:
+                    del self._by_label[label]
+
+    def selecting(self, pod: Pod) -> Iterator[Term]:
+        labels = dict(pod.labels)
+        for label in (None, *pod.labels):
+            for term in self._by_label.get(label, ()):
+                if term.selects(pod.namespace, labels, self._namespaces):
+                    yield term
+
+
+class Census:
+    def __init__(self, tasks: Mapping[str, Task], namespaces: Namespaces) -> None:
+        self._tasks = tasks
+        self.repelling = Terms(namespaces)  # anti-affinity, of every pod
+        self.awaiting = Terms(namespaces)  # affinity and spread, of pods that have no node
+        self._by_mark: dict[Hashable, dict[str, int]] = {}
+        self._by_label: dict[str, dict[str, dict[str, int]]] = {}  # only for keys that some rule has used
+
+    def task_changed(self, old: Task | None, new: Task | None) -> None:
+        for task, change in ((old, -1), (new, 1)):
+            if task is None:
+                continue
+            if (rules := task.pod.rules) is not NO_POD_RULES:
+                self.repelling.count(rules.anti_affinity, change)
+                if not task.node:
+                    self.awaiting.count((*rules.affinity, *(s.term for s in rules.spread)), change)
+            if task.node and (rules is not NO_POD_RULES or self._by_label or task.pod.member.topology):
+                self._count_claim(task, change)
+
+    def nodes_marked(self, mark: Hashable) -> Iterable[str]:
+        """Those with a claim that has this anti-affinity term, this host port's number, or this owner."""
+        return self._by_mark.get(mark, ())
+
+    def nodes_selected(self, term: Term) -> Iterable[str] | None:
+        """All on which it selects a claim, and perhaps more. None if any node may have one."""
+        if (needed := exact_requirement(term)) is None:
+            return None if term.selector else ()
+        by_value = self._by_label.pop(needed.key) if needed.key in self._by_label else self._index(needed.key)
+        self._by_label[needed.key] = by_value  # last, as the most recently used
+        if len(self._by_label) > _MOST_KEYS:
+            del self._by_label[next(iter(self._by_label))]
+        return [node for value in needed.values for node in by_value.get(value, ())]
+
+    def _index(self, wanted: str) -> dict[str, dict[str, int]]:
+        by_value: dict[str, dict[str, int]] = {}
+        for task in self._tasks.values():
+            for key, value in task.pod.labels:
+                if key == wanted and task.node:
+                    tally(by_value.setdefault(value, {}), task.node, 1)
+        return by_value
+
+    def _count_claim(self, task: Task, change: int) -> None:
+        pod = task.pod
+        marks: list[Hashable] = [*pod.rules.anti_affinity, *(port.number for port in pod.rules.ports)]
+        if pod.member.topology and not pod.member.group:
+            marks.append(pod.member.owner)
+        for mark in marks:
+            _count(self._by_mark, mark, task.node, change)
+        for key, value in pod.labels if self._by_label else ():
+            if key in self._by_label:
+                _count(self._by_label[key], value, task.node, change)
+
+
+def _count(index: dict[T, dict[str, int]], key: T, node: str, change: int) -> None:
+    tally(index.setdefault(key, {}), node, change)
+    if not index[key]:
+        del index[key]
+
+
+@lru_cache(maxsize=4096)
+def exact_requirement(term: Term) -> Requirement | None:
+    requirements = term.selector.requirements if term.selector else ()
+    return next((requirement for requirement in requirements if requirement.operator == "In"), None)

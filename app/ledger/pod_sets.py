@@ -1,0 +1,65 @@
+"""The sets within a job whose pods belong together: the whole gang, a template, or a subgroup."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from app.model.group import Group
+from app.model.pod import Pod
+from app.model.topology import SUBGROUP, SubgroupPolicy, Togetherness
+
+
+class SetKey(NamedTuple):
+    depth: int  # wider sets come first
+    name: str
+    owner: str = ""  # a template's controller
+    policy: SubgroupPolicy | None = None  # of a subgroup that must start whole
+
+
+WHOLE_GANG = SetKey(0, "")
+
+
+def template_of(pod: Pod) -> SetKey | None:
+    topology = pod.member.topology
+    if not (topology and topology.template):
+        return None
+    return SetKey(1, topology.template_name or "template", pod.member.owner)
+
+
+def volcano_subgroup_of(pod: Pod, group: Group | None) -> SetKey | None:
+    for policy in group.subgroups if group else ():
+        if (values := policy.values_of(dict(pod.labels))) is not None:
+            return SetKey(2, "/".join((policy.name, *values)), policy=policy)
+    return None
+
+
+def subgroup_of(pod: Pod) -> SetKey | None:
+    return next((SetKey(3, value) for key, value in pod.labels if key == SUBGROUP), None)
+
+
+def sets_of(pod: Pod, group: Group | None) -> list[SetKey]:
+    return [WHOLE_GANG, *filter(None, (template_of(pod), volcano_subgroup_of(pod, group), subgroup_of(pod)))]
+
+
+def asked_by(pod: Pod) -> dict[SetKey, tuple[Togetherness, ...]]:
+    """What its annotations ask for each of its sets."""
+    if (asked := pod.member.topology) is None:
+        return {}
+    wishes = (
+        (WHOLE_GANG, asked.gang),
+        (template_of(pod), asked.template),
+        (subgroup_of(pod), asked.subgroup),
+    )
+    return {key: levels for key, levels in wishes if key and levels}
+
+
+def size_of(subgroup: SetKey) -> int:
+    return subgroup.policy.size if subgroup.policy else 1
+
+
+def lacking_subgroups(
+    policies: Iterable[SubgroupPolicy], members: Counter[SetKey]
+) -> Counter[SubgroupPolicy]:
+    """How many more whole subgroups each policy needs, given how many members each subgroup has."""
+    whole = Counter(key.policy for key, count in members.items() if count >= size_of(key))
+    return +Counter({policy: policy.minimum - whole[policy] for policy in policies})

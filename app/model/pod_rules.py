@@ -1,0 +1,133 @@
+"""The hard rules between pods: required affinity and anti-affinity, topology spread, and host ports."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from app.model.selector import Requirement, Selector, read_label_selector
+from app.model.shared import Json, shared
+
+NAMESPACE_NAME = "kubernetes.io/metadata.name"
+
+_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+_EVERY_ADDRESS = "0.0.0.0"
+
+
+class Term(NamedTuple):
+    """Some pods, and the node label that says which nodes are near them."""
+
+    key: str
+    selector: Selector | None  # None selects no pod
+    namespaces: tuple[str, ...]
+    namespace_selector: Selector | None = None
+
+    @property
+    def needs_namespace_labels(self) -> bool:
+        requirements = self.namespace_selector.requirements if self.namespace_selector else ()
+        return any(requirement.key != NAMESPACE_NAME for requirement in requirements)
+
+    def selects(
+        self, namespace: str, labels: Mapping[str, str], namespaces: Mapping[str, Mapping[str, str]]
+    ) -> bool:
+        if self.selector is None:
+            return False
+        is_covered = namespace in self.namespaces or (
+            self.namespace_selector is not None
+            and self.namespace_selector.matches(namespaces.get(namespace) or {NAMESPACE_NAME: namespace})
+        )
+        return is_covered and self.selector.matches(labels)
+
+
+class Spread(NamedTuple):
+    term: Term
+    max_skew: int
+    min_domains: int
+    honours_affinity: bool
+    honours_taints: bool
+
+
+class Port(NamedTuple):
+    number: int
+    protocol: str
+    address: str
+
+    def collides_with(self, other: "Port") -> bool:
+        shares_address = self.address == other.address or _EVERY_ADDRESS in (self.address, other.address)
+        return self[:2] == other[:2] and shares_address
+
+
+class PodRules(NamedTuple):
+    anti_affinity: tuple[Term, ...] = ()
+    ports: tuple[Port, ...] = ()
+    # These two say nothing once the pod is bound.
+    affinity: tuple[Term, ...] = ()
+    spread: tuple[Spread, ...] = ()
+
+    @property
+    def needs_namespace_labels(self) -> bool:
+        return any(term.needs_namespace_labels for term in (*self.affinity, *self.anti_affinity))
+
+
+NO_POD_RULES = PodRules()
+
+
+def read_pod_rules(namespace: str, labels: Mapping[str, str], spec: Json) -> PodRules:
+    ports, affinity = tuple(_ports(spec)), spec.get("affinity") or {}
+    spread = () if spec.get("nodeName") else spec.get("topologySpreadConstraints") or ()
+    if not (ports or affinity or spread):
+        return NO_POD_RULES
+
+    def terms(kind: str) -> tuple[Term, ...]:
+        return tuple(
+            _term(term, namespace, labels) for term in (affinity.get(kind) or {}).get(_REQUIRED) or ()
+        )
+
+    rules = PodRules(
+        terms("podAntiAffinity"),
+        ports,
+        () if spec.get("nodeName") else terms("podAffinity"),
+        tuple(_spread(s, namespace, labels) for s in spread if s.get("whenUnsatisfiable") == "DoNotSchedule"),
+    )
+    return shared(rules) if any(rules) else NO_POD_RULES
+
+
+def _term(given: Json, namespace: str, labels: Mapping[str, str]) -> Term:
+    selector = read_label_selector(given.get("labelSelector"))
+    if selector is not None:
+        # The API server has merged these keys already, unless this is a manifest.
+        merged = {requirement.key for requirement in selector.requirements}
+        more = (
+            Requirement(key, operator, (labels[key],))
+            for field, operator in (("matchLabelKeys", "In"), ("mismatchLabelKeys", "NotIn"))
+            for key in given.get(field) or ()
+            if key in labels and key not in merged
+        )
+        selector = Selector((*selector.requirements, *more))
+    by_label = read_label_selector(given.get("namespaceSelector"))
+    named = tuple(given.get("namespaces") or (() if by_label is not None else (namespace,)))
+    return shared(Term(given["topologyKey"], selector, named, by_label))
+
+
+def _spread(given: Json, namespace: str, labels: Mapping[str, str]) -> Spread:
+    selector = read_label_selector(given.get("labelSelector"))
+    if selector is not None:
+        own = (
+            Requirement(key, "In", (labels[key],))
+            for key in given.get("matchLabelKeys") or ()
+            if key in labels
+        )
+        selector = Selector(tuple(dict.fromkeys((*selector.requirements, *own))))
+    return Spread(
+        Term(given["topologyKey"], selector, (namespace,)),
+        int(given["maxSkew"]),
+        int(given.get("minDomains") or 1),
+        given.get("nodeAffinityPolicy") != "Ignore",
+        given.get("nodeTaintsPolicy") == "Honor",
+    )
+
+
+def _ports(spec: Json) -> Iterator[Port]:
+    sidecars = (c for c in spec.get("initContainers") or () if c.get("restartPolicy") == "Always")
+    for container in (*(spec.get("containers") or ()), *sidecars):
+        for port in container.get("ports") or ():
+            if number := port.get("hostPort") or (spec.get("hostNetwork") and port.get("containerPort")):
+                yield Port(int(number), port.get("protocol") or "TCP", port.get("hostIP") or _EVERY_ADDRESS)

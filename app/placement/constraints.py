@@ -1,0 +1,91 @@
+"""The rules that tie a pod to others: its own, other pods' anti-affinity, and its job's required levels.
+
+They depend on labels and on what runs nearby, so they stay out of the caches by shape.
+"""
+
+from collections.abc import Hashable, Iterator
+from typing import NamedTuple
+
+from app.ledger.job import Job
+from app.ledger.ledger import Ledger
+from app.ledger.pod_sets import SetKey, asked_by, sets_of
+from app.ledger.records import Task
+from app.model.pod_rules import NO_POD_RULES
+from app.model.topology import Togetherness
+from app.placement.refusal import Reason, Refusal
+from app.placement.tallies import Counted, Fellows, OnPorts, Repelling, Selected, Spreading
+
+
+class Constraint(NamedTuple):
+    counted: Counted
+    refusal: Refusal
+    counts_itself: bool
+
+
+def constraints_of(task: Task, ledger: Ledger) -> tuple[Constraint, ...]:
+    """Equal for pods that the rules treat alike."""
+    pod = task.pod
+    if pod.rules is NO_POD_RULES and not (pod.member.group or pod.member.topology or ledger.census.repelling):
+        return ()
+    found = (*_levels(task, ledger), *_between_pods(task, ledger))
+    return tuple(
+        Constraint(counted, refusal, _counts_itself(counted, task, ledger)) for counted, refusal in found
+    )
+
+
+def kind_of_pod(task: Task, ledger: Ledger) -> Hashable:
+    """The same for pods that fit alike."""
+    return task.shape, constraints_of(task, ledger)
+
+
+def unjudged(task: Task, ledger: Ledger) -> tuple[str, ...]:
+    """The hard rules that only kube-scheduler can check."""
+    return (*task.shape.rules.unjudged, *(["namespace selectors"] if is_blind(task, ledger) else []))
+
+
+def is_blind(task: Task, ledger: Ledger) -> bool:
+    """Its rules choose namespaces by label, and we may not read those."""
+    rules = task.pod.rules
+    return rules is not NO_POD_RULES and not ledger.catalog.namespaces and rules.needs_namespace_labels
+
+
+def wishes_for(job: Job, key: SetKey, task: Task) -> list[Togetherness]:
+    """With the pod's own, since one that was only posted is in no job."""
+    return list(dict.fromkeys((*job.topology_of(key), *asked_by(task.pod).get(key, ()))))
+
+
+def _levels(task: Task, ledger: Ledger) -> Iterator[tuple[Counted, Refusal]]:
+    pod, member = task.pod, task.pod.member
+    if not (member.group or member.topology):
+        return
+    job = ledger.jobs.of(task)
+    for key in sets_of(pod, job.group) if job.has_topology or member.topology else ():
+        for level, required in wishes_for(job, key, task):
+            if required:
+                fellows = Fellows(member.group or member.owner or pod.uid, job.group, key, level)
+                yield fellows, Refusal(Reason.OTHER_DOMAIN, ledger.levels.of(level).name)
+
+
+def _between_pods(task: Task, ledger: Ledger) -> Iterator[tuple[Counted, Refusal]]:
+    """In the order of kube-scheduler's own checks."""
+    rules, knows_namespaces = task.pod.rules, bool(ledger.catalog.namespaces)
+    if rules.ports:
+        yield OnPorts(rules.ports), Refusal(Reason.HOST_PORT)
+    keys = tuple(spread.term.key for spread in rules.spread)
+    for spread in rules.spread:
+        yield Spreading(spread, keys, task.shape.rules), Refusal(Reason.SKEW, spread.term.key)
+    if knows_namespaces or not any(term.needs_namespace_labels for term in rules.affinity):
+        for key in dict.fromkeys(term.key for term in rules.affinity):
+            yield Selected(rules.affinity, key), Refusal(Reason.POD_AFFINITY, key)
+    for term in rules.anti_affinity:
+        if knows_namespaces or not term.needs_namespace_labels:
+            yield Selected((term,), term.key), Refusal(Reason.ANTI_AFFINITY, term.key)
+    for term in ledger.census.repelling.selecting(task.pod) if ledger.census.repelling else ():
+        if knows_namespaces or not term.needs_namespace_labels:
+            yield Repelling(term), Refusal(Reason.REPELLED, term.key)
+
+
+def _counts_itself(counted: Counted, task: Task, ledger: Ledger) -> bool:
+    if isinstance(counted, Spreading):  # an empty selector counts the pod itself, and no other
+        return counted.spread.term.selects(task.pod.namespace, dict(task.pod.labels), {})
+    return counted.matches(task.pod, ledger)

@@ -1,0 +1,221 @@
+"""How many pods of some kind each domain has, claims and holds together."""
+
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass
+from itertools import chain
+from typing import Protocol
+
+from cachetools import LRUCache
+
+from app.ledger.job import tally
+from app.ledger.ledger import Ledger
+from app.ledger.levels import EACH_NODE, Division, division_of
+from app.ledger.pod_sets import SetKey, sets_of
+from app.ledger.records import Task
+from app.model.group import Group
+from app.model.membership import GroupKey
+from app.model.node import Node
+from app.model.pod import Pod
+from app.model.pod_rules import Port, Spread, Term
+from app.model.rules import Rules
+from app.model.topology import Level
+
+_MOST_TALLIES = 1024
+_MANY_CHANGES = 256  # nodes; beyond them, the census finds the pods sooner
+
+
+class Counted(Hashable, Protocol):
+    """Which pods a rule is about."""
+
+    def matches(self, pod: Pod, ledger: Ledger) -> bool: ...
+
+    def nodes(self, ledger: Ledger) -> Iterable[str] | None:
+        """All that have such a claim, and perhaps more. None if any may."""
+
+    def division(self, ledger: Ledger) -> Division: ...
+
+
+@dataclass(frozen=True)
+class Selected:
+    """By every one of these terms."""
+
+    terms: tuple[Term, ...]
+    key: str
+
+    def matches(self, pod: Pod, ledger: Ledger) -> bool:
+        labels = dict(pod.labels)
+        return all(term.selects(pod.namespace, labels, ledger.catalog.namespaces) for term in self.terms)
+
+    def nodes(self, ledger: Ledger) -> Iterable[str] | None:
+        return ledger.census.nodes_selected(self.terms[0])
+
+    def division(self, ledger: Ledger) -> Division:
+        return ledger.levels.of(Level(self.key))
+
+
+@dataclass(frozen=True)
+class Repelling:
+    """Those that have this term in their own anti-affinity."""
+
+    term: Term
+
+    def matches(self, pod: Pod, ledger: Ledger) -> bool:
+        return self.term in pod.rules.anti_affinity
+
+    def nodes(self, ledger: Ledger) -> Iterable[str] | None:
+        return ledger.census.nodes_marked(self.term)
+
+    def division(self, ledger: Ledger) -> Division:
+        return ledger.levels.of(Level(self.term.key))
+
+
+@dataclass(frozen=True)
+class OnPorts:
+    ports: tuple[Port, ...]
+
+    def matches(self, pod: Pod, ledger: Ledger) -> bool:
+        return any(theirs.collides_with(port) for theirs in pod.rules.ports for port in self.ports)
+
+    def nodes(self, ledger: Ledger) -> Iterable[str] | None:
+        return [node for port in self.ports for node in ledger.census.nodes_marked(port.number)]
+
+    def division(self, ledger: Ledger) -> Division:
+        return ledger.levels.of(EACH_NODE)
+
+
+@dataclass(frozen=True)
+class Spreading:
+    """Only nodes that have all of the pod's spread `keys`, and that its policies include, are in a domain."""
+
+    spread: Spread
+    keys: tuple[str, ...]
+    rules: Rules
+
+    def matches(self, pod: Pod, ledger: Ledger) -> bool:
+        term = self.spread.term
+        counts = term.selector and term.selector.requirements and not pod.terminating
+        return bool(counts) and term.selects(pod.namespace, dict(pod.labels), {})
+
+    def nodes(self, ledger: Ledger) -> Iterable[str] | None:
+        return ledger.census.nodes_selected(self.spread.term)
+
+    def division(self, ledger: Ledger) -> Division:
+        whole = ledger.levels.of(Level(self.spread.term.key))
+        nodes = ((ledger.nodes[name].empty.offer.node, domain) for name, domain in whole.domain_of.items())
+        return division_of(whole.name, {node.name: domain for node, domain in nodes if self._includes(node)})
+
+    def _includes(self, node: Node) -> bool:
+        spread, rules = self.spread, self.rules
+        if spread.honours_affinity and not (
+            rules.selector.matches(node.labels) and rules.affinity_allows(node)
+        ):
+            return False
+        return all(key in node.labels for key in self.keys) and not (
+            spread.honours_taints and rules.untolerated(node)
+        )
+
+
+@dataclass(frozen=True)
+class Fellows:
+    """The members of one set of a group, or of a controller's pods."""
+
+    job: GroupKey | str
+    group: Group | None
+    key: SetKey
+    level: Level
+
+    def matches(self, pod: Pod, ledger: Ledger) -> bool:
+        is_member = (pod.member.group or pod.member.owner or pod.uid) == self.job and not pod.terminating
+        return is_member and self.key in sets_of(pod, self.group)
+
+    def nodes(self, ledger: Ledger) -> Iterable[str] | None:
+        return [task.node for task in bound_members(ledger, self.job)]
+
+    def division(self, ledger: Ledger) -> Division:
+        return ledger.levels.of(self.level)
+
+
+def bound_members(ledger: Ledger, job: GroupKey | str) -> list[Task]:
+    """Of a group, or those of a controller that ask for a topology."""
+    if isinstance(job, GroupKey):
+        return list(known.placed.values()) if (known := ledger.jobs.by_key.get(job)) else []
+    claims = (task for node in ledger.census.nodes_marked(job) for task in ledger.nodes[node].claims.values())
+    return [task for task in claims if task.pod.member.owner == job and not task.pod.terminating]
+
+
+class Tally:
+    """It follows the ledger's log of changed nodes."""
+
+    def __init__(self, counted: Counted, ledger: Ledger) -> None:
+        self.counted, self._ledger = counted, ledger
+        self.division = counted.division(ledger)
+        self.by_domain: dict[str, int] = {}
+        self._by_node: dict[str, int] = {}
+        self._position: int | None = None
+        self._namespaces_at = ledger.catalog.namespaces_revision
+        self._divided_at = (ledger.offers.position, ledger.levels.revision)
+
+    def matches(self, task: Task) -> bool:
+        return self.counted.matches(task.pod, self._ledger)
+
+    def domain_of(self, task: Task) -> str | None:
+        """None if it does not count."""
+        return self.division.domain_of.get(task.node) if self.matches(task) else None
+
+    def within(self, domain: str) -> list[Task]:
+        nodes = (self._ledger.nodes[name] for name in self.division.domains[domain] if name in self._by_node)
+        return [task for state in nodes for task in state.tenants() if self.matches(task)]
+
+    def catch_up(self) -> None:
+        ledger = self._ledger
+        if self._divided_at != (stamp := (ledger.offers.position, ledger.levels.revision)):
+            self._divided_at, self.division, self.by_domain = stamp, self.counted.division(ledger), {}
+            for name, count in self._by_node.items():
+                self._add(name, count)
+        if self._namespaces_at != ledger.catalog.namespaces_revision:
+            self._namespaces_at, self._position = ledger.catalog.namespaces_revision, None
+        if self._position != ledger.changes.position:
+            for name in self._nodes_to_count():
+                state = ledger.nodes.get(name)
+                count = sum(map(self.matches, state.tenants())) if state else 0
+                if change := count - self._by_node.get(name, 0):
+                    tally(self._by_node, name, change)
+                    self._add(name, change)
+            self._position = ledger.changes.position
+
+    def _nodes_to_count(self) -> Iterable[str]:
+        ledger, changed = self._ledger, self._ledger.changes.since(self._position)
+        if changed is not None and len(changed) < _MANY_CHANGES:
+            return changed
+        if (claimed := self.counted.nodes(ledger)) is None:
+            return [*self._by_node, *ledger.nodes] if changed is None else changed
+        held = (hold.task.node for hold in ledger.holds.values() if self.matches(hold.task))
+        return dict.fromkeys(chain(self._by_node, claimed, held))
+
+    def _add(self, node: str, change: int) -> None:
+        if (domain := self.division.domain_of.get(node)) is not None:
+            tally(self.by_domain, domain, change)
+
+
+class Tallies:
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self._kept: LRUCache[Counted, Tally] = LRUCache(_MOST_TALLIES)
+
+    def of(self, counted: Counted) -> Tally:
+        if (found := self._kept.get(counted)) is None:
+            found = self._kept[counted] = Tally(counted, self._ledger)
+        found.catch_up()
+        return found
+
+
+def changes_to(
+    counts: Tally, added: Iterable[Task], removed: Iterable[Task], base: Mapping[str, int]
+) -> dict[str, int]:
+    """By domain, on top of `base`."""
+    changes = dict(base)
+    for tasks, change in ((added, 1), (removed, -1)):
+        for task in tasks:
+            if (domain := counts.domain_of(task)) is not None:
+                tally(changes, domain, change)
+    return changes

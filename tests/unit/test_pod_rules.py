@@ -1,0 +1,137 @@
+import pytest
+
+from app.lab.batch_objects import a_gang, in_gang
+from app.lab.objects import a_pod, whole_node, whole_pod
+from tests.unit.racks import HOST, RACK, apart, beside, marked, on_port, racks, racks_of, running, spread
+from tests.unit.world import World
+
+APP = {"app": "g"}
+ONE_A_NODE = {"anti-affinity": lambda pods: marked(pods, APP, affinity=apart(HOST, "g")), "port": on_port}
+
+
+def full_of_small_pods(nodes, priority=0):
+    return [running(f"low-{n}{at}", n, 2, priority=priority) for n in nodes for at in range(4)]
+
+
+def a_namespace(name, **labels):
+    return {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": labels}}
+
+
+@pytest.mark.parametrize(
+    ("labels", "spec", "passing"),
+    [
+        ({}, {"affinity": apart(HOST, "db")}, "a1 b0 bare"),
+        ({}, {"affinity": apart(RACK, "db")}, "b0 bare"),
+        ({}, {"affinity": beside(RACK, "db")}, "a0 a1"),
+        ({}, {"affinity": beside(RACK, "db", namespaces=["other"])}, ""),
+        ({"app": "new"}, {"affinity": beside(RACK, "new")}, "a0 a1 b0"),
+        ({"app": "noisy"}, {}, "b0 bare"),
+        ({"app": "db"}, {"topologySpreadConstraints": spread(RACK, "db")}, "b0"),
+        ({}, {"topologySpreadConstraints": spread(RACK, "db")}, "a0 a1 b0"),
+        ({"run": "2"}, {"affinity": apart(RACK, "db", matchLabelKeys=["run"])}, "a0 a1 b0 bare"),
+        ({"run": "2"}, {"affinity": apart(RACK, "db", mismatchLabelKeys=["run"])}, "b0 bare"),
+    ],
+)
+def test_filter_and_explain_judge_the_rules(labels, spec, passing):
+    db = running("db", "a0", 1, {"app": "db", "run": "1"}, affinity=apart(RACK, "noisy"))
+    world, (pod,) = World(*racks(a=2, b=1), whole_node("bare"), db), marked([a_pod("p")], labels, **spec)
+    assert sorted(world.passing(pod)) == passing.split()
+    assert sorted(node["name"] for node in world.explain(pod)["nodes"] if node["fits"]) == passing.split()
+
+
+@pytest.mark.parametrize(
+    ("theirs", "ours", "fits"),
+    [
+        ({}, {}, False),
+        ({}, {"protocol": "UDP"}, True),
+        ({"hostIP": "10.0.0.1"}, {}, False),
+        ({"hostIP": "10.0.0.1"}, {"hostIP": "10.0.0.2"}, True),
+    ],
+)
+def test_host_ports_collide_by_protocol_and_address(theirs, ours, fits):
+    world = World(whole_node("n"), *on_port([running("old", "n", 1)], **theirs))
+    assert bool(world.passing(on_port([a_pod("p")], **ours)[0])) == fits
+
+
+def test_a_namespace_selector_is_left_to_the_scheduler_until_namespaces_can_be_read():
+    world = World(*racks(a=1, b=1), running("db", "a0", 1, {"app": "db"}))
+    (pod,) = marked(
+        [a_pod("p")], affinity=apart(RACK, "db", namespaceSelector={"matchLabels": {"team": "x"}})
+    )
+    assert "Only kube-scheduler can check its namespace selectors" in world.explain(pod)["summary"]
+    assert world.add(a_namespace("default", team="x")).passing(pod) == ["b0"]
+    assert len(world.add(a_namespace("default", team="y")).passing(pod)) == 2
+
+
+def test_explain_names_the_pod_in_the_way():
+    world = World(*racks(a=2), running("db", "a0", 1, {"app": "db"}))
+    (pod,) = marked([a_pod("p")], affinity=apart(RACK, "db"))
+    assert all(node["message"].endswith(": default/db") for node in world.explain(pod)["nodes"])
+
+
+@pytest.mark.parametrize("rule", ONE_A_NODE.values(), ids=ONE_A_NODE)
+def test_one_member_a_node_costs_one_victim_on_each(rule):
+    world = World(*racks(a=4), *full_of_small_pods(["a0", "a1", "a2", "a3"]))
+    world.add(*rule(a_gang("g", 4, cards=2, priority=9))).run()
+    assert (len(world.evicted), world.running["g"]) == (4, 4)
+
+
+@pytest.mark.parametrize("rule", ONE_A_NODE.values(), ids=ONE_A_NODE)
+def test_nobody_is_evicted_when_only_one_node_has_victims(rule):
+    world = World(*racks(a=4), *full_of_small_pods(["a0"]), *full_of_small_pods(["a1", "a2", "a3"], 20))
+    assert world.add(*rule(a_gang("g", 4, cards=2, priority=9))).run().evicted == []
+
+
+def test_a_gang_preempts_one_that_only_its_presence_keeps_out():
+    def alone(name, priority):
+        return marked(a_gang(name, 2, priority=priority), APP, affinity=apart(HOST, "g"))
+
+    assert World(*racks(a=2), *alone("low", 0)).run().add(*alone("high", 9)).run().running == {"high": 2}
+
+
+def test_a_pod_preempts_on_another_node_of_the_rack():
+    world = World(*racks(a=2), running("keep", "a0", 7, priority=20), running("db", "a0", 1, {"app": "db"}))
+    world.add(*marked([whole_pod("p", cards=8, priority=9)], affinity=apart(RACK, "db"))).run()
+    assert (world.evicted, world.bound["p"]) == (["db"], "a1")
+
+
+def test_the_company_that_a_pod_needs_is_not_its_victim():
+    world = World(*racks(a=1), running("other", "a0", 4, priority=1), running("db", "a0", 4, {"app": "db"}))
+    world.add(*marked([whole_pod("p", cards=4, priority=9)], affinity=beside(HOST, "db"))).run()
+    assert (world.evicted, "p" in world.bound) == (["other"], True)
+
+
+def test_a_gang_with_rack_affinity_finds_the_free_rack():
+    world = World(*racks(a=16, b=16, c=16), running("x", "a0"), running("y", "c0"))
+    world.add(*marked(a_gang("g", 16, cards=8), APP, affinity=beside(RACK, "g"))).run()
+    assert racks_of(world, "g") == ["b"] * 16
+
+
+def test_a_gang_whose_affinity_fits_no_rack_holds_nothing():
+    world = World(*racks(a=2, b=2), *marked(a_gang("g", 3, cards=8), APP, affinity=beside(RACK, "g")))
+    assert (world.run().run(600).bound, world.ledger.holds) == ({}, {})
+    assert "affinity" in world.explain("g-0")["summary"]
+
+
+def test_a_gang_is_spread_over_racks():
+    gang = marked(a_gang("g", 6), APP, topologySpreadConstraints=spread(RACK, "g"))
+    assert racks_of(World(*racks(a=1, b=1, c=1), *gang).run(), "g") == list("aabbcc")
+
+
+def test_workers_are_placed_after_the_leader_that_they_need():
+    workers = marked([whole_pod(f"g-{at}", cards=8) for at in range(2)], affinity=beside(RACK, "leader"))
+    pods = [in_gang(pod, "g", 3) for pod in (*workers, *marked([a_pod("g-leader")], {"app": "leader"}))]
+    assert racks_of(World(*racks(a=1, b=2, c=1), *pods).run(), "g") == ["b"] * 3
+
+
+def test_a_gang_starts_once_its_company_arrives():
+    world = World(*racks(a=1, b=1), *marked(a_gang("g", 2), affinity=beside(RACK, "db"))).run()
+    assert world.bound == {}
+    assert racks_of(world.add(running("db", "b0", 1, {"app": "db"})).run(), "g") == ["b", "b"]
+
+
+def test_no_pod_takes_the_port_that_is_held_for_a_preemptor():
+    world = World(whole_node("n"), running("low", "n"))
+    world.linger = True
+    world.add(*on_port([whole_pod("high", priority=9)])).run().add(*on_port([a_pod("late")])).run()
+    assert world.delete("low").run().bound == {"high": "n"}
