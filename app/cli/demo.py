@@ -23,7 +23,7 @@ def demo(
             exists=True,
             file_okay=False,
             metavar="DIR",
-            help="A folder with etcd, kube-apiserver, kube-scheduler and kubectl, instead of fetching them.",
+            help="A folder with etcd, kubectl and the three kube-* programs, so that nothing is fetched.",
         ),
     ] = None,
 ) -> None:

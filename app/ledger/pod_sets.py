@@ -14,31 +14,49 @@ class SetKey(NamedTuple):
     name: str
     owner: str = ""  # a template's controller
     policy: SubgroupPolicy | None = None  # of a subgroup that must start whole
+    labels: tuple[tuple[str, str], ...] = ()  # that all its pods have
 
 
 WHOLE_GANG = SetKey(0, "")
+_TEMPLATE, _POLICY, _SUBGROUP = 1, 2, 3
 
 
 def template_of(pod: Pod) -> SetKey | None:
     topology = pod.member.topology
     if not (topology and topology.template):
         return None
-    return SetKey(1, topology.template_name or "template", pod.member.owner)
+    return SetKey(_TEMPLATE, topology.template_name or "template", pod.member.owner)
 
 
 def volcano_subgroup_of(pod: Pod, group: Group | None) -> SetKey | None:
     for policy in group.subgroups if group else ():
         if (values := policy.values_of(dict(pod.labels))) is not None:
-            return SetKey(2, "/".join((policy.name, *values)), policy=policy)
+            return SetKey(
+                _POLICY,
+                "/".join((policy.name, *values)),
+                policy=policy,
+                labels=tuple(zip(policy.keys, values, strict=True)),
+            )
     return None
 
 
 def subgroup_of(pod: Pod) -> SetKey | None:
-    return next((SetKey(3, value) for key, value in pod.labels if key == SUBGROUP), None)
+    return next(
+        (SetKey(_SUBGROUP, value, labels=((key, value),)) for key, value in pod.labels if key == SUBGROUP),
+        None,
+    )
 
 
 def sets_of(pod: Pod, group: Group | None) -> list[SetKey]:
     return [WHOLE_GANG, *filter(None, (template_of(pod), volcano_subgroup_of(pod, group), subgroup_of(pod)))]
+
+
+def is_in(key: SetKey, pod: Pod, group: Group | None) -> bool:
+    """As `key in sets_of(...)`, which is too slow to ask for every subgroup and member."""
+    for label in key.labels:
+        if label not in pod.labels:
+            return False
+    return key is WHOLE_GANG or key in sets_of(pod, group)
 
 
 def asked_by(pod: Pod) -> dict[SetKey, tuple[Togetherness, ...]]:

@@ -10,7 +10,7 @@ from cachetools import LRUCache
 from app.ledger.job import tally
 from app.ledger.ledger import Ledger
 from app.ledger.levels import EACH_NODE, Division, division_of
-from app.ledger.pod_sets import SetKey, sets_of
+from app.ledger.pod_sets import SetKey, is_in
 from app.ledger.records import Task
 from app.model.group import Group
 from app.model.membership import GroupKey
@@ -126,7 +126,7 @@ class Fellows:
 
     def matches(self, pod: Pod, ledger: Ledger) -> bool:
         is_member = (pod.member.group or pod.member.owner or pod.uid) == self.job and not pod.terminating
-        return is_member and self.key in sets_of(pod, self.group)
+        return is_member and is_in(self.key, pod, self.group)
 
     def nodes(self, ledger: Ledger) -> Iterable[str] | None:
         return [task.node for task in bound_members(ledger, self.job)]

@@ -60,9 +60,9 @@ class Draft:
         self._parts: dict[str | tuple[str], _Sums] = {}  # of the sums: by pod UID, or by (node,)
         self._unsummed: dict[str, None] = {}  # nodes
         self._roomy: dict[Shape, dict[str, None]] = {}  # changed nodes that are not known to be too full
-        self._counts: dict[
-            Tally, tuple[Division, dict[str, int]]
-        ] = {}  # its changes to those that were asked about
+        # Its changes to the tallies that were asked about.
+        self._counts: dict[Tally, tuple[Division, dict[str, int]]] = {}
+        self._neighbours: tuple[object, Neighbours | None] | None = None  # a search asks for node after node
 
     def fork(self) -> "Draft":
         twin = copy(self)
@@ -72,6 +72,7 @@ class Draft:
         twin._counts = {
             counts: (division, changes.copy()) for counts, (division, changes) in self._counts.items()
         }
+        twin._neighbours = None
         return twin
 
     # Changes.
@@ -133,7 +134,7 @@ class Draft:
                 if (placed := self.fit_room(task, name)) and placed.takes_the_same_as(task):
                     self.place(task)
         if changed is None or changed or self._catalog_at != self.ledger.catalog.revision:
-            self._counts, self._catalog_at = {}, self.ledger.catalog.revision
+            self._counts, self._neighbours, self._catalog_at = {}, None, self.ledger.catalog.revision
             for task in self.breaking_rules(self.placed.values()):
                 self.unplace(task.uid)
         return len(self.placed) == before
@@ -197,11 +198,17 @@ class Draft:
 
     def neighbours(self, task: Task) -> Neighbours | None:
         """None if no rule ties the pod to others."""
-        if not (constraints := constraints_of(task, self.ledger)):
-            return None
-        return neighbours_of(
-            task, constraints, self.placer.tallies, self.ledger, self.removed, self._changes_to
-        )
+        ledger = self.ledger
+        asked = (task.uid, ledger.changes.position, ledger.catalog.revision, ledger.jobs.revision)
+        if self._neighbours is None or self._neighbours[0] != asked:
+            tallies, constraints = self.placer.tallies, constraints_of(task, ledger)
+            near = (
+                neighbours_of(task, constraints, tallies, ledger, self.removed, self._changes_to)
+                if constraints
+                else None
+            )
+            self._neighbours = asked, near
+        return self._neighbours[1]
 
     def keeps_rules(self) -> bool:
         """Whether each placed pod could come last, since kube-scheduler takes them in its own order."""
@@ -228,6 +235,7 @@ class Draft:
         return self._counts[counts][1]
 
     def _count(self, task: Task, change: int) -> None:
+        self._neighbours = None
         for counts, (division, changes) in self._counts.items():
             if counts.matches(task) and (domain := division.domain_of.get(task.node)) is not None:
                 tally(changes, domain, change)

@@ -8,7 +8,8 @@ from typing import NamedTuple
 from app.ledger.records import Shape, Task
 from app.ledger.room import Room
 from app.placement.fit import misfit
-from app.placement.neighbours import Neighbours
+from app.placement.neighbours import APART, Neighbours
+from app.placement.refusal import Reason
 from app.placement.tallies import Tally
 from app.planner.draft import Draft
 from app.planner.rules import Rule
@@ -40,6 +41,11 @@ def cheapest_victims(draft: Draft, task: Task, node: str, rule: Rule) -> list[Ta
         return _for_room(draft, task.shape, node, rule)
     if (in_the_way := _in_the_way(draft, neighbours, node, rule)) is None:
         return None
+    if (
+        all(limit.constraint.refusal.reason in (*APART, Reason.OTHER_DOMAIN) for limit in neighbours.limits)
+        and not in_the_way
+    ):
+        return _for_room(draft, task.shape, node, rule)  # no victim could break these
     if in_the_way:
         draft = draft.fork()
         for victim in in_the_way:

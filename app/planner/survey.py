@@ -10,14 +10,11 @@ from app.ledger.room import Room
 from app.placement.fit import barred, misfit
 from app.placement.neighbours import APART
 from app.placement.packing.fleet import Array
-from app.placement.refusal import Reason
 from app.placement.tallies import bound_members
 from app.planner.draft import Draft
 from app.planner.workload import Workload
 
 Nodes = Mapping[str, object] | None  # None is the whole cluster
-
-_WHATEVER_JOINS = (*APART, Reason.OTHER_DOMAIN)  # no further pod would mend these
 
 
 class Survey:
@@ -68,12 +65,13 @@ class Survey:
         (names, places, _), passing = self.scores(shape, within), self._placer.verdicts.of(shape).passing
         room = {n: count for n, count in zip(names, places.tolist(), strict=True) if n in passing}
         for name in draft.changed_nodes:
-            if within is None or name in within:
-                room[name] = self._places_in(shape, draft.room(name)) if draft.fits(shape, name) else 0
-        if neighbours := draft.neighbours(task):
-            room = {
-                name: count for name, count in room.items() if not neighbours.refusal(name, _WHATEVER_JOINS)
-            }
+            if (within is None or name in within) and (state := self._ledger.nodes.get(name)) and state.offer:
+                count = self._places_in(shape, draft.room(name))
+                room[name] = 0 if count and barred(shape, state) else count
+        # No further pod would mend these rules.
+        near = draft.neighbours(task)
+        if near and any(limit.constraint.refusal.reason in APART for limit in near.limits):
+            room = {name: count for name, count in room.items() if not near.refusal(name, APART)}
         return room
 
     def emptied(self, task: Task, names: Iterable[str]) -> float:
