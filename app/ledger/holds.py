@@ -14,6 +14,7 @@ class HoldKind(StrEnum):
     GANG = "gang"  # the whole gang fits, and its binds are on their way
     PREEMPTOR = "preemptor"  # victims are leaving
     RESERVATION = "reservation"  # a large job has waited too long, and freed room collects for it
+    REPLACEMENT = "replacement"  # for the pod that a controller is about to make in this one's place
 
     @property
     def waits(self) -> bool:

@@ -99,6 +99,10 @@ class Job:
             self._tally(self._departed, done, 1)
 
     @property
+    def remembers_members(self) -> bool:
+        return bool(self._departed)
+
+    @property
     def name(self) -> str:
         if isinstance(self.key, GroupKey):
             return str(self.key)
@@ -253,7 +257,10 @@ class Job:
             self._succeeded[task.uid] = task
         elif self._departed and tasks is not self.finished and not task.node:
             owners = {done.pod.member.owner for done in self._departed.values()} - {""}
-            is_new_run = not self.placed and (pod.name in self._departed or pod.member.owner not in owners)
+            minimum = self.minimum or pod.member.min_member or 0
+            is_over = len(self._departed) >= minimum and not (self.finished or self.pending)
+            is_new = pod.name in self._departed or pod.member.owner not in owners
+            is_new_run = not self.placed and (is_over or is_new)
             for name in list(self._departed) if is_new_run else self._departed.keys() & {pod.name}:
                 self._tally(self._departed, self._departed.pop(name), -1)
 

@@ -5,6 +5,8 @@ from collections.abc import Container
 from dataclasses import dataclass, field
 from itertools import chain
 
+from cachetools import LRUCache
+
 from app.ledger.catalog import Catalog
 from app.ledger.holds import Hold
 from app.ledger.job import Batch, Job, JobKey, job_key, tally
@@ -12,6 +14,8 @@ from app.ledger.records import Shape, Task
 from app.model.group import Group
 from app.model.membership import GroupKey
 from app.model.queue import DEFAULT_QUEUE
+
+_MOST_REMEMBERED = 256
 
 
 @dataclass
@@ -30,6 +34,7 @@ class Jobs:
         self.lines: dict[str, Line] = {}
         self._teams: set[JobKey] = set()  # waiting jobs that can have several pods
         self.dirty: dict[JobKey, Job] = {}  # changed since the planner last looked
+        self._between_pods: LRUCache[JobKey, Job] = LRUCache(_MOST_REMEMBERED)  # their run may go on
         self.revision = 0
         self.revisions: Counter[str] = Counter()  # by queue
         self.requeued: set[str] = set()  # nodes with claims whose queue has changed
@@ -77,7 +82,7 @@ class Jobs:
 
     def hold_changed(self, task: Task, hold: Hold | None) -> None:
         if job := self.by_key.get(job_key(task)):
-            if hold:
+            if hold and task.uid in job.pending:
                 job.holds[task.uid] = hold
             else:
                 job.holds.pop(task.uid, None)
@@ -92,7 +97,7 @@ class Jobs:
 
     def _job(self, key: JobKey) -> Job:
         if key not in self.by_key:
-            job = self.by_key[key] = Job(key, self._catalog)
+            job = self.by_key[key] = self._between_pods.pop(key, None) or Job(key, self._catalog)
             job.queue = job.named_queue
         return self.by_key[key]
 
@@ -129,6 +134,8 @@ class Jobs:
         self.revisions[job.queue] += 1
         if not (job.group or job.pending or job.placed or job.finished or job.others):
             del self.by_key[job.key]
+            if job.remembers_members:
+                self._between_pods[job.key] = job
             self.dirty.pop(job.key, None)
             return
         self.dirty[job.key] = job

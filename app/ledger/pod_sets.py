@@ -18,14 +18,16 @@ class SetKey(NamedTuple):
 
 
 WHOLE_GANG = SetKey(0, "")
-_TEMPLATE, _POLICY, _SUBGROUP = 1, 2, 3
+_TEMPLATE, _POLICY, _SUBGROUP, COMPANY = 1, 2, 3, 4  # the last is for pods that have affinity to each other
 
 
 def template_of(pod: Pod) -> SetKey | None:
     topology = pod.member.topology
     if not (topology and topology.template):
         return None
-    return SetKey(_TEMPLATE, topology.template_name or "template", pod.member.owner)
+    return SetKey(
+        _TEMPLATE, topology.template_name or "template", pod.member.owner if topology.by_controller else ""
+    )
 
 
 def volcano_subgroup_of(pod: Pod, group: Group | None) -> SetKey | None:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from app.model.selector import Requirement, Selector, read_label_selector
 from app.model.shared import Json, shared
+from app.model.topology import whole_number
 
 NAMESPACE_NAME = "kubernetes.io/metadata.name"
 
@@ -85,7 +86,9 @@ def read_pod_rules(namespace: str, labels: Mapping[str, str], spec: Json) -> Pod
         terms("podAntiAffinity"),
         ports,
         () if spec.get("nodeName") else terms("podAffinity"),
-        tuple(_spread(s, namespace, labels) for s in spread if s.get("whenUnsatisfiable") == "DoNotSchedule"),
+        tuple(
+            _spread(s, namespace, labels) for s in spread if s.get("whenUnsatisfiable") != "ScheduleAnyway"
+        ),
     )
     return shared(rules) if any(rules) else NO_POD_RULES
 
@@ -104,7 +107,7 @@ def _term(given: Json, namespace: str, labels: Mapping[str, str]) -> Term:
         selector = Selector((*selector.requirements, *more))
     by_label = read_label_selector(given.get("namespaceSelector"))
     named = tuple(given.get("namespaces") or (() if by_label is not None else (namespace,)))
-    return shared(Term(given["topologyKey"], selector, named, by_label))
+    return shared(Term(_key(given), selector, named, by_label))
 
 
 def _spread(given: Json, namespace: str, labels: Mapping[str, str]) -> Spread:
@@ -117,12 +120,18 @@ def _spread(given: Json, namespace: str, labels: Mapping[str, str]) -> Spread:
         )
         selector = Selector(tuple(dict.fromkeys((*selector.requirements, *own))))
     return Spread(
-        Term(given["topologyKey"], selector, (namespace,)),
-        int(given["maxSkew"]),
-        int(given.get("minDomains") or 1),
+        Term(_key(given), selector, (namespace,)),
+        max(whole_number(given, "maxSkew"), 1),
+        whole_number(given, "minDomains", 1),
         given.get("nodeAffinityPolicy") != "Ignore",
         given.get("nodeTaintsPolicy") == "Honor",
     )
+
+
+def _key(given: Json) -> str:
+    if not (key := given.get("topologyKey")) or not isinstance(key, str):
+        raise ValueError("a rule between pods needs a topologyKey")
+    return key
 
 
 def _ports(spec: Json) -> Iterator[Port]:

@@ -15,8 +15,13 @@ HOSTNAME = "kubernetes.io/hostname"
 _KUEUE_REQUIRED = "kueue.x-k8s.io/podset-required-topology"
 _KUEUE_PREFERRED = "kueue.x-k8s.io/podset-preferred-topology"
 _KEYS = frozenset({REQUIRED, PREFERRED, SUBGROUP_TOPOLOGY, _KUEUE_REQUIRED, _KUEUE_PREFERRED})
-# What tells apart the templates of one controller.
-_TEMPLATE_LABELS = ("kueue.x-k8s.io/podset", "training.kubeflow.org/replica-type", "ray.io/group")
+# These name a template, whose pods may have several controllers.
+_TEMPLATE_LABELS = (
+    "kueue.x-k8s.io/podset",
+    "jobset.sigs.k8s.io/replicatedjob-name",
+    "training.kubeflow.org/replica-type",
+    "ray.io/group",
+)
 
 
 class Level(NamedTuple):
@@ -42,6 +47,7 @@ class PodTopology(NamedTuple):
     template: tuple[Togetherness, ...] = ()
     template_name: str = ""
     subgroup: tuple[Togetherness, ...] = ()
+    by_controller: bool = True  # no label names its template
 
 
 class SubgroupPolicy(NamedTuple):
@@ -74,7 +80,13 @@ def read_pod_topology(notes: Json, labels: Json, spec: Json, role: str) -> PodTo
     )
     names = dict.fromkeys(filter(None, (role, *map(labels.get, _TEMPLATE_LABELS)))) if template else ()
     return shared(
-        PodTopology(asked(REQUIRED, PREFERRED), template, "/".join(names), asked(SUBGROUP_TOPOLOGY))
+        PodTopology(
+            asked(REQUIRED, PREFERRED),
+            template,
+            "/".join(names),
+            asked(SUBGROUP_TOPOLOGY),
+            not any(map(labels.get, _TEMPLATE_LABELS)),
+        )
     )
 
 

@@ -1,7 +1,7 @@
 """Puts pods on the nodes of one domain: greedily, or by a bounded search for a small gang."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Container, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Container, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Protocol
@@ -34,6 +34,12 @@ class Finder(Protocol):
         self, draft: Draft, task: Task, to_come: int, allows: Callable[[str], bool], within: Nodes
     ) -> Search[str | None]:
         """The node that it has cleared on the draft. `to_come` is how many like this pod are left."""
+
+    def promise(self, nodes: Iterable[str]) -> float:
+        """Lower for nodes whose victims are likely to be cheaper."""
+
+    def clear(self, draft: Draft, tasks: Sequence[Task], within: Nodes) -> Search[bool]:
+        """Takes all that it may from as many nodes as these pods could need. False if that is nobody."""
 
     def price(self, victims: Collection[Task]) -> tuple[float, ...]: ...
 

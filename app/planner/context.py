@@ -9,6 +9,7 @@ from app.planner.backoffs import Backoffs, Setback
 from app.planner.draft import Draft
 from app.planner.feedback import Feedback
 from app.planner.late_groups import LateGroups
+from app.planner.placeholders import Placeholders
 from app.planner.plans import Ending, Phase, Plan, Plans
 from app.planner.settings import Settings
 from app.planner.workload import Workload, gang, single
@@ -29,7 +30,9 @@ class Context:
         self.feedback = Feedback(ledger)
         self.backoffs = Backoffs(ledger, settings)
         self.late_groups = LateGroups(ledger, settings)
+        self.placeholders = Placeholders(ledger)
         self.plans = Plans(ledger, self.usage, settings)
+        self.waits = (self.late_groups.until, self.placeholders.until)  # at the end of each, room may open
 
     def draft(self, *lifted: object) -> Draft:
         """Without the holds of these plans."""

@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 from app.ledger.job import Job
 from app.ledger.levels import EACH_NODE, Division
-from app.ledger.pod_sets import WHOLE_GANG, SetKey
+from app.ledger.pod_sets import COMPANY, WHOLE_GANG, SetKey
 from app.ledger.records import Task
 from app.model.topology import Level
 from app.placement.constraints import wishes_for
 from app.placement.neighbours import APART
+from app.planner.arrange import Finder
 from app.planner.draft import Draft
 from app.planner.survey import Nodes, Survey
 
@@ -23,6 +24,7 @@ class Domain(NamedTuple):
     name: str
     nodes: Nodes
     room: float = inf  # for the set's largest kind of pod
+    is_cramped: bool = False  # even if emptied, it could not also take the set's pods that come later
 
 
 class Request(NamedTuple):
@@ -37,12 +39,12 @@ class Request(NamedTuple):
 
 
 class Domains:
-    """Good for one draft. With `evicts`, a domain that is full may yet do."""
+    """Good for one draft. With a `finder`, a domain that is full may yet do."""
 
     def __init__(
-        self, draft: Draft, survey: Survey, request: Request, *, is_gang: bool, evicts: bool
+        self, draft: Draft, survey: Survey, request: Request, *, is_gang: bool, finder: Finder | None
     ) -> None:
-        self._draft, self._survey, self._request, self._evicts = draft, survey, request, evicts
+        self._draft, self._survey, self._request, self._finder = draft, survey, request, finder
         self._levels, self._lead = draft.ledger.levels, request.wanted[0]
         wishes = wishes_for(request.job, request.key, self._lead)
         self.required = [wish.level for wish in wishes if wish.required]
@@ -67,21 +69,23 @@ class Domains:
 
     def steps(self) -> Iterator[Iterator[Domain]]:
         """For each level from the narrowest, the domains that may do, best first."""
+        # A narrow domain must not tie the set to a required one in which its later pods have no room.
+        hoped, is_elastic = self._hoped, bool(self.required) and self._hoped > self._needed
+        roomy = is_elastic and any(d.room >= hoped for d in self._candidates(self._levels.of(*self.required)))
         for level in self._soft:
             width = self._levels.of(level).width
             wider = [other for other in self._preferred if self._levels.of(other).width > width]
             division = self._levels.of(level, *wider, *self.required)
             if level in self._preferred:
-                yield self._likely(division)
+                domains = self._likely(division)
             else:
-                yield iter(
-                    self._roomy(self._candidates(division), few_nodes=not self._is_asked)[:_MOST_UNASKED]
-                )
-        yield (
-            self._likely(self._levels.of(*self.required))
-            if self.required
-            else iter([Domain("", self._request.within)])
-        )
+                best = self._roomy(self._candidates(division), few_nodes=not self._is_asked)
+                domains = iter(best[:_MOST_UNASKED])
+            yield (domain for domain in domains if domain.room >= hoped or not roomy)
+        if self.required:
+            yield self._likely(self._levels.of(*self.required))
+        else:
+            yield iter([Domain("", self._request.within)])
 
     def nearest(self) -> list[Domain]:
         """The required domains that `steps` has left out, the roomiest first."""
@@ -97,18 +101,33 @@ class Domains:
         """Of pods like the largest, even if every other member finds a place."""
         return self._request.missing - sum(task.shape != self._lead.shape for task in self._request.members)
 
+    @property
+    def _hoped(self) -> int:
+        return max(sum(task.shape == self._lead.shape for task in self._request.members), self._needed)
+
     def _likely(self, division: Division) -> Iterator[Domain]:
         candidates, needed = self._candidates(division), self._needed
         yield from self._roomy(candidates, few_nodes=False)
-        for domain in sorted(candidates, key=lambda domain: -domain.room) if self._evicts else ():
-            if domain.room < needed <= self._survey.emptied(self._lead, domain.nodes or ()):
+        if self._finder is None:
+            return
+        # Only so many are compared, so those with the cheapest victims take turns with the roomiest.
+        full, promise = [domain for domain in candidates if domain.room < needed], self._finder.promise
+        orders = (
+            sorted(full, key=lambda domain: -domain.room),
+            sorted(full, key=lambda d: promise(d.nodes or ())),
+        )
+        cramped = []
+        for domain in {domain.name: domain for pair in zip(*orders, strict=True) for domain in pair}.values():
+            if (places := self._survey.emptied(self._lead, domain.nodes or ())) >= self._hoped:
                 yield domain
+            elif places >= needed:
+                cramped.append(domain._replace(is_cramped=True))
+        yield from cramped
 
     def _roomy(self, candidates: Sequence[Domain], *, few_nodes: bool) -> list[Domain]:
         """The tightest first, so that whole ones stay free. But pods that are yet to start should fit too."""
         shape, request, needed, room = self._lead.shape, self._request, self._needed, self._free()
-        wanted = sum(task.shape == shape for task in request.wanted)
-        hoped = max(sum(task.shape == shape for task in request.members), wanted)
+        wanted, hoped = sum(task.shape == shape for task in request.wanted), self._hoped
 
         def rank(domain: Domain) -> tuple[float, ...]:
             counts = sorted((room.get(name, 0) for name in domain.nodes or ()), reverse=True)
@@ -155,6 +174,8 @@ class Domains:
         terms = dict.fromkeys(term for task in wanted for term in task.pod.rules.affinity)
         return [
             Level(term.key)
-            for term in (terms if self._request.key == WHOLE_GANG and len(wanted) > 1 else ())
+            for term in (
+                terms if self._request.key.depth in (WHOLE_GANG.depth, COMPANY) and len(wanted) > 1 else ()
+            )
             if any(term.selects(task.pod.namespace, dict(task.pod.labels), namespaces) for task in wanted)
         ]

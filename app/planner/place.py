@@ -1,10 +1,13 @@
 """The one search that chooses nodes for a workload: a domain for each set of its pods, then their nodes."""
 
-from collections.abc import Iterable, Sequence
-from itertools import islice
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import filterfalse, islice
 from math import inf
+from random import Random
 
-from app.ledger.pod_sets import WHOLE_GANG, SetKey, sets_of
+from app.ledger.ledger import Ledger
+from app.ledger.pod_sets import WHOLE_GANG, SetKey
 from app.ledger.records import Shape, Task
 from app.placement.constraints import constraints_of
 from app.placement.tallies import Fellows
@@ -15,12 +18,14 @@ from app.planner.domains import Domain, Domains, Request
 from app.planner.draft import Draft
 from app.planner.failure import Failure, Shortage
 from app.planner.search import Search
+from app.planner.subsets import Subsets
 from app.planner.survey import Survey
 from app.planner.workload import Workload
 from app.quota.limits import Used
 
 SMALL = 16  # pods; up to here, other arrangements are worth trying
 _MOST_SEARCHED = 8  # domains in which they are
+_MOST_SHUFFLED, _SHUFFLES = 128, 8  # pods, and the orders in which their subsets are tried
 _PODS_COMPARED = 1024  # over all the domains of one level whose victims are compared
 _MOST_COMPARED, _MOST_NAMED = 32, 3
 
@@ -41,27 +46,30 @@ def place(
     Where a wrong guess would cost victims, it must be `sure` of the rules that only kube-scheduler judges.
     """
     root, arranger = workload.root, Arranger(context, workload, among, finder, used, sure)
-    wanted = sorted(root.first_choice(draft.has_place), key=arranger.order)
-    if not wanted:
-        return Failure(0, None) if root.lacks(draft.has_place)[0] else draft
-    job = workload.job
-    members = [
-        t
-        for t in (root.pods if workload.is_gang else job.in_order if job.has_topology else wanted)
-        if not draft.has_place(t.uid)
-    ]
-    missing = root.lacks(draft.has_place)[0]
-    request = Request(
-        job, WHOLE_GANG, wanted, members if workload.is_gang else members or wanted, missing, None
+    job, subsets = workload.job, Subsets(arranger)
+    wanted, (missing, _) = (
+        subsets.in_order(WHOLE_GANG, root.first_choice(draft.has_place)),
+        root.lacks(draft.has_place),
     )
-    return (yield from _Walk(arranger, Survey(draft, workload), len(wanted)).in_best_domain(draft, request))
+    if not wanted:
+        return Failure(0, None) if missing else draft
+    # A lone pod's choice of a domain binds the pods of its job that come after it.
+    later = () if workload.is_gang or not job.has_topology else job.in_order
+    members = {task.uid: task for task in (*root.pods, *later) if not draft.has_place(task.uid)}
+    request = Request(job, WHOLE_GANG, wanted, list(members.values()), missing, None)
+    return (
+        yield from _Walk(arranger, subsets, Survey(draft, workload), len(wanted)).in_best_domain(
+            draft, request
+        )
+    )
 
 
 class _Walk:
     """Down the tree of pod sets. Every fit checks the required levels, so the walk only has to guess well."""
 
-    def __init__(self, arranger: Arranger, survey: Survey, size: int) -> None:
+    def __init__(self, arranger: Arranger, subsets: Subsets, survey: Survey, size: int) -> None:
         self._arranger, self._survey, self._workload = arranger, survey, arranger.workload
+        self._subsets = subsets
         self._compared = min(max(_PODS_COMPARED // size, 2), _MOST_COMPARED)
         self._named = _MOST_NAMED if size <= 4 * SMALL else 1
         self._searches = _MOST_SEARCHED
@@ -69,7 +77,7 @@ class _Walk:
     def in_best_domain(self, draft: Draft, request: Request) -> Search[Draft | Failure]:
         """The first that needs no victim, else the cheapest, and of those the narrowest."""
         finder = self._arranger.finder
-        domains = Domains(draft, self._survey, request, is_gang=self._workload.is_gang, evicts=bool(finder))
+        domains = Domains(draft, self._survey, request, is_gang=self._workload.is_gang, finder=finder)
         best: tuple[tuple[float, ...], Draft] | None = None
         failures: list[tuple[Domain, Failure]] = []
         for depth, step in enumerate(domains.steps()):
@@ -83,8 +91,8 @@ class _Walk:
                 if finder is None or not victims:
                     return outcome
                 price = finder.price(victims)
-                if best is None or (*price[:2], depth, *price[2:]) < best[0]:
-                    best = (*price[:2], depth, *price[2:]), outcome
+                rank = (domain.is_cramped, *price[:2], depth, *price[2:])
+                best = (rank, outcome) if best is None or rank < best[0] else best
                 if (compared := compared + 1) == self._compared:
                     break
         if best:
@@ -112,98 +120,116 @@ class _Walk:
     def _fill(
         self, start: Draft, request: Request, domains: Domains, domain: Domain
     ) -> Search[Draft | Failure]:
-        """A fork with the set in that domain."""
-        request = request._replace(within=domain.nodes)
-        outcome = yield from self._greedily(start, request, domains)
-        if isinstance(outcome, Draft) or request.key != WHOLE_GANG or self._are_alike(start):
-            return outcome
-        # A large member may have taken the only node that a choosier one could use.
-        choices: dict[Shape, float] = {}
-        for shape in dict.fromkeys(task.shape for task in request.wanted):
-            verdicts = start.placer.verdicts.of(shape)
-            choices[shape] = (
-                len(verdicts.passing) + (len(verdicts.failed) if self._arranger.finder else 0) or inf
-            )
-            yield
-        choosiest_first = sorted(
-            request.wanted, key=lambda task: (self._arranger.follows(task), choices[task.shape])
+        """A fork with the set in that domain. A gang of unlike pods gets further tries."""
+        request, root, finder = (
+            request._replace(within=domain.nodes),
+            self._workload.root,
+            self._arranger.finder,
         )
-        if choosiest_first != request.wanted:
-            second = yield from self._greedily(start, request._replace(wanted=choosiest_first), domains)
-            if isinstance(second, Draft):
-                return second
+        outcome = yield from self._greedily(start, request, domains)
+        if isinstance(outcome, Draft) or request.key != WHOLE_GANG or self._are_alike:
+            return outcome
         self._searches -= 1
-        if (
-            len(self._workload.root.pods) > SMALL
-            or self._arranger.finder
-            or (self._searches < 0 and domain.nodes)
-        ):
+        is_worth_more = self._searches >= 0 or domain.nodes is None
+        orders = [(yield from self._choosiest_first(start, request.wanted))]
+        if followers := list(
+            filter(self._arranger.follows, request.wanted)
+        ):  # before their company's node is full
+            first, *others = [
+                task for task in request.wanted if not self._arranger.follows(task)
+            ] or followers[:1]
+            orders.append(list({task.uid: task for task in (first, *followers, *others)}.values()))
+        for wanted in [*orders, *(self._shuffled(request) if is_worth_more else ())]:
+            if wanted != request.wanted:
+                again = yield from self._greedily(start, request._replace(wanted=wanted), domains)
+                if isinstance(again, Draft):
+                    return again
+        if len(root.pods) > SMALL or not is_worth_more:
             return outcome
         draft, tasks = start.fork(), sorted(request.members, key=self._arranger.order)
+        if finder and not (yield from finder.clear(draft, tasks, request.within)) and not draft.removed:
+            return outcome
         found = yield from self._arranger.exhaustively(
             draft, self._candidates(draft, request, domains), tasks
         )
         return draft if found else outcome
 
+    def _choosiest_first(self, draft: Draft, wanted: Sequence[Task]) -> Search[list[Task]]:
+        """A large member may have taken the only node that a choosier one could use."""
+        choices: dict[Shape, float] = {}
+        for shape in dict.fromkeys(task.shape for task in wanted):
+            verdicts = draft.placer.verdicts.of(shape)
+            choices[shape] = len(verdicts.passing) + len(verdicts.failed) * bool(self._arranger.finder) or inf
+            yield
+        return sorted(wanted, key=lambda task: (self._arranger.follows(task), choices[task.shape]))
+
+    def _shuffled(self, request: Request) -> Iterator[list[Task]]:
+        """Subsets of unlike sizes may fill the domains in another order."""
+        subsets = list(self._subsets.split(request.key, request.wanted).values())
+        if len(request.wanted) <= _MOST_SHUFFLED and len(set(map(len, subsets))) > 1 and len(subsets) > 2:
+            chance = Random(0)
+            for _ in range(_SHUFFLES):
+                yield [task for pods in chance.sample(subsets, len(subsets)) for task in pods]
+
     def _greedily(self, start: Draft, request: Request, domains: Domains) -> Search[Draft | Failure]:
-        """Its subsets, and then its other pods. Other subgroups take the place of one that finds no room."""
-        arranger, root, is_root = self._arranger, self._workload.root, request.key == WHOLE_GANG
-        draft, wanted, passed_over = start.fork(), request.wanted, set[str]()
-        members, failure = self._by_subset(request.key, request.members), None
-        while subsets := self._by_subset(request.key, wanted):
-            loose = subsets.pop(None, [])
-            if subsets and any(map(arranger.follows, wanted)):
-                leaders, loose = (
-                    [t for t in loose if not arranger.follows(t)],
-                    list(filter(arranger.follows, loose)),
-                )
-                if failure := (
-                    yield from arranger.all_of(draft, self._candidates(draft, request, domains), leaders)
-                ):
-                    break
-            for key, pods in sorted(subsets.items(), key=lambda item: -len(item[1])):
-                assert key
-                subset = Request(request.job, key, pods, members.get(key, pods), len(pods), request.within)
-                outcome = yield from self.in_best_domain(draft, subset)
-                if isinstance(outcome, Failure):
-                    failure = failure or outcome
-                    passed_over.update(task.uid for task in subset.members)
-                    break
-                draft = outcome
-            else:
-                first = {task.uid for task in wanted}
-                others = members.get(None, ()) if is_root and self._workload.is_gang else ()
-                spare = [task for task in others if task.uid not in first]
-                last = yield from arranger.enough_of(
-                    draft, self._candidates(draft, request, domains), loose, spare
-                )
-                if not last and not (is_root and (root.lacks(draft.has_place)[0] or not draft.keeps_rules())):
-                    return draft
-                failure = failure or last
+        """Other subgroups take the place of one that finds no room."""
+        root, draft, passed_over = self._workload.root, start.fork(), set[str]()
+        members, failure = self._subsets.split(request.key, request.members), None
+        while request.wanted:
+            draft, last, subset = yield from self._in_order(draft, request, domains, members)
+            if not last and (
+                request.key != WHOLE_GANG or (not root.lacks(draft.has_place)[0] and draft.keeps_rules())
+            ):
+                return draft
+            failure = failure or last
+            if request.key != WHOLE_GANG or subset is None:
                 break
-            wanted = (
-                sorted(root.first_choice(draft.has_place, passed_over), key=arranger.order) if is_root else []
-            )
+            passed_over.update(task.uid for task in members[subset])
+            wanted = self._subsets.in_order(WHOLE_GANG, root.first_choice(draft.has_place, passed_over))
             if len(wanted) < root.lacks(draft.has_place)[0]:
                 break
-        placed = len(draft.placed) - len(start.placed)
-        return (failure or Failure(0, None))._replace(placed=placed)
+            request = request._replace(wanted=wanted)
+        return (failure or Failure(0, None))._replace(placed=len(draft.placed) - len(start.placed))
 
-    def _by_subset(self, parent: SetKey, tasks: Iterable[Task]) -> dict[SetKey | None, list[Task]]:
-        """By the widest set below the parent that has a level, or must start whole. None is for the rest."""
-        job, subsets = self._workload.job, dict[SetKey | None, list[Task]]()
-        if not job.has_topology:
-            return {None: list(tasks)}
-        for task in tasks:
-            below = (key for key in sets_of(task.pod, job.group) if key.depth > parent.depth)
-            subsets.setdefault(next((k for k in below if k.policy or job.topology_of(k)), None), []).append(
-                task
-            )
-        return subsets
+    def _in_order(
+        self,
+        draft: Draft,
+        request: Request,
+        domains: Domains,
+        members: Mapping[SetKey | None, Sequence[Task]],
+    ) -> Search[tuple[Draft, Failure | None, SetKey | None]]:
+        """Its subsets, and then its other pods. With a failure comes the subset that had no room, if any."""
+        arranger, subsets = self._arranger, self._subsets.split(request.key, request.wanted)
+        loose = subsets.pop(None, [])
+        if subsets and any(map(arranger.follows, request.wanted)):
+            leaders, loose = list(filterfalse(arranger.follows, loose)), list(filter(arranger.follows, loose))
+            if failure := (
+                yield from arranger.all_of(draft, self._candidates(draft, request, domains), leaders)
+            ):
+                return draft, failure, None
+        for key, pods in subsets.items():
+            assert key
+            subset = Request(request.job, key, pods, members[key], len(pods), request.within)
+            if isinstance(outcome := (yield from self.in_best_domain(draft, subset)), Failure):
+                return draft, outcome, key
+            draft = outcome
+        first, has_spares = (
+            {task.uid for task in request.wanted},
+            request.key == WHOLE_GANG and self._workload.is_gang,
+        )
+        spare = [
+            t
+            for t in members.get(None, ())
+            if has_spares and t.uid not in first and not draft.has_place(t.uid)
+        ]
+        candidates = self._candidates(draft, request, domains)
+        return draft, (yield from arranger.enough_of(draft, candidates, loose, spare)), None
 
-    def _are_alike(self, draft: Draft) -> bool:
+    @cached_property
+    def _are_alike(self) -> bool:
         """No other order or arrangement could then do better."""
-        return are_alike(draft, self._workload.root.pods) and not self._workload.root.subgroups
+        root = self._workload.root
+        return are_alike(self._arranger.context.ledger, root.pods) and not root.subgroups
 
     def _candidates(self, draft: Draft, request: Request, domains: Domains) -> Candidates:
         return Candidates(
@@ -211,9 +237,9 @@ class _Walk:
         )
 
 
-def are_alike(draft: Draft, pods: Sequence[Task]) -> bool:
+def are_alike(ledger: Ledger, pods: Sequence[Task]) -> bool:
     """In shape and in their sets, with no rule between them."""
     if len(pods) == 1:
         return True
-    kinds = {(task.shape, constraints_of(task, draft.ledger)) for task in pods}
+    kinds = {(task.shape, constraints_of(task, ledger)) for task in pods}
     return len(kinds) == 1 and all(isinstance(constraint.counted, Fellows) for constraint in kinds.pop()[1])

@@ -53,6 +53,7 @@ class Plan:
     cost_pods: bool = False  # some were evicted for it
     # While it waits.
     waits: dict[str, tuple[float, int]] = field(default_factory=dict)  # by node: for what rank, how many pods
+    waits_nearby: bool = False  # for pods on other nodes too, whose end leaves `waits` as it was
     victims: Collection[str] = ()  # the pods that must leave first, whoever evicted them
     proposed: Collection[str] = ()  # those of them that kube-scheduler is to evict
     patience: float = 0  # how long a reservation stays on nodes where nothing ends

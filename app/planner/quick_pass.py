@@ -44,6 +44,7 @@ class QuickPass:
         freed, self._freed_at = ledger.freed.since(self._freed_at), ledger.freed.position
         if self._warm_up.is_due:
             yield from self._warm_up.run()
+        self._context.placeholders.follow(self._context.now)
         yield from self._review()
         yield from self._reserve.follow(list(ledger.nodes if freed is None else freed))
         if self._allocate.is_due:

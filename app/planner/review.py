@@ -222,6 +222,7 @@ def count_wait(context: Context, plan: Plan, node: str) -> bool:
             plan.waits[node] = (inf, 0)
             return False
         if found[1]:
+            plan.waits_nearby |= any(other.node != node for other in found[1])
             worst = max(worst or (-inf, 0), weigh(context, plan, found[1]))
     if worst:
         plan.waits[node] = worst

@@ -49,7 +49,20 @@ class Rule(Protocol):
 def is_protected(context: Context, task: Task) -> bool:
     member = task.pod.member
     spared = task.uid in context.backoffs.spared or context.ledger.is_binding(task)
-    return member.preemptable is False or member.critical or spared or task.pod.terminating
+    if member.preemptable is False or member.critical or spared or task.pod.terminating:
+        return True
+    return bool(context.ledger.census.awaiting) and _is_company(context, task)
+
+
+def _is_company(context: Context, task: Task) -> bool:
+    """To a pod for which others were evicted. Without it, they would have gone in vain."""
+    terms = set(context.ledger.census.awaiting.selecting(task.pod))
+    plans = (
+        plan for plan in (context.plans if terms else ()) if plan.cost_pods and task.uid not in plan.holds
+    )
+    return any(
+        not terms.isdisjoint(hold.task.pod.rules.affinity) for plan in plans for hold in plan.holds.values()
+    )
 
 
 class Preemption:
@@ -107,7 +120,7 @@ class Preemption:
         owed = queue in self._debtors and priority <= self._priority
         borrows = borrows_from(self._context, task, self._job)
         hold = ledger.holds.get(task.uid)
-        if hold and hold.kind in (HoldKind.TENTATIVE, HoldKind.RESERVATION):
+        if hold and hold.kind in (HoldKind.TENTATIVE, HoldKind.RESERVATION, HoldKind.REPLACEMENT):
             return False
         # Where pods were evicted for a hold, only one who could evict its pod may take it.
         plan = hold and self._context.plans.get(hold.plan)
@@ -219,6 +232,8 @@ class Preemption:
     def _whole_gang(self, job: Job) -> list[Task] | None:
         if job not in self._whole:
             members = [task for task in job.placed.values() if task.uid not in self._ledger.leaving]
+            held = self._ledger.holds_by_plan.get(job.key, {}).values()  # of no use without the others
+            members += [hold.task for hold in held if hold.kind is not HoldKind.RESERVATION]
             allowed = all(self.may_take(task) or self.goes_with_a_borrower(task) for task in members)
             self._whole[job] = members if allowed else None
         return self._whole[job]

@@ -149,12 +149,7 @@ class Scheduler:
         context = self._context
         if self._quick.is_due or self._wakes.is_due or self._ahead.is_due:
             return -inf
-        timers = (
-            context.plans.deadlines,
-            context.feedback.avoiding,
-            context.late_groups.until,
-            self._wakes.again,
-        )
+        timers = (context.plans.deadlines, context.feedback.avoiding, self._wakes.again, *context.waits)
         others = (self._round.next_deadline(), context.backoffs.next_deadline(), self._next_stuck)
         return min(*(timer.next for timer in timers), *others)
 
@@ -184,6 +179,7 @@ class Scheduler:
         """As a restart would."""
         for order in self._round.abandon():
             preempt.settle(self._context, order, Outcome())
+        self._context.placeholders.release_all()
         for plan in self._context.plans:
             self._context.end(plan, Ending("Berth stopped acting"))
 
@@ -201,11 +197,8 @@ class Scheduler:
             context.now = now
             for key in context.plans.deadlines.expire(now):
                 context.plans.suspect.setdefault(key, {})
-            ended = [
-                context.backoffs.expire(now),
-                context.feedback.expire(now),
-                context.late_groups.until.expire(now),
-            ]
+            ended = [context.backoffs.expire(now), context.feedback.expire(now)]
+            ended += [bool(timers.expire(now)) for timers in context.waits]
             self.ledger.openings += any(ended)
         self.placer.scores.follow_offers()
         return context

@@ -1,8 +1,9 @@
 """The one search for victims: the cheapest that let a whole workload start, and none that it can spare."""
 
-from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
+from functools import cached_property
 from heapq import heappop, heappush
-from itertools import chain, count
+from itertools import chain, count, islice
 from math import inf
 from typing import NamedTuple
 
@@ -80,7 +81,6 @@ class _Options:
         self._context, self._rule = context, rule
         self._draft: Draft | None = None
         self._serials = count()
-        self._places: dict[str, int] = {}  # of nodes, in the rule's order
         self._heaps: dict[Hashable, tuple[list[_Option], Iterator[str]]] = {}
 
     def find(
@@ -132,12 +132,30 @@ class _Options:
     def price(self, victims: Collection[Task]) -> Price:
         return price(victims, self._rule)
 
+    def promise(self, nodes: Iterable[str]) -> float:
+        return min((self._places.get(name, inf) for name in nodes), default=inf)
+
+    def clear(self, draft: Draft, tasks: Sequence[Task], within: Nodes) -> Search[bool]:
+        shapes, before = {task.shape for task in tasks}, len(draft.victims)
+        states = filter(None, map(draft.ledger.nodes.get, self._nodes(tasks[0], within, has_rules=False)))
+        suitable = (
+            s for s in states if any(not (barred(shape, s) or misfit(shape, s.empty)) for shape in shapes)
+        )
+        for state in islice(suitable, len(tasks)):
+            for tenant in sorted(filter(self._rule.may_take, state.tenants()), key=self._rule.rank):
+                for victim in self._rule.in_full(draft, [tenant]) or () if _is_present(draft, tenant) else ():
+                    draft.take(victim)
+            yield
+        return len(draft.victims) > before
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        """Of nodes, in the rule's order."""
+        return {name: at for at, name in enumerate(_each_once(self._rule.nodes()))}
+
     def _nodes(self, task: Task, within: Nodes, *, has_rules: bool) -> Iterator[str]:
         """Under rules, a node that has room may lack only a victim elsewhere in its domain."""
         if within is not None:
-            self._places = self._places or {
-                name: at for at, name in enumerate(_each_once(self._rule.nodes()))
-            }
             promising = sorted(filter(self._places.__contains__, within), key=self._places.__getitem__)
             return _each_once(chain(promising, within if has_rules else ()))
         return _each_once(chain(self._rule.nodes(), self._roomy(task) if has_rules else ()))
@@ -291,7 +309,7 @@ class _Sparing(NamedTuple):
         if isinstance(outcome, Draft) and not over_quota(used or outcome, queue, outcome.demand):
             return outcome
         pods = workload.root.pods
-        if len(pods) > SMALL or (isinstance(outcome, Failure) and are_alike(draft, pods)):
+        if len(pods) > SMALL or (isinstance(outcome, Failure) and are_alike(draft.ledger, pods)):
             return None
         afresh = draft.fork()  # other members, or another arrangement, may do
         for uid in list(afresh.placed):

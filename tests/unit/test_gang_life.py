@@ -59,3 +59,32 @@ def test_a_pod_waits_a_while_for_volcanos_controller():
     assert (world.bound, "Volcano's controller" in world.explain("plain")["summary"]) == ({}, True)
     world.add(an_object(VOLCANO_GROUP, "g", minMember=3), *(in_volcano_group(p, "g") for p in a_job("d", 3)))
     assert world.run(10).running == {"plain": 1}
+
+
+def test_room_is_kept_until_the_replacement_exists():
+    *gang, rep = a_gang("g", 5, minimum=4, cards=8, queue="a")
+    world = World(*racks(a=4), a_queue("a"), a_queue("b", reclaimable=False), *gang).run()
+    world.add(*a_job("small", 8, queue="b")).run().delete("g-3").run(1).add(rep).run().run(100)
+    assert world.running == {"g": 4}, world.evicted
+
+
+def test_room_is_not_kept_for_long():
+    world = World(
+        *racks(a=2), a_queue("a"), a_queue("b"), *a_gang("g", 2, cards=8, queue="a"), evictions=False
+    ).run()
+    assert world.add(*a_job("small", 8, queue="b")).run().delete("g-1").run(1).running == {"g": 1}
+    assert world.run(15).running == {"g": 1, "small": 8}
+
+
+def test_the_next_wave_of_a_job_is_a_whole_gang():
+    pods = [in_volcano_group(p, "g") for p in a_job("j", 4)]
+    world = World(whole_node("n", cards=2), an_object(VOLCANO_GROUP, "g", minMember=2), *pods[:2]).run()
+    for n in ("j-0", "j-1"):
+        end(world, n, "Succeeded").delete(n)
+    assert world.add(pods[2]).run().bound == {}
+
+
+def test_a_run_goes_on_although_it_has_no_pod_for_a_moment():
+    *gang, retry = a_gang("g", 3, minimum=2)
+    world = end(World(whole_node("n"), *gang).run(), "g-0", "Succeeded").delete("g-0", "g-1")
+    assert world.run().add(retry).run().bound == {"g-2": "n"}

@@ -1,8 +1,20 @@
 import pytest
 
-from app.lab.batch_objects import a_gang, in_gang
+from app.lab.batch_objects import a_gang, a_job, in_gang
 from app.lab.objects import a_pod, whole_node, whole_pod
-from tests.unit.racks import HOST, RACK, apart, beside, marked, on_port, racks, racks_of, running, spread
+from tests.unit.racks import (
+    HARD,
+    HOST,
+    RACK,
+    apart,
+    beside,
+    marked,
+    on_port,
+    racks,
+    racks_of,
+    running,
+    spread,
+)
 from tests.unit.world import World
 
 APP = {"app": "g"}
@@ -135,3 +147,59 @@ def test_no_pod_takes_the_port_that_is_held_for_a_preemptor():
     world.linger = True
     world.add(*on_port([whole_pod("high", priority=9)])).run().add(*on_port([a_pod("late")])).run()
     assert world.delete("low").run().bound == {"high": "n"}
+
+
+def exclusive(n, size, **kw):
+    pods = []
+    for j in range(n):
+        other = {
+            "topologyKey": RACK,
+            "labelSelector": {
+                "matchExpressions": [
+                    {"key": "app", "operator": "Exists"},
+                    {"key": "app", "operator": "NotIn", "values": [f"j{j}"]},
+                ]
+            },
+        }
+        pods += marked(
+            a_job(f"g-j{j}", size[j], cards=8, **kw),
+            {"app": f"j{j}"},
+            affinity=beside(RACK, f"j{j}") | {"podAntiAffinity": {HARD: [other]}},
+        )
+    return [in_gang(p, "g", len(pods)) for p in pods]
+
+
+def test_jobs_of_one_gang_each_get_a_rack_to_themselves():
+    nodes = racks(a=1, b=2, c=2)
+    world = World(
+        *nodes, *(running(f"l-{n}", n) for n in ("b0", "b1", "c0", "c1")), *exclusive(2, (2, 2), priority=9)
+    ).run()
+    assert world.running == {"g": 4}
+
+
+def test_the_company_of_a_preemptor_is_no_other_pods_victim():
+    world = World(*racks(a=2), running("db", "a0", labels={"app": "db"}), running("lo", "a1", priority=1))
+    world.linger = True
+    world.add(
+        *marked([whole_pod("p", cards=8, priority=9)], affinity=beside(RACK, "db")),
+        whole_pod("q", cards=8, priority=5),
+    ).run()
+    world.delete(*world.evicted).run().run(5)
+    assert "p" in world.bound, (world.bound, world.evicted)
+
+
+def test_a_launcher_gets_room_beside_a_worker():
+    launcher = marked([whole_pod("g-l")], affinity=beside(HOST, "w"))
+    world = World(
+        *racks(a=20), *(in_gang(p, "g", 21) for p in launcher + marked(a_job("g", 20, cards=4), {"app": "w"}))
+    ).run()
+    assert world.running.get("g") == 21, world.explain("g-0")["summary"]
+
+
+@pytest.mark.parametrize("prio", [0, 9])
+def test_a_large_gang_starts_when_a_pod_elsewhere_in_the_rack_has_gone(prio):
+    world = World(*racks(a=21), running("x", "a20", affinity=apart(RACK, "g")))
+    world.linger = True
+    world.add(*marked(a_gang("g", 20, cards=8, priority=prio), {"app": "g"})).run().run(1 if prio else 61)
+    world.delete("x").run().run(3)
+    assert world.running == {"g": 20}

@@ -224,3 +224,61 @@ def test_links_sway_the_node_of_a_pod_with_several_cards():
 
     world = World(linked("a", 10), linked("b", 200), linked("c", 30), hami_pod("p", cards=2), a_pod("q"))
     assert world.run().bound["p"] == "b"
+
+
+def unlike(**kw):
+    return [in_gang(whole_pod(f"g-{at}", cards=n, **kw), "g", 6) for at, n in enumerate((4, 3, 3, 2, 2, 2))]
+
+
+def test_unlike_members_find_their_arrangement_among_victims():
+    world = World(*racks(a=2), running("l0", "a0"), running("l1", "a1"), *unlike(priority=9)).run().run(100)
+    assert world.running == {"g": 6}, world.explain("g-0")["summary"]
+
+
+def test_one_template_of_several_jobs_shares_a_rack():
+    pods = [
+        in_gang(p, "g", 4)
+        for j in ("g-r0", "g-r1")
+        for p in noted(
+            marked(
+                a_job(j, 2, cards=8),
+                {"kueue.x-k8s.io/podset": "workers", "jobset.sigs.k8s.io/replicatedjob-name": "workers"},
+            ),
+            KUEUE,
+        )
+    ]
+    assert racks_of(World(*racks(a=2, b=2, c=4), *pods).run(), "g") == list("cccc")
+
+
+def test_subgroups_of_unlike_sizes_fill_two_racks():
+    pods = [
+        p
+        for i, n in enumerate((8, 6, 6, 4, 4, 4))
+        for p in marked(a_job(f"g-{i}", n, cards=8), {SUBGROUP: f"s{i}"})
+    ]
+    world = World(*racks(a=16, b=16), *noted([in_gang(p, "g", 32) for p in pods], SUBGROUP_TOPOLOGY)).run()
+    assert len(world.bound) == 32, world.explain("g-0-0")["summary"]
+
+
+def test_a_job_does_not_preempt_in_a_rack_that_is_too_small_for_it():
+    ten = [running(f"l-{n}", n, priority=int(n[0] == "b")) for n in ("a0", "b0", "b1", "b2")]
+    world = World(*racks(a=1, b=3), *ten, *noted(a_job("j", 3, cards=8, priority=9))).run().run(100)
+    assert world.running.get("j") == 3, (world.bound, world.evicted)
+
+
+def test_the_cheapest_of_many_racks_is_found():
+    nodes = [whole_node(f"n{r:02}-{i}", labels={RACK: f"r{r:02}"}) for r in range(40) for i in range(2)]
+    ten = [
+        running(f"l-{r}-{i}", f"n{r:02}-{i}", priority=0 if r == 39 else 5)
+        for r in range(40)
+        for i in range(2)
+    ]
+    world = World(*nodes, *ten, *noted(a_gang("g", 2, cards=8, priority=9))).run()
+    assert sorted(world.evicted) == ["l-39-0", "l-39-1"]
+
+
+def test_the_block_has_room_for_later_subgroups_too():
+    grp, *pods = with_policy(4, 2, networkTopology={"highestTierAllowed": 1})
+    grp["spec"]["networkTopology"] = {"highestTierAllowed": 2}
+    world = World(*racks(a=2, c=2, d=2), grp, *pods, **LADDER).run()
+    assert racks_of(world, "g") == list("ccdd")

@@ -178,9 +178,7 @@ class _Turns:
         own = context.plans.get(workload.key)
         if not workload.is_gang:
             return self._may_have_room(workload.root.pods[0].shape)
-        if len(workload.root.pods) <= SMALL or (
-            own and any(any(task.pod.rules) for task in workload.root.pods)
-        ):
+        if len(workload.root.pods) <= SMALL or (own and own.waits_nearby):
             return True
         # A search for a large gang is too dear to repeat whenever a pod ends.
         if len(job.shapes) == 1 or len(job.pending) == job.missing:

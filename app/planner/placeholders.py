@@ -1,0 +1,71 @@
+"""Room for a pod that does not exist yet: the one that a controller is about to make in another's place."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from app.ledger.holds import Hold, HoldKind
+from app.ledger.job import Job
+from app.ledger.ledger import Ledger
+from app.ledger.records import Task
+from app.model.pod import Waiting
+from app.placement.fit import misfit
+from app.planner.timers import Timers
+
+_FOR_A_MEMBER = 15  # a Job replaces a failed pod after 10 s
+
+
+class _Key(NamedTuple):
+    """In place of a plan's."""
+
+    replaces: str
+
+
+class Placeholders:
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self.until: Timers[str] = Timers()
+        self._lost: list[Task] = []  # members of gangs, since the last look
+        self._kept: dict[str, Task] = {}  # by the UID of the hold: the pod that is being replaced
+        ledger.indexes.append(self)
+
+    def task_changed(self, old: Task | None, new: Task | None) -> None:
+        if old and new is None and old.node and old.pod.member.group and old.pod.member.owner:
+            job = self._ledger.jobs.by_key.get(old.pod.member.group)
+            if job and job.placed and not self._ledger.jobs.lines.keys() <= {job.queue}:
+                self._lost.append(old)
+
+    def follow(self, now: float) -> None:
+        """Before room is given out. Other queues must not take that of a gang's lost member."""
+        ledger, lost, self._lost = self._ledger, self._lost, []
+        for task in lost:
+            state, job = ledger.nodes.get(task.node), ledger.jobs.of(task)
+            is_free = state and state.offer and not misfit(task.shape, state.claimed)
+            if is_free and task.uid not in ledger.tasks and _awaits_members(job, ledger):
+                self.keep(task, task, now + _FOR_A_MEMBER)
+        for uid, task in list(self._kept.items()):
+            if uid not in self.until or not _awaits_members(ledger.jobs.of(task), ledger):
+                self.release(uid)
+
+    def keep(self, replaced: Task, place: Task, until: float) -> None:
+        uid = f"{replaced.uid}/next"
+        pod = replace(replaced.pod, uid=uid, terminating=False, waiting=Waiting())
+        self._ledger.hold(
+            Hold(Task(pod, place.shape, place.node, place.allocation), HoldKind.REPLACEMENT, _Key(uid))
+        )
+        self._kept[uid] = replaced
+        self.until.start(uid, until)
+
+    def release(self, uid: str) -> None:
+        del self._kept[uid]
+        self.until.cancel(uid)
+        self._ledger.release(uid)
+
+    def release_all(self) -> None:
+        self._lost = []
+        for uid in list(self._kept):
+            self.release(uid)
+
+
+def _awaits_members(job: Job, ledger: Ledger) -> bool:
+    """Once enough of them exist, the gang's own plan comes first."""
+    return job.is_broken and len(job.pending) < job.missing and not job.placed.keys() <= ledger.leaving.keys()
