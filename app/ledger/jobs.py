@@ -97,7 +97,7 @@ class Jobs:
 
     def _job(self, key: JobKey) -> Job:
         if key not in self.by_key:
-            job = self.by_key[key] = self._between_pods.pop(key, None) or Job(key, self._catalog)
+            job = self.by_key[key] = self._between_pods.pop(key, Job(key, self._catalog))
             job.queue = job.named_queue
         return self.by_key[key]
 
