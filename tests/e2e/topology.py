@@ -4,7 +4,8 @@ from collections import Counter
 
 import pytest
 
-from app.lab.objects import scheduling_message, whole_node, whole_pod
+from app.lab.batch_objects import a_gang
+from app.lab.objects import key_of, scheduling_message, whole_node, whole_pod
 from app.lab.topology_objects import BLOCK, RACK
 from app.lab.waiting import wait_until
 
@@ -52,14 +53,14 @@ def held_nodes(berth):
 
 
 def outlast_a_round(stage):
-    """Once a later pod has a reservation, all that wait have had their chance to evict and to reserve."""
-    other = {"cards": 1, "resource": "amd.com/gpu"}
-    stage.add(
-        whole_node("aside", **other), tenant("aside", name="witness", **other), whole_pod("witness", **other)
-    )
+    """Once a later gang has a reservation, all that wait have had their chance to evict and to reserve."""
+    other = {"resource": "amd.com/gpu"}
+    pods = [*a_gang("witness", 2, **other), tenant("aside", 2, "witness", **other)]
+    stage.add(whole_node("aside", cards=2, **other), *reversed(pods))
     wait_until(lambda: stage.berth.node("aside")["holds"], "the witness's reservation")
-    for kind, name in (("Pod", "witness"), ("Pod", "witness-aside"), ("Node", "aside")):
-        stage.cluster.delete(kind, name)
+    for pod in pods:
+        stage.cluster.delete("Pod", key_of(pod))
+    stage.cluster.delete("Node", "aside")
     wait_until(lambda: "aside" not in stage.berth.nodes(), "the witness's node to go")
 
 

@@ -1,0 +1,50 @@
+"""An upgrade of the image alone leaves Berth without the right to read Namespaces and HyperNodes."""
+
+import pytest
+import yaml
+
+from app.lab.batch_objects import a_gang
+from app.lab.objects import a_pod, whole_pod
+from app.lab.topology_objects import RACK, a_rack, apart, together
+from tests.e2e.stage import BERTHS_OWN, MANIFEST
+from tests.e2e.topology import domains_of
+
+NEWER = {"namespaces", "hypernodes"}
+
+
+def as_before(manifest):
+    """A copy for the ServiceAccount `berth-older`."""
+    manifest["metadata"]["name"] += "-older"
+    for rule in manifest.get("rules", ()):
+        rule["resources"] = [resource for resource in rule["resources"] if resource not in NEWER]
+    if "rules" in manifest:
+        manifest["rules"] = [rule for rule in manifest["rules"] if rule["resources"]]
+    if "roleRef" in manifest:
+        manifest["roleRef"]["name"] += "-older"
+        manifest["subjects"][0]["name"] += "-older"
+    return manifest
+
+
+@pytest.fixture
+def older_roles(stage):
+    for manifest in yaml.safe_load_all(MANIFEST.read_text()):
+        is_right = "Role" in manifest["kind"] or manifest["kind"] == "ServiceAccount"
+        if is_right and manifest["metadata"]["name"] in BERTHS_OWN:
+            stage.cluster.create(as_before(manifest))
+    return stage.lab.control_plane.service_account_kubeconfig("berth-system", "berth-older")
+
+
+def test_berth_is_ready_and_starts_pods_that_select_namespaces(stage, cluster, berth, older_roles):
+    berth.kubeconfig = older_roles
+    berth.start(until="/readyz")
+    if not cluster.find("Namespace", "storage"):
+        metadata = {"name": "storage", "labels": {"tier": "data"}}
+        cluster.create({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})
+    cache, selector = {"app": "cache"}, {"namespaceSelector": {"matchLabels": {"tier": "data"}}}
+    stage.add(*a_rack("a", 1), *a_rack("b", 1), a_pod("cache", namespace="storage", node="b-0", labels=cache))
+
+    assert stage.run(whole_pod("near", affinity=together(RACK, cache, **selector))) == "b-0"
+    assert stage.run(whole_pod("far", affinity=apart(RACK, cache, **selector))) == "a-0"
+    cluster.create_all(a_gang("g", 2, affinity=together(RACK, cache, **selector)))
+    stage.wait_jobs(cache=1, near=1, far=1, g=2)
+    assert domains_of(cluster, "g") == {"b": 2}
