@@ -10,6 +10,7 @@ from app.lab.errors import LabError
 from app.lab.lab import Lab
 from app.lab.narrator import Narrator
 from app.lab.objects import GPU, Json
+from app.lab.topology_objects import RACK, REQUIRED_TOPOLOGY, a_rack
 from app.lab.waiting import wait_until
 from app.model.crds import queue_crd
 
@@ -143,6 +144,28 @@ def _start_a_gang(tour: Tour) -> None:
     tour.see_running("gang", 3)
 
 
+def _keep_a_gang_in_a_rack(tour: Tour) -> None:
+    cluster, (*rack_b, last) = tour.lab.cluster, a_rack("b", 3)
+    tour.narrator.say(
+        "Racks a and b join, with two idle nodes each. A gang needs three whole nodes, all in one rack."
+    )
+    cluster.create_all([*a_rack("a", 2), *rack_b])
+    cluster.create_all(a_gang("llm", 3, cards=8, annotations={REQUIRED_TOPOLOGY: RACK}))
+
+    def reason() -> str:
+        messages = (group["message"] for group in tour.berth.get("/api/podgroups"))
+        return next((message for message in messages if "has room for 2 of 3" in message), "")
+
+    tour.narrator.quote(wait_until(reason, "the gang to fit in no rack"))
+    tour.see_running("llm", 0)
+    tour.narrator.say("Rack b gets a third node.")
+    cluster.create(last)
+    tour.see_running("llm", 3)
+    nodes = sorted(cluster.wait_bound(f"llm-{number}") for number in range(3))
+    _expect(nodes == ["b-0", "b-1", "b-2"], f"the gang in rack b, but it runs on {nodes}")
+    tour.narrator.outcome(f"They are on {', '.join(nodes)}, and rack a is still whole")
+
+
 def _preempt(tour: Tour) -> None:
     tour.narrator.say(
         "notebook-c takes most of the free card. Then an urgent pod asks for 12000 MiB. kube-scheduler sees "
@@ -193,6 +216,7 @@ STEPS: tuple[tuple[str, Callable[[Tour], None]], ...] = (
     ("A pod waits for room", _wait_for_room),
     ("Why is this pod Pending?", _explain_a_pending_pod),
     ("A gang starts whole or not at all", _start_a_gang),
+    ("A gang stays in one rack", _keep_a_gang_in_a_rack),
     ("Preemption frees a real card", _preempt),
     ("Two teams share a pool", _share_between_teams),
 )
