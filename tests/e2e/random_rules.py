@@ -12,13 +12,19 @@ _NODE_LABELS = {ZONE: ("x", "y", "z"), RACK: ("a", "b", "c", ""), "disk": ("ssd"
 _NAMESPACE_LABELS = {"team": ("a", "b"), "stage": ("live",), "kubernetes.io/metadata.name": tuple(NAMESPACES)}
 _TAINT = {"key": "dedicated", "value": "yes"}
 
+# Where kube-scheduler departs from the API's meaning, by version. The clusters keep clear of both.
+_COUNTS_SIDECAR_PORTS = 34  # an older one overlooks them
+# For the pod that it places, it takes a selector of only NotIn and DoesNotExist to mean every namespace.
+_MISREADS_NAMESPACE_SELECTORS = 34
+
 
 class RandomRules:
-    def __init__(self, seed, sidecar_ports):
-        self._rng, self._prefix, self._sidecar_ports = random.Random(seed), f"s{seed}", sidecar_ports
+    def __init__(self, seed, minor):
+        """`minor` is the version of Kubernetes, as in 1.minor."""
+        self._rng, self._prefix, self._minor = random.Random(seed), f"s{seed}", minor
         self.nodes = [self._node(number) for number in range(self._rng.randint(4, 9))]
         self.tenants = [self._tenant(number) for number in range(self._rng.randint(3, 16))]
-        self.fates = self._rng.choices(("stays", "terminating", "Succeeded"), (15, 4, 1), k=len(self.tenants))
+        self.fates = [self._fate(tenant) for tenant in self.tenants]
 
     def probe(self, number, scheduler):
         pod = self._pod(f"probe{number}", scheduler=scheduler)
@@ -67,6 +73,13 @@ class RandomRules:
                 rule(pod)
         return pod
 
+    def _fate(self, tenant):
+        fate = self._rng.choices(("stays", "terminating", "Succeeded"), (15, 4, 1))[0]
+        # Tenants may clash on a port, as no kubelet allows. kube-scheduler frees it when the first ends.
+        listening = [pod["spec"]["nodeName"] for pod in self.tenants if "hostNetwork" in pod["spec"]]
+        may_clash = "hostNetwork" in tenant["spec"] and listening.count(tenant["spec"]["nodeName"]) > 1
+        return "stays" if fate == "Succeeded" and may_clash else fate
+
     def _expression(self, key, values):
         operator = self._rng.choice(("In", "In", "NotIn", "Exists", "DoesNotExist"))
         return {"key": key, "operator": operator} | (
@@ -101,13 +114,20 @@ class RandomRules:
             if self._chance(0.25):
                 term["namespaces"] = self._some(NAMESPACES)
             if self._chance(0.3):
-                term["namespaceSelector"], _ = self._selector(_NAMESPACE_LABELS, {})
+                term["namespaceSelector"] = self._namespace_selector(pod)
             terms.append(term)
         if self._chance(0.1):
             return {
                 "preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 9, "podAffinityTerm": term}]
             }
         return {REQUIRED: terms}
+
+    def _namespace_selector(self, pod):
+        selector, _ = self._selector(_NAMESPACE_LABELS, {})
+        if selector and "nodeName" not in pod["spec"] and self._minor >= _MISREADS_NAMESPACE_SELECTORS:
+            always = {"key": "kubernetes.io/metadata.name", "operator": "Exists"}  # changes no meaning
+            selector.setdefault("matchExpressions", []).append(always)
+        return selector
 
     def _attract(self, pod):
         pod["spec"]["affinity"]["podAffinity"] = self._terms(pod)
@@ -143,6 +163,6 @@ class RandomRules:
                 port["hostIP"] = self._rng.choice(("0.0.0.0", "127.0.0.1", "127.0.0.2", "::"))
             container = a_container(f"port{number}", ports=[port])
             kind = self._rng.choices(("main", "init", "sidecar"), (6, 1, 3))[0]
-            if kind == "sidecar" and self._sidecar_ports:
+            if kind == "sidecar" and self._minor >= _COUNTS_SIDECAR_PORTS:
                 container["restartPolicy"] = "Always"
             spec.setdefault("containers" if kind == "main" else "initContainers", []).append(container)

@@ -1,6 +1,6 @@
 """Berth and the real kube-scheduler agree on every node, for random rules between pods.
 
-For more clusters: BERTH_VERDICT_SEEDS=300 pytest tests/e2e/test_verdicts.py -s --timeout=0
+For other clusters: BERTH_VERDICT_SEEDS=100:300 pytest tests/e2e/test_verdicts.py -s --timeout=0
 """
 
 import itertools
@@ -16,9 +16,8 @@ from app.lab.waiting import wait_until
 from tests.e2e.random_rules import NAMESPACES, RandomRules
 from tests.e2e.recorder import RECORDED, Recorder
 
-SEEDS = range(int(os.environ.get("BERTH_VERDICT_SEEDS", "6")))
+SEEDS = range(*map(int, os.environ.get("BERTH_VERDICT_SEEDS", "6").split(":")))
 PROBES = 30
-COUNTS_SIDECAR_PORTS = 34  # an older scheduler overlooks them
 
 
 @pytest.fixture
@@ -82,7 +81,7 @@ def test_berth_and_kube_scheduler_agree_on_every_node(stage, cluster, berth, rec
     minor = int(cluster.request("GET", "/version")["minor"].rstrip("+"))
     seen, disagreements = Counter(), []
     for seed in SEEDS:
-        rules = RandomRules(seed, sidecar_ports=minor >= COUNTS_SIDECAR_PORTS)
+        rules = RandomRules(seed, minor)
         size = build(stage, recorder, rules)
         manifests = [rules.probe(number, RECORDED) for number in range(PROBES)]
         for manifest, pod in zip(manifests, cluster.create_all(manifests), strict=True):
