@@ -62,7 +62,11 @@ class Reader:
             return Task(pod, shared(Shape(request, wish)), shared(node), allocation, leftover)
 
         annotations = metadata.get("annotations") or {}
-        flaw = wish.flaw or membership_flaw(pod.member, annotations) or topology_flaw(annotations, labels)
+        flaw = (
+            wish.flaw
+            or membership_flaw(pod.member, annotations)
+            or topology_flaw(annotations, labels, is_alone=not (pod.member.group or pod.member.owner))
+        )
         policies: dict[str, Strategy] = {}
         for ask in wish.asks:  # a dialect's own annotations, which ours override
             policies |= {

@@ -90,9 +90,11 @@ def read_pod_topology(notes: Json, labels: Json, spec: Json, role: str) -> PodTo
     )
 
 
-def topology_flaw(notes: Json, labels: Json) -> str:
+def topology_flaw(notes: Json, labels: Json, *, is_alone: bool) -> str:
     if SUBGROUP_TOPOLOGY in notes and SUBGROUP not in labels:
         return f"the annotation {SUBGROUP_TOPOLOGY} needs the label {SUBGROUP}"
+    if SUBGROUP_TOPOLOGY in notes and is_alone:
+        return f"the annotation {SUBGROUP_TOPOLOGY} needs a gang or a controller"
     return ""
 
 

@@ -15,6 +15,7 @@ from app.placement.constraints import constraints_of
 from app.placement.fit import barred, misfit
 from app.placement.neighbours import Neighbours, neighbours_of
 from app.placement.placer import Placer
+from app.placement.refusal import Reason
 from app.placement.tallies import Tally, changes_to
 from app.quota.limits import NO_DEMAND
 from app.quota.usage import EVERYTHING, LASTING, Standing, Usage
@@ -215,16 +216,30 @@ class Draft:
         return not self._counts or not self.breaking_rules(self.placed.values())
 
     def near(self, tasks: Sequence[Task]) -> list[str]:
-        """The nodes of placed pods whose rules these may bear on."""
+        """The nodes of placed pods whose rules these may bear on. Affinity heeds pods anywhere."""
         domains = [
             (counts, at) for counts in self._counts for t in tasks if (at := counts.domain_of(t)) is not None
         ]
-        nodes = dict.fromkeys(task.node for task in self.placed.values()) if domains else {}
-        return [n for n in nodes if any(counts.division.domain_of.get(n) == at for counts, at in domains)]
+        return [
+            task.node
+            for task in (self.placed.values() if domains else ())
+            if task.pod.rules.affinity or any(c.division.domain_of.get(task.node) == at for c, at in domains)
+        ]
 
     def breaking_rules(self, placed: Iterable[Task]) -> list[Task]:
-        judged = ((task, self.neighbours(task)) for task in placed)
-        return [task for task, near in judged if near and near.without([task]).refusal(task.node)]
+        """Those that could not come last, or not be the first of those with the same affinity."""
+        broken, as_first = [], dict[Hashable, Neighbours]()
+        for task in placed:
+            if (near := self.neighbours(task)) is None:
+                continue
+            if (terms := task.pod.rules.affinity) and terms not in as_first:
+                as_first[terms] = near.without(
+                    [t for t in self.placed.values() if t.pod.rules.affinity == terms]
+                )
+            is_alone = terms and as_first[terms].refusal(task.node, [Reason.POD_AFFINITY])
+            if is_alone or near.without([task]).refusal(task.node):
+                broken.append(task)
+        return broken
 
     def _changes_to(self, counts: Tally) -> dict[str, int]:
         if counts not in self._counts or self._counts[counts][0] is not counts.division:

@@ -203,3 +203,10 @@ def test_a_large_gang_starts_when_a_pod_elsewhere_in_the_rack_has_gone(prio):
     world.add(*marked(a_gang("g", 20, cards=8, priority=prio), {"app": "g"})).run().run(1 if prio else 61)
     world.delete("x").run().run(3)
     assert world.running == {"g": 20}
+
+
+def test_a_gang_is_not_the_first_of_its_kind_while_such_a_pod_runs_elsewhere():
+    tenants = [running("kin", "a0", 1, APP), running("x", "b0"), running("y", "b1")]
+    world = World(*racks(a=1, b=2), *tenants)
+    world.add(*marked(a_gang("g", 2, cards=8, priority=9), APP, affinity=beside(RACK, "g"))).run()
+    assert sorted(world.evicted) in ([], ["kin", "x", "y"])
