@@ -13,6 +13,7 @@ from app.lab.cluster import Cluster
 from app.lab.follower import Follower
 from app.lab.objects import GIVEN, Json, annotations_of, is_finished, key_of, uid_of
 from app.lab.soak.guarantees import Guarantees
+from app.lab.soak.rules import broken_rules, places_within_rules
 from app.lab.soak.workload import CARD_MEMORY, CARDS, JOB, POOL, SIZE, Workload
 
 _RECORDS = (objects.VGPU_IDS, objects.HAMI_IDS, objects.GPU_INDEX, objects.ALIYUN_INDEX)
@@ -90,6 +91,7 @@ class Auditor:
         job, node = _label(pod, JOB), self._nodes[pod["spec"]["nodeName"]]
         self._ever_bound[job].add(uid_of(pod))
         self.violations += overbooked([node], list(self._pods.values()))
+        self.violations += broken_rules(pod, self._members(job), self._nodes)
         self.violations += self._guarantees.broken_by(pod, self._pods.values())
         if len(self._ever_bound[job]) < _minimum(pod):
             self._short_since.setdefault(job, time.monotonic())
@@ -125,16 +127,17 @@ class Auditor:
                 self._wants[job] = _want_of(pod)
 
     def _can_start(self, pods: list[Json]) -> bool:
-        job = _label(pods[0], JOB)
-        bound = sum(
-            _label(pod, JOB) == job and "nodeName" in pod["spec"] and not _is_leaving(pod)
-            for pod in self._pods.values()
-        )
+        bound = len(self._members(_label(pods[0], JOB)))
         return min(len(pods), self._places(pods[0])) >= max(_minimum(pods[0]) - bound, 1)
 
+    def _members(self, job: str) -> list[Json]:
+        """Those that are bound and stay."""
+        bound = (pod for pod in self._pods.values() if "nodeName" in pod["spec"] and not _is_leaving(pod))
+        return [pod for pod in bound if _label(pod, JOB) == job]
+
     def _places(self, wanting: Json) -> int:
-        """How many pods like this one fit the idle memory of its pool, beside the guarantees."""
-        places = 0
+        """How many pods like this one fit the idle memory of its pool, by its rules and the guarantees."""
+        room = {}
         for name in (
             name for name, node in self._nodes.items() if _label(node, POOL) == _label(wanting, POOL)
         ):
@@ -146,7 +149,8 @@ class Auditor:
                 record = _record(pod)
                 free[int(record.split(",")[0][-1]) if record else at % CARDS] -= int(_label(pod, SIZE))
             alive = (memory for at, memory in enumerate(free) if at not in self._dead_cards.get(name, ()))
-            places += sum(max(memory, 0) // int(_label(wanting, SIZE)) for memory in alive)
+            room[name] = sum(max(memory, 0) // int(_label(wanting, SIZE)) for memory in alive)
+        places = places_within_rules(wanting, room, self._members(_label(wanting, JOB)), self._nodes)
         return self._guarantees.allow(places, wanting, self._pods.values())
 
 

@@ -1,4 +1,4 @@
-"""Jobs come and go, on two nodes of each dialect."""
+"""Jobs come and go, on two or three nodes of each dialect."""
 
 import contextlib
 import random
@@ -13,6 +13,7 @@ from app.lab.cluster import Cluster
 from app.lab.errors import LabError
 from app.lab.objects import Json, key_of
 from app.lab.soak.guarantees import guarantee_of
+from app.lab.topology_objects import HOST, RACK, REQUIRED_TOPOLOGY, apart
 from app.model.crds import queue_crd
 
 CARDS, CARD_MEMORY = 4, 16_000
@@ -21,7 +22,7 @@ STUCK_AFTER = 3
 
 _SLOW_TO_LEAVE = "soak/slow-to-leave"  # a label, and a finalizer
 _FINALIZER_STAYS = 3 * STUCK_AFTER
-_MOST_JOBS = 45
+_MOST_JOBS = 54
 _QUEUES = {"a": 2, "b": 1, "c": 1}  # weights
 _PRIORITIES = {"low": 1, "middle": 2, "high": 3}
 
@@ -29,12 +30,13 @@ _PRIORITIES = {"low": 1, "middle": 2, "high": 3}
 class Pool(NamedTuple):
     node: Callable[..., Json]
     pod: Callable[..., Json]
+    racks: str = "ab"  # a letter for each node
 
 
 POOLS = {
-    "whole": Pool(objects.whole_node, lambda name, memory, **pod: objects.whole_pod(name, **pod)),
+    "whole": Pool(objects.whole_node, lambda name, memory, **pod: objects.whole_pod(name, **pod), "aab"),
     "share": Pool(objects.share_node, objects.share_pod),
-    "vgpu": Pool(objects.vgpu_node, objects.vgpu_pod),
+    "vgpu": Pool(objects.vgpu_node, objects.vgpu_pod, "aab"),
     "hami": Pool(objects.hami_node, objects.hami_pod),
     "aliyun": Pool(objects.aliyun_node, objects.aliyun_pod),
 }
@@ -54,7 +56,10 @@ class Workload:
         )
         cluster.create_all(objects.a_priority_class(*named) for named in _PRIORITIES.items())
         for name, pool in POOLS.items():
-            cluster.create_all(pool.node(f"{name}-{n}", cards=CARDS, labels={POOL: name}) for n in range(2))
+            cluster.create_all(
+                pool.node(f"{name}-{number}", cards=CARDS, labels={POOL: name, RACK: rack})
+                for number, rack in enumerate(pool.racks)
+            )
 
     def step(self) -> None:
         with contextlib.suppress(LabError):  # the API server is away; a job that was half made never starts
@@ -88,9 +93,10 @@ class Workload:
         memory = CARD_MEMORY if pool == "whole" else rng.choice((4_000, 7_000, 9_000, 16_000))
         build = a_gang if rng.random() < 0.4 else a_job
         slow = {_SLOW_TO_LEAVE: "true"} if rng.random() < 0.2 else {}
+        size, rules = self._size_and_rules(name, pool) if build is a_gang else (rng.randint(1, 4), {})
         pods = build(
             name,
-            rng.randint(1, 4),
+            size,
             POOLS[pool].pod,
             memory=memory,
             queue=rng.choice("aaabbbc"),  # c is mostly idle, so that its guarantee tempts the others
@@ -98,5 +104,15 @@ class Workload:
             labels={JOB: name, POOL: pool, SIZE: str(memory), **slow},
             finalizers=list(slow),
             nodeSelector={POOL: pool},
+            **rules,
         )
         self._cluster.create_all(pods)
+
+    def _size_and_rules(self, gang: str, pool: str) -> tuple[int, Json]:
+        """Some gangs need one rack, some a node for each member, and some both."""
+        rng, racks = self._rng, POOLS[pool].racks
+        rules: Json = {"annotations": {REQUIRED_TOPOLOGY: RACK}} if rng.random() < 0.4 else {}
+        if rng.random() < 0.3:
+            most = racks.count("a") if rules else len(racks)
+            return rng.randint(min(2, most), most), rules | {"affinity": apart(HOST, {JOB: gang})}
+        return rng.randint(1, 4), rules
