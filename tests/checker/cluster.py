@@ -3,12 +3,12 @@
 from collections import Counter
 from functools import partial
 
-from app.lab.batch_objects import a_queue
-from tests.checker import manifests
+from app.lab.batch_objects import GROUP_NAME, a_queue
+from tests.checker import manifests, rule_manifests
 from tests.checker.api_server import Timers, timestamp
 from tests.checker.generator import FOREVER
 from tests.checker.log import Changed, Note
-from tests.checker.state import STUCK_AFTER, UNREACHABLE
+from tests.checker.state import CORDONED, STUCK_AFTER, UNREACHABLE
 
 _GRACE = 5
 _TOLERATION_SECONDS = 5  # until the pods of an unreachable node are deleted
@@ -21,7 +21,7 @@ class Cluster:
         self.timers = Timers()
         self.replaced = {}  # by the name of a replacement
         self._jobs, self._deleted_jobs, self._members, self._nodes = {}, set(), {}, {}
-        self._created = Counter()
+        self._created, self._reruns = Counter(), set()
 
     # Events.
 
@@ -32,6 +32,20 @@ class Cluster:
     def cordon(self, name):
         if node := self.api.objects.get(("Node", name)):
             node["spec"]["unschedulable"] = True
+            node["spec"]["taints"] += [{"key": CORDONED, "effect": "NoSchedule"}]
+            self.api.put(node)
+
+    def drain_node(self, name):
+        self.cordon(name)
+        for pod in self._pods_on(name):
+            if not self.refuses_eviction(pod.name):
+                self.delete_pod(pod.name)
+
+    def relabel(self, name, zone="x", rack=None):
+        if node := self.api.objects.get(("Node", name)):
+            self._nodes[name] |= {"zone": zone, "rack": rack}
+            node["metadata"]["labels"].pop("rack", None)
+            node["metadata"]["labels"] |= manifests.place_labels(zone, rack)
             self.api.put(node)
 
     def lose_node(self, name):
@@ -57,7 +71,19 @@ class Cluster:
     def queue(self, name, **spec):
         self.api.put(a_queue(name, **spec))
 
+    def namespace(self, name, **fields):
+        self.api.put(rule_manifests.namespace(name, **fields))
+
+    def hyper_node(self, name, **fields):
+        self.api.put(rule_manifests.hyper_node(name, **fields))
+
+    def delete_hyper_node(self, name):
+        if name in self.state.hyper_nodes:
+            self.api.remove("HyperNode", name)
+
     def job(self, **job):
+        if (namespace := job.get("namespace", "default")) not in self.state.namespaces:
+            self.namespace(namespace)
         if job.get("queue") not in self.state.queues:
             job.pop("queue", None)
         self._jobs[job["name"]] = job = {"pods": [{}]} | job
@@ -66,31 +92,34 @@ class Cluster:
         if job.get("gang", "label") != "label":
             self.api.put(manifests.pod_group(job))
         self._update_budget(job["name"])
-        for member in job["pods"]:
-            if "late" in member:
-                self._after(member["late"], self._create, job, member)
-            else:
-                self._create(job, member)
+        self._create_all(job)
+
+    def rerun(self, name):
+        """Once its pods have gone, a new controller makes them again, in the same group."""
+        if name in self._jobs:
+            self.delete_job(name)
+            self._reruns.add(name)
+            self._rerun_if_gone(name)
 
     def allow(self, name):
         self.state.denied -= {name}
 
     def delete_job(self, name):
         self._deleted_jobs.add(name)
+        self._reruns.discard(name)
         for pod in list(self.state.pods.values()):
             if pod.job == name:
                 self._delete(pod)
 
     def delete_pod(self, name):
-        # Nothing records that a member has succeeded but its pod, so the history leaves that alone.
-        if (pod := self.state.pods.get(name)) and not pod.succeeded:
+        if pod := self.state.pods.get(name):
             self._delete(pod)
 
     def succeed(self, name):
         if (pod := self.state.pods.get(name)) and pod.runs:
             self.api.patch_pod(name, status={"phase": "Succeeded"})
             self._update_budget(pod.job)
-            if not pod.group:
+            if not pod.group or self._jobs[pod.job].get("collects"):
                 self.api.remove("Pod", name)
 
     # Subresources.
@@ -109,14 +138,36 @@ class Cluster:
 
     # Controllers and kubelets.
 
+    def _create_all(self, job):
+        for member in job["pods"]:
+            if "late" in member:
+                self._after(member["late"], self._create, job, member)
+            else:
+                self._create(job, member)
+
+    def _rerun_if_gone(self, name):
+        if name in self._reruns and not any(pod.job == name for pod in self.state.pods.values()):
+            self._reruns.remove(name)
+            self._deleted_jobs.remove(name)
+            self._jobs[name] = job = self._jobs[name] | {"run": self._jobs[name].get("run", 0) + 1}
+            self.api.record(Changed(f"a new run of {name}"))
+            self._create_all(job)
+
     def _create(self, job, member, replaces=""):
-        if job["name"] not in self._deleted_jobs:
+        if job["name"] not in self._deleted_jobs and job is self._jobs[job["name"]]:
             name = f"{job['name']}-{self._created[job['name']]}"
             self._created[job["name"]] += 1
             self._members[name], self.replaced[name] = member, replaces
             if replaces or "late" in member:
                 self.api.record(Note("replacement" if replaces else "late pod", f"{name} {replaces}".strip()))
             self.api.put(manifests.pod(name, job, member))
+            if job.get("gang") == "volcano" and "adopted_after" in job:
+                self._after(job["adopted_after"], self._adopt, name)
+
+    def _adopt(self, name):
+        if pod := self.state.pods.get(name):
+            self.api.record(Changed(f"{name} gets its group"))
+            self.api.patch_pod(name, annotations={GROUP_NAME: pod.job})
 
     def _delete(self, pod):
         if pod.deleted_at is not None:
@@ -131,7 +182,7 @@ class Cluster:
         else:
             self._remove(pod.name)
         self._update_budget(pod.job)
-        if job.get("replaces") == "at once":
+        if job.get("replaces") == "at once" and not pod.succeeded:
             self._create(job, self._members[pod.name], pod.name)
 
     def _stop(self, pod):
@@ -147,8 +198,9 @@ class Cluster:
             if pod.deleted_at is not None:
                 self.api.record(Note("gone", name))
             self.api.remove("Pod", name)
-            if (job := self._jobs[pod.job]).get("replaces") == "when gone":
+            if (job := self._jobs[pod.job]).get("replaces") == "when gone" and not pod.succeeded:
                 self._create(job, self._members[name], name)
+            self._rerun_if_gone(pod.job)
 
     def _stuck(self, name):
         if pod := self.state.pods.get(name):

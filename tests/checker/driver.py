@@ -21,6 +21,7 @@ class Driver:
     def __init__(self, **settings):
         self._scheduler = Scheduler(Settings(**settings, nominate_from=0))
         self._ledger = self._scheduler.ledger
+        self._ledger.catalog.has_volcano_groups = True
         self._claims = {}
 
     # The informer.
@@ -116,7 +117,10 @@ class Driver:
     def holds(self):
         plans, holds = list(self._scheduler.plans()), self._ledger.holds.values()
         planned = {plan.workload.key for plan in plans}
+        kept = [_place(hold.task) for hold in holds if hold.kind is HoldKind.REPLACEMENT]
+        holds = [hold for hold in holds if hold.kind is not HoldKind.REPLACEMENT]
         return Holds(
+            kept=tuple(place._replace(pod=place.pod.removesuffix("/next")) for place in kept),
             plans=tuple(map(_plan, plans)),
             room=tuple(_place(hold.task) for hold in holds if hold.kind is not HoldKind.TENTATIVE),
             tentative=tuple(_place(hold.task) for hold in holds if hold.kind is HoldKind.TENTATIVE),

@@ -4,9 +4,9 @@ Every key but `do` and `name` may be left out, and an event that names something
 So whatever the shrinker removes, a history remains.
 """
 
-from random import Random
-
 from app.lab.objects import GPU, VGPU_MEMORY
+from tests.checker.dice import Dice, given
+from tests.checker.rule_generator import RuleGenerator
 
 FOREVER = 1_000_000
 
@@ -15,33 +15,22 @@ def generate(seed):
     return _Generator(seed).history()
 
 
-def _given(**fields):
-    return {key: value for key, value in fields.items() if value is not None}
-
-
-class _Generator:
+class _Generator(Dice):
     def __init__(self, seed):
-        self.random = Random(seed)
+        super().__init__(seed)
         self.nodes, self.queues, self.jobs = [], [], []
         # Each history has its own mix, so that some are thick with what is rare in the others.
         self.shared = self.pick(0, 0, 0.4, 0.9)
         self.spice = self.pick(0.4, 1, 1, 1.8)
         # Most faults shrink to a few events on two nodes, and such a history costs a third as much.
         self.is_long = self.chance(0.2)
-
-    def pick(self, *choices):
-        return self.random.choice(choices)
-
-    def chance(self, probability):
-        return self.random.random() < probability
-
-    def maybe(self, probability, *choices):
-        return self.pick(*choices or [True]) if self.chance(probability * self.spice) else None
+        # An odd number, so that both kinds of history get both kinds of replay.
+        self.rules = RuleGenerator(seed) if seed % 5 >= 2 else None
 
     def history(self):
-        events = [
-            self.node() for _ in range(self.pick(2, 3, 3, 4, 5) if self.is_long else self.pick(1, 2, 2))
-        ]
+        sizes = (2, 3, 3, 4, 5) if self.is_long else (2, 2, 3, 3) if self.rules else (1, 2, 2)
+        events = [self.node() for _ in range(self.pick(*sizes))]
+        events += self.rules.setting_up(self.nodes) if self.rules else []
         events += [self.queue(name) for name in "abc"[: self.pick(0, 1, 2, 2, 3)]]
         events += [self.tenants(node) for node in self.nodes if self.chance(0.65)]
         events += [
@@ -49,8 +38,9 @@ class _Generator:
         ]
         events.append({"do": "wait", "seconds": 2})
         for _ in range(self.random.randint(4, 9) if self.is_long else self.random.randint(2, 4)):
-            events += [self.event(), *self.pause()]
-        settings = _given(
+            events += [event := self.event(), *self.pause()]
+            events += self.rules.aftermath(event) if self.rules else []
+        settings = given(
             nominate=self.pick(None, None, True),
             pace=self.pick(None, None, 0.25),
             hasty=self.pick(None, None, True),
@@ -58,7 +48,10 @@ class _Generator:
             stream=self.pick(None, None, None, True),
             evict_short_gangs_after=self.maybe(0.1, 12),
         )
-        return {"settings": settings, "events": events}
+        if self.rules and any(map(self.rules.starts_before_its_group, self.jobs)):
+            # Each replacement would start alone, before its group comes, and be evicted in its turn.
+            settings.pop("evict_short_gangs_after", None)
+        return {"settings": settings | (self.rules.settings() if self.rules else {}), "events": events}
 
     def pause(self):
         wait = {"do": "wait", "seconds": self.pick(0.25, 0.5, 1, 3, 7, 12, 12)}
@@ -80,13 +73,15 @@ class _Generator:
             (1 * (len(self.nodes) < 5), self.node),
             (3 * bool(self.queues), lambda: self.queue(self.pick(*self.queues))),
             (2, lambda: {"do": "restart"}),
+            *(self.rules.events(job["name"], node, pod) if self.rules else ()),
         ]
         weights, makers = zip(*weighted, strict=True)
         return self.random.choices(makers, weights)[0]()
 
     def node(self):
         devices = {"cards": self.pick(1, 2)} if self.chance(self.shared) else {"gpus": self.pick(2, 2, 4, 4)}
-        node = _given(cpu=self.pick(4, 8), zone=self.pick("x", "y"), tainted=self.maybe(0.12))
+        node = given(cpu=self.pick(4, 8), zone=self.pick("x", "y"), tainted=self.maybe(0.12))
+        node |= self.rules.node() if self.rules else {}
         self.nodes.append({"do": "node", "name": f"n{len(self.nodes)}", **devices, **node})
         return self.nodes[-1]
 
@@ -99,7 +94,7 @@ class _Generator:
     def queue(self, name):
         if name not in self.queues:
             self.queues.append(name)
-        spec = _given(
+        spec = given(
             weight=self.maybe(0.4, 2, 3),
             priority=self.maybe(0.12, 1),
             capability=self.maybe(0.4, self.amount(2, 3, 4, 6)),
@@ -113,11 +108,13 @@ class _Generator:
     def pod(self, share, most_cards):
         if self.chance(0.1):
             asks = {"cpu": self.pick(1, 2, 4)}
+        elif self.rules and not share:  # smaller, or a gang would seldom fit in a rack
+            asks = {"gpus": self.pick(1, 1, 1, 1, 2, 2, 3), "cpu": self.maybe(0.15, 1, 2)}
         elif share:
             asks = {"share": share, "cards": self.pick(1, 1, 1, most_cards), "cpu": self.maybe(0.25, 1, 2)}
         else:
             asks = {"gpus": self.pick(1, 1, 1, 2, 2, 2, 3, 4), "cpu": self.maybe(0.25, 1, 2, 4)}
-        return _given(**asks, zone=self.maybe(0.12, "x", "y"), tolerates=self.maybe(0.25))
+        return given(**asks, zone=self.maybe(0.12, "x", "y"), tolerates=self.maybe(0.25))
 
     def pods(self, size, in_gang):
         share = self.pick(4000, 8000, 8000, 12000, 16000) if self.chance(self.shared) else None
@@ -125,7 +122,7 @@ class _Generator:
         # The planner tries every node for a small gang, but not every card: so sharing members are alike.
         unlike = self.chance(0.3)
         pods = [first, *(self.pod(None, 1) if unlike else dict(first) for _ in range(size - 1))]
-        pods[-1] |= _given(late=self.maybe(0.1, 2, 14))
+        pods[-1] |= given(late=self.maybe(0.1, 2, 14))
         return pods
 
     def gang(self, form, pods):
@@ -142,20 +139,24 @@ class _Generator:
             "cpu": sum(pod.get("cpu", 0) for pod in pods),
         }
         needs = self.maybe(0.35, {name: n for name, n in needs.items() if n}) if form != "label" else None
-        return _given(gang=form, minimum=minimum, roles=roles, min_resources=needs)
+        return given(gang=form, minimum=minimum, roles=roles, min_resources=needs)
 
     def tenants(self, node):
         """A job that is about as large as the node, since little happens in a cluster with room to spare."""
         size = self.pick(1, 2)
+        if self.rules and self.rules.chance(0.8 * self.rules.between):  # in the way, with room beside it
+            return self.job(0, [{"share": 4000} if "cards" in node else {"gpus": 1}])
         if "cards" in node:
             return self.job(self.pick(0, 0, 1), [{"share": 8000} for _ in range(2 * node["cards"])])
         return self.job(self.pick(0, 0, 1), [{"gpus": size} for _ in range(node["gpus"] // size)])
 
     def job(self, priority=None, pods=None):
         form = self.pick(None, None, None, None, "label", "volcano", "volcano", "coscheduling")
+        if self.rules and self.rules.chance(max(self.rules.subgroups, self.rules.life) * 0.7):
+            form = "volcano" if self.rules.subgroups else self.rules.pick("label", "volcano", "coscheduling")
         pods = pods or self.pods(self.pick(2, 2, 3, 4) if form else self.pick(1, 1, 2, 3), bool(form))
         priority = self.pick(0, 0, 1, 1, 2, 2, 3) if priority is None else priority
-        job = _given(
+        job = given(
             queue=self.pick(None, *self.queues, *self.queues[:1] * 3),
             priority=priority or None,
             never_preempts=self.maybe(0.15),
@@ -167,4 +168,6 @@ class _Generator:
         )
         gang = self.gang(form, pods) if form else {}
         self.jobs.append({"do": "job", "name": f"j{len(self.jobs)}", "pods": pods, **gang, **job})
+        if self.rules:
+            self.rules.job(self.jobs[-1])
         return self.jobs[-1]

@@ -8,12 +8,14 @@ from functools import partial
 from math import inf
 
 from app.lab.objects import VGPU_MEMORY, scheduling_message
+from tests.checker import pod_rules
 from tests.checker.api_server import Timers
-from tests.checker.log import BindRefused, Bound, Evicted, Filtered, FirstTried, Note, Place
+from tests.checker.log import BindRefused, Bound, Evicted, Filtered, FirstTried, Holds, Note, Place
 from tests.checker.room import broken_rule, lacking
 
 _IGNORED = VGPU_MEMORY  # by NodeResourcesFit, in Berth's profile
 _LONGEST_BACKOFF = 8
+_UNRESOLVABLE = (pod_rules.AFFINITY, pod_rules.SPREAD_LABEL)  # no eviction mends these
 
 
 class KubeScheduler:
@@ -39,7 +41,19 @@ class KubeScheduler:
             self._parked.pop(name, None)
             self._active[name] = None
 
+    def notice_patch(self, name):
+        """The plugins for rules between pods do not listen for a pod's annotations."""
+        if self._parked.get(name, True) or not self._is_kept_out(name):
+            self.retry(name)
+
+    def _is_kept_out(self, name):
+        return any(refusal in self.state.pods[name].refusal for refusal in pod_rules.REFUSALS)
+
     def _on_change(self, obj, old, new):
+        # For a Namespace, or a pod that starts to terminate, this stands for the retry after five minutes.
+        if obj["kind"] in ("Node", "Namespace") or (obj["kind"] == "Pod" and new and new.node):
+            for name in list(filter(self._is_kept_out, self._parked)):
+                self.retry(name)
         if obj["kind"] == "Node" and new:
             for name, by_extender in list(self._parked.items()):
                 # The queueing hint of NodeResourcesFit does not honour ignoredResources.
@@ -100,12 +114,25 @@ class KubeScheduler:
         """Terminating pods count, as do open binds, and nominated pods of no lower priority."""
         tenants = {name: [] for name in self.state.nodes}
         for other in self.state.pods.values():
-            node = other.node or self._assumed.get(other.name)
+            if other.name in self._assumed:
+                other = other._replace(node=self._assumed[other.name])
+            node = other.node
             if not node and other.priority >= pod.priority and other.name != pod.name:
                 node = other.nominated
             if node in tenants and not other.succeeded:
                 tenants[node].append(other)
         return tenants
+
+    def _objections(self, pod, node, tenants):
+        """Those of the first plugin that refuses. It runs with this node's nominated pods, then without."""
+        present = [tenant for pods in tenants.values() for tenant in pods if tenant.node]
+        nominated = [tenant._replace(node=node) for tenant in tenants[node] if not tenant.node]
+        judge = partial(pod_rules.broken_pod_rule, self.state, pod, self.state.nodes[node])
+        rule = judge([*present, *nominated])
+        if rule != pod_rules.PORTS and (short := self._insufficient(pod, node, tenants[node])):
+            return short
+        rule = rule or (nominated and judge(present))
+        return [rule] if rule else []
 
     def _insufficient(self, pod, node, tenants):
         return [f"Insufficient {r}" for r in lacking(pod, self.state.nodes[node], tenants) if r != _IGNORED]
@@ -116,20 +143,33 @@ class KubeScheduler:
         for node in nodes:
             if rule := broken_rule(pod, self.state.nodes[node]):
                 reasons.append(rule)
-            elif short := self._insufficient(pod, node, tenants[node]):
-                reasons += short
-                resolvable.append(node)
+            elif objections := self._objections(pod, node, tenants):
+                reasons += objections
+                resolvable += [node] * (objections[0] not in _UNRESOLVABLE)
             else:
                 offered.append(node)
-        if not offered:
-            return [], reasons, resolvable
-        passed, failed, hopeless = self.berth.filter(pod.name, offered, self.api.now)
-        answer = (tuple(passed), *failed.values(), *hopeless.values())
-        if self._explains and self._explained.get(pod.name) != answer:  # the same again is not worth the time
-            self._explained[pod.name] = answer
-            explanation = self.berth.explain(pod.name, self.api.now)
-            self.api.record(Filtered(pod.name, tuple(offered), tuple(passed), explanation))
+        passed, failed, hopeless = (
+            self.berth.filter(pod.name, offered, self.api.now) if offered else ([], {}, {})
+        )
+        if self._explains and (offered or not set(reasons).isdisjoint(pod_rules.REFUSALS)):
+            self._explain(pod, offered, passed, (*failed.values(), *hopeless.values()))
         return list(passed), [*reasons, *failed.values(), *hopeless.values()], [*resolvable, *failed]
+
+    def _explain(self, pod, offered, passed, refusals):
+        if self._explained.get(pod.name) != (passed, refusals):  # the same again is not worth the time
+            self._explained[pod.name] = passed, refusals
+            explanation = self.berth.explain(pod.name, self.api.now)
+            self.api.record(Filtered(pod.name, tuple(offered), tuple(passed), explanation, self._barred(pod)))
+
+    def _barred(self, pod):
+        """A hold, or a fellow member, may be what affinity or spread asks for."""
+        present = self.state.present()
+        rules = {
+            n.name: pod_rules.broken_pod_rule(self.state, pod, n, present) for n in self.state.nodes.values()
+        }
+        may_be_mended = any(rules.values()) and (pod.group or self.berth.holds() != Holds())
+        open_to_it = (None, pod_rules.AFFINITY, pod_rules.SPREAD) if may_be_mended else (None,)
+        return tuple(node for node, rule in rules.items() if rule not in open_to_it)
 
     def _refuse(self, pod, reasons, resolvable):
         counted = sorted(f"{number} {reason}" for reason, number in Counter(reasons).items())
@@ -159,7 +199,7 @@ class KubeScheduler:
         awaits_victims = any(t.name in self._preempted and t.priority < pod.priority for t in on_nominated)
         if not pod.preempts or awaits_victims:
             return pod.nominated
-        proposed = {node: victims for node in nodes if (victims := self._victims(pod, node, tenants[node]))}
+        proposed = {node: victims for node in nodes if (victims := self._victims(pod, node, tenants))}
         if not proposed:
             return ""
         denied = self.cluster.denies_binding(pod.name)
@@ -178,18 +218,19 @@ class KubeScheduler:
 
     def _victims(self, pod, node, tenants):
         """It removes all of a lower priority, and reprieves as many as it can."""
-        staying, victims = [tenant for tenant in tenants if tenant.priority >= pod.priority], []
-        if self._insufficient(pod, node, staying):
+        staying, victims = [tenant for tenant in tenants[node] if tenant.priority >= pod.priority], []
+        if self._objections(pod, node, tenants | {node: staying}):
             return []
-        lower = (tenant for tenant in tenants if tenant.priority < pod.priority)
+        lower = (tenant for tenant in tenants[node] if tenant.priority < pod.priority)
         for tenant in sorted(lower, key=lambda t: (self.state.budgets.get(t.job) != 0, -t.priority)):
-            (victims if self._insufficient(pod, node, [*staying, tenant]) else staying).append(tenant)
+            is_in_the_way = self._objections(pod, node, tenants | {node: [*staying, tenant]})
+            (victims if is_in_the_way else staying).append(tenant)
         return [victim.name for victim in sorted(victims, key=lambda victim: -victim.priority)]
 
     def _evict(self, pod, node, victims):
         if victims:
-            place, plans = Place(pod.name, node), self.berth.holds().plans
-            self.api.record(Evicted("kube-scheduler", (place,), tuple(victims), self.state.copy(), plans))
+            place, holds = Place(pod.name, node), self.berth.holds()
+            self.api.record(Evicted("kube-scheduler", (place,), tuple(victims), self.state.copy(), holds))
         self._preempted.update(victims)
         for victim in victims:
             self.cluster.delete_pod(victim)
@@ -216,7 +257,7 @@ class KubeScheduler:
         """Sends the `new` binds, and goes on asking after all that are open until none of them ends."""
         if not self._assumed:
             return
-        before, written = self.state.copy(), []
+        before, plans, written = self.state.copy(), self.berth.holds().plans, []
         for name in new:
             if name in self._assumed:
                 written += self._ask(name, straight_after_filter)
@@ -228,7 +269,7 @@ class KubeScheduler:
             for name in [name for name in self._assumed if name not in self._unsent]:
                 written += self._ask(name, False)
         if written:
-            self.api.record(Bound(tuple(written), before))
+            self.api.record(Bound(tuple(written), before, plans))
 
     def _ask(self, name, straight_after_filter):
         node = self._assumed[name]

@@ -3,6 +3,7 @@
 from collections import Counter
 from math import inf
 
+from tests.checker.gangs import has_started
 from tests.checker.room import tenants_by_node
 from tests.checker.state import UNREACHABLE
 
@@ -53,10 +54,6 @@ def capacity(state):
         amounts.update(node.allocatable if node.takes_pods else {})
     pods = (pod for queue in state.queues for pod in charged(state, queue))
     return amounts + total(p for p in pods if p.node in state.nodes and not state.nodes[p.node].takes_pods)
-
-
-def has_started(state, group):
-    return any(member.runs for member in state.members(group))
 
 
 def yet_to_take(state, pod):

@@ -34,6 +34,7 @@ class Holds(NamedTuple):
     room: tuple = ()  # a Place for each hold that is not tentative
     tentative: tuple = ()
     unplanned_quota: tuple = ()  # the keys under which quota is held for no plan
+    kept: tuple = ()  # the Place of each member that has gone, where room is kept for its replacement
 
 
 class Explanation(NamedTuple):
@@ -76,6 +77,7 @@ class Filtered(NamedTuple):
     offered: tuple
     passed: tuple
     explanation: Explanation
+    barred: tuple  # the nodes that a rule between pods closes to it
 
     def __str__(self):
         return ""
@@ -96,6 +98,7 @@ class Bound(NamedTuple):
 
     pods: tuple
     before: State
+    plans: tuple
 
     def __str__(self):
         places = (f"{Place(p.name, p.node, p.cards)}{' (backfill)' * p.backfills}" for p in self.pods)
@@ -107,7 +110,7 @@ class Evicted(NamedTuple):
     preemptors: tuple  # none when a short gang is ended
     victims: tuple
     before: State
-    plans: tuple
+    holds: Holds
 
     def __str__(self):
         purpose = ", ".join(map(str, self.preemptors)) or "being a short gang"
@@ -121,7 +124,9 @@ class Held(NamedTuple):
     state: State
 
     def __str__(self):
-        return f"plans: {'; '.join(map(str, self.holds.plans)) or 'none'}"
+        return f"plans: {'; '.join(map(str, self.holds.plans)) or 'none'}" + "".join(
+            f"; kept for the next {place}" for place in self.holds.kept
+        )
 
 
 class Rest(NamedTuple):

@@ -2,25 +2,33 @@
 
 from app.lab import batch_objects as batch
 from app.lab.objects import GPU, VGPU_MEMORY, VGPU_NUMBER, a_pod, vgpu_node, whole_node
-from tests.checker.state import JOB_LABEL
+from tests.checker.rule_manifests import add_rules, group_rules
+from tests.checker.state import JOB_LABEL, ROLE
 
 _DEDICATED = {"key": "dedicated", "effect": "NoSchedule"}
 
 
-def node(name, gpus=2, cards=0, cpu=8, zone="x", tainted=False):
-    common = {"cpu": cpu, "labels": {"zone": zone}, "taints": [_DEDICATED] if tainted else []}
+def node(name, gpus=2, cards=0, cpu=8, zone="x", rack=None, tainted=False):
+    common = {"cpu": cpu, "labels": place_labels(zone, rack), "taints": [_DEDICATED] if tainted else []}
     return (
         vgpu_node(name, cards=cards, slots=3, **common) if cards else whole_node(name, cards=gpus, **common)
     )
 
 
+def place_labels(zone, rack):
+    """No rack spans two zones."""
+    return {"zone": zone} | ({"rack": f"{zone}{rack}"} if rack else {})
+
+
 def pod(name, job, member):
+    member = job.get("each", {}) | member
     asks = {GPU: member.get("gpus"), "cpu": member.get("cpu")}
     if "share" in member:
         asks |= {VGPU_NUMBER: member.get("cards", 1), VGPU_MEMORY: member["share"]}
     built = a_pod(
         name,
         {resource: amount for resource, amount in asks.items() if amount} or {GPU: 1},
+        namespace=job.get("namespace", "default"),
         labels={JOB_LABEL: job["name"]},
         annotations={batch.QUEUE_NAME: job.get("queue", "default")},
         priority=job.get("priority", 0),
@@ -29,11 +37,17 @@ def pod(name, job, member):
         tolerations=[_DEDICATED | {"operator": "Exists"}] if member.get("tolerates") else [],
     )
     built["status"] = {"phase": "Pending"}
-    built["metadata"]["ownerReferences"] = [{"kind": "Job", "uid": job["name"], "controller": True}]
+    if not job.get("bare"):
+        owner = f"{job['name']}-run-{job.get('run', 0)}"
+        built["metadata"]["ownerReferences"] = [{"kind": "Job", "uid": owner, "controller": True}]
+    if "role" in member:
+        built["metadata"]["annotations"][ROLE] = member["role"]
+    add_rules(built, job, member)
     if "preemptable" in job:
         built["metadata"]["annotations"][batch.PREEMPTABLE] = str(job["preemptable"]).lower()
     if job.get("gang") == "volcano":
-        batch.in_volcano_group(built, job["name"], member.get("role", ""))
+        if "adopted_after" not in job:
+            batch.in_volcano_group(built, job["name"])
     elif "gang" in job:
         batch.in_gang(built, job["name"], _minimum(job) if job["gang"] == "label" else 0)
     return built
@@ -42,17 +56,23 @@ def pod(name, job, member):
 def pod_group(job):
     spec = {"minMember": _minimum(job), "minResources": job.get("min_resources", {})}
     if job["gang"] == "coscheduling":
-        return batch.an_object(batch.POD_GROUP, job["name"], **spec)
+        return _of_job(batch.POD_GROUP, job, **spec)
     roles = job.get("roles", {})
     if _minimum(job) > 1 and sum(roles.values()) <= _minimum(job):
         spec["minTaskMember"] = roles
-    return batch.an_object(batch.VOLCANO_GROUP, job["name"], queue=job.get("queue", "default"), **spec)
+    return _of_job(batch.VOLCANO_GROUP, job, queue=job.get("queue", "default"), **spec, **group_rules(job))
 
 
 def budget(job, allowed):
     selector = {"matchLabels": {JOB_LABEL: job["name"]}}
-    built = batch.an_object(batch.BUDGET, job["name"], selector=selector, minAvailable=job["min_available"])
+    built = _of_job(batch.BUDGET, job, selector=selector, minAvailable=job["min_available"])
     return built | {"status": {"disruptionsAllowed": allowed}}
+
+
+def _of_job(kind, job, **spec):
+    built = batch.an_object(kind, job["name"], **spec)
+    built["metadata"]["namespace"] = job.get("namespace", "default")
+    return built
 
 
 def _minimum(job):

@@ -3,7 +3,9 @@
 from itertools import combinations, zip_longest
 from math import inf
 
-from tests.checker.limits import broken_limit, total
+from tests.checker.gangs import are_enough, is_short, subgroup_is_short
+from tests.checker.levels import broken_level, ties
+from tests.checker.limits import broken_limit, held_pods, total
 from tests.checker.log import (
     BindRefused,
     Bound,
@@ -18,16 +20,19 @@ from tests.checker.log import (
     Rest,
     Restless,
 )
+from tests.checker.pod_rules import AFFINITY, is_drawn_to
+from tests.checker.precedence import passed_short_gangs
 from tests.checker.room import broken_rule, places_on, tenants_by_node
 from tests.checker.workloads import (
     could_ever_start,
     could_start,
-    is_short,
-    is_whole,
     waiting_workloads,
     ways_to_start,
     workload_of,
 )
+
+_KEPT_FOR = 15  # seconds
+_NEXT_ROUND = 1  # a reservation is judged again in a round, and not at once
 
 
 def safety(log):
@@ -47,19 +52,35 @@ def _unsafe_bindings(bound):
     for name, pods in workloads.items():
         if limit := broken_limit(state, pods):
             yield f"a limit is broken: {name} starts against {limit}"
-        if not is_whole(state, pods[0], pods):
+        if not are_enough(state, pods) and not are_enough(state, [*pods, *_followers(bound, pods)]):
             yield f"a gang starts short: {name}"
         for pod in pods:
             if (node := state.nodes.get(pod.node)) is None:
                 yield f"a node is gone: {pod.name} is bound to {pod.node}"
             elif rule := broken_rule(pod, node):
                 yield f"a rule is broken: {pod.name} on {pod.node}, {rule}"
+            elif level := broken_level(ties(state, pod), pod.node, state.present()):
+                yield f"a level is broken: {pod.name} on {pod.node}, {level}"
+            elif state.awaits_group(pod):
+                yield f"a pod starts before its group could come: {pod.name}"
             elif not any(
                 sorted(place.cards) == sorted(pod.cards)
                 for place in places_on(pod, node, tenants_by_node(state)[pod.node])
             ):
                 yield f"a node is overbooked: {Place(pod.name, pod.node, pod.cards)}"
             state = state.with_pods([pod])
+
+
+def _followers(bound, pods):
+    """The members that kube-scheduler will not take before a fellow is bound, and whose room is held."""
+    state, members = bound.before, bound.before.members(pods[0].group)
+    held = {place.pod for plan in bound.plans for place in plan.places} - {pod.name for pod in pods}
+    return [
+        member
+        for member in members
+        if member.waits and member.name in held and AFFINITY in member.refusal
+        if any(is_drawn_to(state, member, fellow) for fellow in members if fellow is not member)
+    ]
 
 
 def _why_protected(eviction, victim):
@@ -72,11 +93,15 @@ def _why_protected(eviction, victim):
         return "beyond its disruption budget"
     if victim.runs and is_short(after, victim):
         return "which leaves the rest of its gang short"
+    if victim.runs and subgroup_is_short(after, victim):
+        return "which leaves the rest of its subgroup short"
     if not eviction.preemptors:
         return None if is_short(state, victim) else "whose gang is not short"
     preemptor = state.pods[eviction.preemptors[0].pod]
     if not preemptor.preempts:
         return "for a pod with preemptionPolicy Never"
+    if state.awaits_group(preemptor):
+        return "for a pod whose group may yet come"
     if victim.priority > preemptor.priority:
         return "for a lower priority"
     if _borrows(state, victim) and (victim.priority < preemptor.priority or victim.preemptable):
@@ -106,6 +131,8 @@ def progress(log):
             ways = [could_start(rest.state, workload, holds.plans) for holds in rest.samples]
             if all(ways):
                 yield at, f"a workload waits beside free room: {_places(ways[-1])}"
+    for at, gang, pods in passed_short_gangs(log):
+        yield at, f"another queue passes a short gang: {_places(pods)}, before {gang}"
 
 
 def thrift(log):
@@ -116,7 +143,7 @@ def thrift(log):
             workload = workload_of(eviction.before, preemptor)
             if _was_in_vain(eviction, workload, log[position + 1 :]):
                 yield at, f"an eviction is in vain: {preemptor.name} does not start"
-            yield from ((at, fault) for fault in _needless_victims(eviction, workload))
+            yield from ((at, fault) for fault in _needless_victims(eviction, workload, _kept(log, eviction)))
 
 
 def _was_in_vain(eviction, workload, afterwards):
@@ -135,8 +162,15 @@ def _was_in_vain(eviction, workload, afterwards):
     return False
 
 
-def _needless_victims(eviction, workload):
-    before = eviction.before
+def _kept(log, eviction):
+    """Room that is kept for a replacement, as pods that run there."""
+    names = {place.pod for place in eviction.holds.kept}
+    gone = (pod for _, bound in log.of(Bound) for pod in bound.pods if pod.name in names)
+    return [pod._replace(name=f"after {pod.name}", group="", owner="") for pod in gone]
+
+
+def _needless_victims(eviction, workload, kept):
+    before = eviction.before.with_pods(kept)
     leaving = {name for name, pod in before.pods.items() if before.is_leaving(pod)}
     victims = [before.pods[name] for name in eviction.victims]
     for job in dict.fromkeys(victim.job for victim in victims):
@@ -146,7 +180,9 @@ def _needless_victims(eviction, workload):
             state = before.without(leaving | set(eviction.victims).difference(names))
             if len(spared) < len(own) and is_short(state, own[0]):
                 continue  # a gang loses its elastic members, or all
-            if placed := could_start(state, workload, eviction.plans):
+            if any(subgroup_is_short(state, victim) for victim in own if victim.name not in names):
+                continue
+            if placed := could_start(state, workload, eviction.holds.plans):
                 yield f"a victim could be spared: {', '.join(names)}, with {_places(placed)}"
                 return
 
@@ -163,13 +199,15 @@ def agreement(log):
         # While a bind is late, or waits at a barrier, a workload that outranks it may take its room.
         if refused.straight_after_filter:
             yield at, f"bind refuses what filter passed: {refused.pod} on {refused.node}, {refused.why}"
-    for at, (pod, offered, passed, explanation) in log.of(Filtered):
+    for at, (pod, offered, passed, explanation, barred) in log.of(Filtered):
         schedulable, fits, summary = explanation
         if passed and not (schedulable and set(passed) <= set(fits)):
             yield at, f"explain refuses what filter passed: {pod} on {', '.join(passed)}. {summary}"
         # Filter may be keeping the pod for a node that kube-scheduler did not offer this time.
-        if not passed and schedulable and set(fits) <= set(offered):
+        if offered and not passed and schedulable and set(fits) <= set(offered):
             yield at, f"filter refuses what explain passed: {pod}. {summary}"
+        if wrong := [node for node in fits if node in barred]:
+            yield at, f"explain passes what a rule between pods forbids: {pod} on {', '.join(wrong)}"
 
 
 def liveness(log):
@@ -184,6 +222,7 @@ def liveness(log):
         for plan in holds.plans:
             if why := _why_dead(state, plan):
                 yield at, f"a plan {why}: {plan}"
+    yield from _overstays(log)
     for at, rest in log.of(Rest):
         yield from ((at, fault) for fault in _leftovers(rest))
     for at, (state, waiting) in log.of(Drained):
@@ -199,6 +238,35 @@ def _why_dead(state, plan):
         return "is for a workload that lacks pods"
     if any(p.node not in state.nodes or state.pods.get(p.pod) not in waiting for p in plan.places):
         return "holds room for a pod that does not wait, or on a node that is gone"
+    return None
+
+
+def _overstays(log):
+    since = {}
+    for at, held in log.of(Held):
+        allowed = dict(_tolerated(*held))
+        since = {fault: since.get(fault, at) for fault in allowed}
+        yield from ((at, fault) for fault, seconds in allowed.items() if at - since[fault] >= seconds)
+
+
+def _tolerated(holds, state):
+    """Each fault, and the seconds after which it is one."""
+    for place in holds.kept:
+        yield f"room is kept too long for a replacement: {place}", _KEPT_FOR + _NEXT_ROUND
+    for plan in holds.plans:
+        if not _why_dead(state, plan) and (why := _why_misplaced(state, plan)):
+            yield f"a plan {why}: {plan}", _NEXT_ROUND if plan.phase in ("quota", "reserved") else 0
+
+
+def _why_misplaced(state, plan):
+    waiting = [state.pods[name] for name in plan.pods if name in state.pods]
+    if all(any(not domains for *_, domains in ties(state, pod)) for pod in waiting):
+        return "is for a level that has no domain"
+    others = state.present()
+    for pod in held_pods(state, [plan]):
+        if broken_level(ties(state, pod), pod.node, others):
+            return "holds room outside its domain"
+        others.append(pod)
     return None
 
 

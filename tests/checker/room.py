@@ -3,6 +3,8 @@
 from itertools import combinations
 
 from app.lab.objects import VGPU_NUMBER
+from tests.checker.levels import broken_level, ties
+from tests.checker.pod_rules import broken_pod_rule
 
 
 def broken_rule(pod, node):
@@ -51,15 +53,35 @@ def tenants_by_node(state, held=()):
 
 def arrange(state, pods, held=()):
     """Some way to place all of `pods` beside the bound and the `held` ones, or None."""
+    tied, bound, tried = {pod.name: ties(state, pod) for pod in pods}, state.present(), set()
+    # A held pod may never come, so it can keep a pod out but not let it in.
+    crowds = [bound, [*bound, *(pod for pod in held if pod.node in state.nodes)]] if held else [bound]
+    order_matters = any(pod.affinity or pod.spread for pod in pods)
 
-    def search(pods, tenants):
-        if not pods:
-            return []
-        for name, node in state.nodes.items():
-            for placed in places_on(pods[0], node, tenants[name]):
-                rest = search(pods[1:], tenants | {name: [*tenants[name], placed]})
-                if rest is not None:
-                    return [placed, *rest]
+    def is_allowed(pod, node, placed):
+        return not any(
+            broken_level(tied[pod.name], node.name, others) or broken_pod_rule(state, pod, node, others)
+            for others in ([*crowd, *placed] for crowd in crowds)
+        )
+
+    def could_be_last(pod, placed):
+        """kube-scheduler picks the order, so a rule must not depend on a fellow coming later."""
+        others = [*bound, *(other for other in placed if other is not pod)]
+        return not broken_pod_rule(state, pod, state.nodes[pod.node], others)
+
+    def search(rest, placed, tenants):
+        if not rest:
+            return placed if not order_matters or all(could_be_last(pod, placed) for pod in placed) else None
+        if (key := frozenset((pod.name, pod.node, pod.cards) for pod in placed)) in tried:
+            return None
+        tried.add(key)
+        for pod in rest if order_matters else rest[:1]:
+            later = [other for other in rest if other is not pod]
+            for name, node in state.nodes.items():
+                places = places_on(pod, node, tenants[name])
+                for place in places if places and is_allowed(pod, node, placed) else ():
+                    if found := search(later, [*placed, place], tenants | {name: [*tenants[name], place]}):
+                        return found
         return None
 
-    return search(pods, tenants_by_node(state, held))
+    return search(pods, [], tenants_by_node(state, held))

@@ -6,6 +6,7 @@ from app.lab.batch_objects import GROUP_LABEL, MIN_MEMBER, PREEMPTABLE
 from app.lab.objects import VGPU_REGISTER
 from tests.checker.driver import Driver
 from tests.checker.log import Place
+from tests.checker.state import JOB_LABEL, LEVEL, SUBGROUP_LEVEL, TEMPLATE_LEVEL
 
 
 class _Misreads(Driver):
@@ -41,6 +42,68 @@ class IgnoresBudgets(_Misreads):
     def distort(self, obj):
         if obj["kind"] == "PodDisruptionBudget":
             obj["status"]["disruptionsAllowed"] = 9
+
+
+class IgnoresRulesBetweenPods(_Misreads):
+    def distort(self, obj):
+        if obj["kind"] == "Pod":
+            obj["spec"] |= {"affinity": {}, "topologySpreadConstraints": []}
+            obj["spec"]["containers"][0]["ports"] = []
+
+
+class IgnoresNamespaceLabels(_Misreads):
+    def distort(self, obj):
+        if obj["kind"] == "Namespace":
+            obj["metadata"]["labels"] = {}
+
+
+class IgnoresLevels(_Misreads):
+    def distort(self, obj):
+        if obj["kind"] == "Pod":
+            for key in (LEVEL, SUBGROUP_LEVEL, TEMPLATE_LEVEL):
+                obj["metadata"]["annotations"].pop(key, None)
+        elif obj["kind"] == "PodGroup":
+            for spec in (obj["spec"], *obj["spec"].get("subGroupPolicy", ())):
+                spec.pop("networkTopology", None)
+
+
+class IgnoresHyperNodes(Driver):
+    def put(self, obj):
+        if obj["kind"] != "HyperNode":
+            super().put(obj)
+
+
+class RequiresPreferredLevels(_Misreads):
+    def distort(self, obj):
+        notes = obj["metadata"].get("annotations", {})
+        notes |= {key.replace("preferred", "required"): value for key, value in notes.items()}
+
+
+class IgnoresSubgroups(_Misreads):
+    def distort(self, obj):
+        if obj["kind"] == "PodGroup":
+            obj["spec"].pop("subGroupPolicy", None)
+
+
+class ForgetsWhoSucceeded(_Misreads):
+    def distort(self, obj):
+        if obj["kind"] == "Pod" and obj["status"]["phase"] == "Succeeded":
+            obj["status"]["phase"] = "Failed"
+
+
+class SeesOneLongRun(_Misreads):
+    def distort(self, obj):
+        for owner in obj["metadata"].get("ownerReferences", ()):
+            owner["uid"] = obj["metadata"]["labels"][JOB_LABEL]
+
+    def drop(self, obj):
+        if obj["status"].get("phase") != "Succeeded":
+            super().drop(obj)
+
+
+class ExpectsNoLateGroup(Driver):
+    def __init__(self, **settings):
+        super().__init__(**settings | {"own_podless_groups": False})
 
 
 class WakesNobody(Driver):
@@ -95,6 +158,11 @@ class LeaksAHold(Driver):
     def holds(self):
         holds = super().holds()
         return holds._replace(room=(*holds.room, Place("low-0", "n")))
+
+
+class KeepsRoomForEver(Driver):
+    def holds(self):
+        return super().holds()._replace(kept=(Place("gone", "n"),))
 
 
 class NeverReserves(Driver):

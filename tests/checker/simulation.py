@@ -2,6 +2,7 @@
 
 import json
 import traceback
+from functools import partial
 from math import ceil, inf
 
 from tests.checker.api_server import ApiServer
@@ -9,6 +10,7 @@ from tests.checker.cluster import Cluster
 from tests.checker.driver import Driver
 from tests.checker.kube_scheduler import KubeScheduler
 from tests.checker.log import Bound, Changed, Crashed, Drained, Evicted, Held, Holds, Note, Rest, Restless
+from tests.checker.runs import remember
 from tests.checker.state import NOMINATED, STUCK_AFTER
 from tests.checker.workloads import could_ever_start
 
@@ -51,8 +53,10 @@ class Simulation:
         self._settings, self._looks, self._driver = settings, looks, driver
         self.api = ApiServer()
         self.state, self.cluster = self.api.state, Cluster(self.api)
+        self.state.topology_labels = tuple(settings.get("topology_labels", ()))
+        self.state.adopts = settings.get("adopts", False)
         self.berth = self._start_berth()
-        self.api.watchers.append(self._on_change)
+        self.api.watchers += [partial(remember, self.state), self._on_change]
         options = {key: settings[key] for key in ("pace", "late_binds") if key in settings}
         self.scheduler = KubeScheduler(self.cluster, self.berth, explains=looks, **options)
         self._last_change, self._last_holds = self.api.now, Holds()
@@ -64,6 +68,7 @@ class Simulation:
         getattr(self if do in ("wait", "rest", "restart") else self.cluster, do)(**fields)
 
     def restart(self):
+        self.state.departed = ()
         self.berth = self.scheduler.berth = self._start_berth()
         self.scheduler.lose_connection()
 
@@ -132,6 +137,8 @@ class Simulation:
             **TIMES,
             nominate=self._settings.get("nominate", False),
             evict_short_gangs_after=self._settings.get("evict_short_gangs_after"),
+            topology_labels=self.state.topology_labels,
+            own_podless_groups=self.state.adopts,
         )
         for obj in self.api.objects.values():
             berth.put(obj)
@@ -179,7 +186,7 @@ class Simulation:
         if retry:
             self.api.record(Note("woken", name))
             self.api.patch_pod(name)
-            self.scheduler.retry(name)
+            self.scheduler.notice_patch(name)
 
     def would_deny(self, name):
         if denied := name in self.state.pods and self.cluster.denies_binding(name):
@@ -193,8 +200,7 @@ class Simulation:
     def evict(self, preemptors, victims):
         """Returns those that a budget did not save."""
         present = tuple(name for name in victims if name in self.state.pods)
-        plans = self.berth.holds().plans
-        self.api.record(Evicted("Berth", tuple(preemptors), present, self.state.copy(), plans))
+        self.api.record(Evicted("Berth", tuple(preemptors), present, self.state.copy(), self.berth.holds()))
         evicted = []
         for name in victims:
             if not self.cluster.refuses_eviction(name):

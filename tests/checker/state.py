@@ -5,14 +5,22 @@ from datetime import datetime
 from typing import NamedTuple
 
 from app.lab.batch_objects import GROUP_LABEL, GROUP_NAME, MIN_MEMBER, PREEMPTABLE, QUEUE_NAME
-from app.lab.objects import VGPU_IDS, VGPU_MEMORY, VGPU_NUMBER, VGPU_REGISTER
+from app.lab.objects import VGPU_IDS, VGPU_MEMORY, VGPU_NUMBER, VGPU_REGISTER, scheduling_message
 
 BACKFILL = "kube-berth.io/backfill"
 NOMINATED = "kube-berth.io/nominated"
 UNREACHABLE = "node.kubernetes.io/unreachable"
+CORDONED = "node.kubernetes.io/unschedulable"
 JOB_LABEL = "job-name"
+ROLE = "volcano.sh/task-spec"
+LEVEL = "kube-berth.io/required-topology"
+SUBGROUP = "kube-berth.io/subgroup"
+SUBGROUP_LEVEL = "kube-berth.io/subgroup-topology"
+TEMPLATE_LEVEL = "kueue.x-k8s.io/podset-required-topology"
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 STUCK_AFTER = 10
+GROUP_COMES_WITHIN = 10
 
 
 class Node(NamedTuple):
@@ -51,6 +59,18 @@ class Pod(NamedTuple):
     deleted_at: float | None
     nominated: str
     nominated_by_berth: bool
+    refusal: str
+    created_at: float
+    namespace: str
+    labels: dict
+    owner: str
+    affinity: list  # these three as the API has them
+    anti_affinity: list
+    spread: list
+    ports: list  # of a number, a protocol and an address
+    level: str  # these three are node labels
+    subgroup_level: str
+    template_level: str
 
     @property
     def waits(self):
@@ -65,10 +85,41 @@ class Pod(NamedTuple):
         return self.takes_room and self.deleted_at is None
 
 
+class Tier(NamedTuple):
+    """The highest that a hard networkTopology allows."""
+
+    number: int
+    name: str
+
+    def __str__(self):
+        return self.name or f"tier {self.number}"
+
+
+@dataclass(frozen=True, eq=False)
+class Policy:
+    """An entry of subGroupPolicy."""
+
+    name: str
+    selector: dict | None
+    keys: list
+    size: int
+    least: int
+    tier: Tier | None
+
+
 class Group(NamedTuple):
     minimum: int
     roles: dict
     min_resources: dict
+    tier: Tier | None = None
+    policies: tuple = ()
+
+
+class HyperNode(NamedTuple):
+    name: str
+    tier: int
+    tier_name: str
+    members: list
 
 
 class Queue(NamedTuple):
@@ -101,6 +152,7 @@ def read_pod(obj):
     if card_memory := request.get(VGPU_MEMORY, 0):
         request[VGPU_MEMORY] *= request[VGPU_NUMBER]
     deleted, nominated = metadata.get("deletionTimestamp"), status.get("nominatedNodeName", "")
+    affinity, ports = spec.get("affinity", {}), spec["containers"][0].get("ports", ())
     return Pod(
         name=metadata["name"],
         job=labels[JOB_LABEL],
@@ -114,7 +166,7 @@ def read_pod(obj):
         preemptable={"true": True, "false": False}.get(notes.get(PREEMPTABLE)),
         group=notes.get(GROUP_NAME) or labels.get(GROUP_LABEL, ""),
         min_member=int(notes.get(MIN_MEMBER, 1)),
-        role=notes.get("volcano.sh/task-spec", ""),
+        role=notes.get(ROLE, ""),
         node=spec.get("nodeName", ""),
         cards=tuple(grant.split(",")[0] for grant in notes.get(VGPU_IDS, "").split(":")[:-1]),
         backfills=BACKFILL in notes,
@@ -122,12 +174,55 @@ def read_pod(obj):
         deleted_at=deleted and datetime.fromisoformat(deleted).timestamp(),
         nominated=nominated,
         nominated_by_berth=notes.get(NOMINATED) == nominated,
+        refusal=scheduling_message(obj) or "",
+        created_at=datetime.fromisoformat(metadata["creationTimestamp"]).timestamp(),
+        namespace=metadata["namespace"],
+        labels=dict(labels),
+        owner=next((owner["uid"] for owner in metadata.get("ownerReferences", ())), ""),
+        affinity=affinity.get("podAffinity", {}).get(REQUIRED, []),
+        anti_affinity=affinity.get("podAntiAffinity", {}).get(REQUIRED, []),
+        spread=spec.get("topologySpreadConstraints", []),
+        ports=[(port["hostPort"], port["protocol"], port.get("hostIP", "0.0.0.0")) for port in ports],
+        level=notes.get(LEVEL, ""),
+        subgroup_level=notes.get(SUBGROUP_LEVEL, ""),
+        template_level=notes.get(TEMPLATE_LEVEL, ""),
     )
 
 
 def read_group(obj):
     spec = obj["spec"]
-    return Group(spec["minMember"], spec.get("minTaskMember", {}), _amounts(spec.get("minResources", {})))
+    return Group(
+        spec["minMember"],
+        spec.get("minTaskMember", {}),
+        _amounts(spec.get("minResources", {})),
+        _tier(spec),
+        tuple(map(_policy, spec.get("subGroupPolicy", ()))),
+    )
+
+
+def _policy(spec):
+    keys, size, least = (
+        spec.get("matchLabelKeys", []),
+        spec.get("subGroupSize", 1),
+        spec.get("minSubGroups", 0),
+    )
+    return Policy(spec["name"], spec.get("labelSelector"), keys, size, least, _tier(spec))
+
+
+def _tier(spec):
+    network = spec.get("networkTopology")
+    if network is None or network.get("mode") == "soft":
+        return None
+    return Tier(network.get("highestTierAllowed", 1), network.get("highestTierName", ""))
+
+
+def read_hyper_node(obj):
+    spec = obj["spec"]
+    return HyperNode(obj["metadata"]["name"], spec["tier"], spec["tierName"], spec["members"])
+
+
+def read_namespace(obj):
+    return dict(obj["metadata"]["labels"])
 
 
 def read_queue(obj):
@@ -159,6 +254,8 @@ KINDS = {
     "PodGroup": ("groups", read_group),
     "Queue": ("queues", read_queue),
     "PodDisruptionBudget": ("budgets", read_budget),
+    "HyperNode": ("hyper_nodes", read_hyper_node),
+    "Namespace": ("namespaces", read_namespace),
 }
 
 
@@ -171,6 +268,11 @@ class State:
     queues: dict = field(default_factory=lambda: {"default": read_queue({"spec": {}})})
     budgets: dict = field(default_factory=dict)  # job -> disruptions allowed
     denied: frozenset = frozenset()  # jobs whose Bindings an admission policy denies
+    hyper_nodes: dict = field(default_factory=dict)
+    namespaces: dict = field(default_factory=dict)  # name -> labels
+    departed: tuple = ()  # members that succeeded and were deleted, in a run that goes on
+    topology_labels: tuple = ()
+    adopts: bool = False  # whether Volcano's controller may yet give a pod its group
 
     def copy(self):
         return replace(self, **{kept: dict(getattr(self, kept)) for kept, _ in KINDS.values()})
@@ -186,7 +288,14 @@ class State:
         return self.groups.get(pod.group) or Group(pod.min_member, {}, {})
 
     def members(self, group):
-        return [pod for pod in self.pods.values() if group and pod.group == group]
+        return [pod for pod in (*self.pods.values(), *self.departed) if pod.group == group] if group else []
+
+    def present(self):
+        """The pods that kube-scheduler sees on nodes."""
+        return [pod for pod in self.pods.values() if pod.takes_room and pod.node in self.nodes]
+
+    def awaits_group(self, pod):
+        return self.adopts and not pod.group and self.now < pod.created_at + GROUP_COMES_WITHIN
 
     def is_stuck(self, pod):
         return pod.deleted_at is not None and self.now >= pod.deleted_at + STUCK_AFTER

@@ -38,6 +38,59 @@ def two_groups(*events, **fields):
 CAPPED = history(node(), queue(capability={GPU: 1}), job("j", 2, queue="a"))
 FOUR_NODES = history(*map(node, "klmn"), job("j", 8))
 
+RACKS = (node("m", rack=1), node("n", rack=2))
+TIERS = {"topology_labels": ["zone", "rack"]}
+APART = {"anti": [{"own": True}]}
+PAIRS = [{"part": part} for part in "ppqq"]
+WORKER = {"affinity": [{"over": "zone", "own": True, "role": "chief"}]}
+LEADER_AND_WORKERS = [WORKER, WORKER, {"role": "chief"}]
+
+
+def event(do, name, **fields):
+    return {"do": do, "name": name, **fields}
+
+
+def kept_apart(rule):
+    """The gang wants two nodes, and only one has victims."""
+    tenants = job("low", 2), WAIT, node("m"), job("top", 2, priority=2), WAIT
+    return history(node(), *tenants, job("g", 2, gang="label", priority=1, each=rule))
+
+
+def across_racks(*events, **fields):
+    return history(*RACKS, *events, job("g", 3, **fields), **TIERS)
+
+
+def paired(*events, gpus, **policy):
+    subgroups = [{"keyed": True, "size": 2, **policy}]
+    return history(
+        node(gpus=gpus), job("g", pods=PAIRS, gang="volcano", minimum=1, subgroups=subgroups), *events
+    )
+
+
+def after_a_success(*events):
+    gang = job("g", 3, gang="label", collects=True, replaces="at once")
+    return history(node(gpus=3), gang, WAIT, event("succeed", "g-0"), *events)
+
+
+LEAVES = (event("hyper_node", "left", nodes=["m"]), event("hyper_node", "right", nodes=["n"]))
+CYCLE = (event("hyper_node", "one", nodes=["n"], below=["two"]), event("hyper_node", "two", below=["one"]))
+RED_NEIGHBOUR = (
+    event("namespace", "other", team="red"),
+    job("j", namespace="other", each={"app": "a"}),
+    WAIT,
+)
+DRAINED_UNDER_A_GANG = history(
+    node("m"),
+    node(),
+    queue(priority=1),
+    job("g", 2, {"gpus": 2}, gang="label", replaces="at once"),
+    WAIT,
+    job("small", 2, queue="a"),
+    event("drain_node", "n"),
+    {"do": "wait", "seconds": 2},
+    event("restore_node", "n"),
+)
+
 CASES = [
     ("SeesLargerCards", history(node(cards=2), job("j", 3, {"share": 10_000})), "safety", "overbooked"),
     ("IgnoresLimits", CAPPED, "safety", "capability"),
@@ -62,12 +115,77 @@ CASES = [
         "agreement",
         "filter refuses",
     ),
+    ("KeepsRoomForEver", preemption(), "liveness", "too long"),
     ("LeaksAHold", preemption(), "liveness", "without a plan"),
     (
         "NeverReserves",
         history(node(gpus=4), job("j", 4), WAIT, job("g", 2, {"gpus": 2}, gang="label"), stream=True),
         "liveness",
         "starves",
+    ),
+    ("IgnoresRulesBetweenPods", kept_apart(APART), "thrift", "in vain"),
+    ("IgnoresRulesBetweenPods", history(node(), job("j", 2, {"ports": [{}]})), "agreement", "forbids"),
+    ("IgnoresRulesBetweenPods", history(node(), job("j", 1, {"affinity": [{}]})), "agreement", "forbids"),
+    (
+        "IgnoresRulesBetweenPods",
+        history(node(), job("j", 1, {"spread": [{"over": "rack"}]})),
+        "agreement",
+        "forbids",
+    ),
+    (
+        "IgnoresRulesBetweenPods",
+        history(node(gpus=3), job("g", pods=LEADER_AND_WORKERS, gang="label")),
+        "progress",
+        "free room",
+    ),
+    (
+        "IgnoresNamespaceLabels",
+        history(node(), *RED_NEIGHBOUR, job("k", 1, {"anti": [{"team": "red"}]})),
+        "agreement",
+        "forbids",
+    ),
+    ("IgnoresLevels", across_racks(gang="label", each={"required": "rack"}), "safety", "level"),
+    ("IgnoresLevels", across_racks(each={"required": "rack"}), "safety", "level"),
+    (
+        "IgnoresLevels",
+        across_racks(gang="label", each={"part": "p", "part_level": "rack"}),
+        "safety",
+        "level",
+    ),
+    ("IgnoresLevels", across_racks(each={"role": "w"}, template_levels={"w": "rack"}), "safety", "level"),
+    ("IgnoresLevels", across_racks(gang="volcano", network={}), "safety", "tier 1"),
+    ("IgnoresLevels", paired(gpus=4, network={}), "safety", "tier 1"),
+    ("IgnoresLevels", history(node(), *CYCLE, job("g", gang="volcano", network={})), "safety", "tier 1"),
+    (
+        "IgnoresLevels",
+        across_racks(job("j", 4), WAIT, gang="label", each={"required": "rakc"}),
+        "liveness",
+        "no domain",
+    ),
+    (
+        "IgnoresLevels",
+        across_racks(job("j", 4), WAIT, gang="label", each={"required": "rack"}),
+        "liveness",
+        "outside its domain",
+    ),
+    ("IgnoresHyperNodes", across_racks(*LEAVES, gang="volcano", network={"tier": 2}), "safety", "tier 2"),
+    (
+        "RequiresPreferredLevels",
+        across_racks(gang="label", each={"preferred": "rack"}),
+        "progress",
+        "free room",
+    ),
+    ("IgnoresSubgroups", paired(gpus=3), "safety", "starts short"),
+    ("IgnoresSubgroups", paired(gpus=2, least=2), "safety", "starts short"),
+    ("IgnoresSubgroups", paired(WAIT, job("high", priority=1), gpus=4), "safety", "rest of its subgroup"),
+    ("ForgetsWhoSucceeded", after_a_success(event("delete_pod", "g-1")), "progress", "free room"),
+    ("SeesOneLongRun", after_a_success(job("j"), WAIT, event("rerun", "g")), "safety", "starts short"),
+    ("IgnoresGangs", DRAINED_UNDER_A_GANG, "progress", "passes a short gang"),
+    (
+        "ExpectsNoLateGroup",
+        history(node(), job("g", 3, gang="volcano", adopted_after=1), adopts=True),
+        "safety",
+        "before its group",
     ),
 ]
 

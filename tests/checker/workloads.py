@@ -1,28 +1,18 @@
 """What starts together, and whether it could. A workload is the list of waiting pods that it may draw on."""
 
-from collections import Counter
 from itertools import combinations
 
-from tests.checker.limits import broken_limit, has_started, held_pods, owner, total, used, yet_to_take
+from tests.checker.gangs import are_enough, has_started, in_subgroup_of, is_short, is_whole, subgroup_is_whole
+from tests.checker.levels import lacks_domain
+from tests.checker.limits import broken_limit, held_pods, owner, total, used, yet_to_take
 from tests.checker.room import arrange
 
 
-def is_whole(state, pod, starting=()):
-    """Whether the pod's gang has its minimum, in all and in each role, once `starting` run too."""
-    group = state.group_of(pod)
-    if group.minimum <= 1:
-        return True
-    counted = [*(member for member in state.members(pod.group) if member.runs or member.succeeded), *starting]
-    return len(counted) >= group.minimum and Counter(m.role for m in counted) >= Counter(group.roles)
-
-
-def is_short(state, pod):
-    """Whether the pod's gang runs, but below its minimum."""
-    return has_started(state, pod.group) and not is_whole(state, pod)
-
-
 def workload_of(state, pod):
-    return [pod] if is_whole(state, pod) else [member for member in state.members(pod.group) if member.waits]
+    waiting = [member for member in state.members(pod.group) if member.waits]
+    if not is_whole(state, pod):
+        return waiting
+    return [pod] if subgroup_is_whole(state, pod) else in_subgroup_of(state, pod, waiting)
 
 
 def waiting_workloads(state):
@@ -34,15 +24,20 @@ def waiting_workloads(state):
 
 
 def ways_to_start(state, workload):
-    """Each smallest choice of pods with which the workload is whole."""
+    """Each choice of pods that is enough, and has none to spare."""
+    ways = {}
     for size in range(1, len(workload) + 1):
-        if ways := [pods for pods in combinations(workload, size) if is_whole(state, pods[0], pods)]:
-            return ways
-    return []
+        for pods in combinations(workload, size):
+            names = frozenset(pod.name for pod in pods)
+            if not any(way < names for way in ways) and are_enough(state, pods):
+                ways[names] = pods
+    return list(ways.values())
 
 
 def could_start(state, workload, plans=()):
     """Where it could start now, beside the plans that outrank it, or None."""
+    if lacks_domain(state, workload[0]):
+        return None
     names = {pod.name for pod in workload}
     others = [plan for plan in _still_waiting(state, plans) if names.isdisjoint(plan.pods)]
     for pods in ways_to_start(state, workload):
@@ -65,16 +60,18 @@ def must_let_pass(state, plan, pods, plans):
     if plan.phase not in ("quota", "reserved"):
         return False
     pod, holder = pods[0], owner(state, plan)
+    if pod.queue != holder.queue and is_short(state, pod) != is_short(state, holder):
+        return is_short(state, pod)
     is_unfinished = has_started(state, pod.group) and (is_short(state, pod) or yet_to_take(state, pod))
     return (
         (pod.queue == holder.queue and pod.priority > holder.priority)
         or state.queues[pod.queue].priority > state.queues[holder.queue].priority
         or (is_unfinished and pod.priority >= holder.priority)
-        or _stays_within_guarantee(state, pods, plans)
+        or stays_within_guarantee(state, pods, plans)
     )
 
 
-def _stays_within_guarantee(state, pods, plans):
+def stays_within_guarantee(state, pods, plans):
     """Its devices decide, if it asks for any. Its own queue's plans have first call on the guarantee."""
     wanted, guarantee = total(pods), state.queues[pods[0].queue].guarantee
     deciding = [name for name in wanted if "/" in name or name in guarantee] or wanted

@@ -1,0 +1,62 @@
+"""When a gang, and each of Volcano's subgroups in it, has enough members."""
+
+from collections import Counter
+
+from tests.checker.labels import matches
+
+
+def has_started(state, group):
+    return any(member.runs for member in state.members(group))
+
+
+def is_whole(state, pod, starting=()):
+    """Whether the pod's gang has its minimum, of pods, roles and subgroups, once `starting` run too."""
+    group = state.group_of(pod)
+    if group.minimum <= 1 and not any(policy.least for policy in group.policies):
+        return True
+    counted = _counted(state, pod, starting)
+    if len(counted) < group.minimum or not Counter(m.role for m in counted) >= Counter(group.roles):
+        return False
+    sizes = Counter(filter(None, (subgroup_of(state, member) for member in counted if group.policies)))
+    whole = Counter(policy.name for (policy, _), size in sizes.items() if size >= policy.size)
+    return all(whole[policy.name] >= policy.least for policy in group.policies)
+
+
+def is_short(state, pod):
+    """Whether the pod's gang runs, but below its minimum."""
+    return has_started(state, pod.group) and not is_whole(state, pod)
+
+
+def subgroup_of(state, pod):
+    """Its policy and the values that set it apart, or None."""
+    for policy in state.group_of(pod).policies:
+        values = tuple(pod.labels.get(key) for key in policy.keys)
+        if None not in values if policy.selector is None else matches(policy.selector, pod.labels):
+            return policy, values
+    return None
+
+
+def in_subgroup_of(state, pod, pods):
+    subgroup = subgroup_of(state, pod)
+    return [other for other in pods if other.group == pod.group and subgroup_of(state, other) == subgroup]
+
+
+def subgroup_is_whole(state, pod, starting=()):
+    if not (subgroup := subgroup_of(state, pod)):
+        return True
+    return len(in_subgroup_of(state, pod, _counted(state, pod, starting))) >= subgroup[0].size
+
+
+def subgroup_is_short(state, pod):
+    if subgroup_is_whole(state, pod):
+        return False
+    return any(member.runs for member in in_subgroup_of(state, pod, state.members(pod.group)))
+
+
+def are_enough(state, pods):
+    """Whether these members of one gang may start together."""
+    return is_whole(state, pods[0], pods) and all(subgroup_is_whole(state, pod, pods) for pod in pods)
+
+
+def _counted(state, pod, starting):
+    return [*(member for member in state.members(pod.group) if member.runs or member.succeeded), *starting]

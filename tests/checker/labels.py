@@ -1,0 +1,15 @@
+"""Label selectors, as the API has them."""
+
+
+def matches(selector, labels):
+    """An absent selector matches nothing, and an empty one everything."""
+    return (
+        selector is not None
+        and selector.get("matchLabels", {}).items() <= labels.items()
+        and all(_holds(labels, **expression) for expression in selector.get("matchExpressions", ()))
+    )
+
+
+def _holds(labels, key, operator, values=()):
+    is_met = labels.get(key) in values if operator in ("In", "NotIn") else key in labels
+    return is_met == (operator in ("In", "Exists"))

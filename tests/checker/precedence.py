@@ -1,0 +1,57 @@
+"""A gang that runs below its minimum is served before all other queues."""
+
+from tests.checker.gangs import is_short
+from tests.checker.log import BindRefused, Bound, FirstTried, Held, Holds
+from tests.checker.workloads import could_start, stays_within_guarantee, waiting_workloads
+
+_NOTICE = 1  # seconds; far less than the wait for an ordinary reservation
+
+
+def passed_short_gangs(log):
+    """Whenever pods of another queue took room that such a gang needs: the time, gang and pods."""
+    tried_at, excused, holds, promised = {}, set(), Holds(), set()
+    for at, entry in log:
+        match entry:
+            case FirstTried(pod):
+                tried_at[pod] = at
+            case BindRefused(pod):
+                excused.add(pod)
+            case Held():
+                # Whoever has had its room, or victims, and did not start may be backing off.
+                excused |= _served(holds) - _served(entry.holds)
+                holds = entry.holds
+                promised |= _served(holds) | {place.pod for place in holds.tentative}
+            case Bound(pods, before):
+                for workload in waiting_workloads(before):
+                    is_known = all(tried_at.get(pod.name, at) <= at - _NOTICE for pod in workload)
+                    if (
+                        is_known
+                        and is_short(before, workload[0])
+                        and excused.isdisjoint(p.name for p in workload)
+                    ):
+                        rivals = [pod for pod in pods if pod.name not in promised]
+                        if rivals := _passing(before, workload, rivals, holds.plans):
+                            yield at, workload[0].group, rivals
+
+
+def _served(holds):
+    return {pod for plan in holds.plans if plan.phase in ("ready", "evicting") for pod in plan.pods}
+
+
+def _passing(state, workload, pods, plans):
+    """Those of `pods` beside which it cannot start: now, or else not even once all others have ended."""
+    member = workload[0]
+    rivals = [
+        pod
+        for pod in pods
+        if pod.queue != member.queue and not is_short(state, pod)
+        if not any(other.backfills for other in pods if other.job == pod.job)
+        if not stays_within_guarantee(state, [pod], ())
+    ]
+    if not rivals:
+        return []
+    emptied = state.without({p.name for p in state.pods.values() if p.runs and p.group != member.group})
+    for before in (state, emptied):
+        if could_start(before, workload, plans):
+            return [] if could_start(before.with_pods(rivals), workload) else rivals
+    return []
