@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from app.lab.bench import batch, large_gang, scale, stalls, throughput, volumes
+from app.lab.bench import batch, large_gang, scale, stalls, throughput, topology, volumes
 
 BENCHMARKS = {
     "throughput": throughput.on_1000_nodes,
@@ -23,6 +23,8 @@ BENCHMARKS = {
     "planning": batch.planning,
     "victims": stalls.victims,
     "shapes": stalls.shapes,
+    "topology": topology.placing,
+    "labels": topology.memory,
 }
 
 

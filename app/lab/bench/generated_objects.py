@@ -1,7 +1,9 @@
 """A large cluster's objects, worked out from their numbers, at the size that a real API server sends."""
 
+import hashlib
 import random
 import time
+import uuid
 from collections.abc import Iterator
 
 import orjson
@@ -17,12 +19,17 @@ from app.lab.objects import (
     vgpu_node,
     vgpu_pod,
 )
+from app.lab.topology_objects import RACK, ZONE
 from app.model.scalars import write_time
 from app.placement.refusal import Reason, Refusal
 
 PODS_PER_NODE = 30
 CARDS = 8
 QUEUES = 50
+
+APP, JOB_NAME = "app.kubernetes.io/name", "batch.kubernetes.io/job-name"
+POD_NAME = "statefulset.kubernetes.io/pod-name"
+_WORKLOADS = 9973  # a prime, so that each has its pods on many nodes
 
 _BULK: Json = {"managedFields": [{"fieldsV1": {f"f:field{n}": {".": {}, "f:inner": {}} for n in range(60)}}]}
 
@@ -31,13 +38,14 @@ def node_name(number: int) -> str:
     return f"gpu-node-{number:05}"
 
 
-def node(number: int) -> bytes:
-    built = vgpu_node(node_name(number), cards=CARDS, cpu=128, memory="512Gi")
+def node(number: int, labelled: bool = False) -> bytes:
+    labels = {ZONE: f"zone-{number // 2 % 3}", RACK: f"rack-{number // 16}"} if labelled else {}
+    built = vgpu_node(node_name(number), cards=CARDS, cpu=128, memory="512Gi", labels=labels)
     built["metadata"] |= {"uid": f"00000000-0000-0000-0001-{number:012}", "resourceVersion": "1", **_BULK}
     return orjson.dumps(built)
 
 
-def pods_on(number: int, all_full: bool) -> list[bytes]:
+def pods_on(number: int, all_full: bool, labelled: bool = False) -> list[bytes]:
     """One pod on each card, and others without GPUs. The cards of every second node are full."""
     rng, name = random.Random(number), node_name(number)
     pods = []
@@ -54,8 +62,36 @@ def pods_on(number: int, all_full: bool) -> list[bytes]:
         }
         for mark, text in fields.items():
             template = template.replace(mark, text.encode())
+        if labelled:
+            labels = orjson.dumps(labels_of(number * PODS_PER_NODE + at))
+            template = template.replace(b'"labels":{}', b'"labels":' + labels)
         pods.append(template)
     return pods
+
+
+def labels_of(pod: int) -> dict[str, str]:
+    """As an Indexed Job, a Deployment or a StatefulSet gives them. Only a Deployment's pods are alike."""
+    index, workload = divmod(pod, _WORKLOADS)
+    name = f"workload-{workload}"
+    digest = hashlib.sha256(name.encode()).hexdigest()
+    common = {APP: name, "app.kubernetes.io/instance": f"{name}-live", "team": f"team-{workload % QUEUES}"}
+    uid = str(uuid.UUID(digest[:32]))
+    by_kind = (
+        {
+            JOB_NAME: name,
+            "job-name": name,
+            "batch.kubernetes.io/controller-uid": uid,
+            "controller-uid": uid,
+            "batch.kubernetes.io/job-completion-index": str(index),
+        },
+        {"pod-template-hash": digest[:10], "app.kubernetes.io/version": f"1.{workload % 40}.0"},
+        {
+            POD_NAME: f"{name}-{index}",
+            "apps.kubernetes.io/pod-index": str(index),
+            "controller-revision-hash": f"{name}-{digest[:10]}",
+        },
+    )
+    return common | by_kind[workload % len(by_kind)]
 
 
 def probe_pod(name: str, memory: int, millicores: int) -> Json:

@@ -1,7 +1,7 @@
 """Serves generated lists, for sizes that would take a real API server an hour to load. Benchmarks only.
 
 Run as a module, with a port, a number of nodes and, to have them all full, a number of waiting pods.
-The word "volumes" after that gives each of those a volume claim.
+The word "volumes" after that gives each of those a volume claim, and "labels" labels nodes and bound pods.
 Its plugins serve a pod the moment that it is bound.
 """
 
@@ -22,10 +22,10 @@ _SERVED = {VgpuPlugin.PHASE: "success", VgpuPlugin.TO_ALLOCATE: ""}
 
 
 class GeneratedServer:
-    def __init__(self, nodes: int, all_full: bool, backlog: Iterable[Json]) -> None:
+    def __init__(self, nodes: int, all_full: bool, labelled: bool, backlog: Iterable[Json]) -> None:
         self._lists = {
-            "nodes": [generated.node(number) for number in range(nodes)],
-            "pods": [pod for number in range(nodes) for pod in generated.pods_on(number, all_full)],
+            "nodes": [generated.node(number, labelled) for number in range(nodes)],
+            "pods": [pod for number in range(nodes) for pod in generated.pods_on(number, all_full, labelled)],
         }
         self._lists["queues"] = generated.queues() if all_full else []
         self._lists["pods"] += map(orjson.dumps, backlog)
@@ -128,9 +128,10 @@ class GeneratedServer:
 
 if __name__ == "__main__":
     application = web.Application()
-    counts = [int(count) for count in sys.argv[3:4]]
+    counts = [int(count) for count in sys.argv[3:4] if count.isdecimal()]
     backlog = generated.backlog(sum(counts))
-    if sys.argv[4:] == ["volumes"]:
+    if "volumes" in sys.argv:
         backlog = map(generated.with_volume, backlog)
-    application.add_routes(GeneratedServer(int(sys.argv[2]), bool(counts), backlog).routes())
+    server = GeneratedServer(int(sys.argv[2]), bool(counts), "labels" in sys.argv, backlog)
+    application.add_routes(server.routes())
     web.run_app(application, host=LOOPBACK, port=int(sys.argv[1]), access_log=None)

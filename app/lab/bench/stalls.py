@@ -1,69 +1,15 @@
 """How long the planner keeps the verbs waiting, and how its search for victims grows. All in CPU time."""
 
-import gc
-import time
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 from app.lab.batch_objects import BUDGET, a_gang, a_job, a_queue, an_object
 from app.lab.bench.results import Result, interleaved
+from app.lab.bench.rig import Cost, Rig
 from app.lab.objects import GPU, Json, a_pod, whole_node, whole_pod
-from app.ledger.reader import Reader
-from app.ledger.snapshot import put_object
-from app.placement.refusal import Reason, Refusal
-from app.planner.scheduler import Evict, Outcome, Scheduler, Settings, Wake
 
 _LONGEST_MS = 250
-_REFUSED = {"type": "PodScheduled", "status": "False", "message": Refusal(Reason.SHORT, GPU).message}
-
-
-class Cost(NamedTuple):
-    total: float
-    longest: float  # between two pauses
-    victims: int
-
-
-class _Cluster:
-    def __init__(self, objects: Iterable[Json]) -> None:
-        self.scheduler, self._reader, self._now = (
-            Scheduler(Settings(reserve_after=1e12)),
-            Reader(),
-            time.time(),
-        )
-        self.add(objects)
-
-    def add(self, objects: Iterable[Json]) -> None:
-        for obj in objects:
-            if obj["kind"] == "Pod" and "nodeName" not in obj["spec"]:
-                obj["status"] = {"conditions": [_REFUSED]}
-            put_object(obj, self.scheduler.ledger, self._reader)
-
-    def plan(self) -> Cost:
-        """Until the planner is at rest, as the server would drive it."""
-        gc.collect()
-        gc.freeze()
-        self._now += 3
-        longest, victims = 0.0, 0
-        started = paused = time.process_time()
-        for effect in self._steps():
-            longest, paused = max(longest, time.process_time() - paused), time.process_time()
-            if isinstance(effect, Evict):
-                victims += len(effect.victims)
-                evicted = [victim.task.uid for victim in effect.victims]
-                self.scheduler.done(effect, Outcome(evicted=evicted), self._now)
-            elif isinstance(effect, Wake):
-                self.scheduler.done(effect, Outcome(), self._now)
-        total = time.process_time() - started
-        gc.unfreeze()
-        return Cost(total, longest, victims)
-
-    def _steps(self) -> Iterator[object]:
-        yield from self.scheduler.keep_time(self._now)
-        while self.scheduler.next_deadline() <= self._now:
-            yield from self.scheduler.step(self._now)
-            yield None
 
 
 def _full(nodes: int, queue: str = "") -> list[Json]:
@@ -77,7 +23,7 @@ def _evict_for(nodes: int, members: int, *, reclaim: bool = False, budgets: int 
     unrelated = (
         an_object(BUDGET, f"b{n}", selector={"matchLabels": {"app": f"b{n}"}}) for n in range(budgets)
     )
-    cluster = _Cluster([*(map(a_queue, "ab") if reclaim else ()), *unrelated, *_full(nodes, "a" * reclaim)])
+    cluster = Rig([*(map(a_queue, "ab") if reclaim else ()), *unrelated, *_full(nodes, "a" * reclaim)])
     cluster.plan()
     cluster.add(a_gang("large", members, cards=8, queue="b" * reclaim, priority=0 if reclaim else 9))
     cost = cluster.plan()
@@ -118,7 +64,7 @@ def _among_shapes() -> dict[str, Cost]:
         )[0]
         for n in range(1000)
     ]
-    cluster = _Cluster([*map(a_queue, "ab"), *nodes, *tenants, *waiting])
+    cluster = Rig([*map(a_queue, "ab"), *nodes, *tenants, *waiting])
 
     def end_a_large_job() -> None:
         for n in range(128):
