@@ -47,8 +47,14 @@ class Census:
         self._tasks = tasks
         self.repelling = Terms(namespaces)  # anti-affinity, of every pod
         self.awaiting = Terms(namespaces)  # affinity and spread, of pods that have no node
+        self.spreading = Terms(namespaces)  # spread alone, of the same
         self._by_mark: dict[Hashable, dict[str, int]] = {}
         self._by_label: dict[str, dict[str, dict[str, int]]] = {}  # only for keys that some rule has used
+
+    @property
+    def binds_others(self) -> bool:
+        """Whether a pod that has no rules of its own may meet another's."""
+        return bool(self.repelling or self.spreading)
 
     def task_changed(self, old: Task | None, new: Task | None) -> None:
         for task, change in ((old, -1), (new, 1)):
@@ -58,6 +64,7 @@ class Census:
                 self.repelling.count(rules.anti_affinity, change)
                 if not task.node:
                     self.awaiting.count((*rules.affinity, *(s.term for s in rules.spread)), change)
+                    self.spreading.count((spread.term for spread in rules.spread), change)
             if task.node and (rules is not NO_POD_RULES or self._by_label or task.pod.member.topology):
                 self._count_claim(task, change)
 

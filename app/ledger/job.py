@@ -82,8 +82,8 @@ class Job:
 
     def add(self, tasks: dict[str, Task], task: Task) -> None:
         """`tasks` is one of the job's four collections."""
-        if self.is_group:
-            self._follow_run(tasks, task)
+        if tasks is self.finished and task.pod.phase == "Succeeded" and not task.pod.terminating:
+            self._succeeded[task.uid] = task
         tasks[task.uid] = task
         self._tally(tasks, task, 1)
 
@@ -97,6 +97,17 @@ class Job:
         if (done := self._succeeded.pop(task.uid, None)) and len(self._departed) < _MOST_DEPARTED:
             self._departed[done.pod.name] = done
             self._tally(self._departed, done, 1)
+
+    def note_created(self, task: Task) -> None:
+        """It may begin a new run, or take the place of a member that was remembered."""
+        pod, minimum = task.pod, self.minimum or task.pod.member.min_member or 0
+        owners = {done.pod.member.owner for done in self._departed.values()} - {""}
+        is_over = len(self._departed) >= minimum and not (self.finished or self.pending)
+        is_new_run = not self.placed and (
+            is_over or pod.name in self._departed or pod.member.owner not in owners
+        )
+        for name in list(self._departed) if is_new_run else self._departed.keys() & {pod.name}:
+            self._tally(self._departed, self._departed.pop(name), -1)
 
     @property
     def remembers_members(self) -> bool:
@@ -250,19 +261,6 @@ class Job:
 
     def _is_short(self, subgroup: SetKey) -> bool:
         return size_of(subgroup) > max(self._subgroups.get(subgroup, 0), 1)
-
-    def _follow_run(self, tasks: dict[str, Task], task: Task) -> None:
-        pod = task.pod
-        if tasks is self.finished and pod.phase == "Succeeded" and not pod.terminating:
-            self._succeeded[task.uid] = task
-        elif self._departed and tasks is not self.finished and not task.node:
-            owners = {done.pod.member.owner for done in self._departed.values()} - {""}
-            minimum = self.minimum or pod.member.min_member or 0
-            is_over = len(self._departed) >= minimum and not (self.finished or self.pending)
-            is_new = pod.name in self._departed or pod.member.owner not in owners
-            is_new_run = not self.placed and (is_over or is_new)
-            for name in list(self._departed) if is_new_run else self._departed.keys() & {pod.name}:
-                self._tally(self._departed, self._departed.pop(name), -1)
 
     def _tally(self, tasks: dict[str, Task], task: Task, change: int) -> None:
         pod, member = task.pod, task.pod.member

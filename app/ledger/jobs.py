@@ -75,6 +75,8 @@ class Jobs:
         after = None
         if new and (new.pod.member.group or self._waits(new)):
             after = self._job(job_key(new))
+            if after.remembers_members and after is not before and not new.node:
+                after.note_created(new)
             self._add(after, new)
             self._refile(after)
         if before and before is not after:

@@ -13,7 +13,7 @@ from app.ledger.records import Task
 from app.model.pod_rules import NO_POD_RULES
 from app.model.topology import Togetherness
 from app.placement.refusal import Reason, Refusal
-from app.placement.tallies import Counted, Fellows, OnPorts, Repelling, Selected, Spreading
+from app.placement.tallies import Counted, Fellows, HeldToSpread, OnPorts, Repelling, Selected, Spreading
 
 
 class Constraint(NamedTuple):
@@ -25,7 +25,9 @@ class Constraint(NamedTuple):
 def constraints_of(task: Task, ledger: Ledger) -> tuple[Constraint, ...]:
     """Equal for pods that the rules treat alike."""
     pod = task.pod
-    if pod.rules is NO_POD_RULES and not (pod.member.group or pod.member.topology or ledger.census.repelling):
+    if pod.rules is NO_POD_RULES and not (
+        pod.member.group or pod.member.topology or ledger.census.binds_others
+    ):
         return ()
     found = (*_levels(task, ledger), *_between_pods(task, ledger))
     return tuple(
@@ -50,8 +52,9 @@ def is_blind(task: Task, ledger: Ledger) -> bool:
 
 
 def wishes_for(job: Job, key: SetKey, task: Task) -> list[Togetherness]:
-    """With the pod's own, since one that was only posted is in no job."""
-    return list(dict.fromkeys((*job.topology_of(key), *asked_by(task.pod).get(key, ()))))
+    """Its group's, and its own: a pod that was only posted is not among its group's."""
+    shared = job.topology_of(key) if job.is_group else ()
+    return list(dict.fromkeys((*shared, *asked_by(task.pod).get(key, ()))))
 
 
 def _levels(task: Task, ledger: Ledger) -> Iterator[tuple[Counted, Refusal]]:
@@ -83,6 +86,9 @@ def _between_pods(task: Task, ledger: Ledger) -> Iterator[tuple[Counted, Refusal
     for term in ledger.census.repelling.selecting(task.pod) if ledger.census.repelling else ():
         if knows_namespaces or not term.needs_namespace_labels:
             yield Repelling(term), Refusal(Reason.REPELLED, term.key)
+    for term in ledger.census.spreading.selecting(task.pod) if ledger.census.spreading else ():
+        if all(spread.term != term for spread in rules.spread):
+            yield HeldToSpread(term, task.pod.member.group), Refusal(Reason.SPREAD_HELD, term.key)
 
 
 def _counts_itself(counted: Counted, task: Task, ledger: Ledger) -> bool:

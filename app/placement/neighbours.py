@@ -11,7 +11,7 @@ from app.placement.constraints import Constraint
 from app.placement.refusal import Reason, Refusal
 from app.placement.tallies import Fellows, Spreading, Tallies, Tally, changes_to
 
-APART = (Reason.HOST_PORT, Reason.ANTI_AFFINITY, Reason.REPELLED)
+APART = (Reason.HOST_PORT, Reason.ANTI_AFFINITY, Reason.REPELLED, Reason.SPREAD_HELD)
 
 
 class Limit(NamedTuple):
@@ -86,17 +86,22 @@ def neighbours_of(
     ]
     for constraint in constraints:
         counts, absent = tallies.of(constraint.counted), itself
-        if constraint.refusal.reason in (Reason.POD_AFFINITY, Reason.SKEW):
-            absent = [*itself, *_reserved(ledger, own.plan if own else task.pod.member.group, gone)]
+        if (reason := constraint.refusal.reason) in (Reason.POD_AFFINITY, Reason.SKEW):
+            # Lone pods of one kind keep each other company. Any other pod waits until its company is bound.
+            is_kin = reason is Reason.SKEW or (constraint.counts_itself and not task.pod.member.group)
+            unsure = _held_for_others(
+                ledger, own.plan if own else task.pod.member.group, reserved_only=is_kin
+            )
+            absent = [*itself, *(held for held in unsure if held.uid not in gone)]
         limits.append(_without(Limit(constraint, counts, changes(counts)), absent))
     return Neighbours(limits)
 
 
-def _reserved(ledger: Ledger, own: object, gone: Container[str]) -> Iterator[Task]:
-    """These may be long in coming, and may come elsewhere, so no pod can rely on them."""
-    for plan in ledger.quota_holds:
-        for uid, hold in ledger.holds_by_plan.get(plan, {}).items() if plan != own else ():
-            if hold.kind is HoldKind.RESERVATION and uid not in gone:
+def _held_for_others(ledger: Ledger, own: object, *, reserved_only: bool) -> Iterator[Task]:
+    """A reserved pod may be long in coming, and may come elsewhere, so no pod can rely on it."""
+    for plan in ledger.quota_holds if reserved_only else ledger.holds_by_plan:
+        for hold in ledger.holds_by_plan.get(plan, {}).values() if plan != own else ():
+            if hold.kind is HoldKind.RESERVATION or not reserved_only:
                 yield hold.task
 
 

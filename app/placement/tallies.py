@@ -7,6 +7,7 @@ from typing import Protocol
 
 from cachetools import LRUCache
 
+from app.ledger.holds import HoldKind
 from app.ledger.job import tally
 from app.ledger.ledger import Ledger
 from app.ledger.levels import EACH_NODE, Division, division_of
@@ -20,6 +21,7 @@ from app.model.pod_rules import Port, Spread, Term
 from app.model.rules import Rules
 from app.model.topology import Level
 
+_ABOUT_TO_START = (HoldKind.PREEMPTOR, HoldKind.TURN, HoldKind.GANG)
 _MOST_TALLIES = 1024
 _MANY_CHANGES = 256  # nodes; beyond them, the census finds the pods sooner
 
@@ -64,6 +66,26 @@ class Repelling:
 
     def nodes(self, ledger: Ledger) -> Iterable[str] | None:
         return ledger.census.nodes_marked(self.term)
+
+    def division(self, ledger: Ledger) -> Division:
+        return ledger.levels.of(Level(self.term.key))
+
+
+@dataclass(frozen=True)
+class HeldToSpread:
+    """Pods that are about to start under this spread. One more that it selects could skew it for them."""
+
+    term: Term
+    but: GroupKey | None  # a gang's own members are planned together
+
+    def matches(self, pod: Pod, ledger: Ledger) -> bool:
+        hold = ledger.holds.get(pod.uid)
+        if hold is None or hold.kind not in _ABOUT_TO_START or (self.but and pod.member.group == self.but):
+            return False
+        return any(spread.term == self.term for spread in pod.rules.spread)
+
+    def nodes(self, ledger: Ledger) -> Iterable[str] | None:
+        return ()
 
     def division(self, ledger: Ledger) -> Division:
         return ledger.levels.of(Level(self.term.key))

@@ -7,6 +7,7 @@ from app.ledger.job import Job, job_key
 from app.ledger.records import Task
 from app.placement.fit import barred, lacks_room, unfit_to_bind
 from app.placement.refusal import Reason, Refusal
+from app.placement.tallies import Selected
 from app.planner.context import Context
 from app.planner.effects import Outcome
 from app.planner.filtering import gate, past_plans
@@ -93,9 +94,20 @@ class Binding:
         """None waits for a member that lacks company: kube-scheduler retries that after a bind."""
         job, feedback = plan.workload.job, self._context.feedback
         for uid in plan.holds.keys() - plan.arrived.keys():
-            if uid in plan.offered or uid not in job.pending or not feedback.lacks_company(job.pending[uid]):
+            task = job.pending.get(uid)
+            if uid in plan.offered or not (
+                task and feedback.lacks_company(task) and self._has_company(plan, task)
+            ):
                 return False
         return bool(plan.arrived) and is_whole(job, plan.placements.values())
+
+    def _has_company(self, plan: Plan, task: Task) -> bool:
+        """Among the members of its own plan."""
+        wanted = Selected(task.pod.rules.affinity, "")
+        return any(
+            uid != task.uid and wanted.matches(hold.task.pod, self._ledger)
+            for uid, hold in plan.holds.items()
+        )
 
     def _open_barrier(self, plan: Plan) -> Refusal | None:
         """Claims for all members that have arrived, or for none. The room of the rest stays held."""

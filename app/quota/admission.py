@@ -48,7 +48,7 @@ class Admission:
             return Refusal(Reason.NO_GROUP, job.name)
         if job.group and job.group.problem:
             return Refusal(Reason.BAD_GROUP, job.group.problem)
-        for level, required in job.topology if job.has_topology else ():
+        for level, required in job.topology if job.is_group and job.has_topology else ():
             if required and (problem := self._ledger.levels.of(level).problem):
                 return Refusal(Reason.NO_DOMAIN, problem)
         queue = self._ledger.catalog.queues.get(job.queue)

@@ -88,3 +88,10 @@ def test_a_run_goes_on_although_it_has_no_pod_for_a_moment():
     *gang, retry = a_gang("g", 3, minimum=2)
     world = end(World(whole_node("n"), *gang).run(), "g-0", "Succeeded").delete("g-0", "g-1")
     assert world.run().add(retry).run().bound == {"g-2": "n"}
+
+
+def test_an_elastic_member_starts_after_the_others_have_succeeded_and_gone():
+    world = World(whole_node("n", cards=2), *a_gang("g", 3, minimum=2)).run()
+    for name in ("g-0", "g-1"):
+        end(world, name, "Succeeded").delete(name).changed("g-2")
+    assert world.run().bound == {"g-2": "n"}

@@ -210,3 +210,10 @@ def test_a_gang_is_not_the_first_of_its_kind_while_such_a_pod_runs_elsewhere():
     world = World(*racks(a=1, b=2), *tenants)
     world.add(*marked(a_gang("g", 2, cards=8, priority=9), APP, affinity=beside(RACK, "g"))).run()
     assert sorted(world.evicted) in ([], ["kin", "x", "y"])
+
+
+def test_no_pod_skews_the_spread_of_a_preemptor():
+    world = World(*racks(a=1, b=1), running("high", "b0", priority=99), running("low", "a0"))
+    world.linger = True
+    world.add(*marked([whole_pod("p", priority=9)], APP, topologySpreadConstraints=spread(RACK, "g"))).run()
+    assert "p" in world.add(*marked([whole_pod("late")], APP)).run().delete("low").run().bound
