@@ -89,6 +89,15 @@ def serve(
             "--topology-label", "A node label that gangs keep together by; repeatable, widest first.", _PLACE
         ),
     ] = None,
+    pool_label: Annotated[
+        str,
+        option(
+            "--pool-label",
+            "The node label whose values are the pools in which queues share.",
+            _BATCH,
+            metavar="KEY",
+        ),
+    ] = _DEFAULT.pool_label,
     nominate: Annotated[
         bool, option("--nominate/--no-nominate", "Name each pod's node ahead, on a large cluster.", _PLACE)
     ] = True,
@@ -177,6 +186,7 @@ def serve(
         evict_short_gangs_after=evict_short_gangs_after,
         reclaim_from_volcano=reclaim_from_volcano_queues,
         own_podless_groups=own_podless_groups,
+        pool_label=pool_label,
         topology_labels=listed(topology_label),
     )
     lease = (

@@ -2,6 +2,7 @@
 
 from functools import lru_cache
 
+from app.ledger.queue_tree import QueueTree
 from app.model.disruption import Budget, PriorityClass
 from app.model.membership import VOLCANO
 from app.model.pod import Pod
@@ -12,7 +13,8 @@ class Catalog:
     def __init__(self) -> None:
         self.revision = 0  # counts the changes to any of them, and to PodGroups
         self.queues: dict[str, Queue] = {DEFAULT_QUEUE: Queue(DEFAULT_QUEUE)}
-        self.guaranteed: list[Queue] = []
+        self.namespace_queues: dict[str, str] = {}  # for pods that name none
+        self._tree: QueueTree | None = None
         self.priority_classes: dict[str, PriorityClass] = {}
         self.namespaces: dict[str, dict[str, str]] = {}  # their labels; none, if we may not read them
         self.namespaces_revision = 0
@@ -26,10 +28,20 @@ class Catalog:
             self._queues_by_api[api][name] = queue
         else:
             self._queues_by_api[api].pop(name, None)
-        self.queues = (
+        queues = (
             {DEFAULT_QUEUE: Queue(DEFAULT_QUEUE)} | self._queues_by_api[VOLCANO] | self._queues_by_api[OURS]
         )
-        self.guaranteed = [queue for queue in self.queues.values() if queue.guarantee]
+        if queues != self.queues:
+            self.queues, self._tree = queues, None
+
+    @property
+    def tree(self) -> QueueTree:
+        if self._tree is None:
+            self._tree = QueueTree(self.queues)
+        return self._tree
+
+    def default_queue(self, namespace: str) -> str:
+        return self.namespace_queues.get(namespace, DEFAULT_QUEUE)
 
     def set_budget(self, namespace: str, name: str, budget: Budget | None) -> None:
         self._covering.cache_clear()

@@ -48,6 +48,7 @@ class Census:
         self.repelling = Terms(namespaces)  # anti-affinity, of every pod
         self.awaiting = Terms(namespaces)  # affinity and spread, of pods that have no node
         self.spreading = Terms(namespaces)  # spread alone, of the same
+        self.movable = 0  # pods that say so themselves
         self._by_mark: dict[Hashable, dict[str, int]] = {}
         self._by_label: dict[str, dict[str, dict[str, int]]] = {}  # only for keys that some rule has used
 
@@ -60,6 +61,7 @@ class Census:
         for task, change in ((old, -1), (new, 1)):
             if task is None:
                 continue
+            self.movable += change * bool(task.pod.member.movable)
             if (rules := task.pod.rules) is not NO_POD_RULES:
                 self.repelling.count(rules.anti_affinity, change)
                 if not task.node:

@@ -34,3 +34,5 @@ class QuotaHold(NamedTuple):
     queue: str
     amounts: Mapping[str, int]  # in thousandths
     group: GroupKey | None  # a group that has not started also keeps its place under podGroupNumber
+    up_to: str = ""  # the highest queue whose limits it counts against; empty for all its ancestors
+    pool: str | None = None

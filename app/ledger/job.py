@@ -10,7 +10,7 @@ from app.ledger.holds import Hold, HoldKind
 from app.ledger.pod_sets import WHOLE_GANG, SetKey, asked_by, lacking_subgroups, size_of, volcano_subgroup_of
 from app.ledger.records import Shape, Task
 from app.model.group import Group, GroupStatus
-from app.model.membership import GroupKey
+from app.model.membership import VOLCANO, GroupKey
 from app.model.queue import DEFAULT_QUEUE
 from app.model.topology import SubgroupPolicy, Togetherness
 
@@ -135,10 +135,16 @@ class Job:
 
     @property
     def named_queue(self) -> str:
+        default = self._catalog.default_queue(self.key.namespace)
         if isinstance(self.key, Batch):
-            return self.key.queue or DEFAULT_QUEUE
+            return self.key.queue or default
+        if self.group and self.group.queue:
+            # Volcano writes `default` into a group that names none.
+            return (
+                default if (self.key.api, self.group.queue) == (VOLCANO, DEFAULT_QUEUE) else self.group.queue
+            )
         # Members that disagree still form one gang, in one queue, whatever order they came in.
-        return (self.group and self.group.queue) or min(self._queues, default=DEFAULT_QUEUE)
+        return min(self._queues, default=default)
 
     @property
     def waiting_since(self) -> float:

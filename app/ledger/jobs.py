@@ -1,7 +1,7 @@
 """Pods sorted into jobs, and waiting jobs into queues."""
 
 from collections import Counter
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
 from itertools import chain
 
@@ -13,7 +13,6 @@ from app.ledger.job import Batch, Job, JobKey, job_key, tally
 from app.ledger.records import Shape, Task
 from app.model.group import Group
 from app.model.membership import GroupKey
-from app.model.queue import DEFAULT_QUEUE
 
 _MOST_REMEMBERED = 256
 
@@ -59,7 +58,13 @@ class Jobs:
     def queue_of(self, task: Task) -> str:
         member = task.pod.member
         job = member.group and self.by_key.get(member.group)
-        return job.queue if job else member.queue or DEFAULT_QUEUE
+        return job.queue if job else member.queue or self._catalog.default_queue(task.pod.namespace)
+
+    def requeue(self, namespace: str, nodes: Iterable[str]) -> None:
+        """After the namespace has named another queue."""
+        self.requeued.update(nodes)
+        for job in [job for key, job in self.by_key.items() if key.namespace == namespace]:
+            self._refile(job)
 
     def set_group(self, key: GroupKey, group: Group | None) -> None:
         job = self._job(key)

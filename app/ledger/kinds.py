@@ -9,7 +9,7 @@ from app.ledger.reader import Reader
 from app.model.disruption import read_budget, read_priority_class
 from app.model.group import GroupStatus, read_group, read_group_status
 from app.model.hyper_node import read_hyper_node
-from app.model.membership import COSCHEDULING, VOLCANO, GroupKey
+from app.model.membership import COSCHEDULING, QUEUE_NAME, VOLCANO, GroupKey
 from app.model.pod_rules import NAMESPACE_NAME
 from app.model.queue import OURS, read_queue
 from app.model.shared import Json
@@ -31,7 +31,7 @@ def _store_group(api: str, ledger: Ledger, namespace: str, name: str, obj: Json 
 def _store_queue(api: str, ledger: Ledger, _: str, name: str, obj: Json | None) -> None:
     before = ledger.catalog.queues
     ledger.catalog.set_queue(api, name, read_queue(api, obj) if obj else None)
-    if ledger.catalog.queues != before:
+    if ledger.catalog.queues is not before:
         ledger.openings += 1
         ledger.catalog.revision += 1
 
@@ -59,6 +59,13 @@ def _store_namespace(ledger: Ledger, _: str, name: str, obj: Json | None) -> Non
         ledger.openings += 1
     if labels:
         catalog.namespaces[name] = labels
+    queue = (obj["metadata"].get("annotations") or {}).get(QUEUE_NAME) or None if obj else None
+    if catalog.namespace_queues.get(name) != queue:
+        catalog.namespace_queues.pop(name, None)
+        catalog.namespace_queues |= {name: queue} if queue else {}
+        catalog.revision += 1
+        ledger.openings += 1
+        ledger.jobs.requeue(name, ledger.nodes)
 
 
 def _store_hyper_node(ledger: Ledger, _: str, name: str, obj: Json | None) -> None:

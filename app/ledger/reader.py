@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass, field, replace
 
-from app.devices.registry import Devices
+from app.devices.registry import Devices, Wish
 from app.ledger.records import Offer, Shape, Task
 from app.model.membership import membership_flaw
 from app.model.node import Node, read_node
-from app.model.pod import read_pod
+from app.model.pod import Pod, read_pod
 from app.model.pod_rules import read_pod_rules
-from app.model.quantity import NOTHING, PODS
+from app.model.quantity import NOTHING, PODS, Resources
 from app.model.request import pod_request
 from app.model.rules import read_rules
 from app.model.selector import Selector
@@ -58,31 +58,37 @@ class Reader:
         pod = read_pod(obj, read_pod_rules(metadata.get("namespace") or "default", labels, spec))
         request = pod_request(spec, obj.get("status") or {})
         wish, allocation, leftover = self.devices.read_pod(obj, pod, request)
-        if node := spec.get("nodeName"):
-            return Task(pod, shared(Shape(request, wish)), shared(node), allocation, leftover)
-
         annotations = metadata.get("annotations") or {}
-        flaw = (
-            wish.flaw
-            or membership_flaw(pod.member, annotations)
-            or topology_flaw(annotations, labels, is_alone=not (pod.member.group or pod.member.owner))
-        )
-        policies: dict[str, Strategy] = {}
-        for ask in wish.asks:  # a dialect's own annotations, which ours override
-            policies |= {
-                key: p for key, p in ((NODE_POLICY, ask.node_policy), (CARD_POLICY, ask.card_policy)) if p
-            }
-        for key in (NODE_POLICY, CARD_POLICY):
-            if annotations.get(key) in tuple(Strategy):
-                policies[key] = Strategy(annotations[key])
-            elif key in annotations:
-                flaw = f"the annotation {key} must be one of {', '.join(Strategy)}"
-        shape = Shape(
-            request,
-            wish,
-            read_rules(spec),
-            policies.get(NODE_POLICY),
-            policies.get(CARD_POLICY),
-            flaw,
-        )
-        return Task(pod, shared(shape), leftover=leftover)
+        if node := spec.get("nodeName"):
+            asked = (
+                _shape(pod, request, wish, spec, annotations)
+                if wish.resources or pod.member.movable
+                else None
+            )
+            return Task(pod, shared(Shape(request, wish)), shared(node), allocation, leftover, asked)
+        return Task(pod, _shape(pod, request, wish, spec, annotations), leftover=leftover)
+
+
+def _shape(pod: Pod, request: Resources, wish: Wish, spec: Json, annotations: Json) -> Shape:
+    is_alone = not (pod.member.group or pod.member.owner)
+    flaw = wish.flaw or membership_flaw(pod.member, annotations)
+    flaw = flaw or topology_flaw(annotations, pod.labels, is_alone=is_alone)
+    policies: dict[str, Strategy] = {}
+    for ask in wish.asks:  # a dialect's own annotations, which ours override
+        policies |= {
+            key: p for key, p in ((NODE_POLICY, ask.node_policy), (CARD_POLICY, ask.card_policy)) if p
+        }
+    for key in (NODE_POLICY, CARD_POLICY):
+        if annotations.get(key) in tuple(Strategy):
+            policies[key] = Strategy(annotations[key])
+        elif key in annotations:
+            flaw = f"the annotation {key} must be one of {', '.join(Strategy)}"
+    shape = Shape(
+        request,
+        wish,
+        read_rules(spec),
+        policies.get(NODE_POLICY),
+        policies.get(CARD_POLICY),
+        flaw,
+    )
+    return shared(shape)

@@ -55,6 +55,9 @@ class Task:
     node: str = ""
     allocation: Allocation | None = None
     leftover: Leftover | None = None
+    asked: Shape | None = (
+        None  # of a bound pod that could be moved: with the rules that its `shape` leaves out
+    )
 
     @property
     def uid(self) -> str:

@@ -22,13 +22,16 @@ def queue_crd() -> Json:
     }
     columns = [
         ("State", "string", ".status.state"),
+        ("Parent", "string", ".spec.parent"),
         ("Weight", "integer", ".spec.weight"),
         ("Running", "integer", ".status.runningPods"),
         ("Pending", "integer", ".status.pendingPods"),
         ("Groups", "integer", ".status.runningGroups"),
         _AGE,
     ]
-    spec = _structural(QueueSpec.model_json_schema()) | {"default": {}}
+    schema = QueueSpec.model_json_schema()
+    schema["properties"]["pools"]["additionalProperties"] = schema.pop("$defs")["PoolSpec"]
+    spec = _structural(schema) | {"default": {}}
     return _crd(OURS, "Queue", "bq", "Cluster", spec, status, columns)
 
 

@@ -29,3 +29,12 @@ def read_duration(text: str) -> float:
     if total >= 2**63:
         raise ValueError(f"{text!r} is too long: a duration ends at about 292 years")
     return total / 10**9
+
+
+def spell_duration(seconds: float) -> str:
+    """To the second."""
+    minutes, left = divmod(round(seconds), 60)
+    return (
+        "".join(f"{n}{unit}" for n, unit in zip((*divmod(minutes, 60), left), "hms", strict=True) if n)
+        or "0s"
+    )

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from app.model.membership import VOLCANO, GroupKey
+from app.model.membership import QUEUE_NAME, VOLCANO, GroupKey
 from app.model.quantity import NOTHING, Resources, read_resources
 from app.model.scalars import read_time
 from app.model.shared import Json
@@ -72,7 +72,7 @@ def read_group(api: str, obj: Json) -> Group:
         unhonoured = [f"spec.{name}" for name, value in spec.items() if value and name not in _HONOURED]
         if sum(count for _, count in by_role) > minimum:  # as in Volcano
             by_role, unhonoured = (), [*unhonoured, "spec.minTaskMember, whose sum is above minMember"]
-        annotated = (metadata.get("annotations") or {}).get("scheduling.volcano.sh/queue-name")
+        annotated = (metadata.get("annotations") or {}).get(QUEUE_NAME)
         return Group(
             key,
             metadata.get("uid", ""),

@@ -10,6 +10,8 @@ VOLCANO, COSCHEDULING = "scheduling.volcano.sh", "scheduling.x-k8s.io"
 
 GROUP_LABEL = "scheduling.x-k8s.io/pod-group"
 MIN_MEMBER = "kube-berth.io/min-member"
+QUEUE_NAME = "scheduling.volcano.sh/queue-name"
+MOVABLE = "kube-berth.io/movable"
 BACKFILL = "kube-berth.io/backfill"
 
 _CRITICAL = ("system-cluster-critical", "system-node-critical")
@@ -36,6 +38,7 @@ class Membership(NamedTuple):
     critical: bool = False
     backfill: str = ""  # the job whose reserved room the pod borrows
     topology: PodTopology | None = None
+    movable: bool | None = None  # None leaves it to its queue
 
 
 def read_membership(metadata: Json, spec: Json) -> Membership:
@@ -55,13 +58,14 @@ def read_membership(metadata: Json, spec: Json) -> Membership:
             go_int(notes.get(MIN_MEMBER)),
             role,
             go_int(notes.get("volcano.sh/task-priority")),
-            notes.get("scheduling.volcano.sh/queue-name") or "",
+            notes.get(QUEUE_NAME) or "",
             next((owner.get("uid", "") for owner in owners if owner.get("controller")), "") if owners else "",
             None if preemptable is None else bool(go_bool(preemptable)),
             spec.get("preemptionPolicy") != "Never",
             namespace == "kube-system" or spec.get("priorityClassName") in _CRITICAL,
             notes.get(BACKFILL) or "",
             read_pod_topology(notes, labels, spec, role),
+            bool(go_bool(notes[MOVABLE])) if MOVABLE in notes else None,
         )
     )
 

@@ -59,7 +59,7 @@ class Port(NamedTuple):
 class PodRules(NamedTuple):
     anti_affinity: tuple[Term, ...] = ()
     ports: tuple[Port, ...] = ()
-    # These two say nothing once the pod is bound.
+    # Once the pod is bound, these two only say where it could be moved.
     affinity: tuple[Term, ...] = ()
     spread: tuple[Spread, ...] = ()
 
@@ -73,7 +73,7 @@ NO_POD_RULES = PodRules()
 
 def read_pod_rules(namespace: str, labels: Mapping[str, str], spec: Json) -> PodRules:
     ports, affinity = tuple(_ports(spec)), spec.get("affinity") or {}
-    spread = () if spec.get("nodeName") else spec.get("topologySpreadConstraints") or ()
+    spread = spec.get("topologySpreadConstraints") or ()
     if not (ports or affinity or spread):
         return NO_POD_RULES
 
@@ -85,7 +85,7 @@ def read_pod_rules(namespace: str, labels: Mapping[str, str], spec: Json) -> Pod
     rules = PodRules(
         terms("podAntiAffinity"),
         ports,
-        () if spec.get("nodeName") else terms("podAffinity"),
+        terms("podAffinity"),
         tuple(
             _spread(s, namespace, labels) for s in spread if s.get("whenUnsatisfiable") != "ScheduleAnyway"
         ),

@@ -1,18 +1,31 @@
 """Our Queues and Volcano's, read into one record. `QueueSpec` is also the source of our CRD."""
 
 from dataclasses import dataclass, replace
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, WithJsonSchema
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    ValidationError,
+    WithJsonSchema,
+)
 from pydantic.alias_generators import to_camel
 
+from app.model.duration import read_duration
 from app.model.membership import VOLCANO
+from app.model.node import Node
 from app.model.quantity import CPU, MEMORY, NOTHING, Resources, read_resources
 from app.model.scalars import go_int
 from app.model.shared import Frozen, Json
 
 OURS = "kube-berth.io"
 DEFAULT_QUEUE = "default"
+VOLCANO_ROOT = "root"
+DEFAULT_POOL = "default"
+NODE_GROUP = "volcano.sh/nodegroup-name"
 GROUP_CAP = "kube-berth.io/pod-group-number"
 
 QUANTITY_SCHEMA = {
@@ -23,8 +36,42 @@ QUANTITY_SCHEMA = {
 }
 Quantities = dict[str, Annotated[int | float | str, WithJsonSchema(QUANTITY_SCHEMA)]]
 
-_VOLCANO_HONOURED = {"weight", "capability", "guarantee", "reclaimable", "priority"}
-_VOLCANO_DEFAULTS = {"parent": "root", "dequeueStrategy": "traverse", "type": "kube"}
+_NAMES = TypeAdapter(list[str])
+_GO_DURATION = r"^(0|(([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|µs|ms|s|m|h))+)$"
+_VOLCANO_HONOURED = {
+    "weight",
+    "capability",
+    "guarantee",
+    "reclaimable",
+    "priority",
+    "parent",
+    "deserved",
+    "affinity",
+}
+_VOLCANO_DEFAULTS = {"dequeueStrategy": "traverse", "type": "kube"}
+
+
+def _checked(duration: str) -> str:
+    read_duration(duration)
+    return duration
+
+
+Duration = Annotated[
+    str, AfterValidator(_checked), WithJsonSchema({"type": "string", "pattern": _GO_DURATION})
+]
+
+
+class PoolSpec(BaseModel):
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+    weight: int | None = Field(None, ge=1, le=65535)
+    """In place of the queue's weight."""
+    deserved: Quantities = {}
+    """The queue's entitlement in this pool."""
+    capability: Quantities = {}
+    """The most that the queue may use of this pool."""
+    guarantee: Quantities = {}
+    """Kept free for the queue in this pool."""
 
 
 class QueueSpec(BaseModel):
@@ -46,6 +93,46 @@ class QueueSpec(BaseModel):
     """The most pod groups that run at once."""
     namespaces: list[str] | None = None
     """Who may use the queue. Unset means everybody, and an empty list nobody."""
+    parent: str | None = None
+    """The queue whose share this one divides with its siblings, and whose limits also bind it."""
+    deserved: Quantities = {}
+    """What the queue may take back from others, in place of its part by weight."""
+    pools: dict[str, PoolSpec] = {}
+    """Settings for single pools. The amounts above count over all pools."""
+    reclaim_any_priority: bool = False
+    """Whether its reclaim may also take pods of a higher priority."""
+    min_runtime: Duration | None = None
+    """Berth evicts no workload sooner after its start. Inherited."""
+    yield_after: Duration | None = None
+    """A job that has run this long makes way for one that has run much less. Inherited."""
+    movable: bool | None = None
+    """Whether its pods may be moved to gather scattered room. Inherited."""
+
+
+class Allotment(NamedTuple):
+    """A queue's settings in one pool, or over all."""
+
+    weight: int
+    deserved: Resources = NOTHING
+    capability: Resources = NOTHING
+    guarantee: Resources = NOTHING
+
+
+class NodeGroups(NamedTuple):
+    """A Volcano Queue's affinity."""
+
+    required: frozenset[str]
+    forbidden: frozenset[str]
+    preferred: frozenset[str]
+    avoided: frozenset[str]
+
+    def allows(self, node: Node) -> bool:
+        group = node.labels.get(NODE_GROUP)
+        return group not in self.forbidden and (not self.required or group in self.required | self.preferred)
+
+    def reluctance(self, node: Node) -> int:
+        group = node.labels.get(NODE_GROUP)
+        return 2 if group in self.avoided else int(group not in self.preferred)
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,8 +148,26 @@ class Queue:
     closed: bool = False
     most_groups: int | None = None
     namespaces: tuple[str, ...] | None = None
+    parent: str = ""
+    deserved: Resources = NOTHING
+    pools: Frozen[Allotment] = Frozen()  # noqa: RUF009 (frozen)
+    reclaim_any_priority: bool = False
+    # Where these are None, its parent's hold.
+    min_runtime: float | None = None
+    yield_after: float | None = None
+    movable: bool | None = None
+    node_groups: NodeGroups | None = None
     unhonoured: tuple[str, ...] = ()
     problem: str = ""
+
+    @property
+    def is_cluster(self) -> bool:
+        return self.api == VOLCANO and self.name == VOLCANO_ROOT
+
+    def allotment(self, pool: str | None) -> Allotment:
+        if pool is None:
+            return Allotment(self.weight, self.deserved, self.capability, self.guarantee)
+        return self.pools.get(pool) or Allotment(self.weight)
 
     def is_reclaimable(self, from_volcano: bool) -> bool:
         """Stock Volcano never reclaims, so taking over its queues must not start evictions unasked."""
@@ -71,11 +176,14 @@ class Queue:
 
 def read_queue(api: str, obj: Json) -> Queue:
     blank = Queue(obj["metadata"]["name"], api, obj["metadata"].get("uid", ""))
+    if isinstance(spec := obj.get("spec"), dict) and isinstance(spec.get("parent"), str):
+        blank = replace(blank, parent=spec["parent"])  # its pods count there, even if the rest is invalid
     try:
         return _with_spec(blank, obj.get("spec") or {}) if api == OURS else _from_volcano(blank, obj)
     except ValidationError as error:
         first = error.errors()[0]
-        return replace(blank, problem=f"spec.{'.'.join(map(str, first['loc'][:1]))}: {first['msg']}")
+        field = first["loc"][: 3 if first["loc"][:1] == ("pools",) else 1]
+        return replace(blank, problem=f"spec.{'.'.join(map(str, field))}: {first['msg']}")
     except (ValueError, TypeError, AttributeError) as error:
         return replace(blank, problem=str(error))
 
@@ -87,12 +195,41 @@ def _with_spec(queue: Queue, given: Json) -> Queue:
         weight=spec.weight,
         priority=spec.priority,
         capability=read_resources(spec.capability),
-        guarantee=Frozen({name: n for name, n in read_resources(spec.guarantee).items() if n > 0}),
+        guarantee=_positive(spec.guarantee),
         reclaimable=spec.reclaimable,
         closed=spec.closed,
         most_groups=spec.pod_group_number,
         namespaces=None if spec.namespaces is None else tuple(spec.namespaces),
+        deserved=read_resources(spec.deserved),
+        pools=Frozen({name: _allotment(pool, spec.weight) for name, pool in spec.pools.items()}),
+        reclaim_any_priority=spec.reclaim_any_priority,
+        min_runtime=None if spec.min_runtime is None else read_duration(spec.min_runtime),
+        yield_after=None if spec.yield_after is None else read_duration(spec.yield_after),
+        movable=spec.movable,
     )
+
+
+def _allotment(pool: PoolSpec, weight: int) -> Allotment:
+    return Allotment(
+        pool.weight or weight,
+        read_resources(pool.deserved),
+        read_resources(pool.capability),
+        _positive(pool.guarantee),
+    )
+
+
+def _positive(quantities: Quantities) -> Resources:
+    return Frozen({name: amount for name, amount in read_resources(quantities).items() if amount > 0})
+
+
+def _node_groups(affinity: Json) -> NodeGroups | None:
+    def named(kind: str, how: str) -> frozenset[str]:
+        given = (affinity.get(kind) or {}).get(f"{how}DuringSchedulingIgnoredDuringExecution")
+        return frozenset(_NAMES.validate_python(given or []))
+
+    kinds = ("nodeGroupAffinity", "nodeGroupAntiAffinity")
+    groups = NodeGroups._make(named(kind, how) for how in ("required", "preferred") for kind in kinds)
+    return groups if any(groups) else None
 
 
 def _from_volcano(queue: Queue, obj: Json) -> Queue:
@@ -107,7 +244,9 @@ def _from_volcano(queue: Queue, obj: Json) -> Queue:
         # With only the CRD installed, nobody sets a state.
         "closed": (obj.get("status") or {}).get("state") not in (None, "", "Open"),
     }
-    queue = _with_spec(queue, translated)
+    queue = replace(_with_spec(queue, translated), node_groups=_node_groups(spec.get("affinity") or {}))
+    if queue.is_cluster:  # what it states is the sum of its children's
+        queue = replace(queue, parent="", guarantee=NOTHING, deserved=NOTHING)
     limits = {name: n for name, n in queue.capability.items() if n or name not in (CPU, MEMORY)}  # 0: none
     others = (name for name in spec.keys() - _VOLCANO_HONOURED if spec[name] != _VOLCANO_DEFAULTS.get(name))
     return replace(

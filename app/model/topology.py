@@ -1,6 +1,6 @@
 """Where a job wants its pods kept together: by our annotations, Kueue's, or Volcano's PodGroup."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from app.model.selector import Requirement, Selector, read_label_selector
@@ -90,8 +90,8 @@ def read_pod_topology(notes: Json, labels: Json, spec: Json, role: str) -> PodTo
     )
 
 
-def topology_flaw(notes: Json, labels: Json, *, is_alone: bool) -> str:
-    if SUBGROUP_TOPOLOGY in notes and SUBGROUP not in labels:
+def topology_flaw(notes: Json, labels: Iterable[tuple[str, str]], *, is_alone: bool) -> str:
+    if SUBGROUP_TOPOLOGY in notes and SUBGROUP not in dict(labels):
         return f"the annotation {SUBGROUP_TOPOLOGY} needs the label {SUBGROUP}"
     if SUBGROUP_TOPOLOGY in notes and is_alone:
         return f"the annotation {SUBGROUP_TOPOLOGY} needs a gang or a controller"

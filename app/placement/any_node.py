@@ -17,7 +17,14 @@ _MOST_SHAPES = 20_000
 class AnyNode:
     """A shape that fitted is tried on the same node first, and one that did not only where the log points."""
 
-    def __init__(self, ledger: Ledger, log: ChangeLog, room_of: Callable[[NodeState], Room]) -> None:
+    def __init__(
+        self,
+        ledger: Ledger,
+        log: ChangeLog,
+        room_of: Callable[[NodeState], Room],
+        includes: Callable[[NodeState], bool] = bool,
+    ) -> None:
+        self._includes = includes
         self._ledger, self._log, self._room_of = ledger, log, room_of
         self._last: LRUCache[Shape, tuple[int, str]] = LRUCache(_MOST_SHAPES)  # when, and where it fitted
         self._grouped: LRUCache[tuple[int | None, int], list[list[NodeState]]] = LRUCache(2)
@@ -31,7 +38,11 @@ class AnyNode:
         return bool(node)
 
     def _fits_on(self, shape: Shape, state: NodeState | None) -> bool:
-        return state is not None and not barred(shape, state) and not misfit(shape, self._room_of(state))
+        return (
+            state is not None
+            and not (barred(shape, state) or misfit(shape, self._room_of(state)))
+            and self._includes(state)
+        )
 
     def _find(self, shape: Shape, since: int | None) -> str:
         for alike in self._alike_nodes(since):
@@ -48,7 +59,7 @@ class AnyNode:
             states, changed = self._ledger.nodes, self._log.since(since)
             groups: dict[object, list[NodeState]] = {}
             for name in states if changed is None else changed:
-                if (state := states.get(name)) and state.offer:
+                if (state := states.get(name)) and state.offer and self._includes(state):
                     groups.setdefault(self._room_of(state).likeness, []).append(state)
             self._grouped[key] = list(groups.values())
         return self._grouped[key]

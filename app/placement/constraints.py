@@ -1,4 +1,4 @@
-"""The rules that tie a pod to others: its own, other pods' anti-affinity, and its job's required levels.
+"""The rules that tie a pod to others: its own, others' anti-affinity, and those of its job and queue.
 
 They depend on labels and on what runs nearby, so they stay out of the caches by shape.
 """
@@ -11,9 +11,10 @@ from app.ledger.ledger import Ledger
 from app.ledger.pod_sets import SetKey, asked_by, sets_of
 from app.ledger.records import Task
 from app.model.pod_rules import NO_POD_RULES
+from app.model.queue import NodeGroups
 from app.model.topology import Togetherness
 from app.placement.refusal import Reason, Refusal
-from app.placement.tallies import Counted, Fellows, HeldToSpread, OnPorts, Repelling, Selected, Spreading
+from app.placement.tallies import Counted, Fellows, HeldToSpread, InNodeGroups, OnPorts, Repelling, Selected, Spreading
 
 
 class Constraint(NamedTuple):
@@ -25,11 +26,10 @@ class Constraint(NamedTuple):
 def constraints_of(task: Task, ledger: Ledger) -> tuple[Constraint, ...]:
     """Equal for pods that the rules treat alike."""
     pod = task.pod
-    if pod.rules is NO_POD_RULES and not (
-        pod.member.group or pod.member.topology or ledger.census.binds_others
-    ):
+    has_others = ledger.census.binds_others or ledger.catalog.tree.anywhere.node_groups
+    if pod.rules is NO_POD_RULES and not (pod.member.group or pod.member.topology or has_others):
         return ()
-    found = (*_levels(task, ledger), *_between_pods(task, ledger))
+    found = (*_node_groups(task, ledger), *_levels(task, ledger), *_between_pods(task, ledger))
     return tuple(
         Constraint(counted, refusal, _counts_itself(counted, task, ledger)) for counted, refusal in found
     )
@@ -55,6 +55,17 @@ def wishes_for(job: Job, key: SetKey, task: Task) -> list[Togetherness]:
     """Its group's, and its own: a pod that was only posted is not among its group's."""
     shared = job.topology_of(key) if job.is_group else ()
     return list(dict.fromkeys((*shared, *asked_by(task.pod).get(key, ()))))
+
+
+def node_groups_of(task: Task, ledger: Ledger) -> NodeGroups | None:
+    tree = ledger.catalog.tree
+    is_queued = tree.anywhere.node_groups and (ledger.jobs.is_ours(task) or not task.pod.scheduler)
+    return tree.inherited(ledger.jobs.queue_of(task)).node_groups if is_queued else None
+
+
+def _node_groups(task: Task, ledger: Ledger) -> Iterator[tuple[Counted, Refusal]]:
+    if (groups := node_groups_of(task, ledger)) and (groups.required or groups.forbidden):
+        yield InNodeGroups(groups), Refusal(Reason.NODE_GROUP)
 
 
 def _levels(task: Task, ledger: Ledger) -> Iterator[tuple[Counted, Refusal]]:

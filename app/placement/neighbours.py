@@ -12,6 +12,7 @@ from app.placement.refusal import Reason, Refusal
 from app.placement.tallies import Fellows, Spreading, Tallies, Tally, changes_to
 
 APART = (Reason.HOST_PORT, Reason.ANTI_AFFINITY, Reason.REPELLED, Reason.SPREAD_HELD)
+OURS_ALONE = (Reason.OTHER_DOMAIN, Reason.NODE_GROUP)  # kube-scheduler knows nothing of these
 
 
 class Limit(NamedTuple):
@@ -35,6 +36,8 @@ class Limit(NamedTuple):
         if (domain := self.tally.division.domain_of.get(node)) is None:
             if isinstance(counted, Fellows):
                 return Refusal(Reason.NO_LABEL, counted.level.label) if counted.level.label else _NO_TIER
+            if refusal.reason is Reason.NODE_GROUP:
+                return refusal
             return None if refusal.reason in APART else Refusal(Reason.NO_LABEL, refusal.subject)
         if self.least <= (count := self.count(domain)) <= self.most:
             return None
@@ -115,6 +118,8 @@ def _with_range(limit: Limit, is_first: bool) -> Limit:
         return limit._replace(most=_emptiest(limit, counted) + counted.spread.max_skew - counts_itself)
     if refusal.reason in APART:
         return limit._replace(least=-(2**31), most=0)
+    if refusal.reason is Reason.NODE_GROUP:
+        return limit
     return limit._replace(least=limit.total if isinstance(counted, Fellows) else int(not is_first))
 
 

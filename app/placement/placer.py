@@ -4,6 +4,7 @@ from collections.abc import Container, Iterator
 from math import inf
 
 import numpy as np
+from cachetools import LRUCache
 
 from app.devices.cards import Allocation
 from app.ledger.ledger import Ledger
@@ -12,7 +13,7 @@ from app.ledger.room import Room
 from app.model.strategy import Strategy
 from app.placement.any_node import AnyNode
 from app.placement.cards import choose_cards, plain_order, still_free
-from app.placement.constraints import constraints_of
+from app.placement.constraints import constraints_of, node_groups_of
 from app.placement.fit import judge, misfit
 from app.placement.neighbours import Neighbours, neighbours_of
 from app.placement.packing.fleet import Array
@@ -20,6 +21,7 @@ from app.placement.packing.scores import Scores
 from app.placement.tallies import Tallies
 from app.placement.verdicts import Verdicts
 
+_NOT_PREFERRED = 1e6  # outweighs packing, but not a soft taint
 _FEW_NODES = 16  # for so few, NumPy takes longer to start than Python to finish
 _BEFORE_SORTING = 6  # nearly every caller stops within the first few
 
@@ -35,6 +37,7 @@ class Placer:
         self.fits_ever = AnyNode(ledger, ledger.offers, lambda state: state.empty).fits
         self._places: dict[Shape, float] = {}
         self._places_at = -1
+        self._reluctance: LRUCache[object, Array] = LRUCache(64)
 
     def spreads(self, shape: Shape) -> bool:
         return (shape.node_policy or self._node_policy) is Strategy.SPREAD
@@ -43,6 +46,18 @@ class Placer:
         """Among the claims and holds. None if no rule ties the pod to others."""
         constraints = constraints_of(task, self._ledger)
         return neighbours_of(task, constraints, self.tallies, self._ledger) if constraints else None
+
+    def reluctance(self, task: Task) -> Array | None:
+        """By place in the fleet, if its queue prefers some node groups to others."""
+        if not ((groups := node_groups_of(task, self._ledger)) and (groups.preferred or groups.avoided)):
+            return None
+        fleet = self.scores.fleet
+        if (key := (groups, self._ledger.levels.revision, fleet.layout)) not in self._reluctance:
+            offers = ((state := self._ledger.nodes.get(name)) and state.offer for name in fleet.names)
+            self._reluctance[key] = np.array(
+                [groups.reluctance(offer.node) if offer else 0 for offer in offers]
+            )
+        return self._reluctance[key]
 
     def places(self, shape: Shape) -> float:
         """How many such pods the free room could take. It can be too high, but never too low."""
@@ -62,6 +77,8 @@ class Placer:
         """The nodes that fit, best first."""
         costs, states = self.scores.costs_for_one(task.shape), self._ledger.nodes
         names = self.scores.fleet.names
+        if (reluctance := self.reluctance(task)) is not None:
+            costs = costs + _NOT_PREFERRED * reluctance
         for place in _cheapest_first(costs):
             name = names[place]
             if (among is None or name in among) and judge(task.shape, states.get(name), task.uid) is None:

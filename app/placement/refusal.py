@@ -20,6 +20,7 @@ class Reason(Enum):
     TAINTED = "the node has a taint that the pod does not tolerate"
     SELECTOR = "the node does not match the pod's node selector"
     AFFINITY = "the node does not match the pod's node affinity"
+    NODE_GROUP = "the node is not in a node group that its queue may use"
     NO_LABEL = "the node lacks the label {}"
     NO_TIER = "the node is in no domain of the required tier"
     OTHER_DOMAIN = "the pods that it belongs with are in another {}"
@@ -79,7 +80,10 @@ _EVICTION_CAN_HELP = frozenset(
 class Refusal(NamedTuple):
     reason: Reason
     subject: str = ""
-    resource: str = ""  # for a queue's limits
+    # For a queue's limits.
+    resource: str = ""
+    queue: str = ""  # whose limit it is
+    pool: str | None = None
 
     @property
     def resolvable(self) -> bool:

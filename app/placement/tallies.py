@@ -18,6 +18,7 @@ from app.model.membership import GroupKey
 from app.model.node import Node
 from app.model.pod import Pod
 from app.model.pod_rules import Port, Spread, Term
+from app.model.queue import NodeGroups
 from app.model.rules import Rules
 from app.model.topology import Level
 
@@ -155,6 +156,23 @@ class Fellows:
 
     def division(self, ledger: Ledger) -> Division:
         return ledger.levels.of(self.level)
+
+
+@dataclass(frozen=True)
+class InNodeGroups:
+    """It counts no pod. The nodes that a queue may use are its one domain."""
+
+    groups: NodeGroups
+
+    def matches(self, pod: Pod, ledger: Ledger) -> bool:
+        return False
+
+    def nodes(self, ledger: Ledger) -> Iterable[str] | None:
+        return ()
+
+    def division(self, ledger: Ledger) -> Division:
+        offers = (state.offer for state in ledger.nodes.values() if state.offer)
+        return division_of("node group", {o.node.name: "" for o in offers if self.groups.allows(o.node)})
 
 
 def bound_members(ledger: Ledger, job: GroupKey | str) -> list[Task]:

@@ -18,8 +18,8 @@ from app.planner.failure import Failure
 from app.planner.search import Search
 from app.planner.survey import Nodes
 from app.planner.workload import Workload
-from app.quota.limits import Used, over_quota, over_quota_by_model
-from app.quota.usage import model_of
+from app.quota.limits import over_quota
+from app.quota.used import Used
 
 Among = Container[str] | None  # None is the whole cluster
 
@@ -160,18 +160,17 @@ class Arranger:
                 self._rule = self._rule or rule
             elif placed := draft.fit_room(task, name):
                 # Only now is it known which cards it would get.
-                if refusal := over_quota(used, queue, draft.demand.plus(task, draft.usage.charge(placed))):
+                if refusal := over_quota(used, queue, draft.demand.with_pod(placed, draft.usage)):
                     self._refusal = refusal
                 else:
                     yield placed
 
     def _allowed_nodes(self, draft: Draft, task: Task) -> Callable[[str], bool] | None:
         """None if its queue's limits leave it no node."""
-        queue, avoided = self.context.queue(self.workload.job), self.context.feedback.avoided(task)
-        over = over_quota_by_model(self.used or draft, queue, task, draft.demand)
-        self._refusal = self._rule = None
-        if over and all(over.values()):
-            self._refusal = next(iter(over.values()))
+        avoided = self.context.feedback.avoided(task)
+        over = self.context.overruns(self.used or draft, self.workload.job, task, draft.demand)
+        self._refusal, self._rule = over.everywhere if over else None, None
+        if self._refusal:
             return None
         usable = self.context.feedback.usable(task) if self.sure else None
         within = [nodes for nodes in (self.among, usable) if nodes is not None]
@@ -179,8 +178,7 @@ class Arranger:
         def allows(name: str) -> bool:
             if name in avoided or any(name not in nodes for nodes in within):
                 return False
-            state = draft.ledger.nodes.get(name)
-            if over and state and state.offer and (refusal := over.get(model_of(state.offer))):
+            if over and (refusal := over.on(name)):
                 self._refusal = refusal
                 return False
             return True

@@ -6,6 +6,7 @@ from app.ledger.holds import HoldKind
 from app.ledger.job import Job, job_key
 from app.ledger.records import Task
 from app.placement.fit import barred, lacks_room, unfit_to_bind
+from app.placement.neighbours import OURS_ALONE
 from app.placement.refusal import Reason, Refusal
 from app.placement.tallies import Selected
 from app.planner.context import Context
@@ -14,7 +15,8 @@ from app.planner.filtering import gate, past_plans
 from app.planner.plans import Ending, Phase, Plan
 from app.planner.review import move, review
 from app.planner.workload import is_whole, workload_key
-from app.quota.limits import NO_DEMAND, Granted, demand_of, over_quota
+from app.quota.limits import over_quota
+from app.quota.used import NO_DEMAND, Granted, demand_of
 
 
 class Binding:
@@ -144,9 +146,7 @@ class Binding:
         if isinstance(placed, Refusal) or ledger.is_binding(task):  # it was admitted when its claim was made
             return placed
         # kube-scheduler has judged the other rules between pods.
-        if (near := context.placer.neighbours(task)) and (
-            refusal := near.refusal(node, [Reason.OTHER_DOMAIN])
-        ):
+        if (near := context.placer.neighbours(task)) and (refusal := near.refusal(node, OURS_ALONE)):
             return refusal
         if not ledger.jobs.is_ours(task):
             return gate(context, task) or placed

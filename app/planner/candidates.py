@@ -21,7 +21,7 @@ class Candidates:
         """It keeps to few `racks`, whatever that level is called."""
         self._draft, self._survey, self.within, self._racks = draft, survey, within, racks
         self._is_alone = not is_gang and racks is None
-        self._scores: dict[Shape, tuple[list[str], Array, Array, Array]] = {}
+        self._scores: dict[Shape, tuple[list[str], Array, Array, Array, Array]] = {}
         self._orders: dict[tuple[Shape, float], list[str]] = {}  # the best last
 
     def __call__(self, task: Task, to_come: int) -> Iterator[str]:
@@ -52,19 +52,19 @@ class Candidates:
     def _order(self, shape: Shape, to_come: int) -> list[str]:
         if shape not in self._scores:
             self._scores[shape] = self._score(shape)
-        names, places, far, costs = self._scores[shape]
+        names, places, far, costs, reluctance = self._scores[shape]
         key = (shape, min(max(to_come, 1), places.max(initial=1)))
         if key not in self._orders:
-            best_first = np.lexsort((costs, far, -np.minimum(places, key[1]), far > -np.inf))
+            best_first = np.lexsort((costs, far, -np.minimum(places, key[1]), far > -np.inf, reluctance))
             self._orders[key] = [names[at] for at in best_first[::-1].tolist()]
         return self._orders[key]
 
-    def _score(self, shape: Shape) -> tuple[list[str], Array, Array, Array]:
-        """Names, places, distances and costs. Its own nodes are nearest, then its racks, then large ones."""
+    def _score(self, shape: Shape) -> tuple[list[str], Array, Array, Array, Array]:
+        """Names, places, distances, costs and reluctance. Nearest are its own nodes and racks."""
         names, places, costs = self._survey.scores(shape, self.within)
-        far = np.zeros(len(names))
+        far, reluctance = np.zeros(len(names)), self._survey.reluctance(names)
         if self._draft.placer.spreads(shape):
-            return names, places, far, costs
+            return names, places, far, costs, reluctance
         own = self._survey.own_nodes(WHOLE_GANG)
         if self._racks:
             racks = list(map(self._racks.domain_of.get, names))
@@ -74,4 +74,4 @@ class Candidates:
             far = np.array([0 if rack is None else -room[rack] for rack in racks], float)
         if own:
             far[[name in own for name in names]] = -np.inf
-        return names, places, far, costs
+        return names, places, far, costs, reluctance

@@ -11,11 +11,17 @@ from app.planner.feedback import Feedback
 from app.planner.late_groups import LateGroups
 from app.planner.placeholders import Placeholders
 from app.planner.plans import Ending, Phase, Plan, Plans
+from app.planner.run_times import RunTimes
 from app.planner.settings import Settings
+from app.planner.timers import Timers
 from app.planner.workload import Workload, gang, single
 from app.quota.admission import Admission
+from app.quota.demand import Waiting
+from app.quota.limits import Overruns, overruns_of
+from app.quota.pools import Pools
 from app.quota.shares import Shares
 from app.quota.usage import Usage
+from app.quota.used import Demand, Used
 
 
 class Context:
@@ -24,15 +30,20 @@ class Context:
         self.now = 0.0  # of the latest decision; a search that was paused goes on with a later one
         self.ledger = ledger = Ledger(settings.scheduler_names, settings.topology_labels)
         self.placer = Placer(ledger, settings.node_policy, settings.card_policy)
-        self.usage = Usage(ledger)
+        self.usage = Usage(ledger, settings.pool_label)
         self.admission = Admission(ledger, self.usage)
-        self.shares = Shares(ledger, self.usage, self.admission, self.placer.fits_ever)
+        self.pools = Pools(ledger, self.usage, self.placer)
+        self.waiting = Waiting(ledger, self.usage, self.admission, self.pools)
+        self.shares = Shares(ledger, self.usage, self.waiting)
+        self.run_times = RunTimes(ledger)
         self.feedback = Feedback(ledger)
         self.backoffs = Backoffs(ledger, settings)
         self.late_groups = LateGroups(ledger, settings)
         self.placeholders = Placeholders(ledger)
         self.plans = Plans(ledger, self.usage, settings)
-        self.waits = (self.late_groups.until, self.placeholders.until)  # at the end of each, room may open
+        self.shields: Timers[object] = Timers()  # by workload: until time alone gives it a further victim
+        # At the end of each of these, room may open.
+        self.waits = (self.late_groups.until, self.placeholders.until, self.shields)
 
     def draft(self, *lifted: object) -> Draft:
         """Without the holds of these plans."""
@@ -51,6 +62,16 @@ class Context:
 
     def workload_of(self, job: Job, task: Task) -> Workload:
         return self.gang_of(job) if job.gathers(task) else single(job, task)
+
+    def pools_for(self, workload: Workload) -> list[str]:
+        """Those that any of its pods could use."""
+        shapes = dict.fromkeys(task.shape for task in workload.root.pods)
+        return sorted({pool for shape in shapes for pool in self.pools.for_shape(shape, workload.job.queue)})
+
+    def overruns(self, used: Used, job: Job, task: Task, beside: Demand) -> Overruns | None:
+        return overruns_of(
+            used, self.queue(job), task, beside, lambda: self.pools.for_shape(task.shape, job.queue)
+        )
 
     def backoff_of(self, workload: Workload) -> Setback | None:
         return self.backoffs.current(workload.key, workload.job.key)

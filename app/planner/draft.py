@@ -4,6 +4,7 @@ from collections.abc import Container, Hashable, Iterable, Iterator, Sequence, S
 from copy import copy
 from dataclasses import dataclass
 from enum import IntEnum, auto
+from itertools import product
 
 from app.ledger.holds import QuotaHold
 from app.ledger.job import tally
@@ -17,17 +18,17 @@ from app.placement.neighbours import Neighbours, neighbours_of
 from app.placement.placer import Placer
 from app.placement.refusal import Reason
 from app.placement.tallies import Tally, changes_to
-from app.quota.limits import NO_DEMAND
 from app.quota.usage import EVERYTHING, LASTING, Standing, Usage
+from app.quota.used import NO_DEMAND
 
 
 class Gone(IntEnum):
     """Sums over what a draft has removed. Each is keyed as its comment says."""
 
-    COMMITTED = auto()  # queue or None for all, resource
-    NON_PREEMPTIBLE = auto()  # queue, resource
-    AWAITED = auto()  # queue or None, resource: what holds need no longer wait for
-    LASTING = auto()  # queue, resource: what would have stayed
+    COMMITTED = auto()  # (queue or None for all, pool or None for all), resource
+    NON_PREEMPTIBLE = auto()  # the same
+    AWAITED = auto()  # the same: what holds need no longer wait for
+    LASTING = auto()  # the same: what would have stayed
     UNDER_BUDGET = auto()  # namespace, budget: running pods
     MEMBERS = auto()  # group, role: running pods
 
@@ -85,14 +86,14 @@ class Draft:
         self._change(task.node, _Change(change.gone, (*change.added, task), room.plus([task]), based_on))
         self.placed[task.uid] = task
         self._count(task, 1)
-        self.demand = self.demand.plus(task, self.usage.charge(task))
+        self.demand = self.demand.with_pod(task, self.usage)
 
     def unplace(self, uid: str) -> None:
         task = self.placed.pop(uid)
         self._count(task, -1)
         change = self._changes[task.node]
         self._change(task.node, _Change(change.gone, tuple(t for t in change.added if t is not task)))
-        self.demand = self.demand.plus(task, self.usage.charge(task), -1)
+        self.demand = self.demand.with_pod(task, self.usage, -1)
 
     def remove(self, task: Task) -> None:
         """A pod that is leaving, or a hold that does not count."""
@@ -255,34 +256,33 @@ class Draft:
             if counts.matches(task) and (domain := division.domain_of.get(task.node)) is not None:
                 tally(changes, domain, change)
 
-    # What queues use. With `usage`, these make a draft a `quota.limits.Used`.
+    # What queues use. With `usage`, these make a draft a `quota.used.Used`.
 
     def gone(self, what: Gone, whose: Hashable, name: str) -> int:
         return self._sums.get((what, whose, name), 0)
 
-    def committed(self, queue: str | None, resource: str) -> int:
-        account = self.usage.cluster if queue is None else self.usage.accounts[queue]
-        return account.used.of(resource, EVERYTHING) - self.gone(Gone.COMMITTED, queue, resource)
+    def committed(self, queue: str | None, resource: str, pool: str | None) -> int:
+        total = self.usage.account(queue, pool).used.of(resource, EVERYTHING)
+        return total - self.gone(Gone.COMMITTED, (queue, pool), resource)
 
-    def occupied(self, queue: str | None, resource: str) -> int:
+    def occupied(self, queue: str | None, resource: str, pool: str | None) -> int:
         while self._unsummed:
             self._sum_awaited(self._unsummed.popitem()[0])
-        account = self.usage.cluster if queue is None else self.usage.accounts[queue]
-        awaited = account.awaited.get(resource, 0) - self.gone(Gone.AWAITED, queue, resource)
-        return self.committed(queue, resource) - awaited
-
-    def non_preemptible(self, queue: str, resource: str) -> int:
-        total = self.usage.accounts[queue].non_preemptible.of(resource, EVERYTHING)
-        return total - self.gone(Gone.NON_PREEMPTIBLE, queue, resource)
-
-    def lasting(self, queue: str, resource: str) -> int:
-        return self.usage.accounts[queue].used.of(resource, LASTING) - self.gone(
-            Gone.LASTING, queue, resource
+        awaited = self.usage.account(queue, pool).awaited.get(resource, 0)
+        return (
+            self.committed(queue, resource, pool) - awaited + self.gone(Gone.AWAITED, (queue, pool), resource)
         )
 
-    def quota_holds(self, queue: str) -> list[QuotaHold]:
-        holds = self.ledger.quota_holds.items()
-        return [hold for plan, hold in holds if hold.queue == queue and plan not in self._lifted]
+    def non_preemptible(self, queue: str, resource: str, pool: str | None) -> int:
+        total = self.usage.account(queue, pool).non_preemptible.of(resource, EVERYTHING)
+        return total - self.gone(Gone.NON_PREEMPTIBLE, (queue, pool), resource)
+
+    def lasting(self, queue: str, resource: str, pool: str | None) -> int:
+        total = self.usage.account(queue, pool).used.of(resource, LASTING)
+        return total - self.gone(Gone.LASTING, (queue, pool), resource)
+
+    def quota_holds(self) -> list[QuotaHold]:
+        return [hold for plan, hold in self.ledger.quota_holds.items() if plan not in self._lifted]
 
     def _change(self, node: str, change: _Change) -> None:
         self._changes[node] = change
@@ -309,12 +309,16 @@ class Draft:
     def _sums_of(self, task: Task) -> _Sums:
         queue, standing, member = self.usage.queue_of(task), self.usage.standing(task.uid), task.pod.member
         sums: _Sums = {}
-        for resource, amount in self.usage.charge(task).items() if queue is not None else ():
-            sums[Gone.COMMITTED, queue, resource] = sums[Gone.COMMITTED, None, resource] = amount
-            if standing in LASTING:
-                sums[Gone.LASTING, queue, resource] = amount
-            if member.preemptable is False and standing not in (Standing.LEAVING, Standing.STUCK):
-                sums[Gone.NON_PREEMPTIBLE, queue, resource] = amount
+        charge = self.usage.charge(task) if queue is not None else {}
+        is_kept = member.preemptable is False and standing not in (Standing.LEAVING, Standing.STUCK)
+        for pool in {None, self.usage.pool_of(task.node)}:
+            own, everybody = (queue, pool), (None, pool)
+            for resource, amount in charge.items():
+                sums[Gone.COMMITTED, own, resource] = sums[Gone.COMMITTED, everybody, resource] = amount
+                if standing in LASTING:
+                    sums[Gone.LASTING, own, resource] = amount
+                if is_kept:
+                    sums[Gone.NON_PREEMPTIBLE, own, resource] = amount
         if standing is Standing.RUNNING:
             for budget in self.ledger.catalog.budgets_of(task.pod):
                 sums[Gone.UNDER_BUDGET, budget.namespace, budget.name] = 1
@@ -328,7 +332,8 @@ class Draft:
             for sign, gone in ((1, frozenset[str]()), (-1, self._changes[node].gone)):
                 for queue, amounts in self.usage.awaited(state, gone).items():
                     for resource, amount in amounts.items():
-                        for key in ((Gone.AWAITED, queue, resource), (Gone.AWAITED, None, resource)):
+                        for whose in product((queue, None), {None, self.usage.pool_of(node)}):
+                            key = (Gone.AWAITED, whose, resource)
                             sums[key] = sums.get(key, 0) + sign * amount
         self._set_part((node,), sums)
 

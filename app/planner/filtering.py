@@ -18,10 +18,8 @@ from app.planner.review import move, recheck, review, swap
 from app.planner.search import finish
 from app.planner.wakes import Wakes
 from app.planner.workload import single
-from app.quota.limits import NO_DEMAND, over_quota_by_model
-from app.quota.usage import Model, model_of
-
-Overruns = dict[Model | None, Refusal | None]
+from app.quota.limits import Overruns
+from app.quota.used import NO_DEMAND
 
 # The winner must lead by more than the scheduler's own resource scores can make up.
 _SCORES = (10, 2, 1)
@@ -63,35 +61,30 @@ def gate(context: Context, task: Task) -> Refusal | None:
     return Refusal(Reason.RESERVED) if plan else None
 
 
-def overruns(context: Context, task: Task, draft: Draft | None = None) -> Overruns:
-    """The limits that one pod meets, by model of node."""
+def overruns(context: Context, task: Task, draft: Draft | None = None) -> Overruns | None:
+    """The limits that one pod meets."""
     if not is_ours(context, task):
-        return {}
+        return None
     job = context.ledger.jobs.of(task)
     if draft is None:
         draft = context.draft()
         if hold := context.ledger.holds.get(task.uid):
             draft.remove(hold.task)
-    if refusal := context.admission.must_wait(job, draft.quota_holds(job.queue)):
-        return {None: refusal}
-    return over_quota_by_model(draft, context.queue(job), task, NO_DEMAND)
-
-
-def overrun_on(over: Overruns, context: Context, node: str) -> Refusal | None:
-    state = context.ledger.nodes.get(node)
-    return over.get(None) or (over.get(model_of(state.offer)) if over and state and state.offer else None)
+    if refusal := context.admission.must_wait(job, draft.quota_holds()):
+        return Overruns(context.usage, {(None, None): refusal})
+    return context.overruns(draft, job, task, NO_DEMAND)
 
 
 def _over_limits(context: Context, task: Task) -> Refusal | None:
     """On every node, and even past the plans that it outranks or may borrow from."""
     over = overruns(context, task)
-    if over and all(over.values()) and context.ledger.quota_holds:
+    if over and over.everywhere and context.ledger.quota_holds:
         workload = context.workload_of(context.ledger.jobs.of(task), task)
         reserved = (plan for plan in context.plans.collecting() if plan.holds)
         lenders = [plan for plan in reserved if may_lend(context, plan.workload.job, workload)]
         lifted = (plan.key for plan in (*giving_way(context, workload), *lenders))
         over = overruns(context, task, context.draft(workload.key, *lifted))
-    return next(iter(over.values())) if over and all(over.values()) else None
+    return over.everywhere if over else None
 
 
 def past_plans(context: Context, task: Task, among: Among) -> Task | None:
@@ -171,7 +164,7 @@ class Filtering:
             return result
         within = FilterResult([], result.failed, result.hopeless)
         for name in result.passed:
-            refusal = (neighbours.refusal(name) if neighbours else None) or overrun_on(over, context, name)
+            refusal = (neighbours.refusal(name) if neighbours else None) or (over.on(name) if over else None)
             within.add(name, refusal, refusal.message if refusal else "")
         return within
 

@@ -41,7 +41,7 @@ def free_room(context: Context, workload: Workload, among: Among = None) -> Sear
 
 
 def not_admitted(context: Context, draft: Draft, job: Job) -> Refusal | None:
-    return context.admission.forbidden(job) or context.admission.must_wait(job, draft.quota_holds(job.queue))
+    return context.admission.forbidden(job) or context.admission.must_wait(job, draft.quota_holds())
 
 
 def within_limits(context: Context, draft: Draft, workload: Workload) -> bool:

@@ -8,8 +8,7 @@ from typing import NamedTuple
 from app.ledger.records import Shape, Task
 from app.ledger.room import Room
 from app.placement.fit import misfit
-from app.placement.neighbours import APART, Neighbours
-from app.placement.refusal import Reason
+from app.placement.neighbours import APART, OURS_ALONE, Neighbours
 from app.placement.tallies import Tally
 from app.planner.draft import Draft
 from app.planner.rules import Rule
@@ -42,7 +41,7 @@ def cheapest_victims(draft: Draft, task: Task, node: str, rule: Rule) -> list[Ta
     if (in_the_way := _in_the_way(draft, neighbours, node, rule)) is None:
         return None
     if (
-        all(limit.constraint.refusal.reason in (*APART, Reason.OTHER_DOMAIN) for limit in neighbours.limits)
+        all(limit.constraint.refusal.reason in (*APART, *OURS_ALONE) for limit in neighbours.limits)
         and not in_the_way
     ):
         return _for_room(draft, task.shape, node, rule)  # no victim could break these

@@ -1,37 +1,56 @@
 """The fair order: which waiting job is served next."""
 
 import heapq
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from app.ledger.job import Job
 from app.planner.context import Context
 from app.planner.search import Search
+from app.quota.charges import is_device
 from app.quota.shares import FairShares, fullness
-from app.quota.usage import LASTING
 
 Rank = tuple[float, ...]
+QueueRank = tuple[tuple[float, float, float, str], ...]
 
 
-def rank_of_queue(context: Context, name: str, shares: FairShares | None = None) -> Rank:
-    """Priority, then how much it has of its share of what is contended, then of the cluster's devices."""
-    shares, queue = shares or context.shares.fair_shares(), context.ledger.catalog.queues.get(name)
-    if queue is None or name not in shares.by_queue:
+def rank_of_queue(context: Context, name: str, shares: FairShares | None = None) -> QueueRank:
+    """Level by level from the top, in the pools where it could start something."""
+    ledger = context.ledger
+    if name not in ledger.catalog.queues:
         return ()
-    used = context.usage.accounts[name].used.total(LASTING)
-    contended = {resource: amount for resource, amount in used.items() if resource in shares.contended}
-    devices = {resource: amount for resource, amount in used.items() if "/" in resource}
-    return (
-        -queue.priority,
-        fullness(contended, shares.by_queue[name]),
-        fullness(devices, context.usage.capacity) / queue.weight,
-    )
+    context.usage.catch_up()
+    shares, pools = shares or context.shares.fair_shares(), context.usage.pool_names
+    if len(pools) > 1 and (line := ledger.jobs.lines.get(name)):
+        with_room = {pool for shape in line.shapes for pool in context.pools.for_shape(shape, name, now=True)}
+        pools = sorted(with_room or context.waiting.startable(name).by_pool)
+    path = ledger.catalog.tree.path(name)
+    return tuple((*_rank_of_branch(context, b, pools, shares), "" if b is path[-1] else b) for b in path)
+
+
+def _rank_of_branch(
+    context: Context, branch: str, pools: Sequence[str], shares: FairShares
+) -> tuple[float, float, float]:
+    """Priority, then how much it has of its share of what is contended, then of the pools' devices."""
+    queue, of_share, of_devices = context.ledger.catalog.tree.queue(branch), 0.0, 0.0
+    for pool in pools:
+        capacity = context.usage.books(pool).capacity
+        for resource, amount in context.shares.lasting(branch, pool).items():
+            if (due := shares.due(branch, pool, resource)).is_contended:
+                of_share = max(of_share, amount / max(due.share, 1))
+            if is_device(resource) and resource in capacity:
+                of_devices = max(
+                    of_devices, amount / max(capacity[resource], 1) / queue.allotment(pool).weight
+                )
+    return -queue.priority, of_share, of_devices
 
 
 def rank_of_job(context: Context, job: Job) -> Rank:
-    """Priority, then gangs that are partly running, then dominant share, then age."""
+    """Priority, then gangs that are partly running, then the least run, then dominant share, then age."""
     used = context.usage.by_job.get(job.key)
     share = fullness(used, context.usage.capacity) if used else 0
-    return (-job.priority, not job.is_broken, share, job.waiting_since, job.serial)
+    yields = context.ledger.catalog.tree.inherited(job.queue).yield_after and job.pending
+    run = context.run_times.of(next(iter(job.pending.values())), context.now) if yields else 0
+    return (-job.priority, not job.is_broken, run, share, job.waiting_since, job.serial)
 
 
 def in_order(context: Context, jobs: Iterable[Job]) -> list[Job]:
@@ -49,14 +68,17 @@ def walk(
 
     shares = context.shares.fair_shares() if len(waiting) > 1 else None  # a hold does not change them
 
-    def rank(queue: str) -> Rank:
+    def rank(queue: str) -> QueueRank:
         return rank_of_queue(context, queue, shares) if shares else ()
 
     lines: dict[str, list[tuple[Rank, Job]]] = {}
     queues = sorted((rank(name), name) for name in waiting)
     while queues:
-        _, name = heapq.heappop(queues)
+        known, name = heapq.heappop(queues)
         if not (yield from worth_trying(name)):
+            continue
+        if len(known) > 1 and (current := rank(name)) > known:  # a relative has been served since
+            heapq.heappush(queues, (current, name))
             continue
         context.usage.catch_up()
         if name not in lines:

@@ -10,7 +10,7 @@ from app.ledger.ledger import Ledger
 from app.ledger.pod_sets import WHOLE_GANG, SetKey
 from app.ledger.records import Shape, Task
 from app.placement.constraints import constraints_of
-from app.placement.tallies import Fellows
+from app.placement.neighbours import OURS_ALONE
 from app.planner.arrange import Among, Arranger, Finder
 from app.planner.candidates import Candidates
 from app.planner.context import Context
@@ -21,7 +21,7 @@ from app.planner.search import Search
 from app.planner.subsets import Subsets
 from app.planner.survey import Survey
 from app.planner.workload import Workload
-from app.quota.limits import Used
+from app.quota.used import Used
 
 SMALL = 16  # pods; up to here, other arrangements are worth trying
 _MOST_SEARCHED = 8  # domains in which they are
@@ -242,4 +242,4 @@ def are_alike(ledger: Ledger, pods: Sequence[Task]) -> bool:
     if len(pods) == 1:
         return True
     kinds = {(task.shape, constraints_of(task, ledger)) for task in pods}
-    return len(kinds) == 1 and all(isinstance(constraint.counted, Fellows) for constraint in kinds.pop()[1])
+    return len(kinds) == 1 and all(constraint.refusal.reason in OURS_ALONE for constraint in kinds.pop()[1])

@@ -12,6 +12,7 @@ from app.placement.fit import misfit
 from app.planner.timers import Timers
 
 _FOR_A_MEMBER = 15  # a Job replaces a failed pod after 10 s
+_FOR_LEAVING, _FOR_A_MOVE = 900, 60  # while the old pod terminates, and once it has gone
 
 
 class _Key(NamedTuple):
@@ -26,6 +27,7 @@ class Placeholders:
         self.until: Timers[str] = Timers()
         self._lost: list[Task] = []  # members of gangs, since the last look
         self._kept: dict[str, Task] = {}  # by the UID of the hold: the pod that is being replaced
+        self._moves: dict[str, None] = {}  # those of them that Berth is moving
         ledger.indexes.append(self)
 
     def task_changed(self, old: Task | None, new: Task | None) -> None:
@@ -43,10 +45,33 @@ class Placeholders:
             if is_free and task.uid not in ledger.tasks and _awaits_members(job, ledger):
                 self.keep(task, task, now + _FOR_A_MEMBER)
         for uid, task in list(self._kept.items()):
-            if uid not in self.until or not _awaits_members(ledger.jobs.of(task), ledger):
+            if uid not in self.until or uid not in ledger.holds:
+                self.release(uid)
+            elif uid in self._moves:
+                self._follow_move(uid, task, now)
+            elif not _awaits_members(ledger.jobs.of(task), ledger):
                 self.release(uid)
 
-    def keep(self, replaced: Task, place: Task, until: float) -> None:
+    def keep_for_move(self, moved: Task, place: Task, now: float) -> None:
+        """Until the pod has gone, its queue is charged for it alone."""
+        uid = self.keep(replace(moved, pod=replace(moved.pod, scheduler="")), place, now + _FOR_LEAVING)
+        self._kept[uid], self._moves[uid] = moved, None
+
+    def moves(self) -> list[tuple[Task, Hold]]:
+        """Each pod that is being moved, and the hold for its replacement."""
+        return [
+            (self._kept[uid], self._ledger.holds[uid]) for uid in self._moves if uid in self._ledger.holds
+        ]
+
+    def _follow_move(self, uid: str, moved: Task, now: float) -> None:
+        place = self._ledger.holds[uid].task
+        if moved.uid in self._ledger.tasks:
+            if moved.uid not in self._ledger.leaving:  # it was not evicted after all, or is stuck
+                self.release(uid)
+        elif not place.pod.scheduler:
+            self.keep(moved, place, now + _FOR_A_MOVE)
+
+    def keep(self, replaced: Task, place: Task, until: float) -> str:
         uid = f"{replaced.uid}/next"
         pod = replace(replaced.pod, uid=uid, terminating=False, waiting=Waiting())
         self._ledger.hold(
@@ -54,9 +79,11 @@ class Placeholders:
         )
         self._kept[uid] = replaced
         self.until.start(uid, until)
+        return uid
 
     def release(self, uid: str) -> None:
         del self._kept[uid]
+        self._moves.pop(uid, None)
         self.until.cancel(uid)
         self._ledger.release(uid)
 

@@ -12,13 +12,14 @@ from app.ledger.job import Job
 from app.ledger.ledger import Ledger
 from app.ledger.records import Task
 from app.model.membership import GroupKey
+from app.placement.refusal import Refusal
 from app.planner.draft import Draft
 from app.planner.settings import Settings
 from app.planner.timers import Timers
 from app.planner.workload import Workload, WorkloadKey, is_whole, workload_key
 from app.quota.charges import Amounts, add
-from app.quota.limits import NO_DEMAND, Demand, demand_of
 from app.quota.usage import Usage
+from app.quota.used import NO_DEMAND, Demand, demand_of
 
 _SHORTEST_PATIENCE = 10
 _VOLUME_TIMEOUT = 600  # kube-scheduler's own, for making a volume between prioritize and bind
@@ -141,10 +142,12 @@ class Plans:
         now: float,
         *,
         quota: Amounts | None = None,
+        limit: Refusal | None = None,
         tentative: bool = False,
     ) -> Plan | None:
         """Holds what the draft placed, beside those of the plan's holds that it did not remove.
 
+        `quota` is held too: against that `limit` and those below it, or else against all.
         None if the cluster has changed under the draft, which is then refreshed.
         """
         ledger, key = self._ledger, workload.key
@@ -160,7 +163,7 @@ class Plans:
         plan.workload, plan.phase, plan.tentative, plan.stalled = workload, phase, tentative, None
         plan.demand = demand_of(placements.values() or workload.root.first_choice(), draft.usage)
         self._hold(plan, placements)
-        self._hold_quota(plan, quota, was)
+        self._hold_quota(plan, quota, was, limit)
         if is_new or was is not phase:
             self._enter(plan, now)
         return plan
@@ -265,7 +268,9 @@ class Plans:
             plan.waits = {node: wait for node, wait in plan.waits.items() if node in held}
             ledger.jobs.touch(plan.workload.root.pods[0])
 
-    def _hold_quota(self, plan: Plan, amounts: Amounts | None, was: Phase) -> None:
+    def _hold_quota(
+        self, plan: Plan, amounts: Amounts | None, was: Phase, limit: Refusal | None = None
+    ) -> None:
         job, holds = plan.workload.job, self._ledger.quota_holds
         before = holds.get(plan.key)
         if not plan.phase.collects and before and before.group:
@@ -274,7 +279,12 @@ class Plans:
             amounts = {name: amount for name, amount in beyond.items() if amount > 0}
         if (plan.phase.collects or amounts) and self._plans.get(plan.key) is plan:
             group = job.key if isinstance(job.key, GroupKey) and not job.placed else None
-            holds[plan.key] = QuotaHold(job.queue, plan.quota if amounts is None else amounts, group)
+            holds[plan.key] = QuotaHold(
+                job.queue,
+                plan.quota if amounts is None else amounts,
+                group,
+                *((limit.queue, limit.pool) if limit else ()),
+            )
         else:
             holds.pop(plan.key, None)
         if before != holds.get(plan.key):

@@ -1,18 +1,16 @@
 """When a plan that only collects room or quota must let another workload pass, and to whom it lends."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from operator import gt
 
 from app.ledger.job import Job
 from app.ledger.records import Task
 from app.model.membership import GroupKey
-from app.model.quantity import PODS
 from app.planner.context import Context
 from app.planner.plans import Phase, Plan
 from app.planner.workload import Workload
-from app.quota.charges import MILLI
-from app.quota.limits import Demand, demand_of
-from app.quota.usage import LASTING
+from app.quota.used import Demand, demand_of
 
 
 def least_demand(context: Context, workload: Workload) -> Demand:
@@ -51,25 +49,30 @@ def _outranks(
         return ours > theirs or (ours == theirs and is_older)
     if not {job.queue, other.queue} <= context.ledger.catalog.queues.keys():
         return False
-    claim, counterclaim = _claim(context, job, demand, other), _claim(context, other, plan.demand, job)
+    pools = list(plan.demand.by_pool) or context.pools_for(plan.workload)
+    claim, counterclaim = (
+        _claim(context, job, demand, other, pools),
+        _claim(context, other, plan.demand, job, pools),
+    )
     is_stronger = claim > counterclaim if overall else any(map(gt, claim, counterclaim))
     return is_stronger or (claim == counterclaim and is_older)
 
 
-def _claim(context: Context, job: Job, demand: Demand, rival: Job) -> tuple[int, ...]:
-    """How strong its claim is against a job of another queue."""
-    queue, shares, accounts = context.queue(job), context.shares.fair_shares(), context.usage.accounts
-    used, is_not_lower = accounts[queue.name].used.total(LASTING), job.priority >= rival.priority
-    devices = [name for name in demand.amounts if "/" in name]
-    deciding = [name for name in devices or demand.amounts if name in queue.guarantee and name != PODS]
-    within = (used.get(name, 0) + demand.amounts[name] <= queue.guarantee[name] * MILLI for name in deciding)
-    # Only while the rival's queue has its share, or a gang that is larger than that would never start.
-    is_owed = shares.is_within(queue.name, used, demand.amounts) and shares.has_its_share(
-        rival.queue, accounts[rival.queue].used.total(LASTING), demand.amounts
-    )
+def _claim(context: Context, job: Job, demand: Demand, rival: Job, pools: Sequence[str]) -> tuple[int, ...]:
+    """How strong its claim on these pools is against a job of another queue."""
+    tree, shares, due = context.ledger.catalog.tree, context.shares, context.shares.fair_shares()
+    (ours, theirs), is_not_lower = tree.apart(job.queue, rival.queue), job.priority >= rival.priority
+    is_guaranteed = is_owed = False
+    for pool in pools:
+        uses = [(branch, pool, shares.with_more(branch, pool, demand.amounts)) for branch in ours]
+        is_guaranteed |= any(due.is_within_guarantee(*use) for use in uses)
+        # Only while the rival's queue has its share, or a gang that is larger than that would never start.
+        is_owed |= all(due.is_within_share(*use) for use in uses) and shares.has_its_share(
+            theirs[0], pool, demand.amounts
+        )
     return (
-        bool(deciding) and all(within),
-        queue.priority,
+        is_guaranteed,
+        tree.queue(ours[0]).priority,
         is_not_lower and _is_partly_running(context, job),
         is_not_lower and is_owed,
     )
@@ -100,6 +103,8 @@ def could_borrow(context: Context, task: Task, lender: Job) -> bool:
     if job.key == lender.key or priority > lender.priority:
         return False
     if priority == lender.priority and member.preemptable is not True:
+        return False
+    if ledger.catalog.tree.inherited(job.queue).min_runtime:
         return False
     ours = ledger.jobs.is_ours(task) or not task.pod.scheduler
     return ours and not (

@@ -12,7 +12,7 @@ from app.planner.filtering import gate, live, overruns
 from app.planner.free_room import within_limits
 from app.planner.node_victims import cheapest_victims, price
 from app.planner.plans import Phase
-from app.planner.rules import Preemption
+from app.planner.preemption import Preemption
 from app.planner.search import Search
 from app.planner.victims import give_back, make_room
 from app.planner.workload import Workload, single

@@ -1,27 +1,30 @@
 """What reports ask of the planner. The answers come from the calls that decide, and nothing is committed."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from app.ledger.job import Job
 from app.ledger.records import Task
 from app.placement.refusal import Reason, Refusal
+from app.planner.actions.defragment import Move, find_moves
 from app.planner.actions.preempt import propose, to_evict
 from app.planner.backoffs import Setback
 from app.planner.context import Context
 from app.planner.draft import Draft
 from app.planner.failure import Failure
-from app.planner.filtering import gate, overrun_on, overruns, past_plans
+from app.planner.filtering import gate, overruns, past_plans
 from app.planner.free_room import free_room
+from app.planner.no_reclaim import why_no_reclaim
 from app.planner.order import in_order, rank_of_queue
 from app.planner.plans import Phase, Plan
+from app.planner.preemption import Preemption
 from app.planner.round import Round
-from app.planner.rules import Preemption, Victim
+from app.planner.rules import Victim
 from app.planner.search import Search
 from app.planner.workload import gang
 from app.quota.admission import NOBODY, Ahead, is_running
 from app.quota.charges import Amounts, add
-from app.quota.shares import FairShares
+from app.quota.split import Due
 from app.quota.usage import CLAIMED, EVERYTHING
 
 
@@ -31,7 +34,6 @@ class QueueUse(NamedTuple):
     claimed: Amounts
     committed: Amounts  # with all that is held
     waiting: Amounts
-    running_groups: int
 
 
 class Questions:
@@ -72,6 +74,31 @@ class Questions:
         rule = Preemption.of(context, workload)
         outcome = yield from propose(context, workload, rule)
         return list(map(rule.victim, to_evict(outcome))) if isinstance(outcome, Draft) else []
+
+    def would_move(self, task: Task) -> Search[list[Move]]:
+        """The fewest moves that would let it start, whether or not those pods are movable."""
+        context, job = self._context, self._ledger.jobs.of(task)
+        workload = context.workload_of(job, task)
+        if (
+            task.shape.flaw
+            or not workload.root.is_complete
+            or (workload.is_gang and task.uid not in job.pending)
+        ):
+            return []
+        for any_pod in (False, True):
+            if found := (yield from find_moves(context, workload, any_pod=any_pod)):
+                return found[1]
+        return []
+
+    def why_no_reclaim(self, task: Task) -> str:
+        """For a pod that would evict nobody. Empty if no other queue has anything of use to it."""
+        job = self._ledger.jobs.of(task)
+        workload = self._context.workload_of(job, task)
+        return (
+            why_no_reclaim(self._context, workload)
+            if workload.root.is_complete and not self.not_admitted(job)
+            else ""
+        )
 
     # About a job.
 
@@ -136,30 +163,63 @@ class Questions:
         own = rank_of_queue(self._context, queue)
         return (name for rank, name in ranks if rank < own)
 
-    def fair_shares(self) -> FairShares:
-        return self._context.shares.fair_shares()
-
-    def capacity(self) -> Amounts:
+    @property
+    def pools(self) -> list[str]:
         self._context.usage.catch_up()
-        return self._context.usage.capacity
+        return self._context.usage.pool_names
 
-    def use(self, queue: str) -> QueueUse:
-        context = self._context
+    def pool_of(self, node: str) -> str | None:
+        return self._context.usage.pool_of(node)
+
+    def capacity(self, pool: str | None = None) -> Amounts:
+        self._context.usage.catch_up()
+        return self._context.usage.books(pool).capacity
+
+    def offered(self, pool: str | None) -> Collection[str]:
+        """The resources that some node has, even if it takes no pods now."""
+        self._context.usage.catch_up()
+        return self._context.usage.books(pool).offered
+
+    def due(self, queue: str, pool: str) -> dict[str, Due]:
+        """By resource, for the queue with all below it."""
+        shares = self._context.shares.fair_shares()
+        dues = {name: shares.due(queue, pool, name) for name in sorted(self.capacity(pool))}
+        return {name: due for name, due in dues.items() if due.entitlement or due.share}
+
+    def claimed(self, queue: str, pool: str | None) -> Amounts:
+        """By the queue's own pods."""
+        self._context.usage.catch_up()
+        return self._context.usage.account(queue, pool).used.total(CLAIMED)
+
+    def use(self, queue: str, pool: str | None = None) -> QueueUse:
+        """Of the queue with all below it."""
+        context, members = self._context, self._ledger.catalog.tree.members(queue)
         context.usage.catch_up()
-        used, groups = context.usage.accounts[queue].used, context.admission.running_groups(queue)
-        committed = used.total(EVERYTHING)
-        for hold in context.draft().quota_holds(queue):
-            add(committed, hold.amounts)
-        return QueueUse(used.total(CLAIMED), committed, context.shares.waiting(queue), groups)
+        use = QueueUse({}, {}, {})
+        for name in members:
+            add(use.claimed, self.claimed(name, pool))
+            add(use.committed, context.usage.account(name, pool).used.total(EVERYTHING))
+            add(
+                use.waiting,
+                context.waiting.in_all(name)
+                if pool is None
+                else context.waiting.startable(name).by_pool.get(pool, {}),
+            )
+        for hold in self._ledger.quota_holds.values():
+            add(use.committed, hold.amounts if hold.queue in members and hold.pool == pool else {})
+        return use
+
+    def running_groups(self, queue: str) -> int:
+        return self._context.admission.running_groups(queue)
 
 
 class NodeLimits:
     """What filter adds to a pod's verdict on a node: its queue's limits, and room that plans give up."""
 
     def __init__(self, context: Context, task: Task) -> None:
-        self._context, self._over = context, overruns(context, task)
+        self._over = overruns(context, task)
         hold = context.ledger.holds.get(task.uid)
         self.granted = hold.task if hold and not hold.kind.waits else past_plans(context, task, None)
 
     def on(self, node: str) -> Refusal | None:
-        return overrun_on(self._over, self._context, node)
+        return self._over.on(node) if self._over else None

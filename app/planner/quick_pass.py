@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from app.planner.actions.allocate import Allocate
+from app.planner.actions.defragment import hand_over
 from app.planner.actions.reserve import Reserve
 from app.planner.context import Context
 from app.planner.review import review
@@ -45,6 +46,7 @@ class QuickPass:
         if self._warm_up.is_due:
             yield from self._warm_up.run()
         self._context.placeholders.follow(self._context.now)
+        hand_over(self._context)
         yield from self._review()
         yield from self._reserve.follow(list(ledger.nodes if freed is None else freed))
         if self._allocate.is_due:

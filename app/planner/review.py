@@ -18,7 +18,8 @@ from app.planner.rules import Patience, Rule
 from app.planner.search import finish
 from app.planner.victims import out_of_reach
 from app.planner.workload import is_whole, workload_key
-from app.quota.limits import Granted, over_quota
+from app.quota.limits import over_quota
+from app.quota.used import Granted
 
 _NODES_AT_ONCE = 32
 _MOST_SWAPS = 16

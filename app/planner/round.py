@@ -7,6 +7,7 @@ from math import inf
 from app.ledger.job import Job, JobKey
 from app.placement.constraints import kind_of_pod, unjudged
 from app.planner.actions.allocate import Allocate
+from app.planner.actions.defragment import defragment, has_movable_pods
 from app.planner.actions.preempt import preempt
 from app.planner.actions.reserve import Reserve
 from app.planner.actions.short_gangs import EndShortGangs
@@ -155,8 +156,13 @@ class Round:
         if parked and not context.backoff_of(workload):
             if plan and stalled:
                 context.withdraw_proposal(plan)
+                self._dead_ends.discard(("defragment", alike))
                 self._dead_ends.discard(("reserve" if plan.phase.collects else "preempt", alike))
             helped = yield from self._try(("preempt", alike), preempt(context, workload, self.evictions))
+            if not helped and has_movable_pods(context):
+                helped = yield from self._try(
+                    ("defragment", alike), defragment(context, workload, self.evictions)
+                )
             if not helped and self._may_reserve(workload, plan, ("reserve", alike)):
                 helped = yield from self._try(("reserve", alike), self._reserve.run(workload))
         if plan and stalled:

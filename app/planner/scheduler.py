@@ -34,6 +34,7 @@ __all__ = [
     "Cause",
     "Evict",
     "Failure",
+    "Move",
     "Outcome",
     "Phase",
     "Plan",
@@ -200,6 +201,7 @@ class Scheduler:
             ended = [context.backoffs.expire(now), context.feedback.expire(now)]
             ended += [bool(timers.expire(now)) for timers in context.waits]
             self.ledger.openings += any(ended)
+        context.run_times.follow(context.now)
         self.placer.scores.follow_offers()
         return context
 

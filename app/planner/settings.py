@@ -25,4 +25,5 @@ class Settings:
     evict_short_gangs_after: float | None = None
     reclaim_from_volcano: bool = False
     own_podless_groups: bool = False
+    pool_label: str = "nvidia.com/gpu.product"
     topology_labels: tuple[str, ...] = ()  # widest first

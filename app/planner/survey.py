@@ -10,11 +10,14 @@ from app.ledger.room import Room
 from app.placement.fit import barred, misfit
 from app.placement.neighbours import APART
 from app.placement.packing.fleet import Array
+from app.placement.refusal import Reason
 from app.placement.tallies import bound_members
 from app.planner.draft import Draft
 from app.planner.workload import Workload
 
 Nodes = Mapping[str, object] | None  # None is the whole cluster
+
+_LASTING = (*APART, Reason.NODE_GROUP)  # no further pod would mend these
 
 
 class Survey:
@@ -22,7 +25,7 @@ class Survey:
 
     def __init__(self, draft: Draft, workload: Workload) -> None:
         self._start, self._ledger, self._placer, self._job = draft, draft.ledger, draft.placer, workload.job
-        self._pod = workload.root.pods[0].pod
+        self._first = workload.root.pods[0]
         self._scores: dict[Shape, tuple[Array, Array]] = {}
         self._scored_at = -1
         self._in_room: dict[tuple[Shape, object], float] = {}
@@ -31,7 +34,7 @@ class Survey:
     def own_nodes(self, key: SetKey) -> dict[str, None]:
         """Where that set's pods were when the search began."""
         if self._own is None:
-            draft, job, member, self._own = self._start, self._job, self._pod.member, {}
+            draft, job, member, self._own = self._start, self._job, self._first.pod.member, {}
             held = (hold.task for uid, hold in job.holds.items() if uid not in draft.removed)
             for task in (
                 *bound_members(self._ledger, member.group or member.owner),
@@ -59,6 +62,11 @@ class Survey:
             usable = usable[places[usable] > 0]
         return [fleet.names[at] for at in usable.tolist()], places[usable], costs[usable]
 
+    def reluctance(self, names: list[str]) -> Array:
+        """Of its queue, to use each of the nodes that `scores` has just named."""
+        by_place, places = self._placer.reluctance(self._first), self._placer.scores.fleet.places
+        return np.zeros(len(names)) if by_place is None else by_place[[places[name] for name in names]]
+
     def free(self, draft: Draft, task: Task, within: Nodes) -> dict[str, float]:
         """For how many such pods each node has room."""
         shape = task.shape
@@ -68,10 +76,9 @@ class Survey:
             if (within is None or name in within) and (state := self._ledger.nodes.get(name)) and state.offer:
                 count = self._places_in(shape, draft.room(name))
                 room[name] = 0 if count and barred(shape, state) else count
-        # No further pod would mend these rules.
         near = draft.neighbours(task)
-        if near and any(limit.constraint.refusal.reason in APART for limit in near.limits):
-            room = {name: count for name, count in room.items() if not near.refusal(name, APART)}
+        if near and any(limit.constraint.refusal.reason in _LASTING for limit in near.limits):
+            room = {name: count for name, count in room.items() if not near.refusal(name, _LASTING)}
         return room
 
     def emptied(self, task: Task, names: Iterable[str]) -> float:

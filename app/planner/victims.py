@@ -1,6 +1,7 @@
 """The one search for victims: the cheapest that let a whole workload start, and none that it can spare."""
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from heapq import heappop, heappush
 from itertools import chain, count, islice
@@ -21,33 +22,59 @@ from app.planner.rules import Rule
 from app.planner.search import Search
 from app.planner.survey import Nodes
 from app.planner.workload import Workload
-from app.quota.limits import NO_DEMAND, Demand, Emptied, Used, over_quota
+from app.quota.limits import over_quota
+from app.quota.usage import Usage
+from app.quota.used import NO_DEMAND, Demand, Emptied, Used
 
 _ENOUGH_OPTIONS = 100  # as in kube-scheduler
 
 
 def make_room(
-    context: Context, draft: Draft, workload: Workload, rule: Rule, *, quota: bool = True
+    context: Context,
+    draft: Draft,
+    workload: Workload,
+    rule: Rule,
+    *,
+    quota: bool = True,
+    not_in: Collection[str] = (),
 ) -> Search[Draft | Failure]:
-    """A fork on which the workload is whole. Without `quota`, it need only be within reach of its limits."""
+    """A fork on which the workload is whole. Without `quota`, it need only be within reach of its limits.
+
+    `not_in` are pools that it keeps out of.
+    """
+    start, among = draft, _OutsidePools(context.usage, not_in) if not_in else None
     draft, ledger = draft.fork(), context.ledger
     for uid in list(ledger.leaving):
         if uid in ledger.leaving:
             draft.remove(ledger.tasks[uid])
             yield
     emptied, finder = if_nothing_else_ran(context, workload), _Options(context, rule)
-    outcome = yield from place(context, draft, workload, finder=finder, used=emptied, sure=True)
+    outcome = yield from place(context, draft, workload, among=among, finder=finder, used=emptied, sure=True)
     if isinstance(outcome, Draft) and quota:
         outcome = yield from _free_quota(context, outcome, workload, rule)
+        pool = outcome.refusal.pool if isinstance(outcome, Failure) and outcome.refusal else None
+        if pool is not None and pool not in not_in:
+            return (yield from make_room(context, start, workload, rule, not_in=[*not_in, pool]))
     for _ in range(2):  # again, if room came free meanwhile
         if isinstance(outcome, Failure):
             break
         freed = ledger.freed.position
-        outcome = yield from give_back(context, outcome, workload, rule, used=None if quota else emptied)
+        outcome = yield from give_back(
+            context, outcome, workload, rule, used=None if quota else emptied, among=among
+        )
         if ledger.freed.position == freed:
             break
     # A later victim may have been the company that an earlier pod needs.
     return Failure(0, None) if isinstance(outcome, Draft) and not outcome.keeps_rules() else outcome
+
+
+@dataclass
+class _OutsidePools:
+    usage: Usage
+    pools: Collection[str]
+
+    def __contains__(self, node: object) -> bool:
+        return self.usage.pool_of(str(node)) not in self.pools
 
 
 def if_nothing_else_ran(context: Context, workload: Workload) -> Emptied:
@@ -56,7 +83,7 @@ def if_nothing_else_ran(context: Context, workload: Workload) -> Emptied:
     members = workload.job.placed.values() if workload.is_gang else ()
     for task in (*members, *(ledger.tasks[uid] for uid in ledger.stuck)):
         if (queue := usage.queue_of(task)) is not None:
-            staying[queue] = staying.get(queue, NO_DEMAND).plus(task, usage.charge(task))
+            staying[queue] = staying.get(queue, NO_DEMAND).with_pod(task, usage)
     return Emptied(usage, staying)
 
 
@@ -64,7 +91,7 @@ def out_of_reach(context: Context, workload: Workload, demand: Demand) -> Refusa
     """The limit that would still hold it up if every pod ended that can."""
     job, emptied = workload.job, if_nothing_else_ran(context, workload)
     stuck = emptied.staying.get(job.queue, NO_DEMAND).amounts
-    refusal = None if job.placed else context.admission.lacks_minimum(job, context.queue(job), stuck)
+    refusal = None if job.placed else context.admission.beyond_reach(job, stuck)
     return refusal or over_quota(emptied, context.queue(job), demand)
 
 
@@ -203,7 +230,10 @@ def _free_quota(context: Context, draft: Draft, workload: Workload, rule: Rule) 
         victims, passed_over = None, []
         while spare and not victims:
             task = spare.pop()
-            ours = refusal.reason is Reason.GUARANTEED or ledger.jobs.queue_of(task) == queue.name
+            ours = not refusal.queue or ledger.jobs.queue_of(task) in ledger.catalog.tree.members(
+                refusal.queue
+            )
+            ours = ours and refusal.pool in (None, context.usage.pool_of(task.node))
             if ours and refusal.resource in context.usage.charge(task) and _is_present(draft, task):
                 victims = rule.in_full(draft, [task])
             else:

@@ -51,49 +51,50 @@ class Admission:
         for level, required in job.topology if job.is_group and job.has_topology else ():
             if required and (problem := self._ledger.levels.of(level).problem):
                 return Refusal(Reason.NO_DOMAIN, problem)
-        queue = self._ledger.catalog.queues.get(job.queue)
-        if queue is None:
+        if not (lineage := self._ledger.catalog.tree.lineage(job.queue)):
             return Refusal(Reason.NO_QUEUE, job.queue)
-        if queue.problem:
-            return Refusal(Reason.BAD_QUEUE, queue.problem)
-        if queue.namespaces is not None and job.key.namespace not in queue.namespaces:
-            return Refusal(Reason.QUEUE_FORBIDDEN, queue.name)
-        if queue.closed:
-            return Refusal(Reason.QUEUE_CLOSED, queue.name)
-        if not job.is_group or job.placed:
-            return None
-        if queue.most_groups == 0:
-            return Refusal(Reason.GROUP_CAP, queue.name)
-        return self.lacks_minimum(job, queue, {})
+        for queue in lineage:
+            if queue.problem:
+                whose = "" if queue is lineage[0] else f"its ancestor {queue.name}: "
+                return Refusal(Reason.BAD_QUEUE, whose + queue.problem)
+            if queue.namespaces is not None and job.key.namespace not in queue.namespaces:
+                return Refusal(Reason.QUEUE_FORBIDDEN, queue.name)
+            if queue.closed:
+                return Refusal(Reason.QUEUE_CLOSED, queue.name)
+            if queue.most_groups == 0 and job.is_group and not job.placed:
+                return Refusal(Reason.GROUP_CAP, queue.name, queue=queue.name)
+        return None if job.placed else self.beyond_reach(job, {})
 
     def must_wait(self, job: Job, holds: Sequence[QuotaHold]) -> Refusal | None:
         """For a group that has not started: podGroupNumber and minResources, beside what is held of them."""
         if not job.is_group or is_running(job):
             return self.refusal_at_bind(job)
-        amounts, groups = Amounts(), 0
-        for hold in holds:
-            group = self._ledger.jobs.by_key.get(hold.group) if hold.group else None
-            if group is None or not (group is job or is_running(group)):
-                add(amounts, (group and self.minimum_of(group)) or hold.amounts)
-                groups += group is not None
-        return self.must_wait_beside(job, Ahead(amounts, groups))
+        for queue in self._limiting(job):
+            amounts, groups = Amounts(), 0
+            for hold in (
+                hold for hold in holds if queue in self._ledger.catalog.tree.up_to(hold.queue, hold.up_to)
+            ):
+                group = self._ledger.jobs.by_key.get(hold.group) if hold.group else None
+                if group is None or not (group is job or is_running(group)):
+                    add(amounts, (group and self.minimum_of(group)) or hold.amounts)
+                    groups += group is not None
+            if refusal := self._beside(job, queue, is_running, Ahead(amounts, groups)):
+                return refusal
+        return None
 
     def must_wait_beside(self, job: Job, ahead: Ahead) -> Refusal | None:
-        queue = self._ledger.catalog.queues.get(job.queue)
-        if queue is None or is_running(job) or (queue.most_groups is None and not self.minimum_of(job)):
-            return None
-        return self._beside(job, queue, self._running_in(queue.name, is_running), ahead)
+        limiting = () if is_running(job) else self._limiting(job)
+        return next(filter(None, (self._beside(job, queue, is_running, ahead) for queue in limiting)), None)
 
     def refusal_at_bind(self, job: Job) -> Refusal | None:
         """The same limits by bound pods alone, which may have changed since the group was given its holds."""
-        if not job.is_group or job.placed or (queue := self._ledger.catalog.queues.get(job.queue)) is None:
-            return None
-        if queue.most_groups is None and not self.minimum_of(job):
-            return None
-        return self._beside(job, queue, self._running_in(queue.name, _is_bound), NOBODY)
+        limiting = self._limiting(job) if job.is_group and not job.placed else ()
+        return next(filter(None, (self._beside(job, queue, _is_bound, NOBODY) for queue in limiting)), None)
 
     def running_groups(self, queue: str) -> int:
-        return self._running_in(queue, is_running).groups
+        return sum(
+            self._running_in(name, is_running).groups for name in self._ledger.catalog.tree.members(queue)
+        )
 
     def minimum_of(self, job: Job) -> Amounts:
         """Leaves out what minResources states in other units than queues count in."""
@@ -110,22 +111,40 @@ class Admission:
         left = add(minimum, self._usage.by_job.get(job.key, {}) if job.placed else {}, -1)
         return {name: amount for name, amount in left.items() if amount > 0}
 
-    def lacks_minimum(self, job: Job, queue: Queue, taken: Mapping[str, int]) -> Refusal | None:
+    def beyond_reach(self, job: Job, taken: Mapping[str, int]) -> Refusal | None:
+        """Whether its minResources cannot be had beside what its queue has `taken` for good."""
+        lineage = self._ledger.catalog.tree.lineage(job.queue) if self.minimum_of(job) else ()
+        return next(filter(None, (self._lacks_minimum(job, queue, taken) for queue in lineage)), None)
+
+    def _limiting(self, job: Job) -> list[Queue]:
+        lineage, has_minimum = self._ledger.catalog.tree.lineage(job.queue), bool(self.minimum_of(job))
+        return [
+            q
+            for q in lineage
+            if q.most_groups is not None or (has_minimum and (q.capability or q is lineage[0]))
+        ]
+
+    def _lacks_minimum(self, job: Job, queue: Queue, taken: Mapping[str, int]) -> Refusal | None:
         for name, amount in self.minimum_of(job).items():
-            ceiling = min(queue.capability.get(name, inf) * MILLI, self._usage.capacity.get(name, 0))
-            if amount + taken.get(name, 0) > ceiling:
-                return Refusal(Reason.MIN_RESOURCES, name)
+            size = self._usage.capacity.get(name, 0) if queue.name == job.queue else inf
+            if amount + taken.get(name, 0) > min(queue.capability.get(name, inf) * MILLI, size):
+                return Refusal(Reason.MIN_RESOURCES, name, queue=queue.name)
         return None
 
-    def _beside(self, job: Job, queue: Queue, running: _Running, ahead: Ahead) -> Refusal | None:
-        if queue.most_groups is not None and running.groups + ahead.groups >= queue.most_groups:
-            return Refusal(Reason.GROUP_CAP, queue.name)
-        taken = dict(ahead.amounts)
-        tiers = {priority: tier.amounts for priority, tier in self._usage.accounts[queue.name].tiers.items()}
-        for priority, amounts in (*tiers.items(), *running.promised.items()):
-            if priority >= job.priority:  # the others can be preempted
-                add(taken, amounts)
-        return self.lacks_minimum(job, queue, taken)
+    def _beside(self, job: Job, queue: Queue, counts: Callable[[Job], bool], ahead: Ahead) -> Refusal | None:
+        taken, groups = dict(ahead.amounts), ahead.groups
+        for name in self._ledger.catalog.tree.members(queue.name):
+            running, tiers = self._running_in(name, counts), self._usage.account(name, None).tiers
+            groups += running.groups
+            for priority, amounts in (
+                *((p, tier.amounts) for p, tier in tiers.items()),
+                *running.promised.items(),
+            ):
+                if priority >= job.priority or name != job.queue:  # the others can be preempted
+                    add(taken, amounts)
+        if queue.most_groups is not None and groups >= queue.most_groups:
+            return Refusal(Reason.GROUP_CAP, queue.name, queue=queue.name)
+        return self._lacks_minimum(job, queue, taken)
 
     def _running_in(self, queue: str, counts: Callable[[Job], bool]) -> _Running:
         ledger, key = self._ledger, (queue, counts)

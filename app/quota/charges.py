@@ -26,6 +26,10 @@ def add(total: Amounts, amounts: Mapping[str, int], times: int = 1) -> Amounts:
     return total
 
 
+def is_device(resource: str) -> bool:
+    return "/" in resource
+
+
 def in_milli(resources: Mapping[str, int]) -> Amounts:
     return {name: amount * MILLI for name, amount in resources.items()}
 

@@ -1,98 +1,16 @@
-"""The amounts that a queue may not pass, however much room the nodes have."""
+"""The amounts that a queue may not pass, however much room the nodes have. Its ancestors' count too."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple, Protocol
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
-from app.ledger.holds import QuotaHold
+from app.ledger.queue_tree import CLUSTER
 from app.ledger.records import Task
 from app.model.queue import Queue
 from app.placement.refusal import Reason, Refusal
-from app.quota.charges import MILLI, Amounts, add, spell
+from app.quota.charges import MILLI, Amounts, add, is_device, spell
 from app.quota.shares import share_if_all_busy
-from app.quota.usage import GRANTED, Model, Usage
-
-
-class Demand(NamedTuple):
-    """What some pods add to their queue. It is never changed in place."""
-
-    amounts: Mapping[str, int] = {}
-    non_preemptible: Mapping[str, int] = {}
-
-    def plus(self, task: Task, charge: Mapping[str, int], times: int = 1) -> "Demand":
-        amounts = add(dict(self.amounts), charge, times)
-        if task.pod.member.preemptable is False and not task.pod.terminating:
-            return Demand(amounts, add(dict(self.non_preemptible), charge, times))
-        return Demand(amounts, self.non_preemptible)
-
-
-NO_DEMAND = Demand()
-
-
-def demand_of(tasks: Iterable[Task], usage: Usage) -> Demand:
-    """For a pod that has no node yet, the least that it can come to."""
-    demand = NO_DEMAND
-    for task in tasks:
-        demand = demand.plus(task, usage.charge(task) if task.node else usage.least_charge(task.shape))
-    return demand
-
-
-class Used(Protocol):
-    """What the queues have, from one point of view, without the pods that are asked about."""
-
-    @property
-    def usage(self) -> Usage: ...
-
-    def committed(self, queue: str, resource: str) -> int:
-        """Counts against its capability."""
-
-    def occupied(self, queue: str | None, resource: str) -> int:
-        """Is not idle, so a hold counts only as far as its room is free. None stands for all queues."""
-
-    def non_preemptible(self, queue: str, resource: str) -> int: ...
-
-    def quota_holds(self, queue: str) -> Sequence[QuotaHold]: ...
-
-
-class Granted(NamedTuple):
-    """Claims, and holds in free room. No plan that still waits can take back what was granted."""
-
-    usage: Usage
-    queue: str = ""
-    own: Demand = NO_DEMAND  # what that queue already has for the pods that are asked about
-
-    def committed(self, queue: str, resource: str) -> int:
-        return self.occupied(queue, resource)
-
-    def occupied(self, queue: str | None, resource: str) -> int:
-        account = self.usage.cluster if queue is None else self.usage.accounts[queue]
-        own = self.own.amounts.get(resource, 0) if queue in (None, self.queue) else 0
-        return account.used.of(resource, GRANTED) - own
-
-    def non_preemptible(self, queue: str, resource: str) -> int:
-        own = self.own.non_preemptible.get(resource, 0)
-        return self.usage.accounts[queue].non_preemptible.of(resource, GRANTED) - own
-
-    def quota_holds(self, queue: str) -> Sequence[QuotaHold]:
-        return ()
-
-
-class Emptied(NamedTuple):
-    """Nothing runs but the pods that are not going to end."""
-
-    usage: Usage
-    staying: Mapping[str, Demand]  # by queue
-
-    def committed(self, queue: str, resource: str) -> int:
-        return self.occupied(queue, resource)
-
-    def occupied(self, queue: str | None, resource: str) -> int:
-        return sum(d.amounts.get(resource, 0) for name, d in self.staying.items() if queue in (None, name))
-
-    def non_preemptible(self, queue: str, resource: str) -> int:
-        return self.staying.get(queue, NO_DEMAND).non_preemptible.get(resource, 0)
-
-    def quota_holds(self, queue: str) -> Sequence[QuotaHold]:
-        return ()
+from app.quota.usage import Model, Usage, model_of
+from app.quota.used import Demand, Used
 
 
 def over_quota(used: Used, queue: Queue, more: Demand) -> Refusal | None:
@@ -100,57 +18,149 @@ def over_quota(used: Used, queue: Queue, more: Demand) -> Refusal | None:
     if not _has_limits(used, queue, bool(more.non_preemptible)):
         return None
     used.usage.catch_up()
-    held: Amounts = {}
-    for hold in used.quota_holds(queue.name):
-        add(held, hold.amounts)
-    for resource, amount in more.amounts.items():
-        total, limit = used.committed(queue.name, resource) + amount, queue.capability.get(resource)
-        if limit is not None and total + held.get(resource, 0) > limit * MILLI:
-            numbers = f"{spell(resource, limit * MILLI)} {resource}, and this needs {spell(resource, amount)}"
-            return Refusal(Reason.OVER_CAPABILITY, f"queue {queue.name} may use {numbers}", resource)
-        if _takes_a_guarantee(used, queue, resource, amount):
-            return Refusal(Reason.GUARANTEED, resource, resource)
-        # A group's minResources can be more than its pods ask for, and only the cluster's size may limit it.
-        if resource in held:
-            taken = used.occupied(queue.name, resource) + amount + held[resource]
-            if taken > used.usage.capacity.get(resource, 0):
-                return Refusal(Reason.QUOTA_HELD, resource, resource)
-    return _borrows_for_good(used, queue, more)
+    for pool in (None, *sorted(used.usage.catalog.tree.limited_pools.intersection(more.by_pool))):
+        if refusal := _Limits(used, queue, pool).refusal(more.within(pool)):
+            return refusal
+    return None
 
 
-def over_quota_by_model(
-    used: Used, queue: Queue, task: Task, beside: Demand
-) -> dict[Model | None, Refusal | None]:
-    """For one more pod, since a percentage comes to more on a larger card. Empty if no limit is met."""
+class Overruns(NamedTuple):
+    """The limits that one more pod meets. A percentage comes to more on a larger card, and pools differ."""
+
+    usage: Usage
+    refusals: dict[tuple[Model | None, str | None], Refusal | None]
+
+    @property
+    def everywhere(self) -> Refusal | None:
+        return next(iter(self.refusals.values())) if all(self.refusals.values()) else None
+
+    def on(self, node: str) -> Refusal | None:
+        state, pool = self.usage.ledger.nodes.get(node), self.usage.pool_of(node)
+        model = model_of(state.offer) if state and state.offer else None
+        return next(
+            filter(None, (self.refusals.get((m, p)) for m in (None, model) for p in (None, pool))), None
+        )
+
+
+def overruns_of(
+    used: Used, queue: Queue, task: Task, beside: Demand, pools: Callable[[], Sequence[str]]
+) -> Overruns | None:
+    """`pools` are those that it could use. None if it meets no limit."""
     if not _has_limits(used, queue, task.pod.member.preemptable is False):
-        return {}
-    used.usage.catch_up()
-    charges = used.usage.estimates(task.shape)
+        return None
+    usage = used.usage
+    usage.catch_up()
+    usable: Sequence[str | None] = (pools() if usage.catalog.tree.limited_pools else ()) or [None]
     refusals = {
-        model: over_quota(used, queue, beside.plus(task, charge)) for model, charge in charges.items()
+        (model, pool): over_quota(used, queue, beside.plus(task, charge, pool))
+        for model, charge in usage.estimates(task.shape).items()
+        for pool in usable
     }
-    return refusals if any(refusals.values()) else {}
+    return Overruns(usage, refusals) if any(refusals.values()) else None
 
 
 def _has_limits(used: Used, queue: Queue, non_preemptible: bool) -> bool:
     catalog = used.usage.catalog
-    if queue.capability or catalog.guaranteed or (non_preemptible and len(catalog.queues) > 1):
+    tree = catalog.tree
+    if tree.guaranteed or tree.limited_pools or (non_preemptible and len(catalog.queues) > 1):
         return True
-    return any(hold.amounts for hold in used.quota_holds(queue.name))
+    return any(each.capability for each in tree.lineage(queue.name)) or any(
+        hold.amounts for hold in used.quota_holds()
+    )
 
 
-def _takes_a_guarantee(used: Used, queue: Queue, resource: str, amount: int) -> bool:
-    others = (q for q in used.usage.catalog.guaranteed if q.name != queue.name and resource in q.guarantee)
-    kept = sum(max(q.guarantee[resource] * MILLI - used.occupied(q.name, resource), 0) for q in others)
-    if not kept or used.occupied(queue.name, resource) + amount <= queue.guarantee.get(resource, 0) * MILLI:
-        return False
-    return used.occupied(None, resource) + amount + kept > used.usage.capacity.get(resource, 0)
+class _Limits:
+    """In one pool, or over all."""
 
+    def __init__(self, used: Used, queue: Queue, pool: str | None) -> None:
+        self._used, self._queue, self._pool = used, queue, pool
+        self._tree, self._capacity = used.usage.catalog.tree, used.usage.books(pool).capacity
+        self._where = "" if pool is None else f" in pool {pool}"
+        self._held: dict[str, Amounts] = {}  # by the queue against whose limits
+        for hold in used.quota_holds():
+            for each in self._tree.up_to(hold.queue, hold.up_to) if hold.pool == pool else ():
+                add(self._held.setdefault(each.name, {}), hold.amounts)
 
-def _borrows_for_good(used: Used, queue: Queue, more: Demand) -> Refusal | None:
-    """What cannot be taken back must not be borrowed."""
-    if not more.non_preemptible or len(used.usage.catalog.queues) == 1:
+    def refusal(self, more: Demand) -> Refusal | None:
+        for resource, amount in more.amounts.items():
+            checks = (self._over_capability, self._takes_a_guarantee, self._takes_what_is_held)
+            if refusal := next(filter(None, (check(resource, amount) for check in checks)), None):
+                return refusal
+        return self._borrows_for_good(more)
+
+    def _over_capability(self, resource: str, amount: int) -> Refusal | None:
+        for queue in self._tree.lineage(self._queue.name):
+            if (limit := queue.allotment(self._pool).capability.get(resource)) is None:
+                continue
+            total = sum(
+                self._used.committed(name, resource, self._pool) for name in self._tree.members(queue.name)
+            )
+            if total + amount + self._held.get(queue.name, {}).get(resource, 0) > limit * MILLI:
+                most, asked = spell(resource, limit * MILLI), spell(resource, amount)
+                numbers = f"{most} {resource}{self._where}, and this needs {asked}"
+                return Refusal(
+                    Reason.OVER_CAPABILITY,
+                    f"queue {queue.name} may use {numbers}",
+                    resource,
+                    queue.name,
+                    self._pool,
+                )
         return None
-    shares = share_if_all_busy(used.usage, queue, more.non_preemptible)
-    over = [r for r, n in shares.items() if used.non_preemptible(queue.name, r) + more.non_preemptible[r] > n]
-    return Refusal(Reason.OVER_SHARE, max(over, key=lambda name: "/" in name)) if over else None
+
+    def _takes_a_guarantee(self, resource: str, amount: int) -> Refusal | None:
+        """It leaves its siblings' guarantees, level by level, until one of its own covers all that."""
+        tree, pool, kept = self._tree, self._pool, 0
+        path = tree.path(self._queue.name) if tree.guaranteed else ()
+        for parent, branch in reversed(list(zip((CLUSTER, *path), path, strict=False))):
+            own = tree.guarantee(branch, pool).get(resource, 0) * MILLI
+            if own and self._occupied(branch, resource) + amount + kept <= own:
+                return None
+            kept += sum(
+                self._idle_guarantee(other, resource)
+                for other in tree.guaranteed.get(parent, ())
+                if other != branch
+            )
+            if parent == CLUSTER:
+                is_over = kept and self._used.occupied(
+                    None, resource, pool
+                ) + amount + kept > self._capacity.get(resource, 0)
+            else:
+                limit = tree.queue(parent).allotment(pool).capability.get(resource)
+                is_over = (
+                    kept
+                    and limit is not None
+                    and self._occupied(parent, resource) + amount + kept > limit * MILLI
+                )
+            if is_over:
+                return Refusal(Reason.GUARANTEED, resource + self._where, resource, parent, pool)
+        return None
+
+    def _idle_guarantee(self, branch: str, resource: str) -> int:
+        if not (own := self._tree.guarantee(branch, self._pool).get(resource, 0) * MILLI):
+            return 0
+        below = sum(self._idle_guarantee(child, resource) for child in self._tree.guaranteed.get(branch, ()))
+        return max(own - self._occupied(branch, resource), below)
+
+    def _occupied(self, branch: str, resource: str) -> int:
+        return sum(self._used.occupied(name, resource, self._pool) for name in self._tree.members(branch))
+
+    def _takes_what_is_held(self, resource: str, amount: int) -> Refusal | None:
+        """A group's minResources can exceed its pods, and only the cluster's size may limit it."""
+        name = self._queue.name
+        held = self._held.get(name, {}).get(resource)
+        if held and self._occupied(name, resource) + amount + held > self._capacity.get(resource, 0):
+            return Refusal(Reason.QUOTA_HELD, resource, resource, name, self._pool)
+        return None
+
+    def _borrows_for_good(self, more: Demand) -> Refusal | None:
+        """What cannot be taken back must not be borrowed."""
+        used, name, pool = self._used, self._queue.name, self._pool
+        over = [
+            resource
+            for resource, amount in (
+                more.non_preemptible.items() if len(used.usage.catalog.queues) > 1 else ()
+            )
+            if used.non_preemptible(name, resource, pool) + amount
+            > share_if_all_busy(used.usage, name, pool, resource)
+        ]
+        return Refusal(Reason.OVER_SHARE, max(over, key=is_device) + self._where, pool=pool) if over else None

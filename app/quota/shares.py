@@ -1,176 +1,183 @@
-"""What each queue is due: a weighted split of the cluster, resource by resource."""
+"""What each branch of the queue tree is due in each pool, and where it stands against that."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache, partial
 from math import inf
-from typing import NamedTuple
+from operator import attrgetter
 
 from app.ledger.ledger import Ledger
-from app.ledger.records import Shape
+from app.ledger.queue_tree import QueueTree
 from app.model.quantity import PODS
-from app.model.queue import Queue
-from app.quota.admission import Admission
-from app.quota.charges import MILLI, Amounts, add
-from app.quota.usage import CLAIMED, LASTING, Standing, Usage
+from app.quota.charges import MILLI, Amounts, add, is_device
+from app.quota.demand import Waiting
+from app.quota.split import Due, Stake, divide
+from app.quota.usage import LASTING, Standing, Usage
+
+_NOTHING_DUE = Due()
 
 
-class Claimant(NamedTuple):
-    weight: int
-    floor: float
-    ceiling: float
+class FairShares:
+    """For the queues' demand at one moment. Each pool's resources are divided as they are asked about."""
 
+    def __init__(self, divided: Callable[[str, str], Mapping[str, Due]]) -> None:
+        self._divided = divided
+        self._dues: dict[tuple[str, str], Mapping[str, Due]] = {}
 
-def split(total: float, claimants: Sequence[Claimant]) -> list[int]:
-    """Each gets its weight times one common level, within its floor and ceiling."""
-    floors = sum(c.floor for c in claimants)
-    if floors >= total:
-        return [int(c.floor * max(total, 0) / floors) if c.floor else 0 for c in claimants]
-    rising = [c for c in claimants if c.ceiling > c.floor]
-    turns = sorted(
-        [(c.floor / c.weight, c.weight) for c in rising] + [(c.ceiling / c.weight, -c.weight) for c in rising]
-    )
-    level, slope, left = 0.0, 0, total - floors
-    for at, change in turns:
-        if slope and (at - level) * slope >= left:
-            level += left / slope
-            break
-        left -= (at - level) * slope if slope else 0
-        level, slope = at, slope + change
-    return [int(max(c.floor, min(c.ceiling, c.weight * level * (1 + 1e-14)))) for c in claimants]
+    def due(self, branch: str, pool: str, resource: str) -> Due:
+        if (key := (pool, resource)) not in self._dues:
+            self._dues[key] = self._divided(pool, resource)
+        return self._dues[key].get(branch, _NOTHING_DUE)
 
+    def is_within_share(self, branch: str, pool: str, use: Mapping[str, int]) -> bool:
+        dues = ((self.due(branch, pool, name), amount) for name, amount in use.items())
+        return all(amount <= due.share for due, amount in dues if due.is_contended)
 
-class FairShares(NamedTuple):
-    by_queue: dict[str, Amounts]
-    contended: frozenset[str]  # the resources of which the queues want more than there is
-    above: tuple[str, ...] = ()  # the queues that have more than their share of one of those
+    def is_within_entitlement(self, branch: str, pool: str, use: Mapping[str, int]) -> bool:
+        """In every device, since those decide who is above it, and in whatever else is contended."""
+        dues = ((name, self.due(branch, pool, name)) for name in use)
+        return all(use[name] <= due.entitlement for name, due in dues if due.is_contended or is_device(name))
 
-    def is_within(self, queue: str, used: Mapping[str, int], more: Mapping[str, int]) -> bool:
-        """Whether a queue that uses this much keeps to its share with `more`."""
-        share = self.by_queue[queue]
-        return all(used.get(name, 0) + more[name] <= share[name] for name in more if name in self.contended)
-
-    def has_its_share(self, queue: str, used: Mapping[str, int], resources: Iterable[str]) -> bool:
-        """Of any of these that is contended."""
-        share = self.by_queue[queue]
-        return any(0 < used.get(name, 0) >= share[name] for name in resources if name in self.contended)
+    def is_within_guarantee(self, branch: str, pool: str, use: Mapping[str, int]) -> bool:
+        deciding = list(filter(is_device, use)) or list(use)
+        within = [
+            use[name] <= least for name in deciding if (least := self.due(branch, pool, name).guarantee)
+        ]
+        return bool(within) and all(within)
 
 
 class Shares:
-    def __init__(
-        self, ledger: Ledger, usage: Usage, admission: Admission, fits_ever: Callable[[Shape], bool]
-    ) -> None:
-        self._ledger, self._usage, self._admission, self._fits_ever = ledger, usage, admission, fits_ever
-        self._wanted: dict[str, tuple[object, Amounts]] = {}
-        self._waiting: dict[str, tuple[object, Amounts]] = {}
+    def __init__(self, ledger: Ledger, usage: Usage, waiting: Waiting) -> None:
+        self._ledger, self._usage, self._waiting = ledger, usage, waiting
         self._last: tuple[object, FairShares] | None = None
-
-    def waiting(self, queue: str) -> Amounts:
-        """What the queue's pending pods ask for."""
-        jobs = self._ledger.jobs
-        if queue not in jobs.lines:
-            self._waiting.pop(queue, None)
-            return {}
-        self._usage.catch_up()
-        stamp = (jobs.revisions[queue], self._ledger.offers.position)
-        if queue not in self._waiting or self._waiting[queue][0] != stamp:
-            self._waiting[queue] = (stamp, self._total(jobs.lines[queue].shapes.items()))
-        return self._waiting[queue][1]
-
-    def is_short(self) -> bool:
-        """Whether there is less room than the pending pods ask for."""
-        wanted: Amounts = {}
-        for queue in self._ledger.jobs.lines:
-            add(wanted, self.waiting(queue))
-        capacity, used = self._usage.capacity, self._usage.cluster.used
-        return any(n + used.of(name, CLAIMED) > capacity.get(name, inf) for name, n in wanted.items())
+        self._divided: dict[tuple[str, str], tuple[object, dict[str, Due]]] = {}
+        self._lasting: tuple[object, dict[tuple[str, str | None], Amounts]] = (None, {})
 
     def fair_shares(self) -> FairShares:
         ledger = self._ledger
-        self._usage.catch_up()
         stamp = (ledger.changes.position, ledger.jobs.revision, ledger.catalog.revision)
         if self._last is None or self._last[0] != stamp:
-            self._last = (stamp, self._split())
+            self._last = (stamp, FairShares(partial(self._divide, "", {})))
         return self._last[1]
 
-    def _split(self) -> FairShares:
-        queues, capacity = list(self._ledger.catalog.queues.values()), self._usage.capacity
-        running = (self._usage.accounts[queue.name].used[Standing.RUNNING] for queue in queues)
-        demands = [
-            add(dict(used), self._startable(queue)) for queue, used in zip(queues, running, strict=True)
-        ]
-        wanted = {name for amounts in (*demands, *(queue.guarantee for queue in queues)) for name in amounts}
-        by_queue: dict[str, Amounts] = {queue.name: {} for queue in queues}
-        contended = set()
-        for name in sorted(wanted & capacity.keys() - {PODS}):
-            claimants = [_claimant(q, name, d.get(name, 0)) for q, d in zip(queues, demands, strict=True)]
-            if sum(max(c.floor, c.ceiling) for c in claimants) > capacity[name]:
-                contended.add(name)
-                amounts = split(capacity[name], claimants)
-            else:
-                amounts = [int(max(c.floor, c.ceiling)) for c in claimants]
-            for share, amount in zip(by_queue.values(), amounts, strict=True):
-                share[name] = amount
-        shares, accounts = FairShares(by_queue, frozenset(contended)), self._usage.accounts
-        above = (q for q in sorted(by_queue) if not shares.is_within(q, {}, accounts[q].used.total(LASTING)))
-        return shares._replace(above=tuple(above) if contended else ())
+    def if_asked(self, queue: str, more: Mapping[str, int]) -> FairShares:
+        """With the demand of pods that do not exist."""
+        return FairShares(partial(self._divide, queue, more))
 
-    def _startable(self, queue: Queue) -> Amounts:
-        """Pods that room would not start must not take a share from other queues."""
-        ledger, admission = self._ledger, self._admission
-        if queue.closed or queue.problem or (line := ledger.jobs.lines.get(queue.name)) is None:
-            self._wanted.pop(queue.name, None)
-            return {}
-        groups = ledger.jobs.groups.get(queue.name, {})
-        # Whether a group's minResources could ever fit depends on the capacity.
-        capacity = tuple(sorted(self._usage.capacity.items())) if groups else ()
-        stamp = (
-            ledger.jobs.revisions[queue.name],
-            ledger.offers.position,
-            ledger.levels.revision,
-            queue,
-            capacity,
+    def lasting(self, branch: str, pool: str | None) -> Amounts:
+        """What it has once the leaving pods have gone. The caller must not change it."""
+        ledger = self._ledger
+        if self._lasting[0] != (
+            stamp := (ledger.changes.position, ledger.jobs.revision, ledger.catalog.revision)
+        ):
+            self._usage.catch_up()
+            self._lasting = stamp, {}
+        known, tree = self._lasting[1], ledger.catalog.tree
+        if (key := (branch, pool)) not in known:
+            total: Amounts = {}
+            accounts = self._usage.books(pool).accounts
+            for account in filter(None, map(accounts.get, tree.members(branch))):
+                for standing in LASTING:
+                    add(total, account.used[standing])
+            known[key] = total
+        return known[key]
+
+    def with_more(self, branch: str, pool: str, more: Mapping[str, int]) -> Amounts:
+        """What it would have of those resources."""
+        used = self.lasting(branch, pool)
+        return {name: used.get(name, 0) + amount for name, amount in more.items()}
+
+    def has_its_share(self, branch: str, pool: str, resources: Iterable[str]) -> bool:
+        """Of any of these that is contended."""
+        used, dues = (
+            self.lasting(branch, pool),
+            ((r, self.fair_shares().due(branch, pool, r)) for r in resources),
         )
-        if self._wanted.get(queue.name, (None,))[0] != stamp:
-            shapes = line.shapes.copy()
-            capped = queue.most_groups is not None
-            capped = capped and sum(bool(job.placed) for job in groups.values()) >= (queue.most_groups or 0)
-            for job in line.jobs.values() if queue.namespaces is not None or groups else ():
-                incomplete = job.is_forming and len(job.pending) < job.missing
-                if incomplete or admission.forbidden(job) or (capped and job.is_group and not job.placed):
-                    shapes.subtract(job.shapes)
-            startable = (
-                (shape, count) for shape, count in shapes.items() if count and self._fits_ever(shape)
-            )
-            self._wanted[queue.name] = (stamp, self._total(startable))
-        return self._wanted[queue.name][1]
+        return any(due.is_contended and 0 < used.get(name, 0) >= due.share for name, due in dues)
 
-    def _total(self, counts: Iterable[tuple[Shape, int]]) -> Amounts:
-        total: Amounts = {}
-        for shape, count in counts:
-            add(total, self._usage.least_charge(shape), count)
-        return total
+    def _divide(self, asker: str, more: Mapping[str, int], pool: str, resource: str) -> Mapping[str, Due]:
+        usage, tree = self._usage, self._ledger.catalog.tree
+        usage.catch_up()
+        books = usage.books(pool)
+        if resource == PODS or resource not in books.capacity:
+            return {}
+        demand = {
+            q: n for q, each in books.accounts.items() if (n := each.used[Standing.RUNNING].get(resource))
+        }
+        for queue in self._ledger.jobs.lines:
+            add(demand, {queue: self._waiting.startable(queue).by_pool.get(pool, {}).get(resource, 0)})
+        add(demand, {asker: more.get(resource, 0)})
+        is_only = not any(
+            resource in usage.books(other).capacity for other in usage.pool_names if other != pool
+        )
+        elsewhere = {} if is_only else self._elsewhere(pool, resource)
+        inputs, key = (tree, books.capacity[resource], demand, elsewhere, is_only), (pool, resource)
+        if key not in self._divided or self._divided[key][0] != inputs:
+
+            def stake_of(branch: str, has_work: bool) -> Stake:
+                return _stake(tree, branch, pool, resource, elsewhere.get(branch, 0), has_work or is_only)
+
+            by_leaf = {tree.path(queue)[-1]: amount for queue, amount in demand.items()}
+            self._divided[key] = inputs, divide(books.capacity[resource], tree.children, stake_of, by_leaf)
+        return self._divided[key][1]
+
+    def _elsewhere(self, pool: str, resource: str) -> Amounts:
+        """What the queues whose settings count over all pools have in the others."""
+        found = {}
+        for name, queue in self._ledger.catalog.queues.items():
+            if resource in queue.capability or resource in queue.guarantee or resource in queue.deserved:
+                found[name] = self.lasting(name, None).get(resource, 0) - self.lasting(name, pool).get(
+                    resource, 0
+                )
+        return found
 
 
-def share_if_all_busy(usage: Usage, queue: Queue, resources: Iterable[str]) -> Amounts:
-    queues, capacity = usage.catalog.queues, usage.capacity
-    if queue.name not in queues:  # it was deleted during a search
-        return {}
-    place = list(queues).index(queue.name)
-    return {
-        name: split(capacity[name], [_claimant(q, name, capacity[name]) for q in queues.values()])[place]
-        for name in resources
-        if name in capacity and name != PODS
+def _stake(
+    tree: QueueTree, branch: str, pool: str | None, resource: str, elsewhere: int, is_here: bool
+) -> Stake:
+    """A guarantee that names no pool is kept in those where its queue `is_here`."""
+    queue = tree.queue(branch)
+    local, overall = queue.pools.get(pool or ""), queue.allotment(None)
+
+    def amounts(field: Callable[[object], Mapping[str, int]]) -> tuple[float | None, float | None]:
+        here, everywhere = field(local).get(resource) if local else None, field(overall).get(resource)
+        return here and here * MILLI, everywhere and max(everywhere * MILLI - elsewhere, 0)
+
+    if not (local or queue.capability or queue.guarantee or queue.deserved):
+        return Stake(queue.weight, 0, None, inf)
+    kept, deserved, most = (amounts(attrgetter(name)) for name in ("guarantee", "deserved", "capability"))
+    return Stake(
+        local.weight if local else queue.weight,
+        max(kept[0] or 0, (kept[1] or 0) * is_here),
+        deserved[1] if deserved[0] is None else deserved[0],
+        min((amount for amount in most if amount is not None), default=inf),
+    )
+
+
+def share_if_all_busy(usage: Usage, queue: str, pool: str | None, resource: str) -> float:
+    tree, total = usage.catalog.tree, usage.books(pool).capacity.get(resource)
+    if (
+        total is None or resource == PODS or queue not in usage.catalog.queues
+    ):  # it may be deleted in a search
+        return inf
+    return (
+        _all_busy(tree, "" if tree.is_team(leaf := tree.path(queue)[-1]) else leaf, pool, resource, total)
+        .get(leaf, _NOTHING_DUE)
+        .share
+    )
+
+
+@lru_cache(maxsize=64)
+def _all_busy(tree: QueueTree, also: str, pool: str | None, resource: str, total: int) -> dict[str, Due]:
+    demand = {
+        branch: total for branch in tree.parents if tree.is_team(branch) and branch not in tree.children
     }
+    return divide(
+        total, tree.children, lambda b, _: _stake(tree, b, pool, resource, 0, True), demand | {also: total}
+    )
 
 
 def fullness(used: Mapping[str, int], whole: Mapping[str, int]) -> float:
     """The largest part that is used of any resource: a queue's of its share, or a job's of the cluster."""
     return max(
         [n / max(whole[name], 1) for name, n in used.items() if name in whole and name != PODS], default=0
-    )
-
-
-def _claimant(queue: Queue, resource: str, demand: float) -> Claimant:
-    capability = queue.capability.get(resource, inf) * MILLI
-    return Claimant(
-        queue.weight, min(queue.guarantee.get(resource, 0) * MILLI, capability), min(demand, capability)
     )

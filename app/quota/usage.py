@@ -12,6 +12,7 @@ from app.ledger.job import JobKey, job_key, tally
 from app.ledger.ledger import Ledger
 from app.ledger.node_state import NodeState
 from app.ledger.records import Offer, Shape, Task
+from app.model.queue import DEFAULT_POOL
 from app.quota.charges import Amounts, Charge, add, capacity_of, charge_of, estimate, largest_card
 
 
@@ -69,7 +70,20 @@ class Account:
     used: Sums = field(default_factory=Sums)
     non_preemptible: Sums = field(default_factory=Sums)
     awaited: Amounts = field(default_factory=dict)  # the part of its holds that other pods still have
-    tiers: dict[int, Tier] = field(default_factory=dict)
+    tiers: dict[int, Tier] = field(default_factory=dict)  # only over all pools
+
+
+@dataclass
+class Books:
+    """Of one pool, or of the whole cluster."""
+
+    capacity: Amounts = field(default_factory=dict)  # less what other schedulers' pods take
+    offered: Amounts = field(default_factory=dict)  # by how many nodes, whatever their state
+    accounts: defaultdict[str, Account] = field(default_factory=lambda: defaultdict(Account))
+    cluster: Account = field(default_factory=Account)  # all queues together
+
+
+_NO_BOOKS = Books()
 
 
 class _Entry(NamedTuple):
@@ -92,14 +106,16 @@ def model_of(offer: Offer) -> Model | None:
 
 
 class Usage:
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger, self.catalog = ledger, ledger.catalog
+    def __init__(self, ledger: Ledger, pool_label: str) -> None:
+        self.ledger, self.catalog, self.pool_label = ledger, ledger.catalog, pool_label
         self._position: int | None = None
         self._stale: set[str] = set()
         self._pages: dict[str, _Page] = {}
-        self.capacity: Amounts = {}  # less what other schedulers' pods take
-        self.accounts: defaultdict[str, Account] = defaultdict(Account)
-        self.cluster = Account()  # all queues together, without tiers
+        self._books: defaultdict[str | None, Books] = defaultdict(Books)
+        overall = self._books[None]
+        self.capacity, self.accounts, self.cluster = overall.capacity, overall.accounts, overall.cluster
+        self.pool_names: list[str] = []  # of the nodes that we manage
+        self._pool_sizes: dict[str, int] = {}
         self.by_job: dict[JobKey, Amounts] = {}
         self.models: dict[Model, int] = {}
         # Resources that pods request in other units than queues count in, with how many nodes make it so.
@@ -107,7 +123,7 @@ class Usage:
 
     def catch_up(self, most: int | None = None) -> bool:
         """Whether all is current. `most` bounds the nodes that are redone in this call."""
-        ledger = self._ledger
+        ledger = self.ledger
         if self._position != ledger.changes.position:
             changed, self._position = ledger.changes.since(self._position), ledger.changes.position
             self._stale.update(ledger.nodes.keys() | self._pages.keys() if changed is None else changed)
@@ -118,9 +134,22 @@ class Usage:
             self._redo(self._stale.pop())
         return not self._stale
 
+    def books(self, pool: str | None) -> Books:
+        """None stands for all pools."""
+        return self._books.get(pool, _NO_BOOKS)
+
+    def account(self, queue: str | None, pool: str | None) -> Account:
+        """None stands for all queues."""
+        books = self._books.get(pool, _NO_BOOKS)
+        return books.cluster if queue is None else books.accounts.get(queue, _NO_BOOKS.cluster)
+
+    def pool_of(self, node: str) -> str | None:
+        state = self.ledger.nodes.get(node)
+        return self._pool(state.offer) if state else None
+
     def queue_of(self, task: Task) -> str | None:
         """None for another scheduler's pod, and for one that is stuck on a node that cannot be reached."""
-        ledger = self._ledger
+        ledger = self.ledger
         if task.pod.terminating and task.uid in ledger.stuck:
             offer = ledger.nodes[task.node].offer
             if offer is None or offer.node.unreachable:
@@ -128,15 +157,15 @@ class Usage:
         return ledger.jobs.queue_of(task) if ledger.jobs.is_ours(task) else None
 
     def standing(self, uid: str) -> Standing:
-        if hold := self._ledger.holds.get(uid):
+        if hold := self.ledger.holds.get(uid):
             return _WAITING.get(hold.kind, Standing.READY)
-        if uid in self._ledger.leaving:
+        if uid in self.ledger.leaving:
             return Standing.LEAVING
-        return Standing.STUCK if uid in self._ledger.stuck else Standing.RUNNING
+        return Standing.STUCK if uid in self.ledger.stuck else Standing.RUNNING
 
     def charge(self, task: Task) -> Charge:
         """Of a pod that has a node."""
-        state = self._ledger.nodes.get(task.node)
+        state = self.ledger.nodes.get(task.node)
         return charge_of(task, state.offer.inventory if state and state.offer else None)
 
     def estimates(self, shape: Shape) -> dict[Model | None, Charge]:
@@ -161,14 +190,14 @@ class Usage:
         for task in (hold.task for hold in holds if hold.kind.waits):
             charge = self.charge(task)
             short = {name: max(n - max(idle.get(name, 0), 0), 0) for name, n in charge.items()}
-            add(awaited.setdefault(self._ledger.jobs.queue_of(task), {}), short)
+            add(awaited.setdefault(self.ledger.jobs.queue_of(task), {}), short)
             add(idle, charge, -1)
         return awaited
 
     def _redo(self, name: str) -> None:
-        page, state = self._pages.pop(name, None) or _Page(), self._ledger.nodes.get(name)
+        page, state = self._pages.pop(name, None) or _Page(), self.ledger.nodes.get(name)
         offer = state.offer if state else None
-        self._count_awaited(page.awaited, -1)
+        self._count_awaited(page, -1)
         if page.offer is not offer:
             for entry in page.entries.values():
                 self._count(entry, page.offer, -1)
@@ -188,17 +217,29 @@ class Usage:
             self._count(entry, offer, -1)
         if state:
             page.awaited = self.awaited(state)
-            self._count_awaited(page.awaited, 1)
+            self._count_awaited(page, 1)
             self._pages[name] = page
 
-    def _count_awaited(self, by_queue: dict[str, Amounts], sign: int) -> None:
-        for queue, amounts in by_queue.items():
-            add(self.accounts[queue].awaited, amounts, sign)
-            add(self.cluster.awaited, amounts, sign)
+    def _pool(self, offer: Offer | None) -> str | None:
+        return offer.node.labels.get(self.pool_label) or DEFAULT_POOL if offer else None
+
+    def _books_of(self, offer: Offer | None) -> tuple[Books, ...]:
+        return (self._books[None], self._books[self._pool(offer)]) if offer else (self._books[None],)
+
+    def _count_awaited(self, page: _Page, sign: int) -> None:
+        for queue, amounts in page.awaited.items():
+            for books in self._books_of(page.offer):
+                add(books.accounts[queue].awaited, amounts, sign)
+                add(books.cluster.awaited, amounts, sign)
 
     def _count_offer(self, offer: Offer | None, sign: int) -> None:
         if offer and offer.managed:
-            add(self.capacity, capacity_of(offer) if offer.node.takes_pods else {}, sign)
+            for books in self._books_of(offer):
+                add(books.capacity, capacity_of(offer) if offer.node.takes_pods else {}, sign)
+                add(books.offered, dict.fromkeys(capacity_of(offer), 1), sign)
+            tally(self._pool_sizes, self._pool(offer) or "", sign)
+            if len(self._pool_sizes) != len(self.pool_names):
+                self.pool_names = sorted(self._pool_sizes)
             if (inventory := offer.inventory) and inventory.meters:
                 odd = inventory.unmetered - {inventory.meters.memory, inventory.meters.cores}
                 for name in odd | {inventory.meters.number} if inventory.meters.by_fraction else odd:
@@ -210,22 +251,24 @@ class Usage:
         task, queue, standing, charge = entry
         claimed, member = standing in CLAIMED, task.pod.member
         # A node that takes no pods is shared only as far as queues still use it.
-        if offer and offer.managed and claimed and (shared := (queue is not None) - offer.node.takes_pods):
-            add(self.capacity, charge, sign * shared)
+        shared = (queue is not None) - offer.node.takes_pods if offer and offer.managed and claimed else 0
+        is_going = standing is Standing.LEAVING or standing is Standing.STUCK
+        for books in self._books_of(offer):
+            if shared:
+                add(books.capacity, charge, sign * shared)
+            if queue is not None:
+                add(books.accounts[queue].used[standing], charge, sign)
+                add(books.cluster.used[standing], charge, sign)
+                if member.preemptable is False and not is_going:
+                    add(books.accounts[queue].non_preemptible[standing], charge, sign)
         if queue is None:
             return
         account = self.accounts[queue]
-        add(account.used[standing], charge, sign)
-        add(self.cluster.used[standing], charge, sign)
         if claimed:
             tier = account.tiers.get(task.pod.priority) or account.tiers.setdefault(task.pod.priority, Tier())
             tally(tier.nodes, task.node, sign)
             if not add(tier.amounts, charge, sign):
                 del account.tiers[task.pod.priority]
-        if standing is Standing.LEAVING or standing is Standing.STUCK:
-            return
-        if member.preemptable is False:
-            add(account.non_preemptible[standing], charge, sign)
         if (member.group or member.owner) and standing in LASTING:
             key = job_key(task)
             if not add(self.by_job.setdefault(key, {}), charge, sign):

@@ -11,7 +11,15 @@ from app.placement.refusal import SIGNATURE, Reason
 from app.planner.scheduler import Scheduler, Search
 from app.report.gangs import diagnose
 from app.report.groups import group_problems
-from app.report.line import Place, WouldEvict, limit_in_numbers, place_in_line, would_evict
+from app.report.line import (
+    Place,
+    WouldEvict,
+    WouldMove,
+    limit_in_numbers,
+    place_in_line,
+    would_evict,
+    would_move,
+)
 from app.report.shortfall import Examiner, Shortfall
 from app.report.words import count, ordinal, some
 
@@ -32,6 +40,8 @@ class Explanation(TypedDict):
     summary: str
     nodes: list[NodeVerdict]
     evicts: list[WouldEvict]
+    moves: list[WouldMove]  # the fewest that would gather scattered room for it
+    noReclaim: str | None  # why it takes nothing from other queues
     line: Place | None
 
 
@@ -65,6 +75,8 @@ def explain(scheduler: Scheduler, task: Task) -> Search[Explanation]:
         "summary": "",
         "nodes": [],
         "evicts": [],
+        "moves": [],
+        "noReclaim": None,
         "line": None,
     }
     if task.node:
@@ -76,6 +88,9 @@ def explain(scheduler: Scheduler, task: Task) -> Search[Explanation]:
     found["schedulable"] = bool(fitting) and not stopped
     if not found["schedulable"] and (scheduler.ledger.jobs.is_ours(task) or not task.pod.scheduler):
         found["evicts"] = yield from would_evict(scheduler, task)
+        if not found["evicts"]:
+            found["moves"] = yield from would_move(scheduler, task)
+            found["noReclaim"] = scheduler.ask.why_no_reclaim(task) or None
         found["line"] = place_in_line(scheduler, task)
     remarks = [remark for remark in remarks if remark.partition(": ")[2] not in gate]
     setback, _ = scheduler.ask.setback(job, task.uid)
@@ -94,11 +109,21 @@ def explain(scheduler: Scheduler, task: Task) -> Search[Explanation]:
 def _prospects(found: Explanation) -> Iterator[str]:
     if victims := [victim["pod"] for victim in found["evicts"]]:
         yield f"To start, it evicts {some(victims)}."
+    if moves := found["moves"]:
+        yield f"Enough is idle, but scattered. It could start by moving {some(list(map(_move, moves)))}."
+    if found["noReclaim"]:
+        yield f"It cannot reclaim: {found['noReclaim']}."
     if (line := found["line"]) and (line["ahead"] or line["queuesAhead"]):
         behind = f", behind {some(line['ahead'], 3)}" if line["ahead"] else ""
         yield f"Its job is {ordinal(line['position'])} in queue {line['queue']}{behind}."
         if line["queuesAhead"]:
             yield f"These queues are served first: {some(line['queuesAhead'])}."
+
+
+def _move(move: WouldMove) -> str:
+    return f"{move['pod']} from {move['node']} to {move['to']}" + (
+        "" if move["movable"] else " (not movable)"
+    )
 
 
 def _closest_first(node: NodeVerdict) -> tuple[bool, bool, float, str]:

@@ -2,10 +2,12 @@
 
 from typing_extensions import TypedDict
 
+from app.ledger.queue_tree import CLUSTER
 from app.ledger.records import Task
 from app.placement.refusal import Reason, Refusal
 from app.planner.scheduler import Scheduler, Search
 from app.quota.charges import MILLI, spell
+from app.report.words import some
 
 _MOST_NAMED = 10
 
@@ -21,6 +23,13 @@ class WouldEvict(TypedDict):
     pod: str
     node: str
     why: str
+
+
+class WouldMove(TypedDict):
+    pod: str
+    node: str
+    to: str
+    movable: bool
 
 
 def place_in_line(scheduler: Scheduler, task: Task) -> Place | None:
@@ -51,18 +60,34 @@ def would_evict(scheduler: Scheduler, task: Task) -> Search[list[WouldEvict]]:
 
 def limit_in_numbers(scheduler: Scheduler, task: Task, refusal: Refusal) -> str:
     """What the message for the scheduler must leave out, because it changes."""
-    catalog, name, resource = scheduler.ledger.catalog, scheduler.ledger.jobs.queue_of(task), refusal.resource
+    tree, own, resource = (
+        scheduler.ledger.catalog.tree,
+        scheduler.ledger.jobs.queue_of(task),
+        refusal.resource,
+    )
     if refusal.reason is Reason.GROUP_CAP:
-        running = scheduler.ask.use(name).running_groups
-        return f" ({running} running, of at most {catalog.queues[name].most_groups})"
+        most = tree.queue(refusal.queue).most_groups
+        return f" ({scheduler.ask.running_groups(refusal.queue)} running, of at most {most})"
+    above = (
+        f"; {refusal.queue} is above its queue {own} in the tree" if refusal.queue not in ("", own) else ""
+    )
     if refusal.reason is Reason.OVER_CAPABILITY:
-        use = scheduler.ask.use(name)
+        use = scheduler.ask.use(refusal.queue, refusal.pool)
         held = use.committed.get(resource, 0) - use.claimed.get(resource, 0)
         held_for_others = f", and {spell(resource, held)} held for jobs that are ahead" if held else ""
-        return f" ({spell(resource, use.claimed.get(resource, 0))} in use{held_for_others})"
+        return f" ({spell(resource, use.claimed.get(resource, 0))} in use{held_for_others}{above})"
     if refusal.reason is Reason.GUARANTEED:
-        others = (queue for queue in catalog.guaranteed if queue.name != name and resource in queue.guarantee)
-        return (
-            f" ({', '.join(f'{q.name}: {spell(resource, MILLI * q.guarantee[resource])}' for q in others)})"
-        )
-    return ""
+        path = tree.path(own)
+        others = (b for parent in (CLUSTER, *path) for b in tree.guaranteed.get(parent, ()) if b not in path)
+        amounts = {branch: tree.guarantee(branch, refusal.pool).get(resource, 0) for branch in others}
+        kept = [f"{branch}: {spell(resource, MILLI * n)}" for branch, n in amounts.items() if n]
+        return f" ({some(kept, _MOST_NAMED)})"
+    return f" ({above[2:]})" if above else ""
+
+
+def would_move(scheduler: Scheduler, task: Task) -> Search[list[WouldMove]]:
+    moves = yield from scheduler.ask.would_move(task)
+    return [
+        {"pod": m.task.pod.key, "node": m.task.node, "to": m.place.node, "movable": m.is_movable}
+        for m in moves
+    ]

@@ -8,38 +8,58 @@ from app.model.quantity import PODS
 from app.model.queue import Queue
 from app.model.shared import Json
 from app.planner.scheduler import Scheduler
-from app.quota.charges import MILLI, in_units, spell
+from app.quota.charges import MILLI, Amounts, add, in_units, spell
 from app.quota.shares import fullness
+from app.report.queue_problems import queue_problems
+
+
+class PoolReport(TypedDict):
+    name: str
+    weight: int
+    capability: dict[str, int]
+    guarantee: dict[str, int]
+    deserved: dict[str, int]
+    allocated: dict[str, float]
+    entitlement: dict[str, float]  # what it may take back, as long as it has work in the pool
+    share: dict[str, float]
+    waiting: dict[str, float]  # by pods that could use the pool
 
 
 class QueueReport(TypedDict):
-    """Amounts are in the units of `/api/nodes`."""
+    """Amounts are in the units of `/api/nodes`. A parent's include those of all queues below it."""
 
     name: str
     api: str | None  # null if no object defines it
     state: str
+    parent: str | None  # null at the top of the tree
     weight: int
     priority: int
     reclaimable: bool
+    reclaimAnyPriority: bool
+    minRuntime: float  # in seconds. This and the next two may be inherited.
+    yieldAfter: float
+    movable: bool
     podGroupNumber: int | None
     namespaces: list[str] | None
     capability: dict[str, int]
     guarantee: dict[str, int]
+    deserved: dict[str, int]
     allocated: dict[str, float]
     share: dict[str, float]  # what it is due, given what every queue wants now
     waiting: dict[str, float]
     fullness: float  # the largest part that it has of its share
+    pools: list[PoolReport]  # those in which it has work or settings
     runningPods: int
     pendingPods: int
     runningGroups: int
     problems: list[str]
 
 
-def queue_reports(scheduler: Scheduler) -> list[QueueReport]:
+def queue_reports(scheduler: Scheduler) -> Iterator[QueueReport]:
     """Also the queues that waiting pods name, but that do not exist."""
-    shares, ledger = scheduler.ask.fair_shares().by_queue, scheduler.ledger
+    ledger = scheduler.ledger
     queues = {name: Queue(name) for name in ledger.jobs.lines} | ledger.catalog.queues
-    return [_report(scheduler, queue, shares.get(name)) for name, queue in sorted(queues.items())]
+    return (_report(scheduler, queue) for _, queue in sorted(queues.items()))
 
 
 def queue_status(report: QueueReport) -> Json:
@@ -57,29 +77,67 @@ def queue_status(report: QueueReport) -> Json:
     }
 
 
-def _report(scheduler: Scheduler, queue: Queue, share: Mapping[str, int] | None) -> QueueReport:
-    use, line = scheduler.ask.use(queue.name), scheduler.ledger.jobs.lines.get(queue.name)
+def _report(scheduler: Scheduler, queue: Queue) -> QueueReport:
+    ledger, name, tree = scheduler.ledger, queue.name, scheduler.ledger.catalog.tree
+    use, inherited, exists = scheduler.ask.use(name), tree.inherited(name), name in ledger.catalog.queues
+    share: Amounts = {}
+    for pool in scheduler.ask.pools:
+        add(share, {resource: due.share for resource, due in scheduler.ask.due(name, pool).items()})
+    # A pod that could use several pools is demand in each.
+    for resource, amount in share.items() if len(scheduler.ask.pools) > 1 else ():
+        wanted = use.claimed.get(resource, 0) + use.waiting.get(resource, 0)
+        share[resource] = min(amount, max(wanted, MILLI * tree.guarantee(name, None).get(resource, 0)))
+    pools = (_in_pool(scheduler, queue, pool) for pool in sorted({*scheduler.ask.pools, *queue.pools}))
+    lines = filter(None, map(ledger.jobs.lines.get, tree.members(name)))
     return {
-        "name": queue.name,
+        "name": name,
         "api": queue.api or None,
-        "state": "Missing" if share is None else _state(queue),
+        "state": _state(queue) if exists else "Missing",
+        "parent": tree.parents.get(name) or None,
         "weight": queue.weight,
         "priority": queue.priority,
         "reclaimable": queue.is_reclaimable(scheduler.settings.reclaim_from_volcano),
+        "reclaimAnyPriority": queue.reclaim_any_priority,
+        "minRuntime": inherited.min_runtime,
+        "yieldAfter": inherited.yield_after,
+        "movable": inherited.movable,
         "podGroupNumber": queue.most_groups,
         "namespaces": None if queue.namespaces is None else list(queue.namespaces),
         "capability": queue.capability,
         "guarantee": queue.guarantee,
+        "deserved": queue.deserved,
         "allocated": _shown(use.claimed),
-        "share": _shown(share or {}),
+        "share": _shown(share),
         "waiting": _shown(use.waiting),
-        "fullness": round(fullness(use.claimed, share or {}), 3),
+        "fullness": round(fullness(use.claimed, share), 3),
+        "pools": [
+            p for p in pools if p["allocated"] or p["share"] or p["waiting"] or p["name"] in queue.pools
+        ],
         "runningPods": use.claimed.get(PODS, 0) // MILLI,
-        "pendingPods": line.shapes.total() if line else 0,
-        "runningGroups": use.running_groups,
-        "problems": ["pods name this queue, but it does not exist"]
-        if share is None
-        else list(_problems(scheduler, queue)),
+        "pendingPods": sum(line.shapes.total() for line in lines),
+        "runningGroups": scheduler.ask.running_groups(name),
+        "problems": list(queue_problems(scheduler, queue))
+        if exists
+        else ["pods name this queue, but it does not exist"],
+    }
+
+
+def _in_pool(scheduler: Scheduler, queue: Queue, pool: str) -> PoolReport:
+    use, dues, given = (
+        scheduler.ask.use(queue.name, pool),
+        scheduler.ask.due(queue.name, pool),
+        queue.allotment(pool),
+    )
+    return {
+        "name": pool,
+        "weight": given.weight,
+        "capability": given.capability,
+        "guarantee": given.guarantee,
+        "deserved": given.deserved,
+        "allocated": _shown(use.claimed),
+        "entitlement": _shown({name: due.entitlement for name, due in dues.items()}),
+        "share": _shown({name: due.share for name, due in dues.items()}),
+        "waiting": _shown(use.waiting),
     }
 
 
@@ -89,15 +147,3 @@ def _state(queue: Queue) -> str:
 
 def _shown(amounts: Mapping[str, int]) -> dict[str, float]:
     return {name: in_units(milli) for name, milli in sorted(amounts.items()) if milli and name != PODS}
-
-
-def _problems(scheduler: Scheduler, queue: Queue) -> Iterator[str]:
-    if queue.problem:
-        yield queue.problem
-    yield from (f"Berth does not honour {field}" for field in queue.unhonoured)
-    for name, amount in queue.guarantee.items():
-        if amount > queue.capability.get(name, amount):
-            yield f"the guarantee of {name} is above the capability"
-        promised = MILLI * sum(other.guarantee.get(name, 0) for other in scheduler.ledger.catalog.guaranteed)
-        if promised > scheduler.ask.capacity().get(name, 0):
-            yield f"the queues are guaranteed more {name} than the cluster has"

@@ -74,7 +74,7 @@ def view_routes(extender: Extender) -> APIRouter:
     @router.get("/queues", response_model=list[QueueReport])
     async def queues() -> Response:
         """Each queue's limits, use and share."""
-        return json_reply(queue_reports(scheduler))
+        return json_reply([report async for report in paced(queue_reports(scheduler))])
 
     @router.get("/findings", response_model=list[Finding])
     async def what_is_wrong() -> Response:

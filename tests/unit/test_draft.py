@@ -1,6 +1,7 @@
 """A draft shows what a ledger would, had it really made the changes."""
 
 import random
+from itertools import product
 
 import pytest
 
@@ -26,7 +27,7 @@ def busy_world(seed):
 
 
 def draft_of(world):
-    usage = Usage(world.ledger)
+    usage = Usage(world.ledger, "kubernetes.io/hostname")  # each node is a pool
     usage.catch_up()
     return Draft(world.ledger, usage, world.scheduler.placer)
 
@@ -40,9 +41,8 @@ def rooms(draft):
 
 def sums(draft):
     measures = (draft.committed, draft.occupied, draft.non_preemptible, draft.lasting)
-    return [
-        measure(queue, resource) for measure in measures for queue in "ab" for resource in (GPU, VGPU_MEMORY)
-    ]
+    questions = list(product("ab", (GPU, VGPU_MEMORY), (None, *draft.ledger.nodes)))
+    return [measure(*question) for measure in measures for question in questions]
 
 
 @pytest.mark.parametrize("seed", range(20))

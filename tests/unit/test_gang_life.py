@@ -64,7 +64,7 @@ def test_a_pod_waits_a_while_for_volcanos_controller():
 def test_room_is_kept_until_the_replacement_exists():
     *gang, rep = a_gang("g", 5, minimum=4, cards=8, queue="a")
     world = World(*racks(a=4), a_queue("a"), a_queue("b", reclaimable=False), *gang).run()
-    world.add(*a_job("small", 8, queue="b")).run().delete("g-3").run(1).add(rep).run().run(100)
+    world.add(*a_job("small", 8, queue="b", priority=-1)).run().delete("g-3").run(1).add(rep).run().run(100)
     assert world.running == {"g": 4}, world.evicted
 
 

@@ -19,7 +19,7 @@ from app.lab.objects import (
 )
 from app.ledger.kinds import STORES
 from app.model.membership import BACKFILL
-from app.quota.shares import Claimant, split
+from app.quota.split import Claimant, split
 from tests.unit.world import World
 
 

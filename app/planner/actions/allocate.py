@@ -18,7 +18,8 @@ from app.planner.plans import Phase
 from app.planner.precedence import giving_way, least_demand, may_lend
 from app.planner.search import Search
 from app.planner.workload import Workload, single
-from app.quota.limits import Granted, over_quota
+from app.quota.limits import over_quota
+from app.quota.used import Granted
 
 _TRIES = 3  # the cluster may change during a long search
 
@@ -39,7 +40,7 @@ class Allocate:
         dirty, jobs.dirty = jobs.dirty, {}
         # Pods that the scheduler has not tried yet go in its order, unless fairness is at stake.
         rivals = len(jobs.lines) > 1 or jobs.waiting_teams > 1
-        was_contended, self.contended = self.contended, rivals and context.shares.is_short()
+        was_contended, self.contended = self.contended, rivals and context.waiting.is_short()
         replan_all = self.replan_all or room_opened or (self.contended and not was_contended)
         self.replan_all = False
         waiting: dict[str, list[Job]] = {}

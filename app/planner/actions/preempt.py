@@ -1,4 +1,6 @@
-"""Evicts for a workload that has no room: by priority, by reclaim, or to take back what was lent."""
+"""Evicts for a workload that has no room: by priority, reclaim or run time, or to take back a loan."""
+
+from math import inf
 
 from app.ledger.records import Task
 from app.planner.context import Context
@@ -8,7 +10,7 @@ from app.planner.failure import Failure
 from app.planner.free_room import not_admitted, within_limits
 from app.planner.plans import Ending, Phase, Plan
 from app.planner.precedence import giving_way
-from app.planner.rules import Preemption
+from app.planner.preemption import Preemption
 from app.planner.search import Search
 from app.planner.victims import make_room
 from app.planner.workload import Workload
@@ -44,8 +46,11 @@ def preempt(context: Context, workload: Workload, evictions: list[Evict]) -> Sea
     """Whether the workload now has an evicting plan."""
     draft: Draft | None = None
     for tries_left in reversed(range(_TRIES)):
-        outcome = yield from propose(context, workload, Preemption.of(context, workload), draft)
-        if isinstance(outcome, Failure) or not _may_cost_pods(context, outcome, workload):
+        rule = Preemption.of(context, workload)
+        outcome = yield from propose(context, workload, rule, draft)
+        if isinstance(outcome, Failure) and rule.disruption.changes_at < inf:
+            context.shields.start(workload.key, rule.disruption.changes_at)
+        if isinstance(outcome, Failure) or not may_cost_pods(context, outcome, workload):
             return False
         freed = context.ledger.freed.position
         yield
@@ -126,7 +131,7 @@ def _may_evict_again(context: Context, plan: Plan) -> None:
         context.backoffs.may_not_evict.cancel(uid)
 
 
-def _may_cost_pods(context: Context, draft: Draft, workload: Workload) -> bool:
+def may_cost_pods(context: Context, draft: Draft, workload: Workload) -> bool:
     """Only once the scheduler has refused each pod for room alone: a missing volume must cost nobody."""
     if not to_evict(draft):
         return True
@@ -143,4 +148,4 @@ def is_permitted(context: Context, draft: Draft, rule: Preemption) -> bool:
     full = rule.in_full(context.draft(), victims)
     if full is None or len(full) != len(victims):
         return False
-    return all(rule.may_take(task) or rule.goes_with_a_borrower(task) for task in victims)
+    return all(map(rule.may_go, victims))

@@ -7,7 +7,7 @@ from math import inf
 from app.ledger.records import Task
 from app.placement.constraints import constraints_of
 from app.placement.fit import barred, misfit
-from app.placement.refusal import Reason
+from app.placement.refusal import Reason, Refusal
 from app.planner.context import Context
 from app.planner.draft import Draft
 from app.planner.plans import Ending, Phase, Plan
@@ -19,6 +19,7 @@ from app.planner.victims import make_room, out_of_reach
 from app.planner.workload import Workload
 from app.quota.charges import add
 from app.quota.limits import over_quota
+from app.quota.used import Demand
 
 _MOST_RIVALS = 4  # reservations on the same nodes; each leaves room idle, and costs time whenever a pod ends
 _RECENT_STARTS = 16
@@ -64,8 +65,8 @@ class Reserve:
             return False
         passed = giving_way(context, workload, to_wait=True)
         beside = context.draft(workload.key, *(plan.key for plan in passed))
-        waits = context.admission.must_wait(job, beside.quota_holds(job.queue))
-        over = over_quota(beside, context.queue(job), demand)
+        waits = context.admission.must_wait(job, beside.quota_holds())
+        over, capped = self._over_limits(beside, workload, demand)
         by_quota = (waits and waits.reason is Reason.GROUP_CAP) or (over and over.reason not in _LACK_OF_ROOM)
         rivals = [plan for plan in self._plans.collecting() if self._is_rival(plan, workload, bool(by_quota))]
         if by_quota and own and not own.stalled and bool(own.quota) == bool(over):
@@ -73,7 +74,9 @@ class Reserve:
         most = 1 if by_quota else _MOST_RIVALS
         if sum(plan not in passed for plan in rivals) >= most:
             return False
-        draft = yield from self._search(workload, self._plans.collecting() if by_quota else passed)
+        draft = yield from self._search(
+            workload, self._plans.collecting() if by_quota else passed, () if by_quota else capped
+        )
         if draft is None:
             return False
         beyond = add(context.admission.minimum_of(job) if not job.placed else {}, demand.amounts, -1)
@@ -81,7 +84,12 @@ class Reserve:
         if by_quota:  # holding nodes would idle them for all
             needed = add(quota, demand.amounts) if over else {}
             plan = self._plans.commit(
-                context.draft(workload.key), workload, Phase.QUOTA, context.now, quota=needed
+                context.draft(workload.key),
+                workload,
+                Phase.QUOTA,
+                context.now,
+                quota=needed,
+                limit=over or waits,
             )
         else:
             before = {task.node for task in own.placements.values()} if own else set()
@@ -107,6 +115,25 @@ class Reserve:
                 while plan.waits and self._move_the_worst(plan, node):
                     pass
                 yield
+
+    def _over_limits(
+        self, beside: Draft, workload: Workload, demand: Demand
+    ) -> tuple[Refusal | None, list[str]]:
+        """The limit that holds it up wherever it goes, and the pools that limits keep it out of."""
+        context, queue = self._context, self._context.queue(workload.job)
+        if (over := over_quota(beside, queue, demand)) or not self._ledger.catalog.tree.limited_pools:
+            return over, []
+        refusals = {
+            pool: over_quota(beside, queue, demand.all_in(pool)) for pool in context.pools_for(workload)
+        }
+        capped = [
+            pool for pool, refusal in refusals.items() if refusal and refusal.reason not in _LACK_OF_ROOM
+        ]
+        # It collects quota where that could ever be enough.
+        within_reach = [pool for pool in capped if not out_of_reach(context, workload, demand.all_in(pool))]
+        return (
+            refusals[within_reach[0]] if within_reach and len(capped) == len(refusals) else None
+        ), within_reach
 
     def _move_the_worst(self, plan: Plan, node: str) -> bool:
         worst = max(plan.waits, key=lambda name: (plan.waits[name][1], name))
@@ -141,7 +168,9 @@ class Reserve:
         draft.place(placed)
         return bool(self._plans.commit(draft, plan.workload, Phase.RESERVED, context.now))
 
-    def _search(self, workload: Workload, passed: Sequence[Plan]) -> Search[Draft | None]:
+    def _search(
+        self, workload: Workload, passed: Sequence[Plan], not_in: Collection[str]
+    ) -> Search[Draft | None]:
         """Members stay where pods have been ending. Others' reservations are the last resort."""
         context, job, own = self._context, workload.job, self._plans.get(workload.key)
         rule, starts = Patience(context, workload), [context.draft(workload.key)]
@@ -154,7 +183,7 @@ class Reserve:
         if any(plan.holds for plan in passed):
             starts.append(context.draft(workload.key, *(plan.key for plan in passed)))
         for start in starts:
-            draft = yield from make_room(context, start, workload, rule, quota=False)
+            draft = yield from make_room(context, start, workload, rule, quota=False, not_in=not_in)
             if isinstance(draft, Draft):
                 return draft
         return None

@@ -6,8 +6,9 @@ from math import inf
 from app.ledger.job import Job, JobKey
 from app.ledger.records import Task
 from app.planner.context import Context
+from app.planner.disruption import Disruption
 from app.planner.effects import Evict
-from app.planner.rules import Cause, Victim, is_protected
+from app.planner.rules import Cause, Victim
 
 
 class EndShortGangs:
@@ -44,6 +45,7 @@ class EndShortGangs:
     def _evictable(self, job: Job) -> list[Task]:
         """None, unless budgets allow all."""
         context, ledger = self._context, self._context.ledger
-        rest = [t for t in job.placed.values() if not (is_protected(context, t) or t.uid in ledger.leaving)]
+        is_protected = Disruption(context).is_protected
+        rest = [t for t in job.placed.values() if not (is_protected(t) or t.uid in ledger.leaving)]
         budgets = Counter(budget for task in rest for budget in ledger.catalog.budgets_of(task.pod))
         return rest if all(count <= budget.allowed for budget, count in budgets.items()) else []

@@ -1,0 +1,218 @@
+"""Whom a workload may evict for its own sake."""
+
+from collections.abc import Iterator, Sequence
+from math import inf
+
+from app.ledger.holds import HoldKind
+from app.ledger.job import job_key
+from app.ledger.records import Task
+from app.model.duration import spell_duration
+from app.planner.context import Context
+from app.planner.disruption import Disruption
+from app.planner.draft import Draft
+from app.planner.plans import Phase
+from app.planner.precedence import borrows_from, could_borrow, may_evict
+from app.planner.reclaim import NO_GROUND, Ground, Reclaim, Right
+from app.planner.rules import Cause, Victim
+from app.planner.workload import Workload
+
+_MORE_RUN = 4  # a job yields once it has run so many times as long as the one that waits
+_FURTHER = 2**33  # a more distant relative costs more than any priority
+_LAST_RESORT = 2**48  # one that is within its entitlement, more than any relative
+
+
+class Preemption:
+    """Lower priorities of its own queue, other queues' excess, jobs that must yield, and its borrowers."""
+
+    def __init__(
+        self, context: Context, workload: Workload, *, evicts: bool, by_scheduler: bool = False
+    ) -> None:
+        """When victims go `by_scheduler`, they may be any scheduler's pods, but no other queue's."""
+        self._context, self._ledger, self._workload = context, context.ledger, workload
+        self._job, self._priority, self._tree = (
+            workload.job,
+            workload.job.priority,
+            context.ledger.catalog.tree,
+        )
+        self._evicts, self._by_scheduler = evicts, by_scheduler
+        self._hopeless = context.backoffs.hopeless_victims(workload.key)
+        self._yields = not by_scheduler and bool(self._tree.inherited(self._job.queue).yield_after)
+        context.usage.catch_up()
+        self.disruption, self.reclaim = Disruption(context, self.may_go), Reclaim(context, workload)
+
+    @classmethod
+    def of(cls, context: Context, workload: Workload) -> "Preemption":
+        """For Berth's own evictions. One round that did not lead to a bind is not soon repeated."""
+        paused = any(task.uid in context.backoffs.may_not_evict for task in workload.root.pods)
+        return cls(context, workload, evicts=may_evict(context, workload.job) and not paused)
+
+    def nodes(self) -> Iterator[str]:
+        ledger, accounts, own = self._ledger, self._context.usage.accounts, self._job.queue
+        for holds in list(ledger.holds_by_plan.values()):
+            if holds and self.may_take(next(iter(holds.values())).task):
+                yield from [hold.task.node for hold in holds.values()]
+        if not self._evicts:
+            return
+        for hold in list(ledger.holds_by_plan.get(self._workload.key, {}).values()):
+            claims = ledger.nodes[hold.task.node].claims.values()
+            if any(borrows_from(self._context, claim, self._job) for claim in claims):
+                yield hold.task.node
+        tiers = {
+            (priority, own, priority)
+            for priority in accounts[own].tiers
+            if priority < self._priority + self._yields
+        }
+        for queue, right in () if self._by_scheduler else self.reclaim.debtors():
+            takeable = (
+                p
+                for p in accounts[queue].tiers
+                if right.is_reclaimable and (p <= self._priority or right.any_priority)
+            )
+            tiers.update((priority + _surcharge(right), queue, priority) for priority in takeable)
+        for _, queue, priority in sorted(tiers):
+            yield from sorted(tier.nodes) if (tier := accounts[queue].tiers.get(priority)) else ()
+
+    def may_take(self, task: Task) -> bool:
+        ledger = self._ledger
+        if not (ledger.jobs.is_ours(task) or self._by_scheduler):
+            return False
+        hold, queue = ledger.holds.get(task.uid), self._queue_of(task)
+        if hold and hold.kind in (HoldKind.TENTATIVE, HoldKind.RESERVATION, HoldKind.REPLACEMENT):
+            return False
+        right, plan = self._right(task, queue), hold and self._context.plans.get(hold.plan)
+        # Where pods were evicted for a hold, only one who could evict its pod may take it.
+        is_free = bool(plan and plan.phase is Phase.READY and not plan.cost_pods)
+        if queue == self._job.queue:
+            is_due = self._priority_of(task) < self._priority or self._must_yield(task, queue)
+        elif right and (is_free or right.is_reclaimable):
+            # The rest of a broken gang would go on idling without its hold.
+            is_due = bool(self._grounds(task)) and not (plan and plan.workload.job.is_broken)
+        else:
+            is_due = False
+        if not (is_due or borrows_from(self._context, task, self._job)) or job_key(task) == self._job.key:
+            return False
+        return is_free or (
+            self._evicts and not self.disruption.is_protected(task) and job_key(task) not in self._hopeless
+        )
+
+    def may_go(self, task: Task) -> bool:
+        """Room was lent to its gang as a whole, so a member that joined later is taken back too."""
+        context, job = self._context, self.disruption.gang_of(task)
+        if self.may_take(task):
+            return True
+        if job is None or self.disruption.is_protected(task):
+            return False
+        if any(borrows_from(context, member, self._job) for member in job.placed.values()):
+            return could_borrow(context, task, self._job)
+        # Its members in other pools are of no use to the workload, and go with those that are.
+        is_elsewhere = context.usage.pool_of(task.node) not in self.reclaim.pools or not self._right(
+            task, job.queue
+        )
+        return (
+            is_elsewhere
+            and job.queue != self._job.queue
+            and (self._priority_of(task) <= self._priority or self._any_priority)
+        )
+
+    def rank(self, task: Task) -> float:
+        if task.uid in self._ledger.holds:
+            return -inf
+        right = None if task.pod.member.backfill else self._right(task, self._queue_of(task))
+        return self._priority_of(task) + (_surcharge(right) if right else 0)
+
+    def in_full(self, draft: Draft, victims: Sequence[Task]) -> list[Task] | None:
+        if (full := self.disruption.in_full(draft, victims)) is None:
+            return None
+        others = (task for task in full if self._queue_of(task) != self._job.queue)
+        reclaimed = [task for task in others if not self._is_lent(task)]
+        return full if not reclaimed or self.reclaim.allows(draft, reclaimed, self._grounds) else None
+
+    def victim(self, task: Task) -> Victim:
+        name, own, queue = self._workload.name, self._job.queue, self._queue_of(task)
+        if self._is_lent(task):
+            return Victim(task, Cause.BACKFILL, f"it borrowed room that was reserved for {name}")
+        if queue == own and self._priority_of(task) < self._priority:
+            return Victim(task, Cause.PREEMPTION, f"{name} has the higher priority {self._priority}")
+        gang = self.disruption.gang_of(task)
+        cause = next(filter(self._grounds, gang.placed.values()), task) if gang else task
+        grounds, pools = self._grounds(cause), self._context.usage.pool_names
+        where = f" of pool {self._context.usage.pool_of(cause.node)}" if len(pools) > 1 else ""
+        for ground in (Ground.SHARE, Ground.ENTITLEMENT, Ground.GUARANTEE):
+            if ground in grounds:
+                above = f"above its {str(ground.name).lower()}{where}"
+                why = f"queue {queue} is {above}, and {name} of queue {own} is within its own"
+                return Victim(task, Cause.RECLAIM, why)
+        ran, waited = (spell_duration(self._run_time(t)) for t in (task, self._workload.root.pods[0]))
+        return Victim(
+            task,
+            Cause.YIELD,
+            f"its job has run for {ran}, past its queue's yieldAfter, and {name} for only {waited}",
+        )
+
+    def is_shielded(self, queue: str) -> bool:
+        """Whether all of that queue's pods are within its minRuntime."""
+        ledger, least = self._ledger, self._tree.inherited(queue).min_runtime
+        nodes = (
+            {node for tier in self._context.usage.accounts[queue].tiers.values() for node in tier.nodes}
+            if least
+            else ()
+        )
+        pods = (
+            task
+            for node in nodes
+            for task in ledger.nodes[node].claims.values()
+            if self._queue_of(task) == queue
+        )
+        return bool(nodes) and all(self.disruption.started(task) + least > self._context.now for task in pods)
+
+    @property
+    def _any_priority(self) -> bool:
+        return any(queue.reclaim_any_priority for queue in self._tree.lineage(self._job.queue))
+
+    def _is_lent(self, task: Task) -> bool:
+        context, gang = self._context, self.disruption.gang_of(task)
+        if borrows_from(context, task, self._job):
+            return True
+        has_borrowed = (
+            gang
+            and self._context.plans.get(self._workload.key)
+            and any(borrows_from(context, m, self._job) for m in gang.placed.values())
+        )
+        return bool(has_borrowed) and could_borrow(context, task, self._job)
+
+    def _queue_of(self, task: Task) -> str:
+        jobs = self._ledger.jobs
+        return jobs.queue_of(task) if jobs.is_ours(task) else self._job.queue
+
+    def _right(self, task: Task, queue: str) -> Right | None:
+        if self._by_scheduler or queue == self._job.queue:
+            return None
+        return self.reclaim.right(queue, self._context.usage.pool_of(task.node))
+
+    def _grounds(self, task: Task) -> Ground:
+        """For taking another queue's pod."""
+        if (right := self._right(task, queue := self._queue_of(task))) is None:
+            return NO_GROUND
+        if self._priority_of(task) > self._priority:
+            return right.grounds & ~Ground.YIELD if right.any_priority else NO_GROUND
+        if Ground.YIELD in right.grounds and not self._must_yield(task, queue):
+            return right.grounds & ~Ground.YIELD
+        return right.grounds
+
+    def _must_yield(self, task: Task, queue: str) -> bool:
+        if not self._yields or task.pod.waiting or self._priority_of(task) > self._priority:
+            return False
+        after, now = self._tree.inherited(queue).yield_after, self._context.now
+        lacking = _MORE_RUN * self._run_time(self._workload.root.pods[0]) + after - self._run_time(task)
+        return self.disruption.has_passed(max(self.disruption.started(task) + after, now + lacking - 1e-3))
+
+    def _run_time(self, task: Task) -> float:
+        return self._context.run_times.of(task, self._context.now)
+
+    def _priority_of(self, task: Task) -> int:
+        job = task.pod.member.group and self._ledger.jobs.by_key.get(task.pod.member.group)
+        return max(task.pod.priority, job.priority) if job else task.pod.priority
+
+
+def _surcharge(right: Right) -> int:
+    return right.distance * _FURTHER + _LAST_RESORT * (right.grounds is Ground.GUARANTEE)

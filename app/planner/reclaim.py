@@ -1,0 +1,215 @@
+"""What a workload may take from other queues. No rule here lets the victim take it back."""
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from enum import Flag, auto
+from functools import cached_property
+from math import inf
+from typing import NamedTuple
+
+from app.ledger.records import Task
+from app.model.quantity import PODS
+from app.planner.context import Context
+from app.planner.draft import Draft
+from app.planner.precedence import least_demand
+from app.planner.workload import Workload
+from app.quota.charges import MILLI, Amounts, add, is_device
+from app.quota.shares import FairShares
+from app.quota.usage import Standing
+
+
+class Ground(Flag):
+    SHARE = auto()  # it stays within its share, and the victim keeps its own
+    ENTITLEMENT = auto()  # it stays within its entitlement, and the victim is above its own
+    GUARANTEE = auto()  # it stays within its guarantee, and the victim keeps its own
+    YIELD = auto()  # the victim is above its entitlement, and only jobs that have run long go
+
+
+NO_GROUND = Ground(0)
+RECLAIM = Ground.SHARE | Ground.ENTITLEMENT | Ground.GUARANTEE
+
+
+class Right(NamedTuple):
+    """Against one queue in one pool."""
+
+    grounds: Ground
+    theirs: tuple[str, ...]  # its branches below the nearest common ancestor
+    distance: int  # 0 for a sibling
+    any_priority: bool
+    is_reclaimable: bool
+
+
+class _Loss(NamedTuple):
+    total: Amounts
+    by_job: dict[Hashable, Amounts]
+
+
+class Reclaim:
+    def __init__(self, context: Context, workload: Workload) -> None:
+        self._context, self._workload, self._own = context, workload, workload.job.queue
+        self._tree = context.ledger.catalog.tree
+        self._rights: dict[tuple[str, str | None], Right | None] = {}
+        self._within: dict[tuple[str, str], Ground] = {}
+
+    @cached_property
+    def wanted(self) -> Amounts:
+        return {
+            name: n for name, n in least_demand(self._context, self._workload).amounts.items() if name != PODS
+        }
+
+    @cached_property
+    def pools(self) -> list[str]:
+        return self._context.pools_for(self._workload)
+
+    @cached_property
+    def shares(self) -> FairShares:
+        shares, is_real = (
+            self._context.shares,
+            self._workload.root.pods[0].uid in self._context.ledger.pending,
+        )
+        return shares.fair_shares() if is_real else shares.if_asked(self._own, self.wanted)
+
+    def debtors(self) -> Iterator[tuple[str, Right]]:
+        """The queues against which it has any right, once for each pool."""
+        for pool in self.pools if len(self._context.ledger.catalog.queues) > 1 else ():
+            if self._may_make_yield or any(self.standing(b, pool) for b in self._tree.path(self._own)):
+                accounts = self._context.usage.books(pool).accounts
+                for queue in sorted(name for name, account in accounts.items() if any(account.used)):
+                    if right := self.right(queue, pool):
+                        yield queue, right
+
+    def right(self, queue: str, pool: str | None) -> Right | None:
+        if (key := (queue, pool)) not in self._rights:
+            is_known = queue != self._own and queue in self._context.ledger.catalog.queues
+            self._rights[key] = self._right(queue, pool) if is_known and pool in self.pools and pool else None
+        return self._rights[key]
+
+    def standing(self, branch: str, pool: str) -> Ground:
+        """What the branch, which is one of the workload's own, would keep within."""
+        if (branch, pool) not in self._within:
+            context, shares = self._context, self.shares
+            use, plan = (
+                context.shares.with_more(branch, pool, self.wanted),
+                context.plans.get(self._workload.key),
+            )
+            if plan and not plan.phase.collects:  # its holds count already
+                held = plan.demand.within(pool).amounts
+                use = {name: amount - held.get(name, 0) for name, amount in use.items()}
+            tests = (shares.is_within_share, shares.is_within_entitlement, shares.is_within_guarantee)
+            found = NO_GROUND
+            for ground, is_within in zip(RECLAIM, tests, strict=True):
+                found |= ground if is_within(branch, pool, use) else NO_GROUND
+            self._within[branch, pool] = found
+        return self._within[branch, pool]
+
+    def allows(self, draft: Draft, victims: Sequence[Task], grounds_of: Callable[[Task], Ground]) -> bool:
+        """Whether their queues can spare all of these, beside those that the draft has taken."""
+        usage, losses = self._context.usage, dict[tuple[str, str | None], _Loss]()
+        usage.catch_up()
+        usable: dict[tuple[str, str], Ground] = {}
+        for task in victims:
+            queue, pool, charge = (
+                draft.ledger.jobs.queue_of(task),
+                usage.pool_of(task.node),
+                usage.charge(task),
+            )
+            hold, theirs = draft.ledger.holds.get(task.uid), self._tree.apart(self._own, queue)[1]
+            unit = (
+                hold.plan
+                if hold
+                else task.pod.member.group
+                if draft.ledger.jobs.of(task).is_gang
+                else task.uid
+            )
+            for key in ((branch, scope) for branch in theirs for scope in (pool, None)):
+                loss = losses.setdefault(key, _Loss({}, {}))
+                add(loss.total, charge)
+                add(loss.by_job.setdefault(unit, {}), charge)
+            # A gang that goes whole may have further members in pools that are of no use to the workload.
+            if pool and self.right(queue, pool):
+                usable[queue, pool] = usable.get((queue, pool), ~NO_GROUND) & grounds_of(task)
+        if not all(
+            self._keeps_guarantee(draft, branch, pool, loss) for (branch, pool), loss in losses.items()
+        ):
+            return False
+        return all(
+            any(
+                all(
+                    self._can_spare(draft, b, pool, losses[b, pool], ground)
+                    for b in self._tree.apart(self._own, queue)[1]
+                )
+                for ground in grounds
+            )
+            for (queue, pool), grounds in usable.items()
+        )
+
+    @property
+    def _may_make_yield(self) -> bool:
+        return bool(self._tree.inherited(self._own).yield_after)
+
+    def _right(self, queue: str, pool: str) -> Right | None:
+        ours, theirs = self._tree.apart(self._own, queue)
+        standings, grounds = [self.standing(branch, pool) for branch in ours], NO_GROUND
+        for ground in (Ground.SHARE, Ground.ENTITLEMENT):
+            if all(ground in each for each in standings) and all(
+                self._is_above(b, pool, ground) for b in theirs
+            ):
+                grounds |= ground
+        if any(Ground.GUARANTEE in each for each in standings) and self._is_above(
+            theirs[-1], pool, Ground.GUARANTEE
+        ):
+            grounds |= Ground.GUARANTEE
+        if self._may_make_yield and self._tree.inherited(queue).yield_after:
+            grounds |= (
+                Ground.YIELD if all(self._is_above(b, pool, Ground.YIELD) for b in theirs) else NO_GROUND
+            )
+        if not grounds:
+            return None
+        from_volcano = self._context.settings.reclaim_from_volcano
+        reclaimable = all(self._tree.queue(b).is_reclaimable(from_volcano) for b in {*theirs, queue})
+        any_priority = any(self._tree.queue(branch).reclaim_any_priority for branch in {*ours, self._own})
+        return Right(grounds, theirs, len(ours) - 1, any_priority, reclaimable)
+
+    def _is_above(self, branch: str, pool: str, ground: Ground) -> bool:
+        used = self._context.shares.lasting(branch, pool)
+        return any(used.get(name, 0) > self._floor(branch, pool, name, ground) for name in self.wanted)
+
+    def _floor(self, branch: str, pool: str, resource: str, ground: Ground) -> float:
+        """What is the branch's own on that ground."""
+        due = self.shares.due(branch, pool, resource)
+        if ground is Ground.GUARANTEE:
+            return due.guarantee
+        if ground is Ground.SHARE:
+            return due.share if due.is_contended else inf
+        return due.entitlement if due.is_contended or is_device(resource) else inf
+
+    def _can_spare(self, draft: Draft, branch: str, pool: str, loss: _Loss, ground: Ground) -> bool:
+        if ground is Ground.GUARANTEE:
+            return True
+        # Devices decide, or a queue that is short of CPU could keep every GPU.
+        contended = [name for name in loss.total if self.shares.due(branch, pool, name).is_contended]
+        devices = [
+            name for name in loss.total if is_device(name) and (name in contended or name in self.wanted)
+        ]
+        for name in filter(self.wanted.__contains__, devices or contended):
+            left, floor = self._left(draft, branch, pool, name, loss), self._floor(branch, pool, name, ground)
+            if ground is Ground.SHARE:
+                if left >= floor:
+                    return True
+            elif left + max(amounts.get(name, 0) for amounts in loss.by_job.values()) > floor:
+                return True  # only the last to go brings it below
+        return False
+
+    def _keeps_guarantee(self, draft: Draft, branch: str, pool: str | None, loss: _Loss) -> bool:
+        """With pods that run, not with holds that may yet lapse."""
+        for name, amount in self._tree.guarantee(branch, pool).items():
+            accounts = (self._context.usage.account(queue, pool) for queue in self._tree.members(branch))
+            held = sum(account.used.of(name, (Standing.READY, Standing.EVICTING)) for account in accounts)
+            if name in loss.total and self._left(draft, branch, pool, name, loss) - held < MILLI * amount:
+                return False
+        return True
+
+    def _left(self, draft: Draft, branch: str, pool: str | None, resource: str, loss: _Loss) -> int:
+        return (
+            sum(draft.lasting(queue, resource, pool) for queue in self._tree.members(branch))
+            - loss.total[resource]
+        )

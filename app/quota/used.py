@@ -1,0 +1,109 @@
+"""What some pods would add to their queue, and what the queues have already, from three points of view."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple, Protocol
+
+from app.ledger.holds import QuotaHold
+from app.ledger.records import Task
+from app.quota.charges import add
+from app.quota.usage import GRANTED, Usage
+
+
+class Demand(NamedTuple):
+    """It is never changed in place."""
+
+    amounts: Mapping[str, int] = {}
+    non_preemptible: Mapping[str, int] = {}
+    by_pool: Mapping[str, "Demand"] = {}  # of the pods whose pool is known
+
+    def plus(self, task: Task, charge: Mapping[str, int], pool: str | None, times: int = 1) -> "Demand":
+        kept, by_pool = self.non_preemptible, self.by_pool
+        if task.pod.member.preemptable is False and not task.pod.terminating:
+            kept = add(dict(kept), charge, times)
+        if pool is not None:
+            by_pool = {**by_pool, pool: by_pool.get(pool, NO_DEMAND).plus(task, charge, None, times)}
+        return Demand(add(dict(self.amounts), charge, times), kept, by_pool)
+
+    def with_pod(self, task: Task, usage: Usage, times: int = 1) -> "Demand":
+        """For a pod that has no node yet, the least that it can come to."""
+        if not task.node:
+            return self.plus(task, usage.least_charge(task.shape), None, times)
+        return self.plus(task, usage.charge(task), usage.pool_of(task.node), times)
+
+    def within(self, pool: str | None) -> "Demand":
+        return self if pool is None else self.by_pool.get(pool, NO_DEMAND)
+
+    def all_in(self, pool: str) -> "Demand":
+        return self._replace(by_pool={pool: self._replace(by_pool={})})
+
+
+NO_DEMAND = Demand()
+
+
+def demand_of(tasks: Iterable[Task], usage: Usage) -> Demand:
+    demand = NO_DEMAND
+    for task in tasks:
+        demand = demand.with_pod(task, usage)
+    return demand
+
+
+class Used(Protocol):
+    """Without the pods that are asked about. A queue counts only its own pods, and no pool means all."""
+
+    @property
+    def usage(self) -> Usage: ...
+
+    def committed(self, queue: str, resource: str, pool: str | None) -> int:
+        """Counts against its capability."""
+
+    def occupied(self, queue: str | None, resource: str, pool: str | None) -> int:
+        """Is not idle, so a hold counts only as far as its room is free. None stands for all queues."""
+
+    def non_preemptible(self, queue: str, resource: str, pool: str | None) -> int: ...
+
+    def quota_holds(self) -> Sequence[QuotaHold]: ...
+
+
+class Granted(NamedTuple):
+    """Claims, and holds in free room. No plan that still waits can take back what was granted."""
+
+    usage: Usage
+    queue: str = ""
+    own: Demand = NO_DEMAND  # what that queue already has for the pods that are asked about
+
+    def committed(self, queue: str, resource: str, pool: str | None) -> int:
+        return self.occupied(queue, resource, pool)
+
+    def occupied(self, queue: str | None, resource: str, pool: str | None) -> int:
+        own = self.own.within(pool).amounts.get(resource, 0) if queue in (None, self.queue) else 0
+        return self.usage.account(queue, pool).used.of(resource, GRANTED) - own
+
+    def non_preemptible(self, queue: str, resource: str, pool: str | None) -> int:
+        own = self.own.within(pool).non_preemptible.get(resource, 0)
+        return self.usage.account(queue, pool).non_preemptible.of(resource, GRANTED) - own
+
+    def quota_holds(self) -> Sequence[QuotaHold]:
+        return ()
+
+
+class Emptied(NamedTuple):
+    """Nothing runs but the pods that are not going to end."""
+
+    usage: Usage
+    staying: Mapping[str, Demand]  # by queue
+
+    def committed(self, queue: str, resource: str, pool: str | None) -> int:
+        return self.occupied(queue, resource, pool)
+
+    def occupied(self, queue: str | None, resource: str, pool: str | None) -> int:
+        return sum(
+            d.within(pool).amounts.get(resource, 0)
+            for name, d in self.staying.items()
+            if queue in (None, name)
+        )
+
+    def non_preemptible(self, queue: str, resource: str, pool: str | None) -> int:
+        return self.staying.get(queue, NO_DEMAND).within(pool).non_preemptible.get(resource, 0)
+
+    def quota_holds(self) -> Sequence[QuotaHold]:
+        return ()

@@ -1,0 +1,114 @@
+"""minRuntime, yieldAfter and defragmenting."""
+
+import pytest
+
+from app.lab.batch_objects import BUDGET, PREEMPTABLE, a_gang, a_job, a_queue, an_object
+from app.lab.objects import GPU, whole_node, whole_pod
+from app.model.membership import MOVABLE
+from tests.unit.world import World
+
+HOUR = 3600
+
+
+def test_min_runtime_is_inherited_and_shields_until_it_is_over():
+    world = World(whole_node("n"), a_queue("top", minRuntime="10m"), a_queue("a", parent="top"), a_queue("b"))
+    world.add(*a_job("a", 8, queue="a")).run().add(
+        *a_job("b", 1, queue="b"), *a_job("high", 1, queue="a", priority=9)
+    )
+    assert world.run().run(590).evicted == []
+    assert "minRuntime" in world.explain("b-0")["summary"]
+    assert world.run(11).running == {"a": 6, "b": 1, "high": 1}
+
+
+def test_no_room_is_lent_that_min_runtime_would_keep():
+    world = World(
+        whole_node("n"),
+        a_queue("a", minRuntime="1h"),
+        *a_job("old", 4, priority=9),
+        *a_gang("g", 8, priority=5),
+    )
+    assert "filler" not in world.run().run(61).add(*a_job("filler", 1, queue="a")).run().running
+
+
+def yielding(**job):
+    return World(
+        whole_node("n"), a_queue("q", yieldAfter="4h"), *a_job("long", 1, cards=8, queue="q", **job)
+    ).run()
+
+
+def test_a_long_job_yields_and_does_not_take_the_room_back():
+    world = yielding().add(*a_job("new", 1, cards=8, queue="q")).run()
+    assert world.run(4 * HOUR - 5).evicted == []
+    assert world.run(6).running == {"new": 1}
+    world.add(*a_job("long", 1, cards=8, queue="q")).run()
+    assert world.run(19 * HOUR).running == {"new": 1}
+    assert world.run(2 * HOUR).running == {"long": 1}
+
+
+def test_the_least_run_job_goes_first():
+    world = yielding().run(5 * HOUR).add(*a_job("new", 1, cards=8, queue="q")).run()
+    world.add(*a_job("long", 1, cards=8, queue="q"), *a_job("newer", 1, cards=8, queue="q")).run()
+    assert world.delete("new-0").run().running == {"newer": 1}
+
+
+@pytest.mark.parametrize("job", [{"priority": 1}, {"annotations": {PREEMPTABLE: "false"}}])
+def test_what_does_not_yield(job):
+    world = World(
+        whole_node("n"), a_queue("default", yieldAfter="4h"), *a_job("long", 1, cards=8, **job)
+    ).run()
+    assert world.add(*a_job("new", 1, cards=8)).run().run(50 * HOUR).running == {"long": 1}
+
+
+@pytest.mark.parametrize(("other", "evicted"), [({"yieldAfter": "1h"}, 1), ({}, 0)])
+def test_another_queue_yields_only_if_it_has_asked_to(other, evicted):
+    world = World(
+        whole_node("n"),
+        a_queue("a", yieldAfter="1h"),
+        a_queue("b", **other),
+        *a_job("b", 1, cards=8, queue="b"),
+    )
+    assert len(world.run().add(*a_job("a", 1, cards=8, queue="a")).run().run(2 * HOUR).evicted) == evicted
+
+
+def scattered(*more, **small):
+    """Five of each node's eight cards are idle on x, and six on y."""
+    tenants = [*a_job("x", 3, node="x", **small), *a_job("y", 2, node="y", **small)]
+    return World(whole_node("x"), whole_node("y"), *more, *tenants, whole_pod("big", cards=8))
+
+
+def test_explain_names_the_cheapest_moves_although_nothing_is_movable():
+    world = scattered().run()
+    assert world.evicted == []
+    assert sorted(move["pod"] for move in world.explain("big")["moves"]) == ["default/y-0", "default/y-1"]
+    assert "from y to x (not movable)" in world.explain("big")["summary"]
+
+
+def test_the_fewest_pods_move_and_room_is_kept_for_their_replacements():
+    world = scattered(a_queue("default", movable=True)).run()
+    assert (sorted(world.evicted), world.bound["big"]) == (["y-0", "y-1"], "y")
+    assert world.add(*a_job("rival", 5)).run().running["rival"] == 3
+    assert world.add(*a_job("y", 4)[2:]).run().running == {"x": 3, "y": 2, "big": 1, "rival": 3}
+    assert {hold.kind for hold in world.ledger.holds.values()} <= {"reservation"}
+
+
+@pytest.mark.parametrize(
+    ("more", "small"),
+    [
+        ([a_queue("default", movable=True)], {"annotations": {MOVABLE: "false"}}),
+        ([a_queue("default", movable=True)], {"annotations": {PREEMPTABLE: "false"}}),
+        ([a_queue("default", movable=True, minRuntime="1h")], {}),
+        ([a_queue("default", movable=True, capability={GPU: 12})], {}),
+        ([an_object(BUDGET, "b", selector={})], {"annotations": {MOVABLE: "true"}}),
+        ([], {"annotations": {MOVABLE: "true"}, "volumes": [{"name": "v", "persistentVolumeClaim": {}}]}),
+    ],
+)
+def test_what_keeps_a_pod_where_it_is(more, small):
+    assert scattered(*more, **small).run().evicted == []
+
+
+def test_a_pod_is_moved_only_to_a_node_that_it_may_use():
+    world = scattered(annotations={MOVABLE: "true"})
+    for name in ("y-0", "y-1"):
+        world.pods[name]["spec"]["nodeSelector"] = {"kubernetes.io/hostname": "y"}
+        world.changed(name)
+    assert sorted(world.run().evicted) == ["x-0", "x-1", "x-2"]
