@@ -13,6 +13,7 @@ from app.placement.verdicts import FilterResult
 from app.planner import proposals
 from app.planner.actions import preempt
 from app.planner.actions.allocate import Allocate
+from app.planner.actions.defragment import Move
 from app.planner.actions.reserve import Reserve
 from app.planner.ahead import Ahead
 from app.planner.binding import Binding
