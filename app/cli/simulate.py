@@ -1,20 +1,26 @@
 """`berth simulate`."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from enum import StrEnum
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
+import typer
 from rich.console import Console
 from rich.progress import Progress
 from rich.table import Column, Table
 
+from app.cli import replay
 from app.cli.options import fail, option
 
 if TYPE_CHECKING:
     from app.simulate.simulator import Outcome
+
+_PACKING, _REPLAY = "Packing pods", "Replaying jobs through time"
+_PACKING_FLAGS = ("nodes", "pods", "policy", "seed", "seeds", "load", "departures")
+_REPLAY_FLAGS = ("queues", "yield_after", "min_runtime", "reserve_after", "evictions", "log")
 
 
 class Policy(StrEnum):
@@ -26,35 +32,71 @@ class Policy(StrEnum):
 
 
 def simulate(
+    context: typer.Context,
     nodes: Annotated[
-        Path | None, option("--nodes", "A node list in the openb format.", metavar="CSV")
+        Path | None, option("--nodes", "A node list in the openb format.", _PACKING, metavar="CSV")
     ] = None,
-    pods: Annotated[Path | None, option("--pods", "A pod list in the openb format.", metavar="CSV")] = None,
+    pods: Annotated[
+        Path | None, option("--pods", "A pod list in the openb format.", _PACKING, metavar="CSV")
+    ] = None,
     policy: Annotated[
-        list[Policy] | None, option("--policy", "Repeatable. Default: all; with --json, fill.")
+        list[Policy] | None, option("--policy", "Repeatable. Default: all; with --json, fill.", _PACKING)
     ] = None,
-    seed: Annotated[int, option("--seed", "Decides the order of nodes and pods.")] = 0,
-    seeds: Annotated[int, option("--seeds", "Average so many seeds, counting up from --seed.", min=1)] = 1,
+    seed: Annotated[int, option("--seed", "Decides the order of nodes and pods.", _PACKING)] = 0,
+    seeds: Annotated[
+        int, option("--seeds", "Average so many seeds, counting up from --seed.", _PACKING, min=1)
+    ] = 1,
     load: Annotated[
         int | None,
         option(
-            "--load", "Demand, as a percentage of the GPUs: 130, or 100 with --departures.", min=1, max=1000
+            "--load",
+            "Demand, as a percentage of the GPUs: 130, or 100 with --departures.",
+            _PACKING,
+            min=1,
+            max=1000,
         ),
     ] = None,
-    departures: Annotated[bool, option("--departures", "Hold that load while pods come and go.")] = False,
-    as_json: Annotated[bool, option("--json", "Print one policy's allocation as JSON.")] = False,
+    departures: Annotated[
+        bool, option("--departures", "Hold that load while pods come and go.", _PACKING)
+    ] = False,
+    jobs: Annotated[
+        str | None,
+        option("--jobs", "With submit, duration, gpus and queue; or `generated`.", _REPLAY, metavar="CSV"),
+    ] = None,
+    queues: Annotated[Path | None, option("--queues", "With queue and gpus.", _REPLAY, metavar="CSV")] = None,
+    yield_after: Annotated[
+        str | None,
+        option("--yield-after", "Every queue's yieldAfter, such as 4h.", _REPLAY, metavar="DURATION"),
+    ] = None,
+    min_runtime: Annotated[
+        str | None, option("--min-runtime", "Every queue's minRuntime.", _REPLAY, metavar="DURATION")
+    ] = None,
+    reserve_after: Annotated[
+        str | None, option("--reserve-after", "As for serve, or a duration.", _REPLAY, metavar="SECONDS")
+    ] = None,
+    evictions: Annotated[bool, option("--evictions/--no-evictions", "As for serve.", _REPLAY)] = True,
+    log: Annotated[
+        Path | None, option("--log", "Write each run of each job, as CSV.", _REPLAY, metavar="FILE")
+    ] = None,
+    as_json: Annotated[bool, option("--json", "Print JSON: one policy's allocation, or the delays.")] = False,
     plot: Annotated[
         Path | None, option("--plot", "Draw the result, as PNG, SVG or PDF.", metavar="FILE")
     ] = None,
 ) -> None:
     """Replay a trace through Berth's own ledger and policy. With no files, a generated workload is used."""
+    if plot:
+        _check_plot(plot)
+    if jobs is not None:
+        _refuse(context, _PACKING_FLAGS, "does not go with --jobs")
+        options = replay.read_options(yield_after, min_runtime, reserve_after, evictions)
+        replay.run(jobs, queues, options, log, plot, as_json)
+        return
+    _refuse(context, _REPLAY_FLAGS, "needs --jobs")
     policies = list(dict.fromkeys(policy or ([Policy.FILL] if as_json else Policy)))
     if (nodes is None) != (pods is None):
         fail("give both --nodes and --pods, or neither", 2)
     if as_json and len(policies) > 1:
         fail("--json reports one policy", 2)
-    if plot:
-        _check_plot(plot)
 
     from app.model.documents import BadDocument
     from app.simulate import comparison
@@ -85,6 +127,17 @@ def simulate(
             comparison.plot(outcomes, plot)
         except OSError as error:
             fail(f"cannot write {plot}: {error.strerror}")
+
+
+def _refuse(context: typer.Context, names: Sequence[str], why: str) -> None:
+    """Only flags that were typed: a BERTH_* variable may be meant for another command."""
+    for flag in context.command.params:
+        if (
+            flag.name in names
+            and (source := context.get_parameter_source(flag.name))
+            and source.name == "COMMANDLINE"
+        ):
+            fail(f"{'/'.join((*flag.opts, *flag.secondary_opts))} {why}", 2)
 
 
 def _check_plot(file: Path) -> None:

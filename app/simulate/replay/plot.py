@@ -1,0 +1,40 @@
+"""Each team's mean delay, as bars."""
+
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from app.simulate.replay.summary import Delays
+
+_POLICIES = {
+    "berth": ("Berth", "#1f6fb2"),
+    "alone": ("alone", "#b8b8b8"),
+    "first_fit": ("first fit", "#e8a33d"),
+}
+_BAR = 0.27
+_LONGEST_LABEL = 40
+
+
+def plot(rows: Sequence[tuple[str, Delays]], file: Path) -> None:
+    figure = Figure(figsize=(8, min(1.2 + 0.5 * len(rows), 200)), layout="constrained")
+    axes = figure.subplots()
+    for offset, (policy, (label, colour)) in enumerate(_POLICIES.items(), -1):
+        means = [getattr(delays, policy) for _, delays in rows]
+        places = [at + offset * _BAR for at in range(len(rows))]
+        bars = axes.barh(places, [mean or 0 for mean in means], _BAR, label=label, color=colour)
+        axes.bar_label(
+            bars, ["-" if mean is None else f"{mean:,.1f}" for mean in means], padding=2, fontsize=7
+        )
+    names = [name if len(name) <= _LONGEST_LABEL else f"{name[:19]}…{name[-20:]}" for name, _ in rows]
+    axes.set_yticks(range(len(rows)), names, parse_math=False)  # a name may hold dollar signs
+    axes.set_xscale("symlog", linthresh=1, linscale=0.3)
+    axes.xaxis.set_major_formatter("{x:,.0f}")
+    axes.set(xlabel="mean delay in minutes, on a log scale", ylim=(len(rows) - 0.4, -0.6))
+    axes.set_xlim(0, max(2 * axes.get_xlim()[1], 10))
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(loc="outside upper right", ncols=3, frameon=False)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure.savefig(file, dpi=110, metadata={"Software": None} if file.suffix == ".png" else None)
