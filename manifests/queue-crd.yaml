@@ -22,6 +22,9 @@ spec:
     - name: State
       type: string
       jsonPath: .status.state
+    - name: Parent
+      type: string
+      jsonPath: .spec.parent
     - name: Weight
       type: integer
       jsonPath: .spec.weight
@@ -97,6 +100,80 @@ spec:
                 type: array
                 description: Who may use the queue. Unset means everybody, and an
                   empty list nobody.
+              parent:
+                type: string
+                description: The queue whose share this one divides with its siblings,
+                  and whose limits also bind it.
+              deserved:
+                additionalProperties:
+                  anyOf:
+                  - type: integer
+                  - type: string
+                  minimum: 0
+                  pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                  x-kubernetes-int-or-string: true
+                description: What the queue may take back from others, in place of
+                  its part by weight.
+                type: object
+              pools:
+                additionalProperties:
+                  properties:
+                    weight:
+                      maximum: 65535
+                      minimum: 1
+                      type: integer
+                      description: In place of the queue's weight.
+                    deserved:
+                      additionalProperties:
+                        anyOf:
+                        - type: integer
+                        - type: string
+                        minimum: 0
+                        pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                        x-kubernetes-int-or-string: true
+                      description: The queue's entitlement in this pool.
+                      type: object
+                    capability:
+                      additionalProperties:
+                        anyOf:
+                        - type: integer
+                        - type: string
+                        minimum: 0
+                        pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                        x-kubernetes-int-or-string: true
+                      description: The most that the queue may use of this pool.
+                      type: object
+                    guarantee:
+                      additionalProperties:
+                        anyOf:
+                        - type: integer
+                        - type: string
+                        minimum: 0
+                        pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                        x-kubernetes-int-or-string: true
+                      description: Kept free for the queue in this pool.
+                      type: object
+                  type: object
+                description: Settings for single pools. The amounts above count over
+                  all pools.
+                type: object
+              reclaimAnyPriority:
+                default: false
+                description: Whether its reclaim may also take pods of a higher priority.
+                type: boolean
+              minRuntime:
+                pattern: "^(0|(([0-9]+(\\.[0-9]*)?|\\.[0-9]+)(ns|us|\xB5s|ms|s|m|h))+)$"
+                type: string
+                description: Berth evicts no workload sooner after its start. Inherited.
+              yieldAfter:
+                pattern: "^(0|(([0-9]+(\\.[0-9]*)?|\\.[0-9]+)(ns|us|\xB5s|ms|s|m|h))+)$"
+                type: string
+                description: A job that has run this long makes way for one that has
+                  run much less. Inherited.
+              movable:
+                type: boolean
+                description: Whether its pods may be moved to gather scattered room.
+                  Inherited.
             type: object
             default: {}
           status:

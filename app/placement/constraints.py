@@ -14,7 +14,16 @@ from app.model.pod_rules import NO_POD_RULES
 from app.model.queue import NodeGroups
 from app.model.topology import Togetherness
 from app.placement.refusal import Reason, Refusal
-from app.placement.tallies import Counted, Fellows, HeldToSpread, InNodeGroups, OnPorts, Repelling, Selected, Spreading
+from app.placement.tallies import (
+    Counted,
+    Fellows,
+    HeldToSpread,
+    InNodeGroups,
+    OnPorts,
+    Repelling,
+    Selected,
+    Spreading,
+)
 
 
 class Constraint(NamedTuple):
