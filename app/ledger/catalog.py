@@ -50,6 +50,10 @@ class Catalog:
         else:
             self._budgets.get(namespace, {}).pop(name, None)
 
+    @property
+    def has_budgets(self) -> bool:
+        return any(self._budgets.values())
+
     def budgets_of(self, pod: Pod) -> tuple[Budget, ...]:
         return self._covering(pod.namespace, pod.labels) if self._budgets.get(pod.namespace) else ()
 

@@ -34,6 +34,7 @@ class Jobs:
         self._teams: set[JobKey] = set()  # waiting jobs that can have several pods
         self.dirty: dict[JobKey, Job] = {}  # changed since the planner last looked
         self._between_pods: LRUCache[JobKey, Job] = LRUCache(_MOST_REMEMBERED)  # their run may go on
+        self.refiled: dict[JobKey, None] = {}  # the same, for its backlog
         self.revision = 0
         self.revisions: Counter[str] = Counter()  # by queue
         self.requeued: set[str] = set()  # nodes with claims whose queue has changed
@@ -89,6 +90,7 @@ class Jobs:
 
     def hold_changed(self, task: Task, hold: Hold | None) -> None:
         if job := self.by_key.get(job_key(task)):
+            self.refiled[job.key] = None
             if hold and task.uid in job.pending:
                 job.holds[task.uid] = hold
             else:
@@ -130,6 +132,7 @@ class Jobs:
 
     def _refile(self, job: Job) -> None:
         self.revision += 1
+        self.refiled[job.key] = None
         old, job.queue = job.queue, job.named_queue
         if old != job.queue:
             self.requeued.update(task.node for task in chain(job.placed.values(), job.others.values()))

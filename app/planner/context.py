@@ -45,6 +45,18 @@ class Context:
         # At the end of each of these, room may open.
         self.waits = (self.late_groups.until, self.placeholders.until, self.shields)
 
+    @property
+    def stamp(self) -> object:
+        """Differs whenever anything has changed that a search could depend on."""
+        ledger = self.ledger
+        return (
+            ledger.changes.position,
+            ledger.openings,
+            ledger.jobs.revision,
+            ledger.catalog.revision,
+            self.plans.revision,
+        )
+
     def draft(self, *lifted: object) -> Draft:
         """Without the holds of these plans."""
         draft = Draft(self.ledger, self.usage, self.placer)

@@ -2,10 +2,15 @@
 
 from collections.abc import Hashable
 
+from cachetools import LRUCache
+
 from app.planner.timers import Timers
 
-_SHORT = 300  # pauses; a search that takes no more is repeated whenever anything has changed
+_SHORT = 300  # pauses; a search that takes no more is at first repeated whenever anything has changed
 _REST_PER_PAUSE = 0.004
+_TRIVIAL = 10  # pauses
+_OF_THE_STREAK, _LONGEST_REST = 0.03, 900  # one that has failed for an hour rests for two minutes
+_MOST_STREAKS = 4096
 
 
 class DeadEnds:
@@ -13,18 +18,26 @@ class DeadEnds:
         self._cluster: object = None
         self._here: set[Hashable] = set()  # in the cluster as it still is
         self.resting: Timers[Hashable] = Timers()  # long ones, which wait even if it changes
+        self._failing_since: LRUCache[Hashable, tuple[float, float]] = LRUCache(_MOST_STREAKS)  # and until
 
     def __contains__(self, search: Hashable) -> bool:
         return search in self._here or search in self.resting
 
     def add(self, search: Hashable, pauses: int, now: float) -> None:
         self._here.add(search)
-        if pauses > _SHORT:
-            self.resting.start(search, now + pauses * _REST_PER_PAUSE)
+        rest = pauses * _REST_PER_PAUSE if pauses > _SHORT else 0
+        if pauses > _TRIVIAL:
+            since, last = self._failing_since.get(search, (now, now))
+            since = since if now - last < 4 * _LONGEST_REST else now
+            self._failing_since[search] = (since, now)
+            rest = max(rest, min((now - since) * _OF_THE_STREAK, _LONGEST_REST))
+        if rest >= 1 or pauses > _SHORT:
+            self.resting.start(search, now + rest)
 
     def discard(self, search: Hashable) -> None:
         self._here.discard(search)
         self.resting.cancel(search)
+        self._failing_since.pop(search, (0, 0))
 
     def follow(self, cluster: object, now: float) -> bool:
         """Whether `cluster`, a stamp of its state, has changed."""

@@ -1,7 +1,7 @@
 """The cheapest pods to remove from one node so that another really fits, down to the card."""
 
-from collections.abc import Collection, Iterator, Sequence
-from itertools import combinations, islice
+from collections.abc import Collection, Hashable, Iterator, Sequence
+from itertools import islice
 from math import comb, inf
 from typing import NamedTuple
 
@@ -111,8 +111,18 @@ def _best(
         return best
     lowest = price(best, rule) if best else Price(inf)
 
+    # By totals alone, which is quick and rules out most sets.
+    as_it_is = cleared.plus(removed)
+    checked = (name for name in shape.request if name not in cleared.offer.unchecked)
+    short = {name: n for name in checked if (n := shape.request[name] - as_it_is.idle.get(name, 0)) > 0}
+    sets = (
+        victims
+        for victims in _small_sets(draft, removed, rule, len(best) if best else len(removed))
+        if all(sum([task.shape.request.get(name, 0) for task in victims]) >= n for name, n in short.items())
+    )
+
     def sufficient() -> Iterator[Sequence[Task]]:
-        for floor, victims in _small_sets(removed, rule, len(best) if best else len(removed)):
+        for floor, victims in sorted(((price(each, rule), each) for each in sets), key=lambda pair: pair[0]):
             if floor >= lowest:
                 return
             leaving = {victim.uid for victim in victims}
@@ -125,12 +135,32 @@ def _best(
     return best
 
 
-def _small_sets(tasks: Sequence[Task], rule: Rule, most: int) -> list[tuple[Price, tuple[Task, ...]]]:
-    sizes = [
-        size for size in range(1, min(most, len(tasks)) + 1) if comb(len(tasks), size) <= _MOST_COMBINATIONS
-    ]
-    priced = [(price(chosen, rule), chosen) for size in sizes for chosen in combinations(tasks, size)]
-    return sorted(priced, key=lambda pair: pair[0])
+def _small_sets(draft: Draft, tasks: Sequence[Task], rule: Rule, most: int) -> Iterator[tuple[Task, ...]]:
+    """The smallest first. Of pods that differ only in age, a set takes the cheapest."""
+    ledger, kinds = draft.ledger, dict[Hashable, list[Task]]()
+    for task in sorted(tasks, key=lambda task: price([task], rule)):
+        job = task.pod.member.group or (task.uid in ledger.holds and task.uid)
+        kind = (
+            task.shape,
+            *task.cards,
+            rule.rank(task),
+            ledger.jobs.queue_of(task),
+            job,
+            ledger.catalog.budgets_of(task.pod),
+        )
+        kinds.setdefault(kind, []).append(task)
+    groups = list(kinds.values())
+    for size in range(1, min(most, len(tasks)) + 1):
+        if min(comb(len(tasks), size), comb(len(groups) + size - 1, size)) <= _MOST_COMBINATIONS:
+            yield from _choices(groups, size)
+
+
+def _choices(groups: Sequence[Sequence[Task]], size: int) -> Iterator[tuple[Task, ...]]:
+    if size == 0:
+        yield ()
+    elif size <= sum(map(len, groups)):
+        for count in range(min(size, len(groups[0])), -1, -1):
+            yield from ((*groups[0][:count], *rest) for rest in _choices(groups[1:], size - count))
 
 
 def _reprieve(shape: Shape, room: Room, removed: Sequence[Task], rule: Rule) -> list[Task]:

@@ -1,11 +1,9 @@
 """The fair order: which waiting job is served next."""
 
-import heapq
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
 from app.ledger.job import Job
 from app.planner.context import Context
-from app.planner.search import Search
 from app.quota.charges import is_device
 from app.quota.shares import FairShares, fullness
 
@@ -56,38 +54,3 @@ def rank_of_job(context: Context, job: Job) -> Rank:
 def in_order(context: Context, jobs: Iterable[Job]) -> list[Job]:
     context.usage.catch_up()
     return sorted(jobs, key=lambda job: rank_of_job(context, job))
-
-
-def walk(
-    context: Context,
-    waiting: Mapping[str, Iterable[Job]],
-    serve: Callable[[Job], Search[bool]],
-    worth_trying: Callable[[str], Search[bool]],
-) -> Search[None]:
-    """Serves one job at a time and ranks it and its queue again, until `serve` has said no to each."""
-
-    shares = context.shares.fair_shares() if len(waiting) > 1 else None  # a hold does not change them
-
-    def rank(queue: str) -> QueueRank:
-        return rank_of_queue(context, queue, shares) if shares else ()
-
-    lines: dict[str, list[tuple[Rank, Job]]] = {}
-    queues = sorted((rank(name), name) for name in waiting)
-    while queues:
-        known, name = heapq.heappop(queues)
-        if not (yield from worth_trying(name)):
-            continue
-        if len(known) > 1 and (current := rank(name)) > known:  # a relative has been served since
-            heapq.heappush(queues, (current, name))
-            continue
-        context.usage.catch_up()
-        if name not in lines:
-            lines[name] = [(rank_of_job(context, job), job) for job in waiting[name]]
-            heapq.heapify(lines[name])
-        while lines[name]:
-            _, job = heapq.heappop(lines[name])
-            if (yield from serve(job)):
-                context.usage.catch_up()
-                heapq.heappush(lines[name], (rank_of_job(context, job), job))
-                heapq.heappush(queues, (rank(name), name))
-                break

@@ -5,7 +5,7 @@ from math import inf
 
 from app.ledger.holds import HoldKind
 from app.ledger.job import job_key
-from app.ledger.records import Task
+from app.ledger.records import Shape, Task
 from app.model.duration import spell_duration
 from app.planner.context import Context
 from app.planner.disruption import Disruption
@@ -13,15 +13,16 @@ from app.planner.draft import Draft
 from app.planner.plans import Phase
 from app.planner.precedence import borrows_from, could_borrow, may_evict
 from app.planner.reclaim import NO_GROUND, Ground, Reclaim, Right
-from app.planner.rules import Cause, Victim
+from app.planner.rules import Cause, Rule, Victim
 from app.planner.workload import Workload
+from app.quota.charges import MILLI
 
 _MORE_RUN = 4  # a job yields once it has run so many times as long as the one that waits
 _FURTHER = 2**33  # a more distant relative costs more than any priority
 _LAST_RESORT = 2**48  # one that is within its entitlement, more than any relative
 
 
-class Preemption:
+class Preemption(Rule):
     """Lower priorities of its own queue, other queues' excess, jobs that must yield, and its borrowers."""
 
     def __init__(
@@ -37,6 +38,7 @@ class Preemption:
         self._evicts, self._by_scheduler = evicts, by_scheduler
         self._hopeless = context.backoffs.hopeless_victims(workload.key)
         self._yields = not by_scheduler and bool(self._tree.inherited(self._job.queue).yield_after)
+        self._excesses: dict[tuple[str, str | None, str], float] = {}
         context.usage.catch_up()
         self.disruption, self.reclaim = Disruption(context, self.may_go), Reclaim(context, workload)
 
@@ -71,6 +73,38 @@ class Preemption:
             tiers.update((priority + _surcharge(right), queue, priority) for priority in takeable)
         for _, queue, priority in sorted(tiers):
             yield from sorted(tier.nodes) if (tier := accounts[queue].tiers.get(priority)) else ()
+
+    def could_clear(self, draft: Draft, shape: Shape, node: str) -> bool:
+        """By counting whole devices. Most searches fail, and this spares them the trouble of each node."""
+        state, pool = self._ledger.nodes[node], self._context.usage.pool_of(node)
+        inventory, takeable = state.empty.offer.inventory, dict[str, list[int]]()
+        if (
+            not (inventory and inventory.kubelet_picks)
+            or state.holds
+            or inventory.resource in state.empty.offer.unchecked
+        ):
+            return True
+        resource = inventory.resource
+        short = shape.request.get(resource, 0) - state.room.idle.get(resource, 0)
+        for task in state.claims.values() if resource in shape.request else ():
+            if (size := task.shape.request.get(resource)) and self.may_take(task):
+                if task.pod.member.backfill or task.pod.member.group:
+                    short -= size
+                else:
+                    takeable.setdefault(self._queue_of(task), []).append(size)
+        for queue, sizes in takeable.items():
+            taken = draft.gone(Gone.LASTING, (queue, pool), resource)
+            if (excess := (self._excess(queue, pool, resource) - taken) / MILLI) > 0:
+                short -= min(sum(sizes), int(min(excess, 2**31)) + max(sizes))
+        return short <= 0 or resource not in shape.request
+
+    def _excess(self, queue: str, pool: str | None, resource: str) -> float:
+        if (key := (queue, pool, resource)) not in self._excesses:
+            right = self.reclaim.right(queue, pool)
+            self._excesses[key] = (
+                max(self.reclaim.excess(queue, pool, resource, right), 0) if right and pool else inf
+            )
+        return self._excesses[key]
 
     def may_take(self, task: Task) -> bool:
         ledger = self._ledger

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from enum import Flag, auto
-from functools import cached_property
+from functools import cached_property, reduce
+from itertools import product
 from math import inf
+from operator import and_
 from typing import NamedTuple
 
 from app.ledger.records import Task
@@ -25,6 +27,7 @@ class Ground(Flag):
 
 
 NO_GROUND = Ground(0)
+_EACH = (Ground.GUARANTEE, Ground.ENTITLEMENT, Ground.YIELD, Ground.SHARE)
 RECLAIM = Ground.SHARE | Ground.ENTITLEMENT | Ground.GUARANTEE
 
 
@@ -101,45 +104,45 @@ class Reclaim:
             self._within[branch, pool] = found
         return self._within[branch, pool]
 
+    def excess(self, queue: str, pool: str, resource: str, right: Right) -> float:
+        """The most that the queue could lose before its last victim."""
+        used = {
+            branch: self._context.shares.lasting(branch, pool).get(resource, 0) for branch in right.theirs
+        }
+        return max(
+            min(used[b] - self._floor(b, pool, resource, ground) for b in used) for ground in right.grounds
+        )
+
     def allows(self, draft: Draft, victims: Sequence[Task], grounds_of: Callable[[Task], Ground]) -> bool:
         """Whether their queues can spare all of these, beside those that the draft has taken."""
-        usage, losses = self._context.usage, dict[tuple[str, str | None], _Loss]()
+        usage, jobs, holds = self._context.usage, draft.ledger.jobs, draft.ledger.holds
         usage.catch_up()
-        usable: dict[tuple[str, str], Ground] = {}
+        by_queue: dict[tuple[str, str | None], list[Task]] = {}
         for task in victims:
-            queue, pool, charge = (
-                draft.ledger.jobs.queue_of(task),
-                usage.pool_of(task.node),
-                usage.charge(task),
-            )
-            hold, theirs = draft.ledger.holds.get(task.uid), self._tree.apart(self._own, queue)[1]
-            unit = (
-                hold.plan
-                if hold
-                else task.pod.member.group
-                if draft.ledger.jobs.of(task).is_gang
-                else task.uid
-            )
-            for key in ((branch, scope) for branch in theirs for scope in (pool, None)):
+            by_queue.setdefault((jobs.queue_of(task), usage.pool_of(task.node)), []).append(task)
+        losses: dict[tuple[str, str | None], _Loss] = {}
+        for (queue, pool), tasks in by_queue.items():
+            for key in product(
+                self._tree.apart(self._own, queue)[1], (pool, None) if self._tree.guaranteed else (pool,)
+            ):
                 loss = losses.setdefault(key, _Loss({}, {}))
-                add(loss.total, charge)
-                add(loss.by_job.setdefault(unit, {}), charge)
+                for task in tasks:
+                    group, hold, charge = task.pod.member.group, holds.get(task.uid), usage.charge(task)
+                    unit = hold.plan if hold else group if group and jobs.of(task).is_gang else task.uid
+                    add(loss.total, charge)
+                    add(loss.by_job.setdefault(unit, {}), charge)
+        for (queue, pool), tasks in by_queue.items():
             # A gang that goes whole may have further members in pools that are of no use to the workload.
-            if pool and self.right(queue, pool):
-                usable[queue, pool] = usable.get((queue, pool), ~NO_GROUND) & grounds_of(task)
-        if not all(
-            self._keeps_guarantee(draft, branch, pool, loss) for (branch, pool), loss in losses.items()
-        ):
-            return False
+            if pool and (right := self.right(queue, pool)):
+                grounds = reduce(and_, map(grounds_of, tasks))
+                if not any(
+                    all(self._can_spare(draft, b, pool, losses[b, pool], g) for b in right.theirs)
+                    for g in _EACH
+                    if g in grounds
+                ):
+                    return False
         return all(
-            any(
-                all(
-                    self._can_spare(draft, b, pool, losses[b, pool], ground)
-                    for b in self._tree.apart(self._own, queue)[1]
-                )
-                for ground in grounds
-            )
-            for (queue, pool), grounds in usable.items()
+            self._keeps_guarantee(draft, branch, pool, loss) for (branch, pool), loss in losses.items()
         )
 
     @property

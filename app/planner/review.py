@@ -167,7 +167,7 @@ def _why_stalled(context: Context, plan: Plan, nodes: Sequence[str], blocked: Se
     return ending or (TIME_IS_UP if context.now >= plan.deadline else None)
 
 
-class _Leaving:
+class _Leaving(Rule):
     """The rule of a plan that waits for its victims, and for nobody else."""
 
     def __init__(self, context: Context) -> None:

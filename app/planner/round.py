@@ -1,7 +1,7 @@
 """The slow pass: a round of preemption and reservation, for the workloads that found no free room."""
 
-from collections.abc import Container, Hashable, Iterator
-from itertools import chain, islice
+from collections.abc import Container, Hashable, Iterable, Iterator
+from itertools import islice
 from math import inf
 
 from app.ledger.job import Job, JobKey
@@ -11,12 +11,13 @@ from app.planner.actions.defragment import defragment, has_movable_pods
 from app.planner.actions.preempt import preempt
 from app.planner.actions.reserve import Reserve
 from app.planner.actions.short_gangs import EndShortGangs
+from app.planner.backlog import Backlog, Line
 from app.planner.context import Context
 from app.planner.dead_ends import DeadEnds
 from app.planner.effects import Evict
 from app.planner.failure import Failure
 from app.planner.free_room import free_room
-from app.planner.order import in_order, rank_of_queue
+from app.planner.order import rank_of_queue
 from app.planner.plans import Ending, Phase, Plan
 from app.planner.search import Search
 from app.planner.workload import Workload, single
@@ -28,7 +29,8 @@ _REST_PER_PAUSE, _LONGEST_REST = 0.002, 2
 
 
 class Round:
-    def __init__(self, context: Context, allocate: Allocate, reserve: Reserve) -> None:
+    def __init__(self, context: Context, backlog: Backlog, allocate: Allocate, reserve: Reserve) -> None:
+        self._backlog = backlog
         self._context, self._ledger = context, context.ledger
         self._allocate, self._reserve, self._short_gangs = allocate, reserve, EndShortGangs(context)
         self.evictions: list[Evict] = []
@@ -46,7 +48,7 @@ class Round:
     def next_deadline(self) -> float:
         if self._running:
             return -inf
-        if self._seen != (self._stamp(), self._context.plans.stalls):
+        if self._seen != (self._context.stamp, self._context.plans.stalls):
             return self._rests_until
         alarms = (self._alarm, self._short_gangs.next_deadline(), self._dead_ends.resting.next)
         return max(min(alarms), self._rests_until)
@@ -65,7 +67,7 @@ class Round:
         """One slice of the round, if one is due."""
         now = self._context.now
         if self._running is None and self.next_deadline() <= now:
-            self._seen, self._alarm, self._work = (self._stamp(), self._context.plans.stalls), inf, 0
+            self._seen, self._alarm, self._work = (self._context.stamp, self._context.plans.stalls), inf, 0
             self._running = self._round()
         running, self._running, before = self._running, None, self._work
         for _ in islice(running or (), _SLICE):
@@ -76,16 +78,13 @@ class Round:
         elif running and self._work > self._context.settings.rest_from:
             self._rests_until = now + min(self._work * _REST_PER_PAUSE, _LONGEST_REST)
 
-    def _stamp(self) -> object:
-        ledger = self._ledger
-        revisions = (ledger.jobs.revision, ledger.catalog.revision, self._context.plans.revision)
-        return (ledger.changes.position, ledger.openings, *revisions)
-
     def _forget_failures(self) -> None:
-        if self._dead_ends.follow(self._stamp(), self._context.now):
+        if self._dead_ends.follow(self._context.stamp, self._context.now):
             self._diagnosed.clear()
             # Who may pass a reservation can change although no room has opened.
-            self._allocate.replan_all |= bool(self._ledger.quota_holds)
+            self._allocate.replan_all |= (
+                bool(self._ledger.quota_holds) and self._allocate.complete_at != self._context.stamp
+            )
 
     def _round(self) -> Search[None]:
         context = self._context
@@ -95,28 +94,35 @@ class Round:
         stalled = [(plan, plan.stalled) for plan in context.plans.waiting.values() if plan.stalled]
         # Room that such a plan may be about to let go must not cost another workload's victims their pods.
         first = [plan.workload.job for plan, _ in stalled if plan.phase is Phase.EVICTING]
-        for count, job in enumerate(chain(dict.fromkeys(first), self._waiting_jobs()), 1):
+        for count, (job, line) in enumerate(self._waiting_jobs(dict.fromkeys(first)), 1):
             unhelped: set[Hashable] = set()
             for workload in self._stranded(job, unhelped):
                 if (yield from self._help(workload)):
                     self._forget_failures()
                 elif not workload.is_gang and self._is_like_others(workload):
                     unhelped.add(kind_of_pod(workload.root.pods[0], self._ledger))
+                    if line and self._is_past_help(self._likeness(workload)):
+                        line.skip_alike()
             if count % _JOBS_AT_ONCE == 0:
                 yield
         for plan, ending in stalled:
             self._end_unless_renewed(plan, ending)
 
-    def _waiting_jobs(self) -> Iterator[Job]:
-        context, refused = self._context, self._context.feedback.refused
-        lines = {
-            name: waiting
-            for name, line in self._ledger.jobs.lines.items()
-            if (waiting := [job for key, job in line.jobs.items() if job.is_group or key in refused])
-        }
-        ranks = {name: rank_of_queue(context, name) if len(lines) > 1 else () for name in lines}
-        for name in sorted(lines, key=lambda name: (ranks[name], name)):
-            yield from in_order(context, lines[name])
+    def _waiting_jobs(self, first: Iterable[Job]) -> Iterator[tuple[Job, Line | None]]:
+        context, jobs, refused = self._context, self._ledger.jobs, self._context.feedback.refused
+        yield from ((job, None) for job in first)
+        names = [name for name in jobs.lines if refused or jobs.groups.get(name)]
+        ranks = {name: rank_of_queue(context, name) if len(names) > 1 else () for name in names}
+        for name in sorted(names, key=lambda name: (ranks[name], name)):
+            line = self._backlog.line(name)
+            while job := line.pop():
+                if job.is_group or job.key in refused:
+                    yield job, line
+
+    def _is_past_help(self, alike: Hashable) -> bool:
+        """For all pods of that likeness, unless their labels matter."""
+        tried = ("preempt", alike) in self._dead_ends and ("reserve", alike) in self._dead_ends
+        return tried and not self._ledger.census.binds_others
 
     def _end_unless_renewed(self, plan: Plan, ending: Ending) -> None:
         if plan.stalled is ending and self._context.plans.get(plan.key) is plan:
@@ -198,6 +204,7 @@ class Round:
             return False
         before = self._work
         if (yield from action):
+            self._dead_ends.discard(key)
             return True
         self._dead_ends.add(key, self._work - before, self._context.now)
         return False

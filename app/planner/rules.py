@@ -5,7 +5,7 @@ from enum import StrEnum
 from math import inf, log2
 from typing import NamedTuple, Protocol
 
-from app.ledger.records import Task
+from app.ledger.records import Shape, Task
 from app.planner.context import Context
 from app.planner.draft import Draft
 from app.planner.precedence import borrows_from
@@ -32,6 +32,10 @@ class Rule(Protocol):
     def nodes(self) -> Iterator[str]:
         """Where candidates may be, the most promising first."""
 
+    def could_clear(self, draft: Draft, shape: Shape, node: str) -> bool:
+        """A quick test for a node that the draft has not changed. It is never wrong when it says no."""
+        return True
+
     def may_take(self, task: Task) -> bool: ...
 
     def rank(self, task: Task) -> float:
@@ -41,7 +45,7 @@ class Rule(Protocol):
         """These and all who must go with them; None if they may not go beside those that the draft took."""
 
 
-class Patience:
+class Patience(Rule):
     """For a reservation, which takes nobody and waits for them to end.
 
     A pod that has run long will probably go on, so the rank is its age, in doublings.

@@ -16,6 +16,7 @@ from app.planner.actions.allocate import Allocate
 from app.planner.actions.defragment import Move
 from app.planner.actions.reserve import Reserve
 from app.planner.ahead import Ahead
+from app.planner.backlog import Backlog
 from app.planner.binding import Binding
 from app.planner.context import Context
 from app.planner.effects import Evict, Outcome, Wake
@@ -48,6 +49,7 @@ __all__ = [
     "finish",
 ]  # fmt: skip
 
+_MOST_UNFILED = 1000
 _BEFORE_A_VERB = 1000  # pauses of the quick pass; a caller that can wait runs `catch_up` first
 
 
@@ -55,10 +57,11 @@ class Scheduler:
     def __init__(self, settings: Settings) -> None:
         self._context = context = Context(settings)
         self.settings, self.ledger, self.placer = settings, context.ledger, context.placer
-        self._allocate, reserve = Allocate(context), Reserve(context)
+        self._backlog = Backlog(context)
+        self._allocate, reserve = Allocate(context, self._backlog), Reserve(context)
         self._warm_up = WarmUp(context)
         self._quick = QuickPass(context, self._allocate, reserve, self._warm_up)
-        self._round = Round(context, self._allocate, reserve)
+        self._round = Round(context, self._backlog, self._allocate, reserve)
         self._wakes = Wakes(context)
         self._ahead = Ahead(context, self._wakes)
         self._filtering, self._binding = Filtering(context, self._wakes), Binding(context)
@@ -190,6 +193,8 @@ class Scheduler:
         self._mark(now)
         self.ledger.mark_unserved(now, self.settings.handover_timeout)
         yield from self._warm_up.run()
+        if len(self.ledger.jobs.refiled) > _MOST_UNFILED:  # a process that only looks never needs it
+            self._backlog.catch_up()
         self.placer.scores.learn()
 
     def _at(self, now: float) -> Context:

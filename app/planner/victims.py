@@ -195,6 +195,8 @@ class _Options:
         state = draft.ledger.nodes.get(node)
         if state is None or barred(task.shape, state) or misfit(task.shape, state.empty):
             return None
+        if not (draft.has_changed(node) or self._rule.could_clear(draft, task.shape, node)):
+            return None
         return cheapest_victims(draft, task, node, self._rule)
 
     def _take(self, draft: Draft, victims: Sequence[Task], node: str) -> None:

@@ -66,6 +66,7 @@ def findings(scheduler: Scheduler) -> Iterator[Finding | None]:
         if problem := ledger.levels.of(Level(label)).problem:
             yield finding("topology", "warning", problem, "Correct --topology-label, or label the nodes.")
     for queue in queue_reports(scheduler):
+        yield None
         for problem in queue["problems"]:
             yield finding("queues", "warning", f"{queue['name']}: {problem}", "Create or correct the Queue.")
     for job in [job for jobs in ledger.jobs.groups.values() for job in jobs.values()]:

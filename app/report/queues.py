@@ -58,8 +58,9 @@ class QueueReport(TypedDict):
 def queue_reports(scheduler: Scheduler) -> Iterator[QueueReport]:
     """Also the queues that waiting pods name, but that do not exist."""
     ledger = scheduler.ledger
-    queues = {name: Queue(name) for name in ledger.jobs.lines} | ledger.catalog.queues
-    return (_report(scheduler, queue) for _, queue in sorted(queues.items()))
+    for name in sorted({*ledger.jobs.lines, *ledger.catalog.queues}):  # the caller may pause between them
+        if name in ledger.catalog.queues or name in ledger.jobs.lines:
+            yield _report(scheduler, ledger.catalog.tree.queue(name))
 
 
 def queue_status(report: QueueReport) -> Json:

@@ -4,15 +4,17 @@ It runs before filter answers, so it looks only at what has changed: every job a
 and otherwise only the jobs that changed themselves.
 """
 
-from collections.abc import Hashable, Iterator
+import heapq
+from collections.abc import Callable, Hashable, Iterator, Sequence
 
 from app.ledger.job import Job, JobKey
 from app.ledger.records import Shape, Task
 from app.placement.constraints import kind_of_pod
+from app.planner.backlog import Backlog, Line
 from app.planner.context import Context
 from app.planner.draft import Draft
 from app.planner.free_room import free_room, within_limits
-from app.planner.order import walk
+from app.planner.order import QueueRank, rank_of_queue
 from app.planner.place import SMALL
 from app.planner.plans import Phase
 from app.planner.precedence import giving_way, least_demand, may_lend
@@ -25,8 +27,9 @@ _TRIES = 3  # the cluster may change during a long search
 
 
 class Allocate:
-    def __init__(self, context: Context) -> None:
-        self._context, self._ledger = context, context.ledger
+    def __init__(self, context: Context, backlog: Backlog) -> None:
+        self._context, self._ledger, self._backlog = context, context.ledger, backlog
+        self.complete_at: object = None  # the cluster when every job was last looked at
         self._opened_at = -1
         self.contended = self.replan_all = False
 
@@ -43,30 +46,58 @@ class Allocate:
         was_contended, self.contended = self.contended, rivals and context.waiting.is_short()
         replan_all = self.replan_all or room_opened or (self.contended and not was_contended)
         self.replan_all = False
-        waiting: dict[str, list[Job]] = {}
-        if replan_all and (jobs.waiting_teams or self.contended or context.feedback.refused):
-            waiting = {name: list(line.jobs.values()) for name, line in jobs.lines.items()}
-        else:
-            for job in filter(self._wants_room, dirty.values()):
-                waiting.setdefault(job.queue, []).append(job)
-        turns, hopeful = _Turns(context, self.contended), {}
-        for name, line in waiting.items():
+        changed: dict[str, list[Job]] = {}
+        for job in filter(self._wants_room, dirty.values()):
+            changed.setdefault(job.queue, []).append(job)
+        everybody = replan_all and bool(jobs.waiting_teams or self.contended or context.feedback.refused)
+        self.complete_at = context.stamp if replan_all else self.complete_at
+        turns, hopeful = _Turns(context, self.contended), []
+        for name in list(jobs.lines if everybody else changed):
             if (yield from turns.worth_trying(name)):
-                hopeful[name] = (job for job in line if self._wants_room(job) and turns.may_fit(job))
-        yield from self._mend_gangs(turns, {name: waiting[name] for name in hopeful})
-        yield from walk(context, hopeful, turns.serve, turns.worth_trying)
+                hopeful.append(name)
+        first = self._before_other_queues(hopeful) if len(jobs.lines) > 1 else {}
+        yield from self._walk(turns, list(first), lambda name: Line(context, first[name]))
+        yield from self._walk(
+            turns, hopeful, self._backlog.line if everybody else lambda name: Line(context, changed[name])
+        )
 
-    def _mend_gangs(self, turns: "_Turns", waiting: dict[str, list[Job]]) -> Search[None]:
-        """A gang that has lost a member goes before all other queues, since its other members idle."""
+    def _before_other_queues(self, names: Sequence[str]) -> dict[str, list[Job]]:
+        """A gang that has lost a member, since its other members idle. And what outranks it in its queue."""
         first = {}
-        for name, line in waiting.items() if len(waiting) > 1 else ():
-            if broken := [job for job in line if job.is_broken and self._wants_room(job)]:
+        for name in names:
+            jobs = self._ledger.jobs.lines[name].jobs.values() if name in self._ledger.jobs.lines else ()
+            if broken := [
+                job for job in self._backlog.groups(name) if job.is_broken and self._wants_room(job)
+            ]:
                 lowest = min(job.priority for job in broken)
-                first[name] = [
-                    *broken,
-                    *(j for j in line if j.priority > lowest and j not in broken and self._wants_room(j)),
-                ]
-        yield from walk(self._context, first, turns.serve, turns.worth_trying)
+                first[name] = [*broken, *(job for job in jobs if job.priority > lowest)]
+        return first
+
+    def _walk(self, turns: "_Turns", names: Sequence[str], line_of: Callable[[str], Line]) -> Search[None]:
+        """Serves one job at a time and ranks it and its queue again, until none can start."""
+        context = self._context
+        shares = context.shares.fair_shares() if len(names) > 1 else None  # a hold does not change them
+
+        def rank(queue: str) -> QueueRank:
+            return rank_of_queue(context, queue, shares) if shares else ()
+
+        lines: dict[str, Line] = {}
+        queues = sorted((rank(name), name) for name in names)
+        while queues:
+            known, name = heapq.heappop(queues)
+            if not (yield from turns.worth_trying(name)):
+                continue
+            if len(known) > 1 and (current := rank(name)) > known:  # a relative has been served since
+                heapq.heappush(queues, (current, name))
+                continue
+            line = lines[name] = lines.get(name) or line_of(name)
+            while job := line.pop():
+                if self._wants_room(job) and turns.may_fit(job) and (yield from turns.serve(job)):
+                    line.put_back(job)
+                    heapq.heappush(queues, (rank(name), name))
+                    break
+                if turns.fails_like_others(job):
+                    line.skip_alike()
 
     def _wants_room(self, job: Job) -> bool:
         if job.is_forming:
@@ -95,7 +126,7 @@ class _Turns:
         return False
 
     def may_fit(self, job: Job) -> bool:
-        """Rules out most gangs in a full cluster, before they are ranked."""
+        """Rules out most gangs in a full cluster, before any search."""
         return not job.is_forming or bool(self._context.plans.waiting) or self._places(job) >= job.missing
 
     def serve(self, job: Job) -> Search[bool]:
@@ -110,6 +141,27 @@ class _Turns:
                 self._failed.add(alike)
                 yield
         return False
+
+    def fails_like_others(self, job: Job) -> bool:
+        """Whether lone pods like this job's need not be tried either."""
+        if job.is_group or len(job.pending) != 1:
+            return False
+        (task,), context = job.pending.values(), self._context
+        if not self._may_have_room(task.shape):
+            return True
+        # Their labels may differ, and with them their budgets and neighbours.
+        if context.ledger.census.binds_others or (
+            context.ledger.catalog.has_budgets and context.ledger.quota_holds
+        ):
+            return False
+        return (
+            (kind := self._kind_of(single(job, task))) in self._failed
+            and kind != task.uid
+            and not self._lends(job)
+        )
+
+    def _lends(self, job: Job) -> bool:
+        return any(plan.workload.job is job for plan in self._context.plans.waiting.values())
 
     def _waiting(self, job: Job) -> Iterator[Workload]:
         context = self._context
@@ -154,7 +206,7 @@ class _Turns:
             return workload.key
         member = task.pod.member
         lendable = (member.preemptable, member.critical, context.ledger.catalog.budgets_of(task.pod))
-        lender = any(plan.workload.job is job for plan in context.plans.collecting())
+        lender = self._lends(job)
         kind = kind_of_pod(task, context.ledger)
         return (job.key if job.is_group or lender else job.queue, job.priority, kind, lendable)
 

@@ -16,7 +16,7 @@ from app.planner.free_room import not_admitted, within_limits
 from app.planner.place import place
 from app.planner.plans import Phase
 from app.planner.precedence import least_demand, may_evict
-from app.planner.rules import Cause, Victim
+from app.planner.rules import Cause, Rule, Victim
 from app.planner.search import Search, finish
 from app.planner.victims import make_room
 from app.planner.workload import Workload, single
@@ -133,7 +133,7 @@ def _new_places(context: Context, draft: Draft, rule: "_Moving") -> list[Move]:
     return moves if after.keeps_rules() else []
 
 
-class _Moving:
+class _Moving(Rule):
     """Each costs the same, so that the fewest go."""
 
     def __init__(self, context: Context, workload: Workload, *, any_pod: bool) -> None:

@@ -63,7 +63,7 @@ class Reserve:
         context, job, own = self._context, workload.job, self._plans.get(workload.key)
         if out_of_reach(context, workload, demand := least_demand(context, workload)):
             return False
-        passed = giving_way(context, workload, to_wait=True)
+        passed, was_timed_out = giving_way(context, workload, to_wait=True), own and own.stalled is TIME_IS_UP
         beside = context.draft(workload.key, *(plan.key for plan in passed))
         waits = context.admission.must_wait(job, beside.quota_holds())
         over, capped = self._over_limits(beside, workload, demand)
@@ -92,11 +92,10 @@ class Reserve:
                 limit=over or waits,
             )
         else:
-            before = {task.node for task in own.placements.values()} if own else set()
             plan = self._plans.commit(draft, workload, Phase.RESERVED, context.now, quota=quota)
-            if plan and before and not before.issuperset(task.node for task in draft.placed.values()):
-                plan.patience *= 2  # or it could move for ever, just before each node would have emptied
         if plan:
+            if was_timed_out:
+                plan.patience *= 2  # or it could move for ever, just before each node would have emptied
             plan.progressed.clear()
             self._plans.renew(plan, context.now)
             self._displace(plan, draft, [p for p in rivals if p in passed], len(rivals) + 1 - most)
