@@ -9,7 +9,7 @@ from app.ledger.records import Shape, Task
 from app.model.duration import spell_duration
 from app.planner.context import Context
 from app.planner.disruption import Disruption
-from app.planner.draft import Draft
+from app.planner.draft import Draft, Gone
 from app.planner.plans import Phase
 from app.planner.precedence import borrows_from, could_borrow, may_evict
 from app.planner.reclaim import NO_GROUND, Ground, Reclaim, Right
