@@ -29,24 +29,34 @@ class Row(NamedTuple):
             raise BadDocument(f"{self.where}: {column} is {text}, but can be at most {most}")
         return int(value)
 
+    def refuse_totals(self, label: str) -> None:
+        if label.lower() in ("total", "totals", "sum", "grand total"):
+            raise BadDocument(f"{self.where}: this is a row of totals; delete it")
 
-def read_rows(file: Path, required: Sequence[str]) -> Iterator[Row]:
+
+def read_rows(file: Path, required: Sequence[str], names: str = "") -> Iterator[Row]:
+    """A row that starts with a name, in the column `names`, is data even if that is "#ml" or "total"."""
     try:
         lines = io.StringIO(decode(file.read_bytes()), newline=None).readlines()
     except (OSError, BadDocument) as error:
         raise BadDocument(f"{file}: {getattr(error, 'strerror', error)}") from None
+    if not any(map(str.strip, lines)):
+        raise BadDocument(f"{file} is empty")
     start, delimiter, header = _find_header(file, lines, required)
     reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
         for cells in ([cell.strip() for cell in row] for row in reader):
             where = f"{file}, line {start + reader.line_num}"
-            if not any(cells) or cells[0].startswith("#") or list(map(_heading, cells)) == header:
+            if not any(cells) or list(map(_heading, cells)) == header:
+                continue
+            row = Row(where, dict(zip(header, cells, strict=False)))
+            is_named = names == header[0] and all(map(row.cells.get, required))
+            if cells[0].startswith("#") and not is_named:
                 continue
             if any(cells[len(header) :]) or len(cells) <= max(map(header.index, required)):
                 raise BadDocument(f"{where}: {len(cells)} fields, but the header has {len(header)}")
-            row = Row(where, dict(zip(header, cells, strict=False)))
-            if cells[0].lower() in ("total", "totals", "sum"):
-                raise BadDocument(f"{where}: this is a row of totals; delete it")
+            if not is_named:
+                row.refuse_totals(cells[0])
             yield row
     except csv.Error as error:
         raise BadDocument(f"{file}, line {start + reader.line_num}: {error}") from None

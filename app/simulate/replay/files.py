@@ -17,10 +17,10 @@ _MAYBE_THOUSANDS = re.compile(r"\+?[1-9][0-9]{0,2}[.,][0-9]{3}")
 
 
 def read_history(jobs: Path, queues: Path) -> History:
-    teams = _read_teams(queues)
-    rows = list(read_rows(jobs, (*_TIMES, "gpus", "queue")))
+    rows = list(read_rows(jobs, (*_TIMES, "gpus", "queue"), names="queue"))
     if not rows:
         raise BadDocument(f"{jobs} lists no job")
+    teams = _read_teams(queues, {row.cells["queue"] for row in rows})
     history = History([], teams)
     marks, capacity = {column: _decimal_marks(rows, column) for column in _TIMES}, history.gpus
     for row in rows:
@@ -45,9 +45,13 @@ def write_log(runs: Iterable[Run], file: Path) -> None:
             writer.writerow((run.job, *times, " ".join(f"{node}:{gpus}" for node, gpus in run.nodes)))
 
 
-def _read_teams(file: Path) -> dict[str, int]:
+def _read_teams(file: Path, with_jobs: Container[str]) -> dict[str, int]:
     teams: dict[str, int] = {}
-    for row in read_rows(file, ("queue", "gpus")):
+    for row in read_rows(file, ("queue", "gpus"), names="queue"):
+        if row.cells["queue"] not in with_jobs:
+            if row.cells["queue"].startswith("#"):  # a comment after all
+                continue
+            row.refuse_totals(row.cells["queue"])
         if (team := _team(row)) in teams:
             raise BadDocument(f"{row.where}: the queue {team[:80]!r} is listed twice")
         teams[team] = _gpus(row)

@@ -1,4 +1,4 @@
-"""Three made-up days of five teams, for when no history is at hand."""
+"""A made-up day of five teams, for when no history is at hand."""
 
 import random
 from math import log
@@ -6,8 +6,8 @@ from math import log
 from app.simulate.replay.history import History, Job
 
 _HOUR = 3600
-_SPAN = 3 * 24 * _HOUR
-_LOAD = 0.7
+_SPAN = 24 * _HOUR
+_LOAD = 0.8
 # Each team's GPUs, and how often its jobs have each size.
 _TEAMS = {
     "language": (48, {1: 16, 4: 4, 8: 5, 16: 1}),
@@ -19,7 +19,7 @@ _TEAMS = {
 
 
 def generated_history() -> History:
-    """Jobs come in bursts. Half end within 20 minutes, and a few run for a day."""
+    """Jobs come in bursts. Half end within 20 minutes, and a few run for hours."""
     rng, jobs = random.Random(0), []
     for team, (gpus, sizes) in _TEAMS.items():
         work = _LOAD * gpus * _SPAN
@@ -27,7 +27,7 @@ def generated_history() -> History:
             submit = rng.randrange(_SPAN)
             for size in rng.choices(list(sizes), list(sizes.values()), k=rng.randint(1, 20)):
                 submit += rng.randrange(120)
-                duration = min(round(rng.lognormvariate(log(1200), 2.4)) + 10, 24 * _HOUR)
+                duration = min(round(rng.lognormvariate(log(1200), 2.4)) + 10, 8 * _HOUR)
                 jobs.append(Job(submit, duration, size, team))
                 work -= size * duration
     return History(sorted(jobs), {team: gpus for team, (gpus, _) in _TEAMS.items()})
