@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from pathlib import Path
 from typing import NamedTuple
+from unicodedata import normalize
 
 from app.model.documents import BadDocument, decode
 
@@ -37,7 +38,7 @@ class Row(NamedTuple):
 def read_rows(file: Path, required: Sequence[str], names: str = "") -> Iterator[Row]:
     """A row that starts with a name, in the column `names`, is data even if that is "#ml" or "total"."""
     try:
-        lines = io.StringIO(decode(file.read_bytes()), newline=None).readlines()
+        lines = io.StringIO(normalize("NFC", decode(file.read_bytes())), newline=None).readlines()
     except (OSError, BadDocument) as error:
         raise BadDocument(f"{file}: {getattr(error, 'strerror', error)}") from None
     if not any(map(str.strip, lines)):
@@ -51,7 +52,7 @@ def read_rows(file: Path, required: Sequence[str], names: str = "") -> Iterator[
                 continue
             row = Row(where, dict(zip(header, cells, strict=False)))
             is_named = names == header[0] and all(map(row.cells.get, required))
-            if cells[0].startswith("#") and not is_named:
+            if cells[0].startswith("#") and not (is_named or _is_failed_formula(cells)):
                 continue
             if any(cells[len(header) :]) or len(cells) <= max(map(header.index, required)):
                 raise BadDocument(f"{where}: {len(cells)} fields, but the header has {len(header)}")
@@ -60,6 +61,11 @@ def read_rows(file: Path, required: Sequence[str], names: str = "") -> Iterator[
             yield row
     except csv.Error as error:
         raise BadDocument(f"{file}, line {start + reader.line_num}: {error}") from None
+
+
+def _is_failed_formula(cells: Sequence[str]) -> bool:
+    """#DIV/0!, #N/A or #### in the first cell must not pass for a comment."""
+    return bool(re.fullmatch(r"#[A-Z/0]+[!?]|#N/?[AVD]|###+", cells[0])) and any(cells[1:])
 
 
 def _find_header(file: Path, lines: Sequence[str], required: Sequence[str]) -> tuple[int, str, list[str]]:

@@ -53,6 +53,11 @@ def test_three_decimals_are_no_thousands_if_their_column_shows_it(save):
     assert read_history(*save(JOBS + "1.234,1,1,a\n")).jobs[2].submit == 1.234
 
 
+def test_an_accent_is_the_same_however_it_is_composed(save):
+    files = save(JOBS.replace("007", "e\u0301"), QUEUES.replace("007", "\xe9"))
+    assert read_history(*files).jobs[1].team == "\xe9"
+
+
 @pytest.mark.parametrize("name", ["#ml", "Total", "sum"])
 def test_a_team_is_not_taken_for_a_comment_or_a_row_of_totals(save, name):
     files = save(f"queue,submit,duration,gpus\n{name},0,1,1\n# a comment\n", f"queue,gpus\n{name},8\n")
@@ -72,6 +77,7 @@ def test_a_team_is_not_taken_for_a_comment_or_a_row_of_totals(save, name):
         (JOBS.replace(",12,", ",0,"), QUEUES, "line 2: gpus is 0"),
         (JOBS.replace("007", "7"), QUEUES, "line 3: the queue '7' is not in"),
         (JOBS + "Total,1250,20,\n", QUEUES, "line 4: this is a row of totals"),
+        (JOBS.replace("10.5", "#DIV/0!"), QUEUES, "line 3: submit is '#DIV/0!'"),
         ("", QUEUES, "jobs.csv is empty"),
         (JOBS.splitlines()[0], QUEUES, "lists no job"),
         (QUEUES, QUEUES, "line 1: the header lacks submit, duration"),
