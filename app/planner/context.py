@@ -1,5 +1,8 @@
 """What every part of the planner reads, built once."""
 
+from collections.abc import Hashable
+from typing import Any
+
 from app.ledger.job import Job
 from app.ledger.ledger import Ledger
 from app.ledger.records import Task
@@ -41,6 +44,7 @@ class Context:
         self.late_groups = LateGroups(ledger, settings)
         self.placeholders = Placeholders(ledger)
         self.plans = Plans(ledger, self.usage, settings)
+        self._remembered: tuple[object, dict[Hashable, Any]] = (None, {})
         self.shields: Timers[object] = Timers()  # by workload: until time alone gives it a further victim
         # At the end of each of these, room may open.
         self.waits = (self.late_groups.until, self.placeholders.until, self.shields)
@@ -56,6 +60,12 @@ class Context:
             ledger.catalog.revision,
             self.plans.revision,
         )
+
+    def remembered(self) -> dict[Hashable, Any]:
+        """For answers that hold until anything changes. Each key begins with the question's name."""
+        if self._remembered[0] != (stamp := self.stamp):
+            self._remembered = stamp, {}
+        return self._remembered[1]
 
     def draft(self, *lifted: object) -> Draft:
         """Without the holds of these plans."""

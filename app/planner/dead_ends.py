@@ -1,6 +1,7 @@
 """Searches that led nowhere, so that a long line of like jobs costs one search and not one each."""
 
 from collections.abc import Hashable
+from math import ceil, floor, log2
 
 from cachetools import LRUCache
 
@@ -9,7 +10,7 @@ from app.planner.timers import Timers
 _SHORT = 300  # pauses; a search that takes no more is at first repeated whenever anything has changed
 _REST_PER_PAUSE = 0.004
 _TRIVIAL = 10  # pauses
-_OF_THE_STREAK, _LONGEST_REST = 0.03, 900  # one that has failed for an hour rests for two minutes
+_OF_THE_STREAK, _LONGEST_REST = 0.02, 900  # one that has failed for an hour rests for a minute or two
 _MOST_STREAKS = 4096
 
 
@@ -23,16 +24,19 @@ class DeadEnds:
     def __contains__(self, search: Hashable) -> bool:
         return search in self._here or search in self.resting
 
-    def add(self, search: Hashable, pauses: int, now: float) -> None:
+    def add(self, search: Hashable, pauses: int, now: float, *, is_urgent: bool = True) -> None:
+        """One that is not urgent rests even if it was quick."""
         self._here.add(search)
         rest = pauses * _REST_PER_PAUSE if pauses > _SHORT else 0
-        if pauses > _TRIVIAL:
+        if pauses > _TRIVIAL or not is_urgent:
             since, last = self._failing_since.get(search, (now, now))
             since = since if now - last < 4 * _LONGEST_REST else now
             self._failing_since[search] = (since, now)
             rest = max(rest, min((now - since) * _OF_THE_STREAK, _LONGEST_REST))
         if rest >= 1 or pauses > _SHORT:
-            self.resting.start(search, now + rest)
+            # On a common beat, so that many that rest alike come due in one round.
+            beat = 2 ** floor(log2(rest))
+            self.resting.start(search, ceil((now + rest) / beat) * beat)
 
     def discard(self, search: Hashable) -> None:
         self._here.discard(search)

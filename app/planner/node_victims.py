@@ -18,20 +18,22 @@ _MOST_JUDGED = 32  # sets that would do; each may take a large gang along
 
 
 class Price(NamedTuple):
-    """Lowest priority, then fewest, then youngest."""
+    """Lowest priority, then fewest, and then as the rule breaks ties."""
 
     highest_priority: float = -inf
     pods: float = 0
     priorities: float = 0
+    size: float = 0
     age: float = 0
     holds: int = 0
 
 
 def price(victims: Collection[Task], rule: Rule) -> Price:
-    running = [(rank, task.pod.created) for task in victims if (rank := rule.rank(task)) > -inf]
-    ranks = [rank for rank, _ in running]
-    youth = sum(created for _, created in running)
-    return Price(max(ranks, default=-inf), len(ranks), sum(ranks), -youth, len(victims) - len(ranks))
+    running = [(rank, *rule.tie(task)) for task in victims if (rank := rule.rank(task)) > -inf]
+    if not running:
+        return Price(holds=len(victims))
+    ranks, sizes, ages = zip(*running, strict=True)
+    return Price(max(ranks), len(ranks), sum(ranks), sum(sizes), sum(ages), len(victims) - len(ranks))
 
 
 def cheapest_victims(draft: Draft, task: Task, node: str, rule: Rule) -> list[Task] | None:
@@ -90,7 +92,8 @@ def _for_room(
         cleared = state.empty.plus((*staying, *draft.placed_on(node)))
         if misfit(shape, cleared):
             continue
-        if shape.wish.resources:  # pods without cards are rarely in the way, and many
+        # Pods without cards are rarely in the way, and many.
+        if shape.wish.resources and not all(task.shape.wish.resources for task in allowed):
             with_plain = cleared.plus(task for task in allowed if not task.shape.wish.resources)
             with_cards = [task for task in allowed if task.shape.wish.resources]
             if not misfit(shape, with_plain) and (best := _best(draft, shape, with_plain, with_cards, rule)):
@@ -169,7 +172,7 @@ def _reprieve(shape: Shape, room: Room, removed: Sequence[Task], rule: Rule) -> 
     def order(task: Task) -> tuple[object, ...]:
         size = [task.shape.request.get(name, 0) for name in (*shape.wish.resources, *shape.request)]
         rank = rule.rank(task)
-        return (rank == -inf, size, -rank, task.pod.member.group is None, task.pod.created, task.uid)
+        return (rank == -inf, size, -rank, task.pod.member.group is None, -rule.tie(task)[1], task.uid)
 
     victims = []
     for task in sorted(removed, key=order):

@@ -15,7 +15,8 @@ from app.quota.used import Demand, demand_of
 
 def least_demand(context: Context, workload: Workload) -> Demand:
     context.usage.catch_up()
-    return demand_of(workload.root.first_choice(), context.usage)
+    root = workload.root
+    return demand_of(root.pods if len(root.pods) == root.minimum else root.first_choice(), context.usage)
 
 
 def giving_way(context: Context, workload: Workload, *, to_wait: bool = False) -> list[Plan]:
@@ -60,22 +61,36 @@ def _outranks(
 
 def _claim(context: Context, job: Job, demand: Demand, rival: Job, pools: Sequence[str]) -> tuple[int, ...]:
     """How strong its claim on these pools is against a job of another queue."""
-    tree, shares, due = context.ledger.catalog.tree, context.shares, context.shares.fair_shares()
-    (ours, theirs), is_not_lower = tree.apart(job.queue, rival.queue), job.priority >= rival.priority
-    is_guaranteed = is_owed = False
-    for pool in pools:
-        uses = [(branch, pool, shares.with_more(branch, pool, demand.amounts)) for branch in ours]
-        is_guaranteed |= any(due.is_within_guarantee(*use) for use in uses)
-        # Only while the rival's queue has its share, or a gang that is larger than that would never start.
-        is_owed |= all(due.is_within_share(*use) for use in uses) and shares.has_its_share(
-            theirs[0], pool, demand.amounts
-        )
+    (ours, theirs), known = context.ledger.catalog.tree.apart(job.queue, rival.queue), context.remembered()
+    if (key := ("claim", ours, *demand.amounts.items(), *pools)) not in known:
+        known[key] = _within(context, ours, demand, pools)
+    is_guaranteed, within_share = known[key]
+    # Only while the rival's queue has its share, or a gang that is larger than that would never start.
+    is_owed = any(context.shares.has_its_share(theirs[0], pool, demand.amounts) for pool in within_share)
+    priority, is_not_lower = (
+        context.ledger.catalog.tree.queue(ours[0]).priority,
+        job.priority >= rival.priority,
+    )
     return (
         is_guaranteed,
-        tree.queue(ours[0]).priority,
+        priority,
         is_not_lower and _is_partly_running(context, job),
         is_not_lower and is_owed,
     )
+
+
+def _within(
+    context: Context, branches: Sequence[str], demand: Demand, pools: Sequence[str]
+) -> tuple[bool, list[str]]:
+    """Whether any would keep within a guarantee, and the pools where all would keep to their shares."""
+    shares, due = context.shares, context.shares.fair_shares()
+    uses = {pool: [(b, pool, shares.with_more(b, pool, demand.amounts)) for b in branches] for pool in pools}
+    is_guaranteed = bool(context.ledger.catalog.tree.guaranteed) and any(
+        due.is_within_guarantee(*use) for each in uses.values() for use in each
+    )
+    return is_guaranteed, [
+        pool for pool, each in uses.items() if all(due.is_within_share(*use) for use in each)
+    ]
 
 
 def _is_partly_running(context: Context, job: Job) -> bool:

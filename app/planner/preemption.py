@@ -1,7 +1,8 @@
 """Whom a workload may evict for its own sake."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from math import inf
+from math import ceil, inf
 
 from app.ledger.holds import HoldKind
 from app.ledger.job import job_key
@@ -15,7 +16,7 @@ from app.planner.precedence import borrows_from, could_borrow, may_evict
 from app.planner.reclaim import NO_GROUND, Ground, Reclaim, Right
 from app.planner.rules import Cause, Rule, Victim
 from app.planner.workload import Workload
-from app.quota.charges import MILLI
+from app.quota.charges import MILLI, is_device
 
 _MORE_RUN = 4  # a job yields once it has run so many times as long as the one that waits
 _FURTHER = 2**33  # a more distant relative costs more than any priority
@@ -38,7 +39,6 @@ class Preemption(Rule):
         self._evicts, self._by_scheduler = evicts, by_scheduler
         self._hopeless = context.backoffs.hopeless_victims(workload.key)
         self._yields = not by_scheduler and bool(self._tree.inherited(self._job.queue).yield_after)
-        self._excesses: dict[tuple[str, str | None, str], float] = {}
         context.usage.catch_up()
         self.disruption, self.reclaim = Disruption(context, self.may_go), Reclaim(context, workload)
 
@@ -65,11 +65,7 @@ class Preemption(Rule):
             if priority < self._priority + self._yields
         }
         for queue, right in () if self._by_scheduler else self.reclaim.debtors():
-            takeable = (
-                p
-                for p in accounts[queue].tiers
-                if right.is_reclaimable and (p <= self._priority or right.any_priority)
-            )
+            takeable = (p for p in accounts[queue].tiers if p <= self._priority or right.any_priority)
             tiers.update((priority + _surcharge(right), queue, priority) for priority in takeable)
         for _, queue, priority in sorted(tiers):
             yield from sorted(tier.nodes) if (tier := accounts[queue].tiers.get(priority)) else ()
@@ -77,34 +73,29 @@ class Preemption(Rule):
     def could_clear(self, draft: Draft, shape: Shape, node: str) -> bool:
         """By counting whole devices. Most searches fail, and this spares them the trouble of each node."""
         state, pool = self._ledger.nodes[node], self._context.usage.pool_of(node)
-        inventory, takeable = state.empty.offer.inventory, dict[str, list[int]]()
-        if (
-            not (inventory and inventory.kubelet_picks)
-            or state.holds
-            or inventory.resource in state.empty.offer.unchecked
-        ):
+        offer, takeable = state.empty.offer, dict[str, Counter[object]]()
+        resource = offer.inventory.resource if offer.inventory and offer.inventory.kubelet_picks else ""
+        if resource not in shape.request or resource in offer.unchecked or pool is None:
             return True
-        resource = inventory.resource
-        short = shape.request.get(resource, 0) - state.room.idle.get(resource, 0)
-        for task in state.claims.values() if resource in shape.request else ():
+        short = shape.request[resource] - state.room.idle.get(resource, 0)
+        for task in state.tenants():
             if (size := task.shape.request.get(resource)) and self.may_take(task):
-                if task.pod.member.backfill or task.pod.member.group:
+                if (
+                    (queue := self._queue_of(task)) == self._job.queue
+                    or task.pod.waiting
+                    or self._is_lent(task)
+                ):
                     short -= size
                 else:
-                    takeable.setdefault(self._queue_of(task), []).append(size)
-        for queue, sizes in takeable.items():
+                    takeable.setdefault(queue, Counter())[task.pod.member.group or task.uid] += size
+        for queue, by_job in takeable.items():
             taken = draft.gone(Gone.LASTING, (queue, pool), resource)
-            if (excess := (self._excess(queue, pool, resource) - taken) / MILLI) > 0:
-                short -= min(sum(sizes), int(min(excess, 2**31)) + max(sizes))
-        return short <= 0 or resource not in shape.request
-
-    def _excess(self, queue: str, pool: str | None, resource: str) -> float:
-        if (key := (queue, pool, resource)) not in self._excesses:
-            right = self.reclaim.right(queue, pool)
-            self._excesses[key] = (
-                max(self.reclaim.excess(queue, pool, resource, right), 0) if right and pool else inf
+            in_all, before_last = (
+                (amount - taken) / MILLI for amount in self.reclaim.excess(queue, pool, resource)
             )
-        return self._excesses[key]
+            most = max(in_all, ceil(before_last) - 1 + max(by_job.values()) if before_last > 0 else 0)
+            short -= min(by_job.total(), int(most))
+        return short <= 0
 
     def may_take(self, task: Task) -> bool:
         ledger = self._ledger
@@ -154,6 +145,14 @@ class Preemption(Rule):
         right = None if task.pod.member.backfill else self._right(task, self._queue_of(task))
         return self._priority_of(task) + (_surcharge(right) if right else 0)
 
+    def tie(self, task: Task) -> tuple[float, float]:
+        """Unless it is outranked, a small pod that has run long goes: it would have stayed the longest."""
+        if self._queue_of(task) == self._job.queue and self._priority_of(task) < self._priority:
+            return 0, -task.pod.created
+        return sum(
+            n for name, n in self._context.usage.charge(task).items() if is_device(name)
+        ), task.pod.started
+
     def in_full(self, draft: Draft, victims: Sequence[Task]) -> list[Task] | None:
         if (full := self.disruption.in_full(draft, victims)) is None:
             return None
@@ -171,7 +170,7 @@ class Preemption(Rule):
         cause = next(filter(self._grounds, gang.placed.values()), task) if gang else task
         grounds, pools = self._grounds(cause), self._context.usage.pool_names
         where = f" of pool {self._context.usage.pool_of(cause.node)}" if len(pools) > 1 else ""
-        for ground in (Ground.SHARE, Ground.ENTITLEMENT, Ground.GUARANTEE):
+        for ground in (Ground.ENTITLEMENT, Ground.SHARE, Ground.GUARANTEE):
             if ground in grounds:
                 above = f"above its {str(ground.name).lower()}{where}"
                 why = f"queue {queue} is {above}, and {name} of queue {own} is within its own"

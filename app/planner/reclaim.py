@@ -5,7 +5,7 @@ from enum import Flag, auto
 from functools import cached_property, reduce
 from itertools import product
 from math import inf
-from operator import and_
+from operator import and_, or_
 from typing import NamedTuple
 
 from app.ledger.records import Task
@@ -50,7 +50,9 @@ class Reclaim:
     def __init__(self, context: Context, workload: Workload) -> None:
         self._context, self._workload, self._own = context, workload, workload.job.queue
         self._tree = context.ledger.catalog.tree
+        self._is_real = all(task.uid in context.ledger.pending for task in workload.root.pods[:1])
         self._rights: dict[tuple[str, str | None], Right | None] = {}
+        self._excesses: dict[tuple[str, str, str], tuple[float, float]] = {}
         self._within: dict[tuple[str, str], Ground] = {}
 
     @cached_property
@@ -65,20 +67,31 @@ class Reclaim:
 
     @cached_property
     def shares(self) -> FairShares:
-        shares, is_real = (
-            self._context.shares,
-            self._workload.root.pods[0].uid in self._context.ledger.pending,
-        )
-        return shares.fair_shares() if is_real else shares.if_asked(self._own, self.wanted)
+        shares = self._context.shares
+        return shares.fair_shares() if self._is_real else shares.if_asked(self._own, self.wanted)
 
     def debtors(self) -> Iterator[tuple[str, Right]]:
-        """The queues against which it has any right, once for each pool."""
+        """The queues whose pods it may evict, once for each pool."""
         for pool in self.pools if len(self._context.ledger.catalog.queues) > 1 else ():
-            if self._may_make_yield or any(self.standing(b, pool) for b in self._tree.path(self._own)):
-                accounts = self._context.usage.books(pool).accounts
-                for queue in sorted(name for name, account in accounts.items() if any(account.used)):
-                    if right := self.right(queue, pool):
+            standing = reduce(or_, (self.standing(branch, pool) for branch in self._tree.path(self._own)))
+            if standing or self._may_make_yield:
+                for queue in self._lenders(pool, Ground.GUARANTEE in standing):
+                    if (right := self.right(queue, pool)) and right.is_reclaimable:
                         yield queue, right
+
+    def _lenders(self, pool: str, even_within_entitlement: bool) -> list[str]:
+        """Those that are reclaimable and have more than their own. Many workloads ask the same."""
+        context, known = self._context, self._context.remembered() if self._is_real else {}
+        if (key := ("lenders", pool, even_within_entitlement, *self.wanted)) not in known:
+            grounds = [Ground.GUARANTEE] if even_within_entitlement else [Ground.ENTITLEMENT, Ground.SHARE]
+            known[key] = [
+                name
+                for name, account in sorted(context.usage.books(pool).accounts.items())
+                if any(account.used)
+                and self._tree.queue(name).is_reclaimable(context.settings.reclaim_from_volcano)
+                and any(self._is_above(self._tree.path(name)[-1], pool, ground) for ground in grounds)
+            ]
+        return list(known[key])
 
     def right(self, queue: str, pool: str | None) -> Right | None:
         if (key := (queue, pool)) not in self._rights:
@@ -97,21 +110,31 @@ class Reclaim:
             if plan and not plan.phase.collects:  # its holds count already
                 held = plan.demand.within(pool).amounts
                 use = {name: amount - held.get(name, 0) for name, amount in use.items()}
-            tests = (shares.is_within_share, shares.is_within_entitlement, shares.is_within_guarantee)
-            found = NO_GROUND
-            for ground, is_within in zip(RECLAIM, tests, strict=True):
-                found |= ground if is_within(branch, pool, use) else NO_GROUND
-            self._within[branch, pool] = found
+            self._within[branch, pool] = Ground(
+                Ground.SHARE.value * shares.is_within_share(branch, pool, use)
+                + Ground.ENTITLEMENT.value * shares.is_within_entitlement(branch, pool, use)
+                + Ground.GUARANTEE.value * shares.is_within_guarantee(branch, pool, use)
+            )
         return self._within[branch, pool]
 
-    def excess(self, queue: str, pool: str, resource: str, right: Right) -> float:
-        """The most that the queue could lose before its last victim."""
-        used = {
-            branch: self._context.shares.lasting(branch, pool).get(resource, 0) for branch in right.theirs
-        }
-        return max(
-            min(used[b] - self._floor(b, pool, resource, ground) for b in used) for ground in right.grounds
-        )
+    def excess(self, queue: str, pool: str, resource: str) -> tuple[float, float]:
+        """The most that the queue could lose in all, and the most that it could before its last victim."""
+        if (key := (queue, pool, resource)) not in self._excesses:
+            right, lasting = self.right(queue, pool), self._context.shares.lasting
+            above = {
+                ground: min(
+                    lasting(b, pool).get(resource, 0) - self._floor(b, pool, resource, ground)
+                    for b in right.theirs
+                )
+                for ground in _EACH
+                if right and ground in right.grounds
+            }
+            in_all = (above.get(ground, 0) for ground in (Ground.SHARE, Ground.GUARANTEE))
+            self._excesses[key] = (
+                max(in_all),
+                max(above.get(Ground.ENTITLEMENT, 0), above.get(Ground.YIELD, 0)),
+            )
+        return self._excesses[key]
 
     def allows(self, draft: Draft, victims: Sequence[Task], grounds_of: Callable[[Task], Ground]) -> bool:
         """Whether their queues can spare all of these, beside those that the draft has taken."""

@@ -170,7 +170,9 @@ class Round:
                     ("defragment", alike), defragment(context, workload, self.evictions)
                 )
             if not helped and self._may_reserve(workload, plan, ("reserve", alike)):
-                helped = yield from self._try(("reserve", alike), self._reserve.run(workload))
+                helped = yield from self._try(
+                    ("reserve", alike), self._reserve.run(workload), is_urgent=bool(plan)
+                )
         if plan and stalled:
             self._end_unless_renewed(plan, stalled)
         return helped
@@ -183,7 +185,7 @@ class Round:
         if alike not in self._diagnosed:
             outcome = yield from free_room(self._context, workload)
             self._diagnosed[alike] = outcome if isinstance(outcome, Failure) else None
-            self._dead_ends.add(key, self._work - before, self._context.now)
+            self._dead_ends.add(key, self._work - before, self._context.now, is_urgent=False)
         self.diagnoses += self.failures.get(job.key) != self._diagnosed[alike]
         self.failures[job.key] = self._diagnosed[alike]
 
@@ -199,14 +201,14 @@ class Round:
             self._dead_ends.add(key, 0, self._context.now)
         return key not in self._dead_ends
 
-    def _try(self, key: Hashable, action: Search[bool]) -> Search[bool]:
+    def _try(self, key: Hashable, action: Search[bool], *, is_urgent: bool = True) -> Search[bool]:
         if key in self._dead_ends:
             return False
         before = self._work
         if (yield from action):
             self._dead_ends.discard(key)
             return True
-        self._dead_ends.add(key, self._work - before, self._context.now)
+        self._dead_ends.add(key, self._work - before, self._context.now, is_urgent=is_urgent)
         return False
 
     def _is_like_others(self, workload: Workload) -> bool:

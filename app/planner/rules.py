@@ -41,6 +41,10 @@ class Rule(Protocol):
     def rank(self, task: Task) -> float:
         """What it costs to take it. Minus infinity is next to nothing."""
 
+    def tie(self, task: Task) -> tuple[float, float]:
+        """Decides between sets of as many pods of equal rank. As a rule, the youngest go."""
+        return 0, -task.pod.created
+
     def in_full(self, draft: Draft, victims: Sequence[Task]) -> list[Task] | None:
         """These and all who must go with them; None if they may not go beside those that the draft took."""
 

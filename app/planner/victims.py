@@ -137,7 +137,9 @@ class _Options:
             # A gang that frees several nodes is paid for once, by all the pods that go there.
             cost, nodes = price(victims, self._rule), len({victim.node for victim in victims})
             shared_by = max(min(nodes, to_come), 1)
-            cost = cost._replace(pods=cost.pods / shared_by, priorities=cost.priorities / shared_by)
+            cost = cost._replace(
+                pods=cost.pods / shared_by, priorities=cost.priorities / shared_by, size=cost.size / shared_by
+            )
             return _Option(cost, next(self._serials), node), victims
 
         while True:

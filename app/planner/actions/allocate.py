@@ -230,7 +230,10 @@ class _Turns:
         context, job = self._context, workload.job
         own = context.plans.get(workload.key)
         if not workload.is_gang:
-            return self._may_have_room(workload.root.pods[0].shape)
+            shape = workload.root.pods[0].shape
+            return self._may_have_room(shape) and bool(
+                own or context.placer.fits_now(shape) or self._may_pass(workload)
+            )
         if len(workload.root.pods) <= SMALL or (own and own.waits_nearby):
             return True
         # A search for a large gang is too dear to repeat whenever a pod ends.
@@ -241,6 +244,12 @@ class _Turns:
         collected = sum(hold.task.node not in own.waits for hold in own.holds.values()) if own else 0
         if collected + self._places(job) >= job.missing:
             return True
-        reserved = (plan for plan in context.plans.collecting() if plan.holds and plan is not own)
-        lent = any(may_lend(context, plan.workload.job, workload) for plan in reserved)
-        return not own and (lent or bool(giving_way(context, workload)))
+        return not own and self._may_pass(workload)
+
+    def _may_pass(self, workload: Workload) -> bool:
+        """Whether some reservation would give way to it, or lend it room."""
+        context = self._context
+        reserved = (plan for plan in context.plans.collecting() if plan.holds)
+        return any(may_lend(context, plan.workload.job, workload) for plan in reserved) or bool(
+            giving_way(context, workload)
+        )

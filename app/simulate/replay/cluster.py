@@ -64,20 +64,25 @@ class Cluster:
         """Does all that is to be done in this instant. Returns when the planner next has work."""
         scheduler = self._scheduler
         for _ in range(_MOST_PASSES):
-            for uid in list(self._to_try):
-                self._try(uid, now)
-            for uid in scheduler.decided_at_barrier() if self._at_barrier else ():
-                self._bind(uid, self._at_barrier.pop(uid), now)
+            self._offer_all(now)
             if (deadline := scheduler.next_deadline()) <= now:
                 self._step(now)
             elif not self._to_try:
                 return deadline
         raise ReplayError("the planner does not come to rest")
 
+    def _offer_all(self, now: float) -> None:
+        for uid in list(self._to_try):
+            self._try(uid, now)
+        for uid in self._scheduler.decided_at_barrier() if self._at_barrier else ():
+            self._bind(uid, self._at_barrier.pop(uid), now)
+
     def _step(self, now: float) -> None:
         for effect in filter(None, self._scheduler.step(now)):
             outcome = self._wake(effect) if isinstance(effect, Wake) else self._evict(effect)
             self._scheduler.done(effect, outcome, now)
+            if isinstance(effect, Wake):  # at once, or the step's round would be followed by another
+                self._offer_all(now)
 
     def _try(self, uid: str, now: float) -> None:
         del self._to_try[uid]
