@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -50,6 +51,7 @@ class Binder:
         self._writer = BindingWriter(pods, self._ledger, reader)
         self._locks = NodeLocks(nodes, pods, self._ledger, reader, scheduler.settings.handover_timeout)
         self.barrier = Barrier(scheduler)
+        self.on_bound: Callable[[Task], None] = lambda _: None
         self._most_binds = most_binds
         self._in_flight: dict[str, tuple[str, asyncio.Task[None]]] = {}
 
@@ -114,6 +116,7 @@ class Binder:
         finally:
             del self._in_flight[uid]
         self._scheduler.bound(claim, Outcome(), now())
+        self.on_bound(claim)
         log.info("bound", extra={"pod": claim.pod.key, "node": node, "cards": claim.cards})
 
     async def _write_with_cards(self, claim: Task) -> Task:

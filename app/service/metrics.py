@@ -1,24 +1,32 @@
 """Prometheus metrics. No label holds a pod's or a node's name, and those that users can mint are capped."""
 
+import asyncio
 from collections import Counter as Tally
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager
 from math import inf
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily
+from prometheus_client.registry import Collector
 
+from app.ledger.records import Task
 from app.placement.refusal import reason_of
 from app.placement.verdicts import FilterResult
 from app.planner.scheduler import Cause
+from app.quota.charges import is_device
 from app.report.nodes import Trouble, deficits, problems
 from app.report.overview import UNUSABLE, card_use
 from app.report.queues import queue_reports
+from app.service.clock import now
 from app.service.extender import Extender
 from app.service.pacing import paced
+from app.service.usage_meter import Key
 
 _SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 30, 90)
-_MOST_SERIES = 1000  # of one gauge
+_WAITS = (1, 10, 60, 300, 900, 3600, 4 * 3600, 12 * 3600, 86_400, 7 * 86_400)
+_MOST_SERIES = 1000  # sets of labels, of one metric
 
 _GAUGES = {
     "ready": ("1 if the cache is synced and fresh.", ()),
@@ -36,6 +44,22 @@ _GAUGES = {
 }
 
 Series = Mapping[tuple[str, ...], float]
+
+
+class _Usage(Collector):
+    """A Counter could not leave a series out for a while and keep its total."""
+
+    def __init__(self) -> None:
+        self.totals: Mapping[Key, float] = {}
+
+    def collect(self) -> Iterator[CounterMetricFamily]:
+        about = "What a queue's own pods were given, times seconds."
+        family = CounterMetricFamily("berth_usage_seconds", about, labels=("queue", "pool", "resource"))
+        # Devices first, or bytes of memory would crowd them out.
+        ranked = sorted(self.totals.items(), key=lambda item: (not is_device(item[0][2]), -item[1]))
+        for labels, total in ranked[:_MOST_SERIES]:
+            family.add_metric(labels, total)
+        yield family
 
 
 class Metrics:
@@ -58,7 +82,18 @@ class Metrics:
         self._binds = {True: binds.labels("bound"), False: binds.labels("refused")}
         evictions = Counter("berth_evictions_total", "Pods that Berth evicted.", ["cause"], registry=registry)
         by_cause = {cause: evictions.labels(cause.value) for cause in Cause}
+        self._waits = Histogram(
+            "berth_wait_duration_seconds",
+            "From a pod's creation until Berth bound it.",
+            ["queue"],
+            buckets=_WAITS,
+            registry=registry,
+        )
+        self._waited: set[str] = set()
+        self._usage, self._rendering = _Usage(), asyncio.Lock()
+        registry.register(self._usage)
         if extender.runtime:
+            extender.runtime.binder.on_bound = self._count_wait
             extender.runtime.evictor.on_eviction = lambda cause: by_cause[cause].inc()
         self._gauges = {
             name: Gauge(f"berth_{name}", about, labels, registry=registry)
@@ -76,15 +111,32 @@ class Metrics:
         if message := next(iter((verdicts.failed or verdicts.hopeless).values()), None):
             self._refusals.labels(reason_of(message).code).inc()
 
+    def _count_wait(self, claim: Task) -> None:
+        ledger = self._extender.scheduler.ledger
+        queue = ledger.jobs.queue_of(claim)
+        if queue in ledger.catalog.queues and (queue in self._waited or len(self._waited) < _MOST_SERIES):
+            self._waited.add(queue)
+            self._waits.labels(queue).observe(max(now() - claim.pod.created, 0))
+
     async def render(self) -> bytes:
+        async with self._rendering:
+            await self._refresh()
+            return await asyncio.to_thread(generate_latest, self._registry)  # long, with many queues
+
+    async def _refresh(self) -> None:
         extender = self._extender
         self._gauges["ready"].set(not extender.unready())
         self._gauges["acting"].set(not extender.inactive())
-        for name, series in (await self._of_nodes() | self._of_queues()).items():
+        for name, series in (await self._of_nodes() | await self._of_queues()).items():
             self._gauges[name].clear()
-            for labels, value in sorted(series.items(), key=lambda item: -item[1])[:_MOST_SERIES]:
+            async for labels, value in paced(
+                sorted(series.items(), key=lambda item: -item[1])[:_MOST_SERIES]
+            ):
                 self._gauges[name].labels(*labels).set(value)
-        return generate_latest(self._registry)
+        self._usage.totals = dict(extender.runtime.usage.totals) if extender.runtime else {}
+        for queue in self._waited - extender.scheduler.ledger.catalog.queues.keys():
+            self._waited.remove(queue)
+            self._waits.remove(queue)
 
     async def _of_nodes(self) -> dict[str, Series]:
         overdrawn: Tally[tuple[str, ...]] = Tally()
@@ -111,9 +163,9 @@ class Metrics:
             },
         }
 
-    def _of_queues(self) -> dict[str, Series]:
+    async def _of_queues(self) -> dict[str, Series]:
         extender = self._extender
-        queues = [queue for queue in queue_reports(extender.scheduler) if queue["state"] != "Missing"]
+        queues = [q async for q in paced(queue_reports(extender.scheduler)) if q["state"] != "Missing"]
         informers = extender.runtime.cache.informers if extender.runtime else {}
         return {
             "cache_age_seconds": {(kind,): inf if i.age is None else i.age for kind, i in informers.items()},

@@ -20,6 +20,7 @@ from app.service.leadership import Leadership, LeaseSettings
 from app.service.pacing import run_paced
 from app.service.status import StatusWriter
 from app.service.stepper import Stepper
+from app.service.usage_meter import UsageMeter
 
 log = logging.getLogger(__name__)
 
@@ -47,6 +48,7 @@ class Runtime:
         self.binder = Binder(pods, Nodes(client), scheduler, reader, self.authority, settings.most_binds)
         self.evictor = Evictor(pods, scheduler, self.authority)
         self.stepper = Stepper(scheduler, pods, self.authority, self.evictor, self.binder.barrier)
+        self.usage = UsageMeter(scheduler, self.cache.unready)
         self._status = StatusWriter(client, scheduler, self.authority)
 
     async def run(self) -> None:
@@ -59,7 +61,7 @@ class Runtime:
             await self._warm_up()
             if self.leadership:
                 group.create_task(self.leadership.run(self.cache.catch_up))
-            for loop in (self.stepper.run, self._status.run):
+            for loop in (self.stepper.run, self._status.run, self.usage.run):
                 group.create_task(self._persist(loop))
 
     async def _persist(self, loop: Callable[[], Awaitable[None]]) -> None:

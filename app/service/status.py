@@ -87,7 +87,7 @@ class StatusWriter:
                         _Write(job.key.namespace, job.group.uid, status, *_group_patch(job.group, status))
                     )
         ours = {name: queue for name, queue in scheduler.ledger.catalog.queues.items() if queue.api == OURS}
-        for report in queue_reports(scheduler) if ours else ():
+        async for report in paced(queue_reports(scheduler) if ours else ()):
             if queue := ours.get(report["name"]):
                 alive.add(queue.uid)
                 shown, observed = queue_status(report), self._cache.queue_statuses.get(queue.name) or {}

@@ -42,7 +42,7 @@ def page_routes(extender: Extender) -> APIRouter:
                 "nodes": [node_tile(state) async for state in paced(states) if state.offer],
                 "pendingPods": total,
                 "pending": [pending_pod(scheduler, task) async for task in paced(oldest)],
-                "queues": queue_reports(scheduler),
+                "queues": [report async for report in paced(queue_reports(scheduler))],
                 "groups": [
                     group_report(scheduler, *found)
                     async for found in paced(group_statuses(scheduler, now(), search=bool(reason)))

@@ -87,8 +87,8 @@ function draw() {
     problems: table(["Node", "Problem"], nodes.flatMap((node) => node.problems.map((text) => [link(node.name, "node", node.name), bad(text)]))),
     pending: table(["Pod", "Queue", "Why"], matching(overview.pending).map((pod) => [podLink(keyOf(pod)), pod.queue, pod.reason])),
     queues: table(
-      ["Queue", "State", "Weight", "Running", "Pending", "Allocated, of its share"],
-      matching(overview.queues).map((q) => [q.name, lines([q.state, ...q.problems.map(bad)]), q.weight, q.runningPods, q.pendingPods, devicesOf(q)]),
+      ["Queue", "Parent", "State", "Weight", "Running", "Pending", "Allocated, of its share"],
+      matching(overview.queues).map((q) => [q.name, q.parent ?? "", lines([q.state, ...q.problems.map(bad)]), q.weight, q.runningPods, q.pendingPods, devicesOf(q)]),
     ),
     gangs: table(
       ["Gang", "Queue", "Phase", "Bound", "State"],
