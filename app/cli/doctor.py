@@ -1,7 +1,6 @@
 """The checks of `berth doctor` that look at the installation. The others are Berth's own findings."""
 
 import asyncio
-import re
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
@@ -13,6 +12,7 @@ from app.kube.errors import Rejected
 from app.kube.paths import API_ROOTS, segment
 from app.kube.permissions import ACTING, READING, Permission
 from app.model.documents import BadDocument, read_documents
+from app.model.duration import read_duration
 from app.model.membership import COSCHEDULING, VOLCANO
 from app.model.queue import OURS
 from app.model.shared import Json
@@ -22,7 +22,6 @@ from app.report.words import some
 _REPRINT = "Use the output of `berth scheduler-config`."
 _REAPPLY = "Apply this version's manifests, or upgrade the chart."
 _LEAST_TIMEOUT = 90
-_UNITS = {"h": 3600, "m": 60, "s": 1, "ms": 0.001}
 
 
 async def examine(session: Session, devices: Devices, config: bytes | None) -> tuple[list[Any], list[str]]:
@@ -145,12 +144,14 @@ def _flaws(config: Json, devices: Devices) -> Iterator[tuple[str, str]]:
             yield level, f"the extender lacks {verb}Verb"
     if extender.get("ignorable"):
         yield "error", "the extender is ignorable, so pods would be bound without a card while Berth is down"
-    parts = re.findall(r"([0-9]+(?:\.[0-9]+)?)(ms|h|m|s)", str(extender.get("httpTimeout", "5s")))
-    if sum(float(number) * _UNITS[unit] for number, unit in parts) < _LEAST_TIMEOUT:
-        yield (
-            "warning",
-            f"httpTimeout is below {_LEAST_TIMEOUT}s, so binds that wait for a gang or a plugin time out",
-        )
+    try:
+        if read_duration(str(extender.get("httpTimeout") or "5s")) < _LEAST_TIMEOUT:
+            yield (
+                "warning",
+                f"httpTimeout is below {_LEAST_TIMEOUT}s, so binds that wait for a gang or a plugin time out",
+            )
+    except ValueError as error:
+        yield "error", f"httpTimeout: {error}"
     if not extender.get("nodeCacheCapable"):
         yield "warning", "nodeCacheCapable is off, so every call carries whole nodes"
     ignored = {

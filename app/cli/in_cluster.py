@@ -3,6 +3,7 @@
 import contextlib
 import os
 from collections.abc import AsyncIterator
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -39,11 +40,20 @@ async def open_cluster(
         except Unanswered as error:
             note(f"reading the cluster directly, because the installed Berth cannot be asked: {error}")
     if source is None:
-        names = frozenset(listed([flag_of(pod, "--scheduler-name") or "" for pod in installed]))
-        scheduler = Scheduler(Settings(flags.scheduler_names or names or Settings().scheduler_names))
+        scheduler = Scheduler(flags.settings(_settings_of(installed)))
         await read_cluster(client, scheduler, reader := Reader(flags.devices))
         source = InProcess(scheduler, reader)
     return Session(source, client, installed, credentials.namespace)
+
+
+def _settings_of(installed: list[Json]) -> Settings:
+    usual, first = Settings(), installed[:1]
+    names = listed([name for pod in installed for name in _values_of(pod, "--scheduler-name")])
+    return Settings(
+        scheduler_names=frozenset(names) or usual.scheduler_names,
+        pool_label=next((flag_of(pod, "--pool-label") for pod in first), None) or usual.pool_label,
+        topology_labels=listed([key for pod in first for key in _values_of(pod, "--topology-label")]),
+    )
 
 
 class InPod(NamedTuple):
@@ -94,8 +104,17 @@ async def read_cluster(client: Client, scheduler: Scheduler, reader: Reader) -> 
 
 def flag_of(pod: Json, flag: str) -> str | None:
     """Empty for a switch that is given."""
-    given = (argument.partition("=") for argument in pod["spec"]["containers"][0].get("args") or ())
-    return next((value for name, _, value in given if name == flag), None)
+    return next(reversed(_values_of(pod, flag)), None)
+
+
+def _values_of(pod: Json, flag: str) -> list[str]:
+    """Each may follow an equals sign, or be the next argument."""
+    values = []
+    for argument, following in pairwise([*(pod["spec"]["containers"][0].get("args") or ()), ""]):
+        name, sign, value = argument.partition("=")
+        if name == flag:
+            values.append(value if sign or following.startswith("-") else following)
+    return values
 
 
 async def _pages(client: Client, path: str) -> AsyncIterator[Json]:

@@ -45,6 +45,6 @@ def read_snapshot(file: Path, scheduler: Scheduler, reader: Reader) -> None:
 
 
 def open_snapshot(file: Path, flags: SourceFlags) -> InProcess:
-    scheduler = Scheduler(Settings(flags.scheduler_names or Settings().scheduler_names))
+    scheduler = Scheduler(flags.settings(Settings()))
     read_snapshot(file, scheduler, reader := Reader(flags.devices))
     return InProcess(scheduler, reader)

@@ -11,6 +11,7 @@ import typer
 
 from app.cli import tables
 from app.cli.options import fail, option
+from app.cli.queue_table import print_queues
 from app.cli.session import run_session
 from app.cli.source_flags import SourceFlags, with_source_flags
 from app.cli.sources import Session, ask
@@ -55,9 +56,9 @@ def nodes(
 
 @with_source_flags
 def queues(flags: SourceFlags) -> None:
-    """Show each queue's use, share and limits."""
+    """Show the tree of queues, with each one's use, entitlement and share in each pool."""
     answer = _ask(flags, lambda _: "/api/queues")
-    _print_json(answer) if flags.as_json else tables.print_queues(answer)
+    _print_json(answer) if flags.as_json else print_queues(answer)
 
 
 @with_source_flags

@@ -12,6 +12,7 @@ import typer
 from app.cli import device_flags
 from app.cli.options import fail, http_url, listed, option
 from app.devices.registry import Devices
+from app.planner.settings import Settings
 
 _PANEL = "Where to ask"
 
@@ -27,9 +28,19 @@ class SourceFlags(NamedTuple):
     kubeconfig: str | None
     context: str | None
     scheduler_names: frozenset[str]
+    pool_label: str
+    topology_labels: tuple[str, ...]
     devices: Devices
     tls: tuple[Path | None, Path | None, Path | None]
     as_json: bool
+
+    def settings(self, otherwise: Settings) -> Settings:
+        """For a ledger in this process."""
+        return Settings(
+            scheduler_names=self.scheduler_names or otherwise.scheduler_names,
+            pool_label=self.pool_label or otherwise.pool_label,
+            topology_labels=self.topology_labels or otherwise.topology_labels,
+        )
 
 
 def _read_flags(
@@ -50,6 +61,13 @@ def _read_flags(
         list[str] | None,
         option("--scheduler-name", "Whose pods are Berth's, if it is not asked itself.", _PANEL),
     ] = None,
+    pool_label: Annotated[
+        str, option("--pool-label", "As for serve, if Berth is not asked itself.", _PANEL, metavar="KEY")
+    ] = "",
+    topology_label: Annotated[
+        list[str] | None,
+        option("--topology-label", "Likewise; repeatable, widest first.", _PANEL, metavar="KEY"),
+    ] = None,
     tls_ca: Annotated[
         Path | None, option("--tls-ca", "Signed the certificate at --url.", _PANEL, metavar="FILE")
     ] = None,
@@ -69,7 +87,18 @@ def _read_flags(
         gpu_resource=gpu_resource, rename_resource=rename_resource, dialect_option=dialect_option
     )
     names, tls = frozenset(listed(scheduler_name)), (tls_ca, tls_client_cert, tls_client_key)
-    return SourceFlags(url, snapshot, kubeconfig, context, names, devices, tls, output is Output.JSON)
+    return SourceFlags(
+        url,
+        snapshot,
+        kubeconfig,
+        context,
+        names,
+        pool_label,
+        listed(topology_label),
+        devices,
+        tls,
+        output is Output.JSON,
+    )
 
 
 def with_source_flags(command: Callable[..., None]) -> Callable[..., None]:

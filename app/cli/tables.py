@@ -7,7 +7,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from app.cli.options import printable
-from app.model.quantity import CPU, MEMORY, show
+from app.model.quantity import CPU, MEMORY
 from app.model.shared import Json
 
 _BAR = 10
@@ -20,15 +20,15 @@ def _console() -> Console:
     return console if console.is_terminal else Console(highlight=False, width=200)
 
 
+def can_draw() -> bool:
+    return "utf" in _console().encoding
+
+
 def _text(value: object, style: str = "") -> Text:
     return Text(printable(str(value)), style)
 
 
-def _lines(values: Iterable[object]) -> Text:
-    return Text("\n").join(value if isinstance(value, Text) else _text(value) for value in values)
-
-
-def _print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     table = Table(*(Column(heading, overflow="fold") for heading in headings), box=None, pad_edge=False)
     for row in rows:
         table.add_row(*(cell if isinstance(cell, Text) else _text(cell) for cell in row))
@@ -38,20 +38,30 @@ def _print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> N
     print(*map(str.rstrip, drawn.get().splitlines()), sep="\n")
 
 
-def _bar(used: float, total: float, label: str = "") -> Text:
+def bar(used: float, total: float, label: str = "") -> Text:
     filled = min(max(round(_BAR * used / total), 1) if total else _BAR, _BAR) if used else 0
-    full, empty = "█░" if "utf" in _console().encoding else "#."
-    bar = Text(full * filled, "red" if used > total else "blue") + Text(empty * (_BAR - filled), "dim")
-    return Text.assemble(bar, " ", _text(label or f"{used:g}/{total:g}"))
+    full, empty = "█░" if can_draw() else "#."
+    drawn = Text(full * filled, "red" if used > total else "blue") + Text(empty * (_BAR - filled), "dim")
+    return Text.assemble(drawn, " ", _text(label or f"{used:g}/{total:g}"))
+
+
+def print_problem(name: str, problem: str) -> None:
+    _console().print(_text(f"{name}: {problem}", "red"), soft_wrap=True)
 
 
 def print_explanation(explanation: Json, every_node: bool) -> None:
     console, nodes = _console(), explanation["nodes"]
     console.print(_text(explanation["pod"], "bold"), _text(explanation["summary"]), sep="\n", soft_wrap=True)
+    if moves := explanation.get("moves"):  # the summary names only the first few
+        console.print()
+        print_table(
+            ("MOVE", "FROM", "TO", "MOVABLE"),
+            ((m["pod"], m["node"], m["to"], "yes" if m["movable"] else "no") for m in moves),
+        )
     if nodes:
         console.print()
         shown = nodes if every_node else nodes[:_MOST_NODES]
-        _print_table(
+        print_table(
             ("NODE", "FITS", "WHY"), ((n["name"], "yes" if n["fits"] else "no", n["message"]) for n in shown)
         )
         if len(shown) < len(nodes):
@@ -59,12 +69,12 @@ def print_explanation(explanation: Json, every_node: bool) -> None:
 
 
 def print_nodes(nodes: Sequence[Json]) -> None:
-    _print_table(
+    print_table(
         ("NODE", "CPU", "MEMORY", "CARD", "IN USE", "PODS"), (row for n in nodes for row in _node_rows(n))
     )
     for node in nodes:
         for problem in node["problems"]:
-            _console().print(_text(f"{node['name']}: {problem}", "red"), soft_wrap=True)
+            print_problem(node["name"], problem)
 
 
 def _node_rows(node: Json) -> Iterable[Sequence[object]]:
@@ -78,7 +88,7 @@ def _node_rows(node: Json) -> Iterable[Sequence[object]]:
         for card in node["cards"]
     ]
     if not cards and (row := node["resources"].get(node["gpuResource"])):
-        cards = [(node["gpuResource"], _bar(row["used"], row["allocatable"]), ", ".join(node["gpuPods"]))]
+        cards = [(node["gpuResource"], bar(row["used"], row["allocatable"]), ", ".join(node["gpuPods"]))]
     first, *rest = cards or [("-", Text(), "")]
     return [(node["name"], amounts(CPU), amounts(MEMORY), *first), *(("", "", "", *card) for card in rest)]
 
@@ -86,54 +96,12 @@ def _node_rows(node: Json) -> Iterable[Sequence[object]]:
 def _card_bar(card: Json) -> Text:
     memory, cores = card["memory"], card["cores"]["used"]
     if not memory["total"]:
-        return _bar(bool(card["pods"]), 1, "taken" if card["pods"] else "free")
-    return _bar(
+        return bar(bool(card["pods"]), 1, "taken" if card["pods"] else "free")
+    return bar(
         memory["used"],
         memory["total"],
         f"{memory['used']}/{memory['total']}" + (f", {cores} cores" if cores else ""),
     )
-
-
-def print_queues(queues: Sequence[Json]) -> None:
-    def row(queue: Json) -> Sequence[object]:
-        names = sorted({*queue["allocated"], *queue["share"], *queue["capability"]})
-        names = [name for name in names if "/" in name or name in queue["capability"]] or names
-        groups = "/".join(str(n) for n in (queue["runningGroups"], queue["podGroupNumber"]) if n is not None)
-        return (
-            *(queue[key] for key in ("name", "state", "weight", "runningPods", "pendingPods")),
-            groups,
-            _lines(names),
-            _lines(_share_bar(queue, name) for name in names),
-            _lines(
-                _amount(name, queue["capability"][name]) if name in queue["capability"] else "-"
-                for name in names
-            ),
-        )
-
-    headings = (
-        "QUEUE",
-        "STATE",
-        "WEIGHT",
-        "RUNNING",
-        "PENDING",
-        "GROUPS",
-        "RESOURCE",
-        "ALLOCATED/SHARE",
-        "CAPABILITY",
-    )
-    _print_table(headings, map(row, queues))
-    for queue in queues:
-        for problem in queue["problems"]:
-            _console().print(_text(f"{queue['name']}: {problem}", "red"), soft_wrap=True)
-
-
-def _share_bar(queue: Json, resource: str) -> Text:
-    used, due = queue["allocated"].get(resource, 0), queue["share"].get(resource, 0)
-    return _bar(used, due, f"{_amount(resource, used)}/{_amount(resource, due)}")
-
-
-def _amount(resource: str, amount: float) -> str:
-    return show(resource, round(amount)) if "/" not in resource or amount % 1 == 0 else f"{amount:.2f}"
 
 
 def print_findings(findings: Sequence[Json], checked: Sequence[str]) -> None:

@@ -76,6 +76,8 @@ def test_doctor_accepts_our_scheduler_configuration_and_not_a_harmful_one(in_def
     assert check_scheduler_config([profile], Devices()) == []
     profile["extenders"][0] |= {"ignorable": True, "httpTimeout": "1m"}
     assert [found["level"] for found in check_scheduler_config([profile], Devices())] == ["error", "warning"]
+    profile["extenders"][0] |= {"ignorable": False, "httpTimeout": "120"}
+    assert "no unit after 120" in check_scheduler_config([profile], Devices())[0]["message"]
 
 
 def test_dashboard_alerts_and_docs_use_the_real_metrics(served):
