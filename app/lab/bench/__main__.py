@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from app.lab.bench import batch, large_gang, scale, stalls, throughput, topology, volumes
+from app.lab.bench import batch, large_gang, queue_tree, scale, stalls, throughput, topology, volumes
 
 BENCHMARKS = {
     "throughput": throughput.on_1000_nodes,
@@ -21,6 +21,7 @@ BENCHMARKS = {
     "gangs": batch.gangs,
     "backlog": batch.backlog,
     "planning": batch.planning,
+    "queue-tree": queue_tree.planning,
     "victims": stalls.victims,
     "shapes": stalls.shapes,
     "topology": topology.placing,
