@@ -1,4 +1,4 @@
-"""Each example does what its opening comment says, under the real Job controller."""
+"""Each example does what its opening comment says, under the real controllers."""
 
 import re
 import shlex
@@ -11,6 +11,7 @@ from app.lab.objects import scheduling_message, whole_node
 from app.lab.waiting import wait_until
 from tests.e2e.programs import kubectl
 from tests.e2e.topology import domains_of
+from tests.e2e.workloads import DEPLOYMENT
 
 EXAMPLES = sorted((Path(__file__).parents[2] / "manifests" / "examples" / "batch").iterdir())
 
@@ -28,7 +29,9 @@ def at_rest(cluster):
     made = Counter(pod["metadata"]["name"].partition("-")[0] for pod in pods)
     jobs = [job for job in cluster.items("batch/v1/Job") if not job["spec"].get("suspend")]
     waiting = [pod for pod in pods if pod["status"]["phase"] != "Running"]
-    if any(made[job["metadata"]["name"]] < job["spec"]["parallelism"] for job in jobs):
+    sizes = {job["metadata"]["name"]: job["spec"]["parallelism"] for job in jobs}
+    sizes |= {each["metadata"]["name"]: each["spec"]["replicas"] for each in cluster.items(DEPLOYMENT)}
+    if any(made[name] < size for name, size in sizes.items()):
         return None
     if all(scheduling_message(pod) for pod in waiting):
         return made - Counter(pod["metadata"]["name"].partition("-")[0] for pod in waiting)
@@ -38,7 +41,7 @@ def at_rest(cluster):
 @pytest.mark.serve("--reserve-after=1")
 @pytest.mark.parametrize("file", EXAMPLES, ids=lambda file: file.stem)
 def test_example(stage, cluster, berth, controllers, file):
-    controllers("job", "garbagecollector")
+    controllers("job", "deployment", "replicaset", "garbagecollector")
     stage.add(*nodes_for(file.read_text()))
     kubectl(stage.lab, "apply", "-f", file)
     steps = re.findall(r"^#   (running|placed|then): (.*)", file.read_text(), re.MULTILINE)

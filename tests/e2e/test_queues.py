@@ -104,7 +104,16 @@ def test_a_missing_forbidden_or_closed_queue_is_named(stage, cluster):
     stage.wait_jobs(none=1)
 
 
-@pytest.mark.parametrize("spec", [{"weight": 0}, {"capability": {GPU: "lots"}}, {"guarantee": {GPU: -1}}])
+@pytest.mark.parametrize(
+    "spec",
+    [
+        {"weight": 0},
+        {"capability": {GPU: "lots"}},
+        {"guarantee": {GPU: -1}},
+        {"minRuntime": "10"},
+        {"yieldAfter": "1d"},
+    ],
+)
 def test_the_api_server_refuses_an_invalid_queue(cluster, spec):
     with pytest.raises(ApiError, match="422"):
         cluster.create(a_queue("q", **spec))

@@ -1,6 +1,8 @@
 """Workloads for the real controllers, each made from one pod whose name it takes."""
 
 from app.lab.batch_objects import an_object
+from app.lab.objects import uid_of
+from app.lab.waiting import wait_until
 
 JOB, DEPLOYMENT, STATEFUL_SET = "batch/v1/Job", "apps/v1/Deployment", "apps/v1/StatefulSet"
 WORKLOAD_KINDS = (JOB, DEPLOYMENT, STATEFUL_SET, "apps/v1/ReplicaSet", "apps/v1/ControllerRevision")
@@ -32,3 +34,15 @@ def _replicated(kind, pod, size, **spec):
 def _template(pod):
     metadata = {field: dict(pod["metadata"][field]) for field in ("labels", "annotations")}
     return {"metadata": metadata, "spec": dict(pod["spec"])}
+
+
+def evictions_of(cluster, pods, count):
+    """Waits until so many of these pods have been told why Berth evicted them, and returns the messages."""
+    uids = set(map(uid_of, pods))
+
+    def told():
+        events = cluster.items("Event", fieldSelector="reason=Preempted")
+        messages = [event["message"] for event in events if event["involvedObject"]["uid"] in uids]
+        return messages if len(messages) >= count else None
+
+    return wait_until(told, f"{count} events of evictions")

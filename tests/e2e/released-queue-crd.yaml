@@ -1,0 +1,129 @@
+# The Queue CRD as it was released before queues formed a tree. Do not update it.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: queues.kube-berth.io
+spec:
+  group: kube-berth.io
+  scope: Cluster
+  names:
+    kind: Queue
+    plural: queues
+    singular: queue
+    shortNames:
+    - bq
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: State
+      type: string
+      jsonPath: .status.state
+    - name: Weight
+      type: integer
+      jsonPath: .spec.weight
+    - name: Running
+      type: integer
+      jsonPath: .status.runningPods
+    - name: Pending
+      type: integer
+      jsonPath: .status.pendingPods
+    - name: Groups
+      type: integer
+      jsonPath: .status.runningGroups
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    schema:
+      openAPIV3Schema:
+        type: object
+        properties:
+          spec:
+            properties:
+              weight:
+                default: 1
+                description: The queue's part of a busy cluster, relative to other
+                  queues.
+                maximum: 65535
+                minimum: 1
+                type: integer
+              priority:
+                default: 0
+                description: A higher queue is served first. It does not change shares.
+                maximum: 2147483647
+                minimum: 0
+                type: integer
+              capability:
+                additionalProperties:
+                  anyOf:
+                  - type: integer
+                  - type: string
+                  minimum: 0
+                  pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                  x-kubernetes-int-or-string: true
+                description: The most that the queue's pods may use. A resource that
+                  is not listed has no limit.
+                type: object
+              guarantee:
+                additionalProperties:
+                  anyOf:
+                  - type: integer
+                  - type: string
+                  minimum: 0
+                  pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                  x-kubernetes-int-or-string: true
+                description: Kept free for this queue, even while it is idle.
+                type: object
+              reclaimable:
+                default: true
+                description: Whether a queue below its share may evict from this one
+                  while it is above its own.
+                type: boolean
+              closed:
+                default: false
+                description: A closed queue starts no further pod.
+                type: boolean
+              podGroupNumber:
+                maximum: 2147483647
+                minimum: 0
+                type: integer
+                description: The most pod groups that run at once.
+              namespaces:
+                items:
+                  type: string
+                type: array
+                description: Who may use the queue. Unset means everybody, and an
+                  empty list nobody.
+            type: object
+            default: {}
+          status:
+            type: object
+            properties:
+              state:
+                type: string
+              allocated:
+                type: object
+                additionalProperties:
+                  type: string
+                description: What the queue's bound pods were given.
+              share:
+                type: object
+                additionalProperties:
+                  type: string
+                description: What the queue is due, given what every queue wants now.
+              runningPods:
+                type: integer
+                minimum: 0
+              pendingPods:
+                type: integer
+                minimum: 0
+              runningGroups:
+                type: integer
+                minimum: 0
+              problems:
+                type: array
+                items:
+                  type: string
