@@ -19,7 +19,7 @@ def test_min_runtime_shields_a_pod_until_it_is_over(stage, cluster, berth):
     stage.add(whole_node("x", cards=2), a_queue("dept", minRuntime="1h"), a_queue("a", parent="dept"))
     stage.add(a_queue("b"), *a_job("a", 2, queue="a"))
     running = stage.wait_placed(running=2, refused=0)
-    stage.refuse(whole_pod("b", annotations={QUEUE_NAME: "b"}))
+    stage.add(whole_pod("b", annotations={QUEUE_NAME: "b"}))
     wait_explained(berth, "b", "within their minRuntime")
 
     # Still in the future, so that time alone has to end it.
@@ -41,6 +41,7 @@ def test_a_long_job_yields_and_its_next_pod_waits(stage, cluster, berth, control
     assert started(cluster.wait_running("new")) >= started(long) + 2
     assert "past its queue's yieldAfter" in evictions_of(cluster, [long], 1)[0]
     (again,) = wait_refused(cluster, "long", 1)
+    stage.wait_known(cluster.get("Pod", again))
     assert berth.explain(again)["evicts"] == []
 
 
@@ -50,7 +51,7 @@ def test_a_deployments_pod_is_moved_to_gather_room(stage, cluster, berth, contro
     cluster.create(a_deployment(whole_pod("web", cards=2, annotations={QUEUE_NAME: "web"}), 1))
     (web,) = stage.wait_placed(running=1, refused=0)
     stage.add(whole_node("y"), tenant("y", cards=4, nodeSelector={"kubernetes.io/hostname": "y"}))
-    stage.refuse(whole_pod("big", cards=8))
+    stage.add(whole_pod("big", cards=8))
     wait_explained(berth, "big", "from x to y (not movable)")
 
     cluster.patch(QUEUE, "web", {"spec": {"movable": True}})
