@@ -3,6 +3,7 @@
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from itertools import islice
 from math import comb, inf
+from operator import itemgetter
 from typing import NamedTuple
 
 from app.ledger.records import Shape, Task
@@ -107,6 +108,26 @@ def _best(
     draft: Draft, shape: Shape, cleared: Room, removed: Sequence[Task], rule: Rule
 ) -> list[Task] | None:
     """Reprieving can miss the best set, or find a forbidden one, so small cases are searched in full."""
+    as_it_is = cleared.plus(removed)
+    checked = (name for name in shape.request if name not in cleared.offer.unchecked)
+    short = {name: n for name in checked if (n := shape.request[name] - as_it_is.idle.get(name, 0)) > 0}
+
+    def covers(victims: Sequence[Task]) -> bool:
+        """By totals alone, which is quick and rules out most sets."""
+        return all(
+            sum([task.shape.request.get(name, 0) for task in victims]) >= n for name, n in short.items()
+        )
+
+    def is_enough(victims: Sequence[Task]) -> bool:
+        leaving = {victim.uid for victim in victims}
+        return misfit(shape, cleared.plus(task for task in removed if task.uid not in leaving)) is None
+
+    # Mostly one will do, and then no set is cheaper.
+    by_price = sorted(removed, key=lambda task: price([task], rule))
+    if len({rule.rank(task) for task in removed}) == 1 and not any(task.pod.waiting for task in removed):
+        one = next(([task] for task in by_price if covers([task]) and is_enough([task])), None)
+        if one and (full := rule.in_full(draft, one)) and len(full) == 1:
+            return full
     greedy = _reprieve(shape, cleared, removed, rule)
     best = rule.in_full(draft, greedy)
     interchangeable = len({(task.shape, *task.cards) for task in removed}) == 1
@@ -114,22 +135,15 @@ def _best(
         return best
     lowest = price(best, rule) if best else Price(inf)
 
-    # By totals alone, which is quick and rules out most sets.
-    as_it_is = cleared.plus(removed)
-    checked = (name for name in shape.request if name not in cleared.offer.unchecked)
-    short = {name: n for name in checked if (n := shape.request[name] - as_it_is.idle.get(name, 0)) > 0}
-    sets = (
-        victims
-        for victims in _small_sets(draft, removed, rule, len(best) if best else len(removed))
-        if all(sum([task.shape.request.get(name, 0) for task in victims]) >= n for name, n in short.items())
-    )
+    sets = _small_sets(draft, by_price, rule, len(best) if best else len(removed))
 
     def sufficient() -> Iterator[Sequence[Task]]:
-        for floor, victims in sorted(((price(each, rule), each) for each in sets), key=lambda pair: pair[0]):
+        for floor, victims in sorted(
+            ((price(each, rule), each) for each in sets if covers(each)), key=itemgetter(0)
+        ):
             if floor >= lowest:
                 return
-            leaving = {victim.uid for victim in victims}
-            if misfit(shape, cleared.plus(task for task in removed if task.uid not in leaving)) is None:
+            if is_enough(victims):
                 yield victims
 
     for victims in islice(sufficient(), _MOST_JUDGED):
@@ -139,9 +153,9 @@ def _best(
 
 
 def _small_sets(draft: Draft, tasks: Sequence[Task], rule: Rule, most: int) -> Iterator[tuple[Task, ...]]:
-    """The smallest first. Of pods that differ only in age, a set takes the cheapest."""
+    """The smallest first. Of pods that differ only in age, a set takes the first of `tasks`."""
     ledger, kinds = draft.ledger, dict[Hashable, list[Task]]()
-    for task in sorted(tasks, key=lambda task: price([task], rule)):
+    for task in tasks:
         job = task.pod.member.group or (task.uid in ledger.holds and task.uid)
         kind = (
             task.shape,

@@ -39,6 +39,10 @@ class Preemption(Rule):
         self._evicts, self._by_scheduler = evicts, by_scheduler
         self._hopeless = context.backoffs.hopeless_victims(workload.key)
         self._yields = not by_scheduler and bool(self._tree.inherited(self._job.queue).yield_after)
+        self._judged: tuple[object, dict[str, bool]] = (
+            None,
+            {},
+        )  # a search asks several times about each pod
         context.usage.catch_up()
         self.disruption, self.reclaim = Disruption(context, self.may_go), Reclaim(context, workload)
 
@@ -98,6 +102,13 @@ class Preemption(Rule):
         return short <= 0
 
     def may_take(self, task: Task) -> bool:
+        if self._judged[0] != (stamp := (self._ledger.changes.position, self._ledger.jobs.revision)):
+            self._judged = stamp, {}
+        if (verdict := self._judged[1].get(task.pod.uid)) is None:
+            verdict = self._judged[1][task.pod.uid] = self._may_take(task)
+        return verdict
+
+    def _may_take(self, task: Task) -> bool:
         ledger = self._ledger
         if not (ledger.jobs.is_ours(task) or self._by_scheduler):
             return False

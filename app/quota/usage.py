@@ -30,6 +30,7 @@ GRANTED = (*CLAIMED, Standing.READY)
 LASTING = (Standing.RUNNING, Standing.READY, Standing.EVICTING)  # what is there once the leaving have gone
 EVERYTHING = tuple(Standing)
 
+_MOST_SHAPES = 20_000
 _WAITING = {HoldKind.PREEMPTOR: Standing.EVICTING, HoldKind.RESERVATION: Standing.RESERVED}
 
 
@@ -117,6 +118,7 @@ class Usage:
         self.pool_names: list[str] = []  # of the nodes that we manage
         self._pool_sizes: dict[str, int] = {}
         self.by_job: dict[JobKey, Amounts] = {}
+        self._least: dict[Shape, Charge] = {}
         self.models: dict[Model, int] = {}
         # Resources that pods request in other units than queues count in, with how many nodes make it so.
         self.unsummable: Counter[str] = Counter()
@@ -165,7 +167,10 @@ class Usage:
 
     def charge(self, task: Task) -> Charge:
         """Of a pod that has a node."""
-        state = self.ledger.nodes.get(task.node)
+        state, page = self.ledger.nodes.get(task.node), self._pages.get(task.node)
+        known = page.entries.get(task.pod.uid) if page and state and page.offer is state.offer else None
+        if known and known.task is task:
+            return known.charge
         return charge_of(task, state.offer.inventory if state and state.offer else None)
 
     def estimates(self, shape: Shape) -> dict[Model | None, Charge]:
@@ -175,7 +180,11 @@ class Usage:
         return found or {None: estimate(shape, "", Card(""))}
 
     def least_charge(self, shape: Shape) -> Charge:
-        return min(self.estimates(shape).values(), key=lambda charge: sum(charge.values()))
+        if (charge := self._least.get(shape)) is None:
+            if len(self._least) > _MOST_SHAPES:
+                self._least.clear()
+            charge = self._least[shape] = min(self.estimates(shape).values(), key=lambda c: sum(c.values()))
+        return charge
 
     def awaited(self, state: NodeState, gone: Container[str] = ()) -> dict[str, Amounts]:
         """By queue, what the holds on this node cannot have yet, once some pods and holds are `gone`."""
@@ -246,6 +255,7 @@ class Usage:
                     self.unsummable[name] += sign
             if model := model_of(offer):
                 tally(self.models, model, sign)
+                self._least.clear()
 
     def _count(self, entry: _Entry, offer: Offer | None, sign: int) -> None:
         task, queue, standing, charge = entry
