@@ -52,6 +52,7 @@ class Plan:
     stalled: Ending | None = None  # how it ends, unless a new search renews it
     unchecked: dict[str, None] = field(default_factory=dict)  # its nodes that changed since the last review
     cost_pods: bool = False  # some were evicted for it
+    has_collected: bool = False  # room or quota lay idle for it
     # While it waits.
     waits: dict[str, tuple[float, int]] = field(default_factory=dict)  # by node: for what rank, how many pods
     waits_nearby: bool = False  # for pods on other nodes too, whose end leaves `waits` as it was
@@ -239,6 +240,7 @@ class Plans:
             plan.latest = now + settings.gang_timeout + settings.turn_timeout
         else:
             self.waiting[plan.key] = plan
+            plan.has_collected |= plan.phase.collects
             plan.patience = plan.patience or max(settings.reserve_after, _SHORTEST_PATIENCE)
             self.renew(plan, now)
 

@@ -50,6 +50,8 @@ def _outranks(
         return ours > theirs or (ours == theirs and is_older)
     if not {job.queue, other.queue} <= context.ledger.catalog.queues.keys():
         return False
+    if job.is_broken != other.is_broken:  # its running members idle
+        return job.is_broken
     pools = list(plan.demand.by_pool) or context.pools_for(plan.workload)
     claim, counterclaim = (
         _claim(context, job, demand, other, pools),

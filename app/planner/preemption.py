@@ -237,11 +237,24 @@ class Preemption(Rule):
         """For taking another queue's pod."""
         if (right := self._right(task, queue := self._queue_of(task))) is None:
             return NO_GROUND
-        if self._priority_of(task) > self._priority:
-            return right.grounds & ~Ground.YIELD if right.any_priority else NO_GROUND
-        if Ground.YIELD in right.grounds and not self._must_yield(task, queue):
-            return right.grounds & ~Ground.YIELD
-        return right.grounds
+        if self._priority_of(task) > self._priority and not right.any_priority:
+            return NO_GROUND
+        grounds = right.grounds
+        if Ground.YIELD in grounds and not self._must_yield(task, queue):
+            grounds &= ~Ground.YIELD
+        return (
+            grounds & ~Ground.ENTITLEMENT if task.pod.waiting and self._would_keep(task, right) else grounds
+        )
+
+    def _would_keep(self, held: Task, right: Right) -> bool:
+        """Room was collected for it, and it could not be evicted once bound. Or it might never start."""
+        hold = self._ledger.holds.get(held.uid)
+        if not (hold and (plan := self._context.plans.get(hold.plan)) and plan.has_collected):
+            return False
+        is_shielded = self._tree.inherited(
+            plan.workload.job.queue
+        ).min_runtime or self.disruption.is_protected(held)
+        return bool(is_shielded) or not (self._evicts and right.is_reclaimable)
 
     def _must_yield(self, task: Task, queue: str) -> bool:
         if not self._yields or task.pod.waiting or self._priority_of(task) > self._priority:

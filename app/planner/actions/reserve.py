@@ -152,6 +152,9 @@ class Reserve:
         usable = context.feedback.usable(task)
         if node in context.feedback.avoided(task) or not (usable is None or node in usable):
             return False
+        pool = context.usage.pool_of(node)
+        if pool in self._ledger.catalog.tree.limited_pools and pool != context.usage.pool_of(held.node):
+            return False  # only a new search judges limits
         if (found := wait_on(context, plan, task, node, beside_all=node != held.node)) is None:
             return False
         draft, awaited = found
