@@ -116,6 +116,8 @@ class Preemption(Rule):
         if hold and hold.kind in (HoldKind.TENTATIVE, HoldKind.RESERVATION, HoldKind.REPLACEMENT):
             return False
         right, plan = self._right(task, queue), hold and self._context.plans.get(hold.plan)
+        if plan and not plan.proposed and any(uid in ledger.evicting for uid in plan.victims):
+            return False  # its order would be dropped, and the taker would wait for victims that stay
         # Where pods were evicted for a hold, only one who could evict its pod may take it.
         is_free = bool(plan and plan.phase is Phase.READY and not plan.cost_pods)
         if queue == self._job.queue:
