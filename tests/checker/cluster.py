@@ -3,12 +3,12 @@
 from collections import Counter
 from functools import partial
 
-from app.lab.batch_objects import GROUP_NAME, a_queue
-from tests.checker import manifests, rule_manifests
+from app.lab.batch_objects import GROUP_NAME, QUEUE_NAME
+from tests.checker import manifests, queue_manifests, rule_manifests
 from tests.checker.api_server import Timers, timestamp
 from tests.checker.generator import FOREVER
 from tests.checker.log import Changed, Note
-from tests.checker.state import CORDONED, STUCK_AFTER, UNREACHABLE
+from tests.checker.state import CORDONED, NODE_GROUP, POOL, STUCK_AFTER, UNREACHABLE
 
 _GRACE = 5
 _TOLERATION_SECONDS = 5  # until the pods of an unreachable node are deleted
@@ -48,6 +48,14 @@ class Cluster:
             node["metadata"]["labels"] |= manifests.place_labels(zone, rack)
             self.api.put(node)
 
+    def move_node(self, name, pool=None, node_group=None):
+        if node := self.api.objects.get(("Node", name)):
+            self._nodes[name] |= {"pool": pool, "node_group": node_group}
+            for key in (POOL, NODE_GROUP):
+                node["metadata"]["labels"].pop(key, None)
+            node["metadata"]["labels"] |= manifests.queue_labels(pool, node_group)
+            self.api.put(node)
+
     def lose_node(self, name):
         if self._is_reachable(name):
             node = self.api.objects["Node", name]
@@ -69,10 +77,24 @@ class Cluster:
                     self._stop(pod)
 
     def queue(self, name, **spec):
-        self.api.put(a_queue(name, **spec))
+        if name in self.state.queues and self.state.queues[name].is_volcanos != spec.get("volcano", False):
+            self.delete_queue(name)
+        self.api.put(queue_manifests.queue(name, **spec))
+
+    def delete_queue(self, name):
+        if ("Queue", name) in self.api.objects:
+            self.api.remove("Queue", name)
 
     def namespace(self, name, **fields):
-        self.api.put(rule_manifests.namespace(name, **fields))
+        built = rule_manifests.namespace(name, **fields)
+        if old := self.api.objects.get(("Namespace", name)):
+            built["metadata"]["annotations"] = old["metadata"].get("annotations", {})
+        self.api.put(built)
+
+    def namespace_queue(self, name, queue=None):
+        built = self.api.objects.get(("Namespace", name)) or rule_manifests.namespace(name)
+        built["metadata"]["annotations"] = {QUEUE_NAME: queue} if queue else {}
+        self.api.put(built)
 
     def hyper_node(self, name, **fields):
         self.api.put(rule_manifests.hyper_node(name, **fields))
@@ -128,7 +150,8 @@ class Cluster:
         return self.state.pods[name].job in self.state.denied
 
     def bind(self, name, node, annotations):
-        status = {"phase": "Running", "conditions": [], "nominatedNodeName": ""}
+        scheduled = {"type": "PodScheduled", "status": "True", "lastTransitionTime": timestamp(self.api.now)}
+        status = {"phase": "Running", "conditions": [scheduled], "nominatedNodeName": ""}
         self.api.patch_pod(name, annotations=annotations, spec={"nodeName": node}, status=status)
         self._update_budget(self.state.pods[name].job)
 

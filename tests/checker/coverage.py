@@ -6,6 +6,7 @@ from tests.checker import pod_rules
 from tests.checker.gangs import are_enough, has_started, is_short, is_whole, subgroup_is_whole, subgroup_of
 from tests.checker.levels import ties
 from tests.checker.log import Bound, Changed, Evicted, Held, Note, Rest
+from tests.checker.queue_coverage import queue_features
 from tests.checker.room import lacking, tenants_by_node
 
 _REFUSALS = {
@@ -18,7 +19,8 @@ _REFUSALS = {
 
 
 def features(log):
-    return {name for _, entry in log for name, occurred in _features(entry).items() if occurred}
+    found = (_features(entry) | queue_features(entry) for _, entry in log)
+    return {name for each in found for name, occurred in each.items() if occurred}
 
 
 def _features(entry):

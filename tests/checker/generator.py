@@ -6,6 +6,7 @@ So whatever the shrinker removes, a history remains.
 
 from app.lab.objects import GPU, VGPU_MEMORY
 from tests.checker.dice import Dice, given
+from tests.checker.queue_generator import QueueGenerator
 from tests.checker.rule_generator import RuleGenerator
 
 FOREVER = 1_000_000
@@ -26,13 +27,19 @@ class _Generator(Dice):
         self.is_long = self.chance(0.2)
         # An odd number, so that both kinds of history get both kinds of replay.
         self.rules = RuleGenerator(seed) if seed % 5 >= 2 else None
+        self.teams = QueueGenerator(seed, self.amount) if seed % 7 >= 4 else None
 
     def history(self):
-        sizes = (2, 3, 3, 4, 5) if self.is_long else (2, 2, 3, 3) if self.rules else (1, 2, 2)
+        sizes = (2, 3, 3, 4, 5) if self.is_long else (2, 2, 3, 3) if self.rules or self.teams else (1, 2, 2)
         events = [self.node() for _ in range(self.pick(*sizes))]
         events += self.rules.setting_up(self.nodes) if self.rules else []
-        events += [self.queue(name) for name in "abc"[: self.pick(0, 1, 2, 2, 3)]]
-        events += [self.tenants(node) for node in self.nodes if self.chance(0.65)]
+        names = self.teams.first_queues() if self.teams else "abc"[: self.pick(0, 1, 2, 2, 3)]
+        events += [*map(self.queue, names), *(self.teams.setting_up() if self.teams else ())]
+        if self.teams and self.teams.moves:
+            events += self.scattered_tenants()
+        else:
+            events += [self.tenants(node) for node in self.nodes if self.chance(0.85 if self.teams else 0.65)]
+            events += [{"do": "wait"}] if self.teams else []
         events += [
             self.job(priority=self.pick(0, 0, 1)) for _ in range(self.pick(1, 2) if self.is_long else 1)
         ]
@@ -51,6 +58,7 @@ class _Generator(Dice):
         if self.rules and any(map(self.rules.starts_before_its_group, self.jobs)):
             # Each replacement would start alone, before its group comes, and be evicted in its turn.
             settings.pop("evict_short_gangs_after", None)
+        settings |= self.teams.settings() if self.teams else {}
         return {"settings": settings | (self.rules.settings() if self.rules else {}), "events": events}
 
     def pause(self):
@@ -74,6 +82,7 @@ class _Generator(Dice):
             (3 * bool(self.queues), lambda: self.queue(self.pick(*self.queues))),
             (2, lambda: {"do": "restart"}),
             *(self.rules.events(job["name"], node, pod) if self.rules else ()),
+            *(self.teams.events(node, self.queues) if self.teams else ()),
         ]
         weights, makers = zip(*weighted, strict=True)
         return self.random.choices(makers, weights)[0]()
@@ -82,6 +91,7 @@ class _Generator(Dice):
         devices = {"cards": self.pick(1, 2)} if self.chance(self.shared) else {"gpus": self.pick(2, 2, 4, 4)}
         node = given(cpu=self.pick(4, 8), zone=self.pick("x", "y"), tainted=self.maybe(0.12))
         node |= self.rules.node() if self.rules else {}
+        node |= self.teams.node() if self.teams else {}
         self.nodes.append({"do": "node", "name": f"n{len(self.nodes)}", **devices, **node})
         return self.nodes[-1]
 
@@ -103,7 +113,7 @@ class _Generator(Dice):
             reclaimable=self.maybe(0.12, False),
             closed=self.maybe(0.03),
         )
-        return {"do": "queue", "name": name, **spec}
+        return {"do": "queue", "name": name, **(self.teams.queue(name, spec) if self.teams else spec)}
 
     def pod(self, share, most_cards):
         if self.chance(0.1):
@@ -150,6 +160,22 @@ class _Generator(Dice):
             return self.job(self.pick(0, 0, 1), [{"share": 8000} for _ in range(2 * node["cards"])])
         return self.job(self.pick(0, 0, 1), [{"gpus": size} for _ in range(node["gpus"] // size)])
 
+    def scattered_tenants(self):
+        """And then a job that needs the room in one piece."""
+        tenants = [
+            self.job(0, [{"share": 8000} for _ in range(2 * node["cards"])])
+            if "cards" in node
+            else self.job(0, [{"gpus": 1} for _ in range(node["gpus"])])
+            for node in self.nodes
+        ]
+        node = self.pick(*self.nodes)
+        large = (
+            {"share": 16000}
+            if "cards" in node
+            else {"gpus": self.pick(node["gpus"], max(node["gpus"] - 1, 2))}
+        )
+        return [*tenants, *self.teams.scatter(tenants), self.job(0, [large])]
+
     def job(self, priority=None, pods=None):
         form = self.pick(None, None, None, None, "label", "volcano", "volcano", "coscheduling")
         if self.rules and self.rules.chance(max(self.rules.subgroups, self.rules.life) * 0.7):
@@ -170,4 +196,6 @@ class _Generator(Dice):
         self.jobs.append({"do": "job", "name": f"j{len(self.jobs)}", "pods": pods, **gang, **job})
         if self.rules:
             self.rules.job(self.jobs[-1])
+        if self.teams:
+            self.teams.job(self.jobs[-1], self.queues)
         return self.jobs[-1]

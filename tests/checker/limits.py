@@ -1,17 +1,38 @@
-"""Whether a queue may start some pods, however much room the nodes have."""
+"""Whether a queue may start some pods, however much room the nodes have. Its ancestors' limits count too."""
 
 from collections import Counter
+from dataclasses import replace
 from math import inf
 
 from tests.checker.gangs import has_started
 from tests.checker.room import tenants_by_node
+from tests.checker.shares import due
 from tests.checker.state import UNREACHABLE
+from tests.checker.tree import ROOT
 
 
 def broken_limit(state, pods, plans=()):
     """For the pods of one workload, beside what `plans` hold for others."""
-    limits = (_closed, _capability, _guarantees, _non_preemptible_share, _group_number, _min_resources)
+    limits = (_barred, _group_number, _min_resources, _broken_amount)
     return next(filter(None, (limit(state, pods, plans) for limit in limits)), None)
+
+
+def broken_pool_limit(state, placed, plans=()):
+    """The same for each pool's own limits, once the pods have nodes."""
+    for pool in state.tree.limited_pools:
+        pods = [pod for pod in placed if state.pool_of(pod) == pool]
+        if pods and (limit := _broken_amount(in_pool(state, pool), pods, plans, pool)):
+            return f"{limit}, in pool {pool}"
+    return None
+
+
+def in_pool(state, pool):
+    """As if there were no other nodes. None stands for all pools."""
+    if pool is None:
+        return state
+    nodes = {name: node for name, node in state.nodes.items() if node.pool == pool}
+    pods = {name: pod for name, pod in state.pods.items() if pod.waits or pod.node in nodes}
+    return replace(state, nodes=nodes, pods=pods)
 
 
 def total(pods):
@@ -22,18 +43,19 @@ def total(pods):
     return amounts
 
 
-def charged(state, queue):
-    """The pods that count against a queue."""
+def charged(state, branch):
+    """The pods that count against a branch."""
 
     def is_written_off(pod):
         node = state.nodes.get(pod.node)
         return state.is_stuck(pod) and (node is None or UNREACHABLE in node.taints)
 
-    return [p for p in state.pods.values() if p.queue == queue and p.takes_room and not is_written_off(p)]
+    pods = (pod for pod in state.pods.values() if pod.takes_room and not is_written_off(pod))
+    return [pod for pod in pods if branch == ROOT or state.tree.contains(branch, pod.queue)]
 
 
 def held_pods(state, plans):
-    places = (place for plan in plans for place in plan.places)
+    places = (place for plan in plans for place in plan.places if place.node in state.nodes)
     return [state.pods[pod]._replace(node=node, cards=cards) for pod, node, cards in places]
 
 
@@ -42,9 +64,9 @@ def owner(state, plan):
     return state.pods[plan.pods[0]]
 
 
-def used(state, queue, plans=()):
+def used(state, branch, plans=()):
     """Holds count on top of the pods that they wait for."""
-    return total(charged(state, queue)) + _held(state, [p for p in plans if owner(state, p).queue == queue])
+    return total(charged(state, branch)) + _held(state, _plans_of(state, branch, plans))
 
 
 def capacity(state):
@@ -52,7 +74,7 @@ def capacity(state):
     amounts = Counter()
     for node in state.nodes.values():
         amounts.update(node.allocatable if node.takes_pods else {})
-    pods = (pod for queue in state.queues for pod in charged(state, queue))
+    pods = charged(state, ROOT)
     return amounts + total(p for p in pods if p.node in state.nodes and not state.nodes[p.node].takes_pods)
 
 
@@ -68,53 +90,84 @@ def _held(state, plans):
     return sum((Counter(plan.quota) for plan in plans), total(held_pods(state, plans)))
 
 
-def _closed(state, pods, plans):
-    return state.queues[pods[0].queue].closed and "the queue is closed"
+def _plans_of(state, branch, plans):
+    return [plan for plan in plans if state.tree.contains(branch, owner(state, plan).queue)]
 
 
-def _capability(state, pods, plans):
-    queue, wanted = pods[0].queue, total(pods)
-    for name, most in state.queues[queue].capability.items():
-        if wanted[name] and used(state, queue, plans)[name] + wanted[name] > most:
-            return f"the capability of {most} {name}"
-    # Without a capability, a group's minResources are collected out of what the cluster has.
-    own_plans = [plan for plan in plans if owner(state, plan).queue == queue]
-    for name in {name for plan in own_plans for name in plan.quota if wanted[name]}:
-        held = _idle_and_held(state, name, plans)[1][queue]
-        held += sum(plan.quota.get(name, 0) for plan in own_plans)
-        if used(state, queue)[name] + held + wanted[name] > capacity(state)[name]:
-            return f"the {name} that is collected for another job"
+def _barred(state, pods, plans):
+    if pods[0].queue not in state.queues:
+        return "a queue that does not exist"
+    for queue in map(state.tree.queue, state.tree.upward(pods[0].queue)):
+        if queue.closed or not queue.is_valid:
+            return "a queue that is closed or invalid"
+        if queue.namespaces is not None and pods[0].namespace not in queue.namespaces:
+            return "a queue's namespaces"
     return None
 
 
-def _guarantees(state, pods, plans):
-    ours = pods[0].queue
+def _broken_amount(state, pods, plans, pool=None):
+    limits = (_capability, _guarantees, _non_preemptible_share)
+    return next(filter(None, (limit(state, pods, plans, pool) for limit in limits)), None)
+
+
+def _capability(state, pods, plans, pool):
+    wanted = total(pods)
+    for branch in state.tree.upward(pods[0].queue):
+        for name, most in state.tree.queue(branch).allotment(pool).capability.items():
+            if wanted[name] and used(state, branch, plans)[name] + wanted[name] > most:
+                return f"the capability of {most} {name}"
+        # Without a capability, a group's minResources are collected out of what the cluster has.
+        own_plans = _plans_of(state, branch, plans)
+        for name in {name for plan in own_plans for name in plan.quota if wanted[name]}:
+            held = _idle_and_held(state, name, plans)[1][branch]
+            held += sum(plan.quota.get(name, 0) for plan in own_plans)
+            if used(state, branch)[name] + held + wanted[name] > capacity(state)[name]:
+                return f"the {name} that is collected for another job"
+    return None
+
+
+def _guarantees(state, pods, plans, pool):
+    if not any(queue.overall.guarantee or queue.pools for queue in state.queues.values()):
+        return None
     for name, amount in total(pods).items():
-        owed = {
-            key: q.guarantee[name] for key, q in state.queues.items() if key != ours and name in q.guarantee
-        }
-        if not owed or used(state, ours, plans)[name] + amount <= state.queues[ours].guarantee.get(name, 0):
-            continue
-        idle, held = _idle_and_held(state, name, plans)
-        kept = sum(max(owed[queue] - used(state, queue)[name] - held[queue], 0) for queue in owed)
-        if kept and amount + kept > idle:
+        if _takes_a_guarantee(state, pods[0].queue, name, amount, plans, pool):
             return f"other queues' guarantees of {name}"
     return None
 
 
+def _takes_a_guarantee(state, queue, name, amount, plans, pool):
+    """Level by level it must leave what its siblings are owed, until a guarantee of its own covers it all."""
+    tree, kept = state.tree, 0
+    idle, held = _idle_and_held(state, name, plans)
+
+    def owed(branch):
+        unused = tree.guarantee(branch, pool)[name] - used(state, branch)[name] - held[branch]
+        return max(unused, sum(map(owed, tree.children(branch))))
+
+    for branch in tree.upward(queue):
+        if used(state, branch, plans)[name] + amount + kept <= tree.guarantee(branch, pool)[name]:
+            return False
+        parent = tree.parents[branch]
+        kept += sum(owed(sibling) for sibling in tree.children(parent) if sibling != branch)
+        most = tree.queue(parent).allotment(pool).capability.get(name, inf)
+        if kept and amount + kept > (idle if parent == ROOT else most - used(state, parent, plans)[name]):
+            return True
+    return False
+
+
 def _idle_and_held(state, name, plans):
-    """What is idle beside the holds, and by queue what those take: only room that is really idle."""
+    """What is idle beside the holds, and by branch what those take: only room that is really idle."""
     tenants, held = tenants_by_node(state), Counter()
     nodes = (node for node in state.nodes.values() if node.takes_pods)
     idle = Counter({n.name: n.allocatable.get(name, 0) - total(tenants[n.name])[name] for n in nodes})
     for pod in held_pods(state, plans):
         taken = min(pod.request.get(name, 0), idle[pod.node])
         idle[pod.node] -= taken
-        held[pod.queue] += taken
+        held.update(dict.fromkeys(state.tree.upward(pod.queue), taken))
     return idle.total(), held
 
 
-def _non_preemptible_share(state, pods, plans):
+def _non_preemptible_share(state, pods, plans, pool):
     if pods[0].preemptable is not False or len(state.queues) == 1:
         return None
 
@@ -123,43 +176,29 @@ def _non_preemptible_share(state, pods, plans):
 
     taken = total(pod for pod in state.pods.values() if pod.runs and is_alike(pod))
     taken += _held(state, [plan for plan in plans if is_alike(owner(state, plan))])
+    leaf = state.tree.leaf(pods[0].queue)
+    busy = {leaf, *state.tree.teams()}
     for name, amount in total(pods).items():
-        if taken[name] + amount > _share_if_all_are_busy(state, pods[0].queue, name) + 1e-6:
+        if taken[name] + amount > due(state.tree, leaf, pool, name, capacity(state)[name], busy).share + 1e-6:
             return f"the queue's share of {name}, for pods that are not preemptable"
     return None
 
 
-def _share_if_all_are_busy(state, queue, name):
-    """Each queue gets its weight times one level, within its guarantee and capability."""
-
-    def share(queue, level):
-        return min(max(queue.weight * level, queue.guarantee.get(name, 0)), queue.capability.get(name, inf))
-
-    def given(level):
-        return sum(share(each, level) for each in state.queues.values())
-
-    low, high = 0, (whole := capacity(state)[name])
-    if given(0) > whole:
-        return share(state.queues[queue], 0) * whole / given(0)
-    while high - low > 1e-8:
-        middle = (low + high) / 2
-        low, high = (middle, high) if given(middle) <= whole else (low, middle)
-    return share(state.queues[queue], low)
-
-
-def _admitted_groups(state, queue, plans):
+def _admitted_groups(state, branch, plans):
     """One pod of each group that runs or has a plan."""
     pods = (*(pod for pod in state.pods.values() if pod.runs), *(owner(state, plan) for plan in plans))
-    return {pod.group: pod for pod in pods if pod.group and pod.queue == queue}
+    return {pod.group: pod for pod in pods if pod.group and state.tree.contains(branch, pod.queue)}
 
 
 def _group_number(state, pods, plans):
     pod = pods[0]
-    most = state.queues[pod.queue].most_groups
-    if most is None or not pod.group or has_started(state, pod.group):
+    if not pod.group or has_started(state, pod.group):
         return None
-    others = _admitted_groups(state, pod.queue, plans).keys() - {pod.group}
-    return len(others) >= most and f"the podGroupNumber of {most}"
+    for branch in state.tree.upward(pod.queue):
+        most = state.tree.queue(branch).most_groups
+        if most is not None and len(_admitted_groups(state, branch, plans).keys() - {pod.group}) >= most:
+            return f"the podGroupNumber of {most}"
+    return None
 
 
 def _min_resources(state, pods, plans):
@@ -167,14 +206,24 @@ def _min_resources(state, pods, plans):
     wanted = state.group_of(pod).min_resources
     if not wanted or has_started(state, pod.group):
         return None
-    taken = total(other for other in charged(state, pod.queue) if other.priority >= pod.priority)
-    for other in _admitted_groups(state, pod.queue, plans).values():
-        if other.priority >= pod.priority and other.group != pod.group:
+    for branch in state.tree.upward(pod.queue):
+        taken = _beyond_preemption(state, branch, pod, plans)
+        for name, amount in wanted.items():
+            size = capacity(state)[name] if branch == pod.queue else inf
+            if taken[name] + amount > min(state.tree.queue(branch).overall.capability.get(name, inf), size):
+                return f"its minResources of {amount} {name}"
+    return None
+
+
+def _beyond_preemption(state, branch, pod, plans):
+    """What the branch uses or has promised, but for the lower priorities of the pod's own queue."""
+
+    def stays(other):
+        return other.priority >= pod.priority or other.queue != pod.queue
+
+    taken = total(filter(stays, charged(state, branch)))
+    for other in _admitted_groups(state, branch, plans).values():
+        if stays(other) and other.group != pod.group:
             own = [plan for plan in plans if owner(state, plan).group == other.group]
             taken += yet_to_take(state, other) - _held(state, own)
-    taken += _held(state, [plan for plan in plans if owner(state, plan).queue == pod.queue])
-    for name, amount in wanted.items():
-        ceiling = min(state.queues[pod.queue].capability.get(name, inf), capacity(state)[name])
-        if taken[name] + amount > ceiling:
-            return f"its minResources of {amount} {name}"
-    return None
+    return taken + _held(state, _plans_of(state, branch, plans))

@@ -2,14 +2,16 @@
 
 from app.lab import batch_objects as batch
 from app.lab.objects import GPU, VGPU_MEMORY, VGPU_NUMBER, a_pod, vgpu_node, whole_node
+from tests.checker.dice import given
 from tests.checker.rule_manifests import add_rules, group_rules
-from tests.checker.state import JOB_LABEL, ROLE
+from tests.checker.state import JOB_LABEL, MOVABLE, NODE_GROUP, POOL, ROLE
 
 _DEDICATED = {"key": "dedicated", "effect": "NoSchedule"}
 
 
-def node(name, gpus=2, cards=0, cpu=8, zone="x", rack=None, tainted=False):
-    common = {"cpu": cpu, "labels": place_labels(zone, rack), "taints": [_DEDICATED] if tainted else []}
+def node(name, gpus=2, cards=0, cpu=8, zone="x", rack=None, tainted=False, pool=None, node_group=None):
+    labels = place_labels(zone, rack) | queue_labels(pool, node_group)
+    common = {"cpu": cpu, "labels": labels, "taints": [_DEDICATED] if tainted else []}
     return (
         vgpu_node(name, cards=cards, slots=3, **common) if cards else whole_node(name, cards=gpus, **common)
     )
@@ -18,6 +20,10 @@ def node(name, gpus=2, cards=0, cpu=8, zone="x", rack=None, tainted=False):
 def place_labels(zone, rack):
     """No rack spans two zones."""
     return {"zone": zone} | ({"rack": f"{zone}{rack}"} if rack else {})
+
+
+def queue_labels(pool, node_group):
+    return given(**{POOL: pool, NODE_GROUP: node_group})
 
 
 def pod(name, job, member):
@@ -30,10 +36,10 @@ def pod(name, job, member):
         {resource: amount for resource, amount in asks.items() if amount} or {GPU: 1},
         namespace=job.get("namespace", "default"),
         labels={JOB_LABEL: job["name"]},
-        annotations={batch.QUEUE_NAME: job.get("queue", "default")},
+        annotations={batch.QUEUE_NAME: job["queue"]} if "queue" in job else {},
         priority=job.get("priority", 0),
         preemptionPolicy="Never" if job.get("never_preempts") else "PreemptLowerPriority",
-        nodeSelector={"zone": member["zone"]} if "zone" in member else {},
+        nodeSelector=given(**{"zone": member.get("zone"), POOL: member.get("pool")}),
         tolerations=[_DEDICATED | {"operator": "Exists"}] if member.get("tolerates") else [],
     )
     built["status"] = {"phase": "Pending"}
@@ -43,8 +49,9 @@ def pod(name, job, member):
     if "role" in member:
         built["metadata"]["annotations"][ROLE] = member["role"]
     add_rules(built, job, member)
-    if "preemptable" in job:
-        built["metadata"]["annotations"][batch.PREEMPTABLE] = str(job["preemptable"]).lower()
+    for key, annotation in (("preemptable", batch.PREEMPTABLE), ("movable", MOVABLE)):
+        if key in job:
+            built["metadata"]["annotations"][annotation] = str(job[key]).lower()
     if job.get("gang") == "volcano":
         if "adopted_after" not in job:
             batch.in_volcano_group(built, job["name"])

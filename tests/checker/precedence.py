@@ -1,6 +1,7 @@
 """A gang that runs below its minimum is served before all other queues."""
 
 from tests.checker.gangs import is_short
+from tests.checker.limits import in_pool
 from tests.checker.log import BindRefused, Bound, FirstTried, Held, Holds
 from tests.checker.workloads import could_start, stays_within_guarantee, waiting_workloads
 
@@ -38,6 +39,14 @@ def _served(holds):
     return {pod for plan in holds.plans if plan.phase in ("ready", "evicting") for pod in plan.pods}
 
 
+def _is_guaranteed(state, pod, rival):
+    return any(
+        stays_within_guarantee(in_pool(state, pool), [pod], (), branch, state.tree.guarantee(branch, pool))
+        for branch in state.tree.apart(pod.queue, rival.queue)
+        for pool in (None, state.pool_of(pod))
+    )
+
+
 def _passing(state, workload, pods, plans):
     """Those of `pods` beside which it cannot start: now, or else not even once all others have ended."""
     member = workload[0]
@@ -46,7 +55,7 @@ def _passing(state, workload, pods, plans):
         for pod in pods
         if pod.queue != member.queue and not is_short(state, pod)
         if not any(other.backfills for other in pods if other.job == pod.job)
-        if not stays_within_guarantee(state, [pod], ())
+        if not _is_guaranteed(state, pod, member)
     ]
     if not rivals:
         return []

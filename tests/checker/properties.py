@@ -4,8 +4,9 @@ from itertools import combinations, zip_longest
 from math import inf
 
 from tests.checker.gangs import are_enough, is_short, subgroup_is_short
+from tests.checker.grounds import new_place, why_groundless
 from tests.checker.levels import broken_level, ties
-from tests.checker.limits import broken_limit, held_pods, total
+from tests.checker.limits import broken_limit, broken_pool_limit, held_pods
 from tests.checker.log import (
     BindRefused,
     Bound,
@@ -22,7 +23,9 @@ from tests.checker.log import (
 )
 from tests.checker.pod_rules import AFFINITY, is_drawn_to
 from tests.checker.precedence import passed_short_gangs
-from tests.checker.room import broken_rule, places_on, tenants_by_node
+from tests.checker.room import broken_rule, is_open_to, places_on, tenants_by_node
+from tests.checker.run_times import since_start
+from tests.checker.sequels import reversals, stranded_moves
 from tests.checker.workloads import (
     could_ever_start,
     could_start,
@@ -32,6 +35,7 @@ from tests.checker.workloads import (
 )
 
 _KEPT_FOR = 15  # seconds
+_KEPT_FOR_A_MOVE = 75  # while the pod leaves, and a minute more
 _NEXT_ROUND = 1  # a reservation is judged again in a round, and not at once
 
 
@@ -50,7 +54,7 @@ def _unsafe_bindings(bound):
     for pod in bound.pods:
         workloads.setdefault(pod.group or pod.name, []).append(pod)
     for name, pods in workloads.items():
-        if limit := broken_limit(state, pods):
+        if limit := broken_limit(state, pods) or broken_pool_limit(state, pods):
             yield f"a limit is broken: {name} starts against {limit}"
         if not are_enough(state, pods) and not are_enough(state, [*pods, *_followers(bound, pods)]):
             yield f"a gang starts short: {name}"
@@ -59,6 +63,10 @@ def _unsafe_bindings(bound):
                 yield f"a node is gone: {pod.name} is bound to {pod.node}"
             elif rule := broken_rule(pod, node):
                 yield f"a rule is broken: {pod.name} on {pod.node}, {rule}"
+            elif not is_open_to(state, pod, node):
+                yield f"a queue's affinity is broken: {pod.name} on {pod.node}"
+            elif pod.backfills and state.tree.inherited(pod.queue, "min_runtime"):
+                yield f"room is lent to a queue with minRuntime: {pod.name}"
             elif level := broken_level(ties(state, pod), pod.node, state.present()):
                 yield f"a level is broken: {pod.name} on {pod.node}, {level}"
             elif state.awaits_group(pod):
@@ -89,6 +97,8 @@ def _why_protected(eviction, victim):
     running = [pod for pod in map(state.pods.get, eviction.victims) if pod.runs]
     if victim.preemptable is False:
         return "which is not preemptable"
+    if victim.runs and since_start(state, victim) < (state.tree.inherited(victim.queue, "min_runtime") or 0):
+        return "within its minRuntime"
     if victim.runs and sum(pod.job == victim.job for pod in running) > state.budgets.get(victim.job, inf):
         return "beyond its disruption budget"
     if victim.runs and is_short(after, victim):
@@ -102,25 +112,7 @@ def _why_protected(eviction, victim):
         return "for a pod with preemptionPolicy Never"
     if state.awaits_group(preemptor):
         return "for a pod whose group may yet come"
-    if victim.priority > preemptor.priority:
-        return "for a lower priority"
-    if _borrows(state, victim) and (victim.priority < preemptor.priority or victim.preemptable):
-        return None
-    if victim.queue == preemptor.queue:
-        return "for an equal priority of its queue" if victim.priority == preemptor.priority else None
-    queue = state.queues[victim.queue]
-    if not queue.reclaimable:
-        return "whose queue is not reclaimable"
-    reclaimed = {pod.name for pod in running if not _borrows(state, pod)}
-    left = total(p for p in state.without(reclaimed).pods.values() if p.runs and p.queue == victim.queue)
-    if any(left[name] < queue.guarantee.get(name, 0) for name in victim.request):
-        return "which takes its queue below its guarantee"
-    return None
-
-
-def _borrows(state, pod):
-    """A gang is taken back whole, also the members that are not in reserved room."""
-    return any(member.backfills for member in (pod, *state.members(pod.group)))
+    return why_groundless(eviction, victim)
 
 
 def progress(log):
@@ -144,6 +136,8 @@ def thrift(log):
             if _was_in_vain(eviction, workload, log[position + 1 :]):
                 yield at, f"an eviction is in vain: {preemptor.name} does not start"
             yield from ((at, fault) for fault in _needless_victims(eviction, workload, _kept(log, eviction)))
+    for at, moved in stranded_moves(log):
+        yield at, f"a moved pod's replacement does not start: {moved}"
 
 
 def _was_in_vain(eviction, workload, afterwards):
@@ -164,9 +158,12 @@ def _was_in_vain(eviction, workload, afterwards):
 
 def _kept(log, eviction):
     """Room that is kept for a replacement, as pods that run there."""
-    names = {place.pod for place in eviction.holds.kept}
-    gone = (pod for _, bound in log.of(Bound) for pod in bound.pods if pod.name in names)
-    return [pod._replace(name=f"after {pod.name}", group="", owner="") for pod in gone]
+    bound = {pod.name: pod for _, entry in log.of(Bound) for pod in entry.pods}
+    return [
+        bound[name]._replace(name=f"after {name}", node=node, cards=cards, group="", owner="")
+        for name, node, cards in eviction.holds.kept
+        if name in bound
+    ]
 
 
 def _needless_victims(eviction, workload, kept):
@@ -178,6 +175,7 @@ def _needless_victims(eviction, workload, kept):
         for spared in (pods for size in range(len(own), 0, -1) for pods in combinations(own, size)):
             names = [pod.name for pod in spared]
             state = before.without(leaving | set(eviction.victims).difference(names))
+            state = state.without([f"after {name}" for name in names])
             if len(spared) < len(own) and is_short(state, own[0]):
                 continue  # a gang loses its elastic members, or all
             if any(subgroup_is_short(state, victim) for victim in own if victim.name not in names):
@@ -191,6 +189,8 @@ def termination(log):
     """4. With no new work, evictions end. So does every other kind of churn."""
     for at, restless in log.of(Restless):
         yield at, restless.why
+    for at, taker, victim in reversals(log):
+        yield at, f"a reclaim goes back and forth: {taker} evicts {victim}"
 
 
 def agreement(log):
@@ -242,17 +242,19 @@ def _why_dead(state, plan):
 
 
 def _overstays(log):
-    since = {}
+    since, evictions = {}, [eviction for _, eviction in log.of(Evicted)]
+    moved = {name for each in evictions for name in each.victims if new_place(each, each.before.pods[name])}
     for at, held in log.of(Held):
-        allowed = dict(_tolerated(*held))
+        allowed = dict(_tolerated(*held, moved))
         since = {fault: since.get(fault, at) for fault in allowed}
         yield from ((at, fault) for fault, seconds in allowed.items() if at - since[fault] >= seconds)
 
 
-def _tolerated(holds, state):
+def _tolerated(holds, state, moved):
     """Each fault, and the seconds after which it is one."""
     for place in holds.kept:
-        yield f"room is kept too long for a replacement: {place}", _KEPT_FOR + _NEXT_ROUND
+        seconds = _KEPT_FOR_A_MOVE if place.pod in moved else _KEPT_FOR
+        yield f"room is kept too long for a replacement: {place}", seconds + _NEXT_ROUND
     for plan in holds.plans:
         if not _why_dead(state, plan) and (why := _why_misplaced(state, plan)):
             yield f"a plan {why}: {plan}", _NEXT_ROUND if plan.phase in ("quota", "reserved") else 0

@@ -5,6 +5,7 @@ from itertools import combinations
 from app.lab.objects import VGPU_NUMBER
 from tests.checker.levels import broken_level, ties
 from tests.checker.pod_rules import broken_pod_rule
+from tests.checker.state import NODE_GROUP
 
 
 def broken_rule(pod, node):
@@ -16,6 +17,13 @@ def broken_rule(pod, node):
     if not pod.selector.items() <= node.labels.items():
         return "node(s) didn't match Pod's node affinity/selector"
     return None
+
+
+def is_open_to(state, pod, node):
+    """By its queue's affinity, of which kube-scheduler knows nothing."""
+    required, forbidden = state.tree.inherited(pod.queue, "node_groups") or ((), ())
+    group = node.labels.get(NODE_GROUP)
+    return group not in forbidden and (not required or group in required)
 
 
 def lacking(pod, node, tenants):
@@ -51,15 +59,15 @@ def tenants_by_node(state, held=()):
     return tenants
 
 
-def arrange(state, pods, held=()):
-    """Some way to place all of `pods` beside the bound and the `held` ones, or None."""
+def arrange(state, pods, held=(), accepts=bool):
+    """Some way that it `accepts` to place all of `pods` beside the bound and the `held` ones, or None."""
     tied, bound, tried = {pod.name: ties(state, pod) for pod in pods}, state.present(), set()
     # A held pod may never come, so it can keep a pod out but not let it in.
     crowds = [bound, [*bound, *(pod for pod in held if pod.node in state.nodes)]] if held else [bound]
     order_matters = any(pod.affinity or pod.spread for pod in pods)
 
     def is_allowed(pod, node, placed):
-        return not any(
+        return is_open_to(state, pod, node) and not any(
             broken_level(tied[pod.name], node.name, others) or broken_pod_rule(state, pod, node, others)
             for others in ([*crowd, *placed] for crowd in crowds)
         )
@@ -71,7 +79,8 @@ def arrange(state, pods, held=()):
 
     def search(rest, placed, tenants):
         if not rest:
-            return placed if not order_matters or all(could_be_last(pod, placed) for pod in placed) else None
+            is_sure = not order_matters or all(could_be_last(pod, placed) for pod in placed)
+            return placed if is_sure and accepts(placed) else None
         if (key := frozenset((pod.name, pod.node, pod.cards) for pod in placed)) in tried:
             return None
         tried.add(key)

@@ -32,6 +32,62 @@ class IgnoresLimits(_Misreads):
             obj["metadata"]["annotations"].pop(PREEMPTABLE, None)
 
 
+def ignoring(field):
+    """Of a Queue's spec."""
+
+    class IgnoresAField(_Misreads):
+        def distort(self, obj):
+            if obj["kind"] == "Queue":
+                obj["spec"].pop(field, None)
+
+    return IgnoresAField
+
+
+def assuming(**spec):
+    """Of every Queue."""
+
+    class AssumesFields(_Misreads):
+        def distort(self, obj):
+            if obj["kind"] == "Queue":
+                obj["spec"] |= spec
+
+    return AssumesFields
+
+
+class SeesOnePool(Driver):
+    def __init__(self, **settings):
+        super().__init__(**settings, pool_label="none")
+
+
+class IgnoresNamespaceQueues(_Misreads):
+    def distort(self, obj):
+        if obj["kind"] == "Namespace":
+            obj["metadata"]["annotations"] = {}
+
+
+class TakesRootForATeam(_Misreads):
+    def distort(self, obj):
+        if obj["metadata"]["name"] == "root":
+            obj["metadata"]["name"] = "team"
+
+
+class ForgetsTheReplacement(Driver):
+    def filter(self, pod, nodes, now):
+        if pod == "low-4":
+            return [], {}, dict.fromkeys(nodes, "berth: no")
+        return super().filter(pod, nodes, now)
+
+
+class TakesItBack(Driver):
+    """Evicts the reclaimer, once, for its victim's replacement."""
+
+    def step(self, now, server):
+        super().step(now, server)
+        pods = server.state.pods
+        if "k-0" in pods and pods["k-0"].runs and "j-2" in pods:
+            server.evict([Place("j-2", "n")], ["k-0"])
+
+
 class IgnoresGangs(_Misreads):
     def distort(self, obj):
         obj["metadata"].get("labels", {}).pop(GROUP_LABEL, None)

@@ -10,6 +10,8 @@ from tests.checker.cluster import Cluster
 from tests.checker.driver import Driver
 from tests.checker.kube_scheduler import KubeScheduler
 from tests.checker.log import Bound, Changed, Crashed, Drained, Evicted, Held, Holds, Note, Rest, Restless
+from tests.checker.queue_objects import follow_queues
+from tests.checker.run_times import time_runs
 from tests.checker.runs import remember
 from tests.checker.state import NOMINATED, STUCK_AFTER
 from tests.checker.workloads import could_ever_start
@@ -26,6 +28,7 @@ TIMES = {
 _QUIET_FOR, _SAMPLES_APART = 22, 11
 _MOST_EVICTIONS, _MOST_TURNS = 40, 1000  # on the way to one rest; at one moment
 _ROUND, _PATIENCE, _MOST_ROUNDS = 4, 25, 150  # of the drain
+_LONGEST_KEPT = 90  # room for a replacement that never comes
 _STREAM = "stream"
 
 
@@ -55,8 +58,10 @@ class Simulation:
         self.state, self.cluster = self.api.state, Cluster(self.api)
         self.state.topology_labels = tuple(settings.get("topology_labels", ()))
         self.state.adopts = settings.get("adopts", False)
+        self.state.reclaims_from_volcano = settings.get("reclaim_from_volcano", False)
         self.berth = self._start_berth()
-        self.api.watchers += [partial(remember, self.state), self._on_change]
+        self.api.watchers += [partial(watch, self.state) for watch in (follow_queues, remember, time_runs)]
+        self.api.watchers.append(self._on_change)
         options = {key: settings[key] for key in ("pace", "late_binds") if key in settings}
         self.scheduler = KubeScheduler(self.cluster, self.berth, explains=looks, **options)
         self._last_change, self._last_holds = self.api.now, Holds()
@@ -69,6 +74,7 @@ class Simulation:
 
     def restart(self):
         self.state.departed = ()
+        self.state.remembers_from = max(self.state.remembers_from, self.api.now)
         self.berth = self.scheduler.berth = self._start_berth()
         self.scheduler.lose_connection()
 
@@ -83,12 +89,16 @@ class Simulation:
             self.berth.look(self.api.now)
 
     def rest(self):
-        """A job whose Bindings are denied goes on trying, so only pods that come, start or go count."""
+        """A job whose Bindings are denied goes on trying, so only pods that come, start or go count.
+
+        Yielding never ends, but each turn is four times as long as the last, so a rest fits in between.
+        """
         position = len(self.api.log)
         while True:
             self.wait(max(self._last_change + _QUIET_FOR - self.api.now, 1))
             since, first = self._last_change, self.berth.holds()
-            if self.api.now >= since + _QUIET_FOR and self.cluster.timers.next == inf:
+            is_keeping = first.kept and self.api.now < since + _LONGEST_KEPT
+            if self.api.now >= since + _QUIET_FOR and not is_keeping and self.cluster.timers.next == inf:
                 self.wait(_SAMPLES_APART)
                 if self._last_change == since:
                     break
@@ -111,14 +121,14 @@ class Simulation:
                 return
             newcomers = sum(pod.waits for pod in self.state.pods.values()) - len(waiting)
             if self._settings.get("stream") and newcomers < 2:
-                self.apply("job", name=f"{_STREAM}{number}", pods=[{"gpus": 1}] * 2)
+                self.apply("job", name=f"{_STREAM}{number}", queue="default", pods=[{"gpus": 1}] * 2)
             for pods in running[: ceil(len(running) / 3)]:
                 for name in pods:
                     self.apply("succeed", name=name)
             self.wait(_ROUND)
             ended_own = any(not pods[0].startswith(_STREAM) for pods in running)
             is_busy = ended_own or self._waiting() != waiting or self.cluster.timers.next < inf
-            idle_rounds = 0 if is_busy else idle_rounds + 1
+            idle_rounds = 0 if is_busy or self.berth.holds().kept else idle_rounds + 1
         raise _NoRest("evictions do not end while the cluster drains")
 
     def _waiting(self):
@@ -139,6 +149,7 @@ class Simulation:
             evict_short_gangs_after=self._settings.get("evict_short_gangs_after"),
             topology_labels=self.state.topology_labels,
             own_podless_groups=self.state.adopts,
+            reclaim_from_volcano=self.state.reclaims_from_volcano,
         )
         for obj in self.api.objects.values():
             berth.put(obj)

@@ -2,10 +2,13 @@
 
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from math import inf
 from typing import NamedTuple
 
 from app.lab.batch_objects import GROUP_LABEL, GROUP_NAME, MIN_MEMBER, PREEMPTABLE, QUEUE_NAME
 from app.lab.objects import VGPU_IDS, VGPU_MEMORY, VGPU_NUMBER, VGPU_REGISTER, scheduling_message
+from tests.checker.queue_objects import REQUIRED, read_queue
+from tests.checker.tree import Queue, Tree
 
 BACKFILL = "kube-berth.io/backfill"
 NOMINATED = "kube-berth.io/nominated"
@@ -17,7 +20,9 @@ LEVEL = "kube-berth.io/required-topology"
 SUBGROUP = "kube-berth.io/subgroup"
 SUBGROUP_LEVEL = "kube-berth.io/subgroup-topology"
 TEMPLATE_LEVEL = "kueue.x-k8s.io/podset-required-topology"
-REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+MOVABLE = "kube-berth.io/movable"
+POOL = "nvidia.com/gpu.product"
+NODE_GROUP = "volcano.sh/nodegroup-name"
 
 STUCK_AFTER = 10
 GROUP_COMES_WITHIN = 10
@@ -30,6 +35,10 @@ class Node(NamedTuple):
     labels: dict
     taints: frozenset
     cordoned: bool
+
+    @property
+    def pool(self):
+        return self.labels.get(POOL, "default")
 
     @property
     def takes_pods(self):
@@ -45,7 +54,7 @@ class Pod(NamedTuple):
     card_memory: int  # on each of its shared cards
     selector: dict
     tolerations: frozenset
-    queue: str
+    named_queue: str
     priority: int
     preempts: bool
     preemptable: bool | None
@@ -71,6 +80,9 @@ class Pod(NamedTuple):
     level: str  # these three are node labels
     subgroup_level: str
     template_level: str
+    movable: bool | None
+    started_at: float | None
+    queue: str = ""  # `follow_queues` fills it in
 
     @property
     def waits(self):
@@ -113,6 +125,7 @@ class Group(NamedTuple):
     min_resources: dict
     tier: Tier | None = None
     policies: tuple = ()
+    queue: str = ""
 
 
 class HyperNode(NamedTuple):
@@ -120,16 +133,6 @@ class HyperNode(NamedTuple):
     tier: int
     tier_name: str
     members: list
-
-
-class Queue(NamedTuple):
-    weight: int
-    priority: int
-    capability: dict
-    guarantee: dict
-    most_groups: int | None
-    reclaimable: bool
-    closed: bool
 
 
 def read_node(obj):
@@ -153,6 +156,7 @@ def read_pod(obj):
         request[VGPU_MEMORY] *= request[VGPU_NUMBER]
     deleted, nominated = metadata.get("deletionTimestamp"), status.get("nominatedNodeName", "")
     affinity, ports = spec.get("affinity", {}), spec["containers"][0].get("ports", ())
+    starts = (c["lastTransitionTime"] for c in status.get("conditions", ()) if c["status"] == "True")
     return Pod(
         name=metadata["name"],
         job=labels[JOB_LABEL],
@@ -160,7 +164,7 @@ def read_pod(obj):
         card_memory=card_memory,
         selector=spec.get("nodeSelector", {}),
         tolerations=frozenset(toleration["key"] for toleration in spec.get("tolerations", ())),
-        queue=notes.get(QUEUE_NAME, "default"),
+        named_queue=notes.get(QUEUE_NAME, ""),
         priority=spec.get("priority", 0),
         preempts=spec.get("preemptionPolicy") != "Never",
         preemptable={"true": True, "false": False}.get(notes.get(PREEMPTABLE)),
@@ -186,6 +190,8 @@ def read_pod(obj):
         level=notes.get(LEVEL, ""),
         subgroup_level=notes.get(SUBGROUP_LEVEL, ""),
         template_level=notes.get(TEMPLATE_LEVEL, ""),
+        movable={"true": True, "false": False}.get(notes.get(MOVABLE)),
+        started_at=next((datetime.fromisoformat(start).timestamp() for start in starts), None),
     )
 
 
@@ -197,6 +203,7 @@ def read_group(obj):
         _amounts(spec.get("minResources", {})),
         _tier(spec),
         tuple(map(_policy, spec.get("subGroupPolicy", ()))),
+        spec.get("queue", ""),
     )
 
 
@@ -223,19 +230,6 @@ def read_hyper_node(obj):
 
 def read_namespace(obj):
     return dict(obj["metadata"]["labels"])
-
-
-def read_queue(obj):
-    spec = obj["spec"]
-    return Queue(
-        spec.get("weight", 1),
-        spec.get("priority", 0),
-        _amounts(spec.get("capability", {})),
-        _amounts(spec.get("guarantee", {})),
-        spec.get("podGroupNumber"),
-        spec.get("reclaimable", True),
-        spec.get("closed", False),
-    )
 
 
 def read_budget(obj):
@@ -265,7 +259,7 @@ class State:
     nodes: dict = field(default_factory=dict)
     pods: dict = field(default_factory=dict)
     groups: dict = field(default_factory=dict)
-    queues: dict = field(default_factory=lambda: {"default": read_queue({"spec": {}})})
+    queues: dict = field(default_factory=lambda: {"default": Queue()})
     budgets: dict = field(default_factory=dict)  # job -> disruptions allowed
     denied: frozenset = frozenset()  # jobs whose Bindings an admission policy denies
     hyper_nodes: dict = field(default_factory=dict)
@@ -273,6 +267,11 @@ class State:
     departed: tuple = ()  # members that succeeded and were deleted, in a run that goes on
     topology_labels: tuple = ()
     adopts: bool = False  # whether Volcano's controller may yet give a pod its group
+    tree: Tree = field(default_factory=lambda: Tree({"default": Queue()}))
+    namespace_queues: dict = field(default_factory=dict)
+    reclaims_from_volcano: bool = False
+    spans: tuple = ()  # when each pod ran
+    remembers_from: float = inf  # since when Berth has been keeping run times
 
     def copy(self):
         return replace(self, **{kept: dict(getattr(self, kept)) for kept, _ in KINDS.values()})
@@ -286,6 +285,13 @@ class State:
     def group_of(self, pod):
         """A pod without a group is like a group of one."""
         return self.groups.get(pod.group) or Group(pod.min_member, {}, {})
+
+    def is_in_gang(self, pod):
+        group = self.group_of(pod)
+        return group.minimum > 1 or bool(group.policies)
+
+    def pool_of(self, pod):
+        return self.nodes[pod.node].pool if pod.node in self.nodes else None
 
     def members(self, group):
         return [pod for pod in (*self.pods.values(), *self.departed) if pod.group == group] if group else []

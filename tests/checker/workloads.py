@@ -1,10 +1,11 @@
 """What starts together, and whether it could. A workload is the list of waiting pods that it may draw on."""
 
+from functools import partial
 from itertools import combinations
 
 from tests.checker.gangs import are_enough, has_started, in_subgroup_of, is_short, is_whole, subgroup_is_whole
 from tests.checker.levels import lacks_domain
-from tests.checker.limits import broken_limit, held_pods, owner, total, used, yet_to_take
+from tests.checker.limits import broken_limit, broken_pool_limit, held_pods, owner, total, used, yet_to_take
 from tests.checker.room import arrange
 
 
@@ -44,7 +45,8 @@ def could_start(state, workload, plans=()):
         ahead = [plan for plan in others if not must_let_pass(state, plan, pods, others)]
         if broken_limit(state, pods, ahead):
             continue
-        if placed := arrange(state, pods, [*held_pods(state, ahead), *_nominees(state, pods, ahead)]):
+        held = [*held_pods(state, ahead), *_nominees(state, pods, ahead)]
+        if placed := arrange(state, pods, held, partial(_keeps_pool_limits, state, ahead)):
             return placed
     return None
 
@@ -62,21 +64,32 @@ def must_let_pass(state, plan, pods, plans):
     pod, holder = pods[0], owner(state, plan)
     if pod.queue != holder.queue and is_short(state, pod) != is_short(state, holder):
         return is_short(state, pod)
+    leaf = state.tree.leaf(pod.queue)
     is_unfinished = has_started(state, pod.group) and (is_short(state, pod) or yet_to_take(state, pod))
     return (
         (pod.queue == holder.queue and pod.priority > holder.priority)
-        or state.queues[pod.queue].priority > state.queues[holder.queue].priority
+        or _queue_priority(state, pod, holder) > _queue_priority(state, holder, pod)
         or (is_unfinished and pod.priority >= holder.priority)
-        or stays_within_guarantee(state, pods, plans)
+        or stays_within_guarantee(state, pods, plans, leaf, state.tree.queue(leaf).overall.guarantee)
     )
 
 
-def stays_within_guarantee(state, pods, plans):
+def stays_within_guarantee(state, pods, plans, branch, guarantee):
     """Its devices decide, if it asks for any. Its own queue's plans have first call on the guarantee."""
-    wanted, guarantee = total(pods), state.queues[pods[0].queue].guarantee
+    wanted = total(pods)
     deciding = [name for name in wanted if "/" in name or name in guarantee] or wanted
-    taken = used(state, pods[0].queue, plans)
+    taken = used(state, branch, plans)
     return all(taken[name] + wanted[name] <= guarantee.get(name, 0) for name in deciding)
+
+
+def _keeps_pool_limits(state, plans, placed):
+    return not broken_pool_limit(state, placed, plans)
+
+
+def _queue_priority(state, pod, rival):
+    """Of its highest branch that is not also the rival's."""
+    branches = state.tree.apart(pod.queue, rival.queue)
+    return state.tree.queue(branches[-1]).priority if branches else 0
 
 
 def _still_waiting(state, plans):

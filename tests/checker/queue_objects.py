@@ -1,0 +1,78 @@
+"""Reads our Queues and Volcano's, and works out which queue each pod is in."""
+
+from app.lab.batch_objects import QUEUE_NAME, VOLCANO_QUEUE
+from tests.checker.tree import ROOT, Allotment, Queue, Tree
+
+GROUP_CAP = "kube-berth.io/pod-group-number"
+AFFINITIES = ("nodeGroupAffinity", "nodeGroupAntiAffinity")
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600}
+
+
+def read_queue(obj):
+    spec, is_volcanos = obj["spec"], VOLCANO_QUEUE.startswith(obj["apiVersion"])
+    blank = Queue(parent=spec.get("parent", ROOT), is_volcanos=is_volcanos)
+    if spec.get("weight", 1) < 0:
+        return blank._replace(is_valid=False)
+    queue = blank._replace(priority=spec.get("priority", 0), reclaimable=spec.get("reclaimable", True))
+    return _volcanos(queue, obj) if is_volcanos else _ours(queue, spec)
+
+
+def _ours(queue, spec):
+    overall = _allotment(spec)
+    return queue._replace(
+        overall=overall,
+        pools={name: _allotment(pool, overall.weight) for name, pool in spec.get("pools", {}).items()},
+        most_groups=spec.get("podGroupNumber"),
+        namespaces=spec.get("namespaces"),
+        closed=spec.get("closed", False),
+        any_priority=spec.get("reclaimAnyPriority", False),
+        min_runtime=_seconds(spec.get("minRuntime")),
+        yield_after=_seconds(spec.get("yieldAfter")),
+        movable=spec.get("movable"),
+    )
+
+
+def _volcanos(queue, obj):
+    spec, cap = obj["spec"], obj["metadata"].get("annotations", {}).get(GROUP_CAP)
+    overall = _allotment(spec | {"guarantee": spec.get("guarantee", {}).get("resource", {})})
+    groups = tuple(spec.get("affinity", {}).get(kind, {}).get(REQUIRED, []) for kind in AFFINITIES)
+    if obj["metadata"]["name"] == "root":
+        queue = queue._replace(is_cluster=True, parent=ROOT)
+        overall = overall._replace(guarantee={}, deserved={})
+    return queue._replace(
+        overall=overall,
+        most_groups=cap and int(cap),
+        closed=obj.get("status", {}).get("state") == "Closed",
+        node_groups=groups if any(groups) else None,
+    )
+
+
+def _allotment(spec, weight=1):
+    amounts = (spec.get(field, {}) for field in ("deserved", "capability", "guarantee"))
+    return Allotment(spec.get("weight", weight), *({name: int(n) for name, n in a.items()} for a in amounts))
+
+
+def _seconds(duration):
+    return duration and int(duration[:-1]) * _SECONDS[duration[-1]]
+
+
+def follow_queues(state, obj, old, new):
+    """A watcher, which must be the first."""
+    name = obj["metadata"]["name"]
+    if obj["kind"] == "Queue":
+        state.tree = Tree(state.queues)
+    elif obj["kind"] == "Namespace":
+        named = obj["metadata"].get("annotations", {}).get(QUEUE_NAME, "default")
+        state.namespace_queues = state.namespace_queues | {name: named}
+        state.pods |= {pod.name: _in_its_queue(state, pod) for pod in state.pods.values()}
+    elif obj["kind"] == "Pod" and new:
+        state.pods[name] = _in_its_queue(state, new)
+
+
+def _in_its_queue(state, pod):
+    """Volcano writes `default` into a group that names no queue."""
+    of_group = state.group_of(pod).queue
+    named = "" if of_group == "default" else of_group or pod.named_queue
+    return pod._replace(queue=named or state.namespace_queues.get(pod.namespace, "default"))
