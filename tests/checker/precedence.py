@@ -2,7 +2,7 @@
 
 from tests.checker.gangs import is_short
 from tests.checker.limits import in_pool
-from tests.checker.log import BindRefused, Bound, FirstTried, Held, Holds
+from tests.checker.log import BindRefused, Bound, Evicted, FirstTried, Held, Holds
 from tests.checker.workloads import could_start, stays_within_guarantee, waiting_workloads
 
 _NOTICE = 1  # seconds; far less than the wait for an ordinary reservation
@@ -17,6 +17,8 @@ def passed_short_gangs(log):
                 tried_at[pod] = at
             case BindRefused(pod):
                 excused.add(pod)
+            case Evicted(_, preemptors):
+                promised |= {place.pod for place in preemptors}  # victims may be gone before a plan is seen
             case Held():
                 # Whoever has had its room, or victims, and did not start may be backing off.
                 excused |= _served(holds) - _served(entry.holds)

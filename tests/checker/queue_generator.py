@@ -91,9 +91,9 @@ class QueueGenerator(Dice):
             for pod in job["pods"]:
                 pod["pool"] = pool
         if self.moves:
-            job |= given(movable=self.maybe(0.5, True, True, True, False), bare=self.maybe(0.05))
-            if "template_levels" in job or (job.get("bare") and "gang" not in job and "replaces" in job):
-                job.pop("bare", None)  # only a controller has templates, and makes replacements
+            job |= given(movable=self.maybe(0.5, True, True, True, False))
+            if job.keys().isdisjoint(("each", "template_levels", "replaces")):  # these need a controller
+                job |= given(bare=self.maybe(0.2))
 
     def scatter(self, tenants):
         """Some of each job's pods end, which leaves a little room on many nodes."""

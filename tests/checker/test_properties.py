@@ -83,6 +83,7 @@ DRAINED_UNDER_A_GANG = history(
     node("m"),
     node(),
     queue(priority=1),
+    queue("default", reclaimable=False),
     job("g", 2, {"gpus": 2}, gang="label", replaces="at once"),
     WAIT,
     job("small", 2, queue="a"),
