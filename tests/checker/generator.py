@@ -28,6 +28,9 @@ class _Generator(Dice):
         # An odd number, so that both kinds of history get both kinds of replay.
         self.rules = RuleGenerator(seed) if seed % 5 >= 2 else None
         self.teams = QueueGenerator(seed, self.amount) if seed % 7 >= 4 else None
+        self.is_contest = self.teams and self.teams.is_contest
+        if self.is_contest:
+            self.spice, self.shared = min(self.spice, 0.4), self.pick(0, 0, 0, 0, 1)
 
     def history(self):
         sizes = (2, 3, 3, 4, 5) if self.is_long else (2, 2, 3, 3) if self.rules or self.teams else (1, 2, 2)
@@ -38,7 +41,9 @@ class _Generator(Dice):
         if self.teams and self.teams.moves:
             events += self.scattered_tenants()
         else:
-            events += [self.tenants(node) for node in self.nodes if self.chance(0.85 if self.teams else 0.65)]
+            events += [
+                self.tenants(node) for node in self.nodes if self.chance(0.95 if self.is_contest else 0.65)
+            ]
             events += [{"do": "wait"}] if self.teams else []
         events += [
             self.job(priority=self.pick(0, 0, 1)) for _ in range(self.pick(1, 2) if self.is_long else 1)
@@ -180,6 +185,9 @@ class _Generator(Dice):
         form = self.pick(None, None, None, None, "label", "volcano", "volcano", "coscheduling")
         if self.rules and self.rules.chance(max(self.rules.subgroups, self.rules.life) * 0.7):
             form = "volcano" if self.rules.subgroups else self.rules.pick("label", "volcano", "coscheduling")
+        is_tenant = bool(pods)
+        if self.is_contest and self.chance(0.75 if is_tenant else 0.4):
+            form = None
         pods = pods or self.pods(self.pick(2, 2, 3, 4) if form else self.pick(1, 1, 2, 3), bool(form))
         priority = self.pick(0, 0, 1, 1, 2, 2, 3) if priority is None else priority
         job = given(
@@ -197,5 +205,5 @@ class _Generator(Dice):
         if self.rules:
             self.rules.job(self.jobs[-1])
         if self.teams:
-            self.teams.job(self.jobs[-1], self.queues)
+            self.teams.job(self.jobs[-1], self.queues, is_tenant)
         return self.jobs[-1]

@@ -15,6 +15,8 @@ class QueueGenerator(Dice):
         self.tree, self.pools, self.volcano, self.shields, self.yields, self.moves = (
             theme in themes for theme in "tpvrym"
         )
+        # Limits and gangs leave little to reclaim, yield or move, so most histories have few of them.
+        self.is_contest = self.chance(0.85 if self.yields or self.moves else 0.55)
         self.has_namespaces = self.chance(0.3)
         self.parents = _PARENTS[: self.pick(1, 1, 2)] if self.tree else ()
 
@@ -27,7 +29,7 @@ class QueueGenerator(Dice):
 
     def first_queues(self):
         root = ["root"] if self.volcano and self.chance(0.6) else []
-        return [*"abc"[: self.pick(1, 2, 2, 2, 3)], *self.parents, *root]
+        return [*"abc"[: self.pick(2 if self.is_contest else 1, 2, 2, 3)], *self.parents, *root]
 
     def setting_up(self):
         return [self.namespace() for _ in range(self.has_namespaces)]
@@ -45,7 +47,7 @@ class QueueGenerator(Dice):
         return {"do": "namespace_queue", "name": name, **given(queue=queue)}
 
     def queue(self, name, spec):
-        if self.chance(0.4):  # or limits would leave little to reclaim
+        if self.is_contest and self.chance(0.7):
             spec = {key: spec[key] for key in spec if key not in ("capability", "guarantee")}
         spec |= given(
             deserved=self.maybe(0.3, self.amount(0, 1, 2, 2, 4)),
@@ -53,8 +55,8 @@ class QueueGenerator(Dice):
             namespaces=self.maybe(0.15 * self.has_namespaces, ["default"], ["other"]),
             weight=self.maybe(0.02, -1),  # invalid
             minRuntime=self.maybe(0.6 * self.shields, "5s", "15s", "15s", "1h", "0s"),
-            yieldAfter=self.maybe(0.8 * self.yields, "3s", "5s", "15s", "5s", "0s"),
-            movable=self.maybe(0.7 * self.moves, True, True, True, False),
+            yieldAfter=self.maybe(0.9 * self.yields, "3s", "5s", "15s", "5s", "3s", "0s"),
+            movable=self.maybe(0.8 * self.moves, *[True] * 5, False),
         )
         if self.tree:
             usual = (None, None, None, "p", "q") if name in _PARENTS else (None, *self.parents * 3)
@@ -76,22 +78,26 @@ class QueueGenerator(Dice):
             guarantee=self.maybe(0.3, self.amount(1, 1, 2)),
         )
 
-    def job(self, job, queues):
+    def job(self, job, queues, is_tenant):
         teams = [name for name in queues if name in "abc"]
         job.pop("queue", None)
         job |= given(queue=self.pick(None, self.pick("default", *queues), *teams * (6 // len(teams))))
+        if self.is_contest and self.chance(0.8):
+            job["queue"] = "a" if is_tenant or (self.yields and self.chance(0.5)) else self.pick(*teams[1:])
+        if self.is_contest:
+            job |= given(replaces=self.maybe(0.6 * ("bare" not in job), "at once", "when gone"))
         if self.has_namespaces:
             job |= given(namespace=self.maybe(0.2, "other"))
             if self.chance(0.4):
                 job.pop("queue", None)
-        if self.chance(0.7 if self.yields or self.moves else 0.4):  # or preemption would do it all
+        if self.chance(0.8 if self.yields or self.moves else 0.5):  # or preemption would do it all
             job.pop("priority", None)
         if self.pools and self.chance(0.25):
             pool = self.pick("h100", "h100", "l4")
             for pod in job["pods"]:
                 pod["pool"] = pool
         if self.moves:
-            job |= given(movable=self.maybe(0.5, True, True, True, False))
+            job |= given(movable=self.maybe(0.4, True, True, True, False))
             if job.keys().isdisjoint(("each", "template_levels", "replaces")):  # these need a controller
                 job |= given(bare=self.maybe(0.2))
 

@@ -64,7 +64,7 @@ def _fill(whole, claims):
     if (floors := sum(at(0).values())) > whole:
         return {key: least * whole / floors for key, least in at(0).items()}
     low, high = 0, max(whole, 1)
-    while high - low > 1e-8:
+    for _ in range(70):
         middle = (low + high) / 2
         low, high = (middle, high) if sum(at(middle).values()) <= whole else (low, middle)
     return at(low)
