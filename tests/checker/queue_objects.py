@@ -12,7 +12,9 @@ _SECONDS = {"s": 1, "m": 60, "h": 3600}
 
 def read_queue(obj):
     spec, is_volcanos = obj["spec"], VOLCANO_QUEUE.startswith(obj["apiVersion"])
-    blank = Queue(parent=spec.get("parent", ROOT), is_volcanos=is_volcanos)
+    is_cluster = is_volcanos and obj["metadata"]["name"] == "root"
+    parent = ROOT if is_cluster else spec.get("parent", ROOT)
+    blank = Queue(parent=parent, is_volcanos=is_volcanos, is_cluster=is_cluster)
     if spec.get("weight", 1) < 0:
         return blank._replace(is_valid=False)
     queue = blank._replace(priority=spec.get("priority", 0), reclaimable=spec.get("reclaimable", True))
@@ -38,8 +40,7 @@ def _volcanos(queue, obj):
     spec, cap = obj["spec"], obj["metadata"].get("annotations", {}).get(GROUP_CAP)
     overall = _allotment(spec | {"guarantee": spec.get("guarantee", {}).get("resource", {})})
     groups = tuple(spec.get("affinity", {}).get(kind, {}).get(REQUIRED, []) for kind in AFFINITIES)
-    if obj["metadata"]["name"] == "root":
-        queue = queue._replace(is_cluster=True, parent=ROOT)
+    if queue.is_cluster:
         overall = overall._replace(guarantee={}, deserved={})
     return queue._replace(
         overall=overall,
