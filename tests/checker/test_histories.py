@@ -21,7 +21,9 @@ FEATURES = {
     "a late group",
     "a leader starts before its workers",
     "a level has no domain",
+    "a move",
     "a new run of a job",
+    "a node changes its pool or group",
     "a node is relabelled",
     "a nomination by Berth",
     "a non-preemptable pod starts",
@@ -32,9 +34,14 @@ FEATURES = {
     "a pod has waited for a group",
     "a pod joins its domain",
     "a pod lingers",
+    "a queue is deleted",
     "a reclaim",
+    "a reclaim among pools",
+    "a reclaim by a queue with deserved",
+    "a reclaim under one parent",
     "a refusal for a guarantee",
     "a refusal for a host port",
+    "a refusal for a pool's limit",
     "a refusal for another pod's anti-affinity",
     "a refusal for anti-affinity",
     "a refusal for capability",
@@ -48,17 +55,26 @@ FEATURES = {
     "a restart",
     "a selector is met",
     "a short gang is made whole",
+    "a start in a cycle of queues",
+    "a start in a namespace's queue",
+    "a start in a pool with settings",
     "a start in a required level",
     "a start in a subgroup's level",
     "a start in a subgroup's tier",
     "a start in a template's level",
     "a start in a tier of labels",
+    "a start in a Volcano Queue",
     "a start under a HyperNode",
+    "a start under a missing parent",
+    "a start under a parent",
+    "a start under a queue's affinity",
     "a stuck pod",
     "a stuck pod on a lost node",
     "a taint is tolerated",
     "a term with a namespaceSelector",
+    "a yield",
     "an elastic member starts",
+    "an eviction after minRuntime",
     "an eviction by Berth",
     "an eviction by kube-scheduler",
     "an eviction for a gang",
@@ -72,7 +88,7 @@ FEATURES = {
 
 @pytest.fixture(scope="module")
 def checked():
-    return check_seeds(range(200))
+    return check_seeds([*range(200), 299])  # the last is the first in which a leader starts alone
 
 
 def test_every_property_holds(checked):
