@@ -28,7 +28,6 @@ TIMES = {
 _QUIET_FOR, _SAMPLES_APART = 22, 11
 _MOST_EVICTIONS, _MOST_TURNS = 40, 1000  # on the way to one rest; at one moment
 _ROUND, _PATIENCE, _MOST_ROUNDS = 4, 25, 150  # of the drain
-_STREAM_ROUNDS = 100  # newcomers may keep reclaiming from a job that is larger than its entitlement
 _LONGEST_KEPT = 90  # room for a replacement that never comes
 _STREAM = "stream"
 
@@ -121,8 +120,10 @@ class Simulation:
                 self.api.record(Drained(self.state.copy(), waiting))
                 return
             newcomers = sum(pod.waits for pod in self.state.pods.values()) - len(waiting)
-            if self._settings.get("stream") and newcomers < 2 and number < _STREAM_ROUNDS:
-                self.apply("job", name=f"{_STREAM}{number}", queue="default", pods=[{"gpus": 1}] * 2)
+            if self._settings.get("stream") and newcomers < 2:
+                # If they could evict, they would rightly keep out any job larger than its entitlement.
+                small = {"queue": "default", "pods": [{"gpus": 1}] * 2, "never_preempts": True}
+                self.apply("job", name=f"{_STREAM}{number}", **small)
             for pods in running[: ceil(len(running) / 3)]:
                 for name in pods:
                     self.apply("succeed", name=name)
