@@ -81,7 +81,7 @@ def _over_limits(context: Context, task: Task) -> Refusal | None:
     if over and over.everywhere and context.ledger.quota_holds:
         workload = context.workload_of(context.ledger.jobs.of(task), task)
         reserved = (plan for plan in context.plans.collecting() if plan.holds)
-        lenders = [plan for plan in reserved if may_lend(context, plan, workload)]
+        lenders = [plan for plan in reserved if may_lend(context, plan.workload.job, workload)]
         lifted = (plan.key for plan in (*giving_way(context, workload), *lenders))
         over = overruns(context, task, context.draft(workload.key, *lifted))
     return over.everywhere if over else None

@@ -29,7 +29,7 @@ def free_room(context: Context, workload: Workload, among: Among = None) -> Sear
         outcome = yield from _start(context, draft, workload, among)
     for plan in context.plans.collecting() if isinstance(outcome, Failure) else ():
         lender = plan.workload.job
-        if plan.phase is Phase.RESERVED and plan not in passed and may_lend(context, plan, workload):
+        if plan.phase is Phase.RESERVED and plan not in passed and may_lend(context, lender, workload):
             lent = draft.fork()
             lent.lift(plan.key)
             if isinstance(borrowed := (yield from _start(context, lent, workload, among)), Draft):

@@ -59,7 +59,6 @@ class Plan:
     victims: Collection[str] = ()  # the pods that must leave first, whoever evicted them
     proposed: Collection[str] = ()  # those of them that kube-scheduler is to evict
     patience: float = 0  # how long a reservation stays on nodes where nothing ends
-    renewals: int = 0  # how often that time has run out
     progressed: set[str] = field(default_factory=set)  # nodes where something has
     # Once it is ready.
     tentative: bool = False  # kube-scheduler chose the moment, and may yet choose another node

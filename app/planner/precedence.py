@@ -12,8 +12,6 @@ from app.planner.plans import Phase, Plan
 from app.planner.workload import Workload
 from app.quota.used import Demand, demand_of
 
-_RENEWALS_BEFORE_LENDING = 3  # to equals; by then it has waited seven times --reserve-after
-
 
 def least_demand(context: Context, workload: Workload) -> Demand:
     context.usage.catch_up()
@@ -108,32 +106,21 @@ def may_evict(context: Context, job: Job) -> bool:
     return context.settings.evictions and not never
 
 
-def may_lend(context: Context, plan: Plan, workload: Workload) -> bool:
+def may_lend(context: Context, lender: Job, workload: Workload) -> bool:
     """Only to a workload that could be taken back whole, with the gang that it belongs to."""
-    job, lender = workload.job, plan.workload.job
+    job = workload.job
     pods = [*job.pending.values(), *job.placed.values()] if job.is_gang else workload.root.pods
-    has_lain_idle = plan.renewals >= _RENEWALS_BEFORE_LENDING
-    return may_evict(context, lender) and all(
-        could_borrow(context, t, lender, as_equal=has_lain_idle) for t in pods
-    )
+    return may_evict(context, lender) and all(could_borrow(context, task, lender) for task in pods)
 
 
-def could_borrow(context: Context, task: Task, lender: Job, *, as_equal: bool = True) -> bool:
-    """`as_equal` admits other queues' pods of its own priority, if those could be reclaimed."""
+def could_borrow(context: Context, task: Task, lender: Job) -> bool:
     ledger, member = context.ledger, task.pod.member
     job = ledger.jobs.of(task)
     priority = max(task.pod.priority, job.priority)
     if job.key == lender.key or priority > lender.priority:
         return False
     if priority == lender.priority and member.preemptable is not True:
-        tree, from_volcano = ledger.catalog.tree, context.settings.reclaim_from_volcano
-        theirs = (
-            {job.queue, *tree.apart(lender.queue, job.queue)[1]}
-            if as_equal and job.queue != lender.queue
-            else ()
-        )
-        if not (theirs and all(tree.queue(branch).is_reclaimable(from_volcano) for branch in theirs)):
-            return False
+        return False
     if ledger.catalog.tree.inherited(job.queue).min_runtime:
         return False
     ours = ledger.jobs.is_ours(task) or not task.pod.scheduler

@@ -19,6 +19,7 @@ from app.planner.workload import Workload
 from app.quota.charges import MILLI, is_device
 
 _MORE_RUN = 4  # a job yields once it has run so many times as long as the one that waits
+_LARGE = 0.5  # within one priority, a pod that needs a whole node goes last: it would be slow to return
 _FURTHER = 2**33  # a more distant relative costs more than any priority
 _LAST_RESORT = 2**48  # one that is within its entitlement, more than any relative
 
@@ -156,7 +157,9 @@ class Preemption(Rule):
         if task.uid in self._ledger.holds:
             return -inf
         right = None if task.pod.member.backfill else self._right(task, self._queue_of(task))
-        return self._priority_of(task) + (_surcharge(right) if right else 0)
+        return self._priority_of(task) + (
+            _surcharge(right) + _LARGE * self._fills_its_node(task) if right else 0
+        )
 
     def tie(self, task: Task) -> tuple[float, float]:
         """Unless it is outranked, a small pod that has run long goes: it would have stayed the longest."""
@@ -214,6 +217,14 @@ class Preemption(Rule):
     @property
     def _any_priority(self) -> bool:
         return any(queue.reclaim_any_priority for queue in self._tree.lineage(self._job.queue))
+
+    def _fills_its_node(self, task: Task) -> bool:
+        state = self._ledger.nodes.get(task.node)
+        inventory = state.offer.inventory if state and state.offer else None
+        if not (state and inventory):
+            return False
+        cards = len(inventory.cards) or state.empty.idle.get(inventory.resource, 0)
+        return 1 < cards <= (len(task.cards) or task.shape.request.get(inventory.resource, 0))
 
     def _is_lent(self, task: Task) -> bool:
         context, gang = self._context, self.disruption.gang_of(task)

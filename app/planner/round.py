@@ -50,7 +50,7 @@ class Round:
             return -inf
         if self._seen != (self._context.stamp, self._context.plans.stalls):
             return self._rests_until
-        alarms = (self._alarm, self._short_gangs.next_deadline(), self._dead_ends.resting.next)
+        alarms = (self._alarm, self._short_gangs.next_deadline(), self._dead_ends.put_off.next)
         return max(min(alarms), self._rests_until)
 
     @property
@@ -97,11 +97,11 @@ class Round:
         for count, (job, line) in enumerate(self._waiting_jobs(dict.fromkeys(first)), 1):
             unhelped: set[Hashable] = set()
             for workload in self._stranded(job, unhelped):
-                if (yield from self._help(workload)):
+                if (yield from self._help(workload, alike := self._likeness(workload))):
                     self._forget_failures()
                 elif not workload.is_gang and self._is_like_others(workload):
                     unhelped.add(kind_of_pod(workload.root.pods[0], self._ledger))
-                    if line and self._is_past_help(self._likeness(workload)):
+                    if line and self._is_past_help(alike):
                         line.skip_alike()
             if count % _JOBS_AT_ONCE == 0:
                 yield
@@ -121,7 +121,7 @@ class Round:
 
     def _is_past_help(self, alike: Hashable) -> bool:
         """For all pods of that likeness, unless their labels matter."""
-        tried = ("preempt", alike) in self._dead_ends and ("reserve", alike) in self._dead_ends
+        tried = self._dead_ends.skips(("preempt", alike)) and self._dead_ends.skips(("reserve", alike))
         return tried and not self._ledger.census.binds_others
 
     def _end_unless_renewed(self, plan: Plan, ending: Ending) -> None:
@@ -150,10 +150,9 @@ class Round:
         plan = self._context.plans.get(key)
         return plan is None or plan.phase.collects or (plan.phase is Phase.EVICTING and bool(plan.stalled))
 
-    def _help(self, workload: Workload) -> Search[bool]:
+    def _help(self, workload: Workload, alike: Hashable) -> Search[bool]:
         """Whether anything was planned for it."""
         context, job, plan = self._context, workload.job, self._context.plans.get(workload.key)
-        alike = self._likeness(workload)
         if workload.is_gang or (job.is_group and not job.placed and workload.key == job.in_order[0].uid):
             yield from self._diagnose(workload, alike)
         stalled = plan.stalled if plan else None
@@ -180,7 +179,7 @@ class Round:
     def _diagnose(self, workload: Workload, alike: Hashable) -> Search[None]:
         """For its status. Giving out free room passes over most groups without a search."""
         key, job, before = ("diagnose", alike), workload.job, self._work
-        if key in self._dead_ends.resting and job.key in self.failures:
+        if alike not in self._diagnosed and job.key in self.failures and self._dead_ends.skips(key):
             return
         if alike not in self._diagnosed:
             outcome = yield from free_room(self._context, workload)
@@ -197,12 +196,12 @@ class Round:
             return False
         if any(other.workload.job is workload.job for other in self._context.plans.collecting()):
             return False  # one at a time for each job
-        if key not in self._dead_ends and not self._reserve.can_starve(workload):
+        if not self._dead_ends.skips(key) and not self._reserve.can_starve(workload):
             self._dead_ends.add(key, 0, self._context.now)
-        return key not in self._dead_ends
+        return not self._dead_ends.skips(key)
 
     def _try(self, key: Hashable, action: Search[bool], *, is_urgent: bool = True) -> Search[bool]:
-        if key in self._dead_ends:
+        if self._dead_ends.skips(key):
             return False
         before = self._work
         if (yield from action):
@@ -231,4 +230,5 @@ class Round:
             for t in workload.root.pods
         )
         asks = group and (group.min_resources, group.min_by_role, group.priority_class)
-        return (job.queue, job.priority, job.is_group, workload.root.minimum, pods, asks)
+        # A set keeps its hash, and this is looked up many times.
+        return frozenset([(job.queue, job.priority, job.is_group, workload.root.minimum, pods, asks)])

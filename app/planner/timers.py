@@ -15,6 +15,9 @@ class Timers(Generic[K]):
     def __contains__(self, key: object) -> bool:
         return key in self._until
 
+    def end_of(self, key: K) -> float | None:
+        return self._until.get(key)
+
     def start(self, key: K, until: float) -> None:
         self._until[key] = until
         self.next = min(self.next, until)

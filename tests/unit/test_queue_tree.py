@@ -213,3 +213,11 @@ def test_volcanos_node_groups(kind, how, placed):
     ).run()
     assert set(world.bound.values()) == placed
     assert "b" not in placed or world.bound["q-0"] == "b"
+
+
+def test_reclaim_takes_small_pods_that_have_run_long_before_one_that_fills_a_node():
+    world = World(*nodes(2), a_queue("a"), a_queue("b"), *pods("b", 1, name="whole", cards=8)).run().run(100)
+    world.add(*pods("b", 1, name="old", cards=4)).run().run(100).add(
+        *pods("b", 1, name="young", cards=4)
+    ).run()
+    assert world.add(*pods("a", 1)).run().evicted == ["old-0"]

@@ -112,11 +112,3 @@ def test_a_pod_is_moved_only_to_a_node_that_it_may_use():
         world.pods[name]["spec"]["nodeSelector"] = {"kubernetes.io/hostname": "y"}
         world.changed(name)
     assert sorted(world.run().evicted) == ["x-0", "x-1", "x-2"]
-
-
-def test_room_that_has_lain_idle_is_lent_to_an_equal_of_another_queue():
-    world = World(whole_node("n"), a_queue("a", weight=9), a_queue("b"), *a_job("old", 1, cards=4, queue="a"))
-    world.run().add(*a_gang("g", 2, cards=4, queue="a")).run().run(61).add(*a_job("b", 1, cards=4, queue="b"))
-    assert "b" not in world.run().run(61).run(121).running
-    assert world.run(241).running == {"old": 1, "b": 1}
-    assert (world.delete("old-0").run().running, world.evicted) == ({"g": 2}, ["b-0"])

@@ -250,6 +250,6 @@ class _Turns:
         """Whether some reservation would give way to it, or lend it room."""
         context = self._context
         reserved = (plan for plan in context.plans.collecting() if plan.holds)
-        return any(may_lend(context, plan, workload) for plan in reserved) or bool(
+        return any(may_lend(context, plan.workload.job, workload) for plan in reserved) or bool(
             giving_way(context, workload)
         )

@@ -96,8 +96,6 @@ class Reserve:
         if plan:
             if was_timed_out:
                 plan.patience *= 2  # or it could move for ever, just before each node would have emptied
-                plan.renewals += 1
-                self._ledger.openings += 1  # it may lend more freely now
             plan.progressed.clear()
             self._plans.renew(plan, context.now)
             self._displace(plan, draft, [p for p in rivals if p in passed], len(rivals) + 1 - most)
