@@ -52,11 +52,22 @@ def _in_pool(context: Context, workload: Workload, rule: Preemption, pool: str, 
             reasons.append(f"queue {queue} is not reclaimable")
         elif not right.any_priority and min(tiers, default=0) > workload.job.priority:
             reasons.append(f"the pods of queue {queue} have a higher priority, and reclaimAnyPriority is off")
-        elif rule.is_shielded(queue):
+        elif _is_shielded(context, rule, queue):
             reasons.append(f"the pods of queue {queue} are within their minRuntime")
         else:
             reasons.append(f"the pods that queue {queue} may lose would not let it start")
     return ", and ".join(reasons)
+
+
+def _is_shielded(context: Context, rule: Preemption, queue: str) -> bool:
+    ledger, tiers = context.ledger, context.usage.accounts[queue].tiers
+    if not (least := ledger.catalog.tree.inherited(queue).min_runtime):
+        return False
+    claims = (
+        task for tier in tiers.values() for node in tier.nodes for task in ledger.nodes[node].claims.values()
+    )
+    own = (task for task in claims if context.usage.queue_of(task) == queue)
+    return all(rule.disruption.started(task) + least > context.now for task in own)
 
 
 def _beyond_entitlement(context: Context, workload: Workload, reclaim: Reclaim, pool: str) -> str:

@@ -5,9 +5,8 @@ from collections.abc import Iterator, Sequence
 from math import ceil, inf
 
 from app.ledger.holds import HoldKind
-from app.ledger.job import job_key
+from app.ledger.job import Job, job_key
 from app.ledger.records import Shape, Task
-from app.model.duration import spell_duration
 from app.planner.context import Context
 from app.planner.disruption import Disruption
 from app.planner.draft import Draft, Gone
@@ -16,9 +15,9 @@ from app.planner.precedence import borrows_from, could_borrow, may_evict
 from app.planner.reclaim import NO_GROUND, Ground, Reclaim, Right
 from app.planner.rules import Cause, Rule, Victim
 from app.planner.workload import Workload
+from app.planner.yielding import Yielding
 from app.quota.charges import MILLI, is_device
 
-_MORE_RUN = 4  # a job yields once it has run so many times as long as the one that waits
 _LARGE = 0.5  # within one priority, a pod that needs a whole node goes last: it would be slow to return
 _FURTHER = 2**33  # a more distant relative costs more than any priority
 _LAST_RESORT = 2**48  # one that is within its entitlement, more than any relative
@@ -39,13 +38,15 @@ class Preemption(Rule):
         )
         self._evicts, self._by_scheduler = evicts, by_scheduler
         self._hopeless = context.backoffs.hopeless_victims(workload.key)
-        self._yields = not by_scheduler and bool(self._tree.inherited(self._job.queue).yield_after)
         self._judged: tuple[object, dict[str, bool]] = (
             None,
             {},
         )  # a search asks several times about each pod
+        self._borrowers: dict[Job, bool] = {}
         context.usage.catch_up()
         self.disruption, self.reclaim = Disruption(context, self.may_go), Reclaim(context, workload)
+        self._yielding = Yielding(context, workload, self.disruption)
+        self._yields = self._yielding.is_on and not by_scheduler
 
     @classmethod
     def of(cls, context: Context, workload: Workload) -> "Preemption":
@@ -135,39 +136,32 @@ class Preemption(Rule):
         )
 
     def may_go(self, task: Task) -> bool:
-        """Room was lent to its gang as a whole, so a member that joined later is taken back too."""
-        context, job = self._context, self.disruption.gang_of(task)
+        """Also a member that only goes with its gang: one that joined a borrower, or is in another pool."""
         if self.may_take(task):
             return True
+        job = self.disruption.gang_of(task)
         if job is None or self.disruption.is_protected(task):
             return False
-        if any(borrows_from(context, member, self._job) for member in job.placed.values()):
-            return could_borrow(context, task, self._job)
-        # Its members in other pools are of no use to the workload, and go with those that are.
-        is_elsewhere = context.usage.pool_of(task.node) not in self.reclaim.pools or not self._right(
-            task, job.queue
-        )
-        return (
-            is_elsewhere
-            and job.queue != self._job.queue
-            and (self._priority_of(task) <= self._priority or self._any_priority)
-        )
+        if self._is_lent(task):
+            return True
+        ancestors = self._tree.lineage(self._job.queue)
+        is_lower = self._priority_of(task) <= self._priority or any(q.reclaim_any_priority for q in ancestors)
+        is_elsewhere = job.queue != self._job.queue and not self._right(task, job.queue)
+        return is_lower and is_elsewhere and any(map(self.may_take, job.placed.values()))
 
     def rank(self, task: Task) -> float:
         if task.uid in self._ledger.holds:
             return -inf
-        right = None if task.pod.member.backfill else self._right(task, self._queue_of(task))
-        return self._priority_of(task) + (
-            _surcharge(right) + _LARGE * self._fills_its_node(task) if right else 0
-        )
+        if task.pod.member.backfill or not (right := self._right(task, self._queue_of(task))):
+            return self._priority_of(task)
+        return self._priority_of(task) + _surcharge(right) + _LARGE * self._fills_its_node(task)
 
     def tie(self, task: Task) -> tuple[float, float]:
         """Unless it is outranked, a small pod that has run long goes: it would have stayed the longest."""
         if self._queue_of(task) == self._job.queue and self._priority_of(task) < self._priority:
             return 0, -task.pod.created
-        return sum(
-            n for name, n in self._context.usage.charge(task).items() if is_device(name)
-        ), task.pod.started
+        charge = self._context.usage.charge(task)
+        return sum(charge[name] for name in filter(is_device, charge)), task.pod.started
 
     def in_full(self, draft: Draft, victims: Sequence[Task]) -> list[Task] | None:
         if (full := self.disruption.in_full(draft, victims)) is None:
@@ -191,32 +185,7 @@ class Preemption(Rule):
                 above = f"above its {str(ground.name).lower()}{where}"
                 why = f"queue {queue} is {above}, and {name} of queue {own} is within its own"
                 return Victim(task, Cause.RECLAIM, why)
-        ran, waited = (spell_duration(self._run_time(t)) for t in (task, self._workload.root.pods[0]))
-        return Victim(
-            task,
-            Cause.YIELD,
-            f"its job has run for {ran}, past its queue's yieldAfter, and {name} for only {waited}",
-        )
-
-    def is_shielded(self, queue: str) -> bool:
-        """Whether all of that queue's pods are within its minRuntime."""
-        ledger, least = self._ledger, self._tree.inherited(queue).min_runtime
-        nodes = (
-            {node for tier in self._context.usage.accounts[queue].tiers.values() for node in tier.nodes}
-            if least
-            else ()
-        )
-        pods = (
-            task
-            for node in nodes
-            for task in ledger.nodes[node].claims.values()
-            if self._queue_of(task) == queue
-        )
-        return bool(nodes) and all(self.disruption.started(task) + least > self._context.now for task in pods)
-
-    @property
-    def _any_priority(self) -> bool:
-        return any(queue.reclaim_any_priority for queue in self._tree.lineage(self._job.queue))
+        return Victim(task, Cause.YIELD, self._yielding.why(task))
 
     def _fills_its_node(self, task: Task) -> bool:
         state = self._ledger.nodes.get(task.node)
@@ -227,15 +196,14 @@ class Preemption(Rule):
         return 1 < cards <= (len(task.cards) or task.shape.request.get(inventory.resource, 0))
 
     def _is_lent(self, task: Task) -> bool:
-        context, gang = self._context, self.disruption.gang_of(task)
-        if borrows_from(context, task, self._job):
-            return True
-        has_borrowed = (
-            gang
-            and self._context.plans.get(self._workload.key)
-            and any(borrows_from(context, m, self._job) for m in gang.placed.values())
-        )
-        return bool(has_borrowed) and could_borrow(context, task, self._job)
+        """Room is lent to a gang as a whole."""
+        context = self._context
+        if (gang := self.disruption.gang_of(task)) is None:
+            return borrows_from(context, task, self._job)
+        if gang not in self._borrowers:
+            members = (task, *gang.placed.values())
+            self._borrowers[gang] = any(borrows_from(context, member, self._job) for member in members)
+        return self._borrowers[gang] and could_borrow(context, task, self._job)
 
     def _queue_of(self, task: Task) -> str:
         jobs = self._ledger.jobs
@@ -255,29 +223,23 @@ class Preemption(Rule):
         grounds = right.grounds
         if Ground.YIELD in grounds and not self._must_yield(task, queue):
             grounds &= ~Ground.YIELD
-        return (
-            grounds & ~Ground.ENTITLEMENT if task.pod.waiting and self._would_keep(task, right) else grounds
-        )
+        if task.pod.waiting and self._would_keep(task, right):
+            grounds &= ~Ground.ENTITLEMENT
+        return grounds
 
     def _would_keep(self, held: Task, right: Right) -> bool:
         """Room was collected for it, and it could not be evicted once bound. Or it might never start."""
         hold = self._ledger.holds.get(held.uid)
         if not (hold and (plan := self._context.plans.get(hold.plan)) and plan.has_collected):
             return False
-        is_shielded = self._tree.inherited(
-            plan.workload.job.queue
-        ).min_runtime or self.disruption.is_protected(held)
-        return bool(is_shielded) or not (self._evicts and right.is_reclaimable)
+        if self._tree.inherited(plan.workload.job.queue).min_runtime or self.disruption.is_protected(held):
+            return True
+        return not (self._evicts and right.is_reclaimable)
 
     def _must_yield(self, task: Task, queue: str) -> bool:
-        if not self._yields or task.pod.waiting or self._priority_of(task) > self._priority:
-            return False
-        after, now = self._tree.inherited(queue).yield_after, self._context.now
-        lacking = _MORE_RUN * self._run_time(self._workload.root.pods[0]) + after - self._run_time(task)
-        return self.disruption.has_passed(max(self.disruption.started(task) + after, now + lacking - 1e-3))
-
-    def _run_time(self, task: Task) -> float:
-        return self._context.run_times.of(task, self._context.now)
+        return (
+            self._yields and self._priority_of(task) <= self._priority and self._yielding.is_due(task, queue)
+        )
 
     def _priority_of(self, task: Task) -> int:
         job = task.pod.member.group and self._ledger.jobs.by_key.get(task.pod.member.group)

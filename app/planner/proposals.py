@@ -14,7 +14,8 @@ from app.planner.node_victims import cheapest_victims, price
 from app.planner.plans import Phase
 from app.planner.preemption import Preemption
 from app.planner.search import Search
-from app.planner.victims import give_back, make_room
+from app.planner.sparing import give_back
+from app.planner.victims import make_room
 from app.planner.workload import Workload, single
 
 

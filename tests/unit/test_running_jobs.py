@@ -112,3 +112,12 @@ def test_a_pod_is_moved_only_to_a_node_that_it_may_use():
         world.pods[name]["spec"]["nodeSelector"] = {"kubernetes.io/hostname": "y"}
         world.changed(name)
     assert sorted(world.run().evicted) == ["x-0", "x-1", "x-2"]
+
+
+def test_no_hold_is_taken_while_its_victims_have_yet_to_be_evicted():
+    world = World(whole_node("n"), a_queue("a"), a_queue("b"), *a_job("low", 1, cards=8, queue="a")).run()
+    world.add(*a_job("high", 1, cards=8, queue="a", priority=9)).try_pod("high-0")
+    (order,) = world.orders()
+    world.add(*a_job("b", 1, queue="b", priority=9)).try_pod("b-0")
+    world.orders()
+    assert world.scheduler.is_wanted(order)
