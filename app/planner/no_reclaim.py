@@ -49,7 +49,7 @@ def _in_pool(context: Context, workload: Workload, rule: Preemption, pool: str, 
     for queue, right in list(rights.items())[:_MOST_NAMED]:
         tiers = context.usage.accounts[queue].tiers
         if not right.is_reclaimable:
-            reasons.append(f"queue {queue} is not reclaimable")
+            reasons.append(f"queue {right.kept_by} is not reclaimable")
         elif not right.any_priority and min(tiers, default=0) > workload.job.priority:
             reasons.append(f"the pods of queue {queue} have a higher priority, and reclaimAnyPriority is off")
         elif _is_shielded(context, rule, queue):

@@ -170,6 +170,14 @@ class Preemption(Rule):
         reclaimed = [task for task in others if not self._is_lent(task)]
         return full if not reclaimed or self.reclaim.allows(draft, reclaimed, self._grounds) else None
 
+    def keeps_within(self, draft: Draft) -> bool:
+        """Whether its queue may reclaim for pods in just those pools."""
+        others = (
+            t for t in draft.victims.values() if self._queue_of(t) != self._job.queue and not self._is_lent(t)
+        )
+        queues = {self._queue_of(task) for task in others if Ground.YIELD not in self._grounds(task)}
+        return all(self.reclaim.keeps_within(draft, queue) for queue in queues)
+
     def victim(self, task: Task) -> Victim:
         name, own, queue = self._workload.name, self._job.queue, self._queue_of(task)
         if self._is_lent(task):

@@ -1,9 +1,9 @@
 """What a workload may take from other queues. No rule here lets the victim take it back."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from enum import Flag, auto
 from functools import cached_property, reduce
-from itertools import product
+from itertools import compress, product
 from math import inf
 from operator import and_, or_
 from typing import NamedTuple
@@ -17,6 +17,7 @@ from app.planner.workload import Workload
 from app.quota.charges import MILLI, Amounts, add, is_device
 from app.quota.shares import FairShares
 from app.quota.usage import Standing
+from app.quota.used import NO_DEMAND
 
 
 class Ground(Flag):
@@ -29,6 +30,10 @@ class Ground(Flag):
 NO_GROUND = Ground(0)
 _EACH = (Ground.GUARANTEE, Ground.ENTITLEMENT, Ground.YIELD, Ground.SHARE)
 RECLAIM = Ground.SHARE | Ground.ENTITLEMENT | Ground.GUARANTEE
+# By whether it is within each of those three.
+_GROUNDS = {
+    within: reduce(or_, compress(RECLAIM, within), NO_GROUND) for within in product((False, True), repeat=3)
+}
 
 
 class Right(NamedTuple):
@@ -38,7 +43,11 @@ class Right(NamedTuple):
     theirs: tuple[str, ...]  # its branches below the nearest common ancestor
     distance: int  # 0 for a sibling
     any_priority: bool
-    is_reclaimable: bool
+    kept_by: str  # the queue among those that is not reclaimable, if there is one
+
+    @property
+    def is_reclaimable(self) -> bool:
+        return not self.kept_by
 
 
 class _Loss(NamedTuple):
@@ -102,20 +111,51 @@ class Reclaim:
     def standing(self, branch: str, pool: str) -> Ground:
         """What the branch, which is one of the workload's own, would keep within."""
         if (branch, pool) not in self._within:
-            context, shares = self._context, self.shares
-            use, plan = (
-                context.shares.with_more(branch, pool, self.wanted),
-                context.plans.get(self._workload.key),
-            )
-            if plan and not plan.phase.collects:  # its holds count already
-                held = plan.demand.within(pool).amounts
-                use = {name: amount - held.get(name, 0) for name, amount in use.items()}
-            self._within[branch, pool] = Ground(
-                Ground.SHARE.value * shares.is_within_share(branch, pool, use)
-                + Ground.ENTITLEMENT.value * shares.is_within_entitlement(branch, pool, use)
-                + Ground.GUARANTEE.value * shares.is_within_guarantee(branch, pool, use)
-            )
+            self._within[branch, pool] = self._standing_with(branch, pool, self._least_in_a_pool)
         return self._within[branch, pool]
+
+    def keeps_within(self, draft: Draft, queue: str) -> bool:
+        """For taking from that queue: in every pool where its pods land, or it would be the next victim."""
+        ours, by_pool = self._tree.apart(self._own, queue)[0], draft.demand.by_pool
+        return all(
+            self._grounds_with(ours, pool, by_pool[pool].amounts) for pool in by_pool if len(self.pools) > 1
+        )
+
+    @cached_property
+    def _least_in_a_pool(self) -> Mapping[str, int]:
+        """A gang that can use several pools need take only one pod's room in each."""
+        if len(self.pools) == 1 or not self._workload.is_gang:
+            return self.wanted
+        charges = [self._context.usage.least_charge(shape) for shape in self._workload.job.shapes]
+        return {
+            name: min((each[name] for each in charges if name in each), default=0) for name in self.wanted
+        }
+
+    def _standing_with(self, branch: str, pool: str, more: Mapping[str, int]) -> Ground:
+        context, shares = self._context, self.shares
+        use, plan = context.shares.with_more(branch, pool, more), context.plans.get(self._workload.key)
+        held = plan.demand if plan and not plan.phase.collects else NO_DEMAND  # its holds count already
+        use = add(use, {name: n for name, n in held.within(pool).amounts.items() if name in use}, -1)
+        is_entitled = shares.is_within_entitlement(branch, pool, use)
+        is_guaranteed = shares.is_within_guarantee(branch, pool, use)
+        if self._least_in_a_pool is not self.wanted:  # what counts over all pools must cover all of it
+            queue, total = self._tree.queue(branch), context.shares.with_more(branch, None, self.wanted)
+            add(total, held.amounts, -1)
+            over = {
+                name
+                for name, n in self._tree.guarantee(branch, None).items()
+                if total.get(name, 0) > MILLI * n
+            }
+            is_guaranteed &= not over
+            is_entitled &= is_guaranteed or all(
+                total.get(name, 0) <= MILLI * n for name, n in queue.deserved.items()
+            )
+        within = (shares.is_within_share(branch, pool, use), is_entitled, is_guaranteed)
+        return _GROUNDS[within]
+
+    def _grounds_with(self, ours: Sequence[str], pool: str, more: Mapping[str, int]) -> Ground:
+        standings = [self._standing_with(branch, pool, more) for branch in ours]
+        return reduce(and_, standings) | (reduce(or_, standings) & Ground.GUARANTEE)
 
     def excess(self, queue: str, pool: str, resource: str) -> tuple[float, float]:
         """The most that the queue could lose in all, and the most that it could before its last victim."""
@@ -158,6 +198,12 @@ class Reclaim:
             # A gang that goes whole may have further members in pools that are of no use to the workload.
             if pool and (right := self.right(queue, pool)):
                 grounds = reduce(and_, map(grounds_of, tasks))
+                if placed := len(self.pools) > 1 and draft.demand.within(pool).amounts:
+                    ours, more = (
+                        self._tree.apart(self._own, queue)[0],
+                        add(dict(placed), self._least_in_a_pool),
+                    )
+                    grounds &= self._grounds_with(ours, pool, more) | Ground.YIELD
                 if not any(
                     all(self._can_spare(draft, b, pool, losses[b, pool], g) for b in right.theirs)
                     for g in _EACH
@@ -191,9 +237,9 @@ class Reclaim:
         if not grounds:
             return None
         from_volcano = self._context.settings.reclaim_from_volcano
-        reclaimable = all(self._tree.queue(b).is_reclaimable(from_volcano) for b in {*theirs, queue})
+        kept_by = [b for b in (queue, *theirs) if not self._tree.queue(b).is_reclaimable(from_volcano)]
         any_priority = any(self._tree.queue(branch).reclaim_any_priority for branch in {*ours, self._own})
-        return Right(grounds, theirs, len(ours) - 1, any_priority, reclaimable)
+        return Right(grounds, theirs, len(ours) - 1, any_priority, "".join(kept_by[:1]))
 
     def _is_above(self, branch: str, pool: str, ground: Ground) -> bool:
         used = self._context.shares.lasting(branch, pool)

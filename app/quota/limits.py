@@ -138,6 +138,12 @@ class _Limits:
     def _idle_guarantee(self, branch: str, resource: str) -> int:
         if not (own := self._tree.guarantee(branch, self._pool).get(resource, 0) * MILLI):
             return 0
+        for pool in (
+            self._tree.limited_pools if self._pool is None else ()
+        ):  # a pool keeps no more than it has
+            size = self._used.usage.books(pool).capacity.get(resource, 0)
+            own -= max(self._tree.guarantee(branch, pool).get(resource, 0) * MILLI - size, 0)
+        own = max(own, self._tree.queue(branch).allotment(self._pool).guarantee.get(resource, 0) * MILLI)
         below = sum(self._idle_guarantee(child, resource) for child in self._tree.guaranteed.get(branch, ()))
         return max(own - self._occupied(branch, resource), below)
 

@@ -1,5 +1,6 @@
 """What each branch of the queue tree is due in each pool, and where it stands against that."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache, partial
 from math import inf
@@ -8,6 +9,8 @@ from operator import attrgetter
 from app.ledger.ledger import Ledger
 from app.ledger.queue_tree import QueueTree
 from app.model.quantity import PODS
+from app.model.queue import Allotment, Queue
+from app.model.shared import Frozen
 from app.quota.charges import MILLI, Amounts, add, is_device
 from app.quota.demand import Waiting
 from app.quota.split import Due, Stake, divide
@@ -81,7 +84,7 @@ class Shares:
             known[key] = total
         return known[key]
 
-    def with_more(self, branch: str, pool: str, more: Mapping[str, int]) -> Amounts:
+    def with_more(self, branch: str, pool: str | None, more: Mapping[str, int]) -> Amounts:
         """What it would have of those resources."""
         used = self.lasting(branch, pool)
         return {name: used.get(name, 0) + amount for name, amount in more.items()}
@@ -136,7 +139,7 @@ def _stake(
 ) -> Stake:
     """A guarantee that names no pool is kept in those where its queue `is_here`."""
     queue = tree.queue(branch)
-    local, overall = queue.pools.get(pool or ""), queue.allotment(None)
+    local, overall = queue.pools.get(pool) if pool else _all_pools(queue), queue.allotment(None)
 
     def amounts(field: Callable[[object], Mapping[str, int]]) -> tuple[float | None, float | None]:
         here, everywhere = field(local).get(resource) if local else None, field(overall).get(resource)
@@ -151,6 +154,16 @@ def _stake(
         deserved[1] if deserved[0] is None else deserved[0],
         min((amount for amount in most if amount is not None), default=inf),
     )
+
+
+def _all_pools(queue: Queue) -> Allotment | None:
+    """What its pools promise it together."""
+    deserved, guarantee = Counter[str](), Counter[str]()
+    for each in queue.pools.values():
+        deserved.update(each.deserved)
+        guarantee.update(each.guarantee)
+    # It keeps its part by weight of the other pools, so what it deserves in some is only a floor.
+    return Allotment(queue.weight, guarantee=Frozen(deserved | guarantee)) if queue.pools else None
 
 
 def share_if_all_busy(usage: Usage, queue: str, pool: str | None, resource: str) -> float:

@@ -23,6 +23,7 @@ from app.planner.workload import Workload, single
 from app.quota.charges import is_device
 from app.quota.limits import over_quota
 from app.quota.usage import GRANTED
+from app.quota.used import NO_DEMAND
 
 _TRIES = 8  # each leaves out a pod that had nowhere to go
 
@@ -120,6 +121,7 @@ def _is_enough_idle(context: Context, workload: Workload) -> bool:
 def _new_places(context: Context, draft: Draft, rule: "_Moving") -> list[Move]:
     """For as many of its victims as have one: in their own pool, and in room that is free already."""
     after, moves, usage = draft.fork(), [], context.usage
+    demands = {rule.queue: draft.demand}  # each replacement must be within its queue's limits
     vacated = {task.node for task in draft.removed.values() if task.uid not in context.ledger.holds}
     for task in sorted(
         to_evict(draft), key=lambda t: [-n for r, n in sorted(usage.charge(t).items()) if is_device(r)]
@@ -127,7 +129,15 @@ def _new_places(context: Context, draft: Draft, rule: "_Moving") -> list[Move]:
         again, pool = Task(task.pod, task.asked or task.shape), usage.pool_of(task.node)
         names = chain(after.changed_nodes_for(again.shape), context.placer.ranked(again))
         usable = (name for name in names if name not in vacated and usage.pool_of(name) == pool)
-        if placed := next(filter(None, (after.fit(again, name) for name in usable)), None):
+        placed, job = (
+            next(filter(None, (after.fit(again, name) for name in usable)), None),
+            context.ledger.jobs.of(again),
+        )
+        if placed and context.ledger.jobs.is_ours(task):
+            demand = demands[job.queue] = demands.get(job.queue, NO_DEMAND).with_pod(placed, usage)
+            if context.admission.forbidden(job) or over_quota(draft, context.queue(job), demand):
+                continue
+        if placed:
             after.place(placed)
             moves.append(Move(task, placed, rule.is_movable(task)))
     return moves if after.keeps_rules() else []
@@ -139,6 +149,7 @@ class _Moving(Rule):
     def __init__(self, context: Context, workload: Workload, *, any_pod: bool) -> None:
         self._context, self._ledger, self._job, self._any_pod = context, context.ledger, workload.job, any_pod
         self.disruption = Disruption(context, lambda _: False)
+        self.queue = workload.job.queue
         self.staying: set[str] = set()
 
     def nodes(self) -> Iterator[str]:

@@ -34,7 +34,8 @@ def propose(
     draft = draft or starting_point(context, workload)
     if refusal := not_admitted(context, draft, job):
         return Failure(0, None, refusal)
-    return (yield from make_room(context, draft, workload, rule))
+    outcome = yield from make_room(context, draft, workload, rule)
+    return outcome if isinstance(outcome, Failure) or rule.keeps_within(outcome) else Failure(0, None)
 
 
 def to_evict(draft: Draft) -> list[Task]:
