@@ -221,3 +221,34 @@ def test_reclaim_takes_small_pods_that_have_run_long_before_one_that_fills_a_nod
         *pods("b", 1, name="young", cards=4)
     ).run()
     assert world.add(*pods("a", 1)).run().evicted == ["old-0"]
+
+
+@pytest.mark.parametrize(
+    ("spec", "size"), [({}, 8), ({"deserved": {GPU: 12}}, 12), ({"guarantee": {GPU: 12}}, 12)]
+)
+def test_a_gang_that_spans_pools_reclaims(spec, size):
+    world = World(*nodes(1, "h100"), *nodes(1, "l4"), a_queue("a"), *pods("a", 16)).run()
+    assert at_rest(world.add(a_queue("b", **spec), *a_gang("g", size, queue="b")))["g"] == size
+
+
+@pytest.mark.parametrize("field", ["guarantee", "deserved"])
+def test_pods_that_are_not_preemptable_get_what_a_pool_promises(field):
+    queues = a_queue("a", pools={"h100": {field: {GPU: 6}}}), a_queue("b")
+    world = World(*nodes(1, "h100"), *queues, *pods("a", 6, annotations={PREEMPTABLE: "false"}))
+    assert world.run().running == {"a": 6}
+
+
+def test_a_guarantee_in_a_pool_without_nodes_keeps_nothing_idle():
+    queues = a_queue("a", pools={"gone": {"guarantee": {GPU: 6}}}), a_queue("b")
+    assert World(*nodes(1, "h100"), *queues, *pods("b", 8)).run().running == {"b": 8}
+
+
+def test_no_reclaim_for_a_pod_that_would_land_beyond_its_entitlement_in_another_pool():
+    queues = (
+        a_queue("idle", guarantee={GPU: 8}),
+        a_queue("a"),
+        a_queue("b", pools={"l4": {"deserved": {GPU: 0}}}),
+    )
+    world = World(*nodes(1, "h100"), *nodes(1, "l4"), *queues, *pods("a", 8, "h100")).run()
+    at_rest(world.add(*pods("b", 1)))
+    assert not (world.evicted and world.bound["b-0"] == "l40")

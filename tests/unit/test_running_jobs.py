@@ -121,3 +121,10 @@ def test_no_hold_is_taken_while_its_victims_have_yet_to_be_evicted():
     world.add(*a_job("b", 1, queue="b", priority=9)).try_pod("b-0")
     world.orders()
     assert world.scheduler.is_wanted(order)
+
+
+@pytest.mark.parametrize(
+    "queue", [a_queue("q", closed=True), a_queue("q", namespaces=["other"]), a_queue("other")]
+)
+def test_no_pod_is_moved_whose_replacement_could_not_start(queue):
+    assert scattered(queue, queue="q", annotations={MOVABLE: "true"}).run().evicted == []
