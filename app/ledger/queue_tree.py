@@ -1,12 +1,14 @@
 """The queues as a tree. Its **branches** are the queues, and for each parent one more, for its own pods."""
 
 from collections.abc import Iterator, Mapping
+from itertools import islice
 from typing import NamedTuple
 
 from app.model.membership import VOLCANO
 from app.model.queue import VOLCANO_ROOT, NodeGroups, Queue
 
 CLUSTER = ""  # the parent of the queues at the top
+_DEEPEST = 32
 _OWN_PODS = "/"  # no queue's name can end in it
 
 
@@ -28,6 +30,7 @@ class QueueTree:
         self.problems: dict[str, str] = {}
         self.parents = {name: self._parent_of(queue) for name, queue in sorted(queues.items())}
         self._break_cycles()
+        self._limit_depth()
         self.children: dict[str, list[str]] = {CLUSTER: []}
         for name, parent in self.parents.items():
             self.children.setdefault(parent, []).append(name)
@@ -111,6 +114,11 @@ class QueueTree:
                     f"its parents form a cycle ({', '.join(cycle[:8])}), so it hangs from the root"
                 )
             settled.update(trail)
+
+    def _limit_depth(self) -> None:
+        for name in [name for name in self.parents if any(islice(self._upward(name), _DEEPEST, None))]:
+            self.parents[name] = CLUSTER
+            self.problems[name] = f"it is more than {_DEEPEST} levels deep, so it hangs from the root"
 
     def _upward(self, name: str) -> Iterator[Queue]:
         while name != CLUSTER:

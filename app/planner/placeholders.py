@@ -27,7 +27,7 @@ class Placeholders:
         self.until: Timers[str] = Timers()
         self._lost: list[Task] = []  # members of gangs, since the last look
         self._kept: dict[str, Task] = {}  # by the UID of the hold: the pod that is being replaced
-        self._moves: dict[str, None] = {}  # those of them that Berth is moving
+        self._moves: dict[str, bool] = {}  # those of them that Berth is moving: whether it has gone
         ledger.indexes.append(self)
 
     def task_changed(self, old: Task | None, new: Task | None) -> None:
@@ -53,9 +53,8 @@ class Placeholders:
                 self.release(uid)
 
     def keep_for_move(self, moved: Task, place: Task, now: float) -> None:
-        """Until the pod has gone, its queue is charged for it alone."""
-        uid = self.keep(replace(moved, pod=replace(moved.pod, scheduler="")), place, now + _FOR_LEAVING)
-        self._kept[uid], self._moves[uid] = moved, None
+        """Its queue is charged for both meanwhile, or another pod would count on the old one's quota."""
+        self._moves[self.keep(moved, place, now + _FOR_LEAVING)] = False
 
     def moves(self) -> list[tuple[Task, Hold]]:
         """Each pod that is being moved, and the hold for its replacement."""
@@ -64,12 +63,12 @@ class Placeholders:
         ]
 
     def _follow_move(self, uid: str, moved: Task, now: float) -> None:
-        place = self._ledger.holds[uid].task
         if moved.uid in self._ledger.tasks:
             if moved.uid not in self._ledger.leaving:  # it was not evicted after all, or is stuck
                 self.release(uid)
-        elif not place.pod.scheduler:
-            self.keep(moved, place, now + _FOR_A_MOVE)
+        elif not self._moves[uid]:
+            self._moves[uid] = True
+            self.until.start(uid, now + _FOR_A_MOVE)
 
     def keep(self, replaced: Task, place: Task, until: float) -> str:
         uid = f"{replaced.uid}/next"
@@ -83,7 +82,7 @@ class Placeholders:
 
     def release(self, uid: str) -> None:
         del self._kept[uid]
-        self._moves.pop(uid, None)
+        self._moves.pop(uid, False)
         self.until.cancel(uid)
         self._ledger.release(uid)
 

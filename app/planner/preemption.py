@@ -172,11 +172,16 @@ class Preemption(Rule):
 
     def keeps_within(self, draft: Draft) -> bool:
         """Whether its queue may reclaim for pods in just those pools."""
-        others = (
-            t for t in draft.victims.values() if self._queue_of(t) != self._job.queue and not self._is_lent(t)
-        )
-        queues = {self._queue_of(task) for task in others if Ground.YIELD not in self._grounds(task)}
-        return all(self.reclaim.keeps_within(draft, queue) for queue in queues)
+        pools: dict[str, set[str | None]] = {}
+        for task in draft.victims.values():
+            queue = self._queue_of(task)
+            if (
+                queue != self._job.queue
+                and not self._is_lent(task)
+                and Ground.YIELD not in self._grounds(task)
+            ):
+                pools.setdefault(queue, set()).add(self._context.usage.pool_of(task.node))
+        return all(self.reclaim.keeps_within(draft, queue, taken_in) for queue, taken_in in pools.items())
 
     def victim(self, task: Task) -> Victim:
         name, own, queue = self._workload.name, self._job.queue, self._queue_of(task)

@@ -1,6 +1,6 @@
 """What a workload may take from other queues. No rule here lets the victim take it back."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Iterator, Mapping, Sequence
 from enum import Flag, auto
 from functools import cached_property, reduce
 from itertools import compress, product
@@ -114,12 +114,15 @@ class Reclaim:
             self._within[branch, pool] = self._standing_with(branch, pool, self._least_in_a_pool)
         return self._within[branch, pool]
 
-    def keeps_within(self, draft: Draft, queue: str) -> bool:
-        """For taking from that queue: in every pool where its pods land, or it would be the next victim."""
-        ours, by_pool = self._tree.apart(self._own, queue)[0], draft.demand.by_pool
-        return all(
-            self._grounds_with(ours, pool, by_pool[pool].amounts) for pool in by_pool if len(self.pools) > 1
-        )
+    def keeps_within(self, draft: Draft, queue: str, taken_in: Container[str | None]) -> bool:
+        """In every pool where its pods land, or it would be that queue's next victim."""
+        ours = self._tree.apart(self._own, queue)[0]
+        for pool, demand in draft.demand.by_pool.items() if len(self.pools) > 1 else ():
+            # A share says nothing where only the victim's return would make the pool contended.
+            enough = RECLAIM if pool in taken_in else RECLAIM & ~Ground.SHARE
+            if demand.amounts and not enough & self._grounds_with(ours, pool, demand.amounts):
+                return False
+        return True
 
     @cached_property
     def _least_in_a_pool(self) -> Mapping[str, int]:

@@ -7,6 +7,7 @@ from app.ledger.job import Job
 from app.ledger.ledger import Ledger
 from app.ledger.pod_sets import WHOLE_GANG
 from app.ledger.records import Shape
+from app.model.queue import Queue
 from app.model.topology import Level
 from app.quota.admission import Admission
 from app.quota.charges import Amounts, add, capacity_of
@@ -59,7 +60,8 @@ class Waiting:
         self._usage.catch_up()
         # Whether a group's minResources could ever fit depends on the capacity.
         capacity = tuple(self._usage.capacity.values()) if ledger.jobs.groups.get(queue) else ()
-        revisions = (ledger.jobs.revisions[queue], ledger.offers.position, ledger.levels.revision)
+        capped = [self._has_its_groups(each) for each in ledger.catalog.tree.lineage(queue)[1:]]
+        revisions = (ledger.jobs.revisions[queue], ledger.offers.position, ledger.levels.revision, capped)
         if self._startable.get(queue, (None,))[0] != (stamp := (revisions, ledger.catalog.tree, capacity)):
             found = Startable({}, {})
             for shape, count in self._startable_shapes(queue).items():
@@ -76,8 +78,8 @@ class Waiting:
         line, lineage = ledger.jobs.lines[queue], ledger.catalog.tree.lineage(queue)
         if any(each.closed or each.problem for each in lineage):
             return Counter()
-        shapes, groups, most = line.shapes.copy(), ledger.jobs.groups.get(queue, {}), lineage[0].most_groups
-        capped = most is not None and sum(bool(job.placed) for job in groups.values()) >= most
+        shapes, groups = line.shapes.copy(), ledger.jobs.groups.get(queue, {})
+        capped = bool(groups) and any(self._has_its_groups(each) for each in lineage)
         for job in (
             line.jobs.values() if groups or any(each.namespaces is not None for each in lineage) else ()
         ):
@@ -85,6 +87,14 @@ class Waiting:
             if hopeless or admission.forbidden(job) or (capped and job.is_group and not job.placed):
                 shapes.subtract(job.shapes)
         return +shapes
+
+    def _has_its_groups(self, queue: Queue) -> bool:
+        if queue.most_groups is None:
+            return False
+        groups = (
+            self._ledger.jobs.groups.get(name, {}) for name in self._ledger.catalog.tree.members(queue.name)
+        )
+        return sum(bool(job.placed) for jobs in groups for job in jobs.values()) >= queue.most_groups
 
     def _outgrows_its_level(self, job: Job) -> bool:
         levels = (

@@ -243,12 +243,22 @@ def test_a_guarantee_in_a_pool_without_nodes_keeps_nothing_idle():
     assert World(*nodes(1, "h100"), *queues, *pods("b", 8)).run().running == {"b": 8}
 
 
-def test_no_reclaim_for_a_pod_that_would_land_beyond_its_entitlement_in_another_pool():
-    queues = (
-        a_queue("idle", guarantee={GPU: 8}),
-        a_queue("a"),
-        a_queue("b", pools={"l4": {"deserved": {GPU: 0}}}),
-    )
-    world = World(*nodes(1, "h100"), *nodes(1, "l4"), *queues, *pods("a", 8, "h100")).run()
-    at_rest(world.add(*pods("b", 1)))
-    assert not (world.evicted and world.bound["b-0"] == "l40")
+@pytest.mark.parametrize(
+    "queues",
+    [
+        [a_queue("d", capability={GPU: 12}), *(a_queue(q, parent="d") for q in "ab")],
+        [a_queue("idle", guarantee={GPU: 4}), a_queue("a"), a_queue("b")],
+    ],
+)
+def test_reclaim_for_quota_does_not_go_back_and_forth_between_pools(queues):
+    world = World(*nodes(1, "h100"), *nodes(1, "l4"), *queues, *pods("a", 2, cards=4)).run()
+    world.add(*pods("b", 2, cards=4)).run()
+    for at, victim in zip(range(6), world.evicted, strict=False):
+        world.add(*pods(victim[0], 1, name=f"{victim[0]}-again{at}", cards=4)).run()
+    assert len(world.evicted) <= 1
+
+
+def test_groups_beyond_a_parents_number_take_no_share():
+    queues = a_queue("d", podGroupNumber=1), a_queue("a", parent="d"), a_queue("b"), a_queue("c")
+    world = World(*nodes(2), *queues, *a_gang("g", 2, queue="a"), *pods("b", 14)).run()
+    assert at_rest(world.add(*a_gang("h", 6, queue="a"), *pods("c", 14))) == {"g": 2, "b": 7, "c": 7}

@@ -128,3 +128,13 @@ def test_no_hold_is_taken_while_its_victims_have_yet_to_be_evicted():
 )
 def test_no_pod_is_moved_whose_replacement_could_not_start(queue):
     assert scattered(queue, queue="q", annotations={MOVABLE: "true"}).run().evicted == []
+
+
+def test_a_moved_pods_quota_is_kept_for_its_replacement():
+    world = World(
+        whole_node("x"), whole_node("y"), a_queue("a", movable=True, capability={GPU: 4}), a_queue("b")
+    )
+    world.add(*(a_job(node, 1, queue="a", cards=2, node=node)[0] for node in "xy"))
+    world.add(*a_job("other", 1, queue="a", cards=2)).run().add(*a_job("b", 1, cards=8, queue="b")).run()
+    (moved,) = world.evicted
+    assert f"{moved[0]}-1" in world.add(a_job(moved[0], 2, queue="a", cards=2)[1]).run().bound
