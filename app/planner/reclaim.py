@@ -1,6 +1,6 @@
 """What a workload may take from other queues. No rule here lets the victim take it back."""
 
-from collections.abc import Callable, Container, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from enum import Flag, auto
 from functools import cached_property, reduce
 from itertools import compress, product
@@ -114,15 +114,29 @@ class Reclaim:
             self._within[branch, pool] = self._standing_with(branch, pool, self._least_in_a_pool)
         return self._within[branch, pool]
 
-    def keeps_within(self, draft: Draft, queue: str, taken_in: Container[str | None]) -> bool:
+    def keeps_within(self, draft: Draft, queue: str, taken_in: Collection[str | None]) -> bool:
         """In every pool where its pods land, or it would be that queue's next victim."""
-        ours = self._tree.apart(self._own, queue)[0]
+        ours, theirs = self._tree.apart(self._own, queue)
+        only_for_quota = not any(draft.demand.within(pool).amounts for pool in taken_in)
+        if only_for_quota and not self._stays_behind(ours[0], theirs[0], draft.demand.amounts):
+            return False
         for pool, demand in draft.demand.by_pool.items() if len(self.pools) > 1 else ():
             # A share says nothing where only the victim's return would make the pool contended.
             enough = RECLAIM if pool in taken_in else RECLAIM & ~Ground.SHARE
             if demand.amounts and not enough & self._grounds_with(ours, pool, demand.amounts):
                 return False
         return True
+
+    def _stays_behind(self, ours: str, theirs: str, more: Mapping[str, int]) -> bool:
+        """Over all pools. Each could be entitled in the pool that the other has just left."""
+        shares, own, other = self._context.shares, self._tree.queue(ours), self._tree.queue(theirs)
+        use, others = shares.with_more(ours, None, more), shares.lasting(theirs, None)
+        return all(
+            use[name] <= MILLI * max(own.deserved.get(name, 0), self._tree.guarantee(ours, None).get(name, 0))
+            or use[name] / own.weight < others.get(name, 0) / other.weight
+            for name in list(filter(is_device, self.wanted)) or self.wanted
+            if name in use
+        )
 
     @cached_property
     def _least_in_a_pool(self) -> Mapping[str, int]:
