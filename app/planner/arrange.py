@@ -25,6 +25,7 @@ Among = Container[str] | None  # None is the whole cluster
 
 _MOST_STEPS = 600
 _MOST_BRANCHES = 6
+_ALL_BUT_SKEW = frozenset(Reason) - {Reason.SKEW}  # later members may even a spread out
 
 
 class Finder(Protocol):
@@ -125,7 +126,7 @@ class Arranger:
             is_needed = bool(root.subgroups) or _is_needed(tasks[at], missing, by_role)
             unlike: dict[Hashable, Task] = {}
             for placed in islice(
-                self._options(draft, candidates, tasks[at], 1), 8 * _MOST_BRANCHES * is_needed
+                self._options(draft, candidates, tasks[at], 1, _ALL_BUT_SKEW), 8 * _MOST_BRANCHES * is_needed
             ):
                 unlike.setdefault(likeness(placed.node), placed)
             for placed in list(unlike.values())[:_MOST_BRANCHES]:
@@ -147,7 +148,14 @@ class Arranger:
             placed = draft.fit(task, node) if node else None
         return placed
 
-    def _options(self, draft: Draft, candidates: Candidates, task: Task, to_come: int) -> Iterator[Task]:
+    def _options(
+        self,
+        draft: Draft,
+        candidates: Candidates,
+        task: Task,
+        to_come: int,
+        rules: Container[Reason] | None = None,
+    ) -> Iterator[Task]:
         """The pod in free room, on one node after another."""
         if (allows := self._allowed_nodes(draft, task)) is None:
             return
@@ -156,7 +164,7 @@ class Arranger:
         for name in candidates(task, to_come):
             if not allows(name):
                 continue
-            if neighbours and (rule := neighbours.refusal(name)):
+            if neighbours and (rule := neighbours.refusal(name, rules)):
                 self._rule = self._rule or rule
             elif placed := draft.fit_room(task, name):
                 # Only now is it known which cards it would get.

@@ -217,3 +217,9 @@ def test_no_pod_skews_the_spread_of_a_preemptor():
     world.linger = True
     world.add(*marked([whole_pod("p", priority=9)], APP, topologySpreadConstraints=spread(RACK, "g"))).run()
     assert "p" in world.add(*marked([whole_pod("late")], APP)).run().delete("low").run().bound
+
+
+def test_unlike_members_find_the_one_even_spread():
+    members = [in_gang(whole_pod(f"g-{at}", cards=cards), "g", 4) for at, cards in enumerate((1, 1, 2, 2))]
+    gang = marked(members, APP, topologySpreadConstraints=spread(RACK, "g"))
+    assert racks_of(World(*racks(2, a=1), *racks(4, b=1), *gang).run(), "g") == list("aabb")
