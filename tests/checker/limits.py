@@ -141,7 +141,11 @@ def _takes_a_guarantee(state, queue, name, amount, plans, pool):
     idle, held = _idle_and_held(state, name, plans)
 
     def owed(branch):
-        unused = tree.guarantee(branch, pool)[name] - used(state, branch)[name] - held[branch]
+        promised = tree.guarantee(branch, pool)[name]
+        for each in tree.limited_pools if pool is None else ():  # a pool keeps no more than it has
+            promised -= max(tree.guarantee(branch, each)[name] - capacity(in_pool(state, each))[name], 0)
+        promised = max(promised, Counter(tree.queue(branch).allotment(pool).guarantee)[name])
+        unused = promised - used(state, branch)[name] - held[branch]
         return max(unused, sum(map(owed, tree.children(branch))))
 
     for branch in tree.upward(queue):

@@ -27,7 +27,7 @@ def test_min_runtime_shields_a_pod_until_it_is_over(stage, cluster, berth):
     seconds = int(time.time() - first) + 2
     cluster.patch(QUEUE, "dept", {"spec": {"minRuntime": f"{seconds}s"}})
     assert started(cluster.wait_running("b")) >= first + seconds
-    assert "queue a is above its share" in evictions_of(cluster, running, 1)[0]
+    assert "queue a is above its entitlement" in evictions_of(cluster, running, 1)[0]
 
 
 def test_a_long_job_yields_and_its_next_pod_waits(stage, cluster, berth, controllers):

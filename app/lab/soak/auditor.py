@@ -2,8 +2,9 @@
 
 import threading
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
+from math import ceil
 from typing import NamedTuple
 
 from app.lab import objects
@@ -120,10 +121,14 @@ class Auditor:
         """
         denied = self._workload.denied_prefix
         waiting = self.waiting()
-        in_pool = Counter(_label(pod, POOL) for pods in waiting.values() for pod in pods)
+        everybody = [pod for pods in waiting.values() for pod in pods]
         self._wants = {job: want for job, want in self._wants.items() if time.monotonic() - want.at < _RECENT}
         for job, (pod, *_) in waiting.items():
-            if not (denied and job.startswith(denied)) and self._places(pod) < in_pool[_label(pod, POOL)]:
+            sizes = (
+                int(_label(other, SIZE)) for other in everybody if _label(other, POOL) == _label(pod, POOL)
+            )
+            wanted = sum(ceil(size / int(_label(pod, SIZE))) for size in sizes)  # in its own places
+            if not (denied and job.startswith(denied)) and self._places(pod) < wanted:
                 self._wants[job] = _want_of(pod)
 
     def _can_start(self, pods: list[Json]) -> bool:
