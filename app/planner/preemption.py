@@ -154,14 +154,16 @@ class Preemption(Rule):
             return -inf
         if task.pod.member.backfill or not (right := self._right(task, self._queue_of(task))):
             return self._priority_of(task)
-        return self._priority_of(task) + _surcharge(right) + _LARGE * self._fills_its_node(task)
+        is_large = not self._takes_turns(task) and self._fills_its_node(task)
+        return self._priority_of(task) + _surcharge(right) + _LARGE * is_large
 
     def tie(self, task: Task) -> tuple[float, float]:
         """Unless it is outranked, a small pod that has run long goes: it would have stayed the longest."""
         if self._queue_of(task) == self._job.queue and self._priority_of(task) < self._priority:
             return 0, -task.pod.created
         charge = self._context.usage.charge(task)
-        return sum(charge[name] for name in filter(is_device, charge)), task.pod.started
+        size = sum(charge[name] for name in filter(is_device, charge))
+        return size, -task.pod.started if self._takes_turns(task) else task.pod.started
 
     def in_full(self, draft: Draft, victims: Sequence[Task]) -> list[Task] | None:
         if (full := self.disruption.in_full(draft, victims)) is None:
@@ -199,6 +201,10 @@ class Preemption(Rule):
                 why = f"queue {queue} is {above}, and {name} of queue {own} is within its own"
                 return Victim(task, Cause.RECLAIM, why)
         return Victim(task, Cause.YIELD, self._yielding.why(task))
+
+    def _takes_turns(self, task: Task) -> bool:
+        """With yieldAfter none stays for long, and the one that started last loses least."""
+        return bool(self._tree.inherited(self._queue_of(task)).yield_after)
 
     def _fills_its_node(self, task: Task) -> bool:
         state = self._ledger.nodes.get(task.node)
