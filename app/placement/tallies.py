@@ -125,7 +125,8 @@ class Spreading:
     def division(self, ledger: Ledger) -> Division:
         whole = ledger.levels.of(Level(self.spread.term.key))
         nodes = ((ledger.nodes[name].empty.offer.node, domain) for name, domain in whole.domain_of.items())
-        return division_of(whole.name, {node.name: domain for node, domain in nodes if self._includes(node)})
+        included = {node.name: domain for node, domain in nodes if self._includes(node)}
+        return whole if len(included) == len(whole.domain_of) else division_of(whole.name, included)
 
     def _includes(self, node: Node) -> bool:
         spread, rules = self.spread, self.rules
