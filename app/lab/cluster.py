@@ -11,7 +11,7 @@ import orjson
 import urllib3
 
 from app.lab.errors import ApiError, Unreachable
-from app.lab.objects import Json, key_of, scheduling_message
+from app.lab.objects import Json, a_pod, key_of, scheduling_message
 from app.lab.waiting import wait_until
 
 # Kinds that can be named alone. Any other is written with its API version: "apps/v1/Deployment".
@@ -49,9 +49,22 @@ class Cluster:
 
     def create(self, manifest: Json) -> Json:
         kind = f"{manifest['apiVersion']}/{manifest['kind']}"
-        return self.request(
-            "POST", self.path(kind, manifest["metadata"].get("namespace", "default")), manifest
-        )
+        path = self.path(kind, manifest["metadata"].get("namespace", "default"))
+        created = self.request("POST", path, manifest)
+        if manifest["kind"] == "PriorityClass":
+            name = manifest["metadata"]["name"]
+            wait_until(lambda: self._admits_priority(name), f"admission to know the priority class {name}")
+        return created
+
+    def _admits_priority(self, name: str) -> bool:
+        """Admission reads priority classes from a cache, which lags."""
+        try:
+            self.request(
+                "POST", f"{self.path('Pod', 'default')}?dryRun=All", a_pod("probe", priorityClassName=name)
+            )
+        except ApiError as error:
+            return "no PriorityClass" not in str(error)
+        return True
 
     def create_all(self, manifests: Iterable[Json]) -> list[Json]:
         """Creates several at a time, so in no particular order."""
