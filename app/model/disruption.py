@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from app.model.selector import Selector, read_selector
+from app.model.selector import Selector, read_label_selector
 from app.model.shared import Json
 
 
@@ -25,10 +25,7 @@ class PriorityClass(NamedTuple):
 
 def read_budget(obj: Json) -> Budget:
     metadata, status = obj["metadata"], obj.get("status") or {}
-    given = (obj.get("spec") or {}).get("selector")
-    selector = (
-        None if given is None else read_selector(given.get("matchLabels"), given.get("matchExpressions"))
-    )
+    selector = read_label_selector((obj.get("spec") or {}).get("selector"))
     # The API server allows no eviction either until the budget's controller has caught up.
     current = status.get("observedGeneration", 0) >= metadata.get("generation", 0)
     allowed = status.get("disruptionsAllowed", 0) if current else 0

@@ -62,8 +62,8 @@ def defragment(context: Context, workload: Workload, evictions: list[Evict]) -> 
         return False
     for move in moves:
         context.placeholders.keep_for_move(move.task, move.place, context.now)
-    why = f"it is being moved to {{}}, so that {workload.name} finds room in one piece"
-    moved = [Victim(move.task, Cause.DEFRAGMENT, why.replace("{}", move.place.node, 1)) for move in moves]
+    why = f"so that {workload.name} finds room in one piece"
+    moved = [Victim(m.task, Cause.DEFRAGMENT, f"it is being moved to {m.place.node}, {why}") for m in moves]
     evictions.append(Evict(list(plan.placements.values()), moved, plan.key))
     return True
 
