@@ -4,7 +4,7 @@ PYTHON ?= $(shell for python in python3 python3.13 python3.12 python3.11; do \
 BIN := .venv/bin
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 
-.PHONY: help demo test lint explore bench soak manifests constraints chromium
+.PHONY: help demo test lint explore bench soak manifests constraints chromium promtool
 .DELETE_ON_ERROR:
 .PRECIOUS: $(BIN)/pip
 
@@ -21,7 +21,7 @@ help:
 demo: .venv/installed-demo
 	@exec $(BIN)/berth demo $(ARGS)
 
-test: lint chromium
+test: lint chromium promtool
 	$(BIN)/python -m compileall -q app
 	$(BIN)/pytest -n 4 --dist worksteal $(ARGS)
 
@@ -48,6 +48,14 @@ chromium:
 	@command -v chromium || command -v chromium-browser || command -v google-chrome || { \
 		$(SUDO) apt-get update -qq && \
 		$(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends chromium >/dev/null; }
+
+# For the tests of the alerts. conda-forge's Prometheus lacks it.
+# Debian 12 has it inside `prometheus`, which is only unpacked: installing it would start a server.
+promtool: | $(BIN)/pip
+	@command -v promtool || test -x $(BIN)/promtool || { \
+		$(SUDO) apt-get update -qq && rm -rf .venv/deb && mkdir .venv/deb && cd .venv/deb && \
+		{ apt-get download -qq promtool 2>/dev/null || apt-get download -qq prometheus; } && \
+		dpkg-deb --extract *.deb . && mv usr/bin/promtool ../bin/ && cd .. && rm -rf deb; }
 
 $(BIN)/pip:
 	@test -n "$(PYTHON)" || { echo "Berth needs Python 3.11 or newer. Name one with PYTHON=..." >&2; exit 1; }

@@ -8,11 +8,23 @@ metadata:
     # Berth shares the host's network with kube-scheduler, which no stricter level allows.
     pod-security.kubernetes.io/enforce: privileged
 ---
+# GKE admits a critical pod only where a quota covers its class. This one is too large to limit anything.
+apiVersion: v1
+kind: ResourceQuota
+metadata:
+  name: berth-critical-pods
+  namespace: "berth-system"
+spec:
+  hard: {pods: 1G}
+  scopeSelector:
+    matchExpressions:
+      - {scopeName: PriorityClass, operator: In, values: [system-cluster-critical]}
+---
 apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: berth
-  namespace: berth-system
+  namespace: "berth-system"
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -27,6 +39,13 @@ rules:
   # Without these two, only kube-scheduler judges namespace selectors, and tiers come from --topology-label.
   - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
   - {apiGroups: [topology.volcano.sh], resources: [hypernodes], verbs: [list, watch]}
+  # Volcano vGPU's MIG geometries, which may be in volcano-system.
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [volcano-vgpu-device-config], verbs: [list, watch]}
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses, devicetaintrules, resourceclaims, resourceclaimtemplates, resourceslices]
+    verbs: [list, watch]
+  # Berth allocates DRA devices. Kubernetes 1.36 asks for the last of these too.
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims, resourceclaims/status, resourceclaims/binding], verbs: [patch]}
   # A patch wakes a refused pod, or takes a device plugin's lock on a node.
   - {apiGroups: [""], resources: [nodes, pods], verbs: [get, patch]}
   - {apiGroups: [""], resources: [pods/binding, pods/eviction, events], verbs: [create]}
@@ -43,7 +62,7 @@ metadata:
   name: berth
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: berth}
 subjects:
-  - {kind: ServiceAccount, name: berth, namespace: berth-system}
+  - {kind: ServiceAccount, name: berth, namespace: "berth-system"}
 ---
 # Aliyun's unhealthy cards are listed in ConfigMaps there.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -69,7 +88,7 @@ metadata:
   namespace: kube-system
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: berth-unhealthy-cards}
 subjects:
-  - {kind: ServiceAccount, name: berth, namespace: berth-system}
+  - {kind: ServiceAccount, name: berth, namespace: "berth-system"}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -78,13 +97,13 @@ metadata:
   namespace: kube-system
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: berth-follow-lease}
 subjects:
-  - {kind: ServiceAccount, name: berth, namespace: berth-system}
+  - {kind: ServiceAccount, name: berth, namespace: "berth-system"}
 ---
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
   name: berth
-  namespace: berth-system
+  namespace: "berth-system"
   labels:
     app.kubernetes.io/name: berth
     app.kubernetes.io/instance: berth
@@ -104,10 +123,17 @@ spec:
     spec:
       # The verbs have no login, so they stay on the loopback of the scheduler's own host.
       hostNetwork: true
-      nodeSelector:
-        node-role.kubernetes.io/control-plane: ""
+      # kubeadm leaves this label empty; k3s and RKE2 set it to "true".
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+              - matchExpressions: [{key: node-role.kubernetes.io/control-plane, operator: Exists}]
       tolerations:
         - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
+        # The usual taints of k3s's and RKE2's servers.
+        - {key: node-role.kubernetes.io/etcd, operator: Exists}
+        - {key: CriticalAddonsOnly, operator: Exists}
       priorityClassName: system-cluster-critical
       serviceAccountName: berth
       # A Service named "berth" would otherwise set BERTH_PORT to an address.
@@ -138,6 +164,8 @@ spec:
             periodSeconds: 5
             timeoutSeconds: 5
           resources:
+            limits:
+              memory: 2048Mi
             requests:
               cpu: 500m
               memory: 512Mi

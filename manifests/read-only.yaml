@@ -7,12 +7,12 @@ metadata:
   labels:
     pod-security.kubernetes.io/enforce: restricted
 ---
-# Only probes and metrics can be reached, even if Berth is told to listen beyond loopback.
+# Only probes, metrics and the webhook can be reached, even if Berth is told to listen beyond loopback.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
   name: berth
-  namespace: berth-system
+  namespace: "berth-system"
 spec:
   podSelector:
     matchLabels:
@@ -26,7 +26,7 @@ apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: berth
-  namespace: berth-system
+  namespace: "berth-system"
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -41,6 +41,11 @@ rules:
   # Without these two, only kube-scheduler judges namespace selectors, and tiers come from --topology-label.
   - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
   - {apiGroups: [topology.volcano.sh], resources: [hypernodes], verbs: [list, watch]}
+  # Volcano vGPU's MIG geometries, which may be in volcano-system.
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [volcano-vgpu-device-config], verbs: [list, watch]}
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses, devicetaintrules, resourceclaims, resourceclaimtemplates, resourceslices]
+    verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -48,7 +53,7 @@ metadata:
   name: berth
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: berth}
 subjects:
-  - {kind: ServiceAccount, name: berth, namespace: berth-system}
+  - {kind: ServiceAccount, name: berth, namespace: "berth-system"}
 ---
 # Aliyun's unhealthy cards are listed in ConfigMaps there.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -66,13 +71,13 @@ metadata:
   namespace: kube-system
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: berth-unhealthy-cards}
 subjects:
-  - {kind: ServiceAccount, name: berth, namespace: berth-system}
+  - {kind: ServiceAccount, name: berth, namespace: "berth-system"}
 ---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: berth
-  namespace: berth-system
+  namespace: "berth-system"
   labels:
     app.kubernetes.io/name: berth
     app.kubernetes.io/instance: berth
@@ -130,6 +135,8 @@ spec:
             periodSeconds: 5
             timeoutSeconds: 5
           resources:
+            limits:
+              memory: 2048Mi
             requests:
               cpu: 500m
               memory: 512Mi

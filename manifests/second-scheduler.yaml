@@ -7,12 +7,12 @@ metadata:
   labels:
     pod-security.kubernetes.io/enforce: restricted
 ---
-# Only probes and metrics can be reached, even if Berth is told to listen beyond loopback.
+# Only probes, metrics and the webhook can be reached, even if Berth is told to listen beyond loopback.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
   name: berth
-  namespace: berth-system
+  namespace: "berth-system"
 spec:
   podSelector:
     matchLabels:
@@ -22,11 +22,23 @@ spec:
   ingress:
     - ports: [{port: 8889}, {port: 10259}]
 ---
+# GKE admits a critical pod only where a quota covers its class. This one is too large to limit anything.
+apiVersion: v1
+kind: ResourceQuota
+metadata:
+  name: berth-critical-pods
+  namespace: "berth-system"
+spec:
+  hard: {pods: 1G}
+  scopeSelector:
+    matchExpressions:
+      - {scopeName: PriorityClass, operator: In, values: [system-cluster-critical]}
+---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
   name: berth
-  namespace: berth-system
+  namespace: "berth-system"
 spec:
   maxUnavailable: 1
   selector:
@@ -38,13 +50,13 @@ apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: berth
-  namespace: berth-system
+  namespace: "berth-system"
 ---
 apiVersion: v1
 kind: ConfigMap
 metadata:
   name: berth-scheduler
-  namespace: berth-system
+  namespace: "berth-system"
 data:
   config.yaml: |
     apiVersion: kubescheduler.config.k8s.io/v1
@@ -52,8 +64,8 @@ data:
       burst: 1000
       qps: 500
     extenders:
-    - bindVerb: bind
-      filterVerb: filter
+    - bindVerb: bind?dra=berth
+      filterVerb: filter?dra=berth
       httpTimeout: 90s
       ignorable: false
       nodeCacheCapable: true
@@ -86,12 +98,28 @@ data:
           defaultingType: List
         name: PodTopologySpread
       plugins:
+        filter:
+          disabled:
+          - name: DynamicResources
+        postFilter:
+          disabled:
+          - name: DynamicResources
+        preBind:
+          disabled:
+          - name: DynamicResources
+        preFilter:
+          disabled:
+          - name: DynamicResources
+        reserve:
+          disabled:
+          - name: DynamicResources
         score:
           disabled:
           - name: NodeResourcesFit
           - name: NodeResourcesBalancedAllocation
           - name: ImageLocality
           - name: TaintToleration
+          - name: DynamicResources
       schedulerName: berth
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -107,6 +135,13 @@ rules:
   # Without these two, only kube-scheduler judges namespace selectors, and tiers come from --topology-label.
   - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
   - {apiGroups: [topology.volcano.sh], resources: [hypernodes], verbs: [list, watch]}
+  # Volcano vGPU's MIG geometries, which may be in volcano-system.
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [volcano-vgpu-device-config], verbs: [list, watch]}
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses, devicetaintrules, resourceclaims, resourceclaimtemplates, resourceslices]
+    verbs: [list, watch]
+  # Berth allocates DRA devices. Kubernetes 1.36 asks for the last of these too.
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims, resourceclaims/status, resourceclaims/binding], verbs: [patch]}
   # A patch wakes a refused pod, or takes a device plugin's lock on a node.
   - {apiGroups: [""], resources: [nodes, pods], verbs: [get, patch]}
   - {apiGroups: [""], resources: [pods/binding, pods/eviction, events], verbs: [create]}
@@ -123,7 +158,7 @@ metadata:
   name: berth
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: berth}
 subjects:
-  - {kind: ServiceAccount, name: berth, namespace: berth-system}
+  - {kind: ServiceAccount, name: berth, namespace: "berth-system"}
 ---
 # For the kube-scheduler beside Berth: the two share a pod, and so a ServiceAccount.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -132,7 +167,7 @@ metadata:
   name: berth-kube-scheduler
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "system:kube-scheduler"}
 subjects:
-  - {kind: ServiceAccount, name: berth, namespace: berth-system}
+  - {kind: ServiceAccount, name: berth, namespace: "berth-system"}
 ---
 # For the kube-scheduler beside Berth: the two share a pod, and so a ServiceAccount.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -141,7 +176,7 @@ metadata:
   name: berth-volume-scheduler
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "system:volume-scheduler"}
 subjects:
-  - {kind: ServiceAccount, name: berth, namespace: berth-system}
+  - {kind: ServiceAccount, name: berth, namespace: "berth-system"}
 ---
 # Aliyun's unhealthy cards are listed in ConfigMaps there.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -164,7 +199,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: berth-lease
-  namespace: berth-system
+  namespace: "berth-system"
 rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [berth], verbs: [get, update]}
@@ -176,7 +211,7 @@ metadata:
   namespace: kube-system
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: berth-unhealthy-cards}
 subjects:
-  - {kind: ServiceAccount, name: berth, namespace: berth-system}
+  - {kind: ServiceAccount, name: berth, namespace: "berth-system"}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -185,7 +220,7 @@ metadata:
   namespace: berth-system
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: berth-follow-lease}
 subjects:
-  - {kind: ServiceAccount, name: berth, namespace: berth-system}
+  - {kind: ServiceAccount, name: berth, namespace: "berth-system"}
 ---
 # kube-scheduler reads the cluster's client CA before it opens its health port.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -195,22 +230,22 @@ metadata:
   namespace: kube-system
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: extension-apiserver-authentication-reader}
 subjects:
-  - {kind: ServiceAccount, name: berth, namespace: berth-system}
+  - {kind: ServiceAccount, name: berth, namespace: "berth-system"}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   name: berth-lease
-  namespace: berth-system
+  namespace: "berth-system"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: berth-lease}
 subjects:
-  - {kind: ServiceAccount, name: berth, namespace: berth-system}
+  - {kind: ServiceAccount, name: berth, namespace: "berth-system"}
 ---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: berth
-  namespace: berth-system
+  namespace: "berth-system"
   labels:
     app.kubernetes.io/name: berth
     app.kubernetes.io/instance: berth
@@ -229,7 +264,7 @@ spec:
         prometheus.io/scrape: "true"
         prometheus.io/port: "8889"
         # kube-scheduler reads its configuration only when it starts.
-        checksum/config: "5b7db6aeda0e8b31"
+        checksum/config: "48427c46a2e9ab56"
     spec:
       nodeSelector: {}
       tolerations: []
@@ -271,6 +306,8 @@ spec:
             periodSeconds: 5
             timeoutSeconds: 5
           resources:
+            limits:
+              memory: 2048Mi
             requests:
               cpu: 500m
               memory: 512Mi
@@ -288,8 +325,9 @@ spec:
             httpGet: {path: /healthz, port: scheduler, scheme: HTTPS}
             initialDelaySeconds: 10
             timeoutSeconds: 5
+          # Only /readyz waits for the scheduler's caches. Before 1.31 there is only /healthz.
           readinessProbe:
-            httpGet: {path: /healthz, port: scheduler, scheme: HTTPS}
+            httpGet: {path: /readyz, port: scheduler, scheme: HTTPS}
             timeoutSeconds: 5
           resources:
             requests:

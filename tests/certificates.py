@@ -10,13 +10,13 @@ from cryptography.hazmat.primitives.asymmetric import ec
 class Certificates:
     """One self-signed certificate for loopback, good as a server's, a client's and their authority."""
 
-    def __init__(self, folder, name="test"):
+    def __init__(self, folder, name="test", days_left=1 / 24):
         key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
         subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, name)])
         certificate = (
             x509.CertificateBuilder(subject, subject, key.public_key(), x509.random_serial_number())
-            .not_valid_before(now - timedelta(hours=1))
-            .not_valid_after(now + timedelta(hours=1))
+            .not_valid_before(now - timedelta(days=2))
+            .not_valid_after(now + timedelta(days=days_left))
             .add_extension(
                 x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))]), False
             )

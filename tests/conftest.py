@@ -2,10 +2,13 @@
 
 import pytest
 
+from app.lab.dra_cluster import DRIVER_GATES
 from app.lab.lab import Lab
+from app.lab.programs import find_programs, minor_version
 
-pytest.register_assert_rewrite("tests.e2e.stage")
+pytest.register_assert_rewrite("tests.e2e.stage", "tests.e2e.dra")
 
+from tests.e2e.dra import Dra  # noqa: E402
 from tests.e2e.stage import Stage  # noqa: E402
 from tests.e2e.workloads import WORKLOAD_KINDS  # noqa: E402
 
@@ -15,6 +18,7 @@ FAILED = pytest.StashKey[bool]()
 def pytest_configure(config):
     config.addinivalue_line("markers", "serve(*flags, direct=False): Berth's flags; direct skips the proxy")
     config.addinivalue_line("markers", "overbooks: the test leaves something overbooked on purpose")
+    config.addinivalue_line("markers", "dra: needs resource.k8s.io/v1, so is deselected before 1.34")
 
 
 @pytest.hookimpl(wrapper=True)
@@ -30,6 +34,15 @@ def pytest_runtest_makereport(item):
 @pytest.fixture(scope="session")
 def shared_stage(tmp_path_factory):
     with Lab(tmp_path_factory.mktemp("lab")) as lab:
+        stage = Stage(lab)
+        yield stage
+        stage.proxy.close()
+
+
+@pytest.fixture(scope="session")
+def gated_stage(tmp_path_factory):
+    """With the gates that DRA drivers use. A module chooses it by overriding `shared_stage`."""
+    with Lab(tmp_path_factory.mktemp("gated"), feature_gates=DRIVER_GATES) as lab:
         stage = Stage(lab)
         yield stage
         stage.proxy.close()
@@ -81,19 +94,35 @@ def controllers(stage):
         stage.cluster.delete_all(kind)
 
 
+@pytest.fixture
+def dra(stage, request):
+    """The drivers' classes, a template for one GPU, and the controller. It has an audit of its own."""
+    dra = Dra(stage)
+    yield dra
+    try:
+        if not request.node.stash.get(FAILED, False):
+            dra.check()
+    finally:
+        dra.auditor.stop()
+
+
 @pytest.fixture(params=["live", "across a restart"])
 def checkpoint(stage, request):
     """Runs the test twice. Calling it lets Berth catch up, and in the second run restarts Berth."""
     return stage.settle if request.param == "live" else stage.restart
 
 
-def pytest_collection_modifyitems(items):
-    """The longest test goes first, and tests with the same flags follow each other, to spare restarts."""
+def pytest_collection_modifyitems(config, items):
+    """The longest tests go first, and tests with the same flags follow each other, to spare restarts."""
+    needing_dra = [item for item in items if item.get_closest_marker("dra")]
+    if needing_dra and minor_version(find_programs()) < 34:
+        config.hook.pytest_deselected(items=needing_dra)
+        items[:] = [item for item in items if item not in needing_dra]
 
     def order(item):
         serve = item.get_closest_marker("serve")
         return (
-            "soak" not in item.nodeid,
+            not ("soak" in item.nodeid or "test_histories.py" in item.nodeid),
             "stage" not in item.fixturenames,
             str(serve and (serve.args, serve.kwargs)),
         )

@@ -24,7 +24,9 @@ RenameResource = Annotated[
 ]
 DialectOption = Annotated[
     list[str] | None,
-    option("--dialect-option", "Such as a memory factor; repeatable.", _PANEL, metavar="DIALECT.OPTION=N"),
+    option(
+        "--dialect-option", "Such as a memory factor; repeatable.", _PANEL, metavar="DIALECT.OPTION=VALUE"
+    ),
 ]
 VgpuPluginVersion = Annotated[
     str, option("--vgpu-plugin-version", "Some versions can serve several containers of a pod.", _PANEL)

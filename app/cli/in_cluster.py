@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from collections import deque
 from collections.abc import AsyncIterator
 from itertools import pairwise
 from pathlib import Path
@@ -21,38 +22,59 @@ from app.ledger.snapshot import objects_in, put_object
 from app.model.shared import Json
 from app.planner.scheduler import Scheduler, Settings
 
-_LABEL = "app.kubernetes.io/name=berth"
+LABEL = "app.kubernetes.io/name=berth"
 
 
 async def open_cluster(
     flags: SourceFlags, at_url: Source | None, stack: contextlib.AsyncExitStack
 ) -> Session:
-    usual = Path.home() / ".kube" / "config"
-    named = flags.kubeconfig or os.environ.get("KUBECONFIG") or (str(usual) if usual.exists() else None)
-    credentials = await load_credentials(named, flags.context)
-    client = Client(credentials, timeout=10)
-    stack.push_async_callback(client.close)
-    installed = await installed_pods(client)
-    source: Source | None = at_url
-    if installed and not source:
+    client, namespace = await connect(flags.kubeconfig, flags.context, stack)
+    try:
+        source = at_url or await _source_in(client, flags)
+    except Rejected as error:
+        source = Refused(error)
+    return Session(source, client, namespace)
+
+
+async def _source_in(client: Client, flags: SourceFlags) -> Source:
+    if installed := await installed_pods(client):
         try:
-            source = await acting_replica(client, installed)
+            return await acting_replica(client, installed)
         except Unanswered as error:
             note(f"reading the cluster directly, because the installed Berth cannot be asked: {error}")
-    if source is None:
-        scheduler = Scheduler(flags.settings(_settings_of(installed)))
-        await read_cluster(client, scheduler, reader := Reader(flags.devices))
-        source = InProcess(scheduler, reader)
-    return Session(source, client, installed, credentials.namespace)
+    scheduler = Scheduler(flags.settings(_settings_of(installed)))
+    await read_cluster(client, scheduler, reader := Reader(flags.devices))
+    return InProcess(scheduler, reader)
+
+
+class Refused(NamedTuple):
+    """Fails only when it is asked, so that `doctor` can still check what the user may read."""
+
+    error: Rejected
+
+    async def send(self, method: str, path: str, body: bytes) -> tuple[int, bytes]:
+        raise self.error
+
+
+async def connect(
+    kubeconfig: str | None, context: str | None, stack: contextlib.AsyncExitStack
+) -> tuple[Client, str]:
+    """With the context's namespace."""
+    usual = Path.home() / ".kube" / "config"
+    named = kubeconfig or os.environ.get("KUBECONFIG") or (str(usual) if usual.exists() else None)
+    credentials = await load_credentials(named, context)
+    client = Client(credentials, timeout=10)
+    stack.push_async_callback(client.close)
+    return client, credentials.namespace
 
 
 def _settings_of(installed: list[Json]) -> Settings:
     usual, first = Settings(), installed[:1]
-    names = listed([name for pod in installed for name in _values_of(pod, "--scheduler-name")])
+    names = listed([name for pod in installed for name in values_of(pod, "--scheduler-name")])
     return Settings(
         scheduler_names=frozenset(names) or usual.scheduler_names,
         pool_label=next((flag_of(pod, "--pool-label") for pod in first), None) or usual.pool_label,
-        topology_labels=listed([key for pod in first for key in _values_of(pod, "--topology-label")]),
+        topology_labels=listed([key for pod in first for key in values_of(pod, "--topology-label")]),
     )
 
 
@@ -68,7 +90,7 @@ class InPod(NamedTuple):
 
 
 async def installed_pods(client: Client) -> list[Json]:
-    pods: list[Json] = (await client.get("/api/v1/pods", {"labelSelector": _LABEL}))["items"]
+    pods: list[Json] = (await client.get("/api/v1/pods", {"labelSelector": LABEL}))["items"]
     return pods
 
 
@@ -94,20 +116,21 @@ async def read_cluster(client: Client, scheduler: Scheduler, reader: Reader) -> 
     optional += [f"/api/v1/namespaces/{config.namespace}/configmaps" for config in reader.devices.configs]
     for path in ("/api/v1/nodes", "/api/v1/pods", *optional):
         try:
-            async for page in _pages(client, path):
+            async for page in pages(client, path):
                 for obj in objects_in([page]):
                     put_object(obj, scheduler.ledger, reader)
         except Rejected as error:
             if path not in optional or error.status not in (403, 404):
                 raise
+    deque(scheduler.ledger.dra.catch_up(), 0)
 
 
 def flag_of(pod: Json, flag: str) -> str | None:
     """Empty for a switch that is given."""
-    return next(reversed(_values_of(pod, flag)), None)
+    return next(reversed(values_of(pod, flag)), None)
 
 
-def _values_of(pod: Json, flag: str) -> list[str]:
+def values_of(pod: Json, flag: str) -> list[str]:
     """Each may follow an equals sign, or be the next argument."""
     values = []
     for argument, following in pairwise([*(pod["spec"]["containers"][0].get("args") or ()), ""]):
@@ -117,8 +140,8 @@ def _values_of(pod: Json, flag: str) -> list[str]:
     return values
 
 
-async def _pages(client: Client, path: str) -> AsyncIterator[Json]:
-    query = {"limit": "500", "continue": ""}
+async def pages(client: Client, path: str, **selectors: str) -> AsyncIterator[Json]:
+    query = {"limit": "500", "continue": "", **selectors}
     while True:
         yield (page := await client.get(path, query, TIMEOUT))
         if not (token := page["metadata"].get("continue")):

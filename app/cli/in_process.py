@@ -32,7 +32,14 @@ class InProcess:
         async def send(message: Message) -> None:
             replies.append(message)
 
-        scope = {"type": "http", "method": method, "path": unquote(path), "query_string": b"", "headers": []}
+        route, _, query = path.partition("?")
+        scope = {
+            "type": "http",
+            "method": method,
+            "path": unquote(route),
+            "query_string": query.encode(),
+            "headers": [],
+        }
         await self._application(scope, receive, send)
         return replies[0]["status"], replies[1]["body"]
 

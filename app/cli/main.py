@@ -4,13 +4,26 @@ import typer
 
 from app.cli.crds import crds
 from app.cli.demo import demo
-from app.cli.people import doctor, explain, nodes, queues
+from app.cli.people import doctor, explain, nodes, podgroups, queues
 from app.cli.scheduler_config import scheduler_config
 from app.cli.serve import serve
 from app.cli.simulate import simulate
+from app.cli.ungate import ungate
 
 cli = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
-for command in (serve, explain, nodes, queues, doctor, scheduler_config, crds, simulate, demo):
+for command in (
+    serve,
+    explain,
+    nodes,
+    podgroups,
+    queues,
+    doctor,
+    ungate,
+    scheduler_config,
+    crds,
+    simulate,
+    demo,
+):
     cli.command()(command)
 
 

@@ -1,28 +1,37 @@
-"""`berth explain`, `nodes`, `queues` and `doctor`."""
+"""`berth explain`, `nodes`, `podgroups`, `queues` and `doctor`."""
 
 import json
 import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 import typer
 
 from app.cli import tables
+from app.cli.group_table import print_groups
+from app.cli.job_tables import print_workloads
+from app.cli.node_table import MOST_WITH_CARDS, print_nodes
 from app.cli.options import fail, option
 from app.cli.queue_table import print_queues
 from app.cli.session import run_session
 from app.cli.source_flags import SourceFlags, with_source_flags
-from app.cli.sources import Session, ask
+from app.cli.sources import Session, Unanswered, ask
+from app.model.selector import parse_selector
+from app.model.shared import Json
 
 
 @with_source_flags
 def explain(
     flags: SourceFlags,
-    pod: Annotated[str | None, typer.Argument(help="NAME or NAMESPACE/NAME.", show_default=False)] = None,
+    pod: Annotated[
+        str | None,
+        typer.Argument(help="A pod, NAMESPACE/POD, or KIND/NAME such as job/train.", show_default=False),
+    ] = None,
     namespace: Annotated[
-        str | None, typer.Option("--namespace", "-n", envvar="BERTH_NAMESPACE", help="Of the pod.")
+        str | None,
+        typer.Option("--namespace", "-n", envvar="BERTH_NAMESPACE", help="Of the pod, job or manifest."),
     ] = None,
     file: Annotated[
         Path | None,
@@ -30,28 +39,91 @@ def explain(
             "--file", "-f", envvar="BERTH_FILE", help="A manifest instead, or - for standard input."
         ),
     ] = None,
-    every_node: Annotated[bool, option("--all", "List every node, not just the closest.")] = False,
+    every_node: Annotated[bool, option("--all", "List every node and pod, not just the first.")] = False,
 ) -> None:
-    """Say why a pod can or cannot start."""
+    """Say why a pod or a whole job can or cannot start."""
     if (pod is None) == (file is None):
-        fail("name a pod, or a manifest with --file", 2)
+        fail("name a pod or a job, or a manifest with --file", 2)
+    query: Json = {} if every_node or flags.as_json else {"limit": tables.MOST_NODES}
     if pod is not None:
-        space, _, name = pod.removeprefix("pod/").rpartition("/")
-        answer = _ask(
-            flags, lambda s: f"/api/explain/{_piece(space or namespace or s.namespace)}/{_piece(name)}"
-        )
+        answer = run_session(flags, lambda session: _explain_named(session, pod, namespace, urlencode(query)))
     else:
-        answer = _ask(flags, lambda _: "/api/explain", _read(file or Path("-")))
-    _print_json(answer) if flags.as_json else tables.print_explanation(answer, every_node)
+        query |= {"namespace": namespace} if namespace else {}
+        answer = _ask(flags, lambda _: f"/api/explain?{urlencode(query)}", _read(file or Path("-")))
+    show = print_workloads if "workloads" in answer else tables.print_explanation
+    _print_json(answer) if flags.as_json else show(answer, every_node)
+
+
+async def _explain_named(session: Session, named: str, namespace: str | None, query: str) -> Any:
+    """A/B is a pod in namespace A if there is one, and else the B of kind A."""
+    parts = named.removeprefix("pod/").split("/", 2)
+
+    async def ask_for(*pieces: str) -> Any:
+        return await ask(session.source, f"/api/explain/{'/'.join(map(_piece, pieces))}?{query}")
+
+    in_namespace = (namespace or session.namespace, *parts)
+    try:
+        return await ask_for(*(parts if len(parts) > 1 else in_namespace))
+    except Unanswered as no_pod:
+        if len(parts) != 2 or named.startswith("pod/") or "no unfinished pod" not in str(no_pod):
+            raise
+        try:
+            return await ask_for(*in_namespace)
+        except Unanswered as no_owner:
+            raise Unanswered(f"{no_pod}, and {no_owner}") from None
 
 
 @with_source_flags
 def nodes(
-    flags: SourceFlags, name: Annotated[str | None, typer.Argument(help="Just this node.")] = None
+    flags: SourceFlags,
+    name: Annotated[str | None, typer.Argument(help="Just this node.")] = None,
+    selectors: Annotated[
+        list[str] | None,
+        typer.Option("--selector", "-l", help="Of node labels, as for kubectl. If repeated, all must match."),
+    ] = None,
+    cards: Annotated[
+        bool | None,
+        option(
+            "--cards/--no-cards", f"List each card and its pods. Else, for up to {MOST_WITH_CARDS} nodes."
+        ),
+    ] = None,
 ) -> None:
-    """Show each node's cards, who is on them, and what is wrong."""
-    answer = _ask(flags, lambda _: f"/api/nodes/{_piece(name)}" if name else "/api/nodes")
-    _print_json(answer) if flags.as_json else tables.print_nodes([answer] if name else answer)
+    """Show each pool's nodes and totals, who is on each card, and what is wrong."""
+    if name and selectors:
+        fail("name a node or give --selector, not both", 2)
+    if name:
+        answer = _ask(flags, lambda _: f"/api/nodes/{_piece(name)}")
+    else:
+        answer = _selected_nodes(flags, selectors or [])
+    _print_json(answer) if flags.as_json else print_nodes([answer] if name else answer, cards)
+
+
+def _selected_nodes(flags: SourceFlags, selectors: list[str]) -> Any:
+    try:
+        for selector in selectors:
+            parse_selector(selector)
+    except ValueError as error:
+        fail(f"--selector: {error}", 2)
+    query = "?" + urlencode({"selector": selectors}, doseq=True) if selectors else ""
+    answer = _ask(flags, lambda _: "/api/nodes" + query)
+    if selectors and any("labels" not in node for node in answer):
+        fail("this Berth is too old to select nodes by label; upgrade it, or leave out --selector")
+    return answer
+
+
+@with_source_flags
+def podgroups(
+    flags: SourceFlags,
+    namespace: Annotated[
+        str | None, typer.Option("--namespace", "-n", envvar="BERTH_NAMESPACE", help="Else all of them.")
+    ] = None,
+) -> None:
+    """Show every gang, with or without a PodGroup, how far its members are, and why it waits."""
+    query = f"?namespace={_piece(namespace)}" if namespace else ""
+    answer = _ask(flags, lambda _: "/api/podgroups" + query)
+    # An older server ignores the query.
+    groups = [group for group in answer if not namespace or group["namespace"] == namespace]
+    _print_json(groups) if flags.as_json else print_groups(groups)
 
 
 @with_source_flags
@@ -69,7 +141,7 @@ def doctor(
     ] = None,
 ) -> None:
     """Check the installation and the cluster, and print the fixes. An error exits with 1."""
-    from app.cli.doctor import examine
+    from app.cli.doctor.examine import examine
 
     given = _read(scheduler_config) if scheduler_config else None
     findings, checked = run_session(flags, lambda session: examine(session, flags.devices, given))

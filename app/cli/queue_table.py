@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
+from app.cli.amounts import spoken
 from app.cli.tables import bar, can_draw, print_problem, print_table
-from app.model.quantity import show
 from app.model.shared import Json
 
 _OF_THE_QUEUE = ("QUEUE", "STATE", "WEIGHT", "RUNNING", "PENDING", "GROUPS")
@@ -17,7 +17,8 @@ def print_queues(queues: Sequence[Json]) -> None:
     rows: list[Sequence[object]] = []
     for queue, branch, trunk in _as_a_tree(queues):
         groups = "/".join(str(n) for n in (queue["runningGroups"], queue["podGroupNumber"]) if n is not None)
-        facts = (queue[key] for key in ("state", "weight", "runningPods", "pendingPods"))
+        gated = f" +{queue['gatedPods']} gated" if queue.get("gatedPods") else ""
+        facts = (queue["state"], queue["weight"], queue["runningPods"], f"{queue['pendingPods']}{gated}")
         first, *rest = [row for pool in _pools(queue) for row in _resource_rows(pool)] or [()]
         rows.append((branch + queue["name"], *facts, groups, *first))
         rows += [(trunk, *[""] * (len(_OF_THE_QUEUE) - 1), *row) for row in rest]
@@ -75,6 +76,4 @@ def _mark(used: float, entitled: float | None) -> Text:
 
 
 def _amount(resource: str, amount: float | None) -> str:
-    if amount is None:
-        return "-"
-    return show(resource, round(amount)) if "/" not in resource or amount % 1 == 0 else f"{amount:.2f}"
+    return "-" if amount is None else spoken(resource, amount)

@@ -24,6 +24,14 @@ def scheduler_config(
             help="Configure the cluster's own scheduler, which then calls Berth for GPU pods only.",
         ),
     ] = False,
+    stock_dra: Annotated[
+        bool,
+        typer.Option(
+            "--stock-dra",
+            envvar="BERTH_STOCK_DRA",
+            help="Leave DRA devices to kube-scheduler's own allocator. Needed for DRA before 1.34.",
+        ),
+    ] = False,
     scheduler_kubeconfig: Annotated[
         str | None,
         typer.Option(
@@ -50,7 +58,7 @@ def scheduler_config(
     from app.kube.scheduler_profile import scheduler_profile
 
     devices = device_flags.devices_from(gpu_resource=gpu_resource, rename_resource=rename_resource)
-    profile = scheduler_profile(url, scheduler_name, in_default_scheduler, devices)
+    profile = scheduler_profile(url, scheduler_name, in_default_scheduler, devices, stock_dra)
     files = {"caFile": tls_ca, "certFile": tls_client_cert, "keyFile": tls_client_key}
     if url.startswith("https:") != bool(tls_ca):  # without a CA, kube-scheduler would trust any certificate
         fail("an https --url and --tls-ca go together", 2)

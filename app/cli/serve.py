@@ -27,6 +27,9 @@ def serve(
     kubeconfig: Annotated[
         str | None, option("--kubeconfig", "Else KUBECONFIG, else the pod's ServiceAccount.", metavar="FILE")
     ] = None,
+    context: Annotated[
+        str | None, option("--context", "Else the kubeconfig's current one.", metavar="NAME")
+    ] = None,
     snapshot: Annotated[
         Path | None, option("--snapshot", "Serve views and dry runs from a file.", metavar="FILE")
     ] = None,
@@ -47,6 +50,16 @@ def serve(
         int | None, option("--probe-port", "Serves only probes and metrics.", _LISTEN, min=1, max=65535)
     ] = None,
     probe_host: Annotated[str, option("--probe-host", "All addresses unless given.", _LISTEN)] = "",
+    admission_port: Annotated[
+        int | None,
+        option("--admission-port", "Serves only the webhook, on --probe-host.", _LISTEN, min=1, max=65535),
+    ] = None,
+    admission_cert: Annotated[
+        Path | None, option("--admission-cert", "Read again when it changes.", _LISTEN, exists=True)
+    ] = None,
+    admission_key: Annotated[
+        Path | None, option("--admission-key", "That certificate's key.", _LISTEN, exists=True)
+    ] = None,
     max_binds: Annotated[
         int, option("--max-binds", "In flight at once; more are refused.", _LISTEN, min=1)
     ] = 10_000,
@@ -141,10 +154,11 @@ def serve(
 ) -> None:
     """Answer kube-scheduler's filter, prioritize, bind and preempt calls."""
     from app.cli.logs import log_to_standard_error
-    from app.cli.serving import Serving, run
+    from app.cli.serving import AdmissionPort, Serving, run
     from app.service.leadership import LeaseSettings
     from app.service.runtime import RuntimeSettings
     from app.web.guard import is_loopback
+    from app.web.mutation import Mutation
     from app.web.server import Tls
 
     if not allow_remote and not is_loopback(host):
@@ -154,6 +168,11 @@ def serve(
         )
     if bool(tls_cert) != bool(tls_key) or (tls_client_ca and not tls_cert):
         fail("--tls-cert and --tls-key go together, and --tls-client-ca needs both", 2)
+    admission = None
+    if admission_port and admission_cert and admission_key:
+        admission = AdmissionPort((probe_host, admission_port), admission_cert, admission_key)
+    elif admission_port or admission_cert or admission_key:
+        fail("--admission-port, --admission-cert and --admission-key go together", 2)
     lease_namespace, _, lease_name = follow_lease.partition("/")
     if follow_lease and not re.fullmatch(r"[a-z0-9-]+/[a-z0-9.-]+", follow_lease):
         fail(f"--follow-lease takes NAMESPACE/NAME, not {follow_lease!r}", 2)
@@ -169,8 +188,9 @@ def serve(
         reader = Reader(devices, parse_selector(node_selector), frozenset(listed(ignore_resource)))
     except ValueError as error:
         fail(error, 2)
+    names = listed(scheduler_name) or tuple(_DEFAULT.scheduler_names)
     policy = Settings(
-        scheduler_names=frozenset(listed(scheduler_name)) or _DEFAULT.scheduler_names,
+        scheduler_names=frozenset(names),
         node_policy=node_policy,
         card_policy=card_policy,
         shortlist=shortlist,
@@ -194,10 +214,13 @@ def serve(
     )
     serving = Serving(
         kubeconfig,
+        context,
         snapshot,
         (host, port),
         (probe_host, probe_port) if probe_port else None,
         Tls(tls_cert, tls_key, tls_client_ca) if tls_cert and tls_key else None,
+        admission,
+        Mutation(names, devices, read_only, lease_namespace),
         RuntimeSettings(stale_after, request_timeout, max_binds, read_only, lease),
     )
     log_to_standard_error(log_level)

@@ -6,9 +6,11 @@ import gc
 import logging
 import resource
 import signal
+import ssl
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import uvloop
 from starlette.types import ASGIApp
@@ -24,8 +26,10 @@ from app.service.clock import now
 from app.service.extender import Extender
 from app.service.metrics import Metrics
 from app.service.runtime import Runtime, RuntimeSettings
-from app.web.application import full_application, probe_application
-from app.web.guard import Guard, is_loopback
+from app.web.application import admission_application, full_application, probe_application
+from app.web.guard import FOR_REVIEWS, Guard, is_loopback
+from app.web.mutation import Mutation
+from app.web.rotation import RotatingCertificate
 from app.web.server import Server, Tls
 
 log = logging.getLogger(__name__)
@@ -35,13 +39,22 @@ Duty = Callable[[], Coroutine[None, None, None]]
 _OPEN_FILES = 65_536  # each bind that waits has a connection
 
 
+class AdmissionPort(NamedTuple):
+    address: tuple[str, int]
+    certificate: Path
+    key: Path
+
+
 @dataclass(frozen=True)
 class Serving:
     kubeconfig: str | None
+    context: str | None
     snapshot: Path | None
     address: tuple[str, int]
     probe_address: tuple[str, int] | None
     tls: Tls | None
+    admission_port: AdmissionPort | None
+    mutation: Mutation
     runtime: RuntimeSettings
 
 
@@ -63,7 +76,7 @@ def run(serving: Serving, policy: Settings, reader: Reader) -> None:
 
 
 async def _serve_a_cluster(serving: Serving, scheduler: Scheduler, reader: Reader) -> None:
-    credentials = await load_credentials(serving.kubeconfig)
+    credentials = await load_credentials(serving.kubeconfig, serving.context)
     client = Client(credentials, serving.runtime.request_timeout, read_only=serving.runtime.read_only)
     try:
         runtime = Runtime(client, scheduler, reader, serving.runtime)
@@ -74,10 +87,14 @@ async def _serve_a_cluster(serving: Serving, scheduler: Scheduler, reader: Reade
 
 async def _serve(serving: Serving, extender: Extender, duties: list[Duty]) -> None:
     metrics, (host, port) = Metrics(extender), serving.address
-    guarded = Guard(full_application(extender, metrics), loopback_only=is_loopback(host))
+    guarded = Guard(full_application(extender, metrics, serving.mutation), loopback_only=is_loopback(host))
     servers = [_listen(guarded, serving.address, serving.tls)]
     if serving.probe_address:
         servers.append(_listen(probe_application(extender, metrics), serving.probe_address, None))
+    if admission := serving.admission_port:
+        webhook = admission_application(extender, metrics, serving.mutation)
+        guarded = Guard(webhook, loopback_only=False, buffer=FOR_REVIEWS)
+        servers.append(_listen(guarded, admission.address, _rotating(admission)))
     log.info("listening", extra={"host": host, "port": port})
 
     stopping = asyncio.Event()
@@ -97,7 +114,14 @@ async def _serve(serving: Serving, extender: Extender, duties: list[Duty]) -> No
             task.cancel()
 
 
-def _listen(app: ASGIApp, address: tuple[str, int], tls: Tls | None) -> Server:
+def _rotating(admission: AdmissionPort) -> ssl.SSLContext:
+    try:
+        return RotatingCertificate(admission.certificate, admission.key).context
+    except OSError as error:
+        fail(f"--admission-cert and --admission-key are not a certificate and its key, in PEM: {error}")
+
+
+def _listen(app: ASGIApp, address: tuple[str, int], tls: Tls | ssl.SSLContext | None) -> Server:
     try:
         return Server(app, *address, tls)
     except OSError as error:

@@ -34,7 +34,7 @@ async def _open(flags: SourceFlags, stack: contextlib.AsyncExitStack) -> Session
 
         return Session(open_snapshot(flags.snapshot, flags))
     at_url = AtUrl(flags.url, client_tls(*flags.tls)) if flags.url else None
-    if at_url and not flags.kubeconfig:
+    if at_url and not (flags.kubeconfig or flags.context):
         return Session(at_url)
     from app.cli.in_cluster import open_cluster
 

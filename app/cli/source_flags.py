@@ -1,4 +1,4 @@
-"""The flags that `explain`, `nodes`, `queues` and `doctor` share."""
+"""The flags that `explain`, `nodes`, `podgroups`, `queues` and `doctor` share."""
 
 import functools
 import inspect
@@ -47,6 +47,7 @@ def _read_flags(
     output: Annotated[
         Output, typer.Option("--output", "-o", envvar="BERTH_OUTPUT", help="The format.")
     ] = Output.TABLE,
+    as_json: Annotated[bool, option("--json", "Short for -o json.")] = False,
     url: Annotated[
         str | None, option("--url", "A Berth that you can reach.", _PANEL, callback=http_url)
     ] = None,
@@ -97,7 +98,7 @@ def _read_flags(
         listed(topology_label),
         devices,
         tls,
-        output is Output.JSON,
+        as_json or output is Output.JSON,
     )
 
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import ssl
-from collections.abc import Sequence
 from contextlib import closing
 from functools import partial
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
@@ -11,8 +10,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 from urllib.parse import urlsplit
 
 import orjson
-
-from app.model.shared import Json
 
 if TYPE_CHECKING:
     from app.kube.client import Client
@@ -50,6 +47,14 @@ class AtUrl(NamedTuple):
     async def send(self, method: str, path: str, body: bytes) -> tuple[int, bytes]:
         return await asyncio.to_thread(self._send, method, path, body)
 
+    def certificate(self) -> bytes:
+        """The one that an https address presents, in DER, once it has been verified."""
+        url = urlsplit(self.url)
+        connection = HTTPSConnection(url.hostname or "", url.port, timeout=TIMEOUT, context=self.tls)
+        with closing(connection):
+            connection.connect()
+            return connection.sock.getpeercert(binary_form=True) or b""
+
     def _send(self, method: str, path: str, body: bytes) -> tuple[int, bytes]:
         url = urlsplit(self.url)
         connect = partial(HTTPSConnection, context=self.tls) if url.scheme == "https" else HTTPConnection
@@ -77,5 +82,4 @@ def client_tls(ca: Path | None, certificate: Path | None, key: Path | None) -> s
 class Session(NamedTuple):
     source: Source
     client: "Client | None" = None
-    installed: Sequence[Json] = ()  # Berth's own pods
     namespace: str = "default"  # of the kubeconfig's context

@@ -1,17 +1,17 @@
 """Answers as tables. Text from the cluster is never read as markup, and cannot move the cursor."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
 from app.cli.options import printable
-from app.model.quantity import CPU, MEMORY
 from app.model.shared import Json
 
 _BAR = 10
-_MOST_NODES = 20
+MOST_NODES = 20
 _LEVELS = {"error": "bold red", "warning": "yellow", "note": "dim"}
 
 
@@ -38,6 +38,28 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
     print(*map(str.rstrip, drawn.get().splitlines()), sep="\n")
 
 
+def aligned(rows: Sequence[Sequence[object]], headings: Sequence[str] = ()) -> list[Text]:
+    """A line for each row, after one for the headings. As with kubectl, no name is cut or folded."""
+    cells = [[cell if isinstance(cell, Text) else _text(cell) for cell in row] for row in rows]
+    if headings:
+        cells.insert(0, [Text(heading, "bold") for heading in headings])
+    widths = [max(cell.cell_len for cell in column) for column in zip(*cells, strict=True)]
+    lines = []
+    for row in cells:
+        line = Text()
+        for cell, width in zip(row, widths, strict=True):
+            line.append_text(cell).append(" " * (width - cell.cell_len + 2))
+        line.rstrip()
+        lines.append(line)
+    return lines
+
+
+def print_lines(lines: Iterable[Text | str]) -> None:
+    console = _console()
+    for line in lines:
+        console.print(line if isinstance(line, Text) else _text(line), soft_wrap=True)
+
+
 def bar(used: float, total: float, label: str = "") -> Text:
     filled = min(max(round(_BAR * used / total), 1) if total else _BAR, _BAR) if used else 0
     full, empty = "█░" if can_draw() else "#."
@@ -49,9 +71,17 @@ def print_problem(name: str, problem: str) -> None:
     _console().print(_text(f"{name}: {problem}", "red"), soft_wrap=True)
 
 
+def print_paragraph(title: str, text: str) -> None:
+    _console().print(_text(title, "bold"), _text(text), sep="\n", soft_wrap=True)
+
+
 def print_explanation(explanation: Json, every_node: bool) -> None:
+    print_paragraph(explanation["pod"], explanation["summary"])
+    print_verdicts(explanation, every_node)
+
+
+def print_verdicts(explanation: Json, every_node: bool) -> None:
     console, nodes = _console(), explanation["nodes"]
-    console.print(_text(explanation["pod"], "bold"), _text(explanation["summary"]), sep="\n", soft_wrap=True)
     if moves := explanation.get("moves"):  # the summary names only the first few
         console.print()
         print_table(
@@ -60,51 +90,16 @@ def print_explanation(explanation: Json, every_node: bool) -> None:
         )
     if nodes:
         console.print()
-        shown = nodes if every_node else nodes[:_MOST_NODES]
+        shown = nodes if every_node else nodes[:MOST_NODES]
+        fits = "yes" if explanation["schedulable"] else "not yet"
         print_table(
-            ("NODE", "FITS", "WHY"), ((n["name"], "yes" if n["fits"] else "no", n["message"]) for n in shown)
+            ("NODE", "FITS", "WHY"), ((n["name"], fits if n["fits"] else "no", n["message"]) for n in shown)
         )
-        if len(shown) < len(nodes):
-            console.print(f"and {len(nodes) - len(shown)} more nodes; --all lists them")
+        if more := explanation.get("nodeCount", len(nodes)) - len(shown):  # an older server lists all
+            console.print(f"and {more} more nodes; --all lists them")
 
 
-def print_nodes(nodes: Sequence[Json]) -> None:
-    print_table(
-        ("NODE", "CPU", "MEMORY", "CARD", "IN USE", "PODS"), (row for n in nodes for row in _node_rows(n))
-    )
-    for node in nodes:
-        for problem in node["problems"]:
-            print_problem(node["name"], problem)
-
-
-def _node_rows(node: Json) -> Iterable[Sequence[object]]:
-    def amounts(resource: str) -> str:
-        row = node["resources"].get(resource, {"used": 0, "allocatable": 0})
-        scale, unit = (1000, "") if resource == CPU else (2**30, "Gi")
-        return f"{round(row['used'] / scale, 1):g}/{round(row['allocatable'] / scale, 1):g}{unit}"
-
-    cards = [
-        (card["id"] + ("" if card["healthy"] else " (unhealthy)"), _card_bar(card), ", ".join(card["pods"]))
-        for card in node["cards"]
-    ]
-    if not cards and (row := node["resources"].get(node["gpuResource"])):
-        cards = [(node["gpuResource"], bar(row["used"], row["allocatable"]), ", ".join(node["gpuPods"]))]
-    first, *rest = cards or [("-", Text(), "")]
-    return [(node["name"], amounts(CPU), amounts(MEMORY), *first), *(("", "", "", *card) for card in rest)]
-
-
-def _card_bar(card: Json) -> Text:
-    memory, cores = card["memory"], card["cores"]["used"]
-    if not memory["total"]:
-        return bar(bool(card["pods"]), 1, "taken" if card["pods"] else "free")
-    return bar(
-        memory["used"],
-        memory["total"],
-        f"{memory['used']}/{memory['total']}" + (f", {cores} cores" if cores else ""),
-    )
-
-
-def print_findings(findings: Sequence[Json], checked: Sequence[str]) -> None:
+def print_findings(findings: Sequence[Mapping[str, Any]], checked: Sequence[str]) -> None:
     console = _console()
     for found in findings:
         label = Text(f"{found['level']:8}", _LEVELS[found["level"]])

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from app.devices.cards import Allocation, Ask, Grant, Inventory, Need
-from app.devices.dialect import Dialect, Handover, NodeConfig, NodeView, PodView
+from app.devices.dialect import Config, Dialect, Handover, NodeView, PodView
 from app.devices.indexed import MOST_CARDS, equal_cards, one_asker_flaw
 from app.model.scalars import go_int
 
@@ -19,7 +19,7 @@ _TIME = "ALIYUN_COM_GPU_MEM_ASSUME_TIME"
 class Aliyun(Dialect):
     name = "aliyun"
     resources = frozenset({MEMORY})
-    config = NodeConfig("kube-system", prefix="unhealthy-gpu-")
+    configs = (Config("kube-system", "unhealthy-gpu-", per_node=True),)
 
     def read_node(self, node: NodeView) -> Inventory | None:
         totals = node.allocatable | node.capacity
@@ -32,9 +32,11 @@ class Aliyun(Dialect):
             return Inventory(self.name, MEMORY, live=live, problem=problem)
         return Inventory(self.name, MEMORY, equal_cards(count, memory, "") if memory > 0 else (), live=live)
 
-    def configured(self, inventory: Inventory, data: Mapping[str, str]) -> Inventory:
+    def configured(self, inventory: Inventory, data: Mapping[str, str] | None) -> Inventory:
         total = sum(card.memory for card in inventory.cards)
-        return replace(inventory, cards=equal_cards(len(inventory.cards), total, data.get("gpus", "")))
+        return replace(
+            inventory, cards=equal_cards(len(inventory.cards), total, (data or {}).get("gpus", ""))
+        )
 
     def read_ask(self, view: PodView) -> Ask:
         # A call that the plugin cannot match to a pod gets the only card, if there is only one.

@@ -3,11 +3,12 @@
 Card memory is in the dialect's own unit; cores are percent of a card.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import NamedTuple
 
+from app.devices.mig import NOWHERE, Instance, Instances, Placement
 from app.model.strategy import Strategy
 
 UNLIMITED = 1_000_000
@@ -34,10 +35,24 @@ class Card(NamedTuple):
     driver_index: int | None = None  # where it is known for certain
     closed: str = ""  # why a healthy card takes no pods
     numa: int = 0
+    instances: Instances = ()  # all that it could be cut into, in dynamic MIG mode
 
     @property
     def usable(self) -> bool:
         return self.healthy and not self.closed
+
+
+class Counted(NamedTuple):
+    """Devices of one resource name, of which only the node's labels tell anything."""
+
+    resource: str
+    model: str = ""
+    replicas_of: int = 0  # if they are only time slices or MPS shares: of how many real ones
+    mps: bool = False
+
+    @property
+    def is_mig(self) -> bool:
+        return "/mig-" in self.resource or "-MIG-" in self.model
 
 
 class Meters(NamedTuple):
@@ -66,6 +81,15 @@ class Inventory:
     unserved: frozenset[str] = frozenset()  # the node advertises them, but no pod can have them there
     links: Links = ()
     remark: str = ""  # worth telling an operator, but no obstacle
+    counted: tuple[Counted, ...] = ()
+
+    @property
+    def cuts_cards(self) -> bool:
+        return any(card.instances for card in self.cards)
+
+    @property
+    def picked_by_kubelet(self) -> list[Counted]:
+        return [each for each in self.counted if self.kubelet_picks or each.resource != self.resource]
 
     def position(self, card_id: str) -> int | None:
         return next((at for at, card in enumerate(self.cards) if card.id == card_id), None)
@@ -94,6 +118,11 @@ class Need(NamedTuple):
         if self.whole:
             return card.memory
         return self.memory if self.percent is None else card.memory * self.percent // 100
+
+    def least_instance(self, card: Card) -> int:
+        """The memory that a MIG instance must have. None has quite all of the card's."""
+        memory = self.memory_on(card)
+        return min(memory, card.instances[-1].memory) if self.percent == 100 else memory
 
 
 class CardFilter(NamedTuple):
@@ -137,6 +166,7 @@ class Ask:
     meters: Meters | None = None
     flaw_spares_one_card: bool = False  # the flaw does not apply on a node with a single card
     one_numa: bool = False  # a container's cards all belong to one NUMA node
+    repeats_cards: bool = False  # a container's MIG instances may be on one card
     unshared: bool = False  # only cards that nobody uses, though others may join later
     node_policy: Strategy | None = None
     card_policy: Strategy | None = None
@@ -154,6 +184,7 @@ class Grant(NamedTuple):
     whole: bool = False
     container: int = 0
     stage: Stage = Stage.REGULAR
+    placement: Placement = NOWHERE
 
 
 @dataclass(frozen=True, slots=True)
@@ -172,6 +203,7 @@ class Use(NamedTuple):
     slots: int = 0
     whole: bool = False
     groups: frozenset[str] = frozenset()
+    placements: frozenset[Placement] = frozenset()
 
     def plus(self, other: "Use") -> "Use":
         return Use(
@@ -180,17 +212,19 @@ class Use(NamedTuple):
             self.slots + other.slots,
             self.whole or other.whole,
             self.groups | other.groups if other.groups else self.groups,
+            self.placements | other.placements if other.placements else self.placements,
         )
 
 
 UNUSED = Use()
 
 
-def use_of(grants: Iterable[Grant]) -> dict[str, Use]:
-    """The most that one pod takes of each of its cards at any one time."""
+def use_of(grants: Iterable[Grant], cards: Sequence[Card] = ()) -> dict[str, Use]:
+    """The most that one pod takes of each of its cards at any one time. `cards` tell which are MIG."""
+    grants = sorted(grants, key=lambda grant: grant.stage)
     taken: dict[str, Use] = {}
     sidecars: dict[str, Use] = {}
-    for grant in sorted(grants, key=lambda grant: grant.stage):
+    for grant in grants:
         use, before = Use(grant.memory, grant.cores, 1, grant.whole), taken.get(grant.card, UNUSED)
         if grant.stage is Stage.INIT:
             early = sidecars.get(grant.card, UNUSED).plus(use)
@@ -204,8 +238,39 @@ def use_of(grants: Iterable[Grant]) -> dict[str, Use]:
         taken[grant.card] = use
         if grant.stage is Stage.SIDECAR:
             sidecars[grant.card] = use
+    for card in cards:
+        if card.instances and card.id in taken:
+            taken[card.id] = _use_of_instances([grant for grant in grants if grant.card == card.id], card)
     return taken
+
+
+def _use_of_instances(grants: Sequence[Grant], card: Card) -> Use:
+    """An instance lasts as long as its pod, and counts once however many containers have it."""
+    offered, use = {instance.placement: instance for instance in card.instances}, UNUSED
+    for placement, grant in {grant.placement: grant for grant in grants}.items():
+        if instance := offered.get(placement):
+            memory, cores = instance.memory, instance.cores or grant.cores
+        elif placement.size and not placement.geometry:  # its profile is no longer offered
+            memory, cores = grant.memory, grant.cores
+        else:  # nobody can tell how the card is cut
+            return Use(card.memory, card.cores, 1, whole=True)
+        use = use.plus(Use(memory, cores, 1, placements=frozenset([placement])))
+    return use
 
 
 def grant_of(need: Need, card: Card) -> Grant:
     return Grant(card.id, need.memory_on(card), need.cores, need.whole, need.container, need.stage)
+
+
+def grant_of_instance(need: Need, card: Card, instance: Instance) -> Grant:
+    """As the pod's record has it: beside a geometry's position stands what was asked."""
+    grant = grant_of(need, card)._replace(placement=instance.placement)
+    if instance.placement.geometry:
+        return grant
+    return grant._replace(memory=instance.memory, cores=instance.cores)
+
+
+def least_grant(need: Need, card: Card) -> Grant:
+    """On an idle card."""
+    instance = next((each for each in card.instances if each.memory >= need.least_instance(card)), None)
+    return grant_of_instance(need, card, instance) if instance else grant_of(need, card)

@@ -32,7 +32,8 @@ def encode_segments(grants: Iterable[Grant], containers: int) -> list[str]:
     """Containers that ask for nothing get an empty segment: plugins go by position."""
     segments = [""] * containers
     for grant in grants:
-        segments[grant.container] += f"{grant.card},NVIDIA,{grant.memory},{grant.cores}:"
+        device = f"{grant.card}[{grant.placement}]" if grant.placement.geometry else grant.card
+        segments[grant.container] += f"{device},NVIDIA,{grant.memory},{grant.cores}:"
     return segments
 
 

@@ -8,12 +8,14 @@ from typing import NamedTuple
 from app.devices.cards import Allocation, Ask, Grant, Inventory
 from app.model.pod import Pod
 from app.model.quantity import Resources
+from app.model.shared import Json
 
 
 class NodeView(NamedTuple):
     capacity: Resources
     allocatable: Resources
     annotations: Mapping[str, str]
+    labels: Mapping[str, str] = {}
 
 
 class Container(NamedTuple):
@@ -30,6 +32,15 @@ class PodView(NamedTuple):
     init_containers: tuple[Container, ...]
     containers: tuple[Container, ...]
     initialised: bool  # its plain init containers have ended
+
+
+class NewPod(NamedTuple):
+    """A pod that is being admitted."""
+
+    spec: Json
+    labels: Mapping[str, str]
+    namespace_labels: Mapping[str, str]
+    gpu_resources: frozenset[str]  # of every plugin
 
 
 class Handover(NamedTuple):
@@ -71,11 +82,15 @@ class NodeLock(ABC):
         """None if the value is malformed."""
 
 
-class NodeConfig(NamedTuple):
-    """ConfigMaps that each say something about one node, and are called by a prefix and its name."""
+class Config(NamedTuple):
+    """A ConfigMap that a dialect reads."""
 
     namespace: str
-    prefix: str
+    name: str
+    per_node: bool = False  # there is one for each node, called by `name` and the node's name
+
+    def name_for(self, node: str) -> str:
+        return self.name + node if self.per_node else self.name
 
 
 class Dialect(ABC):
@@ -84,9 +99,9 @@ class Dialect(ABC):
     name: str
     resources: frozenset[str]  # every name that its pods may use
     unadvertised: frozenset[str] = frozenset()  # those that a node may leave out of its status
-    options: tuple[str, ...] = ()  # whole numbers that an operator may set
+    options: tuple[str, ...] = ()  # what an operator may set
     lock: NodeLock | None = None
-    config: NodeConfig | None = None
+    configs: tuple[Config, ...] = ()  # the first that exists counts
     webhook: str = ""  # the plugin's project installs it, and it takes pods to that project's scheduler
 
     @abstractmethod
@@ -97,9 +112,13 @@ class Dialect(ABC):
         """Called for a node that another dialect was chosen for."""
         return ""
 
-    def configured(self, inventory: Inventory, data: Mapping[str, str]) -> Inventory:
+    def configured(self, inventory: Inventory, data: Mapping[str, str] | None) -> Inventory:
         """With the node's ConfigMap applied, in place of any earlier one."""
         return inventory
+
+    def apply_defaults(self, pod: NewPod) -> None:
+        """Changes the spec as the plugin's own webhook would. A second call must change nothing."""
+        return
 
     @abstractmethod
     def read_ask(self, view: PodView) -> Ask:

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
-from app.devices import device_list
+from app.devices import device_list, hami_defaults, hami_mig
 from app.devices.cards import ANY_CARD, Allocation, Ask, CardFilter, Grant, Inventory, Meters, Need, Stage
-from app.devices.dialect import Container, Dialect, Handover, LockHolder, NodeLock, NodeView, PodView
+from app.devices.dialect import Container, Dialect, Handover, LockHolder, NewPod, NodeLock, NodeView, PodView
 from app.devices.hami_cards import read_links, read_register
+from app.devices.options import Options
 from app.model.pod import Pod
 from app.model.scalars import go_bool, go_int, read_time, write_time
 from app.model.shared import shared
@@ -41,21 +42,19 @@ class Hami(Dialect):
     name = "hami"
     lock = _Mutex()
     webhook = "vgpu.hami.io"
-    options = ("memory-factor", "default-memory", "default-cores")
+    options = ("memory-factor", "default-memory", "default-cores", *hami_defaults.OPTIONS)
 
-    def __init__(self, rename: Callable[[str], str], options: Mapping[str, int]) -> None:
+    def __init__(self, rename: Callable[[str], str], options: Options) -> None:
         self._number, self._memory = rename("nvidia.com/gpu"), rename("nvidia.com/gpumem")
         self._percent, self._cores = rename("nvidia.com/gpumem-percentage"), rename("nvidia.com/gpucores")
-        self.unadvertised = frozenset(
-            {self._memory, self._percent, self._cores, rename("nvidia.com/priority")}
-        )
+        parts, priority = (self._memory, self._percent, self._cores), rename("nvidia.com/priority")
+        self.unadvertised = frozenset({*parts, priority})
         self.resources = self.unadvertised | {self._number}
         self._meters = Meters(self._number, self._memory, self._cores, by_fraction=True)
-        self._factor = options.get("memory-factor") or 1
-        self._default_memory, self._default_cores = (
-            options.get("default-memory", 0),
-            options.get("default-cores", 0),
-        )
+        self._factor = options.number("memory-factor") or 1
+        self._default_memory = options.number("default-memory")
+        self._default_cores = options.number("default-cores")
+        self._defaults = hami_defaults.HamiDefaults(self._number, parts, priority, options)
 
     def read_node(self, node: NodeView) -> Inventory | None:
         inventory = self._published(node)
@@ -94,6 +93,9 @@ class Hami(Dialect):
         sliced = any(card.slots > 1 for card in cards) and not any(card.mode == "mig" for card in cards)
         return sliced and node.capacity.get(self._number) == len(cards)
 
+    def apply_defaults(self, pod: NewPod) -> None:
+        self._defaults.apply(pod)
+
     def read_ask(self, view: PodView) -> Ask:
         notes = view.annotations
         staged = [
@@ -116,11 +118,12 @@ class Hami(Dialect):
         return Ask(
             self.name,
             needs,
-            only=_card_filter(notes),
+            only=card_filter(notes),
             containers=len(staged),
             flaw=flaw,
             meters=self._meters,
-            one_numa=bool(go_bool(notes.get("nvidia.com/numa-bind"))),
+            one_numa=binds_numa(notes),
+            repeats_cards=True,
             unshared="mutex" in card_policies,
             node_policy=_strategy(notes.get("hami.io/node-scheduler-policy", "").strip()),
             card_policy=next(filter(None, map(_strategy, card_policies)), None),
@@ -169,7 +172,13 @@ class Hami(Dialect):
             for (container, stage), segment in zip(owners, segments, strict=True)
             for entry in segment
         )
-        lasting = tuple(grant for grant in grants if grant.stage is not Stage.INIT or not view.initialised)
+        if hami_mig.RECORD in notes:
+            grants = hami_mig.with_placements(grants, notes[hami_mig.RECORD])
+        lasting = tuple(
+            grant
+            for grant in grants
+            if grant.stage is not Stage.INIT or not view.initialised or grant.placement.size
+        )
         awaits = notes.get(_PHASE) == "allocating" and view.pod.phase == "Pending"
         since = float(go_int(notes.get(_BIND_TIME)) or 0) if awaits else None
         return Allocation(self.name, lasting if grants and record.intact else None, since)
@@ -179,7 +188,9 @@ class Hami(Dialect):
             f"{part};" for part in device_list.encode_segments(handover.grants, handover.ask.containers)
         )
         seconds = str(handover.now_ns // 10**9)
+        mig = {hami_mig.RECORD: hami_mig.encode(handover.grants)} if handover.inventory.cuts_cards else {}
         return {
+            **mig,
             _NODE: handover.node,
             "hami.io/vgpu-time": seconds,
             _BIND_TIME: seconds,
@@ -193,11 +204,15 @@ class Hami(Dialect):
         return {_NODE: node} if len(node) <= 63 else {}
 
 
+def binds_numa(notes: Mapping[str, str]) -> bool:
+    return bool(go_bool(notes.get("nvidia.com/numa-bind")))
+
+
 def _strategy(name: str) -> Strategy | None:
     return Strategy(name) if name in (Strategy.BINPACK, Strategy.SPREAD) else None
 
 
-def _card_filter(notes: Mapping[str, str]) -> CardFilter:
+def card_filter(notes: Mapping[str, str]) -> CardFilter:
     def listed(key: str) -> tuple[str, ...]:
         return device_list.comma_list(notes.get(f"nvidia.com/{key}"))
 

@@ -6,7 +6,9 @@ from typing import Any
 import orjson
 
 from app.devices.cards import Card, Links
+from app.devices.hami_mig import read_profiles
 from app.devices.indexed import MOST_CARDS
+from app.devices.mig import Instances
 from app.model.scalars import go_bool, go_int
 from app.model.shared import shared
 
@@ -51,7 +53,7 @@ def _from_json(text: str) -> list[dict[str, Any]]:
         }
         if wrong := [name for name, kind in _JSON_FIELDS.items() if type(record[name]) is not kind]:
             raise ValueError(f"{wrong[0]} has the wrong type")
-        records.append(record)
+        records.append(record | {"migProfiles": given.get("migProfiles")})
     return records
 
 
@@ -72,10 +74,8 @@ def _from_text(text: str) -> list[dict[str, Any]]:
 
 
 def _card(record: dict[str, Any], numbered: bool, cordoned: Sequence[str]) -> Card:
-    closed = ""
-    if record["mode"] == "mig":
-        closed = "MIG mode is not supported"
-    elif "nvidia" not in record["type"].lower():
+    instances, closed = _instances(record.get("migProfiles")) if record["mode"] == "mig" else ((), "")
+    if "nvidia" not in record["type"].lower():
         closed = "not an NVIDIA card"
     elif not record["devmem"]:  # the limiter would read a grant of 0 as no limit
         closed = "its memory is unknown"
@@ -92,4 +92,15 @@ def _card(record: dict[str, Any], numbered: bool, cordoned: Sequence[str]) -> Ca
         driver_index=record["index"] if numbered else None,
         closed=closed,
         numa=record["numa"],
+        instances=instances,
     )
+
+
+def _instances(profiles: object) -> tuple[Instances, str]:
+    """Or why there are none."""
+    if not profiles:
+        return (), "it is in MIG mode but lists no migProfiles; dynamic MIG needs HAMi 2.10 or later"
+    try:
+        return read_profiles(profiles), ""
+    except ValueError as error:
+        return (), f"its MIG profiles cannot be read: {error}"

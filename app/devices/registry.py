@@ -5,17 +5,18 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from app.devices.aliyun import Aliyun
-from app.devices.cards import Allocation, Ask, Inventory
-from app.devices.dialect import Container, Dialect, Handover, Leftover, NodeLock, NodeView, PodView
-from app.devices.hami import Hami
+from app.devices.cards import ANY_CARD, Allocation, Ask, CardFilter, Inventory
+from app.devices.dialect import Container, Dialect, Handover, Leftover, NewPod, NodeLock, NodeView, PodView
+from app.devices.hami import Hami, binds_numa, card_filter
+from app.devices.nvidia_labels import is_static_mig, read_counted, static_mig_of
+from app.devices.options import Options
 from app.devices.volcano_gpu import VolcanoGpu
 from app.devices.volcano_vgpu import VolcanoVgpu
 from app.devices.whole import GPU_RESOURCES, Whole
 from app.model.pod import Pod
 from app.model.quantity import Resources, read_resources
 from app.model.request import declared, is_sidecar
-from app.model.scalars import go_int
-from app.model.shared import Json
+from app.model.shared import Json, shared
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +35,23 @@ class Wish(NamedTuple):
     resources: tuple[str, ...] = ()
     asks: tuple[Ask, ...] = ()  # one for each dialect that understands all of `resources`
     flaw: str = ""
+    # Static MIG instances, by name. The kubelet counts them beside any plugin, so they need no ask.
+    instances: tuple[tuple[str, int], ...] = ()
+    # For devices that are only counted.
+    only: CardFilter = ANY_CARD
+    one_numa: bool = False
+    widest: int = 1  # the most that one container asks for
+
+    @property
+    def wants_gpus(self) -> bool:
+        return bool(self.resources or self.instances)
+
+    @property
+    def is_choosy(self) -> bool:
+        return self.widest > 1 or self.only is not ANY_CARD
+
+    def names(self, resource: str) -> bool:
+        return resource in self.resources or any(name == resource for name, _ in self.instances)
 
     def ask_in(self, dialect: str) -> Ask | None:
         for ask in self.asks:
@@ -52,6 +70,7 @@ class Devices:
     def __init__(self, settings: DeviceSettings | None = None) -> None:
         self._settings = settings = settings or DeviceSettings()
         whole = [name for name in (*GPU_RESOURCES, *settings.gpu_resources) if name not in settings.ignored]
+        static = set(filter(is_static_mig, whole))
         renameable: list[str] = []
 
         def rename(usual: str) -> str:
@@ -60,11 +79,11 @@ class Devices:
 
         # Where a node shows traces of several plugins, the first live one counts.
         dialects = [
-            Hami(rename, _options_of(Hami.name, settings)),
+            Hami(rename, Options(Hami.name, settings.options)),
             VolcanoVgpu(rename, settings.vgpu_plugin_version),
             VolcanoGpu(),
             Aliyun(),
-            Whole(whole),
+            Whole([name for name in whole if name not in static]),
         ]
         known_options = [f"{dialect.name}.{option}" for dialect in dialects for option in dialect.options]
         if unknown_options := settings.options.keys() - known_options:
@@ -74,9 +93,10 @@ class Devices:
         if fixed := settings.renamed.keys() - renameable:
             raise ValueError(f"no plugin lets {min(fixed)!r} be renamed; choose from {', '.join(renameable)}")
         self.rival_webhooks = {dialect.webhook for dialect in dialects if dialect.webhook}
-        self.configs = {d.config for d in dialects if d.config and d.name not in settings.disabled}
+        self.configs = {config for d in dialects if d.name not in settings.disabled for config in d.configs}
         self._dialects: dict[str, Dialect] = {dialect.name: dialect for dialect in dialects}
-        self.resources = frozenset[str]().union(*(dialect.resources for dialect in dialects))
+        self._of_dialects = frozenset[str]().union(*(dialect.resources for dialect in dialects))
+        self.resources = self._of_dialects | static  # a scheduler's profile cannot name a prefix
         self.unadvertised = frozenset[str]().union(*(dialect.unadvertised for dialect in dialects))
         if unknown := settings.disabled.difference(self._dialects):
             raise ValueError(
@@ -91,7 +111,25 @@ class Devices:
             read_resources(status.get("capacity")),
             read_resources(status.get("allocatable") or status.get("capacity")),
             obj["metadata"].get("annotations") or {},
+            obj["metadata"].get("labels") or {},
         )
+        return self._with_counted(self._detect(view), view)
+
+    def _with_counted(self, inventory: Inventory | None, view: NodeView) -> Inventory | None:
+        names = [name for name in static_mig_of(view) if name not in self._settings.ignored]
+        if names and (inventory is None or (inventory.kubelet_picks and _is_bare(inventory, view))):
+            inventory = Inventory(Whole.name, names[0], kubelet_picks=True)
+        if inventory is None:
+            return None
+        if inventory.kubelet_picks:
+            others = (name for name in self._dialects[Whole.name].resources if view.allocatable.get(name))
+            names = [inventory.resource, *sorted(others), *names]
+        elif not any(card.model for card in inventory.cards):
+            names = [inventory.resource, *names]
+        counted = tuple(read_counted(name, view) for name in dict.fromkeys(names))
+        return replace(inventory, counted=shared(counted)) if counted else inventory
+
+    def _detect(self, view: NodeView) -> Inventory | None:
         forced = view.annotations.get(FORCED_DIALECT)
         if forced is not None and forced not in self._dialects:
             raise ValueError(f"the annotation {FORCED_DIALECT} must be one of {', '.join(self._dialects)}")
@@ -116,18 +154,16 @@ class Devices:
         self, inventory: Inventory, node: str, config_maps: Mapping[tuple[str, str], Json]
     ) -> Inventory:
         dialect = self._dialects[inventory.dialect]
-        if dialect.config is None:
-            return inventory
-        return dialect.configured(
-            inventory, config_maps.get((dialect.config.namespace, dialect.config.prefix + node), {})
-        )
+        keys = ((config.namespace, config.name_for(node)) for config in dialect.configs)
+        return dialect.configured(inventory, next((config_maps[k] for k in keys if k in config_maps), None))
 
     def read_pod(
         self, obj: Json, pod: Pod, request: Resources
     ) -> tuple[Wish, Allocation | None, Leftover | None]:
         spec, annotations = obj.get("spec") or {}, (obj.get("metadata") or {}).get("annotations") or {}
-        named = self.resources.intersection(request)
-        if not named and not annotations:
+        named = self._of_dialects.intersection(request)
+        static = [name for name in request if is_static_mig(name) and name not in self._settings.ignored]
+        if not named and not static and not annotations:
             return NO_WISH, None, None
         view = PodView(
             pod,
@@ -140,18 +176,47 @@ class Devices:
         )
         leftovers = (dialect.read_leftover(view) for dialect in self._dialects.values())
         leftover = next(filter(None, leftovers), None)
-        if not named:
+        if not named and not static:
             return NO_WISH, None, leftover
+        wish = self._wish_for_counted(spec, view, static)
+        if not named:
+            return wish, None, leftover
         asks = tuple(
             dialect.read_ask(view) for dialect in self._dialects.values() if named <= dialect.resources
         )
         resources = tuple(sorted(named))
         allocations = (self._dialects[ask.dialect].read_allocation(view, ask) for ask in asks if view.node)
         return (
-            Wish(resources, asks, self._flaw(resources, asks)),
+            wish._replace(resources=resources, asks=asks, flaw=self._flaw(resources, asks)),
             next(filter(None, allocations), None),
             leftover,
         )
+
+    def _wish_for_counted(self, spec: Json, view: PodView, static: list[str]) -> Wish:
+        names = [
+            name for name in view.request if name in static or name in self._dialects[Whole.name].resources
+        ]
+        widest = 1
+        if any(view.request[name] > 1 for name in names):
+            containers = (*(spec.get("initContainers") or ()), *(spec.get("containers") or ()))
+            asked = (declared(container).get(name, 0) for container in containers for name in names)
+            widest = max([1, *(milli // 1000 for milli in asked)])
+        instances = tuple((name, view.request[name]) for name in sorted(static))
+        if not view.annotations:
+            return Wish(instances=instances, widest=widest)
+        only = card_filter(view.annotations)
+        if only is not ANY_CARD:  # a label has hyphens where the model's name has blanks
+            only = only._replace(models=_hyphenated(only.models), not_models=_hyphenated(only.not_models))
+        return Wish(instances=instances, only=only, one_numa=binds_numa(view.annotations), widest=widest)
+
+    def apply_defaults(
+        self, spec: Json, labels: Mapping[str, str], namespace_labels: Mapping[str, str]
+    ) -> None:
+        """To the spec of a pod that is being admitted, in place."""
+        pod = NewPod(spec, labels, namespace_labels, self.resources)
+        for name, dialect in self._dialects.items():
+            if name not in self._settings.disabled:
+                dialect.apply_defaults(pod)
 
     def annotations(self, handover: Handover) -> dict[str, str]:
         return self._dialects[handover.inventory.dialect].annotations(handover)
@@ -175,20 +240,21 @@ class Devices:
 
     def _container(self, container: Json) -> Container:
         named = {
-            name: -(-milli // 1000) for name, milli in declared(container).items() if name in self.resources
+            name: -(-milli // 1000)
+            for name, milli in declared(container).items()
+            if name in self._of_dialects
         }
         amounts = {name: amount for name, amount in named.items() if amount > 0}
         return Container(amounts, frozenset(named.keys() - amounts.keys()), is_sidecar(container))
 
 
-def _options_of(dialect: str, settings: DeviceSettings) -> dict[str, int]:
-    options = {}
-    for key, text in settings.options.items():
-        if (number := go_int(text)) is None or number < 0:
-            raise ValueError(f"the option {key} must be a whole number, not {text!r}")
-        if key.startswith(f"{dialect}."):
-            options[key.removeprefix(f"{dialect}.")] = number
-    return options
+def _is_bare(inventory: Inventory, view: NodeView) -> bool:
+    """The name stays in the status, at 0, once every card is cut."""
+    return not (inventory.live or view.capacity.get(inventory.resource))
+
+
+def _hyphenated(models: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(model.replace(" ", "-") for model in models)
 
 
 def _init_has_ended(pod: Json) -> bool:

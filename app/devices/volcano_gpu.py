@@ -49,10 +49,10 @@ class VolcanoGpu(Dialect):
         grants = indices and tuple(
             Grant(str(i), need.memory, whole=need.whole) for i in dict.fromkeys(indices)
         )
-        # The plugin's own test for whom it may serve next.
+        # The plugin skips a terminating pod, but the kubelet's call for it would take the next pod's cards.
         awaiting = view.annotations.get(_ASSIGNED, "false") == "false" and view.pod.phase == "Pending"
         since = (go_int(view.annotations.get(_TIME)) or 0) / 1e9
-        return Allocation(self.name, grants or None, since if awaiting and not view.pod.terminating else None)
+        return Allocation(self.name, grants or None, since if awaiting else None)
 
     def annotations(self, handover: Handover) -> dict[str, str]:
         indices = sorted(int(grant.card) for grant in handover.grants)

@@ -1,8 +1,9 @@
 """Volcano's vGPU plugin: slices of memory and cores on cards that are known by UUID."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 
-from app.devices import device_list
+from app.devices import device_list, volcano_mig
 from app.devices.cards import ANY_CARD, Allocation, Ask, Card, CardFilter, Grant, Inventory, Meters, Need
 from app.devices.dialect import Container, Dialect, Handover, Leftover, NodeView, PodView
 from app.model.scalars import go_bool, go_int
@@ -23,6 +24,7 @@ _SERVE_SEVERAL_CONTAINERS = ("1.9.0", "1.9.1", "1.9.2", "1.9.3", "1.11.0")
 
 class VolcanoVgpu(Dialect):
     name = "volcano-vgpu"
+    configs = volcano_mig.CONFIGS
 
     def __init__(self, rename: Callable[[str], str], plugin_version: str = "") -> None:
         self._number, self._memory = rename("volcano.sh/vgpu-number"), rename("volcano.sh/vgpu-memory")
@@ -55,7 +57,18 @@ class VolcanoVgpu(Dialect):
             unmetered=unmetered,
             problem=problem,
             meters=self._meters,
+            remark=self._memory_remark(node) if live and any(card.healthy for card in cards) else "",
         )
+
+    def _memory_remark(self, node: NodeView) -> str:
+        """Each unit of memory is a device, and the kubelet drops a list of devices that is above 4 MiB."""
+        if node.allocatable.get(self._memory) != 0:
+            return ""
+        return f"{self._memory} reads 0 beside healthy cards; raise the plugin's gpuMemoryFactor"
+
+    def configured(self, inventory: Inventory, data: Mapping[str, str] | None) -> Inventory:
+        cards = tuple(volcano_mig.configured(card, data) for card in inventory.cards)
+        return inventory if cards == inventory.cards else replace(inventory, cards=cards)
 
     def read_ask(self, view: PodView) -> Ask:
         notes = view.annotations
@@ -98,7 +111,13 @@ class VolcanoVgpu(Dialect):
         notes = view.annotations
         record = device_list.decode(notes.get(_RECORD, ""))
         grants = tuple(
-            Grant(shared(entry.card), entry.memory, entry.cores, container=at)
+            Grant(
+                shared(entry.card),
+                entry.memory,
+                entry.cores,
+                container=at,
+                placement=volcano_mig.placement_in(entry.device),
+            )
             for at, segment in enumerate(record.segments)
             for entry in segment
         )
@@ -151,7 +170,7 @@ def _read_register(text: str) -> tuple[Card, ...]:
             continue
         uuid, slots, memory, model, health, *rest = fields
         mig = rest[:1] == ["mig"]
-        closed = "MIG mode is not supported" if mig else "" if "NVIDIA" in model else "not an NVIDIA card"
+        closed = "" if "NVIDIA" in model else "not an NVIDIA card"
         if (go_int(memory) or 0) <= 0:  # the limiter would read a grant of 0 as no limit
             closed = closed or "its memory is unknown"
         cards[uuid] = Card(
@@ -159,10 +178,10 @@ def _read_register(text: str) -> tuple[Card, ...]:
             memory=max(go_int(memory) or 0, 0),
             cores=100,
             slots=max(go_int(slots) or 0, 0),
-            healthy=bool(go_bool(health)),
+            healthy=bool(go_bool(health)) or not rest,  # plugins that write five fields always say false
             model=shared(model),
             mode="mig" if mig else "hami-core",
-            closed=closed,
+            closed=closed or (volcano_mig.NO_GEOMETRY if mig else ""),
         )
     return tuple(sorted(cards.values()))  # the plugin's order is not stable
 
@@ -174,8 +193,12 @@ def _card_filter(notes: Mapping[str, str]) -> CardFilter:
     only = CardFilter(
         models=tuple(use.upper().split(",")) if use is not None else (),
         not_models=tuple(nouse.upper().split(",")) if use is None and nouse is not None else (),
-        ids=device_list.comma_list(notes.get("volcano.sh/vgpu-use-gpuuuid")),
-        not_ids=device_list.comma_list(notes.get("volcano.sh/vgpu-nouse-gpuuuid")),
+        ids=device_list.comma_list(
+            notes.get("volcano.sh/vgpu-use-gpuuuid") or notes.get("nvidia.com/use-gpuuuid")
+        ),
+        not_ids=device_list.comma_list(
+            notes.get("volcano.sh/vgpu-nouse-gpuuuid") or notes.get("nvidia.com/nouse-gpuuuid")
+        ),
         modes=(mode,) if mode else None,
     )
     return ANY_CARD if only == ANY_CARD else only

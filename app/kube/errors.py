@@ -23,3 +23,11 @@ class Withdrawn(Rejected):
     def __init__(self, reason: str) -> None:
         super().__init__(403, reason)
         self.args = (reason,)
+
+
+class Unauthenticated(Rejected):
+    """No credentials that the API server accepts could be had, so the request has had no effect."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(401, reason)
+        self.args = (reason,)

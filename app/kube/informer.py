@@ -28,6 +28,7 @@ _SHORT_LIST = 0.2  # needs no watch beside it
 _SLICE = 0.002  # of uninterrupted work; then the verbs get their turn
 _RELIST_EVERY = 3600  # a watch from a version that the server has not reached stays silent for ever
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 3.0
+_QUIET_RETRIES = 5  # a 429 is routine while the server starts a kind's watch cache, as for a new CRD
 _ABSENT_RETRY = 2  # how soon a CRD that is installed later is noticed
 
 
@@ -66,6 +67,7 @@ class Informer:
         self._yield_at = 0.0
         self._is_small = True
         self._list_failed = False
+        self._throttled = 0  # times in a row
         self._following: asyncio.Task[None] | None = None
         self._catching_up: list[asyncio.Future[None]] = []
 
@@ -122,7 +124,11 @@ class Informer:
                 pause = _FIRST_PAUSE
 
     def _failed(self, error: KubeError) -> None:
-        if isinstance(error, Rejected) and error.status != 429:
+        if isinstance(error, Rejected) and error.status == 429:
+            self._throttled += 1
+            if self._throttled <= _QUIET_RETRIES:
+                return
+        elif isinstance(error, Rejected):
             self._relist_at = 0
         if str(error) != self.error:
             log.warning("cannot follow the cluster", extra={"path": self.path, "error": str(error)})
@@ -170,6 +176,7 @@ class Informer:
                 await asyncio.sleep(_FIRST_PAUSE)
 
     def _heard(self) -> None:
+        self._throttled = 0
         if self._overtaken is None:
             self._heard_at = time.monotonic()
 

@@ -33,7 +33,7 @@ class _Traffic:
     calls: int = 0  # in flight or waiting
     in_flight: int = 0
     line: asyncio.Lock = field(default_factory=asyncio.Lock)
-    one_ended: asyncio.Event = field(default_factory=asyncio.Event)
+    may_go_on: asyncio.Event = field(default_factory=asyncio.Event)
 
 
 class Lanes:
@@ -51,18 +51,20 @@ class Lanes:
         try:
             async with traffic.line:
                 while traffic.in_flight >= self._share():
-                    traffic.one_ended.clear()
-                    await traffic.one_ended.wait()
+                    traffic.may_go_on.clear()
+                    await traffic.may_go_on.wait()
                 traffic.in_flight += 1
             try:
                 yield waited
             finally:
                 traffic.in_flight -= 1
-                traffic.one_ended.set()
+                traffic.may_go_on.set()
         finally:
             traffic.calls -= 1
             if not traffic.calls:
                 del self._busy[lane]
+                for other in self._busy.values():  # their shares have grown
+                    other.may_go_on.set()
 
     def _share(self) -> int:
         return max(_WIDTH // len(self._busy), 1)

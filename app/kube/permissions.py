@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from app.dra.resource_claims import DRA
 from app.ledger.kinds import KINDS
 
 
@@ -27,5 +28,7 @@ ACTING = [
     Permission("patch", "scheduling.volcano.sh", "podgroups"),
     Permission("patch", "scheduling.x-k8s.io", "podgroups/status"),
     Permission("patch", "kube-berth.io", "queues/status"),
+    *(Permission("patch", DRA, f"resourceclaims{part}") for part in ("", "/status", "/binding")),
 ]
+GEOMETRIES = [Permission(verb, "", "configmaps") for verb in ("list", "watch")]  # of one name, for MIG
 NOMINATING = [Permission("patch", "", "pods/status")]  # Berth works without

@@ -9,10 +9,11 @@ import orjson
 from app.kube.client import MERGE_PATCH, Client
 from app.kube.errors import KubeError, Rejected
 from app.kube.paths import segment
-from app.model.pod import NOMINATED, Pod
+from app.model.pod import ADMITTED, GATE, NOMINATED, Pod
 from app.model.scalars import write_time
 from app.model.shared import Json
 
+_STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 _ANNOTATION_BYTES = 64 * 1024  # the API server checks a pod's annotations, but not a Binding's
 
 
@@ -66,6 +67,16 @@ class Pods:
         if version:
             metadata["resourceVersion"] = version
         await self._client.call("PATCH", _path(pod.namespace, pod.name), {"metadata": metadata}, MERGE_PATCH)
+
+    async def ungate(self, pod: Pod) -> None:
+        """Other controllers' gates stay, whatever becomes of them meanwhile."""
+        patch = {
+            "metadata": {"uid": pod.uid, "annotations": {ADMITTED: write_time(time.time())}},
+            "spec": {"schedulingGates": [{"name": GATE, "$patch": "delete"}]},
+        }
+        await self._client.send(
+            "PATCH", _path(pod.namespace, pod.name), orjson.dumps(patch), _STRATEGIC_PATCH
+        )
 
     async def label(self, pod: Pod, labels: Mapping[str, str]) -> int:
         """Returns the pod's new version."""

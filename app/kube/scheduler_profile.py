@@ -6,6 +6,11 @@ from app.devices.registry import Devices
 
 LEASE_NAMESPACE = "berth-system"
 
+# On the verbs of a scheduler that allocates no devices. A Berth that cannot do that refuses such calls.
+DRA_MARK = "dra=berth"
+# Its other points stay on, so that a pod is still held back until its ResourceClaims exist.
+_DRA_POINTS = ("preFilter", "filter", "postFilter", "score", "reserve", "preBind")
+
 # A bind may wait for the rest of its gang, and then for the pods ahead of it on the node.
 _HTTP_TIMEOUT = "90s"
 
@@ -20,14 +25,17 @@ def scheduler_profile(
     scheduler_name: str = "berth",
     in_default_scheduler: bool = False,
     devices: Devices | None = None,
+    stock_dra: bool = False,
 ) -> dict[str, Any]:
     """Configure a second scheduler, or the cluster's own, which keeps the name `default-scheduler`."""
     devices = devices or Devices()
+    # The cluster's own scheduler does not call Berth for a pod that has only ResourceClaims.
+    mark = "" if stock_dra or in_default_scheduler else f"?{DRA_MARK}"
     extender = {
         "urlPrefix": url.rstrip("/"),
-        "filterVerb": "filter",
+        "filterVerb": f"filter{mark}",
         "prioritizeVerb": "prioritize",
-        "bindVerb": "bind",
+        "bindVerb": f"bind{mark}",
         "preemptVerb": "preempt",
         "nodeCacheCapable": True,
         "httpTimeout": _HTTP_TIMEOUT,
@@ -42,12 +50,14 @@ def scheduler_profile(
         **(
             _default_scheduler(extender, devices)
             if in_default_scheduler
-            else _second(extender, scheduler_name, devices)
+            else _second(extender, scheduler_name, devices, stock_dra)
         ),
     }
 
 
-def _second(extender: dict[str, Any], name: str, devices: Devices) -> dict[str, Any]:
+def _second(extender: dict[str, Any], name: str, devices: Devices, stock_dra: bool) -> dict[str, Any]:
+    disabled = {point: ["DynamicResources"] for point in (() if stock_dra else _DRA_POINTS)}
+    disabled["score"] = [*_SCORES_BERTH_REPLACES, *disabled.get("score", ())]
     return {
         "leaderElection": {
             "leaderElect": True,
@@ -63,7 +73,9 @@ def _second(extender: dict[str, Any], name: str, devices: Devices) -> dict[str, 
         "profiles": [
             {
                 "schedulerName": name,
-                "plugins": {"score": {"disabled": [{"name": plugin} for plugin in _SCORES_BERTH_REPLACES]}},
+                "plugins": {
+                    point: {"disabled": [{"name": n} for n in names]} for point, names in disabled.items()
+                },
                 "pluginConfig": [
                     {
                         "name": "NodeResourcesFit",

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from app.lab.amounts import excess, limit, quantity
 from app.lab.cluster import Cluster
+from app.lab.mig_audit import given_twice
 from app.lab.objects import (
     ALIYUN_COUNT,
     ALIYUN_INDEX,
@@ -85,7 +86,11 @@ def _vgpu_cards(node: Json, pods: Sequence[Json]) -> Iterator[str]:
 def _hami_cards(node: Json, pods: Sequence[Json]) -> Iterator[str]:
     register = annotations_of(node).get(HAMI_REGISTER, "")
     listed = json.loads(register) if register.startswith("[") else []
-    sizes = {card["id"]: (card["count"], card["devmem"], card["devcore"]) for card in listed}
+    sizes = {
+        card["id"]: (card["count"], card["devmem"], card["devcore"])
+        for card in listed
+        if "migProfiles" not in card
+    }
     sizes |= {r[0]: (int(r[1]), int(r[2]), int(r[3])) for r in _records(register) if not listed}
     for uuid, size in sizes.items():
         peaks = [_hami_peak(pod, uuid) for pod in pods]
@@ -143,4 +148,5 @@ _CHECKS: tuple[Callable[[Json, Sequence[Json]], Iterator[str]], ...] = (
     _vgpu_cards,
     _hami_cards,
     _aliyun_cards,
+    given_twice,
 )

@@ -1,6 +1,7 @@
 """A real etcd and kube-apiserver on loopback, with RBAC on. All their files are in one folder."""
 
 import secrets
+from collections.abc import Sequence
 from pathlib import Path
 
 import yaml
@@ -12,7 +13,7 @@ from app.lab.process import LOOPBACK, Process, free_port
 
 
 class ControlPlane:
-    def __init__(self, programs: Path, folder: Path) -> None:
+    def __init__(self, programs: Path, folder: Path, feature_gates: Sequence[str] = ()) -> None:
         self._folder = folder
         port = free_port()
         self.url = f"https://{LOOPBACK}:{port}"
@@ -52,6 +53,12 @@ class ControlPlane:
             # Both rely on controllers that never run here.
             "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
         ]
+        # Every program needs the same gates.
+        self.gate_flags = [f"--feature-gates={gate}=true" for gate in feature_gates]
+        api_server_flags += self.gate_flags
+        if "DRADeviceTaints" in feature_gates:
+            # Or the scheduler waits for ever for its list of DeviceTaintRules.
+            api_server_flags.append("--runtime-config=resource.k8s.io/v1alpha3=true")
         self.etcd = Process([programs / "etcd", *etcd_flags], folder / "etcd.log")
         self.api_server = Process(
             [programs / "kube-apiserver", *api_server_flags], folder / "kube-apiserver.log"

@@ -12,14 +12,17 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from app.kube.scheduler_profile import scheduler_profile
+from app.lab.dra_cluster import CONTROLLER, serves_dra
 from app.lab.errors import LabError
 from app.lab.lab import Lab
 from app.lab.narrator import Narrator
 from app.lab.process import LOOPBACK, Process
 from app.lab.programs import find_programs
-from app.lab.tour import STEPS, Tour
+from app.lab.tour import Tour, steps_for
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+# So that the examples in the docs make their pods.
+_CONTROLLERS = ("job", "deployment", "replicaset", "statefulset", "garbagecollector")
 
 
 def run_demo(port: int, once: bool) -> None:
@@ -36,14 +39,16 @@ def run_demo(port: int, once: bool) -> None:
         berth = lab.start_berth(port=port)
         scheduler = lab.start_scheduler(scheduler_profile(berth.url))
         tour = Tour(lab, berth, narrator)
-        for number, (title, step) in enumerate(STEPS, 1):
+        for number, (title, step) in enumerate(steps_for(lab), 1):
             narrator.heading(f"{number}. {title}")
             step(tour)
         narrator.heading("Every step worked.")
         if not once:
             try:
+                controllers = lab.start_controllers(*_CONTROLLERS, *[CONTROLLER] * serves_dra(lab.cluster))
                 _suggest_commands(narrator, lab, berth.url)
-                _watch_over([lab.control_plane.etcd, lab.control_plane.api_server, berth, scheduler])
+                plane = lab.control_plane
+                _watch_over([plane.etcd, plane.api_server, berth, scheduler, controllers])
             except KeyboardInterrupt:
                 _progress("\nStopping")
 
@@ -80,12 +85,13 @@ def _scratch_folder() -> Iterator[Path]:
 
 def _suggest_commands(narrator: Narrator, lab: Lab, url: str) -> None:
     narrator.say("The cluster is yours. In another terminal:")
+    command = shlex.quote(str(Path(sys.executable).with_name("berth")))
     narrator.commands(
         f"export KUBECONFIG={shlex.quote(str(lab.kubeconfig))} PATH={shlex.quote(str(lab.programs))}:$PATH",
         "kubectl get pods -o wide",
         f"curl -s {url}/api/nodes/vgpu-1",
         f"curl -s {url}/api/explain/default/serve-d",
-        f"{shlex.quote(str(Path(sys.executable).with_name('berth')))} queues --url {url}",
+        f"{command} queues --url {url}",
         "kubectl delete pod serve-a    # serve-d then starts",
     )
     narrator.say(f"The page is at {url}/ and the routes at {url}/docs.")

@@ -13,8 +13,17 @@ from app.lab.amounts import excess, limit, request_of
 from app.lab.cluster import Cluster
 from app.lab.errors import ApiError, LabError
 from app.lab.follower import Follower
-from app.lab.objects import ALREADY_RUNNING, GIVEN, Json, annotations_of, is_finished, key_of, uid_of
-from app.lab.plugins import AllocateError, Plugin, default_plugins
+from app.lab.objects import (
+    ALREADY_RUNNING,
+    GIVEN,
+    REAL_KUBELET,
+    Json,
+    annotations_of,
+    is_finished,
+    key_of,
+    uid_of,
+)
+from app.lab.plugins import AllocateError, Plugin, default_plugins, unlock
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +53,10 @@ class Rejection:
 
 
 class Kubelets:
-    """Each node admits one pod at a time, oldest first. Nodes do not wait for each other."""
+    """Each node admits one pod at a time, oldest first. Nodes do not wait for each other.
+
+    Like a real kubelet, it calls the plugins even for a pod that was deleted after it heard of the bind.
+    """
 
     def __init__(self, cluster: Cluster, plugin_delay: float = 0) -> None:
         self.plugins: Sequence[Plugin] = default_plugins()
@@ -55,6 +67,7 @@ class Kubelets:
         self._lock = threading.RLock()
         self._pods: dict[str, Json] = {}  # by UID
         self._on_node: dict[str, set[str]] = defaultdict(set)
+        self._unadmitted: dict[str, dict[str, Json]] = defaultdict(dict)  # by node and UID, deleted or not
         self._nodes: set[str] = set()
         self._paused: set[str] = set()
         self._busy: set[str] = set()
@@ -77,7 +90,7 @@ class Kubelets:
         self._workers.shutdown(cancel_futures=True)
 
     def pause(self, node: str) -> None:
-        """The node admits nothing and finishes no deletion until it is resumed."""
+        """The node's kubelet is down until it is resumed, and never hears of a pod that goes meanwhile."""
         with self._lock:
             self._paused.add(node)
 
@@ -105,34 +118,45 @@ class Kubelets:
                     pod["status"]["phase"] = known["status"]["phase"]
                 self._pods[uid_of(pod)] = pod
             if node := pod["spec"].get("nodeName"):
+                if uid_of(pod) not in self._on_node[node] and _awaits_admission(pod):
+                    self._unadmitted[node][uid_of(pod)] = pod
                 self._on_node[node].add(uid_of(pod))
                 self._poke(node)
 
     def _pod_deleted(self, pod: Json) -> None:
         with self._lock:
             known = self._pods.pop(uid_of(pod), pod)
-            self._on_node[known["spec"].get("nodeName", "")].discard(uid_of(pod))
+            node = known["spec"].get("nodeName", "")
+            self._on_node[node].discard(uid_of(pod))
+            if node in self._paused or node not in self._nodes or not _awaits_admission(known):
+                self._unadmitted[node].pop(uid_of(pod), None)
 
     def _node_changed(self, node: Json) -> None:
+        if REAL_KUBELET in node["metadata"].get("labels", ()):
+            return
         with self._lock:
             self._nodes.add(node["metadata"]["name"])
             self._poke(node["metadata"]["name"])
 
     def _node_deleted(self, node: Json) -> None:
         with self._lock:
-            self._nodes.discard(node["metadata"]["name"])
+            self._nodes.discard(name := node["metadata"]["name"])
+            for uid in self._unadmitted[name].keys() - self._pods.keys():
+                del self._unadmitted[name][uid]
 
     def _poke(self, node: str) -> None:
         """Starts the node's next piece of work, if it has any. Call with the lock held."""
         if node in self._busy or node in self._paused or node not in self._nodes:
             return
         pods = [self._pods[uid] for uid in self._on_node[node]]
-        if leaving := [pod for pod in pods if pod["metadata"].get("deletionGracePeriodSeconds")]:
+        waiting = self._unadmitted[node]
+        leaving = [pod for pod in pods if pod["metadata"].get("deletionGracePeriodSeconds")]
+        if leaving := [pod for pod in leaving if uid_of(pod) not in waiting]:
             self._schedule(node, self._finish_deleting, leaving[0], 0)
-        elif waiting := [pod for pod in pods if _awaits_admission(pod)]:
-            oldest = min(waiting, key=lambda pod: pod["metadata"]["creationTimestamp"])
+        elif waiting:
+            oldest = min(waiting.values(), key=lambda pod: pod["metadata"]["creationTimestamp"])
             asks_for_devices = any("/" in name for name in request_of(oldest))
-            self._schedule(node, self._admit, oldest, self.plugin_delay if asks_for_devices else 0)
+            self._schedule(node, self._admit_once, oldest, self.plugin_delay if asks_for_devices else 0)
 
     def _schedule(self, node: str, step: Callable[[Json], None], pod: Json, delay: float) -> None:
         def work() -> None:
@@ -161,12 +185,29 @@ class Kubelets:
         _after(delay, submit)
 
     def _finish_deleting(self, pod: Json) -> None:
-        if "batch.kubernetes.io/job-tracking" in pod["metadata"].get("finalizers", ()):
+        """The pod ends before it goes. One with another finalizer stands for a pod that will not stop."""
+        finalizers = pod["metadata"].get("finalizers", ())
+        if "batch.kubernetes.io/job-tracking" in finalizers:
             self._set_status(pod, phase="Failed")  # the Job controller lets go only of a pod that has ended
+        elif not finalizers and not is_finished(pod):
+            self._set_status(pod, phase="Succeeded")
         self._cluster.delete("Pod", key_of(pod), uid=uid_of(pod))
         with self._lock:
             if known := self._pods.get(uid_of(pod)):
                 known["metadata"]["deletionGracePeriodSeconds"] = 0
+
+    def _admit_once(self, pod: Json) -> None:
+        with self._lock:
+            waiting = self._unadmitted[pod["spec"]["nodeName"]]
+            pod = self._pods.get(uid_of(pod), pod)
+        try:
+            if uid_of(pod) in waiting and _awaits_admission(pod):
+                self._admit(pod)
+        except ApiError as error:
+            if error.status not in (404, 422) or not self._is_deleted(pod):
+                raise
+        with self._lock:
+            waiting.pop(uid_of(pod), None)
 
     def _admit(self, pod: Json) -> None:
         if ALREADY_RUNNING in annotations_of(pod):
@@ -174,7 +215,6 @@ class Kubelets:
         name = pod["spec"]["nodeName"]
         node = self._cluster.get("Node", name)
         with self._lock:
-            self._expect_waiting(pod)
             neighbours = [self._pods[uid] for uid in self._on_node[name]]
         admitted = [other for other in neighbours if other["status"]["phase"] == "Running"]
         asked = request_of(pod)
@@ -202,31 +242,29 @@ class Kubelets:
     def _allocate(self, plugin: Plugin, node: Json, pod: Json, count: int) -> None:
         name = node["metadata"]["name"]
         with self._lock:
-            self._expect_waiting(pod)  # plugins skip a pod that is being deleted, which is no rejection
             listed = sorted(self._pods.values(), key=key_of)
+            if uid_of(pod) not in self._unadmitted[name]:
+                raise LabError(f"{key_of(pod)} went with its node")
         picked = plugin.pick(node, count, listed)
         if picked is None:
             raise AllocateError(f"the plugin found no pod that waits for {count} devices")
         answer = plugin.serve(node, count, picked)
-        self._write(picked, {"metadata": {"uid": uid_of(picked), "annotations": answer.annotations}})
+        try:
+            self._write(picked, {"metadata": {"uid": uid_of(picked), "annotations": answer.annotations}})
+        except ApiError as error:
+            raise AllocateError(f"the plugin cannot patch {key_of(picked)}") from error
         if answer.unlocks:
-            self._persistently(lambda: self._unlock(name, answer.unlocks, picked))
+            self._persistently(lambda: unlock(self._cluster, name, answer.unlocks, picked))
         if answer.devices is None:
             raise AllocateError(
                 f"the plugin picked {key_of(picked)}, which does not wait for {count} devices"
             )
         self.hand_overs.append(HandOver(name, key_of(pod), key_of(picked), answer.devices))
 
-    def _expect_waiting(self, pod: Json) -> None:
-        known = self._pods.get(uid_of(pod))
-        if known is None or not _awaits_admission(known):
-            raise LabError(f"{key_of(pod)} no longer awaits admission")
-
-    def _unlock(self, name: str, key: str, owner: Json) -> None:
-        node = self._cluster.get("Node", name)
-        if annotations_of(node).get(key, "").endswith("," + key_of(owner).replace("/", ",")):
-            metadata = {"resourceVersion": node["metadata"]["resourceVersion"], "annotations": {key: None}}
-            self._cluster.patch("Node", name, {"metadata": metadata})
+    def _is_deleted(self, pod: Json) -> bool:
+        with self._lock:
+            known = self._pods.get(uid_of(pod))
+        return known is None or "deletionTimestamp" in known["metadata"]
 
     def _persistently(self, write: Callable[[], T]) -> T:
         """An admission is never begun again: the plugin would not find a pod that it has served."""
@@ -239,8 +277,10 @@ class Kubelets:
                 time.sleep(0.1)
 
     def _reject(self, pod: Json, reason: str, message: str) -> None:
+        is_wanted = not self._is_deleted(pod)
         self._set_status(pod, phase="Failed", reason=reason, message=message)
-        self.rejections.append(Rejection(pod["spec"]["nodeName"], key_of(pod), reason, message))
+        if is_wanted:
+            self.rejections.append(Rejection(pod["spec"]["nodeName"], key_of(pod), reason, message))
 
     def _set_status(self, pod: Json, **status: str) -> None:
         self._write(pod, {"metadata": {"uid": uid_of(pod)}, "status": status}, "status")
@@ -253,8 +293,7 @@ class Kubelets:
 
 
 def _awaits_admission(pod: Json) -> bool:
-    started = pod["status"]["phase"] == "Running" or is_finished(pod)
-    return not started and "deletionTimestamp" not in pod["metadata"]
+    return pod["status"]["phase"] != "Running" and not is_finished(pod)
 
 
 def _version(pod: Json) -> int:

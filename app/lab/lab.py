@@ -9,6 +9,7 @@ with Lab(folder) as lab:
 """
 
 import itertools
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
@@ -25,11 +26,11 @@ from app.lab.scheduler import DEFAULT_SCHEDULER, Scheduler
 class Lab:
     """Entering starts the control plane and the kubelets. Leaving ends all that was started; logs remain."""
 
-    def __init__(self, folder: Path, kubelets: bool = True) -> None:
+    def __init__(self, folder: Path, kubelets: bool = True, feature_gates: Sequence[str] = ()) -> None:
         self.folder = folder.resolve()
         self.folder.mkdir(parents=True, exist_ok=True)
         self.programs = find_programs()
-        self.control_plane = ControlPlane(self.programs, self.folder)
+        self.control_plane = ControlPlane(self.programs, self.folder, feature_gates)
         self.cluster = self.control_plane.cluster
         self.kubeconfig = self.control_plane.kubeconfig
         self.kubelets = Kubelets(self.cluster)
@@ -67,6 +68,7 @@ class Lab:
         scheduler = Scheduler(
             self.programs, configuration, kubeconfig or self.kubeconfig, log_file, host_name
         )
+        scheduler.command += self.control_plane.gate_flags
         self._started.callback(scheduler.kill)
         scheduler.start()
         return scheduler
@@ -75,6 +77,7 @@ class Lab:
         """By the names that kube-controller-manager's `--controllers` takes, such as "job"."""
         log_file = self._new_log("kube-controller-manager")
         controllers = Controllers(self.programs, names, self.kubeconfig, log_file)
+        controllers.command += self.control_plane.gate_flags
         self._started.callback(controllers.kill)
         controllers.spawn()
         return controllers

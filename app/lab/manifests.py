@@ -8,6 +8,8 @@ from pathlib import Path
 from app.lab.programs import from_conda_forge
 
 MODES = ("second-scheduler", "in-default-scheduler", "read-only")
+# Left to itself, Helm assumes the newest Kubernetes that it knows.
+_TARGET = ("--namespace=berth-system", "--kube-version=1.34.3")
 _HEADER = "# Written by `make manifests`. Change the chart or the code instead.\n"
 
 
@@ -20,11 +22,13 @@ def generated(folder: Path) -> Iterator[tuple[Path, str]]:
     berth, chart = (sys.executable, "-m", "app"), folder / "chart"
     crd = _HEADER + _output(*berth, "crds", "--only=queue")
     yield chart / "files" / "scheduler-config.yaml", _HEADER + _output(*berth, "scheduler-config")
+    stock = _output(*berth, "scheduler-config", "--stock-dra")
+    yield chart / "files" / "scheduler-config-stock-dra.yaml", _HEADER + stock
     yield chart / "crds" / "queues.yaml", crd
     yield folder / "queue-crd.yaml", crd
     for mode in MODES:
         settings = f"mode={mode},createNamespace=true"
-        rendered = helm("template", "berth", chart, "--namespace=berth-system", f"--set={settings}")
+        rendered = helm("template", "berth", chart, *_TARGET, f"--set={settings}")
         lines = (line for line in rendered.splitlines() if line and not line.startswith("# Source:"))
         yield folder / f"{mode}.yaml", _HEADER + "".join(f"{line}\n" for line in lines)
 

@@ -29,6 +29,7 @@ ALIYUN_INDEX = "ALIYUN_COM_GPU_MEM_IDX"
 GIVEN = "lab.kube-berth.io/given"  # the devices that the stand-in kubelet really handed to the pod
 # Tells the stand-in kubelet that it admitted this pod in the past, whatever the node offers today.
 ALREADY_RUNNING = "lab.kube-berth.io/already-running"
+REAL_KUBELET = "lab.kube-berth.io/real-kubelet"  # a label: the stand-in kubelets leave this node alone
 
 
 def a_node(

@@ -11,6 +11,8 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from app.lab.amounts import limit, quantity
+from app.lab.cluster import Cluster
+from app.lab.errors import ApiError
 from app.lab.objects import (
     ALIYUN_COUNT,
     ALIYUN_INDEX,
@@ -183,6 +185,22 @@ class AliyunPlugin:
 
 def default_plugins() -> list[Plugin]:
     return [VolcanoGpuPlugin(), VgpuPlugin(), HamiPlugin(), AliyunPlugin()]
+
+
+def unlock(cluster: Cluster, name: str, key: str, owner: Json) -> None:
+    """Removes a node's lock, if it still names `owner`."""
+    while True:
+        node = cluster.get("Node", name)
+        if not annotations_of(node).get(key, "").endswith("," + key_of(owner).replace("/", ",")):
+            return
+        metadata = {"resourceVersion": node["metadata"]["resourceVersion"], "annotations": {key: None}}
+        try:
+            cluster.patch("Node", name, {"metadata": metadata})
+        except ApiError as error:
+            if error.status != 409:
+                raise
+        else:
+            return
 
 
 def _name(node: Json) -> str:

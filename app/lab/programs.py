@@ -4,6 +4,7 @@ import asyncio
 import fcntl
 import os
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -27,6 +28,12 @@ def find_programs() -> Path:
     return from_conda_forge(
         f"kubernetes-{version}", "etcd", f"kubernetes-server {version}.*", f"kubernetes-client {version}.*"
     )
+
+
+def minor_version(programs: Path) -> int:
+    """Without starting a control plane. The program prints "Kubernetes v1.34.3"."""
+    printed = subprocess.run([programs / "kube-apiserver", "--version"], capture_output=True, check=True)
+    return int(printed.stdout.split(b".")[1])
 
 
 def from_conda_forge(name: str, *specs: str) -> Path:

@@ -40,6 +40,7 @@ class Fault:
     times: int | None  # None: until it is lifted
     status: int = 0
     hits: int = 0
+    answered: int = 0  # by the API server
     lifted: threading.Event = field(default_factory=threading.Event)
 
     def applies_to(self, request: str) -> bool:
@@ -177,6 +178,8 @@ class _Handler(BaseHTTPRequestHandler):
         if watching and response.status == 200:
             return self._stream(request, response)
         data = response.read()
+        if fault:
+            fault.answered += 1
         if fault and fault.action is Action.LOSE_REPLY:
             return self._drop()
         return self._reply(response.status, data)

@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from app.lab import objects
+from app.lab import dra_objects, objects
 from app.lab.batch_objects import QUEUE, a_gang, a_job, a_queue
 from app.lab.berth import Berth
+from app.lab.dra_cluster import serves_dra
 from app.lab.errors import LabError
 from app.lab.lab import Lab
 from app.lab.narrator import Narrator
@@ -76,8 +77,8 @@ def _add_nodes(tour: Tour) -> None:
 
 
 def _place_whole_cards(tour: Tour) -> None:
-    tour.narrator.say(f"train asks for 8 {GPU}, and tune for 2 {objects.GPU_NUMBER}.")
-    tour.run(objects.whole_pod("train", cards=8), on="whole-1")
+    tour.narrator.say(f"pretrain asks for 8 {GPU}, and tune for 2 {objects.GPU_NUMBER}.")
+    tour.run(objects.whole_pod("pretrain", cards=8), on="whole-1")
     cards = tour.run(objects.number_pod("tune", cards=2), on="number-1")
     _expect(len(set(cards.split(","))) == 2, f"two cards for tune, but it got {cards!r}")
 
@@ -95,7 +96,7 @@ def _share_cards(tour: Tour) -> None:
 
 
 def _take_a_card_away(tour: Tour) -> None:
-    tour.narrator.say("whole-1 now reports 7 cards, while train holds 8. Berth shows the deficit:")
+    tour.narrator.say("whole-1 now reports 7 cards, while pretrain holds 8. Berth shows the deficit:")
     tour.lab.cluster.offer("whole-1", {GPU: 7})
     short = tour.see_node(
         "whole-1", lambda n: n["resources"][GPU]["idle"] == -1 and n["problems"], "a deficit"
@@ -132,7 +133,7 @@ def _explain_a_pending_pod(tour: Tour) -> None:
 
 def _start_a_gang(tour: Tour) -> None:
     tour.narrator.say("A gang of three pods asks for one card each. number-1 has two left, so none starts.")
-    tour.lab.cluster.create_all(a_gang("gang", 3, objects.number_pod))
+    tour.lab.cluster.create_all(_ownerless(a_gang("gang", 3, objects.number_pod)))
 
     def reason() -> str:
         return next((g["message"] for g in tour.berth.get("/api/podgroups") if "fit" in g["message"]), "")
@@ -150,7 +151,7 @@ def _keep_a_gang_in_a_rack(tour: Tour) -> None:
         "Racks a and b join, with two idle nodes each. A gang needs three whole nodes, all in one rack."
     )
     cluster.create_all([*a_rack("a", 2), *rack_b])
-    cluster.create_all(a_gang("llm", 3, cards=8, annotations={REQUIRED_TOPOLOGY: RACK}))
+    cluster.create_all(_ownerless(a_gang("llm", 3, cards=8, annotations={REQUIRED_TOPOLOGY: RACK})))
 
     def reason() -> str:
         messages = (group["message"] for group in tour.berth.get("/api/podgroups"))
@@ -191,12 +192,37 @@ def _share_between_teams(tour: Tour) -> None:
     tour.narrator.say(
         "Queues research and product have weights 3 and 1. Product borrows all 8 cards of pool-1."
     )
-    cluster.create_all(a_job("product", 8, queue="product", resource=amd))
+    cluster.create_all(_ownerless(a_job("product", 8, queue="product", resource=amd)))
     tour.see_running("product", 8)
     tour.narrator.say("Research asks for 8 too, and takes its share back.")
-    cluster.create_all(a_job("research", 8, queue="research", resource=amd))
+    cluster.create_all(_ownerless(a_job("research", 8, queue="research", resource=amd)))
     tour.see_running("research", 6)
     tour.see_running("product", 2)
+
+
+def _allocate_a_dra_device(tour: Tour) -> None:
+    cluster = tour.lab.cluster
+    tour.narrator.say(
+        "dra-1 lists an H100 and an A100 in a ResourceSlice, as NVIDIA's DRA driver does. The pod infer "
+        "has a ResourceClaim that selects compute capability 9, and Berth writes its allocation."
+    )
+    gpus = [dra_objects.nvidia_gpu("dra-1", 0), dra_objects.nvidia_gpu("dra-1", 1, model="H100")]
+    selector = f"{dra_objects.attribute('cudaComputeCapability')}.major() == 9"
+    wanted = dra_objects.a_resource_claim("hopper", dra_objects.a_request("gpu", selector))
+    cluster.create_all([objects.a_node("dra-1"), dra_objects.a_slice("dra-1", gpus), wanted])
+    cluster.create_all(dra_objects.driver_classes())
+    tour.run(dra_objects.dra_pod("infer", resource_claims=["hopper"]), on="dra-1")
+    results = dra_objects.results_of(cluster.get(dra_objects.RESOURCE_CLAIM, "hopper"))
+    devices = [result["device"] for result in results]
+    _expect(devices == ["gpu-1"], f"the H100 for infer, but it got {devices}")
+    tour.narrator.outcome("Its ResourceClaim names gpu-1, the H100")
+
+
+def _ownerless(pods: list[Json]) -> list[Json]:
+    """Their Job does not exist, so the garbage collector would delete them."""
+    for pod in pods:
+        del pod["metadata"]["ownerReferences"]
+    return pods
 
 
 def _memory_used(node: Json) -> list[int]:
@@ -208,7 +234,9 @@ def _expect(seen: bool, what: str) -> None:
         raise LabError(f"the tour expected {what}")
 
 
-STEPS: tuple[tuple[str, Callable[[Tour], None]], ...] = (
+Step = tuple[str, Callable[[Tour], None]]
+
+_STEPS: tuple[Step, ...] = (
     ("Four nodes, four kinds of device plugin", _add_nodes),
     ("Whole cards", _place_whole_cards),
     ("Shared cards", _share_cards),
@@ -220,3 +248,8 @@ STEPS: tuple[tuple[str, Callable[[Tour], None]], ...] = (
     ("Preemption frees a real card", _preempt),
     ("Two teams share a pool", _share_between_teams),
 )
+
+
+def steps_for(lab: Lab) -> list[Step]:
+    dra = [("A GPU through Dynamic Resource Allocation", _allocate_a_dra_device)]
+    return [*_STEPS, *(dra if serves_dra(lab.cluster) else ())]

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from itertools import count
+from math import inf
 from typing import NamedTuple, TypeVar
 
 from app.ledger.catalog import Catalog
@@ -11,6 +12,7 @@ from app.ledger.pod_sets import WHOLE_GANG, SetKey, asked_by, lacking_subgroups,
 from app.ledger.records import Shape, Task
 from app.model.group import Group, GroupStatus
 from app.model.membership import VOLCANO, GroupKey
+from app.model.pod import Pod
 from app.model.queue import DEFAULT_QUEUE
 from app.model.topology import SubgroupPolicy, Togetherness
 
@@ -31,6 +33,7 @@ T = TypeVar("T")
 _serials = count()
 _NO_STATUS = GroupStatus()
 _MOST_DEPARTED = 4096
+_CLOCK_SKEW = 5  # seconds by which a kubelet's clock may be ahead of the API server's
 
 
 def job_key(task: Task) -> JobKey:
@@ -80,6 +83,20 @@ class Job:
                 for task in tasks.values():
                     self._tally_subgroup(tasks, task, 1)
 
+    def without_waiting_pods(self) -> "Job":
+        """A copy to try things on."""
+        twin = Job(self.key, self._catalog)
+        twin.serial, twin.queue = self.serial, self.queue
+        twin.set_group(self.group)
+        for own, theirs in (
+            (self.placed, twin.placed),
+            (self.finished, twin.finished),
+            (self._departed, twin._departed),
+        ):
+            for task in own.values():
+                twin.add(theirs, task)
+        return twin
+
     def add(self, tasks: dict[str, Task], task: Task) -> None:
         """`tasks` is one of the job's four collections."""
         if tasks is self.finished and task.pod.phase == "Succeeded" and not task.pod.terminating:
@@ -102,7 +119,11 @@ class Job:
         """It may begin a new run, or take the place of a member that was remembered."""
         pod, minimum = task.pod, self.minimum or task.pod.member.min_member or 0
         owners = {done.pod.member.owner for done in self._departed.values()} - {""}
-        is_over = len(self._departed) >= minimum and not (self.finished or self.pending)
+        is_over = (
+            len(self._departed) >= minimum
+            and not (self.finished or self.pending or self.others)
+            and not (self.missing or any(map(self._is_short, self._subgroups)))
+        )
         is_new_run = not self.placed and (
             is_over or pod.name in self._departed or pod.member.owner not in owners
         )
@@ -141,7 +162,9 @@ class Job:
         if self.group and self.group.queue:
             # Volcano writes `default` into a group that names none.
             return (
-                default if (self.key.api, self.group.queue) == (VOLCANO, DEFAULT_QUEUE) else self.group.queue
+                default
+                if (self.group.key.api, self.group.queue) == (VOLCANO, DEFAULT_QUEUE)
+                else self.group.queue
             )
         # Members that disagree still form one gang, in one queue, whatever order they came in.
         return min(self._queues, default=default)
@@ -165,8 +188,22 @@ class Job:
             owners = {task.pod.member.owner for task in self.pending.values()} - {""}
             ended = (*self.finished.values(), *self._departed.values())
             succeeded = (task.pod for task in ended if task.pod.phase == "Succeeded")
-            return Counter(pod.member.role for pod in succeeded if pod.member.owner in owners)
+            since = inf if owners else self._run_began(task.pod for task in ended)
+            return Counter(
+                pod.member.role
+                for pod in succeeded
+                if (pod.member.owner in owners if pod.member.owner else since <= pod.started)
+            )
         return Counter(self._roles)
+
+    def _run_began(self, ended: Iterable[Pod]) -> float:
+        """At the latest. Bare pods that are too few for a run belong to the one that they were made in."""
+        began = max(self._created)
+        if len(self.pending) < (self.minimum or 0):
+            for end, created in sorted(((pod.end.at, pod.created) for pod in ended if pod.end), reverse=True):
+                if began < end - _CLOCK_SKEW:
+                    began = min(began, created)
+        return began
 
     @property
     def policies(self) -> tuple[SubgroupPolicy, ...]:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
 from itertools import chain
+from weakref import WeakValueDictionary
 
 from cachetools import LRUCache
 
@@ -29,6 +30,7 @@ class Jobs:
     def __init__(self, catalog: Catalog, schedulers: Container[str]) -> None:
         self._catalog, self._schedulers = catalog, schedulers
         self.by_key: dict[JobKey, Job] = {}
+        self._imagined: WeakValueDictionary[JobKey, Job] = WeakValueDictionary()
         self.groups: dict[str, dict[JobKey, Job]] = {}  # by queue
         self.lines: dict[str, Line] = {}
         self._teams: set[JobKey] = set()  # waiting jobs that can have several pods
@@ -49,16 +51,21 @@ class Jobs:
     def of(self, task: Task) -> Job:
         """Also for a pod that does not exist, or whose job is not kept."""
         key = job_key(task)
-        if job := self.by_key.get(key):
+        if job := self.by_key.get(key) or self._imagined.get(key):
             return job
         job = Job(key, self._catalog)
         job.add(job.pending, task)
         job.queue = job.named_queue
         return job
 
+    def imagine(self, key: JobKey) -> Job:
+        """For pods that were only posted. `of` finds it while the caller keeps it, and no line has it."""
+        job = self._imagined[key] = Job(key, self._catalog)
+        return job
+
     def queue_of(self, task: Task) -> str:
         member = task.pod.member
-        job = member.group and self.by_key.get(member.group)
+        job = member.group and (self.by_key.get(member.group) or self._imagined.get(member.group))
         return job.queue if job else member.queue or self._catalog.default_queue(task.pod.namespace)
 
     def requeue(self, namespace: str, nodes: Iterable[str]) -> None:

@@ -4,8 +4,11 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
+from app.dra.resource_claims import DRA, read_resource_claim
+from app.dra.slices import read_slice, read_taint_rule
+from app.dra.specs import read_device_class, read_spec
 from app.ledger.ledger import Ledger
-from app.ledger.reader import Reader
+from app.ledger.reader import UNREADABLE, Reader
 from app.model.disruption import read_budget, read_priority_class
 from app.model.group import GroupStatus, read_group, read_group_status
 from app.model.hyper_node import read_hyper_node
@@ -78,14 +81,40 @@ def _store_hyper_node(ledger: Ledger, _: str, name: str, obj: Json | None) -> No
         known[name] = hyper_node
 
 
+def _store_slice(ledger: Ledger, _: str, name: str, obj: Json | None) -> None:
+    ledger.dra.put_slice(name, read_slice(obj) if obj else None)
+
+
+def _store_device_class(ledger: Ledger, _: str, name: str, obj: Json | None) -> None:
+    ledger.dra.put_class(name, read_device_class(obj) if obj else None)
+
+
+def _store_taint_rule(ledger: Ledger, _: str, name: str, obj: Json | None) -> None:
+    ledger.dra.put_rule(name, read_taint_rule(obj) if obj else None)
+
+
+def _store_template(ledger: Ledger, namespace: str, name: str, obj: Json | None) -> None:
+    ledger.dra.put_template(f"{namespace}/{name}", read_spec(obj["spec"].get("spec")) if obj else None)
+
+
+def _store_resource_claim(ledger: Ledger, namespace: str, name: str, obj: Json | None) -> None:
+    try:
+        found, error = read_resource_claim(obj) if obj else None, ""
+    except UNREADABLE as unreadable:
+        found, error = None, str(unreadable)
+    ledger.dra.put_resource_claim(f"{namespace}/{name}", found, error)
+
+
 def store_config_map(reader: Reader, ledger: Ledger, namespace: str, name: str, obj: Json | None) -> None:
     for config in reader.devices.configs:
-        if namespace == config.namespace and name.startswith(config.prefix):
+        node = name.removeprefix(config.name)
+        if (namespace, name) == (config.namespace, config.name_for(node)):
             reader.config_maps.pop((namespace, name), None)
             if obj:
                 reader.config_maps[namespace, name] = obj.get("data") or {}
-            if (state := ledger.nodes.get(name.removeprefix(config.prefix))) and state.offer:
-                ledger.put_node(reader.reconfigured(state.offer))
+            for state in [ledger.nodes.get(node)] if config.per_node else list(ledger.nodes.values()):
+                if state and state.offer:
+                    ledger.put_node(reader.reconfigured(state.offer))
 
 
 class Kind(NamedTuple):
@@ -114,5 +143,10 @@ KINDS = (
     Kind("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses", _store_priority_class),
     Kind("topology.volcano.sh/v1alpha1", "HyperNode", "hypernodes", _store_hyper_node),
     Kind("v1", "Namespace", "namespaces", _store_namespace),
+    Kind(f"{DRA}/v1", "DeviceClass", "deviceclasses", _store_device_class),
+    Kind(f"{DRA}/v1", "ResourceSlice", "resourceslices", _store_slice),
+    Kind(f"{DRA}/v1", "ResourceClaim", "resourceclaims", _store_resource_claim),
+    Kind(f"{DRA}/v1", "ResourceClaimTemplate", "resourceclaimtemplates", _store_template),
+    Kind(f"{DRA}/v1alpha3", "DeviceTaintRule", "devicetaintrules", _store_taint_rule),
 )
 STORES = {(kind.version, kind.name): kind.store for kind in KINDS}

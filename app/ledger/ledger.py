@@ -4,7 +4,7 @@ Whatever the order, loss or repetition of events, the ledger equals one rebuilt 
 objects, because every update replaces a pod's or a node's one record and nothing is ever subtracted.
 """
 
-from collections.abc import Container, Hashable, Iterator, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Sequence
 from itertools import chain
 from math import inf
 from typing import Protocol
@@ -12,11 +12,13 @@ from typing import Protocol
 from app.ledger.catalog import Catalog
 from app.ledger.census import Census
 from app.ledger.changes import ChangeLog
+from app.ledger.dra.tracker import DraTracker
 from app.ledger.holds import Hold, QuotaHold
 from app.ledger.jobs import Jobs
 from app.ledger.levels import Levels
-from app.ledger.node_state import NodeState
+from app.ledger.node_state import FarTenants, NodeState
 from app.ledger.records import Offer, Task
+from app.ledger.rests import Rests
 
 
 class Index(Protocol):
@@ -43,7 +45,9 @@ class Ledger:
         self.stuck: dict[str, None] = {}  # still there long after their deletion time
         self.levels = Levels(self.nodes, topology_labels)
         self.census = Census(self.tasks, self.catalog.namespaces)
-        self.indexes: list[Index] = [self.jobs, self.census]
+        self.dra = DraTracker(self)
+        self.far = FarTenants({}, {})
+        self.indexes: list[Index] = [self.jobs, self.census, self.dra]
         self.changes = ChangeLog()
         self.freed = ChangeLog()  # only the changes that may have left more room
         self.offers = ChangeLog()  # only those in what a node could take if it were empty
@@ -51,6 +55,8 @@ class Ledger:
         self.placements = 0  # counts new claims
         self._unconfirmed: dict[str, Task] = {}  # the pending pod behind each assumed claim
         self._awaited_since: dict[str, float | None] = {}
+        self._rests = Rests()
+        self.on_vanish: Callable[[Task], None] = lambda _: None  # a pod went without having finished
 
     def managed(self) -> Iterator[NodeState]:
         return (state for state in self.nodes.values() if state.offer and state.offer.managed)
@@ -62,24 +68,31 @@ class Ledger:
     # What the API server says.
 
     def put_node(self, offer: Offer) -> None:
+        offer = self.dra.stocked_offer(offer)
         state = self._state(offer.node.name)
         if state.offer != offer:
             if state.offer is None or state.offer.node.labels != offer.node.labels:
                 self.levels.forget()
+            if state.offer is None or state.offer.node.allocatable != offer.node.allocatable:
+                state.rests_after = ""  # its status has caught up
+                self._rests.cancel(state.name)
             state.offer, state.unserved = offer, None
             state.forget_rooms()
             self.offers.note(state.name)
             self._touch(state, opens=True)
+            self.dra.node_changed(state.name)
 
     def drop_node(self, name: str) -> None:
         if state := self.nodes.get(name):
             state.offer = None
+            self.dra.stocked.pop(name, None)
             self.levels.forget()
             state.forget_rooms()
             for uid in list(state.holds):
                 self.release(uid)
             self.offers.note(name)
             self._touch(state, opens=True)
+            self.dra.node_changed(name)
 
     def retain_nodes(self, uids: Container[str]) -> None:
         for state in list(self.nodes.values()):
@@ -88,6 +101,8 @@ class Ledger:
 
     def put_pod(self, task: Task) -> None:
         uid = task.uid
+        if task.pod.resource_claims:
+            task = self.dra.resolver.resolve(task)
         if task.leftover:
             self.leftovers[uid] = task
         else:
@@ -98,31 +113,59 @@ class Ledger:
         if self._unconfirmed.pop(uid, None):
             self.changes.note(self.tasks[uid].node)
         if task.pod.finished:
+            if task.pod.end and task.pod.end.allocate_failed and uid in self.tasks:
+                self._rest_after(task)
             self._replace(uid, None)
             self._replace_finished(uid, task if task.pod.member.group else None)
         else:
             self._replace_finished(uid, None)
             self._replace(uid, task)
+        self.dra.settle()
 
     def drop_pod(self, uid: str) -> None:
+        if task := self.tasks.get(uid):
+            self.on_vanish(task)
         self.leftovers.pop(uid, None)
         self._unconfirmed.pop(uid, None)
         self._replace(uid, None)
         self._replace_finished(uid, None)
+        self.dra.settle()
 
     def retain_pods(self, uids: Container[str], version: float = inf) -> None:
         """Drops what a list of that version lacks. A bind may have read a pod that is newer."""
         known = (self.tasks, self.leftovers, self.finished)
         for task in [task for tasks in known for uid, task in tasks.items() if uid not in uids]:
-            if self._unconfirmed.get(task.uid, task).pod.version <= version:
+            if task.is_pod and self._unconfirmed.get(task.uid, task).pod.version <= version:
                 self.drop_pod(task.uid)
+
+    # What follows from DRA's objects.
+
+    def restate(self, task: Task) -> None:
+        self._replace(task.uid, task)
+
+    def unstate(self, uid: str) -> None:
+        self._replace(uid, None)
+
+    def reassume(self, waiting: Task, claim: Task) -> None:
+        self._unconfirmed[waiting.uid] = waiting
+        self._replace(claim.uid, claim)
+
+    def sort_far_tenants(self, uids: Iterable[str]) -> None:
+        for uid in uids:
+            if hold := self.holds.get(uid):
+                self._note_far(self.far.holds, uid, hold.task)
+            elif (task := self.tasks.get(uid)) and task.node:
+                self._note_far(self.far.claims, uid, task)
 
     # What we are about to make true.
 
     def assume(self, claim: Task) -> None:
         """Claim for a pod that we are binding. Its own event, or `forget`, ends the assumption."""
+        if claim.pod.resource_claims and claim.shape.dra is None:  # as it was read from the API server
+            claim = self.dra.resolver.resolve(claim)
         self._unconfirmed.setdefault(claim.uid, self.tasks[claim.uid])
         self._replace(claim.uid, claim)
+        self.dra.settle()
 
     def unconfirmed(self, uid: str) -> Task | None:
         """The pod behind an assumed claim, as the API server last showed it."""
@@ -142,6 +185,7 @@ class Ledger:
         self.holds[hold.task.uid] = hold
         self.holds_by_plan.setdefault(hold.plan, {})[hold.task.uid] = hold
         state.put_hold(hold)
+        self._note_far(self.far.holds, hold.task.uid, hold.task)
         self.jobs.hold_changed(hold.task, hold)
         self._touch(state, opens=False)
 
@@ -149,6 +193,7 @@ class Ledger:
         if hold := self.holds.pop(uid, None):
             state = self.nodes[hold.task.node]
             state.drop_hold(uid)
+            self._note_far(self.far.holds, uid, None)
             del self.holds_by_plan[hold.plan][uid]
             if not self.holds_by_plan[hold.plan]:
                 del self.holds_by_plan[hold.plan]
@@ -171,13 +216,23 @@ class Ledger:
     def mark_stuck(self, now: float, after: float) -> float:
         """Returns when the next pod would be."""
         earliest = inf
+        self.dra.keep_time(now)
         for task in [self.tasks[uid] for uid in self.leaving if uid not in self.evicting]:
             if task.pod.deleted_at + after <= now:
                 self.stuck[task.uid] = self.leaving.pop(task.uid)
                 self._touch(self.nodes[task.node], opens=True)  # it may stop counting against its queue
+                self.dra.charge_anew(task)
             else:
                 earliest = min(earliest, task.pod.deleted_at + after)
+        self.dra.settle()
         return earliest
+
+    def is_written_off(self, task: Task) -> bool:
+        """It is stuck on a node that cannot be reached, so no queue is charged for it."""
+        if task.uid not in self.stuck:
+            return False
+        offer = self.nodes[task.node].offer
+        return offer is None or offer.node.unreachable
 
     def mark_unserved(self, now: float, timeout: float) -> None:
         for uid, since in self._awaited_since.items():
@@ -191,6 +246,27 @@ class Ledger:
                 state.unserved = task
                 self.offers.note(state.name)
                 self._touch(state, opens=True)
+
+    def end_rests(self, now: float) -> float:
+        """Returns when the next would end."""
+        for state in filter(None, map(self.nodes.get, self._rests.expire(now))):
+            self._set_rest(state, "")
+        return self._rests.next_end
+
+    def _rest_after(self, failed: Task) -> None:
+        state = self.nodes.get(failed.node)
+        inventory = state and state.offer and state.offer.inventory
+        if not (state and inventory and failed.shape.wish.resources) or state.rests_after:
+            return
+        # A sound sharing plugin, too, fails a pod that is being deleted or that was given no card.
+        if inventory.kubelet_picks or (failed.cards and not failed.pod.terminating):
+            self._rests.begin(state.name)
+            self._set_rest(state, failed.pod.key)
+
+    def _set_rest(self, state: NodeState, after: str) -> None:
+        state.rests_after = after
+        self.offers.note(state.name)
+        self._touch(state, opens=True)
 
     def _replace_finished(self, uid: str, new: Task | None) -> None:
         if (old := self.finished.pop(uid, None)) or new:
@@ -231,6 +307,7 @@ class Ledger:
             self.placements += 1
             self._touch(state, opens=False)
             self.openings += bool(self.census.awaiting) and any(self.census.awaiting.selecting(new.pod))
+        self._note_far(self.far.claims, uid, new if new and new.node else None)
         for index in self.indexes:
             index.task_changed(old, new)
 
@@ -258,8 +335,21 @@ class Ledger:
         elif old.awaits_plugin != new.awaits_plugin or old.pod.member != new.pod.member:
             self._touch(state, opens=False)
 
+    def _note_far(self, far: dict[str, Task], uid: str, task: Task | None) -> None:
+        if not (far or (task and task.devices)):
+            return
+        old, new = far.get(uid), task if task and task.devices and self.dra.travels(task) else None
+        if new:
+            far[uid] = new
+        elif old:
+            del far[uid]
+        if (old and (old.node, old.devices)) != (new and (new.node, new.devices)):
+            for state in [self.nodes[name] for name in self.dra.stocked]:
+                state.forget_rooms()
+                self._touch(state, opens=old is not None)
+
     def _state(self, name: str) -> NodeState:
-        return self.nodes.get(name) or self.nodes.setdefault(name, NodeState(name))
+        return self.nodes.get(name) or self.nodes.setdefault(name, NodeState(name, far=self.far))
 
     def _touch(self, state: NodeState, *, opens: bool) -> None:
         self.changes.note(state.name)

@@ -1,23 +1,43 @@
 """What one node offers, and who has claimed or holds it."""
 
 from collections.abc import Collection, Iterator
+from typing import NamedTuple
 
 from app.ledger.holds import Hold
 from app.ledger.records import Offer, Task
 from app.ledger.room import Room
 
 
+class FarTenants(NamedTuple):
+    """Those whose DRA devices other nodes can reach too. One record serves all nodes."""
+
+    claims: dict[str, Task]
+    holds: dict[str, Task]
+
+
 class NodeState:
     """Claims may come before the node's offer and outlive it. Rooms exist only while there is an offer."""
 
-    __slots__ = ("_claimed", "_empty", "_room", "claims", "holds", "name", "offer", "unserved")
+    __slots__ = (
+        "_claimed",
+        "_empty",
+        "_room",
+        "claims",
+        "far",
+        "holds",
+        "name",
+        "offer",
+        "rests_after",
+        "unserved",
+    )
 
-    def __init__(self, name: str, offer: Offer | None = None) -> None:
-        self.name = name
+    def __init__(self, name: str, offer: Offer | None = None, far: FarTenants | None = None) -> None:
+        self.name, self.far = name, far
         self.offer = offer
         self.claims: dict[str, Task] = {}
         self.holds: dict[str, Hold] = {}
         self.unserved: Task | None = None  # a pod that has waited too long for the device plugin
+        self.rests_after = ""  # the pod whose devices the kubelet has just failed
         self._empty: Room | None = None
         self._claimed: Room | None = None
         self._room: Room | None = None
@@ -34,7 +54,8 @@ class NodeState:
     def claimed(self) -> Room:
         """What the claims leave."""
         if self._claimed is None:
-            self._claimed = self.empty.plus(self.claims.values()) if self.claims else self.empty
+            room = self.empty.plus(self.claims.values()) if self.claims else self.empty
+            self._claimed = room.beside(self.elsewhere(holds=False))
         return self._claimed
 
     @property
@@ -42,10 +63,13 @@ class NodeState:
         """What the claims and the holds leave."""
         if self._room is None:
             held = [hold.task for hold in self.holds.values()]
-            self._room = self.claimed.plus(held) if held else self.claimed
+            self._room = (self.claimed.plus(held) if held else self.claimed).beside(self.elsewhere())
         return self._room
 
     def room_without(self, uids: Collection[str]) -> Room:
+        if elsewhere := self.elsewhere():
+            near = self.empty.plus(task for task in self.tenants() if task.uid not in uids)
+            return near.beside([task for task in elsewhere if task.uid not in uids])
         if not self.claims.keys().isdisjoint(uids):
             base = self.empty.plus(task for uid, task in self.claims.items() if uid not in uids)
         elif self.holds.keys().isdisjoint(uids):
@@ -54,6 +78,13 @@ class NodeState:
             base = self.claimed
         held = [hold.task for uid, hold in self.holds.items() if uid not in uids]
         return base.plus(held) if held else base
+
+    def elsewhere(self, *, holds: bool = True) -> list[Task]:
+        """The tenants of other nodes that may take devices from this one."""
+        if not (self.offer and self.offer.stock and self.far):
+            return []
+        far = (*(self.far.holds.values() if holds else ()), *self.far.claims.values())
+        return [task for task in far if task.node != self.name]
 
     def tenants(self) -> list[Task]:
         """Every claim and hold."""

@@ -1,7 +1,7 @@
 """The sets within a job whose pods belong together: the whole gang, a template, or a subgroup."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from typing import NamedTuple
 
 from app.model.group import Group
@@ -71,6 +71,11 @@ def asked_by(pod: Pod) -> dict[SetKey, tuple[Togetherness, ...]]:
         (subgroup_of(pod), asked.subgroup),
     )
     return {key: levels for key, levels in wishes if key and levels}
+
+
+def is_bound_by(key: SetKey, pod: Pod, wishes: Container[Togetherness]) -> bool:
+    """Outside a gang, a level binds only those of a controller's pods that ask for it."""
+    return bool(pod.member.group) or any(wish in wishes for wish in asked_by(pod).get(key, ()))
 
 
 def size_of(subgroup: SetKey) -> int:

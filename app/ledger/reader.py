@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
+from app.devices.health import has_unnamed_loss
 from app.devices.registry import Devices, Wish
 from app.ledger.records import Offer, Shape, Task
 from app.model.membership import membership_flaw
@@ -31,7 +32,10 @@ class Reader:
         inventory = offer.inventory and self.devices.configured(
             offer.inventory, offer.node.name, self.config_maps
         )
-        return offer if inventory is offer.inventory else replace(offer, inventory=inventory)
+        loss = inventory is not None and has_unnamed_loss(inventory, offer.node.allocatable)
+        if inventory is offer.inventory and loss == offer.unnamed_loss:
+            return offer
+        return replace(offer, inventory=inventory, unnamed_loss=loss)
 
     def offer(self, obj: Json) -> Offer:
         try:

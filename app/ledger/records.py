@@ -5,6 +5,9 @@ from dataclasses import dataclass, field
 from app.devices.cards import Allocation, Inventory
 from app.devices.dialect import Leftover
 from app.devices.registry import NO_WISH, Wish
+from app.dra.demand import DeviceDemand
+from app.dra.resource_claims import Given
+from app.dra.stock import Stock
 from app.model.node import Node
 from app.model.pod import Pod
 from app.model.quantity import Resources
@@ -19,6 +22,8 @@ class Offer:
     managed: bool = True  # matches --node-selector
     unchecked: frozenset[str] = frozenset()  # resources whose total never causes a refusal here
     problem: str = ""  # the object could not be read
+    stock: Stock | None = None  # its DRA devices, which the ledger adds
+    unnamed_loss: bool = False  # a card has died, and nothing says which
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,10 +36,11 @@ class Shape:
     node_policy: Strategy | None = None
     card_policy: Strategy | None = None
     flaw: str = ""  # why no node will do, and the fix
+    dra: DeviceDemand | None = None  # which the ledger works out from the pod's ResourceClaims
     _hash: int = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
-        parts = (self.request, self.wish, self.rules, self.node_policy, self.card_policy, self.flaw)
+        parts = (self.request, self.wish, self.rules, self.node_policy, self.card_policy, self.flaw, self.dra)
         object.__setattr__(self, "_hash", hash(parts))
 
     def __hash__(self) -> int:
@@ -43,7 +49,20 @@ class Shape:
     @property
     def names_cards(self) -> bool:
         """Nodes that look alike then differ for it."""
-        return any(ask.only.ids or ask.only.not_ids for ask in self.wish.asks)
+        return self.dra is not None or any(ask.only.ids or ask.only.not_ids for ask in self.wish.asks)
+
+    @property
+    def wants_devices(self) -> bool:
+        return bool(self.wish.resources or self.dra)
+
+    @property
+    def unjudged(self) -> tuple[str, ...]:
+        """Hard rules that only kube-scheduler can check. It may wait for those between filter and bind."""
+        return (
+            (*self.rules.unjudged, "resource claims")
+            if self.dra and self.dra.is_stock
+            else self.rules.unjudged
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,10 +77,16 @@ class Task:
     asked: Shape | None = (
         None  # of a bound pod that could be moved: with the rules that its `shape` leaves out
     )
+    devices: tuple[Given, ...] = ()  # one for each of `shape.dra.wants`
 
     @property
     def uid(self) -> str:
         return self.pod.uid
+
+    @property
+    def is_pod(self) -> bool:
+        """Else it stands in for a ResourceClaim that no bound pod accounts for."""
+        return bool(self.shape.request)
 
     @property
     def pending(self) -> bool:
@@ -74,7 +99,14 @@ class Task:
     @property
     def cards(self) -> list[str]:
         grants = self.allocation and self.allocation.grants
-        return list(dict.fromkeys(grant.card for grant in grants or ()))
+        devices = (result.device.name for given in self.devices for result in given.results)
+        return list(dict.fromkeys((*(grant.card for grant in grants or ()), *devices)))
+
+    @property
+    def seats(self) -> tuple[object, ...]:
+        """Its cards, and its MIG instances on them. Pods of one shape with the same seats take the same."""
+        grants = self.allocation and self.allocation.grants
+        return tuple((grant.card, grant.placement) for grant in grants or ())
 
     def asks_as(self, other: "Task") -> bool:
         mine, theirs = self.pod, other.pod
@@ -86,9 +118,10 @@ class Task:
         def taken(task: Task) -> tuple[object, ...]:
             allocation = task.allocation
             cards = allocation and (allocation.dialect, sorted(allocation.grants or ()))
-            return (task.node, task.shape.request, task.shape.wish, cards)
+            devices = task.shape.dra and (task.devices, [want.pays for want in task.shape.dra.wants])
+            return (task.node, task.shape.request, task.shape.wish, cards, devices)
 
         return taken(self) == taken(other)
 
-    def on(self, node: str, allocation: Allocation | None) -> "Task":
-        return Task(self.pod, self.shape, node, allocation)
+    def on(self, node: str, allocation: Allocation | None, devices: tuple[Given, ...] = ()) -> "Task":
+        return Task(self.pod, self.shape, node, allocation, devices=devices)

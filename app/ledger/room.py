@@ -1,11 +1,14 @@
 """What is left on a node: derived from its offer and some claims, never stored or adjusted."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
 from app.devices.cards import UNUSED, Card, Inventory, Use, grant_of, use_of
+from app.devices.mig import GARBLED
+from app.dra.allocator import Site, site_of
+from app.dra.resource_claims import Given
 from app.ledger.records import Offer, Task
 
 
@@ -23,7 +26,9 @@ class Room:
     use: tuple[Use, ...]  # by card, doubt included
     sure: tuple[Use, ...]  # the same without doubt
     doubted: bool = False
+    given: Mapping[str, Given] | None = None  # by ResourceClaim, so that a shared one counts once
     _likeness: object = None
+    _site: Site | None = None
 
     @classmethod
     def empty(cls, offer: Offer) -> "Room":
@@ -33,7 +38,10 @@ class Room:
     def plus(self, tasks: Iterable[Task]) -> "Room":
         inventory = self.offer.inventory
         idle, use, sure, doubted = dict(self.idle), list(self.use), list(self.sure), self.doubted
+        given = self.given
         for task in tasks:
+            if task.devices:
+                given = _with_devices(given, [task])
             for resource, amount in task.shape.request.items():
                 idle[resource] = idle.get(resource, 0) - amount
             if inventory and task.shape.wish.resources:
@@ -44,20 +52,42 @@ class Room:
                         sure[at] = sure[at].plus(taken) if doubted else use[at]
                 doubted |= doubtful
         charged = tuple(use)
-        return Room(self.offer, idle, charged, tuple(sure) if doubted else charged, doubted)
+        return Room(self.offer, idle, charged, tuple(sure) if doubted else charged, doubted, given)
+
+    def beside(self, elsewhere: Collection[Task]) -> "Room":
+        """Without the devices that these pods take from other nodes."""
+        if not elsewhere:
+            return self
+        return Room(
+            self.offer, self.idle, self.use, self.sure, self.doubted, _with_devices(self.given, elsewhere)
+        )
+
+    @property
+    def site(self) -> Site:
+        if self._site is None:
+            self._site = site_of(self.offer.node, self.offer.stock, self.given or {})
+        return self._site
 
     @property
     def likeness(self) -> object:
-        """The same object for rooms that differ only in names, so that they can share one verdict."""
+        """The same object for rooms that differ only in names, so that they can share one verdict.
+
+        DRA devices are left out: a selector can tell any two apart.
+        """
         if self._likeness is None:
             offer, inventory = self.offer, self.offer.inventory
             cards = inventory and (
-                (inventory.dialect, inventory.resource, inventory.mode, inventory.problem),
+                (inventory.dialect, inventory.resource, inventory.mode, inventory.problem, inventory.counted),
                 tuple(card[1:] for card in inventory.cards),
             )
             totals = (offer.node.allocatable, offer.unchecked, frozenset(self.idle.items()))
             self._likeness = _token((totals, cards, self.use, self.sure, self.doubted))
         return self._likeness
+
+
+def _with_devices(given: Mapping[str, Given] | None, tasks: Iterable[Task]) -> Mapping[str, Given]:
+    """What is there already stands: claims are added before holds."""
+    return {**{each.key: each for task in tasks for each in task.devices}, **(given or {})}
 
 
 @lru_cache(maxsize=2048)
@@ -71,6 +101,8 @@ def footprint(task: Task, inventory: Inventory) -> Footprint:
     native = allocation.dialect == inventory.dialect if allocation else ask is not None
     if native and inventory.kubelet_picks:
         return Footprint({})
+    if grants and grants[0].placement == GARBLED and inventory.cuts_cards:
+        grants = None
 
     if native and grants is not None:
         # A card that is no longer listed has vanished, and its claim blocks no other.
@@ -78,12 +110,14 @@ def footprint(task: Task, inventory: Inventory) -> Footprint:
         return Footprint(
             {
                 at: use._replace(groups=groups) if groups else use
-                for card, use in use_of(grants).items()
+                for card, use in use_of(grants, inventory.cards).items()
                 if (at := inventory.position(card)) is not None
             }
         )
     if native and ask and ask.needs:
-        worst = use_of(grant_of(need, card) for need in ask.needs for card in inventory.cards)
+        worst = use_of(
+            (grant_of(need, card) for need in ask.needs for card in inventory.cards), inventory.cards
+        )
         return Footprint({at: worst[card.id] for at, card in enumerate(inventory.cards)}, doubtful=True)
 
     # Another dialect's units say nothing here, so its pod keeps whole cards.

@@ -1,6 +1,6 @@
 """Fills a ledger from the output of `kubectl get`, with no cluster."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -13,6 +13,9 @@ from app.model.shared import Json
 
 def load_snapshot(documents: Iterable[Any], ledger: Ledger, reader: Reader) -> None:
     kinds = Counter(put_object(obj, ledger, reader) for obj in objects_in(documents))
+    if not kinds["ResourceSlice"] and not ledger.dra.resource_claims:
+        ledger.dra.set_blind("the snapshot has no resourceclaims, resourceslices or deviceclasses")
+    deque(ledger.dra.catch_up(), 0)
     if not kinds["Node"]:
         found = ", ".join(f"{count} {kind}" for kind, count in kinds.items()) or "nothing"
         raise BadDocument(f"it holds {found}, but no nodes; save it with: kubectl get nodes,pods -A -o json")

@@ -1,7 +1,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from app.model.quantity import Resources, read_resources
+from app.model.quantity import NOTHING, Resources, read_resources
 from app.model.shared import Frozen, Json, shared
 
 
@@ -25,19 +25,26 @@ class Node:
     cordoned: bool
     allocatable: Resources
     unreachable: bool = False
+    unhealthy: Resources = NOTHING  # the devices that capacity counts, and allocatable does not
+    says_not_ready: bool = False  # its Ready condition, which the taint follows a little later
 
     @property
     def takes_pods(self) -> bool:
-        not_ready = any(taint.key == "node.kubernetes.io/not-ready" for taint in self.taints)
-        return not (self.cordoned or self.unreachable or not_ready)
+        return not (self.cordoned or self.unreachable or self._tainted_not_ready)
+
+    @property
+    def ready(self) -> bool:
+        return not (self.says_not_ready or self.unreachable or self._tainted_not_ready)
+
+    @property
+    def _tainted_not_ready(self) -> bool:
+        return any(taint.key == "node.kubernetes.io/not-ready" for taint in self.taints)
 
 
 def read_node(obj: Json) -> Node:
     metadata, spec, status = obj["metadata"], obj.get("spec") or {}, obj.get("status") or {}
     taints = [Taint(t["key"], t.get("value", ""), t.get("effect", "")) for t in spec.get("taints") or ()]
-    silent = any(
-        (c.get("type"), c.get("status")) == ("Ready", "Unknown") for c in status.get("conditions") or ()
-    )
+    ready = [c.get("status") for c in status.get("conditions") or () if c.get("type") == "Ready"]
     return Node(
         uid=metadata.get("uid", ""),
         name=metadata["name"],
@@ -45,5 +52,18 @@ def read_node(obj: Json) -> Node:
         taints=shared(tuple(taints)),
         cordoned=bool(spec.get("unschedulable")),
         allocatable=read_resources(status.get("allocatable") or status.get("capacity")),
-        unreachable=silent or any(taint.key == "node.kubernetes.io/unreachable" for taint in taints),
+        unreachable="Unknown" in ready
+        or any(taint.key == "node.kubernetes.io/unreachable" for taint in taints),
+        unhealthy=_unhealthy(status),
+        says_not_ready="False" in ready,
     )
+
+
+def _unhealthy(status: Json) -> Resources:
+    capacity, allocatable = status.get("capacity") or {}, status.get("allocatable") or {}
+    differing = {name: n for name, n in capacity.items() if "/" in name and allocatable.get(name, n) != n}
+    if not differing:
+        return NOTHING
+    healthy = read_resources(allocatable)
+    missing = {name: total - healthy.get(name, 0) for name, total in read_resources(differing).items()}
+    return Frozen({name: amount for name, amount in missing.items() if amount > 0})

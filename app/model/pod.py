@@ -1,5 +1,7 @@
 from dataclasses import dataclass
+from math import inf
 from sys import intern
+from typing import NamedTuple
 
 from app.model.membership import Membership, read_membership
 from app.model.pod_rules import NO_POD_RULES, PodRules
@@ -7,6 +9,9 @@ from app.model.scalars import go_int, read_time
 from app.model.shared import Json, shared
 
 NOMINATED = "kube-berth.io/nominated"
+GATE = "kube-berth.io/queue"
+ADMITTED = "kube-berth.io/admitted"  # written as the gate is lifted, so that a restart knows
+_FINISHED = ("Succeeded", "Failed")
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,10 +19,33 @@ class Waiting:
     """What matters only until a pod is bound."""
 
     version: int = 0  # resourceVersion
-    gated: bool = False
+    gates: tuple[str, ...] = ()
     refusal: str | None = None  # the message of PodScheduled=False
     nominated: str = ""
     nominated_by_us: bool = False
+    admitted: float | None = None  # when Berth lifted its gate
+
+    @property
+    def gated(self) -> bool:
+        return bool(self.gates)
+
+
+class Controller(NamedTuple):
+    kind: str
+    name: str
+
+
+class End(NamedTuple):
+    at: float  # when its last container ended, or 0
+    allocate_failed: bool  # the kubelet could not get its devices
+
+
+class ClaimRef(NamedTuple):
+    """One of a pod's ResourceClaims."""
+
+    key: str  # namespace/name
+    template: str = ""
+    is_named: bool = True  # else it has yet to be made from the template, and the key is a stand-in
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +64,13 @@ class Pod:
     member: Membership
     labels: tuple[tuple[str, str], ...]
     rules: PodRules = NO_POD_RULES
+    resource_claims: tuple[ClaimRef, ...] | None = None
+    end: End | None = None
+    controller: Controller | None = None
+
+    @property
+    def resource_claim_keys(self) -> list[str]:
+        return [ref.key for ref in self.resource_claims or ()]
 
     @property
     def key(self) -> str:
@@ -48,7 +83,7 @@ class Pod:
 
     @property
     def finished(self) -> bool:
-        return self.phase in ("Succeeded", "Failed")
+        return self.phase in _FINISHED
 
 
 def read_pod(obj: Json, rules: PodRules = NO_POD_RULES) -> Pod:
@@ -69,7 +104,37 @@ def read_pod(obj: Json, rules: PodRules = NO_POD_RULES) -> Pod:
         member=read_membership(metadata, spec),
         labels=_read_labels(labels) if (labels := metadata.get("labels")) else (),
         rules=rules,
+        controller=_read_controller(owners) if (owners := metadata.get("ownerReferences")) else None,
+        resource_claims=_read_refs(metadata, spec, status) if spec.get("resourceClaims") else None,
+        end=_read_end(status) if status.get("phase") in _FINISHED else None,
     )
+
+
+def _read_end(status: Json) -> End:
+    states = (each.get("state") or {} for each in status.get("containerStatuses") or ())
+    times = (read_time((state.get("terminated") or {}).get("finishedAt")) or 0.0 for state in states)
+    return End(max(times, default=0.0), status.get("reason") == "UnexpectedAdmissionError")
+
+
+def _read_controller(owners: list[Json]) -> Controller | None:
+    found = (Controller(o.get("kind") or "", o.get("name") or "") for o in owners if o.get("controller"))
+    return shared(next(found, None))
+
+
+def _read_refs(metadata: Json, spec: Json, status: Json) -> tuple[ClaimRef, ...] | None:
+    namespace, refs = metadata.get("namespace") or "default", dict[str, ClaimRef]()
+    made = {
+        each.get("name"): each.get("resourceClaimName") for each in status.get("resourceClaimStatuses") or ()
+    }
+    for entry in spec["resourceClaims"]:
+        source, own_name = entry.get("source") or entry, entry.get("name")  # nested before 1.31
+        template = source.get("resourceClaimTemplateName") or ""
+        if name := source.get("resourceClaimName") or made.get(own_name):
+            refs[name] = ClaimRef(f"{namespace}/{name}", intern(template))
+        elif own_name not in made:  # an entry without a name says that none is needed
+            key = f"{namespace}/{metadata.get('name')}/{own_name}"
+            refs[key] = ClaimRef(key, intern(template), is_named=False)
+    return tuple(refs.values()) or None
 
 
 def _read_labels(labels: Json) -> tuple[tuple[str, str], ...]:
@@ -92,11 +157,12 @@ def _read_waiting(metadata: Json, spec: Json, status: Json) -> Waiting:
         # Neither is a verdict: the first outlasts its gate, and after the second the scheduler tries again.
         and condition.get("reason") not in ("SchedulingGated", "SchedulerError")
     )
-    nominated = status.get("nominatedNodeName") or ""
+    nominated, notes = status.get("nominatedNodeName") or "", metadata.get("annotations") or {}
     return Waiting(
         version=go_int(metadata.get("resourceVersion")) or 0,
-        gated=bool(spec.get("schedulingGates")),
+        gates=shared(tuple(gate["name"] for gate in spec.get("schedulingGates") or ())),
         refusal=shared(next(refusals, None)),
         nominated=nominated,
-        nominated_by_us=bool(nominated) and (metadata.get("annotations") or {}).get(NOMINATED) == nominated,
+        nominated_by_us=bool(nominated) and notes.get(NOMINATED) == nominated,
+        admitted=read_time(notes[ADMITTED]) or inf if ADMITTED in notes else None,
     )

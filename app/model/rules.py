@@ -43,11 +43,6 @@ class Rules:
     has_preferences: bool = False  # soft rules, which only the scheduler's own scoring honours
     unjudged: tuple[str, ...] = ()  # hard rules that only the scheduler can check
 
-    @property
-    def binds_late(self) -> bool:
-        """Between choosing a node and binding, kube-scheduler may wait for volumes or devices to be made."""
-        return bool(self.unjudged)
-
     def barred_by_cordon(self, node: Node) -> bool:
         return node.cordoned and not self._tolerates(_CORDON)
 
@@ -74,29 +69,28 @@ def read_rules(spec: Json) -> Rules:
     affinity = {kind: rule or {} for kind, rule in (spec.get("affinity") or {}).items()}
     spread = {rule.get("whenUnsatisfiable") for rule in spec.get("topologySpreadConstraints") or ()}
     required = affinity.get("nodeAffinity", {}).get(_REQUIRED)
-    unjudged = {
-        "volumes": any("persistentVolumeClaim" in v or "ephemeral" in v for v in spec.get("volumes") or ()),
-        "resource claims": bool(spec.get("resourceClaims")),
-    }
+    has_volumes = any("persistentVolumeClaim" in v or "ephemeral" in v for v in spec.get("volumes") or ())
     return shared(
         Rules(
             selector=read_selector(spec.get("nodeSelector")),
-            affinity=tuple(map(_read_term, required.get("nodeSelectorTerms") or ())) if required else None,
-            tolerations=tuple(map(_read_toleration, spec.get("tolerations") or ())),
+            affinity=tuple(map(read_affinity_term, required.get("nodeSelectorTerms") or ()))
+            if required
+            else None,
+            tolerations=tuple(map(read_toleration, spec.get("tolerations") or ())),
             has_preferences="ScheduleAnyway" in spread or any(r.get(_PREFERRED) for r in affinity.values()),
-            unjudged=tuple(name for name, used in unjudged.items() if used),
+            unjudged=("volumes",) if has_volumes else (),
         )
     )
 
 
-def _read_term(term: Json) -> AffinityTerm:
+def read_affinity_term(term: Json) -> AffinityTerm:
     return AffinityTerm(
         read_selector(expressions=term.get("matchExpressions")),
         read_selector(expressions=term.get("matchFields")),
     )
 
 
-def _read_toleration(rule: Json) -> Toleration:
+def read_toleration(rule: Json) -> Toleration:
     return Toleration(
         rule.get("key") or "",
         rule.get("operator") or "Equal",

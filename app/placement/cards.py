@@ -3,16 +3,30 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from enum import Enum
-from itertools import islice
+from itertools import islice, product
 from typing import NamedTuple
 
-from app.devices.cards import Ask, Card, Grant, Inventory, Need, Stage, Use, grant_of, use_of
+from app.devices.cards import (
+    Ask,
+    Card,
+    Grant,
+    Inventory,
+    Need,
+    Stage,
+    Use,
+    grant_of,
+    grant_of_instance,
+    use_of,
+)
+from app.devices.mig import Instance, ranked_instances
 from app.model.strategy import Strategy
+from app.placement.geometries import Waiting
 from app.placement.links import card_sets
 
 CardOrder = Callable[[Card, Use, Need], tuple[float, ...]]  # the lowest goes first
 
 _MOST_TRIES = 256  # for a pod with many asking containers, where the search is exponential
+_MOST_INSTANCES = 128  # for one pod: more than 16 cards have
 
 
 class Obstacle(Enum):
@@ -23,6 +37,7 @@ class Obstacle(Enum):
     SLOTS = "slots"
     MEMORY = "memory"
     CORES = "cores"
+    INSTANCE = "instance"
     SIBLING = "group"
 
 
@@ -35,6 +50,8 @@ def obstacle(card: Card, use: Use, need: Need, ask: Ask) -> Obstacle | None:
         return Obstacle.TAKEN
     if use.slots >= card.slots:
         return Obstacle.SLOTS
+    if card.instances:
+        return _obstacle_to_instance(card, use, need, ask)
     if use.slots and (need.whole or ask.unshared or need.cores == card.cores == 100):
         return Obstacle.SHARED
     if use.memory + need.memory_on(card) > card.memory:
@@ -47,8 +64,26 @@ def obstacle(card: Card, use: Use, need: Need, ask: Ask) -> Obstacle | None:
     return None
 
 
+def _obstacle_to_instance(card: Card, use: Use, need: Need, ask: Ask) -> Obstacle | None:
+    if use.slots and ask.unshared:
+        return Obstacle.SHARED
+    if not _options(card, use, need):
+        return Obstacle.INSTANCE
+    return Obstacle.SIBLING if ask.apart and ask.group in use.groups else None
+
+
+def _options(card: Card, use: Use, need: Need) -> tuple[tuple[Instance, int], ...]:
+    return ranked_instances(card.instances, use.placements, need.least_instance(card))
+
+
+def instance_loss(card: Card, use: Use, need: Need) -> tuple[float, ...]:
+    """On a MIG card that fits: a card in use before an idle one, and then what the pod would rule out."""
+    return (not use.slots, _options(card, use, need)[0][1]) if card.instances else (0, 0)
+
+
 def _tightest(card: Card, use: Use, need: Need) -> tuple[float, ...]:
-    return (card.memory - use.memory - need.memory_on(card), card.cores - use.cores)
+    left = (card.memory - use.memory - need.memory_on(card), card.cores - use.cores)
+    return (*instance_loss(card, use, need), *left)
 
 
 def _emptiest(card: Card, use: Use, need: Need) -> tuple[float, ...]:
@@ -59,8 +94,13 @@ def plain_order(strategy: Strategy) -> CardOrder:
     return _emptiest if strategy is Strategy.SPREAD else _tightest
 
 
+def one_by_one(ask: Ask, inventory: Inventory) -> bool:
+    """Whether each of a container's devices is chosen by itself, so that they may share a card."""
+    return ask.repeats_cards and all(card.instances for card in inventory.cards if card.usable)
+
+
 def cards_fit(ask: Ask, inventory: Inventory, uses: Sequence[Use]) -> bool:
-    if len(ask.needs) != 1 or ask.one_numa:
+    if len(ask.needs) != 1 or ask.one_numa or (ask.needs[0].cards > 1 and one_by_one(ask, inventory)):
         return _any_cards(ask, inventory, uses) is not None
     need = ask.needs[0]
     missing = need.cards
@@ -78,15 +118,22 @@ def still_free(grants: Sequence[Grant] | None, ask: Ask, inventory: Inventory, u
     return all(
         (at := inventory.position(grant.card)) is not None
         and obstacle(inventory.cards[at], uses[at], need, ask) is None
-        and need.memory_on(inventory.cards[at]) == grant.memory
+        and _is_on_offer(grant, need, inventory.cards[at], uses[at])
+        and uses[at].slots + sum(other.card == grant.card for other in grants) <= inventory.cards[at].slots
         for grant in grants
     )
 
 
+def _is_on_offer(grant: Grant, need: Need, card: Card, use: Use) -> bool:
+    if card.instances:
+        return any(grant_of_instance(need, card, each) == grant for each, _ in _options(card, use, need))
+    return need.memory_on(card) == grant.memory and not grant.placement.size
+
+
 def choose_cards(
-    ask: Ask, inventory: Inventory, uses: Sequence[Use], order: CardOrder
+    ask: Ask, inventory: Inventory, uses: Sequence[Use], order: CardOrder, waiting: Waiting | None = None
 ) -> tuple[Grant, ...] | None:
-    return _Search(ask, inventory, uses, order).first() or _any_cards(ask, inventory, uses)
+    return _Search(ask, inventory, uses, order, waiting).first() or _any_cards(ask, inventory, uses)
 
 
 def _any_cards(ask: Ask, inventory: Inventory, uses: Sequence[Use]) -> tuple[Grant, ...] | None:
@@ -101,9 +148,20 @@ class _Search(NamedTuple):
     inventory: Inventory
     uses: Sequence[Use]
     order: CardOrder
+    waiting: Waiting | None = None
 
     def first(self) -> tuple[Grant, ...] | None:
-        outcomes = self.extend((), sorted(self.ask.needs, key=lambda need: need.stage))
+        needs = sorted(self.ask.needs, key=lambda need: need.stage)
+        if one_by_one(self.ask, self.inventory):
+            needs.sort(
+                key=lambda need: (need.stage, -(need.percent or 0), -need.memory)
+            )  # few placements first
+            if max((need.cards for need in needs), default=0) > _MOST_INSTANCES:
+                return None
+            needs = [need._replace(cards=1) for need in needs for _ in range(need.cards)]
+        if len(needs) > _MOST_INSTANCES:
+            return None
+        outcomes = self.extend((), needs)
         return next(filter(None, islice(outcomes, _MOST_TRIES)), None)
 
     def extend(self, grants: tuple[Grant, ...], needs: Sequence[Need]) -> Iterator[tuple[Grant, ...] | None]:
@@ -113,7 +171,12 @@ class _Search(NamedTuple):
             return
         need, cards = needs[0], self.inventory.cards
         alone = need.stage is Stage.INIT
-        beside = use_of(grant for grant in grants if not alone or grant.stage is Stage.SIDECAR)
+        if alone and (borrowed := self._borrowed(grants, need)):
+            yield from self.extend((*grants, borrowed), needs[1:])
+            return
+        # An instance lasts as long as its pod, whichever container it was made for.
+        lasting = (g for g in grants if not alone or g.stage is Stage.SIDECAR or g.placement.size)
+        beside = use_of(lasting, cards)
         uses = [
             use.plus(beside[card.id]) if card.id in beside else use
             for card, use in zip(cards, self.uses, strict=True)
@@ -121,11 +184,44 @@ class _Search(NamedTuple):
         ours = {grant.card for grant in grants} if alone else ()  # an init container costs least on those
 
         def packing(at: int) -> tuple[float, ...]:
-            return (cards[at].id not in ours, *self.order(cards[at], uses[at], need))
+            card, use = cards[at], uses[at]
+            charged = _options(card, use, need)[0][0].memory if card.instances else 0
+            return (card.id not in ours, charged, *self.order(card, use, need))
 
         fitting = [at for at, card in enumerate(cards) if obstacle(card, uses[at], need, self.ask) is None]
+        if self.ask.one_numa and (own := {g.card for g in grants if g.container == need.container}):
+            domains = {card.numa for card in cards if card.id in own}
+            fitting = [at for at in fitting if cards[at].numa in domains]
         for chosen in card_sets(
             self.inventory, uses, fitting, packing, need.cards, one_numa=self.ask.one_numa
         ):
-            yield from self.extend((*grants, *(grant_of(need, cards[at]) for at in chosen)), needs[1:])
+            for more in product(*(self._grants(need, cards[at], uses[at]) for at in chosen)):
+                yield from self.extend((*grants, *more), needs[1:])
         yield None
+
+    def _grants(self, need: Need, card: Card, use: Use) -> list[Grant]:
+        """The ways to serve it on a card that fits, best first."""
+        if not card.instances:
+            return [grant_of(need, card)]
+        options = [instance for instance, _ in _options(card, use, need)]
+        if options[0].placement.geometry:
+            # Positions of one size in one geometry are alike, so the first stands for all.
+            options = sorted({(i.placement.geometry, i.memory): i for i in reversed(options)}.values())
+            if self.waiting and not use.slots:
+                options = self.waiting.best_first(card, options)
+        return [grant_of_instance(need, card, instance) for instance in options]
+
+    def _borrowed(self, grants: Sequence[Grant], need: Need) -> Grant | None:
+        """An init container can use the instance of a container that does not run beside it."""
+        if need.cards > 1 or (self.ask.one_numa and any(n.cards > 1 for n in self.ask.needs)):
+            return None
+        busy = {
+            (g.card, g.placement) for g in grants if g.stage is Stage.SIDECAR or g.container == need.container
+        }
+        for grant in grants:
+            at = self.inventory.position(grant.card) if grant.placement.size else None
+            if at is None or (grant.card, grant.placement) in busy:
+                continue
+            if grant.memory >= need.least_instance(self.inventory.cards[at]):
+                return grant._replace(container=need.container, stage=need.stage)
+        return None

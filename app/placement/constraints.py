@@ -51,7 +51,7 @@ def kind_of_pod(task: Task, ledger: Ledger) -> Hashable:
 
 def unjudged(task: Task, ledger: Ledger) -> tuple[str, ...]:
     """The hard rules that only kube-scheduler can check."""
-    return (*task.shape.rules.unjudged, *(["namespace selectors"] if is_blind(task, ledger) else []))
+    return (*task.shape.unjudged, *(["namespace selectors"] if is_blind(task, ledger) else []))
 
 
 def is_blind(task: Task, ledger: Ledger) -> bool:

@@ -4,6 +4,8 @@ from app.ledger.node_state import NodeState
 from app.ledger.records import Offer, Shape
 from app.ledger.room import Room
 from app.placement.cards import cards_fit
+from app.placement.counted import unsuited
+from app.placement.dra import devices_fit, why_never
 from app.placement.refusal import Reason, Refusal
 
 
@@ -33,6 +35,10 @@ def unfit_to_bind(shape: Shape, state: NodeState, offer: Offer) -> Refusal | Non
         return Refusal(Reason.UNREADABLE_NODE)
     if state.unserved and shape.wish.resources:
         return Refusal(Reason.STUCK, state.unserved.pod.key)
+    if state.rests_after and shape.wish.resources:
+        return Refusal(Reason.RESTING)
+    if offer.unnamed_loss and shape.wish.resources:
+        return Refusal(Reason.UNNAMED_LOSS)
     return None
 
 
@@ -58,6 +64,8 @@ def lacks_room(shape: Shape, state: NodeState, room: Room) -> Refusal | None:
         if hopeless.reason is Reason.SHORT:
             offered = state.empty.idle.get(hopeless.subject, 0) > 0
             return Refusal(Reason.NODE_TOO_SMALL if offered else Reason.NOT_OFFERED, hopeless.subject)
+        if hopeless.reason is Reason.DEVICES_BUSY and shape.dra:
+            return why_never(shape.dra, state.empty)
         return Refusal(Reason.NO_SUCH_CARDS)
     return (misfit(shape, state.claimed) or Refusal(Reason.HELD)) if state.holds else refusal
 
@@ -79,11 +87,16 @@ def misfit(shape: Shape, room: Room) -> Refusal | None:
         if ask.flaw and ask.flaw_on(inventory):
             return Refusal(Reason.FLAWED_POD, ask.flaw)
 
+    if inventory and wish.is_choosy and (refusal := unsuited(wish, inventory)):
+        return refusal
+
     idle = room.idle
     for resource, amount in shape.request.items():
         if amount > idle.get(resource, 0) and resource not in offer.unchecked:
             return Refusal(Reason.SHORT, resource)
 
+    if shape.dra and not devices_fit(shape.dra, room):
+        return Refusal(Reason.DEVICES_BUSY)
     if ask is None or inventory is None:
         return None
     if inventory.kubelet_picks:

@@ -96,6 +96,10 @@ def neighbours_of(
                 ledger, own.plan if own else task.pod.member.group, reserved_only=is_kin
             )
             absent = [*itself, *(held for held in unsure if held.uid not in gone)]
+        elif reason is Reason.SPREAD_HELD and own and own.kind is not HoldKind.RESERVATION:
+            # Whoever was planned near its hold has counted it. Else the two would displace each other.
+            domain = counts.division.domain_of.get(own.task.node)
+            absent = [t for t in counts.within(domain) if t.uid not in gone] if domain is not None else []
         limits.append(_without(Limit(constraint, counts, changes(counts)), absent))
     return Neighbours(limits)
 

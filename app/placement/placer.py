@@ -1,6 +1,6 @@
 """Where a pod goes: the best node among those that fit, and the best cards there."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterator
 from math import inf
 
 import numpy as np
@@ -14,7 +14,9 @@ from app.model.strategy import Strategy
 from app.placement.any_node import AnyNode
 from app.placement.cards import choose_cards, plain_order, still_free
 from app.placement.constraints import constraints_of, node_groups_of
+from app.placement.dra import choose_devices, most_pods
 from app.placement.fit import judge, misfit
+from app.placement.geometries import Waiting
 from app.placement.neighbours import Neighbours, neighbours_of
 from app.placement.packing.fleet import Array
 from app.placement.packing.scores import Scores
@@ -89,11 +91,28 @@ class Placer:
             return self.place(task, self._ledger.nodes[name].room_without({task.uid}))
         return None
 
-    def place(self, task: Task, room: Room, earlier: Allocation | None = None) -> Task | None:
+    def place(
+        self,
+        task: Task,
+        room: Room,
+        earlier: Task | None = None,
+        has_place: Callable[[str], bool] | None = None,
+    ) -> Task | None:
         """The task on that room's node, with its cards; None if it does not fit. `earlier` cards are kept."""
-        shape = task.shape
-        if misfit(shape, room):
+        if misfit(task.shape, room):
             return None
+        has_place = has_place or self._ledger.holds.__contains__
+        placed = self._with_cards(task, room, earlier.allocation if earlier else None, has_place)
+        if not (placed and task.shape.dra):
+            return placed
+        spread = (task.shape.card_policy or self._card_policy) is Strategy.SPREAD
+        devices = choose_devices(task, room, earlier, spread=spread)
+        return None if devices is None else placed.on(placed.node, placed.allocation, devices)
+
+    def _with_cards(
+        self, task: Task, room: Room, earlier: Allocation | None, has_place: Callable[[str], bool]
+    ) -> Task | None:
+        shape = task.shape
         inventory, name = room.offer.inventory, room.offer.node.name
         ask = inventory and shape.wish.ask_in(inventory.dialect)
         if not ask or not inventory or inventory.kubelet_picks:
@@ -107,13 +126,15 @@ class Placer:
         strategy = shape.card_policy or self._card_policy
         fill = strategy is Strategy.FILL and not all(need.whole for need in ask.needs)
         order = self.scores.card_order(shape, room, inventory) if fill else plain_order(strategy)
-        grants = choose_cards(ask, inventory, room.use, order)
+        waiting = Waiting(self._ledger, task, ask.dialect, has_place)
+        grants = choose_cards(ask, inventory, room.use, order, waiting)
         return task.on(name, Allocation(inventory.dialect, grants)) if grants else None
 
 
 def _by_totals(shape: Shape, room: Room) -> float:
     checked = ((name, amount) for name, amount in shape.request.items() if name not in room.offer.unchecked)
-    return min((room.idle[name] // amount for name, amount in checked), default=inf)
+    most = min((room.idle[name] // amount for name, amount in checked), default=inf)
+    return min(most, most_pods(shape.dra, room)) if shape.dra else most
 
 
 def _cheapest_first(costs: Array) -> Iterator[int]:

@@ -36,9 +36,19 @@ class Reason(Enum):
     SWITCHED_OFF = "the {} dialect is switched off by --disable-dialect"
     NODE_TOO_SMALL = "the node has too little {} in all"
     NO_SUCH_CARDS = "too few cards are healthy, supported, selected and large enough"
+    OTHER_MODEL = "the pod's annotations exclude the node's GPU model"
+    UNKNOWN_MODEL = "the pod selects a GPU model, and no nvidia.com/gpu.product label tells the node's"
+    NO_CARD_CHOICE = "the node's device plugin lets nobody choose cards by {}"
+    REPLICAS = "the node's {} are replicas, and cannot give one container that many cards"
+    NO_SUCH_DEVICES = "too few devices meet the pod's ResourceClaims"
+    SELECTOR_ERROR = "a device selector fails: {}"
+    ALLOCATED_ELSEWHERE = "ResourceClaim {} is allocated on other nodes"
     STUCK = "the device plugin has not served pod {}"
+    RESTING = "the node rests after an UnexpectedAdmissionError"
+    UNNAMED_LOSS = "a card has died, and the device plugin has not said which"
     SHORT = "not enough idle {}"
     CARDS_BUSY = "not enough room on the node's cards"
+    DEVICES_BUSY = "the devices that would do are taken"
     DOUBT = "a pod whose card is unknown could collide"
     HELD = "the room is held for pods that are ahead"
     PLANNED_ELSEWHERE = "room is held for the pod on another node"
@@ -74,6 +84,7 @@ _FORMS = {reason: reason.value.partition("{}") for reason in Reason}
 _EVICTION_CAN_HELP = frozenset(
     {Reason.SHORT, Reason.CARDS_BUSY, Reason.DOUBT, Reason.HELD, Reason.VICTIMS_LEAVING, Reason.RESERVED}
     | {Reason.ANTI_AFFINITY, Reason.REPELLED, Reason.SKEW, Reason.SPREAD_HELD, Reason.HOST_PORT}
+    | {Reason.DEVICES_BUSY}
 )
 
 

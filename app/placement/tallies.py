@@ -11,7 +11,7 @@ from app.ledger.holds import HoldKind
 from app.ledger.job import tally
 from app.ledger.ledger import Ledger
 from app.ledger.levels import EACH_NODE, Division, division_of
-from app.ledger.pod_sets import SetKey, is_in
+from app.ledger.pod_sets import SetKey, is_bound_by, is_in
 from app.ledger.records import Task
 from app.model.group import Group
 from app.model.membership import GroupKey
@@ -20,7 +20,7 @@ from app.model.pod import Pod
 from app.model.pod_rules import Port, Spread, Term
 from app.model.queue import NodeGroups
 from app.model.rules import Rules
-from app.model.topology import Level
+from app.model.topology import Level, Togetherness
 
 _ABOUT_TO_START = (HoldKind.PREEMPTOR, HoldKind.TURN, HoldKind.GANG)
 _MOST_TALLIES = 1024
@@ -150,7 +150,9 @@ class Fellows:
 
     def matches(self, pod: Pod, ledger: Ledger) -> bool:
         is_member = (pod.member.group or pod.member.owner or pod.uid) == self.job and not pod.terminating
-        return is_member and is_in(self.key, pod, self.group)
+        if not (is_member and is_in(self.key, pod, self.group)):
+            return False
+        return is_bound_by(self.key, pod, [Togetherness(self.level, required=True)])
 
     def nodes(self, ledger: Ledger) -> Iterable[str] | None:
         return [task.node for task in bound_members(ledger, self.job)]
@@ -197,7 +199,7 @@ class Tally:
         self._divided_at = (ledger.offers.position, ledger.levels.revision)
 
     def matches(self, task: Task) -> bool:
-        return self.counted.matches(task.pod, self._ledger)
+        return self.counted.matches(task.pod, self._ledger) and task.is_pod
 
     def domain_of(self, task: Task) -> str | None:
         """None if it does not count."""

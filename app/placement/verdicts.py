@@ -11,8 +11,9 @@ from app.ledger.ledger import Ledger
 from app.ledger.node_state import NodeState
 from app.ledger.records import Shape
 from app.model.names import have_checksum
-from app.placement.fit import barred, lacks_room
+from app.placement.fit import barred, judge, lacks_room
 from app.placement.refusal import SIGNATURE, Reason, Refusal
+from app.placement.relevance import Cause, cause_of, excluded_by, leading_cause
 
 _MOST_VERDICTS = 400_000  # over all shapes; about 25 MiB
 _WORTH_COMPARING = 200  # nodes; for fewer, finding those that are alike costs more than judging each
@@ -40,7 +41,18 @@ def refuse_all(names: Sequence[str], refusal: Refusal) -> FilterResult:
 class ShapeVerdicts:
     """The verdicts of one shape. Each known node is in exactly one of the three collections."""
 
-    __slots__ = ("_checksum", "_messages", "failed", "hopeless", "passing", "position", "shape")
+    __slots__ = (
+        "_causes",
+        "_checksum",
+        "_leading",
+        "_messages",
+        "_states",
+        "failed",
+        "hopeless",
+        "passing",
+        "position",
+        "shape",
+    )
 
     def __init__(self, shape: Shape) -> None:
         self.shape = shape
@@ -50,6 +62,9 @@ class ShapeVerdicts:
         self.hopeless: dict[str, str] = {}
         self._checksum = 0  # the sum of the hashes of its nodes' names
         self._messages: dict[Refusal, tuple[bool, str]] = {}
+        self._states: dict[str, NodeState] = {}
+        self._causes: dict[str, Cause] = {}  # of hopeless nodes, once a report has asked
+        self._leading = ""
 
     @property
     def size(self) -> int:
@@ -59,6 +74,9 @@ class ShapeVerdicts:
         shape, passing, failed, hopeless = self.shape, self.passing, self.failed, self.hopeless
         one_by_one = len(names) < _WORTH_COMPARING or shape.names_cards
         alike: dict[object, Refusal | None] = {}
+        self._states, self._leading = states, ""
+        for name in names if self._causes else ():
+            self._causes.pop(name, None)
         for name in names:
             if name in passing or name in failed or name in hopeless:
                 self._checksum -= hash(name)
@@ -86,11 +104,25 @@ class ShapeVerdicts:
             (failed if resolvable else hopeless)[state.name] = message
 
     def commonest_refusal(self) -> str:
-        """Among the nodes that are only full, if there are any."""
-        counts = Counter((self.failed or self.hopeless).values())
-        return max(sorted(counts), key=counts.__getitem__, default="there are no nodes").removeprefix(
-            SIGNATURE
-        )
+        """Among the nodes that matter most, which are those that are only full if there are any."""
+        if self.failed:
+            counts = Counter(self.failed.values())
+            return max(sorted(counts), key=counts.__getitem__).removeprefix(SIGNATURE)
+        if not self._leading:
+            self._find_causes()
+            self._leading = leading_cause(self._causes) if self._causes else "there are no nodes"
+        return self._leading
+
+    def _find_causes(self) -> None:
+        shape, alike = self.shape, dict[object, Cause]()
+        for name in self.hopeless.keys() - self._causes.keys():
+            state, likeness = self._states.get(name), object()
+            if state and state.offer and not shape.names_cards:
+                likeness = (self.hopeless[name], state.empty.likeness, excluded_by(shape, state.offer))
+            if likeness not in alike and (refusal := judge(shape, state)):
+                alike[likeness] = cause_of(shape, state, refusal)
+            if likeness in alike:
+                self._causes[name] = alike[likeness]
 
     def sort(self, names: Sequence[str]) -> FilterResult:
         # When all nodes are offered, their hashes prove it in a third of the time that looking each up takes.

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Container, Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import Protocol
 
@@ -15,6 +15,7 @@ from app.planner.candidates import Candidates
 from app.planner.context import Context
 from app.planner.draft import Draft
 from app.planner.failure import Failure
+from app.planner.reshuffle import place_anew, reshuffled
 from app.planner.search import Search
 from app.planner.survey import Nodes
 from app.planner.workload import Workload
@@ -56,6 +57,7 @@ class Arranger:
     # What the last pod met.
     _refusal: Refusal | None = None
     _rule: Refusal | None = None
+    _reshuffled_in_vain: set[Hashable] = field(default_factory=set)
 
     def all_of(self, draft: Draft, candidates: Candidates, wanted: Sequence[Task]) -> Search[Failure | None]:
         """In this order. It goes on after a failure, since its status says how many members do fit."""
@@ -114,11 +116,12 @@ class Arranger:
 
         def likeness(node: str) -> Hashable:
             bars = (barred(shape, ledger.nodes[node]) for shape in shapes)
-            return (draft.room(node).likeness, *bars, *(domain_of.get(node) for domain_of in divisions))
+            room = node if any(shape.names_cards for shape in shapes) else draft.room(node).likeness
+            return (room, *bars, *(domain_of.get(node) for domain_of in divisions))
 
         def extend(at: int) -> Search[bool]:
             missing, by_role = root.lacks(draft.has_place)
-            state = Counter((t.node, numbers.get(uid), *t.cards) for uid, t in draft.placed.items())
+            state = Counter((t.node, numbers.get(uid), *t.seats) for uid, t in draft.placed.items())
             key = (at, frozenset(state.items()))
             if not missing or missing > len(tasks) - at or key in dead_ends or next(steps, None) is None:
                 return not missing and draft.keeps_rules()
@@ -143,10 +146,31 @@ class Arranger:
 
     def _place(self, draft: Draft, candidates: Candidates, task: Task, to_come: int) -> Search[Task | None]:
         placed = next(self._options(draft, candidates, task, to_come), None)
+        if placed is None and task.shape.dra and draft.placed and not self._refusal:
+            placed = self._reshuffled(draft, task)
         if placed is None and self.finder and (allows := self._allowed_nodes(draft, task)):
             node = yield from self.finder.find(draft, task, to_come, allows, candidates.within)
             placed = draft.fit(task, node) if node else None
         return placed
+
+    def _reshuffled(self, draft: Draft, task: Task) -> Task | None:
+        allows, neighbours = self._allowed_nodes(draft, task), draft.neighbours(task)
+        queue = self.context.queue(self.workload.job)
+        for node in dict.fromkeys(each.node for each in draft.placed.values()) if allows else ():
+            tried = (node, task.shape, len(draft.removed), *(each.uid for each in draft.placed_on(node)))
+            if tried in self._reshuffled_in_vain:
+                continue
+            self._reshuffled_in_vain.add(tried)
+            if not (allows and allows(node)) or (neighbours and neighbours.refusal(node)):
+                continue
+            if found := reshuffled(draft, task, node):
+                *moved, placed = found
+                trial = place_anew(draft.fork(), moved)
+                if not over_quota(self.used or trial, queue, trial.demand.with_pod(placed, trial.usage)):
+                    self._reshuffled_in_vain.remove(tried)
+                    place_anew(draft, moved)
+                    return placed
+        return None
 
     def _options(
         self,
@@ -176,7 +200,7 @@ class Arranger:
     def _allowed_nodes(self, draft: Draft, task: Task) -> Callable[[str], bool] | None:
         """None if its queue's limits leave it no node."""
         avoided = self.context.feedback.avoided(task)
-        over = self.context.overruns(self.used or draft, self.workload.job, task, draft.demand)
+        over = self.context.overruns(self.used or draft, self.workload.job, task, draft.demand, draft)
         self._refusal, self._rule = over.everywhere if over else None, None
         if self._refusal:
             return None
@@ -197,7 +221,8 @@ class Arranger:
         """The largest first, but a pod that depends on others' places after them."""
         needs = [need for ask in task.shape.wish.asks[:1] for need in ask.needs]
         memory = sum(need.memory + 1e6 * (need.percent or 0) for need in needs)
-        size = (-sum(need.cards for need in needs), -memory, -task.shape.request.get(CPU, 0))
+        devices = task.shape.dra.charge().total() if task.shape.dra else 0
+        size = (-sum(need.cards for need in needs) - devices, -memory, -task.shape.request.get(CPU, 0))
         rules = task.pod.rules
         return (self.follows(task), bool(rules.affinity or rules.spread), *size)
 

@@ -109,7 +109,7 @@ class Backlog:
         if (
             pod.rules is not NO_POD_RULES
             or member.topology
-            or task.shape.rules.unjudged
+            or task.shape.unjudged
             or (pod.waiting and pod.waiting.nominated)
         ):
             return None

@@ -172,7 +172,7 @@ class Binding:
         }
         for ignored in ({task.uid}, {task.uid, *weaker}):
             room = state.room_without(ignored)
-            if placed := context.placer.place(task, room, earlier.allocation if earlier else None):
+            if placed := context.placer.place(task, room, earlier):
                 return placed
         return (
             past_plans(context, task, {node})

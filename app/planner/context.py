@@ -1,6 +1,6 @@
 """What every part of the planner reads, built once."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
 from app.ledger.job import Job
@@ -48,6 +48,7 @@ class Context:
         self.shields: Timers[object] = Timers()  # by workload: until time alone gives it a further victim
         # At the end of each of these, room may open.
         self.waits = (self.late_groups.until, self.placeholders.until, self.shields)
+        self.before_commit: Callable[[Draft], Iterable[None]] = lambda _: ()  # of a search in the slow pass
 
     @property
     def stamp(self) -> object:
@@ -90,9 +91,19 @@ class Context:
         shapes = dict.fromkeys(task.shape for task in workload.root.pods)
         return sorted({pool for shape in shapes for pool in self.pools.for_shape(shape, workload.job.queue)})
 
-    def overruns(self, used: Used, job: Job, task: Task, beside: Demand) -> Overruns | None:
+    def overruns(self, used: Used, job: Job, task: Task, beside: Demand, draft: Draft) -> Overruns | None:
+        def placed_on(node: str) -> Task | None:
+            if (state := self.ledger.nodes.get(node)) is None or state.offer is None:
+                return None
+            return draft.fit_room(task, node) or self.placer.place(task, state.empty)
+
         return overruns_of(
-            used, self.queue(job), task, beside, lambda: self.pools.for_shape(task.shape, job.queue)
+            used,
+            self.queue(job),
+            task,
+            beside,
+            lambda: self.pools.for_shape(task.shape, job.queue),
+            placed_on,
         )
 
     def backoff_of(self, workload: Workload) -> Setback | None:

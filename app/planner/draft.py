@@ -18,6 +18,7 @@ from app.placement.neighbours import Neighbours, neighbours_of
 from app.placement.placer import Placer
 from app.placement.refusal import Reason
 from app.placement.tallies import Tally, changes_to
+from app.quota.charges import shared_keys, without_shared
 from app.quota.usage import EVERYTHING, LASTING, Standing, Usage
 from app.quota.used import NO_DEMAND
 
@@ -57,6 +58,9 @@ class Draft:
         self.demand = NO_DEMAND  # of the placed pods, which the sums by queue leave out
         self._position, self._catalog_at = ledger.changes.position, ledger.catalog.revision
         self._changes: dict[str, _Change] = {}
+        # Of those, the ones whose devices other nodes can reach too.
+        self._far_placed: dict[str, Task] = {}
+        self._far_removed: dict[str, Task] = {}
         self._lifted: frozenset[Hashable] = frozenset()
         self._sums: _Sums = {}
         self._parts: dict[str | tuple[str], _Sums] = {}  # of the sums: by pod UID, or by (node,)
@@ -70,6 +74,7 @@ class Draft:
         twin = copy(self)
         for name in ("placed", "removed", "victims", "_changes", "_sums", "_parts", "_unsummed"):
             setattr(twin, name, getattr(self, name).copy())
+        twin._far_placed, twin._far_removed = self._far_placed.copy(), self._far_removed.copy()
         twin._roomy = {shape: nodes.copy() for shape, nodes in self._roomy.items()}
         twin._counts = {
             counts: (division, changes.copy()) for counts, (division, changes) in self._counts.items()
@@ -82,6 +87,7 @@ class Draft:
     def place(self, task: Task) -> None:
         """`task` is what `fit` returned."""
         room, change = self.room(task.node), self._changes.get(task.node) or _Change()
+        self._note_far(task, self._far_placed, True)
         based_on = self.ledger.nodes[task.node].room
         self._change(task.node, _Change(change.gone, (*change.added, task), room.plus([task]), based_on))
         self.placed[task.uid] = task
@@ -91,6 +97,7 @@ class Draft:
     def unplace(self, uid: str) -> None:
         task = self.placed.pop(uid)
         self._count(task, -1)
+        self._note_far(task, self._far_placed, False)
         change = self._changes[task.node]
         self._change(task.node, _Change(change.gone, tuple(t for t in change.added if t is not task)))
         self.demand = self.demand.with_pod(task, self.usage, -1)
@@ -98,10 +105,12 @@ class Draft:
     def remove(self, task: Task) -> None:
         """A pod that is leaving, or a hold that does not count."""
         if task.uid not in self.removed:
+            self._note_far(task, self._far_removed, True)
             change = self._changes.get(task.node) or _Change()
             self._change(task.node, _Change(change.gone | {task.uid}, change.added))
             self.removed[task.uid], self._unsummed[task.node] = task, None
             self._set_part(task.uid, self._sums_of(task))
+            self._sum_sharers(task)
             self._count(task, -1)
 
     def take(self, victim: Task) -> None:
@@ -111,11 +120,13 @@ class Draft:
     def restore(self, uid: str) -> None:
         task = self.removed.pop(uid)
         self.victims.pop(uid, None)
+        self._note_far(task, self._far_removed, False)
         self._count(task, 1)
         change = self._changes[task.node]
         self._change(task.node, _Change(change.gone - {uid}, change.added))
         self._unsummed[task.node] = None
         self._set_part(uid, {})
+        self._sum_sharers(task)
 
     def lift(self, plan: Hashable) -> None:
         """As if that plan held nothing."""
@@ -148,9 +159,17 @@ class Draft:
         if (change := self._changes.get(node)) is None:
             return state.room
         if change.room is None or change.based_on is not state.room:
-            room = state.room_without(change.gone)
+            room = state.room_without(
+                change.gone.union(self._far_removed) if self._far_removed else change.gone
+            )
+            room = room.beside([task for task in self._far_placed.values() if task.node != node])
             change.room, change.based_on = room.plus(change.added) if change.added else room, state.room
         return change.room
+
+    def elsewhere(self, node: str) -> list[Task]:
+        """The pods on other nodes that may take devices from this one."""
+        staying = (task for task in self.ledger.nodes[node].elsewhere() if task.uid not in self.removed)
+        return [*(task for task in self._far_placed.values() if task.node != node), *staying]
 
     def fits(self, shape: Shape, node: str) -> bool:
         state = self.ledger.nodes.get(node)
@@ -167,7 +186,9 @@ class Draft:
         if state is None or barred(task.shape, state):
             return None
         earlier = self.removed.get(task.uid, task)
-        return self.placer.place(task, self.room(node), earlier.allocation if earlier.node == node else None)
+        return self.placer.place(
+            task, self.room(node), earlier if earlier.node == node else None, self.has_place
+        )
 
     def has_place(self, uid: str) -> bool:
         return uid in self.placed or (uid in self.ledger.holds and uid not in self.removed)
@@ -290,6 +311,15 @@ class Draft:
             roomy.pop(node, None)
             roomy[node] = None
 
+    def _note_far(self, task: Task, far: dict[str, Task], is_in: bool) -> None:
+        if is_in and task.devices and self.ledger.dra.travels(task):
+            far[task.uid] = task
+        elif is_in or far.pop(task.uid, None) is None:
+            return
+        for node in self.ledger.dra.stocked:
+            change = self._changes.get(node) or _Change()
+            self._change(node, _Change(change.gone, change.added))
+
     def _remove_again(self, node: str) -> None:
         """Forgets a pod that has gone, one that stays after all, and a hold that has become a claim."""
         state = self.ledger.nodes.get(node)
@@ -306,10 +336,22 @@ class Draft:
                     self.victims[uid] = now
                 self._set_part(uid, self._sums_of(now))
 
+    def _bound_users(self, key: str, *, removed: bool = False) -> list[Task]:
+        users = (self.ledger.tasks[uid] for uid in self.ledger.dra.resolver.users.get(key, ()))
+        return [task for task in users if task.node and (task.uid in self.removed) == removed]
+
+    def _sum_sharers(self, task: Task) -> None:
+        """A shared ResourceClaim's charge goes with the last of its pods."""
+        for key in shared_keys(task):
+            for other in self._bound_users(key, removed=True):
+                self._set_part(other.uid, self._sums_of(other))
+
     def _sums_of(self, task: Task) -> _Sums:
         queue, standing, member = self.usage.queue_of(task), self.usage.standing(task.uid), task.pod.member
         sums: _Sums = {}
-        charge = self.usage.charge(task) if queue is not None else {}
+        charge = self.usage.counted(task) if queue is not None else {}
+        if charge and (staying := [key for key in shared_keys(task) if self._bound_users(key)]):
+            charge = without_shared(charge, task, staying)  # its charge would only pass to them
         is_kept = member.preemptable is False and standing not in (Standing.LEAVING, Standing.STUCK)
         for pool in {None, self.usage.pool_of(task.node)}:
             own, everybody = (queue, pool), (None, pool)

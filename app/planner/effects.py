@@ -16,6 +16,12 @@ class Wake(NamedTuple):
     nominate: str | None = None  # a node; empty clears our nomination
 
 
+class Ungate(NamedTuple):
+    """Its queue's limits admit the pod, so our scheduling gate comes off."""
+
+    task: Task
+
+
 class Evict(NamedTuple):
     """All of the victims go, or none."""
 

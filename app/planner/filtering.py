@@ -72,7 +72,7 @@ def overruns(context: Context, task: Task, draft: Draft | None = None) -> Overru
             draft.remove(hold.task)
     if refusal := context.admission.must_wait(job, draft.quota_holds()):
         return Overruns(context.usage, {(None, None): refusal})
-    return context.overruns(draft, job, task, NO_DEMAND)
+    return context.overruns(draft, job, task, NO_DEMAND, draft)
 
 
 def _over_limits(context: Context, task: Task) -> Refusal | None:

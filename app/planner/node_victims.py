@@ -90,13 +90,13 @@ def _for_room(
     for ceiling in sorted(set(ranks.values())):
         allowed = [task for task in present if ranks.get(task.uid, inf) <= ceiling]
         staying = (task for task in present if ranks.get(task.uid, inf) > ceiling)
-        cleared = state.empty.plus((*staying, *draft.placed_on(node)))
+        cleared = state.empty.plus((*staying, *draft.placed_on(node))).beside(draft.elsewhere(node))
         if misfit(shape, cleared):
             continue
         # Pods without cards are rarely in the way, and many.
-        if shape.wish.resources and not all(task.shape.wish.resources for task in allowed):
-            with_plain = cleared.plus(task for task in allowed if not task.shape.wish.resources)
-            with_cards = [task for task in allowed if task.shape.wish.resources]
+        if shape.wants_devices and not all(task.shape.wants_devices for task in allowed):
+            with_plain = cleared.plus(task for task in allowed if not task.shape.wants_devices)
+            with_cards = [task for task in allowed if task.shape.wants_devices]
             if not misfit(shape, with_plain) and (best := _best(draft, shape, with_plain, with_cards, rule)):
                 return best
         if best := _best(draft, shape, cleared, allowed, rule):
@@ -130,7 +130,7 @@ def _best(
             return full
     greedy = _reprieve(shape, cleared, removed, rule)
     best = rule.in_full(draft, greedy)
-    interchangeable = len({(task.shape, *task.cards) for task in removed}) == 1
+    interchangeable = len({(task.shape, *task.seats) for task in removed}) == 1
     if len(greedy) == len(removed) or (best and len(best) == len(greedy) and interchangeable):
         return best
     lowest = price(best, rule) if best else Price(inf)
@@ -159,7 +159,7 @@ def _small_sets(draft: Draft, tasks: Sequence[Task], rule: Rule, most: int) -> I
         job = task.pod.member.group or (task.uid in ledger.holds and task.uid)
         kind = (
             task.shape,
-            *task.cards,
+            *task.seats,
             rule.rank(task),
             ledger.jobs.queue_of(task),
             job,
@@ -186,6 +186,7 @@ def _reprieve(shape: Shape, room: Room, removed: Sequence[Task], rule: Rule) -> 
     def order(task: Task) -> tuple[object, ...]:
         size = [task.shape.request.get(name, 0) for name in (*shape.wish.resources, *shape.request)]
         rank = rule.rank(task)
+        size.insert(0, sum(len(given.used) for given in task.devices) if shape.dra else 0)
         return (rank == -inf, size, -rank, task.pod.member.group is None, -rule.tie(task)[1], task.uid)
 
     victims = []

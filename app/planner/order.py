@@ -42,10 +42,10 @@ def _rank_of_branch(
     return -queue.priority, of_share, of_devices
 
 
-def rank_of_job(context: Context, job: Job) -> Rank:
+def rank_of_job(context: Context, job: Job, share: float | None = None) -> Rank:
     """Priority, then gangs that are partly running, then the least run, then dominant share, then age."""
-    used = context.usage.by_job.get(job.key)
-    share = fullness(used, context.usage.capacity) if used else 0
+    if share is None:
+        share = fullness(used, context.usage.capacity) if (used := context.usage.by_job.get(job.key)) else 0
     yields = context.ledger.catalog.tree.inherited(job.queue).yield_after and job.pending
     run = context.run_times.of(next(iter(job.pending.values())), context.now) if yields else 0
     return (-job.priority, not job.is_broken, run, share, job.waiting_since, job.serial)

@@ -6,7 +6,9 @@ from typing import NamedTuple
 from app.ledger.holds import Hold, HoldKind
 from app.ledger.job import Job
 from app.ledger.ledger import Ledger
+from app.ledger.node_state import NodeState
 from app.ledger.records import Task
+from app.ledger.room import Room
 from app.model.pod import Waiting
 from app.placement.fit import misfit
 from app.planner.timers import Timers
@@ -41,7 +43,7 @@ class Placeholders:
         ledger, lost, self._lost = self._ledger, self._lost, []
         for task in lost:
             state, job = ledger.nodes.get(task.node), ledger.jobs.of(task)
-            is_free = state and state.offer and not misfit(task.shape, state.claimed)
+            is_free = state and state.offer and not misfit(task.shape, _once_freed(state))
             if is_free and task.uid not in ledger.tasks and _awaits_members(job, ledger):
                 self.keep(task, task, now + _FOR_A_MEMBER)
         for uid, task in list(self._kept.items()):
@@ -74,7 +76,11 @@ class Placeholders:
         uid = f"{replaced.uid}/next"
         pod = replace(replaced.pod, uid=uid, terminating=False, waiting=Waiting())
         self._ledger.hold(
-            Hold(Task(pod, place.shape, place.node, place.allocation), HoldKind.REPLACEMENT, _Key(uid))
+            Hold(
+                replace(place.on(place.node, place.allocation, place.devices), pod=pod),
+                HoldKind.REPLACEMENT,
+                _Key(uid),
+            )
         )
         self._kept[uid] = replaced
         self.until.start(uid, until)
@@ -90,6 +96,12 @@ class Placeholders:
         self._lost = []
         for uid in list(self._kept):
             self.release(uid)
+
+
+def _once_freed(state: NodeState) -> Room:
+    """What the claims leave. A ResourceClaim is freed only a moment after its pod has gone."""
+    freeing = [uid for uid, claim in state.claims.items() if claim.pod.terminating and not claim.is_pod]
+    return state.room_without({*freeing, *state.holds}) if freeing else state.claimed
 
 
 def _awaits_members(job: Job, ledger: Ledger) -> bool:

@@ -10,13 +10,14 @@ from app.ledger.records import Shape, Task
 from app.planner.context import Context
 from app.planner.disruption import Disruption
 from app.planner.draft import Draft, Gone
-from app.planner.plans import Phase
+from app.planner.plans import Phase, Plan
 from app.planner.precedence import borrows_from, could_borrow, may_evict
 from app.planner.reclaim import NO_GROUND, Ground, Reclaim, Right
 from app.planner.rules import Cause, Rule, Victim
 from app.planner.workload import Workload
 from app.planner.yielding import Yielding
 from app.quota.charges import MILLI, is_device
+from app.quota.usage import Standing
 
 _LARGE = 0.5  # within one priority, a pod that needs a whole node goes last: it would be slow to return
 _FURTHER = 2**33  # a more distant relative costs more than any priority
@@ -173,7 +174,7 @@ class Preemption(Rule):
         return full if not reclaimed or self.reclaim.allows(draft, reclaimed, self._grounds) else None
 
     def keeps_within(self, draft: Draft) -> bool:
-        """Whether its queue may reclaim for pods in just those pools."""
+        """Whether its queue may reclaim all those victims, for pods in just those pools."""
         pools: dict[str, set[str | None]] = {}
         for task in draft.victims.values():
             queue = self._queue_of(task)
@@ -183,7 +184,21 @@ class Preemption(Rule):
                 and Ground.YIELD not in self._grounds(task)
             ):
                 pools.setdefault(queue, set()).add(self._context.usage.pool_of(task.node))
-        return all(self.reclaim.keeps_within(draft, queue, taken_in) for queue, taken_in in pools.items())
+        is_within = all(self.reclaim.keeps_within(draft, queue, taken) for queue, taken in pools.items())
+        return is_within and self._is_due_without_holds(draft)
+
+    def _is_due_without_holds(self, draft: Draft) -> bool:
+        """Holds go first: a pod must not be evicted for an excess that ends with them."""
+        ledger = self._ledger
+        others = [t for t in draft.victims.values() if self._queue_of(t) != self._job.queue]
+        held = [t for t in others if t.uid in ledger.holds]
+        running = [t for t in others if not (t.pod.waiting or t.uid in ledger.leaving or self._is_lent(t))]
+        if not (held and running):
+            return True
+        start = self._context.draft()
+        for task in held:
+            start.take(task)
+        return self.reclaim.allows(start, running, self._grounds)
 
     def victim(self, task: Task) -> Victim:
         name, own, queue = self._workload.name, self._job.queue, self._queue_of(task)
@@ -242,15 +257,28 @@ class Preemption(Rule):
         grounds = right.grounds
         if Ground.YIELD in grounds and not self._must_yield(task, queue):
             grounds &= ~Ground.YIELD
-        if task.pod.waiting and self._would_keep(task, right):
-            grounds &= ~Ground.ENTITLEMENT
+        if (hold := self._ledger.holds.get(task.uid)) and (plan := self._context.plans.get(hold.plan)):
+            grounds &= ~self._waived(task, plan, right)
         return grounds
 
-    def _would_keep(self, held: Task, right: Right) -> bool:
-        """Room was collected for it, and it could not be evicted once bound. Or it might never start."""
-        hold = self._ledger.holds.get(held.uid)
-        if not (hold and (plan := self._context.plans.get(hold.plan)) and plan.has_collected):
+    def _waived(self, held: Task, plan: Plan, right: Right) -> Ground:
+        """For a pod that has waited long, and could not be evicted once bound. Or it might never start."""
+        if self._is_shut_out(held, plan):  # its queue's share may be nothing
+            waived = Ground.ENTITLEMENT | Ground.SHARE
+        elif plan.has_collected:
+            waived = Ground.ENTITLEMENT
+        else:
+            return NO_GROUND
+        return waived if self._would_keep(held, plan, right) else NO_GROUND
+
+    def _is_shut_out(self, held: Task, plan: Plan) -> bool:
+        context = self._context
+        if context.now < held.pod.created + context.settings.reserve_after:
             return False
+        account = context.usage.account(plan.workload.job.queue, context.usage.pool_of(held.node))
+        return any(name not in account.used[Standing.RUNNING] for name in context.usage.charge(held))
+
+    def _would_keep(self, held: Task, plan: Plan, right: Right) -> bool:
         if self._tree.inherited(plan.workload.job.queue).min_runtime or self.disruption.is_protected(held):
             return True
         return not (self._evicts and right.is_reclaimable)

@@ -1,10 +1,12 @@
 """What reports ask of the planner. The answers come from the calls that decide, and nothing is committed."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from app.ledger.job import Job
+from app.ledger.job import Job, JobKey
 from app.ledger.records import Task
+from app.model.pod import GATE
 from app.placement.refusal import Reason, Refusal
 from app.planner.actions.defragment import Move, find_moves
 from app.planner.actions.preempt import propose, to_evict
@@ -14,10 +16,14 @@ from app.planner.draft import Draft
 from app.planner.failure import Failure
 from app.planner.filtering import gate, overruns, past_plans
 from app.planner.free_room import free_room
+from app.planner.gate.keeper import Gatekeeper
+from app.planner.gate.walk import Kept
 from app.planner.no_reclaim import why_no_reclaim
 from app.planner.order import in_order, rank_of_queue
 from app.planner.plans import Phase, Plan
 from app.planner.preemption import Preemption
+from app.planner.prospects import Prospect, prospect
+from app.planner.rivals import competes, contested
 from app.planner.round import Round
 from app.planner.rules import Victim
 from app.planner.search import Search
@@ -37,7 +43,8 @@ class QueueUse(NamedTuple):
 
 
 class Questions:
-    def __init__(self, context: Context, round_: Round) -> None:
+    def __init__(self, context: Context, round_: Round, gatekeeper: Gatekeeper) -> None:
+        self._gatekeeper = gatekeeper
         self._context, self._ledger, self._round = context, context.ledger, round_
 
     # About a pod.
@@ -100,7 +107,33 @@ class Questions:
             else ""
         )
 
+    # About the gate.
+
+    def look_at_gate(self) -> Search[None]:
+        """Before `at_gate`, where the answer must be current."""
+        return self._gatekeeper.look()
+
+    def at_gate(self, task: Task) -> tuple[Kept | None, str]:
+        """Why the pod stays there, and why lifting its gate has failed."""
+        return self._gatekeeper.verdict_on(task)
+
+    def gated(self, key: JobKey | None = None) -> list[Task]:
+        """The pods of that job, or of all, that have our gate."""
+        by_job = self._gatekeeper.gated
+        tasks = (t for pods in ([by_job.get(key, {})] if key else by_job.values()) for t in pods.values())
+        return [task for task in tasks if task.pod.waiting and GATE in task.pod.waiting.gates]
+
+    def gated_by_queue(self) -> Counter[str]:
+        known = self._context.remembered()
+        if (key := ("gated", self._gatekeeper.arrivals)) not in known:
+            known[key] = Counter(map(self._ledger.jobs.queue_of, self.gated()))
+        return Counter(known[key])
+
     # About a job.
+
+    def prospect(self, tasks: Sequence[Task]) -> Search[Prospect]:
+        """For all of its pods that wait."""
+        return prospect(self._context, tasks)
 
     def not_admitted(self, job: Job) -> Refusal | None:
         return self._context.admission.forbidden(job) or self._context.admission.must_wait(job, ())
@@ -137,8 +170,8 @@ class Questions:
 
     @property
     def diagnoses(self) -> int:
-        """Counts the changes of any job's last failure."""
-        return self._round.diagnoses
+        """Counts the changes of any job's last failure, and of who is kept at the gate."""
+        return self._round.diagnoses + self._gatekeeper.changes
 
     def last_failure(self, job: Job) -> Failure | None:
         return self._round.failures.get(job.key)
@@ -157,11 +190,16 @@ class Questions:
 
     # About queues.
 
-    def queues_ahead(self, queue: str) -> Iterator[str]:
-        known = sorted(name for name in self._ledger.jobs.lines if name in self._ledger.catalog.queues)
-        ranks = sorted((rank_of_queue(self._context, name), name) for name in known)
-        own = rank_of_queue(self._context, queue)
-        return (name for rank, name in ranks if rank < own)
+    def queues_ahead(self, task: Task) -> Search[list[str]]:
+        """Those that are served before the pod's queue, and could start something in room that it needs."""
+        context, queue = self._context, self._ledger.jobs.queue_of(task)
+        own, ranks = rank_of_queue(context, queue), []
+        wanted = contested(context, task.shape, queue)
+        for name in [name for name in self._ledger.jobs.lines if name != queue]:
+            yield
+            if (yield from competes(context, name, wanted)) and (rank := rank_of_queue(context, name)) < own:
+                ranks.append((rank, name))
+        return [name for _, name in sorted(ranks)]
 
     @property
     def pools(self) -> list[str]:

@@ -6,7 +6,8 @@ from app.planner.actions.allocate import Allocate
 from app.planner.actions.defragment import hand_over
 from app.planner.actions.reserve import Reserve
 from app.planner.context import Context
-from app.planner.review import review
+from app.planner.draft import Draft
+from app.planner.review import recheck, review
 from app.planner.search import Search
 from app.planner.warm_up import WarmUp
 
@@ -18,6 +19,7 @@ class QuickPass:
         self._allocate = allocate
         self._running: Iterator[None] | None = None
         self._changes_at = self._freed_at = self._catalog_at = 0
+        self._rules_at: object = None
 
     @property
     def is_due(self) -> bool:
@@ -39,6 +41,15 @@ class QuickPass:
             if next(running, self) is not self:
                 self._running = running
                 yield
+
+    def run_before(self, draft: Draft) -> Iterator[None]:
+        """What has come free during a paused search goes by the fair order, and not to that search."""
+        if self._running:
+            yield from self.run()
+        freed = self._ledger.freed.since(self._freed_at)
+        # With no victims, it may have found freed quota.
+        if freed is None or (freed and not draft.victims) or any(map(draft.placed_on, freed)):
+            yield from self.run()
 
     def _pass(self) -> Search[None]:
         ledger = self._ledger
@@ -69,6 +80,13 @@ class QuickPass:
         lost_nodes = changed is None or any(not ((s := ledger.nodes.get(n)) and s.offer) for n in changed)
         for plan in plans if everything or lost_nodes else list(plans.waiting.values()):
             suspect.setdefault(plan.key, {})
+        # These can put a hold against its rules, though nothing on its node has changed.
+        rules = (ledger.levels.revision, ledger.catalog.namespaces_revision, ledger.catalog.tree)
+        for plan in [plan for plan in plans if not plan.tentative] if rules != self._rules_at else ():
+            for hold in plan.holds.values():
+                recheck(context, plan, hold.task)
+            suspect.setdefault(plan.key, {})
+        self._rules_at = rules
         for key, pods in suspect.items():
             while plan := plans.get(key):
                 if ending := review(context, plan, pods):

@@ -59,16 +59,25 @@ class Reclaim:
     def __init__(self, context: Context, workload: Workload) -> None:
         self._context, self._workload, self._own = context, workload, workload.job.queue
         self._tree = context.ledger.catalog.tree
-        self._is_real = all(task.uid in context.ledger.pending for task in workload.root.pods[:1])
+        firsts = workload.root.pods[:1]  # a pod that was only posted, or is gated, is in no queue's demand
+        self._is_real = all(
+            task.uid in context.ledger.pending and not (task.pod.waiting and task.pod.waiting.gated)
+            for task in firsts
+        )
         self._rights: dict[tuple[str, str | None], Right | None] = {}
         self._excesses: dict[tuple[str, str, str], tuple[float, float]] = {}
         self._within: dict[tuple[str, str], Ground] = {}
 
     @cached_property
     def wanted(self) -> Amounts:
-        return {
-            name: n for name, n in least_demand(self._context, self._workload).amounts.items() if name != PODS
+        context, shapes = self._context, {task.shape: None for task in self._workload.root.pods}
+        # Of several classes that would do, those that some node has.
+        either = (shape.dra.either() for shape in shapes if shape.dra and shape.dra.class_varies)
+        classes = {
+            name: MILLI * n for each in either for name, n in each.items() if name in context.usage.capacity
         }
+        least = least_demand(context, self._workload).amounts
+        return {name: n for name, n in {**classes, **least}.items() if name != PODS}
 
     @cached_property
     def pools(self) -> list[str]:
@@ -120,7 +129,9 @@ class Reclaim:
         only_for_quota = not any(draft.demand.within(pool).amounts for pool in taken_in)
         if only_for_quota and not self._stays_behind(ours[0], theirs[0], draft.demand.amounts):
             return False
-        for pool, demand in draft.demand.by_pool.items() if len(self.pools) > 1 else ():
+        # Its right was worked out from the least that it could come to, which for DRA's `All` is one device.
+        is_larger = any(task.shape.dra and task.shape.dra.charge_varies for task in draft.placed.values())
+        for pool, demand in draft.demand.by_pool.items() if len(self.pools) > 1 or is_larger else ():
             # A share says nothing where only the victim's return would make the pool contended.
             enough = RECLAIM if pool in taken_in else RECLAIM & ~Ground.SHARE
             if demand.amounts and not enough & self._grounds_with(ours, pool, demand.amounts):
@@ -215,14 +226,15 @@ class Reclaim:
             # A gang that goes whole may have further members in pools that are of no use to the workload.
             if pool and (right := self.right(queue, pool)):
                 grounds = reduce(and_, map(grounds_of, tasks))
+                ours = self._tree.apart(self._own, queue)[0]
                 if placed := len(self.pools) > 1 and draft.demand.within(pool).amounts:
-                    ours, more = (
-                        self._tree.apart(self._own, queue)[0],
-                        add(dict(placed), self._least_in_a_pool),
-                    )
+                    more = add(dict(placed), self._least_in_a_pool)
                     grounds &= self._grounds_with(ours, pool, more) | Ground.YIELD
+                is_entitled = all(Ground.ENTITLEMENT in self.standing(b, pool) for b in ours)
                 if not any(
-                    all(self._can_spare(draft, b, pool, losses[b, pool], g) for b in right.theirs)
+                    all(
+                        self._can_spare(draft, b, pool, losses[b, pool], g, is_entitled) for b in right.theirs
+                    )
                     for g in _EACH
                     if g in grounds
                 ):
@@ -271,9 +283,13 @@ class Reclaim:
             return due.share if due.is_contended else inf
         return due.entitlement if due.is_contended or is_device(resource) else inf
 
-    def _can_spare(self, draft: Draft, branch: str, pool: str, loss: _Loss, ground: Ground) -> bool:
+    def _can_spare(
+        self, draft: Draft, branch: str, pool: str, loss: _Loss, ground: Ground, is_entitled: bool
+    ) -> bool:
         if ground is Ground.GUARANTEE:
             return True
+        # A yield to a queue that is above its entitlement must leave no victim the right to reclaim.
+        last = min if ground is Ground.YIELD and not is_entitled else max
         # Devices decide, or a queue that is short of CPU could keep every GPU.
         contended = [name for name in loss.total if self.shares.due(branch, pool, name).is_contended]
         devices = [
@@ -284,7 +300,7 @@ class Reclaim:
             if ground is Ground.SHARE:
                 if left >= floor:
                     return True
-            elif left + max(amounts.get(name, 0) for amounts in loss.by_job.values()) > floor:
+            elif left + last(amounts[name] for amounts in loss.by_job.values() if name in amounts) > floor:
                 return True  # only the last to go brings it below
         return False
 

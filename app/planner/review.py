@@ -8,6 +8,7 @@ from app.ledger.holds import Hold, HoldKind
 from app.ledger.records import Task
 from app.placement.constraints import constraints_of
 from app.placement.fit import barred, misfit
+from app.placement.refusal import Reason
 from app.planner.arrange import Among
 from app.planner.context import Context
 from app.planner.draft import Draft
@@ -55,6 +56,12 @@ def review(context: Context, plan: Plan, changed_pods: Collection[str] = ()) -> 
         return _review_ready(context, plan, nodes, blocked)
     if changed_pods and not context.workload_of(job, waiting).root.is_complete:
         return Ending("its members have changed")
+    if (
+        changed_pods
+        and plan.phase.collects
+        and not any(t.uid in job.pending for t in plan.workload.root.pods)
+    ):
+        return Ending("all its members have been replaced")
     if blocked and not plan.workload.is_gang:
         return Ending("kube-scheduler refuses it for something other than room")
     if ending := _why_stalled(context, plan, nodes, blocked):
@@ -106,8 +113,11 @@ def swap(context: Context, plan: Plan, task: Task, offered: Container[str]) -> b
         draft.remove(held)
         draft.remove(other)
         for member, place_of in ((task, other), (pending[other.uid], held)):
-            draft.place(member.on(place_of.node, place_of.allocation))
-        is_sound = not draft.breaking_rules(draft.placed.values())
+            if member.shape.dra is None:
+                draft.place(member.on(place_of.node, place_of.allocation))
+            elif placed := draft.fit_room(member, place_of.node):  # an allocation names its ResourceClaim
+                draft.place(placed)
+        is_sound = len(draft.placed) == 2 and not draft.breaking_rules(draft.placed.values())
         if is_sound and context.plans.commit(draft, plan.workload, Phase.READY, context.now):
             return True
     return False
@@ -158,13 +168,22 @@ def _why_stalled(context: Context, plan: Plan, nodes: Sequence[str], blocked: Se
             for uid in plan.holds:  # its victims were not at fault, nor its choice of them
                 context.backoffs.may_not_evict.cancel(uid)
             return Ending(f"its victim {stuck[0].pod.key} did not finish terminating", True)
-        if not any(uid in ledger.leaving for uid in plan.victims):
+        if not any(uid in ledger.leaving for uid in plan.victims) and not _awaits_devices(context, plan):
             ending = Ending("its victims have gone, but it cannot start")
     elif refusal := out_of_reach(context, plan.workload, plan.demand):
         ending = Ending(refusal.text)
     if blocked or (plan.phase is not Phase.QUOTA and _has_too_few(plan)):
         ending = Ending("a member has lost its place")
     return ending or (TIME_IS_UP if context.now >= plan.deadline else None)
+
+
+def _awaits_devices(context: Context, plan: Plan) -> bool:
+    """A ResourceClaim outlasts its pod, and then becomes the victim. A new search might move the plan."""
+    ledger = context.ledger
+    leaving = (ledger.tasks[uid] for uid in ledger.leaving)
+    if freeing := {task.uid: None for task in leaving if task.devices and task.node in plan.waits}:
+        plan.victims = freeing
+    return bool(freeing)
 
 
 class _Leaving(Rule):
@@ -194,7 +213,8 @@ def wait_on(
     On a node that it holds already, plans that came later do not count.
     """
     state, draft = context.ledger.nodes.get(node), context.draft()
-    if state is None or barred(task.shape, state):
+    # A node's rest is short, and must not cost a plan what it has collected there.
+    if state is None or ((bar := barred(task.shape, state)) and bar.reason is not Reason.RESTING):
         return None
     for uid, hold in state.holds.items():
         other = context.plans.get(hold.plan)
@@ -218,7 +238,7 @@ def _place_in_line(plan: Plan) -> tuple[bool, int]:
 def count_wait(context: Context, plan: Plan, node: str) -> bool:
     """Notes what the plan waits for on that node. False if waiting will not help."""
     before, worst = plan.waits.pop(node, None), None
-    for task in {(h.task.shape, *h.task.cards): h.task for h in _holds_on(context, plan, [node])}.values():
+    for task in {(h.task.shape, *h.task.seats): h.task for h in _holds_on(context, plan, [node])}.values():
         if (found := wait_on(context, plan, task, node)) is None:
             plan.waits[node] = (inf, 0)
             return False

@@ -134,6 +134,8 @@ class Round:
         context = self._context
         if self._ledger.jobs.by_key.get(job.key) is not job or context.admission.forbidden(job):
             return
+        if job.is_broken and not self._ledger.evicting.keys().isdisjoint(job.placed):
+            return  # it is about to lack more members, so victims chosen now would go in vain
         if job.is_gathering and self._needs_help(job.key) and (gang := context.gang_of(job)).root.is_complete:
             yield gang
         for task in () if job.is_forming else job.in_order:

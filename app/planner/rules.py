@@ -48,6 +48,10 @@ class Rule(Protocol):
     def in_full(self, draft: Draft, victims: Sequence[Task]) -> list[Task] | None:
         """These and all who must go with them; None if they may not go beside those that the draft took."""
 
+    def keeps_within(self, draft: Draft) -> bool:
+        """Whether it may take all those victims, for pods in just those places."""
+        return True
+
 
 class Patience(Rule):
     """For a reservation, which takes nobody and waits for them to end.
@@ -61,7 +65,7 @@ class Patience(Rule):
     def nodes(self) -> Iterator[str]:
         def promise(name: str) -> tuple[float, int, str]:
             tenants = self._ledger.nodes[name].tenants()
-            tenants = [task for task in tenants if task.shape.wish.resources] or tenants
+            tenants = [task for task in tenants if task.shape.wants_devices] or tenants
             oldest = min(tenants, key=lambda task: task.pod.started)
             return (self.rank(oldest), len(tenants), name)
 

@@ -19,10 +19,13 @@ from app.planner.ahead import Ahead
 from app.planner.backlog import Backlog
 from app.planner.binding import Binding
 from app.planner.context import Context
-from app.planner.effects import Evict, Outcome, Wake
+from app.planner.effects import Evict, Outcome, Ungate, Wake
 from app.planner.failure import Failure, Shortage
 from app.planner.filtering import Filtering, live
+from app.planner.gate.keeper import Gatekeeper
+from app.planner.gate.walk import Kept
 from app.planner.plans import Ending, Phase, Plan
+from app.planner.prospects import Prospect, Stop
 from app.planner.questions import Questions
 from app.planner.quick_pass import QuickPass
 from app.planner.round import Round
@@ -36,14 +39,18 @@ __all__ = [
     "Cause",
     "Evict",
     "Failure",
+    "Kept",
     "Move",
     "Outcome",
     "Phase",
     "Plan",
+    "Prospect",
     "Scheduler",
     "Search",
     "Settings",
     "Shortage",
+    "Stop",
+    "Ungate",
     "Victim",
     "Wake",
     "finish",
@@ -61,12 +68,14 @@ class Scheduler:
         self._allocate, reserve = Allocate(context, self._backlog), Reserve(context)
         self._warm_up = WarmUp(context)
         self._quick = QuickPass(context, self._allocate, reserve, self._warm_up)
+        context.before_commit = self._quick.run_before
         self._round = Round(context, self._backlog, self._allocate, reserve)
         self._wakes = Wakes(context)
         self._ahead = Ahead(context, self._wakes)
         self._filtering, self._binding = Filtering(context, self._wakes), Binding(context)
-        self.ask = Questions(context, self._round)
-        self._next_stuck = inf
+        self._gatekeeper = Gatekeeper(context)
+        self.ask = Questions(context, self._round, self._gatekeeper)
+        self._next_stuck = self._next_rest_end = inf
 
     # The verbs.
 
@@ -123,13 +132,14 @@ class Scheduler:
 
     # Everything else that is decided.
 
-    def step(self, now: float) -> Iterator[Wake | Evict | None]:
+    def step(self, now: float) -> Iterator[Wake | Ungate | Evict | None]:
         """At each None the caller may answer a verb. It reports on every effect with `done`."""
         self._mark(now)
         self.placer.scores.learn()
         yield from self.catch_up(now)
         yield from self._ahead.run(self._allocate.contended)
         yield from self._wakes.effects()
+        yield from self._gatekeeper.run()
         yield from self._round.run()
         while self._round.evictions:
             yield self._round.evictions.pop(0)
@@ -142,10 +152,13 @@ class Scheduler:
     def is_wanted(self, order: Evict) -> bool:
         return preempt.is_wanted(self._context, order)
 
-    def done(self, effect: Wake | Evict, outcome: Outcome, now: float) -> None:
+    def done(self, effect: Wake | Ungate | Evict, outcome: Outcome, now: float) -> None:
         if isinstance(effect, Wake):
             self._at(now)
             self._wakes.done(effect, outcome)
+        elif isinstance(effect, Ungate):
+            self._at(now)
+            self._gatekeeper.done(effect, outcome)
         else:
             preempt.settle(self._at(now), effect, outcome)
 
@@ -155,8 +168,13 @@ class Scheduler:
         if self._quick.is_due or self._wakes.is_due or self._ahead.is_due:
             return -inf
         timers = (context.plans.deadlines, context.feedback.avoiding, self._wakes.again, *context.waits)
-        others = (self._round.next_deadline(), context.backoffs.next_deadline(), self._next_stuck)
-        return min(*(timer.next for timer in timers), *others)
+        others = (
+            self._round.next_deadline(),
+            context.backoffs.next_deadline(),
+            self._gatekeeper.next_deadline(),
+            self._next_stuck,
+        )
+        return min(*(timer.next for timer in timers), *others, self._next_rest_end)
 
     def plans(self) -> list[Plan]:
         return list(self._context.plans)
@@ -168,8 +186,8 @@ class Scheduler:
 
     @property
     def is_searching(self) -> bool:
-        """Whether the last step left a round unfinished."""
-        return self._round.is_running
+        """Whether the last step left a round or a walk unfinished."""
+        return self._round.is_running or self._gatekeeper.is_walking
 
     @property
     def has_wakes(self) -> bool:
@@ -185,6 +203,7 @@ class Scheduler:
         for order in self._round.abandon():
             preempt.settle(self._context, order, Outcome())
         self._context.placeholders.release_all()
+        self._gatekeeper.abandon()
         for plan in self._context.plans:
             self._context.end(plan, Ending("Berth stopped acting"))
 
@@ -213,6 +232,7 @@ class Scheduler:
 
     def _mark(self, now: float) -> None:
         self._next_stuck = self.ledger.mark_stuck(now, self.settings.stuck_after)
+        self._next_rest_end = self.ledger.end_rests(now)
 
     def _plan_before_a_verb(self) -> None:
         """So that freed room goes by the fair order, and not to whichever pod the scheduler retries first."""

@@ -1,12 +1,13 @@
 """How much room each node has for a workload's pods, as a guide to where a search should look."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from app.ledger.pod_sets import SetKey, sets_of
+from app.ledger.pod_sets import SetKey, asked_by, is_bound_by, sets_of
 from app.ledger.records import Shape, Task
 from app.ledger.room import Room
+from app.model.topology import Togetherness
 from app.placement.fit import barred, misfit
 from app.placement.neighbours import APART
 from app.placement.packing.fleet import Array
@@ -36,13 +37,15 @@ class Survey:
         if self._own is None:
             draft, job, member, self._own = self._start, self._job, self._first.pod.member, {}
             held = (hold.task for uid, hold in job.holds.items() if uid not in draft.removed)
+            asked = {key: _anchoring(wishes) for key, wishes in asked_by(self._first.pod).items()}
             for task in (
                 *bound_members(self._ledger, member.group or member.owner),
                 *held,
                 *draft.placed.values(),
             ):
                 for each in sets_of(task.pod, job.group):
-                    self._own.setdefault(each, {})[task.node] = None
+                    if is_bound_by(each, task.pod, asked.get(each, ())):
+                        self._own.setdefault(each, {})[task.node] = None
         return self._own.get(key, {})
 
     def scores(self, shape: Shape, within: Nodes) -> tuple[list[str], Array, Array]:
@@ -93,3 +96,10 @@ class Survey:
                 0 if misfit(shape, room) else max(self._placer.scores.places_in(shape, room), 1)
             )
         return self._in_room[key]
+
+
+def _anchoring(wishes: Sequence[Togetherness]) -> list[Togetherness]:
+    """What a fellow must ask for to anchor the pod. A shared preference must not narrow a required level."""
+    return [wish for wish in wishes if wish.required] or [
+        Togetherness(wish.level, required) for wish in wishes for required in (True, False)
+    ]

@@ -8,6 +8,7 @@ from itertools import chain, count, islice
 from math import inf
 from typing import NamedTuple
 
+from app.dra.specs import resource_of
 from app.ledger.records import Task
 from app.placement.constraints import constraints_of
 from app.placement.fit import barred, misfit
@@ -22,6 +23,7 @@ from app.planner.search import Search
 from app.planner.sparing import give_back
 from app.planner.survey import Nodes
 from app.planner.workload import Workload
+from app.quota.charges import shared_keys
 from app.quota.limits import over_quota
 from app.quota.usage import Usage
 from app.quota.used import NO_DEMAND, Demand, Emptied
@@ -64,6 +66,9 @@ def make_room(
         )
         if ledger.freed.position == freed:
             break
+    if not_in and quota and isinstance(outcome, Draft):  # those pools may yet have quota for some of its pods
+        wider = yield from give_back(context, outcome.fork(), workload, rule)
+        outcome = wider if len(wider.victims) < len(outcome.victims) and rule.keeps_within(wider) else outcome
     # A later victim may have been the company that an earlier pod needs.
     return Failure(0, None) if isinstance(outcome, Draft) and not outcome.keeps_rules() else outcome
 
@@ -238,7 +243,10 @@ def _free_quota(context: Context, draft: Draft, workload: Workload, rule: Rule) 
                 refusal.queue
             )
             ours = ours and refusal.pool in (None, context.usage.pool_of(task.node))
-            if ours and refusal.resource in context.usage.charge(task) and _is_present(draft, task):
+            uses = refusal.resource in context.usage.charge(task) or (
+                shared_keys(task) and refusal.resource in _classes_of(task)
+            )
+            if ours and uses and _is_present(draft, task):
                 victims = rule.in_full(draft, [task])
             else:
                 passed_over.append(task)
@@ -249,6 +257,10 @@ def _free_quota(context: Context, draft: Draft, workload: Workload, rule: Rule) 
         for victim in victims:
             draft.take(victim)
     return draft
+
+
+def _classes_of(task: Task) -> set[str]:
+    return {resource_of(result.device_class) for given in task.devices for result in given.used}
 
 
 def _is_present(draft: Draft, task: Task) -> bool:

@@ -18,10 +18,12 @@ class WarmUp:
         return (
             ledger.changes.position - self._changes_at > _FEW_CHANGES
             or self._offers_at != ledger.offers.position
+            or ledger.dra.is_behind
         )
 
     def run(self) -> Search[None]:
         context, ledger = self._context, self._ledger
+        yield from ledger.dra.catch_up()
         changed, self._changes_at = ledger.changes.since(self._changes_at), ledger.changes.position
         offers_changed, self._offers_at = self._offers_at != ledger.offers.position, ledger.offers.position
         for count, name in enumerate(list(ledger.nodes if changed is None else changed), 1):

@@ -44,13 +44,18 @@ class Admission:
 
     def forbidden(self, job: Job) -> Refusal | None:
         """What no pod's end will mend."""
+        if job.minimum is not None and not (job.group and job.group.problem):
+            for level, required in job.topology if job.is_group and job.has_topology else ():
+                if required and (problem := self._ledger.levels.of(level).problem):
+                    return Refusal(Reason.NO_DOMAIN, problem)
+        return self.closed_to(job) or (None if job.placed else self.beyond_reach(job, {}))
+
+    def closed_to(self, job: Job) -> Refusal | None:
+        """What no new node will mend either."""
         if job.minimum is None:
             return Refusal(Reason.NO_GROUP, job.name)
         if job.group and job.group.problem:
             return Refusal(Reason.BAD_GROUP, job.group.problem)
-        for level, required in job.topology if job.is_group and job.has_topology else ():
-            if required and (problem := self._ledger.levels.of(level).problem):
-                return Refusal(Reason.NO_DOMAIN, problem)
         if not (lineage := self._ledger.catalog.tree.lineage(job.queue)):
             return Refusal(Reason.NO_QUEUE, job.queue)
         for queue in lineage:
@@ -63,7 +68,7 @@ class Admission:
                 return Refusal(Reason.QUEUE_CLOSED, queue.name)
             if queue.most_groups == 0 and job.is_group and not job.placed:
                 return Refusal(Reason.GROUP_CAP, queue.name, queue=queue.name)
-        return None if job.placed else self.beyond_reach(job, {})
+        return None
 
     def must_wait(self, job: Job, holds: Sequence[QuotaHold]) -> Refusal | None:
         """For a group that has not started: podGroupNumber and minResources, beside what is held of them."""

@@ -3,10 +3,11 @@
 Thousandths, because where a resource counts slots on a card, a pod is charged its fraction of the card.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
 
-from app.devices.cards import Ask, Card, Inventory, Use, grant_of, use_of
+from app.devices.cards import Ask, Card, Inventory, Stage, Use, grant_of, least_grant, use_of
+from app.dra.resource_claims import Given
 from app.ledger.records import Offer, Shape, Task
 from app.model.quantity import show
 from app.model.shared import Frozen, shared
@@ -46,23 +47,46 @@ def largest_card(inventory: Inventory | None) -> Card:
     largest = (
         max(inventory.cards, key=lambda card: card.memory) if inventory and inventory.cards else Card("")
     )
-    return Card("", largest.memory, largest.cores)
+    return Card("", largest.memory, largest.cores, instances=largest.instances)
 
 
 def charge_of(task: Task, inventory: Inventory | None) -> Charge:
+    return _plus_devices(_without_devices(task, inventory), task.shape, task.devices)
+
+
+def estimate(shape: Shape, dialect: str, card: Card) -> Charge:
+    """The charge on cards like this one, and the least that its ResourceClaims can come to."""
+    return _plus_devices(_on_cards_like(shape, dialect, card), shape, ())
+
+
+def without_shared(charge: Mapping[str, int], task: Task, keys: Collection[str]) -> Charge:
+    """For a pod of whose ResourceClaims these are paid for by another."""
+    paid = in_milli(task.shape.dra.charge(task.devices, keys)) if task.shape.dra else {}
+    return shared(Frozen(add(dict(charge), paid, -1)))
+
+
+def shared_keys(task: Task) -> tuple[str, ...]:
+    return task.shape.dra.shared_keys if task.shape.dra else ()
+
+
+def _plus_devices(charge: Charge, shape: Shape, devices: Sequence[Given]) -> Charge:
+    return shared(Frozen(charge | in_milli(shape.dra.charge(devices)))) if shape.dra else charge
+
+
+def _without_devices(task: Task, inventory: Inventory | None) -> Charge:
     shape, allocation = task.shape, task.allocation
     dialect = allocation.dialect if allocation else inventory.dialect if inventory else ""
     ask = shape.wish.ask_in(dialect)
     if not (ask and ask.meters and allocation and allocation.grants is not None):
-        return estimate(shape, dialect, largest_card(inventory if ask and ask.meters else None))
+        return _on_cards_like(shape, dialect, largest_card(inventory if ask and ask.meters else None))
     sizes = {card.id: (card.memory, card.cores) for card in inventory.cards} if inventory else {}
-    taken = tuple((use, *sizes.get(card, (0, 0))) for card, use in use_of(allocation.grants).items())
+    uses = use_of(allocation.grants, inventory.cards if inventory else ())
+    taken = tuple((use, *sizes.get(card, (0, 0))) for card, use in uses.items())
     return _metered(shape, ask, taken)
 
 
 @lru_cache(maxsize=4096)
-def estimate(shape: Shape, dialect: str, card: Card) -> Charge:
-    """The charge on cards like this one."""
+def _on_cards_like(shape: Shape, dialect: str, card: Card) -> Charge:
     ask = shape.wish.ask_in(dialect)
     if not (ask and ask.meters):
         return shared(Frozen(in_milli(shape.request)))
@@ -70,6 +94,10 @@ def estimate(shape: Shape, dialect: str, card: Card) -> Charge:
         card._replace(id=str(number))
         for number in range(min(max((n.cards for n in ask.needs), default=0), 1024))
     ]
+    if card.instances:
+        grants = ((least_grant(need, card), need.cards) for need in ask.needs if need.stage is not Stage.INIT)
+        each = (use_of([grant], [card])[card.id] for grant, count in grants for _ in range(min(count, 1024)))
+        return _metered(shape, ask, tuple((use, card.memory, card.cores) for use in each))
     uses = use_of(grant_of(need, each) for need in ask.needs for each in alike[: need.cards]).values()
     return _metered(shape, ask, tuple((use, card.memory, card.cores) for use in uses))
 
@@ -82,6 +110,8 @@ def _metered(shape: Shape, ask: Ask, taken: tuple[tuple[Use, int, int], ...]) ->
         fraction = (
             max(MILLI * use.memory // memory, MILLI * use.cores // (cores or 100), 1) if memory else MILLI
         )
+        if use.placements:  # MIG's cores are rounded up, so a full card would count for more than one
+            fraction = min(max(MILLI * use.memory // max(memory, 1), 1), MILLI)
         count = fraction if ask.meters.by_fraction else use.slots * MILLI
         add(
             amounts,
@@ -96,6 +126,8 @@ def _metered(shape: Shape, ask: Ask, taken: tuple[tuple[Use, int, int], ...]) ->
 
 def capacity_of(offer: Offer) -> Charge:
     amounts, inventory = in_milli(offer.node.allocatable), offer.inventory
+    if offer.stock:
+        amounts |= in_milli(offer.stock.amounts())
     for name in inventory.unserved if inventory else ():
         amounts.pop(name, None)
     if inventory and (meters := inventory.meters):

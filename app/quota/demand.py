@@ -65,7 +65,7 @@ class Waiting:
         if self._startable.get(queue, (None,))[0] != (stamp := (revisions, ledger.catalog.tree, capacity)):
             found = Startable({}, {})
             for shape, count in self._startable_shapes(queue).items():
-                pools, charge = self._pools.for_shape(shape, queue), self._usage.least_charge(shape)
+                pools, charge = self._pools.for_shape(shape, queue), self._usage.wanted(shape)
                 for pool in pools:
                     add(found.by_pool.setdefault(pool, {}), charge, count)
                 if len(pools) == 1:
@@ -124,5 +124,5 @@ class Waiting:
     def _total(self, counts: Counter[Shape]) -> Amounts:
         total: Amounts = {}
         for shape, count in counts.items():
-            add(total, self._usage.least_charge(shape), count)
+            add(total, self._usage.wanted(shape), count)
         return total

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from app.dra.specs import is_class_resource
 from app.ledger.queue_tree import CLUSTER
 from app.ledger.records import Task
 from app.model.queue import Queue
@@ -10,16 +11,19 @@ from app.placement.refusal import Reason, Refusal
 from app.quota.charges import MILLI, Amounts, add, is_device, spell
 from app.quota.shares import share_if_all_busy
 from app.quota.usage import Model, Usage, model_of
-from app.quota.used import Demand, Used
+from app.quota.used import Demand, Granted, Used
 
 
-def over_quota(used: Used, queue: Queue, more: Demand) -> Refusal | None:
-    """Why the queue may not take on `more`. Being over in a resource that it does not ask for is no cause."""
+def over_quota(used: Used, queue: Queue, more: Demand, *, may_grow: bool = False) -> Refusal | None:
+    """Why the queue may not take on `more`. Being over in a resource that it does not ask for is no cause.
+
+    If the cluster `may_grow`, the limits that follow from its size do not count.
+    """
     if not _has_limits(used, queue, bool(more.non_preemptible)):
         return None
     used.usage.catch_up()
     for pool in (None, *sorted(used.usage.catalog.tree.limited_pools.intersection(more.by_pool))):
-        if refusal := _Limits(used, queue, pool).refusal(more.within(pool)):
+        if refusal := _Limits(used, queue, pool, may_grow).refusal(more.within(pool)):
             return refusal
     return None
 
@@ -29,6 +33,7 @@ class Overruns(NamedTuple):
 
     usage: Usage
     refusals: dict[tuple[Model | None, str | None], Refusal | None]
+    exactly: Callable[[str], Refusal | None] | None = None  # for a charge that only placing the pod can tell
 
     @property
     def everywhere(self) -> Refusal | None:
@@ -37,13 +42,17 @@ class Overruns(NamedTuple):
     def on(self, node: str) -> Refusal | None:
         state, pool = self.usage.ledger.nodes.get(node), self.usage.pool_of(node)
         model = model_of(state.offer) if state and state.offer else None
-        return next(
-            filter(None, (self.refusals.get((m, p)) for m in (None, model) for p in (None, pool))), None
-        )
+        refusals = (self.refusals.get((m, p)) for m in (None, model) for p in (None, pool))
+        return next(filter(None, refusals), None) or (self.exactly(node) if self.exactly else None)
 
 
 def overruns_of(
-    used: Used, queue: Queue, task: Task, beside: Demand, pools: Callable[[], Sequence[str]]
+    used: Used,
+    queue: Queue,
+    task: Task,
+    beside: Demand,
+    pools: Callable[[], Sequence[str]],
+    placed_on: Callable[[str], Task | None],
 ) -> Overruns | None:
     """`pools` are those that it could use. None if it meets no limit."""
     if not _has_limits(used, queue, task.pod.member.preemptable is False):
@@ -56,6 +65,14 @@ def overruns_of(
         for model, charge in usage.estimates(task.shape).items()
         for pool in usable
     }
+
+    def exactly(node: str) -> Refusal | None:
+        placed = placed_on(node)
+        return over_quota(used, queue, beside.with_pod(placed, usage)) if placed else None
+
+    on_mig = any(model and model.card.instances for model, _ in refusals)  # a free instance may be larger
+    if on_mig or (task.shape.dra and task.shape.dra.charge_varies):
+        return Overruns(usage, refusals, exactly)
     return Overruns(usage, refusals) if any(refusals.values()) else None
 
 
@@ -72,8 +89,8 @@ def _has_limits(used: Used, queue: Queue, non_preemptible: bool) -> bool:
 class _Limits:
     """In one pool, or over all."""
 
-    def __init__(self, used: Used, queue: Queue, pool: str | None) -> None:
-        self._used, self._queue, self._pool = used, queue, pool
+    def __init__(self, used: Used, queue: Queue, pool: str | None, may_grow: bool) -> None:
+        self._used, self._queue, self._pool, self._may_grow = used, queue, pool, may_grow
         self._tree, self._capacity = used.usage.catalog.tree, used.usage.books(pool).capacity
         self._where = "" if pool is None else f" in pool {pool}"
         self._held: dict[str, Amounts] = {}  # by the queue against whose limits
@@ -86,7 +103,7 @@ class _Limits:
             checks = (self._over_capability, self._takes_a_guarantee, self._takes_what_is_held)
             if refusal := next(filter(None, (check(resource, amount) for check in checks)), None):
                 return refusal
-        return self._borrows_for_good(more)
+        return None if self._may_grow else self._borrows_for_good(more)
 
     def _over_capability(self, resource: str, amount: int) -> Refusal | None:
         for queue in self._tree.lineage(self._queue.name):
@@ -120,10 +137,13 @@ class _Limits:
                 for other in tree.guaranteed.get(parent, ())
                 if other != branch
             )
+            if parent == CLUSTER and self._may_grow:
+                return None
             if parent == CLUSTER:
-                is_over = kept and self._used.occupied(
-                    None, resource, pool
-                ) + amount + kept > self._capacity.get(resource, 0)
+                total = self._used.occupied(None, resource, pool) + amount + kept
+                is_over = total > self._capacity.get(resource, 0) and (
+                    kept or self._is_kept_by_holds(resource, branch)
+                )
             else:
                 limit = tree.queue(parent).allotment(pool).capability.get(resource)
                 is_over = (
@@ -134,6 +154,17 @@ class _Limits:
             if is_over:
                 return Refusal(Reason.GUARANTEED, resource + self._where, resource, parent, pool)
         return None
+
+    def _is_kept_by_holds(self, resource: str, branch: str) -> bool:
+        """Whether a sibling's guarantee is idle, if plans that still wait do not count as using it.
+
+        Such a plan may wait for one DRA device while another is idle, so room alone does not keep that one.
+        """
+        if not is_class_resource(resource):
+            return False
+        granted = _Limits(Granted(self._used.usage), self._queue, self._pool, self._may_grow)
+        siblings = (other for other in self._tree.guaranteed.get(CLUSTER, ()) if other != branch)
+        return any(granted._idle_guarantee(other, resource) for other in siblings)
 
     def _idle_guarantee(self, branch: str, resource: str) -> int:
         if not (own := self._tree.guarantee(branch, self._pool).get(resource, 0) * MILLI):
@@ -153,7 +184,7 @@ class _Limits:
     def _takes_what_is_held(self, resource: str, amount: int) -> Refusal | None:
         """A group's minResources can exceed its pods, and only the cluster's size may limit it."""
         name = self._queue.name
-        held = self._held.get(name, {}).get(resource)
+        held = 0 if self._may_grow else self._held.get(name, {}).get(resource)
         if held and self._occupied(name, resource) + amount + held > self._capacity.get(resource, 0):
             return Refusal(Reason.QUOTA_HELD, resource, resource, name, self._pool)
         return None

@@ -1,6 +1,5 @@
 """What each branch of the queue tree is due in each pool, and where it stands against that."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache, partial
 from math import inf
@@ -108,6 +107,10 @@ class Shares:
         }
         for queue in self._ledger.jobs.lines:
             add(demand, {queue: self._waiting.startable(queue).by_pool.get(pool, {}).get(resource, 0)})
+        for queue, account in books.accounts.items():
+            # A hold may come to more than its pod's least charge, and must not put its queue above its share.
+            if (lasting := account.used.of(resource, LASTING)) > demand.get(queue, 0):
+                demand[queue] = lasting
         add(demand, {asker: more.get(resource, 0)})
         is_only = not any(
             resource in usage.books(other).capacity for other in usage.pool_names if other != pool
@@ -117,7 +120,9 @@ class Shares:
         if key not in self._divided or self._divided[key][0] != inputs:
 
             def stake_of(branch: str, has_work: bool) -> Stake:
-                return _stake(tree, branch, pool, resource, elsewhere.get(branch, 0), has_work or is_only)
+                queue = tree.queue(branch)
+                local = queue.pools.get(pool)
+                return _stake(queue, local, resource, elsewhere.get(branch, 0), has_work or is_only)
 
             by_leaf = {tree.path(queue)[-1]: amount for queue, amount in demand.items()}
             self._divided[key] = inputs, divide(books.capacity[resource], tree.children, stake_of, by_leaf)
@@ -134,12 +139,9 @@ class Shares:
         return found
 
 
-def _stake(
-    tree: QueueTree, branch: str, pool: str | None, resource: str, elsewhere: int, is_here: bool
-) -> Stake:
+def _stake(queue: Queue, local: Allotment | None, resource: str, elsewhere: int, is_here: bool) -> Stake:
     """A guarantee that names no pool is kept in those where its queue `is_here`."""
-    queue = tree.queue(branch)
-    local, overall = queue.pools.get(pool) if pool else _all_pools(queue), queue.allotment(None)
+    overall = queue.allotment(None)
 
     def amounts(field: Callable[[object], Mapping[str, int]]) -> tuple[float | None, float | None]:
         here, everywhere = field(local).get(resource) if local else None, field(overall).get(resource)
@@ -156,37 +158,37 @@ def _stake(
     )
 
 
-def _all_pools(queue: Queue) -> Allotment | None:
-    """What its pools promise it together."""
-    deserved, guarantee = Counter[str](), Counter[str]()
-    for each in queue.pools.values():
-        deserved.update(each.deserved)
-        guarantee.update(each.guarantee)
+def _all_pools(queue: Queue, resource: str, sizes: Mapping[str, int]) -> Allotment | None:
+    """What its pools promise it together. None promises more than it has."""
+    promised = sum(
+        min(max(each.deserved.get(resource, 0), each.guarantee.get(resource, 0)), sizes[pool] // MILLI)
+        for pool, each in queue.pools.items()
+    )
     # It keeps its part by weight of the other pools, so what it deserves in some is only a floor.
-    return Allotment(queue.weight, guarantee=Frozen(deserved | guarantee)) if queue.pools else None
+    return Allotment(queue.weight, guarantee=Frozen({resource: promised})) if queue.pools else None
 
 
 def share_if_all_busy(usage: Usage, queue: str, pool: str | None, resource: str) -> float:
     tree, total = usage.catalog.tree, usage.books(pool).capacity.get(resource)
-    if (
-        total is None or resource == PODS or queue not in usage.catalog.queues
-    ):  # it may be deleted in a search
+    if total is None or resource == PODS or queue not in usage.catalog.queues:  # deleted during a search
         return inf
-    return (
-        _all_busy(tree, "" if tree.is_team(leaf := tree.path(queue)[-1]) else leaf, pool, resource, total)
-        .get(leaf, _NOTHING_DUE)
-        .share
-    )
+    leaf = tree.path(queue)[-1]
+    sizes = Frozen({name: usage.books(name).capacity.get(resource, 0) for name in tree.limited_pools})
+    dues = _all_busy(tree, "" if tree.is_team(leaf) else leaf, pool, resource, total, sizes)
+    return dues.get(leaf, _NOTHING_DUE).share
 
 
 @lru_cache(maxsize=64)
-def _all_busy(tree: QueueTree, also: str, pool: str | None, resource: str, total: int) -> dict[str, Due]:
-    demand = {
-        branch: total for branch in tree.parents if tree.is_team(branch) and branch not in tree.children
-    }
-    return divide(
-        total, tree.children, lambda b, _: _stake(tree, b, pool, resource, 0, True), demand | {also: total}
-    )
+def _all_busy(
+    tree: QueueTree, also: str, pool: str | None, resource: str, total: int, sizes: Frozen[int]
+) -> dict[str, Due]:
+    def stake_of(branch: str, _: bool) -> Stake:
+        queue = tree.queue(branch)
+        local = queue.pools.get(pool) if pool else _all_pools(queue, resource, sizes)
+        return _stake(queue, local, resource, 0, True)
+
+    teams = (branch for branch in tree.parents if tree.is_team(branch) and branch not in tree.children)
+    return divide(total, tree.children, stake_of, dict.fromkeys((*teams, also), total))
 
 
 def fullness(used: Mapping[str, int], whole: Mapping[str, int]) -> float:

@@ -75,7 +75,7 @@ def divide(
     dues = {CLUSTER: Due(0, total, total)}
     for parent in filter(children.__contains__, order):
         siblings = {c: sums[c] for c in children[parent] if sums[c].has_work or sums[c].guarantee}
-        if siblings:
+        if siblings and parent in dues:  # an idle parent's capability can cancel its children's guarantees
             dues.update(zip(siblings, _among(dues[parent], list(siblings.values())), strict=True))
     return dues
 

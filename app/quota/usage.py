@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Container
 from dataclasses import dataclass, field
 from enum import IntEnum
+from itertools import takewhile
 from typing import NamedTuple
 
 from app.devices.cards import Card
@@ -13,7 +14,19 @@ from app.ledger.ledger import Ledger
 from app.ledger.node_state import NodeState
 from app.ledger.records import Offer, Shape, Task
 from app.model.queue import DEFAULT_POOL
-from app.quota.charges import Amounts, Charge, add, capacity_of, charge_of, estimate, largest_card
+from app.model.shared import Frozen
+from app.quota.charges import (
+    Amounts,
+    Charge,
+    add,
+    capacity_of,
+    charge_of,
+    estimate,
+    in_milli,
+    largest_card,
+    shared_keys,
+    without_shared,
+)
 
 
 class Standing(IntEnum):
@@ -152,10 +165,8 @@ class Usage:
     def queue_of(self, task: Task) -> str | None:
         """None for another scheduler's pod, and for one that is stuck on a node that cannot be reached."""
         ledger = self.ledger
-        if task.pod.terminating and task.uid in ledger.stuck:
-            offer = ledger.nodes[task.node].offer
-            if offer is None or offer.node.unreachable:
-                return None
+        if task.pod.terminating and ledger.is_written_off(task):
+            return None
         return ledger.jobs.queue_of(task) if ledger.jobs.is_ours(task) else None
 
     def standing(self, uid: str) -> Standing:
@@ -169,9 +180,22 @@ class Usage:
         """Of a pod that has a node."""
         state, page = self.ledger.nodes.get(task.node), self._pages.get(task.node)
         known = page.entries.get(task.pod.uid) if page and state and page.offer is state.offer else None
-        if known and known.task is task:
+        if known and known.task is task and not shared_keys(task):
             return known.charge
         return charge_of(task, state.offer.inventory if state and state.offer else None)
+
+    def counted(self, task: Task) -> Charge:
+        """Of a claim or a hold. Among the holds for a shared ResourceClaim, only the first counts it."""
+        charge, holds = self.charge(task), self.ledger.far.holds
+        if not (keys := shared_keys(task)) or task.uid not in holds:
+            return charge
+        before = takewhile(lambda other: other.uid != task.uid, holds.values())
+        return without_shared(charge, task, {key for other in before for key in shared_keys(other)} & {*keys})
+
+    def wanted(self, shape: Shape) -> Charge:
+        """The same as the least charge, but a pod that could use either of two classes is demand for both."""
+        least = self.least_charge(shape)
+        return Frozen(least | in_milli(shape.dra.either())) if shape.dra and shape.dra.class_varies else least
 
     def estimates(self, shape: Shape) -> dict[Model | None, Charge]:
         """Of a pod that has none yet, on each model of node that speaks its dialect."""
@@ -194,10 +218,10 @@ class Usage:
         idle = dict(capacity_of(state.offer))
         claims = (claim for uid, claim in state.claims.items() if uid not in gone)
         for task in (*claims, *(hold.task for hold in holds if not hold.kind.waits)):
-            add(idle, self.charge(task), -1)
+            add(idle, self.counted(task), -1)
         awaited: dict[str, Amounts] = {}
         for task in (hold.task for hold in holds if hold.kind.waits):
-            charge = self.charge(task)
+            charge = self.counted(task)
             short = {name: max(n - max(idle.get(name, 0), 0), 0) for name, n in charge.items()}
             add(awaited.setdefault(self.ledger.jobs.queue_of(task), {}), short)
             add(idle, charge, -1)
@@ -217,10 +241,11 @@ class Usage:
         for task in state.tenants() if state else ():
             uid = task.pod.uid
             queue, standing, known = self.queue_of(task), self.standing(uid), old.get(uid)
-            if known and known.task is task and known.queue == queue and known.standing is standing:
+            is_same = known and known.task is task and known.queue == queue and known.standing is standing
+            if is_same and not (task.devices and uid in self.ledger.far.holds):
                 page.entries[uid] = old.pop(uid)
             else:
-                page.entries[uid] = entry = _Entry(task, queue, standing, self.charge(task))
+                page.entries[uid] = entry = _Entry(task, queue, standing, self.counted(task))
                 self._count(entry, offer, 1)
         for entry in old.values():
             self._count(entry, offer, -1)

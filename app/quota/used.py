@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 
 from app.ledger.holds import QuotaHold
 from app.ledger.records import Task
-from app.quota.charges import add
+from app.quota.charges import add, shared_keys, without_shared
 from app.quota.usage import GRANTED, Usage
 
 
@@ -15,20 +15,30 @@ class Demand(NamedTuple):
     amounts: Mapping[str, int] = {}
     non_preemptible: Mapping[str, int] = {}
     by_pool: Mapping[str, "Demand"] = {}  # of the pods whose pool is known
+    sharers: Mapping[str, int] = {}  # how many of its pods use each shared ResourceClaim, which counts once
 
     def plus(self, task: Task, charge: Mapping[str, int], pool: str | None, times: int = 1) -> "Demand":
-        kept, by_pool = self.non_preemptible, self.by_pool
-        if task.pod.member.preemptable is False and not task.pod.terminating:
-            kept = add(dict(kept), charge, times)
+        kept, by_pool, sharers = self.non_preemptible, self.by_pool, self.sharers
         if pool is not None:
             by_pool = {**by_pool, pool: by_pool.get(pool, NO_DEMAND).plus(task, charge, None, times)}
-        return Demand(add(dict(self.amounts), charge, times), kept, by_pool)
+        if keys := shared_keys(task):
+            charge = without_shared(charge, task, [key for key in keys if sharers.get(key, 0) > (times < 0)])
+            sharers = add(dict(sharers), dict.fromkeys(keys, 1), times)
+        if task.pod.member.preemptable is False and not task.pod.terminating:
+            kept = add(dict(kept), charge, times)
+        return Demand(add(dict(self.amounts), charge, times), kept, by_pool, sharers)
 
     def with_pod(self, task: Task, usage: Usage, times: int = 1) -> "Demand":
         """For a pod that has no node yet, the least that it can come to."""
         if not task.node:
             return self.plus(task, usage.least_charge(task.shape), None, times)
         return self.plus(task, usage.charge(task), usage.pool_of(task.node), times)
+
+    def beside(self, other: "Demand", times: int = 1) -> "Demand":
+        """The amounts of both."""
+        pools = dict.fromkeys([*self.by_pool, *other.by_pool])
+        by_pool = {pool: self.within(pool).beside(other.within(pool), times) for pool in pools}
+        return Demand(add(dict(self.amounts), other.amounts, times), by_pool=by_pool)
 
     def within(self, pool: str | None) -> "Demand":
         return self if pool is None else self.by_pool.get(pool, NO_DEMAND)

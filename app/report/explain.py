@@ -8,8 +8,11 @@ from typing_extensions import TypedDict
 from app.ledger.records import Task
 from app.placement.constraints import unjudged
 from app.placement.refusal import SIGNATURE, Reason
+from app.placement.relevance import Cause, Relevance, too_large
 from app.planner.scheduler import Scheduler, Search
+from app.report.absent_members import refused_pods_hint
 from app.report.gangs import diagnose
+from app.report.gate import why_gated
 from app.report.groups import group_problems
 from app.report.line import (
     Place,
@@ -20,8 +23,11 @@ from app.report.line import (
     would_evict,
     would_move,
 )
-from app.report.shortfall import Examiner, Shortfall
+from app.report.shortfall import FITS, Examiner, Shortfall, Standing
 from app.report.words import count, ordinal, some
+
+_MOST_HOLDERS = 10  # of one shortfall, in a paged answer
+_NEVER = "No node can run the pod: "
 
 
 class NodeVerdict(TypedDict):
@@ -39,33 +45,47 @@ class Explanation(TypedDict):
     schedulable: bool
     summary: str
     nodes: list[NodeVerdict]
+    nodeCount: int  # listed or not
     evicts: list[WouldEvict]
     moves: list[WouldMove]  # the fewest that would gather scattered room for it
     noReclaim: str | None  # why it takes nothing from other queues
     line: Place | None
 
 
-def _node_verdicts(scheduler: Scheduler, task: Task) -> Iterator[NodeVerdict]:
-    """A bound pod needs none."""
-    examiner, states = Examiner(scheduler, task), scheduler.ledger.nodes
-    for name in () if task.node else sorted(name for name, state in states.items() if state.offer):
-        refusal, text, shortfalls = examiner.detail(states.get(name))
-        yield {
-            "name": name,
-            "fits": refusal is None,
-            "reason": refusal.reason.code if refusal else None,
-            "resolvable": refusal is not None and refusal.resolvable,
-            "refusal": refusal.text if refusal else None,
-            "message": text,
-            "shortfalls": shortfalls,
-        }
-
-
-def explain(scheduler: Scheduler, task: Task) -> Search[Explanation]:
-    nodes = []
-    for verdict in _node_verdicts(scheduler, task):
-        nodes.append(verdict)
+def _standings(scheduler: Scheduler, task: Task, examiner: Examiner) -> Search[list[Standing]]:
+    """Closest first. A bound pod needs none."""
+    standings = []
+    for name in () if task.node else [name for name, state in scheduler.ledger.nodes.items() if state.offer]:
+        standings.append(examiner.standing(name))
         yield
+    return sorted(standings)
+
+
+def _node_verdict(scheduler: Scheduler, examiner: Examiner, name: str, *, is_paged: bool) -> NodeVerdict:
+    refusal, text, shortfalls = examiner.detail(scheduler.ledger.nodes.get(name))
+    if is_paged:
+        for shortfall in shortfalls:
+            del shortfall["holders"][_MOST_HOLDERS:]
+    return {
+        "name": name,
+        "fits": refusal is None,
+        "reason": refusal.reason.code if refusal else None,
+        "resolvable": refusal is not None and refusal.resolvable,
+        "refusal": refusal.text if refusal else None,
+        "message": text,
+        "shortfalls": shortfalls,
+    }
+
+
+def explain(
+    scheduler: Scheduler, task: Task, limit: int | None = None, offset: int = 0
+) -> Search[Explanation]:
+    """`limit` and `offset` page the nodes. The summary is always about all of them."""
+    examiner, nodes = Examiner(scheduler, task), []
+    standings = yield from _standings(scheduler, task, examiner)
+    for standing in standings[offset:][:limit]:
+        yield
+        nodes.append(_node_verdict(scheduler, examiner, standing.node, is_paged=limit is not None))
     task = scheduler.ledger.tasks.get(task.uid, task)  # it may have moved on while the nodes were judged
     job = scheduler.ledger.jobs.of(task)
     remarks = [f"Its group: {problem}." for problem in group_problems(scheduler, job)]
@@ -74,6 +94,7 @@ def explain(scheduler: Scheduler, task: Task) -> Search[Explanation]:
         "schedulable": True,
         "summary": "",
         "nodes": [],
+        "nodeCount": 0,
         "evicts": [],
         "moves": [],
         "noReclaim": None,
@@ -82,8 +103,8 @@ def explain(scheduler: Scheduler, task: Task) -> Search[Explanation]:
     if task.node:
         found["summary"] = " ".join([_where_it_is(scheduler, task), *remarks])
         return found
-    found["nodes"] = nodes = sorted(nodes, key=_closest_first)
-    fitting = [node["name"] for node in nodes if node["fits"]]
+    found["nodes"], found["nodeCount"] = nodes, len(standings)
+    fitting = [standing.node for standing in standings if not standing.is_refused]
     stopped, gate = yield from _gate(scheduler, task)
     found["schedulable"] = bool(fitting) and not stopped
     if not found["schedulable"] and (scheduler.ledger.jobs.is_ours(task) or not task.pod.scheduler):
@@ -91,18 +112,30 @@ def explain(scheduler: Scheduler, task: Task) -> Search[Explanation]:
         if not found["evicts"]:
             found["moves"] = yield from would_move(scheduler, task)
             found["noReclaim"] = scheduler.ask.why_no_reclaim(task) or None
-        found["line"] = place_in_line(scheduler, task)
+        found["line"] = yield from place_in_line(scheduler, task)
     remarks = [remark for remark in remarks if remark.partition(": ")[2] not in gate]
     setback, _ = scheduler.ask.setback(job, task.uid)
     if setback and setback.reason not in gate:
         remarks.insert(0, f"Its last attempt failed: {setback.reason}.")
-    room = (
-        _where_it_fits(scheduler, task, fitting, len(nodes))
-        if fitting
-        else _why_nowhere(scheduler, task, nodes)
-    )
-    sentences = [gate, *(room[:1] if stopped and fitting else room), *_prospects(found), *remarks]
-    found["summary"] = " ".join(filter(None, [*sentences, _other_scheduler(scheduler, task)]))
+    if stopped:
+        but = "its gang cannot start yet" if job.gathers(task) else "the pod cannot start yet"
+        for node in (node for node in nodes if node["fits"]):
+            node["message"] = f"{but}; by itself it would fit{node['message'].removeprefix(FITS)}"
+    gate = " ".join(filter(None, [gate, refused_pods_hint(job) if stopped else ""]))
+    if fitting and stopped:
+        sentences = [
+            gate,
+            f"By itself the pod would fit on {len(fitting)} of {count(len(standings), 'node')}.",
+        ]
+        sentences += _prospects(found)
+    elif fitting:
+        sentences = [gate, *_where_it_fits(scheduler, task, fitting, len(standings))]
+    elif not task.pod.terminating and (never := _why_never(scheduler, task, standings)):
+        # No wait mends this, so it comes first, and the pod's place in line is beside the point.
+        sentences = [never, "" if never.removeprefix(_NEVER) in gate else gate]
+    else:
+        sentences = [gate, *_why_nowhere(scheduler, examiner, standings, gate), *_prospects(found)]
+    found["summary"] = " ".join(filter(None, [*sentences, *remarks, _other_scheduler(scheduler, task)]))
     return found
 
 
@@ -126,11 +159,6 @@ def _move(move: WouldMove) -> str:
     )
 
 
-def _closest_first(node: NodeVerdict) -> tuple[bool, bool, float, str]:
-    missing = (s["short"] / max(s["wanted"], 1) for s in node["shortfalls"])
-    return (not node["fits"], not node["resolvable"], min(missing, default=float("inf")), node["name"])
-
-
 def _where_it_is(scheduler: Scheduler, task: Task) -> str:
     cards = f", on card {some(task.cards, 8)}" if task.cards else ""
     if scheduler.ledger.unconfirmed(task.uid):
@@ -144,7 +172,8 @@ def _gate(scheduler: Scheduler, task: Task) -> Search[tuple[bool, str]]:
     if task.pod.terminating:
         return True, "The pod is being deleted."
     if task.pod.waiting and task.pod.waiting.gated:
-        return True, "The pod has scheduling gates, so kube-scheduler does not consider it yet."
+        yield from scheduler.ask.look_at_gate()
+        return True, f"The pod is gated: {why_gated(scheduler, task)}."
     refusal, job = scheduler.ask.gate(task), scheduler.ledger.jobs.of(task)
     if refusal is None or refusal.reason in (Reason.FLAWED_POD, Reason.OTHER_SCHEDULER):
         return False, ""
@@ -174,18 +203,39 @@ def _where_it_fits(scheduler: Scheduler, task: Task, fitting: list[str], total: 
     return sentences
 
 
-def _why_nowhere(scheduler: Scheduler, task: Task, nodes: Sequence[NodeVerdict]) -> list[str]:
-    if task.shape.flaw:
-        return [f"No node can run the pod: {task.shape.flaw}."]
+def _why_never(scheduler: Scheduler, task: Task, nodes: Sequence[Standing]) -> str:
+    """What is wrong with the request itself, for a pod that fits nowhere."""
+    if why := task.shape.flaw or too_large({node.node: node.cause for node in nodes if node.cause}):
+        return f"{_NEVER}{why}."
+    return _on_offer(scheduler, task) if nodes and nodes[0].relevance is Relevance.UNRELATED else ""
+
+
+def _why_nowhere(scheduler: Scheduler, examiner: Examiner, nodes: Sequence[Standing], said: str) -> list[str]:
     if not nodes:
         return ["Berth sees no nodes."]
-    reasons = Counter(node["refusal"] for node in nodes)
-    listed = "; ".join(f"{text} ({count(number, 'node')})" for text, number in reasons.most_common(5))
-    sentences = [f"The pod fits on none of {count(len(nodes), 'node')}: {listed}."]
-    if (closest := nodes[0])["message"] != closest["refusal"]:
-        facts = closest["message"].removeprefix(f"{closest['refusal']}: ")
-        sentences.append(f"On {closest['name']}: {facts}.")
-    return [*sentences, _on_offer(scheduler, task)]
+    closest = nodes[0]
+    least = max(closest.relevance, Relevance.BARRED)
+    matter = [node.cause for node in nodes if node.cause and node.relevance <= least]
+    others = [node.cause for node in nodes if node.cause and node.relevance > least]
+    sentences = [f"The pod fits on none of {count(len(nodes), 'node')}: {_tally(matter, 5)}."]
+    refusal, message, shortfalls = examiner.detail(scheduler.ledger.nodes.get(closest.node))
+    if refusal and shortfalls and not refusal.resolvable:
+        message = message.removeprefix(f"{refusal.text}: ")
+    if closest.cause and message != closest.cause.text:
+        sentences.append(f"On {closest.node}: {message.removeprefix(f'{closest.cause.text}: ')}.")
+    elif all(cause.text in said for cause in matter):
+        return []  # such as its queue's limit, which holds on every node
+    if others:
+        sentences.append(f"The rest would not do even if empty: {_tally(others, 3)}.")
+    return sentences
+
+
+def _tally(causes: Sequence[Cause], most: int) -> str:
+    counts = Counter((cause.relevance, cause.text) for cause in causes)
+    ranked = sorted(counts.items(), key=lambda item: (item[0][0], -item[1]))
+    listed = [f"{text} ({count(number, 'node')})" for (_, text), number in ranked[:most]]
+    left = sum(number for _, number in ranked[most:])
+    return "; ".join(listed) + (f"; other reasons ({count(left, 'node')})" if left else "")
 
 
 def _on_offer(scheduler: Scheduler, task: Task) -> str:
@@ -194,8 +244,11 @@ def _on_offer(scheduler: Scheduler, task: Task) -> str:
     offers = [state.empty.offer for state in scheduler.ledger.managed()]
     inventories = [offer.inventory for offer in offers if offer.inventory and offer.inventory.live]
     offered = {inventory.resource for inventory in inventories}
+    offered |= {each.resource for inventory in inventories for each in inventory.counted}  # MIG profiles
     served = any(
-        (ask := wish.ask_in(i.dialect)) and ask.mode == i.mode and i.resource in wish.resources
+        (ask := wish.ask_in(i.dialect))
+        and ask.mode == i.mode
+        and not {i.resource, *(each.resource for each in i.counted)}.isdisjoint(wish.resources)
         for i in inventories
     )
     known = {name for offer in offers for name in (*offer.node.allocatable, *offer.unchecked)}

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from typing_extensions import TypedDict
 
+from app.model.pod import GATE
 from app.model.topology import Level
 from app.planner.scheduler import Scheduler
 from app.report.groups import group_problems, podless_groups
@@ -27,6 +28,10 @@ _FIXES = {
     Trouble.CARD: "Repair the card or lift its cordon, then restart the device plugin.",
     Trouble.DOUBT: "Recreate that pod with Berth as its scheduler, or let it end.",
     Trouble.STUCK: "Read the device plugin's log on the node. Deleting that pod opens the node again.",
+    Trouble.DRIVER: "Read the DRA driver's log on the node.",
+    Trouble.GIVEN_TWICE: "Delete one of those pods, and let only one scheduler give out this node's devices.",
+    Trouble.RESTING: "The rest ends by itself. If it recurs, read the device plugin's log on the node.",
+    Trouble.UNHEALTHY: "Find the card in the device plugin's log. Repair it, then restart the plugin.",
 }
 
 
@@ -40,7 +45,7 @@ def findings(scheduler: Scheduler) -> Iterator[Finding | None]:
     for state in sorted(ledger.managed(), key=lambda state: state.name):
         yield None
         for trouble, text in problems(state) if state.offer else ():
-            level = "warning" if trouble in (Trouble.CARD, Trouble.DOUBT) else "error"
+            level = "warning" if trouble in (Trouble.CARD, Trouble.DOUBT, Trouble.RESTING) else "error"
             yield finding(trouble.value, level, f"{state.name}: {text}", _FIXES[trouble])
     if lost := sorted(name for name, state in ledger.nodes.items() if not state.offer):
         yield finding(
@@ -54,6 +59,9 @@ def findings(scheduler: Scheduler) -> Iterator[Finding | None]:
         fix = (
             "Check its finalizers, and its node. If the node has gone for good, delete the pod with --force."
         )
+        if not task.is_pod:
+            message = f"{task.pod.key} has no pod left, but keeps its devices on {task.node}"
+            fix = "Check kube-controller-manager, whose resourceclaim-controller frees them."
         yield finding("terminating", "warning", message, fix)
     for task in list(ledger.leftovers.values()):
         message = f"{task.pod.key} carries annotations that its device plugin never consumed"
@@ -77,10 +85,23 @@ def findings(scheduler: Scheduler) -> Iterator[Finding | None]:
     if podless := [job.name for job in podless_groups(scheduler)]:
         fix = "If no Volcano scheduler runs, start Berth with --own-podless-groups."
         yield finding("groups", "warning", f"{some(podless)}: no pods, and not admitted", fix)
-    others = Counter(t.pod.scheduler for t in ledger.pending.values() if t.shape.wish.resources)
+    yield from _stranded_gates(scheduler)
+    others = Counter(t.pod.scheduler for t in ledger.pending.values() if t.shape.wants_devices)
     for name, number in others.items():
         if name not in scheduler.settings.scheduler_names:
             fix = f"To have Berth place them, set schedulerName: {min(scheduler.settings.scheduler_names)}."
             yield finding(
                 "scheduler", "note", f"{count(number, 'GPU pod')} pending for scheduler {name}", fix
             )
+
+
+def _stranded_gates(scheduler: Scheduler) -> Iterator[Finding]:
+    names = scheduler.settings.scheduler_names
+    pods = (task.pod for task in scheduler.ledger.pending.values() if task.pod.scheduler not in names)
+    if stranded := sorted(pod.key for pod in pods if pod.waiting and GATE in pod.waiting.gates):
+        message = (
+            f"nobody will lift the gate {GATE} from {some(stranded)}: "
+            f"Berth serves only the pods of {some(sorted(names))}"
+        )
+        fix = f"Recreate them with schedulerName: {min(names)}, or without the gate. See also `berth ungate`."
+        yield finding("gates", "error", message, fix)

@@ -9,6 +9,9 @@ from app.ledger.records import Task
 from app.model.quantity import PODS, show
 from app.placement.refusal import Reason, Refusal
 from app.planner.scheduler import Failure, Phase, Scheduler
+from app.report.absent_members import ordered_start_hint
+from app.report.gate import why_gated
+from app.report.shortfall import fits_without
 from app.report.topology import describe
 from app.report.words import ordinal, some
 
@@ -29,6 +32,8 @@ def not_admitted(refusal: Refusal) -> Diagnosis:
 def diagnose(scheduler: Scheduler, job: Job, failure: Failure | None) -> Diagnosis:
     """`failure` is that of a search for free room, new or remembered."""
     ask, minimum = scheduler.ask, job.minimum or 1
+    if not (job.pending and ask.has_enough_pods(job)) and (gated := ask.gated(job.key)):
+        return Diagnosis("SchedulingGated", why_gated(scheduler, gated[0]))
     if refusal := ask.not_admitted(job):
         return not_admitted(refusal)
     if incomplete := _lacks_members(scheduler, job, failure):
@@ -49,7 +54,7 @@ def diagnose(scheduler: Scheduler, job: Job, failure: Failure | None) -> Diagnos
         )
     else:
         fit = minimum - job.missing + failure.placed if job.is_forming else 0
-        needs = f"the {ordinal(fit + 1)} needs {_request(failure.task)}"
+        needs = f"the {ordinal(fit + 1)} needs {request_of(failure.task)}"
         obstacle = (
             failure.refusal.text
             if failure.refusal
@@ -84,7 +89,9 @@ def _lacks_members(scheduler: Scheduler, job: Job, failure: Failure | None) -> D
             return Diagnosis("NotEnoughPodsOfTask", f"the gang lacks {lacking}")
         gated = sum(bool(task.pod.waiting and task.pod.waiting.gated) for task in job.others.values())
         more = f", and {gated} more have scheduling gates" if gated else ""
-        return Diagnosis("NotEnoughTasks", f"{exist} of {minimum} members exist{more}")
+        return Diagnosis(
+            "NotEnoughTasks", f"{exist} of {minimum} members exist{more}{ordered_start_hint(job)}"
+        )
     if (job.is_forming or not failure) and (blocked := scheduler.ask.blocked_members(job)):
         pod = blocked[0].pod
         return Diagnosis(
@@ -105,8 +112,9 @@ def _short_subgroups(job: Job) -> str:
     )
 
 
-def _request(task: Task) -> str:
-    asked = sorted(task.shape.request.items(), key=lambda item: "/" not in item[0])
+def request_of(task: Task) -> str:
+    devices = task.shape.dra.charge() if task.shape.dra else {}
+    asked = sorted({**task.shape.request, **devices}.items(), key=lambda item: "/" not in item[0])
     return ", ".join(f"{show(name, amount)} {name}" for name, amount in asked if name != PODS) or "a node"
 
 
@@ -114,6 +122,7 @@ def _obstacle(scheduler: Scheduler, job: Job, task: Task, placed: int) -> str:
     verdicts = scheduler.placer.verdicts.of(task.shape)
     if verdicts.passing and not placed:
         return "kube-scheduler does not offer the nodes that have room"
-    reason = verdicts.commonest_refusal()
-    by_itself = reason == Reason.HELD.value and len(scheduler.ledger.holds) == len(job.holds)
-    return "no room is left beside the others" if verdicts.passing or by_itself else reason
+    states = (scheduler.ledger.nodes[name] for name in {hold.task.node for hold in job.holds.values()})
+    if verdicts.passing or any(fits_without(task, s, s.holds.keys() & job.holds.keys()) for s in states):
+        return "no room is left beside the others"
+    return verdicts.commonest_refusal()

@@ -27,6 +27,7 @@ class GroupReport(TypedDict):
     minMember: int | None
     phase: str
     pending: int
+    gated: int  # these are not among the pending
     bound: int
     held: int
     atBarrier: int
@@ -74,6 +75,7 @@ def group_report(scheduler: Scheduler, job: Job, status: GroupStatus | None) -> 
         "minMember": job.minimum,
         "phase": (status or job.status).phase or "Pending",
         "pending": len(job.pending),
+        "gated": len(scheduler.ask.gated(job.key)),
         "bound": len(job.placed),
         "held": len(job.holds),
         "atBarrier": len(plan.arrived) if (plan := scheduler.ask.plan_of(job)) else 0,
@@ -144,7 +146,7 @@ def _status(scheduler: Scheduler, job: Job, refusal: Refusal | None, search: boo
     else:
         failure = finish(scheduler.ask.failure(job)) if search else scheduler.ask.last_failure(job)
         reason, message = diagnose(scheduler, job, failure)
-        if refusal and not job.pending:
+        if refusal and not job.pending and reason != "SchedulingGated":
             reason, message = reason if reason == "NotAdmitted" else NO_ROOM, refusal.text
         condition = Condition("Unschedulable", reason, message + notes) if reason else None
 

@@ -32,10 +32,11 @@ class WouldMove(TypedDict):
     movable: bool
 
 
-def place_in_line(scheduler: Scheduler, task: Task) -> Place | None:
+def place_in_line(scheduler: Scheduler, task: Task) -> Search[Place | None]:
     job = scheduler.ledger.jobs.of(task)
     if job.queue not in scheduler.ledger.catalog.queues:
         return None
+    queues_ahead = yield from scheduler.ask.queues_ahead(task)
     line = scheduler.ask.line(job.queue)
     ahead = (
         line[: line.index(job)]
@@ -46,7 +47,7 @@ def place_in_line(scheduler: Scheduler, task: Task) -> Place | None:
         "queue": job.queue,
         "position": len(ahead) + 1,
         "ahead": [other.name for other in ahead[-_MOST_NAMED:]],
-        "queuesAhead": list(scheduler.ask.queues_ahead(job.queue)),
+        "queuesAhead": queues_ahead,
     }
 
 
@@ -74,8 +75,12 @@ def limit_in_numbers(scheduler: Scheduler, task: Task, refusal: Refusal) -> str:
     if refusal.reason is Reason.OVER_CAPABILITY:
         use = scheduler.ask.use(refusal.queue, refusal.pool)
         held = use.committed.get(resource, 0) - use.claimed.get(resource, 0)
-        held_for_others = f", and {spell(resource, held)} held for jobs that are ahead" if held else ""
-        return f" ({spell(resource, use.claimed.get(resource, 0))} in use{held_for_others}{above})"
+        plan = scheduler.ask.plan_of(scheduler.ledger.jobs.of(task), task.uid)
+        hold = scheduler.ledger.quota_holds.get(plan.key) if plan else None
+        its_own = hold.amounts.get(resource, 0) if hold and hold.pool == refusal.pool else 0
+        parts = ((held - its_own, "held for jobs that are ahead"), (its_own, "reserved for this job"))
+        kept_back = "".join(f", and {spell(resource, n)} {words}" for n, words in parts if n > 0)
+        return f" ({spell(resource, use.claimed.get(resource, 0))} in use{kept_back}{above})"
     if refusal.reason is Reason.GUARANTEED:
         path = tree.path(own)
         others = (b for parent in (CLUSTER, *path) for b in tree.guaranteed.get(parent, ()) if b not in path)

@@ -2,15 +2,24 @@
 
 from collections.abc import Iterator
 from enum import StrEnum
+from itertools import combinations
 from typing import NamedTuple
 
 from typing_extensions import TypedDict
 
+from app.devices.aliyun import Aliyun
 from app.devices.cards import Card, Inventory, Use
+from app.devices.hami import Hami
 from app.ledger.node_state import NodeState
+from app.ledger.records import Offer
 from app.ledger.room import footprint
 from app.model.quantity import show
+from app.model.queue import DEFAULT_POOL
+from app.report import dra
+from app.report.device_health import plugin_away, unhealthy_devices
 from app.report.words import some
+
+PLUGIN_UNITS = "units"  # MiB times a factor that the plugin does not publish on the node
 
 
 class Trouble(StrEnum):
@@ -20,6 +29,10 @@ class Trouble(StrEnum):
     CARD = "card"
     DOUBT = "doubt"
     STUCK = "stuck"
+    DRIVER = "driver"
+    GIVEN_TWICE = "given twice"
+    RESTING = "resting"
+    UNHEALTHY = "unhealthy"
 
 
 class Problem(NamedTuple):
@@ -33,6 +46,7 @@ class Amounts(TypedDict):
     allocatable: int
     used: int
     idle: int
+    unmetered: bool  # only the cards limit it, so `allocatable` and `idle` say nothing
 
 
 class Fill(TypedDict):
@@ -40,12 +54,26 @@ class Fill(TypedDict):
     used: int
 
 
+class Memory(Fill):
+    unit: str  # MiB, GiB, or "units" where only the plugin knows
+
+
 class CardReport(TypedDict):
     id: str
     healthy: bool
     model: str
-    memory: Fill
+    memory: Memory
     cores: Fill
+    pods: list[str]
+    instances: list[str]  # of MIG, in use
+
+
+class CountedReport(TypedDict):
+    """Devices that the kubelet picks. Their amounts are in `resources`."""
+
+    resource: str
+    model: str
+    replicasOf: int
     pods: list[str]
 
 
@@ -57,35 +85,59 @@ class HoldReport(TypedDict):
 
 class NodeReport(TypedDict):
     name: str
+    pool: str
+    labels: dict[str, str]
+    cordoned: bool
+    ready: bool
     dialect: str | None
     gpuResource: str | None
     gpuPods: list[str]
     resources: dict[str, Amounts]
     cards: list[CardReport]
+    counted: list[CountedReport]
     holds: list[HoldReport]
     problems: list[str]
 
 
-def node_report(state: NodeState) -> NodeReport:
+def node_report(state: NodeState, pool: str = DEFAULT_POOL) -> NodeReport:
     room = state.claimed
-    inventory, allocatable = room.offer.inventory, room.offer.node.allocatable
+    inventory, node = room.offer.inventory, room.offer.node
     tenants: dict[int, list[str]] = {}
     for task in state.claims.values():
         if inventory and task.shape.wish.resources and not (taken := footprint(task, inventory)).doubtful:
             for at in taken.cards:
                 tenants.setdefault(at, []).append(task.pod.key)
-    return {
+    report: NodeReport = {
         "name": state.name,
-        "dialect": inventory.dialect if inventory else None,
+        "pool": pool,
+        "labels": dict(node.labels),
+        "cordoned": node.cordoned,
+        "ready": node.ready,
+        "dialect": dialect_of(room.offer),
         "gpuResource": inventory.resource if inventory else None,
-        "gpuPods": sorted(task.pod.key for task in state.claims.values() if task.shape.wish.resources),
+        "gpuPods": sorted(
+            task.pod.key
+            for task in state.claims.values()
+            if task.shape.wants_devices or task.shape.wish.instances
+        ),
         "resources": {
-            name: {"allocatable": (total := allocatable.get(name, 0)), "used": total - idle, "idle": idle}
+            name: _amounts(
+                node.allocatable.get(name, 0), idle, bool(inventory and name in inventory.unmetered)
+            )
             for name, idle in sorted(room.idle.items())
         },
         "cards": [
-            _card(card, room.sure[at], tenants.get(at, []))
+            _card(card, room.sure[at], tenants.get(at, []), memory_unit(dialect_of(room.offer), card))
             for at, card in enumerate(inventory.cards if inventory else ())
+        ],
+        "counted": [
+            {
+                "resource": each.resource,
+                "model": each.model,
+                "replicasOf": each.replicas_of,
+                "pods": sorted(t.pod.key for t in state.claims.values() if each.resource in t.shape.request),
+            }
+            for each in (inventory.picked_by_kubelet if inventory else ())
         ],
         "holds": [
             {"pod": hold.task.pod.key, "kind": hold.kind.value, "cards": hold.task.cards}
@@ -93,6 +145,23 @@ def node_report(state: NodeState) -> NodeReport:
         ],
         "problems": [problem.text for problem in problems(state)],
     }
+    if room.offer.stock:
+        classes = dra.class_amounts(state)
+        for name, (total, used) in classes.items():
+            report["resources"][name] = _amounts(total, total - used)
+        report["gpuResource"] = report["gpuResource"] or max(classes, key=classes.__getitem__, default=None)
+        report["cards"] += map(_device, dra.device_uses(state))
+    return report
+
+
+def dialect_of(offer: Offer) -> str | None:
+    return offer.inventory.dialect if offer.inventory else "dra" if offer.stock else None
+
+
+def memory_unit(dialect: str | None, card: Card) -> str:
+    if dialect == Aliyun.name:  # its plugin counts in one of the two, and no card is near 1 GiB or 1 TiB
+        return "GiB" if card.memory < 1024 else "MiB"
+    return "MiB" if dialect == Hami.name else PLUGIN_UNITS
 
 
 def deficits(state: NodeState) -> dict[str, int]:
@@ -111,11 +180,22 @@ def problems(state: NodeState) -> Iterator[Problem]:
         yield Problem(
             Trouble.DEFICIT, f"{name}: {show(name, total + deficit)} in use, {show(name, total)} allocatable"
         )
-    if offer.inventory:
+    if offer.inventory and not offer.inventory.problem and (away := plugin_away(state, offer.inventory)):
+        yield Problem(Trouble.PLUGIN, away)  # until it returns, what the node says of its cards means little
+    elif offer.inventory:
+        if unhealthy := unhealthy_devices(offer, offer.inventory):
+            yield Problem(Trouble.UNHEALTHY, unhealthy)
         yield from _card_problems(state, offer.inventory)
         yield from _claim_problems(state, offer.inventory)
+    if offer.stock or any(task.devices for task in state.claims.values()):
+        yield from (Problem(Trouble.DRIVER, text) for text in dra.pool_problems(state))
+        yield from (Problem(Trouble.CARD, text) for text in dra.device_problems(state))
+        yield from (Problem(Trouble.GIVEN_TWICE, text) for text in dra.overbooked(state))
     flawed = (task for task in state.claims.values() if task.shape.flaw)
     yield from sorted(Problem(Trouble.UNREADABLE, f"{task.pod.key}: {task.shape.flaw}") for task in flawed)
+    if state.rests_after:
+        cause = f"{state.rests_after} failed with UnexpectedAdmissionError"
+        yield Problem(Trouble.RESTING, f"{cause}, so the node rests and takes no GPU pods for a while")
     if state.unserved:
         yield Problem(
             Trouble.STUCK,
@@ -123,14 +203,31 @@ def problems(state: NodeState) -> Iterator[Problem]:
         )
 
 
-def _card(card: Card, use: Use, pods: list[str]) -> CardReport:
+def _amounts(total: int, idle: int, unmetered: bool = False) -> Amounts:
+    return {"allocatable": total, "used": total - idle, "idle": idle, "unmetered": unmetered}
+
+
+def _card(card: Card, use: Use, pods: list[str], unit: str) -> CardReport:
     return {
         "id": card.id,
         "healthy": card.healthy,
         "model": card.model,
-        "memory": {"total": card.memory, "used": max(use.memory, card.memory * use.whole)},
+        "memory": {"total": card.memory, "used": max(use.memory, card.memory * use.whole), "unit": unit},
         "cores": {"total": card.cores, "used": use.cores},
         "pods": sorted(pods),
+        "instances": [str(placement) for placement in sorted(use.placements)],
+    }
+
+
+def _device(use: dra.DeviceUse) -> CardReport:
+    return {
+        "id": use.device.id.name,
+        "healthy": use.is_healthy,
+        "model": use.device.model,
+        "memory": {"total": use.memory[0], "used": use.memory[1], "unit": "MiB"},
+        "cores": {"total": use.cores[0], "used": use.cores[1]},
+        "pods": use.holders,
+        "instances": [],
     }
 
 
@@ -139,10 +236,17 @@ def _card_problems(state: NodeState, inventory: Inventory) -> Iterator[Problem]:
     for card, use in zip(inventory.cards, state.claimed.sure, strict=True):
         if not card.usable:
             yield Problem(Trouble.CARD, f"card {card.id}: {card.closed if card.healthy else 'unhealthy'}")
+        if card.instances and use.whole:
+            yield Problem(Trouble.CARD, f"card {card.id}: a pod on it names no known MIG instance")
         if use.whole and use.slots > 1:
             yield Problem(
                 Trouble.DEFICIT, f"card {card.id}: one pod holds all of it, but it has {use.slots} tenants"
             )
+        elif card.instances:  # their memory and cores are rounded, and may add up to more than the card's
+            if len(use.placements) < use.slots - use.whole or any(
+                a.collides(b) for a, b in combinations(use.placements, 2)
+            ):
+                yield Problem(Trouble.DEFICIT, f"card {card.id}: its pods' MIG instances collide")
         elif use.memory > card.memory:
             yield Problem(
                 Trouble.DEFICIT, f"card {card.id}: {use.memory} of memory in use, {card.memory} in all"

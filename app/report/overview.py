@@ -8,7 +8,9 @@ from app.ledger.node_state import NodeState
 from app.ledger.records import Task
 from app.placement.packing.kinds import WHOLE, gap_of
 from app.planner.scheduler import Scheduler
-from app.report.nodes import problems
+from app.report.dra import device_uses
+from app.report.gate import why_gated
+from app.report.nodes import dialect_of, problems
 
 UNUSABLE = -1
 _MOST_DEVICES = 64  # a plugin may count thousands of slices as devices
@@ -29,24 +31,32 @@ class PendingPod(TypedDict):
     reason: str
 
 
-def card_use(state: NodeState) -> list[float]:
+def card_use(state: NodeState, most: int = _MOST_DEVICES) -> list[float]:
+    """`most` bounds each resource that is only counted."""
+    devices = device_uses(state) if state.claimed.offer.stock else ()
+    return _plugin_card_use(state, most) + [use.fill if use.is_healthy else UNUSABLE for use in devices]
+
+
+def _plugin_card_use(state: NodeState, most: int) -> list[float]:
     room = state.claimed
     if (inventory := room.offer.inventory) is None:
         return []
-    if inventory.kubelet_picks:
-        total = min(room.offer.node.allocatable.get(inventory.resource, 0), _MOST_DEVICES)
-        free = min(max(room.idle.get(inventory.resource, 0), 0), total)
-        return [1.0] * (total - free) + [0.0] * free
+    counted: list[float] = []
+    for each in inventory.picked_by_kubelet:
+        total = min(room.offer.node.allocatable.get(each.resource, 0), most)
+        free = min(max(room.idle.get(each.resource, 0), 0), total)
+        counted += [1.0] * (total - free) + [0.0] * free
     gaps = (gap_of(card, use) or (0, 0) for card, use in zip(inventory.cards, room.use, strict=True))
     used = [(WHOLE - min(gap)) / WHOLE for gap in gaps]
-    return [part if card.usable else UNUSABLE for card, part in zip(inventory.cards, used, strict=True)]
+    return [
+        part if card.usable else UNUSABLE for card, part in zip(inventory.cards, used, strict=True)
+    ] + counted
 
 
 def node_tile(state: NodeState) -> NodeTile:
-    inventory = state.claimed.offer.inventory
     return {
         "name": state.name,
-        "dialect": inventory.dialect if inventory else None,
+        "dialect": dialect_of(state.claimed.offer),
         "cards": card_use(state),
         "problems": [problem.text for problem in problems(state)],
     }
@@ -71,7 +81,7 @@ def pending_pod(scheduler: Scheduler, task: Task) -> PendingPod:
 def _reason(scheduler: Scheduler, task: Task) -> str:
     waiting = task.pod.waiting
     if waiting and waiting.gated:
-        return "it has scheduling gates"
+        return why_gated(scheduler, task)
     if scheduler.ledger.jobs.is_ours(task) and (refusal := scheduler.ask.gate(task)):
         return refusal.text
     verdicts = scheduler.placer.verdicts.of(task.shape)

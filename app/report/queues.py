@@ -1,5 +1,6 @@
 """Queues, as `/api/queues` shows them and as their status reads."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from typing_extensions import TypedDict
@@ -51,16 +52,19 @@ class QueueReport(TypedDict):
     pools: list[PoolReport]  # those in which it has work or settings
     runningPods: int
     pendingPods: int
+    gatedPods: int  # these are not among the pending
     runningGroups: int
     problems: list[str]
 
 
 def queue_reports(scheduler: Scheduler) -> Iterator[QueueReport]:
     """Also the queues that waiting pods name, but that do not exist."""
-    ledger = scheduler.ledger
-    for name in sorted({*ledger.jobs.lines, *ledger.catalog.queues}):  # the caller may pause between them
-        if name in ledger.catalog.queues or name in ledger.jobs.lines:
-            yield _report(scheduler, ledger.catalog.tree.queue(name))
+    ledger, gated = scheduler.ledger, scheduler.ask.gated_by_queue()
+    for name in sorted(
+        {*ledger.jobs.lines, *ledger.catalog.queues, *gated}
+    ):  # the caller may pause between them
+        if name in ledger.catalog.queues or name in ledger.jobs.lines or name in gated:
+            yield _report(scheduler, ledger.catalog.tree.queue(name), gated)
 
 
 def queue_status(report: QueueReport) -> Json:
@@ -78,7 +82,7 @@ def queue_status(report: QueueReport) -> Json:
     }
 
 
-def _report(scheduler: Scheduler, queue: Queue) -> QueueReport:
+def _report(scheduler: Scheduler, queue: Queue, gated: Counter[str]) -> QueueReport:
     ledger, name, tree = scheduler.ledger, queue.name, scheduler.ledger.catalog.tree
     use, inherited, exists = scheduler.ask.use(name), tree.inherited(name), name in ledger.catalog.queues
     share: Amounts = {}
@@ -116,6 +120,7 @@ def _report(scheduler: Scheduler, queue: Queue) -> QueueReport:
         ],
         "runningPods": use.claimed.get(PODS, 0) // MILLI,
         "pendingPods": sum(line.shapes.total() for line in lines),
+        "gatedPods": sum(gated[member] for member in tree.members(name) or [name]),
         "runningGroups": scheduler.ask.running_groups(name),
         "problems": list(queue_problems(scheduler, queue))
         if exists

@@ -1,27 +1,36 @@
 """The numbers behind one node's verdict: which resource, which card, how much is missing, who has it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import partial
+from math import inf
 from typing import NamedTuple
 
 from typing_extensions import TypedDict
 
-from app.devices.cards import Ask, Card, Inventory, Need, Use
+from app.devices.cards import UNUSED, Ask, Card, Inventory, Need, Use
+from app.ledger.holds import Hold
 from app.ledger.node_state import NodeState
 from app.ledger.records import Task
 from app.ledger.room import Room, footprint
 from app.model.quantity import show
 from app.placement.cards import Obstacle, cards_fit, obstacle
 from app.placement.constraints import Constraint
-from app.placement.fit import judge
+from app.placement.dra import devices_fit
+from app.placement.fit import barred, judge, misfit
 from app.placement.neighbours import Neighbours
 from app.placement.refusal import Reason, Refusal
+from app.placement.relevance import Cause, Relevance, cause_of, largest_piece
 from app.planner.scheduler import Scheduler
+from app.report.dra import lacks
 from app.report.words import count, shortened, some
+
+FITS = "the pod fits"
 
 _ABOUT_ROOM = frozenset(
     {Reason.SHORT, Reason.NODE_TOO_SMALL, Reason.CARDS_BUSY, Reason.NO_SUCH_CARDS, Reason.DOUBT, Reason.HELD}
+    | {Reason.DEVICES_BUSY, Reason.NO_SUCH_DEVICES}
 )
+_HELD_BY_ITS_GANG = "the room is held for other members of its own gang"
 
 
 class Shortfall(TypedDict):
@@ -31,6 +40,7 @@ class Shortfall(TypedDict):
     idle: int
     short: int
     holders: list[str]
+    holderCount: int  # a paged answer lists only the first holders
     message: str
 
 
@@ -38,6 +48,25 @@ class Detail(NamedTuple):
     refusal: Refusal | None
     text: str
     shortfalls: list[Shortfall]
+
+
+class Standing(NamedTuple):
+    """A verdict without its details. These sort closest first."""
+
+    is_refused: bool
+    relevance: Relevance
+    missing: float  # the part of the request
+    node: str
+    cause: Cause | None
+
+
+class _Gap(NamedTuple):
+    resource: str
+    card: str | None
+    wanted: int
+    idle: int
+    text: str
+    holders: Callable[[], list[str]] = list  # looked up only for nodes that are shown
 
 
 class Examiner:
@@ -48,21 +77,54 @@ class Examiner:
         self._judged: tuple[object, Neighbours | None] = (None, None)
         self._in_the_way: dict[tuple[Constraint, str], str] = {}
         self._limits = scheduler.ask.limits(task)
+        job = scheduler.ledger.jobs.of(task)
+        self._fellows = set(job.holds) if job.gathers(task) else set()
+
+    def standing(self, name: str) -> Standing:
+        state = self._ledger.nodes.get(name)
+        refusal = judge(self._task.shape, state, self._task.uid)
+        if state and (overruled := self._overruled(state, refusal)):
+            refusal = overruled.refusal
+        if refusal is None:
+            return Standing(False, Relevance.FULL, 0, name, None)
+        cause = cause_of(self._task.shape, state, refusal)
+        if self._is_held_by_fellows(state, refusal):
+            cause = cause._replace(text=_HELD_BY_ITS_GANG)
+        gaps = _gaps(self._task, state, refusal) if state else ()
+        missing = min(((gap.wanted - gap.idle) / max(gap.wanted, 1) for gap in gaps), default=inf)
+        return Standing(True, cause.relevance, missing, name, cause)
 
     def detail(self, state: NodeState | None) -> Detail:
-        detail, granted = _in_detail(self._task, state), self._limits.granted
-        if state and granted and granted.node == state.name:
-            if detail.refusal is None:
-                return detail
+        refusal = judge(self._task.shape, state, self._task.uid)
+        if state and (overruled := self._overruled(state, refusal)):
+            return overruled
+        if refusal is None or state is None or state.offer is None:
+            return Detail(refusal, refusal.text if refusal else FITS, [])
+        lead = _HELD_BY_ITS_GANG if self._is_held_by_fellows(state, refusal) else refusal.text
+        shortfalls = list(map(_shortfall, _gaps(self._task, state, refusal)))
+        facts = [shortened(_fact(self._task, state, refusal)), *(s["message"] for s in shortfalls)]
+        return Detail(
+            refusal, f"{lead}: {'; '.join(filter(None, facts))}" if any(facts) else lead, shortfalls
+        )
+
+    def _is_held_by_fellows(self, state: NodeState | None, refusal: Refusal) -> bool:
+        return (
+            refusal.reason is Reason.HELD
+            and state is not None
+            and fits_without(self._task, state, self._fellows & state.holds.keys())
+        )
+
+    def _overruled(self, state: NodeState, refusal: Refusal | None) -> Detail | None:
+        """By what is not the node's own: borrowed room, rules between pods, and the queue's limits."""
+        if (granted := self._limits.granted) and granted.node == state.name:
             lent = "as backfill, in room that is reserved for a larger job"
-            return Detail(
-                None, f"the pod fits {lent if granted.pod.member.backfill else 'ahead of a waiting job'}", []
-            )
-        if not detail.refusal and state and (broken := self._broken_rule(state.name)):
+            how = lent if granted.pod.member.backfill else "ahead of a waiting job"
+            return Detail(None, f"the pod fits {how}", []) if refusal else None
+        if refusal:
+            return None
+        if broken := self._broken_rule(state.name):
             return broken
-        if not detail.refusal and state and (over := self._limits.on(state.name)):
-            return Detail(over, over.text, [])
-        return detail
+        return Detail(over, over.text, []) if (over := self._limits.on(state.name)) else None
 
     def _broken_rule(self, node: str) -> Detail | None:
         stamp = (self._ledger.changes.position, self._ledger.catalog.revision)
@@ -82,15 +144,11 @@ class Examiner:
         return None
 
 
-def _in_detail(task: Task, state: NodeState | None) -> Detail:
-    refusal = judge(task.shape, state, task.uid)
-    if refusal is None or state is None or state.offer is None:
-        return Detail(refusal, refusal.text if refusal else "the pod fits", [])
-    shortfalls = list(_shortfalls(task, state)) if refusal.reason in _ABOUT_ROOM else []
-    facts = "; ".join(
-        filter(None, [shortened(_fact(task, state, refusal)), *(s["message"] for s in shortfalls)])
-    )
-    return Detail(refusal, f"{refusal.text}: {facts}" if facts else refusal.text, shortfalls)
+def fits_without(task: Task, state: NodeState, holds: Collection[str]) -> bool:
+    """Whether it would fit if those holds were lifted."""
+    if not holds or barred(task.shape, state):
+        return False
+    return misfit(task.shape, state.room_without({task.uid, *holds})) is None
 
 
 def _fact(task: Task, state: NodeState, refusal: Refusal) -> str:
@@ -115,24 +173,41 @@ def _fact(task: Task, state: NodeState, refusal: Refusal) -> str:
     return ""
 
 
-def _shortfalls(task: Task, state: NodeState) -> Iterator[Shortfall]:
-    room = state.room_without({task.uid})
+def _gaps(task: Task, state: NodeState, refusal: Refusal) -> Iterator[_Gap]:
+    """Where the pod could never fit, only what an empty node would lack too, and nobody is blamed."""
+    if refusal.reason not in _ABOUT_ROOM:
+        return
+    room, is_hopeless = state.room_without({task.uid}), not refusal.resolvable
     for name, wanted in task.shape.request.items():
-        idle = room.idle.get(name, 0)
-        if wanted > idle and name not in room.offer.unchecked:
-            holders = _holders(task, state, partial(_requests, name))
-            numbers = (
-                f"{show(name, wanted)} wanted, {show(name, idle)} idle, {show(name, wanted - idle)} short"
+        # A hold may lie on top of the pods that it waits for. Only claims make a deficit.
+        idle = max(room.idle.get(name, 0), min(state.claimed.idle.get(name, 0), 0))
+        if wanted <= idle or name in room.offer.unchecked:
+            continue
+        lead = f"{name}: {show(name, wanted)} wanted"
+        if wanted > (total := state.empty.idle.get(name, 0)):
+            yield _Gap(name, None, wanted, idle, f"{lead}, {show(name, total)} in all")
+        elif not is_hopeless:
+            text = f"{lead}, {show(name, max(idle, 0))} idle, {show(name, wanted - idle)} short"
+            yield _Gap(
+                name, None, wanted, idle, text, partial(_holders, task, state, partial(_requests, name))
             )
-            yield _shortfall(name, None, wanted, idle, holders, f"{name}: {numbers}")
     inventory = room.offer.inventory
     if inventory and not inventory.kubelet_picks and (ask := task.shape.wish.ask_in(inventory.dialect)):
-        yield from _card_shortfalls(task, state, room, inventory, ask)
+        if not is_hopeless:
+            yield from _card_gaps(task, state, room, inventory, ask)
+        elif not cards_fit(ask, inventory, state.empty.use):
+            yield from _lasting_card_gaps(room, inventory, ask)
+    if task.shape.dra and not devices_fit(task.shape.dra, state.empty if is_hopeless else room):
+        for lack in lacks(task.shape.dra, state, room, task.uid):
+            holders = partial(_names, [] if is_hopeless else lack.holders)
+            yield _Gap(lack.resource, None, lack.wanted, lack.idle, lack.text, holders)
 
 
-def _card_shortfalls(
-    task: Task, state: NodeState, room: Room, inventory: Inventory, ask: Ask
-) -> Iterator[Shortfall]:
+def _names(tasks: list[Task]) -> list[str]:
+    return sorted(task.pod.key + " (held)" * bool(task.pod.waiting) for task in tasks)
+
+
+def _card_gaps(task: Task, state: NodeState, room: Room, inventory: Inventory, ask: Ask) -> Iterator[_Gap]:
     explained = False
     for need in ask.needs:
         blocked = {
@@ -146,20 +221,54 @@ def _card_shortfalls(
         explained = True
         if need.cards > 1 or not blocked:
             text = f"{count(need.cards, 'card')} wanted, {fitting} would do"
-            yield _shortfall("cards", None, need.cards, fitting, [], text)
+            yield _Gap("cards", None, need.cards, fitting, text)
         for at, found in blocked.items():
             card = inventory.cards[at]
+            if lasting := _lasting_gap(card, room.use[at], need, ask):
+                yield lasting
+                continue
 
             def is_tenant(other: Task, at: int = at) -> bool:
                 return bool(other.shape.wish.resources) and at in footprint(other, inventory).cards
 
             resource, wanted, idle, text = _on_card(found, card, room.use[at], need)
-            holders = _holders(task, state, is_tenant)
-            yield _shortfall(resource, card.id, wanted, idle, holders, f"card {card.id}: {text}")
+            holders = partial(_holders, task, state, is_tenant)
+            yield _Gap(resource, card.id, wanted, idle, f"card {card.id}: {text}", holders)
     if not explained and not cards_fit(ask, inventory, room.use):
-        how = "within one NUMA node" if ask.one_numa else "for all its containers together"
-        holders = _holders(task, state, lambda other: bool(other.shape.wish.resources))
-        yield _shortfall("cards", None, 1, 0, holders, f"the cards have no room {how}")
+        holders = partial(_holders, task, state, lambda other: bool(other.shape.wish.resources))
+        yield _no_arrangement(ask)._replace(holders=holders)
+
+
+def _lasting_card_gaps(room: Room, inventory: Inventory, ask: Ask) -> list[_Gap]:
+    """For cards that would not do if they were empty."""
+    gaps = []
+    for need in ask.needs:
+        found = (
+            _lasting_gap(card, use, need, ask) for card, use in zip(inventory.cards, room.use, strict=True)
+        )
+        lasting = list(filter(None, found))
+        if (fitting := len(inventory.cards) - len(lasting)) < need.cards:
+            text = f"{count(need.cards, 'card')} wanted, {fitting} would do"
+            gaps += [_Gap("cards", None, need.cards, fitting, text)] * (
+                need.cards > 1 or not lasting
+            ) + lasting
+    return gaps or [_no_arrangement(ask)]
+
+
+def _lasting_gap(card: Card, use: Use, need: Need, ask: Ask) -> _Gap | None:
+    if (found := obstacle(card, UNUSED, need, ask)) is None:
+        return None
+    resource, wanted, idle, text = _on_card(found, card, use, need)
+    if found is Obstacle.MEMORY:
+        text = f"memory {wanted} wanted, {card.memory} in all"
+    elif found is Obstacle.INSTANCE:
+        text = f"memory {need.memory_on(card)} wanted, and its largest MIG instance has {largest_piece(card)}"
+    return _Gap(resource, card.id, wanted, idle, f"card {card.id}: {text}")
+
+
+def _no_arrangement(ask: Ask) -> _Gap:
+    how = "within one NUMA node" if ask.one_numa else "for all its containers together"
+    return _Gap("cards", None, 1, 0, f"the cards have no room {how}")
 
 
 def _on_card(found: Obstacle, card: Card, use: Use, need: Need) -> tuple[str, int, int, str]:
@@ -168,12 +277,13 @@ def _on_card(found: Obstacle, card: Card, use: Use, need: Need) -> tuple[str, in
         Obstacle.CORES: (max(need.cores, 1), card.cores - use.cores),
         Obstacle.SLOTS: (1, card.slots - use.slots),
     }.get(found):
-        wanted, idle = amounts
+        wanted, idle = amounts[0], max(amounts[1], 0)  # a hold may lie on top of claims
         text = f"{found.value} {wanted} wanted, {idle} idle, {wanted - idle} short"
         return f"card {found.value}", wanted, idle, text
     words = {
         Obstacle.UNUSABLE: card.closed if card.healthy else "unhealthy",
         Obstacle.NOT_SELECTED: f"the pod's selectors exclude it ({card.model})",
+        Obstacle.INSTANCE: f"no MIG instance with {need.memory_on(card)} of memory is free",
         Obstacle.TAKEN: "taken whole",
         Obstacle.SHARED: "the pod needs it empty",
         Obstacle.SIBLING: "a pod of the same group is on it",
@@ -188,18 +298,23 @@ def _requests(resource: str, task: Task) -> bool:
 def _holders(task: Task, state: NodeState, takes: Callable[[Task], bool]) -> list[str]:
     claims = sorted(claim.pod.key for claim in state.claims.values() if takes(claim))
     held = (hold for uid, hold in state.holds.items() if uid != task.uid and takes(hold.task))
-    return claims + sorted(f"{hold.task.pod.key} ({hold.kind} hold)" for hold in held)
+    return claims + sorted(f"{hold.task.pod.key} ({_whose(hold, task)}{hold.kind} hold)" for hold in held)
 
 
-def _shortfall(
-    resource: str, card: str | None, wanted: int, idle: int, holders: list[str], text: str
-) -> Shortfall:
+def _whose(hold: Hold, task: Task) -> str:
+    group = task.pod.member.group
+    return "its own gang's " if group and group == hold.task.pod.member.group else ""
+
+
+def _shortfall(gap: _Gap) -> Shortfall:
+    holders = gap.holders()
     return {
-        "resource": resource,
-        "card": card,
-        "wanted": wanted,
-        "idle": idle,
-        "short": wanted - idle,
+        "resource": gap.resource,
+        "card": gap.card,
+        "wanted": gap.wanted,
+        "idle": gap.idle,
+        "short": gap.wanted - gap.idle,
         "holders": holders,
-        "message": f"{text}, held by {some(holders)}" if holders else text,
+        "holderCount": len(holders),
+        "message": f"{gap.text}, held by {some(holders)}" if holders else gap.text,
     }

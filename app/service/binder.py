@@ -17,6 +17,7 @@ from app.ledger.records import Task
 from app.model.membership import BACKFILL
 from app.placement.refusal import Refusal
 from app.planner.scheduler import Outcome, Scheduler
+from app.service.allocations import Allocations
 from app.service.authority import Authority
 from app.service.barrier import Barrier
 from app.service.clock import now
@@ -32,6 +33,7 @@ class BindCall(NamedTuple):
     name: str
     uid: str
     node: str
+    is_stock: bool = True  # the caller has not said that its own DRA allocator is off
 
 
 class Binder:
@@ -42,11 +44,12 @@ class Binder:
         scheduler: Scheduler,
         reader: Reader,
         authority: Authority,
+        allocations: Allocations,
         most_binds: int,
     ) -> None:
         self._pods, self._scheduler, self._reader = pods, scheduler, reader
         self._authority, self._cache = authority, authority.cache
-        self._ledger = scheduler.ledger
+        self._ledger, self._allocations = scheduler.ledger, allocations
         self._handovers = Handovers(pods, self._ledger, self._cache.signals)
         self._writer = BindingWriter(pods, self._ledger, reader)
         self._locks = NodeLocks(nodes, pods, self._ledger, reader, scheduler.settings.handover_timeout)
@@ -62,6 +65,11 @@ class Binder:
         if len(self._in_flight) >= self._most_binds and call.uid not in self._in_flight:
             raise BindError(f"{self._most_binds} binds are in flight already, which is --max-binds")
         task = await self._find(call)
+        if task.pod.resource_claims:
+            self._ledger.dra.set_stock(task.pod.scheduler, call.is_stock)
+            await self._cache.catch_up_with_resource_claims(task)
+            await self._allocations.void_begun()
+            task = self._ledger.tasks.get(task.uid, task)
         if task.uid not in self._in_flight:
             if task.uid in self._writer.in_doubt:
                 raise BindError("the fate of the pod's last Binding is not known yet")
@@ -97,9 +105,11 @@ class Binder:
     async def _bind(self, uid: str, node: str) -> None:
         claim = None
         try:
+            await self._handovers.before_barrier(self._pending(uid), node)
             if isinstance(crossed := await self.barrier.claim(self._pending(uid), node), Refusal):
                 raise BindError(crossed.text)
             claim = crossed
+            await self._allocations.write_for(claim)
             if claim.allocation is None:
                 await self._confirm()
                 await self._writer.write(claim, _marks(claim))
@@ -115,6 +125,7 @@ class Binder:
             raise
         finally:
             del self._in_flight[uid]
+            self._allocations.ended(uid)
         self._scheduler.bound(claim, Outcome(), now())
         self.on_bound(claim)
         log.info("bound", extra={"pod": claim.pod.key, "node": node, "cards": claim.cards})
@@ -168,7 +179,7 @@ class Binder:
         inventory = self._ledger.nodes[claim.node].empty.offer.inventory
         ask = inventory and claim.shape.wish.ask_in(inventory.dialect)
         assert inventory and ask and claim.allocation and claim.allocation.grants  # it was just placed
-        self._ledger.assume(claim.on(claim.node, replace(claim.allocation, awaiting_since=now())))
+        self._ledger.assume(replace(claim, allocation=replace(claim.allocation, awaiting_since=now())))
         handover = Handover(claim.pod, claim.node, inventory, ask, claim.allocation.grants, time.time_ns())
         return self._reader.devices.annotations(handover)
 

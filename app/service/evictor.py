@@ -6,10 +6,14 @@ from collections.abc import Callable, Sequence
 
 from app.kube.errors import KubeError, Rejected
 from app.kube.pods import Pods
+from app.ledger.records import Task
 from app.planner.scheduler import Cause, Evict, Outcome, Scheduler, Victim
 from app.report.words import some
+from app.service.allocations import Allocations
 from app.service.authority import Authority
 from app.service.background import Background
+from app.service.clock import now
+from app.service.eviction_log import Eviction, EvictionLog
 
 log = logging.getLogger(__name__)
 
@@ -18,16 +22,20 @@ _MOST_MEMBERS = 8  # of a preempting gang, that get a dry run and an event
 
 
 class Evictor:
-    def __init__(self, pods: Pods, scheduler: Scheduler, authority: Authority) -> None:
+    def __init__(
+        self, pods: Pods, scheduler: Scheduler, authority: Authority, allocations: Allocations
+    ) -> None:
+        self._allocations = allocations
         self._pods, self._scheduler, self._authority = pods, scheduler, authority
         self._work = Background()
+        self.recent = EvictionLog()
         self.on_eviction: Callable[[Cause], None] = lambda _: None
 
     async def carry_out(self, order: Evict) -> Outcome:
         # Victims would lose their pods for nothing if the preemptor cannot be bound, or if only half may go.
         unlike = {(task.shape, task.pod.member.role): task for task in order.preemptors}.values()
         members = list({task.uid: task for task in (*unlike, *order.preemptors)}.values())[:_MOST_MEMBERS]
-        denials = await asyncio.gather(*(self._pods.why_binding_is_denied(t.pod, t.node) for t in members))
+        denials = await asyncio.gather(*(self.why_bind_is_denied(t, t.node) for t in members))
         if denial := next(filter(None, denials), ""):
             log.warning("eviction abandoned", extra={"errors": [denial]})
             return Outcome(denial, denied=True)
@@ -47,8 +55,17 @@ class Evictor:
             refused=[uid for uid, error in failures.items() if isinstance(error, Rejected)],
         )
 
+    async def why_bind_is_denied(self, task: Task, node: str) -> str:
+        return await self._pods.why_binding_is_denied(task.pod, node) or await self._allocations.why_denied(
+            task
+        )
+
     def _announce(self, order: Evict, evicted: Sequence[Victim]) -> None:
+        by_node = {task.node: task.pod.key for task in order.preemptors}
         for task, cause, why in evicted:
+            preemptor = by_node.get(task.node) or next(iter(by_node.values()), "")
+            queue = self._scheduler.ledger.jobs.queue_of(task)
+            self.recent.add(Eviction(now(), task.pod.key, task.node, queue, cause, why, preemptor))
             self.on_eviction(cause)
             log.info("evicted", extra={"pod": task.pod.key, "node": task.node, "cause": cause, "why": why})
             self._work.start(self._pods.record_event(task.pod, "Preempted", f"Evicted by Berth: {why}."))

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
+from app.ledger.dra.resolver import Posted
 from app.ledger.node_state import NodeState
 from app.ledger.reader import Reader
 from app.ledger.records import Task
@@ -40,8 +41,27 @@ class Extender:
     def node_names(self) -> list[str]:
         return sorted(name for name, state in self.scheduler.ledger.nodes.items() if state.offer)
 
-    async def filter(self, task: Task, names: Sequence[str], supplied: Mapping[str, Json]) -> FilterResult:
+    async def resolved(self, task: Task, posted: Posted | None = None) -> Task:
+        """With what its ResourceClaims want. A new selector is evaluated first, in small steps."""
+        if not task.pod.resource_claims:
+            return task
+        dra = self.scheduler.ledger.dra
+        task = dra.resolver.resolve(task, posted)
+        if not dra.is_behind:
+            return task
+        async for _ in paced(dra.catch_up()):
+            pass
+        return dra.resolver.resolve(task, posted)
+
+    async def filter(
+        self, task: Task, names: Sequence[str], supplied: Mapping[str, Json], *, is_stock: bool
+    ) -> FilterResult:
+        """`is_stock` unless the caller has said that its own DRA allocator is off."""
         await self._catch_up_with(task)
+        if self.runtime and task.pod.resource_claims and task.uid in self.scheduler.ledger.pending:
+            self.scheduler.ledger.dra.set_stock(task.pod.scheduler, is_stock)
+            await self.runtime.cache.catch_up_with_resource_claims(task)
+        task = await self.resolved(task)
         async for _ in paced(self.scheduler.catch_up(now()) if self.scheduler.has_room_to_give else ()):
             pass
         verdicts = self.scheduler.filter(task, names, now())
@@ -79,7 +99,7 @@ class Extender:
             await self._catch_up_with(task)
         chosen = await run_paced(scheduler.preempt(task, proposed, now(), dry_run=dry_run))
         if chosen and self.runtime and not dry_run and task.uid:
-            denial = await self.runtime.pods.why_binding_is_denied(task.pod, next(iter(chosen)))
+            denial = await self.runtime.evictor.why_bind_is_denied(task, next(iter(chosen)))
             if denial:
                 scheduler.bound(task, Outcome(denial, denied=True), now())
                 return {}

@@ -48,12 +48,18 @@ class Leadership:
         self._version = 0
         self._looking = asyncio.Lock()
         self._doubt = ""  # what the last look left
+        self._holder, self._held_until = "", 0.0
         client.confirm = self.confirm
 
     def refusal(self) -> str:
         if self._tenure is None or time.monotonic() >= self._deadline:
             return f"this replica stands by: its scheduler does not hold the Lease {self._lease.name}"
         return "" if self._caught_up_for == self._term else "this replica is catching up after a failover"
+
+    def status(self) -> Json:
+        """The Lease, and its holder unless it has lapsed."""
+        holder = self._holder if time.monotonic() < self._held_until else ""
+        return {"name": f"{self._lease.namespace}/{self._lease.name}", "holder": holder}
 
     async def confirm(self) -> str:
         """A stalled watch would hide that the Lease has moved, and even that it has moved back."""
@@ -100,5 +106,7 @@ class Leadership:
         # Our scheduler wrote that time, so it is by this machine's clock.
         age = max(time.time() - (read_time(spec.get("renewTime")) or time.time()), 0)
         self._deadline = time.monotonic() + (spec.get("leaseDurationSeconds") or 15) * _TRUSTED_PART - age
+        self._holder = holder
+        self._held_until = time.monotonic() + (spec.get("leaseDurationSeconds") or 15) - age
         self._version = int(lease["metadata"]["resourceVersion"]) if lease else self._version
         self._signals.pulse("")

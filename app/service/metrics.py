@@ -5,6 +5,7 @@ from collections import Counter as Tally
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager
+from enum import StrEnum
 from math import inf
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
@@ -16,7 +17,7 @@ from app.placement.refusal import reason_of
 from app.placement.verdicts import FilterResult
 from app.planner.scheduler import Cause
 from app.quota.charges import is_device
-from app.report.nodes import Trouble, deficits, problems
+from app.report.nodes import Trouble, deficits, dialect_of, problems
 from app.report.overview import UNUSABLE, card_use
 from app.report.queues import queue_reports
 from app.service.clock import now
@@ -39,11 +40,18 @@ _GAUGES = {
     "fragmentation_ratio": ("The part of the idle GPU that lies on partly used cards.", ("dialect",)),
     "holds": ("Room that is kept for pods that are not bound yet.", ("kind",)),
     "pending_pods": ("Pods that wait in a queue.", ("queue",)),
+    "gated_pods": ("Pods that wait at Berth's scheduling gate.", ("queue",)),
     "queue_allocated": ("What a queue's pods were given.", ("queue", "resource")),
     "queue_share": ("What a queue is due.", ("queue", "resource")),
 }
 
 Series = Mapping[tuple[str, ...], float]
+
+
+class ReviewOutcome(StrEnum):
+    MUTATED = "mutated"
+    UNCHANGED = "unchanged"
+    UNREADABLE = "unreadable"
 
 
 class _Usage(Collector):
@@ -80,6 +88,10 @@ class Metrics:
         )
         binds = Counter("berth_binds_total", "Bind calls, by outcome.", ["result"], registry=registry)
         self._binds = {True: binds.labels("bound"), False: binds.labels("refused")}
+        reviews = Counter(
+            "berth_admission_reviews_total", "Admission reviews, by outcome.", ["outcome"], registry=registry
+        )
+        self._reviews = {outcome: reviews.labels(outcome.value) for outcome in ReviewOutcome}
         evictions = Counter("berth_evictions_total", "Pods that Berth evicted.", ["cause"], registry=registry)
         by_cause = {cause: evictions.labels(cause.value) for cause in Cause}
         self._waits = Histogram(
@@ -105,6 +117,9 @@ class Metrics:
 
     def count_bind(self, *, bound: bool) -> None:
         self._binds[bound].inc()
+
+    def count_review(self, outcome: ReviewOutcome) -> None:
+        self._reviews[outcome].inc()
 
     def count_refusal(self, verdicts: FilterResult) -> None:
         """Under one of its reasons, preferring a node that is only full to one that never fits."""
@@ -146,8 +161,8 @@ class Metrics:
             if state.offer:
                 overdrawn.update({(name,): amount for name, amount in deficits(state).items()})
                 troubled.update({(problem.trouble.value,) for problem in problems(state)})
-                if state.offer.inventory:
-                    cards[state.offer.inventory.dialect] += card_use(state)
+                if dialect := dialect_of(state.offer):
+                    cards[dialect] += card_use(state)
         labels = {UNUSABLE: "unusable", 0.0: "free", 1.0: "full"}
         usable = {(name,): [part for part in parts if part != UNUSABLE] for name, parts in cards.items()}
         return {
@@ -171,6 +186,7 @@ class Metrics:
             "cache_age_seconds": {(kind,): inf if i.age is None else i.age for kind, i in informers.items()},
             "holds": Tally((hold.kind.value,) for hold in extender.scheduler.ledger.holds.values()),
             "pending_pods": {(q["name"],): q["pendingPods"] for q in queues},
+            "gated_pods": {(q["name"],): q["gatedPods"] for q in queues},
             "queue_allocated": {(q["name"], name): n for q in queues for name, n in q["allocated"].items()},
             "queue_share": {(q["name"], name): n for q in queues for name, n in q["share"].items()},
         }

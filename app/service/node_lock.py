@@ -12,6 +12,7 @@ from app.ledger.ledger import Ledger
 from app.ledger.reader import Reader
 from app.ledger.records import Task
 from app.service.clock import now
+from app.service.handover import LATE_CALL
 from app.service.writer import BindError
 
 log = logging.getLogger(__name__)
@@ -68,7 +69,10 @@ class NodeLocks:
         if not holder.name:
             return young
         obj = await self._pods.read(holder.namespace, holder.name)
-        if obj is None or (owner := self._reader.task(obj)).pod.finished:
+        if obj is None:
+            # If we saw it go, its turn has been kept already. After a restart only the lock tells of it.
+            return 0 <= now() - holder.since < LATE_CALL
+        if (owner := self._reader.task(obj)).pod.finished:
             return False
         if owner.node:
             # However old the lock is: were it handed on, the plugin would give its owner our pod's cards.

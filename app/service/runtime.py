@@ -9,13 +9,16 @@ from typing import NamedTuple
 from app.kube.client import Client
 from app.kube.nodes import Nodes
 from app.kube.pods import Pods
+from app.kube.resource_claims import ResourceClaims
 from app.ledger.reader import Reader
 from app.planner.scheduler import Scheduler
+from app.service.allocations import Allocations
 from app.service.authority import Authority
 from app.service.binder import Binder
 from app.service.cache import Cache
 from app.service.clock import now
 from app.service.evictor import Evictor
+from app.service.half_binds import HalfBinds
 from app.service.leadership import Leadership, LeaseSettings
 from app.service.pacing import run_paced
 from app.service.status import StatusWriter
@@ -45,8 +48,12 @@ class Runtime:
         self.cache = Cache(client, scheduler.ledger, reader, settings.stale_after)
         self.leadership = settings.lease and Leadership(client, settings.lease, settings.stale_after)
         self.authority = Authority(self.cache, self.leadership, settings.read_only)
-        self.binder = Binder(pods, Nodes(client), scheduler, reader, self.authority, settings.most_binds)
-        self.evictor = Evictor(pods, scheduler, self.authority)
+        allocations = Allocations(ResourceClaims(client), scheduler.ledger, self.authority)
+        self._half_binds = HalfBinds(allocations, pods, scheduler.ledger, self.authority)
+        self.binder = Binder(
+            pods, Nodes(client), scheduler, reader, self.authority, allocations, settings.most_binds
+        )
+        self.evictor = Evictor(pods, scheduler, self.authority, allocations)
         self.stepper = Stepper(scheduler, pods, self.authority, self.evictor, self.binder.barrier)
         self.usage = UsageMeter(scheduler, self.cache.unready)
         self._status = StatusWriter(client, scheduler, self.authority)
@@ -61,7 +68,7 @@ class Runtime:
             await self._warm_up()
             if self.leadership:
                 group.create_task(self.leadership.run(self.cache.catch_up))
-            for loop in (self.stepper.run, self._status.run, self.usage.run):
+            for loop in (self.stepper.run, self._status.run, self.usage.run, self._half_binds.run):
                 group.create_task(self._persist(loop))
 
     async def _persist(self, loop: Callable[[], Awaitable[None]]) -> None:

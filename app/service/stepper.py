@@ -5,14 +5,14 @@ import contextlib
 from collections.abc import Awaitable
 
 from app.kube.pods import Pods
-from app.planner.scheduler import Evict, Outcome, Scheduler, Wake
+from app.planner.scheduler import Evict, Outcome, Scheduler, Ungate, Wake
 from app.service.authority import Authority
 from app.service.background import Background
 from app.service.barrier import Barrier
 from app.service.clock import now
 from app.service.evictor import Evictor
 from app.service.pacing import paced, run_paced
-from app.service.waker import wake
+from app.service.waker import ungate, wake
 
 _TICK = 0.05  # the informers do not announce what they bring
 _LONGEST_LEAD = 0.1
@@ -63,12 +63,14 @@ class Stepper:
         async for effect in paced(self._scheduler.step(now())):
             if isinstance(effect, Wake):
                 self._effects.start(self._report(effect, wake(self._pods, effect)))
+            elif isinstance(effect, Ungate):
+                self._effects.start(self._report(effect, ungate(self._pods, effect)))
             elif isinstance(effect, Evict):
                 self._effects.start(self._report(effect, self._evictor.carry_out(effect)))
         if not self._scheduler.is_behind:
             self._patched.set()
 
-    async def _report(self, effect: Wake | Evict, work: Awaitable[Outcome]) -> None:
+    async def _report(self, effect: Wake | Ungate | Evict, work: Awaitable[Outcome]) -> None:
         outcome = Outcome("Berth failed")
         try:
             outcome = await work

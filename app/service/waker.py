@@ -1,11 +1,11 @@
-"""Writes the patches by which the planner wakes pods and nominates their nodes."""
+"""Writes the patches by which the planner wakes pods, nominates their nodes and lifts their gates."""
 
 import logging
 import time
 
 from app.kube.errors import KubeError, Rejected
 from app.kube.pods import Pods
-from app.planner.scheduler import Outcome, Wake
+from app.planner.scheduler import Outcome, Ungate, Wake
 
 log = logging.getLogger(__name__)
 
@@ -27,4 +27,14 @@ async def wake(pods: Pods, effect: Wake) -> Outcome:
             what = "wake" if effect.nominate is None else "nominate"
             log.warning("cannot %s a pod", what, extra={"pod": pod.key, "error": str(error)})
         return Outcome(str(error), denied=status == 403)
+    return Outcome()
+
+
+async def ungate(pods: Pods, effect: Ungate) -> Outcome:
+    try:
+        await pods.ungate(effect.task.pod)
+    except KubeError as error:
+        if not (isinstance(error, Rejected) and error.status == 404):
+            log.warning("cannot lift a gate", extra={"pod": effect.task.pod.key, "error": str(error)})
+        return Outcome(str(error))
     return Outcome()

@@ -32,8 +32,8 @@ class BoundElsewhere(BindError):
 
 
 class BindingFailed(BindError):
-    def __init__(self, error: KubeError) -> None:
-        super().__init__(f"the Binding failed: {error}")
+    def __init__(self, error: KubeError, what: str = "the Binding failed") -> None:
+        super().__init__(f"{what}: {error}")
         self.denied = is_denial(error)
 
 

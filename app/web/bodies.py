@@ -12,13 +12,13 @@ from app.model.names import Names
 from app.model.shared import Json
 from app.service.binder import BindCall
 from app.service.extender import Extender
+from app.service.posted import PostedFile
 from app.web import wire
-from app.web.manifests import Pod
 from app.web.parts import MOST_IN_AN_OBJECT, Part, checked, whole_body
+from app.web.posted_jobs import read_file
 from app.web.posted_pod import known_task, pod_at, task_of
 from app.web.sent_nodes import SentNodes
 from app.web.turns import in_the_thread, take_turn
-from app.web.workloads import only_pod
 
 T = TypeVar("T")
 
@@ -60,12 +60,14 @@ async def read_question(data: bytes, extender: Extender) -> Question:
         if not (task := known_task(bytes(call.Pod), extender)):
             await take_turn()
             task = task_of(pod_at(Part("Pod", call.Pod)), extender, len(call.NodeNames))
-        return Question(task, Names(call.NodeNames), None, {})
-    return await _read(_question, data, extender)
+        return Question(await extender.resolved(task), Names(call.NodeNames), None, {})
+    question = await _read(_question, data, extender)
+    return question._replace(task=await extender.resolved(question.task))
 
 
 async def read_proposal(data: bytes, extender: Extender) -> Proposal:
-    return await _read(_proposal, data, extender)
+    proposal = await _read(_proposal, data, extender)
+    return proposal._replace(task=await extender.resolved(proposal.task))
 
 
 def read_bind(data: bytes) -> BindCall:
@@ -73,10 +75,16 @@ def read_bind(data: bytes) -> BindCall:
     return BindCall(args.namespace, args.name, args.uid, args.node)
 
 
-async def read_manifest(data: bytes, extender: Extender) -> Task:
+async def read_manifest(data: bytes, extender: Extender, namespace: str) -> PostedFile:
     return await in_the_thread(
-        lambda: task_of(checked(Pod, only_pod(read_documents(data, MOST_IN_AN_OBJECT))), extender, 0)
+        lambda: read_file(read_documents(data, MOST_IN_AN_OBJECT), extender, namespace)
     )
+
+
+async def in_turn(data: bytes, work: Callable[[], T]) -> T:
+    """Work on a body that must not hold up the scheduler's calls."""
+    await take_turn()
+    return await _by_weight(data, work)
 
 
 def _as_the_scheduler_sends(data: bytes) -> _SchedulersCall | None:
@@ -96,9 +104,11 @@ def _is_light(data: bytes) -> bool:
 async def _read(read: Callable[[bytes, Extender, list[str]], T], data: bytes, extender: Extender) -> T:
     await take_turn()
     cluster = extender.node_names()  # here, since the ledger changes while the thread runs
-    if _is_light(data):
-        return read(data, extender, cluster)
-    return await in_the_thread(lambda: read(data, extender, cluster))
+    return await _by_weight(data, lambda: read(data, extender, cluster))
+
+
+async def _by_weight(data: bytes, work: Callable[[], T]) -> T:
+    return work() if _is_light(data) else await in_the_thread(work)
 
 
 def _question(data: bytes, extender: Extender, cluster: list[str]) -> Question:

@@ -1,6 +1,7 @@
 """Turns away what a web page in the operator's browser could send, and what would fill the memory."""
 
 from ipaddress import ip_address
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from starlette.exceptions import HTTPException
@@ -23,6 +24,17 @@ _ALWAYS_WELCOME = MIB  # so that others' large bodies cannot shut the scheduler 
 _TOO_MANY_REPLIES = f"more than {ALL_REPLIES // MIB} MiB of replies wait to be read; try again"
 
 
+class Buffer(NamedTuple):
+    """For the bodies that one port is reading."""
+
+    total: int
+    always_welcome: int  # a body of this size is read even beyond the total
+
+
+FOR_VERBS = Buffer(ALL_BODIES, _ALWAYS_WELCOME)
+FOR_REVIEWS = Buffer(32 * MIB, 64 * 1024)  # smaller, since any pod may reach that port
+
+
 def is_loopback(host: str) -> bool:
     try:
         return host == "localhost" or ip_address(host).is_loopback
@@ -31,8 +43,8 @@ def is_loopback(host: str) -> bool:
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, *, loopback_only: bool) -> None:
-        self._app, self._loopback_only = app, loopback_only
+    def __init__(self, app: ASGIApp, *, loopback_only: bool, buffer: Buffer = FOR_VERBS) -> None:
+        self._app, self._loopback_only, self._buffer = app, loopback_only, buffer
         self._buffered = self._unread = 0
         self._welcome_host = b""
 
@@ -47,9 +59,9 @@ class Guard:
             received, self._buffered = received + size, self._buffered + size
             if received > limit:
                 raise HTTPException(413, _too_large(limit))
-            if received > _ALWAYS_WELCOME and self._buffered > ALL_BODIES:
+            if received > self._buffer.always_welcome and self._buffered > self._buffer.total:
                 raise HTTPException(
-                    503, f"more than {ALL_BODIES // MIB} MiB of bodies are being read; try again"
+                    503, f"more than {self._buffer.total // MIB} MiB of bodies are being read; try again"
                 )
             return message
 

@@ -80,7 +80,7 @@ class _Deferred(RootModel[Json]):
 
 
 class Pod(_Deferred):
-    """A v1 Pod, or a Deployment, Job or the like, which stands for its pod."""
+    """A v1 Pod. Explain also takes whole workloads, and the verbs take one for its pod."""
 
     root: Annotated[Json, _as_in_kubernetes("V1Pod")]
 

@@ -1,4 +1,4 @@
-"""The read-only page at `/`, and the one request that feeds it."""
+"""The read-only page at `/`, and the cluster in one reply."""
 
 from pathlib import Path
 
@@ -9,15 +9,18 @@ from app.report.overview import longest_pending, node_tile, pending_pod
 from app.report.queues import queue_reports
 from app.service.clock import now
 from app.service.extender import Extender
-from app.service.pacing import paced
+from app.service.pacing import paced, run_paced
+from app.web.page_data import page_data_routes
 from app.web.replies import json_reply
 
-_FILES = {"index.html": "text/html", "page.css": "text/css", "page.js": "text/javascript"}
+_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
+_FILES = {path.name: path for path in Path(__file__).with_name("static").iterdir() if path.suffix in _TYPES}
 _POLICY = "default-src 'self'; img-src data:; base-uri 'none'; frame-ancestors 'none'"
 
 
 def page_routes(extender: Extender) -> APIRouter:
     router = APIRouter(include_in_schema=False)
+    router.include_router(page_data_routes(extender))
     scheduler = extender.scheduler
 
     @router.get("/")
@@ -28,11 +31,12 @@ def page_routes(extender: Extender) -> APIRouter:
     async def static(name: str) -> Response:
         if name not in _FILES:
             raise HTTPException(404)
-        content = (Path(__file__).with_name("static") / name).read_bytes()
-        return Response(content, media_type=_FILES[name], headers={"Content-Security-Policy": _POLICY})
+        path, headers = _FILES[name], {"Content-Security-Policy": _POLICY}
+        return Response(path.read_bytes(), media_type=_TYPES[path.suffix], headers=headers)
 
     @router.get("/api/overview")
     async def overview() -> Response:
+        await run_paced(scheduler.ask.look_at_gate())
         states = sorted(scheduler.ledger.managed(), key=lambda state: state.name)
         total, oldest = longest_pending(scheduler)
         reason = extender.inactive()

@@ -20,9 +20,11 @@ _LEAST_TEXT, _MOST_TEXT = 4 * 1024, 160 * 1024
 def known_task(pod: bytes, extender: Extender) -> Task | None:
     """Skips the schema, which would cost more than the answer, for a pod that reads as ours does."""
     try:
-        return _in_the_cache(_read_again(pod, extender.reader), extender)
+        task = _read_again(pod, extender.reader)
     except UNREADABLE:
         return None
+    resolver = extender.scheduler.ledger.dra.resolver
+    return _in_the_cache(resolver.resolve(task) if task.pod.resource_claims else task, extender)
 
 
 def pod_at(part: Part | None) -> Pod:

@@ -58,7 +58,8 @@ class _Protocol(HttpToolsProtocol):
 class Server(uvicorn.Server):
     """Listens from the moment it is made, so that a port in use is an ordinary error."""
 
-    def __init__(self, app: ASGIApp, host: str, port: int, tls: Tls | None) -> None:
+    def __init__(self, app: ASGIApp, host: str, port: int, security: Tls | ssl.SSLContext | None) -> None:
+        tls = security if isinstance(security, Tls) else None
         config = uvicorn.Config(
             app,
             workers=1,
@@ -76,6 +77,8 @@ class Server(uvicorn.Server):
             ssl_cert_reqs=ssl.CERT_REQUIRED if tls and tls.client_ca else ssl.CERT_NONE,
         )
         config.load()
+        if isinstance(security, ssl.SSLContext):
+            config.ssl = security
         super().__init__(config)
         everywhere = not host and socket.has_dualstack_ipv6()
         family = socket.AF_INET6 if everywhere or ":" in host else socket.AF_INET

@@ -5,6 +5,7 @@ It throws away the body of any reply but 200, so filter and bind put their failu
 
 from fastapi import APIRouter, Request, Response
 
+from app.kube.scheduler_profile import DRA_MARK
 from app.model.documents import BadDocument
 from app.placement.refusal import SIGNATURE
 from app.service.extender import Extender
@@ -14,6 +15,7 @@ from app.web import wire
 from app.web.bodies import read_bind, read_proposal, read_question
 from app.web.replies import error_reply, json_reply, takes
 
+_DRA_MARK = DRA_MARK.encode()
 _ASKING = takes(wire.Args, {"Pod": wire.EXAMPLE_POD}, dry_run=True)
 _BINDING = takes(
     wire.BindArgs, {"PodName": "train", "PodNamespace": "default", "Node": "gpu-1"}, dry_run=True
@@ -42,7 +44,10 @@ def verb_routes(extender: Extender, metrics: Metrics) -> APIRouter:
                 return error_reply(str(error), 200)
             if reason := obstacle(dry_run):
                 return error_reply(SIGNATURE + reason, 200)
-            verdicts = await (extender.dry_filter if dry_run else extender.filter)(task, names, nodes or {})
+            if dry_run:
+                verdicts = await extender.dry_filter(task, names, nodes or {})
+            else:
+                verdicts = await extender.filter(task, names, nodes or {}, is_stock=_is_stock(request))
             if not dry_run and not verdicts.passed:
                 metrics.count_refusal(verdicts)
             return json_reply(
@@ -77,7 +82,7 @@ def verb_routes(extender: Extender, metrics: Metrics) -> APIRouter:
                 if _asks_for_dry_run(request):
                     extender.dry_bind(call)
                 else:
-                    await extender.bind(call)
+                    await extender.bind(call._replace(is_stock=_is_stock(request)))
                     metrics.count_bind(bound=True)
             except BadDocument as error:
                 return error_reply(str(error), 200)
@@ -104,13 +109,20 @@ def verb_routes(extender: Extender, metrics: Metrics) -> APIRouter:
     return router
 
 
+def _is_stock(request: Request) -> bool:
+    return _DRA_MARK not in request.scope["query_string"].split(b"&")
+
+
 def _asks_for_dry_run(request: Request) -> bool:
     """A mistyped dry run must not turn into a real bind."""
-    if not request.scope["query_string"]:
+    if request.scope["query_string"] in (b"", _DRA_MARK):
         return False
-    for key, value in request.query_params.multi_items():
+    given = [
+        (key, value) for key, value in request.query_params.multi_items() if f"{key}={value}" != DRA_MARK
+    ]
+    for key, value in given:
         if key.lower() != "dryrun":
-            raise BadDocument(f"the only query parameter is dryRun, not {key[:40]!r}")
+            raise BadDocument(f"the only query parameters are dryRun and {DRA_MARK}, not {key[:40]!r}")
         if value.lower() not in ("true", "1", "all", "", "false", "0"):
             raise BadDocument(f"dryRun must be true or false, not {value[:40]!r}")
-    return any(value.lower() not in ("false", "0") for _, value in request.query_params.multi_items())
+    return any(value.lower() not in ("false", "0") for _, value in given)

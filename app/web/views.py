@@ -1,43 +1,53 @@
 """The routes for people. None of them changes anything."""
 
 from importlib.metadata import version
-from itertools import islice
+from typing import Annotated
 
-from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi import APIRouter, HTTPException, Query, Response
 
-from app.ledger.records import Task
-from app.report.explain import Explanation, explain
-from app.report.findings import Finding, finding, findings
-from app.report.groups import PODLESS_HINT, GroupReport, group_report, group_statuses, podless_groups
+from app.model.queue import DEFAULT_POOL
+from app.model.selector import Selector, parse_selector
+from app.report.findings import Finding
+from app.report.groups import GroupReport, group_report, group_statuses
 from app.report.nodes import NodeReport, node_report
 from app.report.queues import QueueReport, queue_reports
 from app.service.clock import now
 from app.service.extender import Extender
+from app.service.findings import all_findings
 from app.service.pacing import paced, run_paced
-from app.web.bodies import read_manifest
-from app.web.manifests import Pod
-from app.web.replies import json_reply, takes
-from app.web.wire import EXAMPLE_POD
+from app.web.replies import json_reply
+
+_LONGEST_SELECTOR = 2048  # it is parsed, and then tried on every node, between the verbs
+_EVERY_NODE = Selector()
+
+
+def _selector(given: list[str]) -> Selector:
+    text = ",".join(filter(str.strip, given))
+    if len(text) > _LONGEST_SELECTOR:
+        raise HTTPException(400, f"the selector is longer than {_LONGEST_SELECTOR} characters")
+    try:
+        return parse_selector(text)
+    except ValueError as error:
+        raise HTTPException(400, str(error)) from None
 
 
 def view_routes(extender: Extender) -> APIRouter:
     router = APIRouter(prefix="/api", tags=["Views"])
     scheduler, ledger = extender.scheduler, extender.scheduler.ledger
 
-    def report(name: str) -> NodeReport | None:
+    def report(name: str, selector: Selector = _EVERY_NODE) -> NodeReport | None:
         state = ledger.nodes.get(name)
-        return node_report(state) if state and state.offer and state.offer.managed else None
-
-    async def explanation(task: Task) -> Response:
-        found = await run_paced(explain(scheduler, task))
-        if reason := extender.unready():
-            found["summary"] = f"Berth binds nothing now: {reason}. {found['summary']}"
-        return json_reply(found)
+        if state and state.offer and state.offer.managed and selector.matches(state.offer.node.labels):
+            return node_report(state, scheduler.ask.pool_of(name) or DEFAULT_POOL)
+        return None
 
     @router.get("/nodes", response_model=list[NodeReport])
-    async def nodes() -> Response:
-        """Every node that Berth manages."""
-        return json_reply([shown async for name in paced(extender.node_names()) if (shown := report(name))])
+    async def nodes(selector: Annotated[list[str] | None, Query()] = None) -> Response:
+        """Every node that Berth manages, or those whose labels match `selector`, spelled as for kubectl."""
+        wanted = _selector(selector or [])
+        return json_reply(
+            [shown async for name in paced(extender.node_names()) if (shown := report(name, wanted))]
+        )
 
     @router.get("/nodes/{name}", response_model=NodeReport)
     async def node(name: str) -> Response:
@@ -46,29 +56,15 @@ def view_routes(extender: Extender) -> APIRouter:
             return json_reply(shown)
         raise HTTPException(404, f"Berth manages no node called {name}")
 
-    @router.get("/explain/{namespace}/{pod}", response_model=Explanation)
-    async def explain_pod(namespace: str, pod: str) -> Response:
-        """Why a pod of the cluster can or cannot start."""
-        if task := ledger.find(namespace, pod):
-            return await explanation(task)
-        podless = (job.name for job in podless_groups(scheduler) if job.key.namespace == namespace)
-        hint = "".join(f". About PodGroup {name}: {PODLESS_HINT}" for name in islice(podless, 1))
-        raise HTTPException(404, f"there is no unfinished pod {namespace}/{pod}{hint}")
-
-    @router.post(
-        "/explain", response_model=Explanation, openapi_extra=takes(Pod, EXAMPLE_POD, "application/yaml")
-    )
-    async def explain_manifest(request: Request) -> Response:
-        """Whether a pod that does not exist yet could start. A Deployment or a Job stands for its pod."""
-        return await explanation(await read_manifest(await request.body(), extender))
-
     @router.get("/podgroups", response_model=list[GroupReport])
-    async def pod_groups() -> Response:
-        """Every gang, with or without a PodGroup, and why it waits."""
+    async def pod_groups(namespace: str = "") -> Response:
+        """Every gang, with or without a PodGroup, and why it waits. `namespace` narrows the list."""
+        await run_paced(scheduler.ask.look_at_gate())
         reports = [
             group_report(scheduler, *found)
             async for found in paced(group_statuses(scheduler, now(), search=bool(extender.inactive())))
         ]
+        reports = [group for group in reports if not namespace or group["namespace"] == namespace]
         return json_reply(sorted(reports, key=lambda report: (report["namespace"], report["name"])))
 
     @router.get("/queues", response_model=list[QueueReport])
@@ -79,25 +75,20 @@ def view_routes(extender: Extender) -> APIRouter:
     @router.get("/findings", response_model=list[Finding])
     async def what_is_wrong() -> Response:
         """What `berth doctor` reports of the cluster, each with its fix."""
-        runtime = extender.runtime
-        informers = [*runtime.cache.informers.values()] if runtime else []
-        informers += [runtime.leadership.informer] if runtime and runtime.leadership else []
-        fix = "Check Berth's roles, and its way to the API server."
-        blind = [
-            finding("rbac", "error", f"cannot follow {i.path}: {i.error}", fix) for i in informers if i.error
-        ]
-        return json_reply(blind + [found async for found in paced(findings(scheduler)) if found])
+        return json_reply(await all_findings(extender))
 
     @router.get("/status")
     async def status() -> Response:
         """Whether this replica is ready, and whether it is the one that acts."""
-        reason = extender.inactive()
+        reason, leadership = extender.inactive(), extender.runtime and extender.runtime.leadership
         return json_reply(
             {
                 "version": version("kube-berth"),
                 "ready": not extender.unready(),
                 "acting": not reason,
                 "reason": reason,
+                "lease": leadership.status() if leadership else None,
+                "schedulerNames": sorted(scheduler.settings.scheduler_names),
             }
         )
 

@@ -1,4 +1,4 @@
-"""The messages of kube-scheduler's extender protocol."""
+"""The messages of kube-scheduler's extender protocol, and of admission."""
 
 from typing import Literal
 
@@ -102,3 +102,16 @@ class PreemptArgs(Lenient):
 
 class PreemptResult(BaseModel):
     NodeNameToMetaVictims: dict[str, MetaVictims]
+
+
+class AdmissionRequest(Lenient):
+    uid: str = ""
+    kind: dict[str, str] = Field({})
+    operation: str = "CREATE"
+    sub_resource: str = ""
+    namespace: str = ""
+    object: Json | None = Field(None, description="A v1 Pod. Any other kind is allowed unchanged.")
+
+
+class AdmissionReview(Lenient):
+    request: AdmissionRequest

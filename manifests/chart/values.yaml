@@ -11,18 +11,45 @@ imagePullSecrets: []
 schedulerName: berth
 replicas: 2
 
+# Hands the pods of namespaces labelled kube-berth.io/managed=true to Berth. Not in read-only mode.
+admission:
+  enabled: false
+  # 0 is 10250, which GKE's firewall lets the control plane reach, or 8890 on the host's network.
+  port: 0
+  timeoutSeconds: 3
+  # The chart's own certificate is kept over upgrades, but for one in its last third.
+  certificate:
+    days: 3650
+    # Change it to renew the certificate now.
+    generation: 1
+  # Use this with `helm template`, which cannot see the certificate that the cluster has.
+  certManager:
+    enabled: false
+    # An issuer that fills in ca.crt, such as {kind: ClusterIssuer, name: ours}. Empty makes one.
+    issuerRef: {}
+
+# Where a plugin is configured with other names, such as {nvidia.com/gpumem: example.com/memory}.
+renamedResources: {}
 # Further flags for `berth serve`, such as --own-podless-groups.
 extraArgs: []
+# Unless you set one, the memory limit is 2Gi, plus what the request has over 512Mi.
 resources:
   requests: {cpu: 500m, memory: 512Mi}
 nodeSelector: {}
 tolerations: []
+# A system- class comes with the ResourceQuota that GKE demands for it. Not in read-only mode.
+priorityClassName: system-cluster-critical
 
 scheduler:
-  image: registry.k8s.io/kube-scheduler:v1.34.3 # Match your cluster's minor version.
+  # The tag is the cluster's version, without a vendor's suffix.
+  repository: registry.k8s.io/kube-scheduler
+  # A whole image name, to use instead.
+  image: ""
+  # Leave DRA devices to kube-scheduler's own allocator, as is always done before 1.34.
+  stockDra: false
   # Further profiles, such as volcano for controllers that force that name.
   extraNames: []
-  # Renamed resources that nodes do not advertise.
+  # Further resources that nodes do not advertise. Renamed ones need no entry.
   extraIgnoredResources: []
   resources:
     requests: {cpu: 200m, memory: 256Mi}
@@ -31,6 +58,14 @@ networkPolicy:
   enabled: true
   # Who may scrape metrics, as NetworkPolicy peers. Empty means every pod.
   from: []
+
+# For the Prometheus operator. The labels are those that your Prometheus selects by.
+podMonitor:
+  enabled: false
+  labels: {}
+prometheusRule:
+  enabled: false
+  labels: {}
 
 # Helm makes the namespace itself. This is for `helm template`.
 createNamespace: false

@@ -6,6 +6,8 @@ from functools import partial
 from app.lab.batch_objects import GROUP_NAME, QUEUE_NAME
 from tests.checker import manifests, queue_manifests, rule_manifests
 from tests.checker.api_server import Timers, timestamp
+from tests.checker.dra_cluster import DraCluster
+from tests.checker.gate_cluster import GateCluster
 from tests.checker.generator import FOREVER
 from tests.checker.log import Changed, Note
 from tests.checker.state import CORDONED, NODE_GROUP, POOL, STUCK_AFTER, UNREACHABLE
@@ -19,15 +21,20 @@ class Cluster:
     def __init__(self, api):
         self.api, self.state = api, api.state
         self.timers = Timers()
+        self.dra = DraCluster(api, self.timers)
         self.replaced = {}  # by the name of a replacement
         self._jobs, self._deleted_jobs, self._members, self._nodes = {}, set(), {}, {}
         self._created, self._reruns = Counter(), set()
+        self.gate = GateCluster(api, self.timers, self._jobs)
 
     # Events.
 
     def node(self, name, **fields):
         self._nodes[name] = fields
         self.api.put(manifests.node(name, **fields))
+
+    def publish(self, name, **fields):
+        self.dra.publish(name, **fields)
 
     def cordon(self, name):
         if node := self.api.objects.get(("Node", name)):
@@ -183,7 +190,9 @@ class Cluster:
             self._members[name], self.replaced[name] = member, replaces
             if replaces or "late" in member:
                 self.api.record(Note("replacement" if replaces else "late pod", f"{name} {replaces}".strip()))
-            self.api.put(manifests.pod(name, job, member))
+            self.dra.add_resource_claims(pod := manifests.pod(name, job, member), job, member)
+            self.gate.add_gates(pod, job, member)
+            self.api.put(pod)
             if job.get("gang") == "volcano" and "adopted_after" in job:
                 self._after(job["adopted_after"], self._adopt, name)
 

@@ -3,7 +3,9 @@
 from dataclasses import replace
 
 from tests.checker import pod_rules
+from tests.checker.dra_coverage import dra_features
 from tests.checker.gangs import are_enough, has_started, is_short, is_whole, subgroup_is_whole, subgroup_of
+from tests.checker.gate_coverage import gate_features
 from tests.checker.levels import ties
 from tests.checker.log import Bound, Changed, Evicted, Held, Note, Rest
 from tests.checker.queue_coverage import queue_features
@@ -19,7 +21,10 @@ _REFUSALS = {
 
 
 def features(log):
-    found = (_features(entry) | queue_features(entry) for _, entry in log)
+    found = (
+        _features(entry) | queue_features(entry) | dra_features(entry) | gate_features(entry)
+        for _, entry in log
+    )
     return {name for each in found for name, occurred in each.items() if occurred}
 
 
@@ -37,6 +42,8 @@ def _features(entry):
                 "a card is shared": any(set(pod.cards) & set(p.cards) for p in state.pods.values() if p.runs),
                 "a non-preemptable pod starts": pod.preemptable is False,
                 "a taint is tolerated": pod.node in state.nodes and state.nodes[pod.node].taints,
+                "a gang gets MIG instances": len(pods) > 1 and "@" in "".join(pod.cards),
+                "a model is selected": pod.model or pod.not_model,
                 "a selector is met": pod.selector,
                 "a backfill": any(pod.backfills for pod in pods),
                 **_rules_met(state, pods),
@@ -50,6 +57,7 @@ def _features(entry):
                 "an eviction for a gang": len(preemptors) > 1,
                 "an eviction of a gang": any(not is_whole(state.without(names), v) for v in victims),
                 "an eviction from a shared card": any(victim.cards for victim in victims),
+                "an eviction from a MIG card": any("@" in "".join(victim.cards) for victim in victims),
                 "an eviction under a budget": any(victim.job in state.budgets for victim in victims),
                 "an eviction of a backfill": any(victim.backfills for victim in victims),
                 **_rules_evicted_for(state, preemptors, victims),

@@ -1,15 +1,19 @@
 """The checker's only contact with Berth: API objects go in, and plain data comes out."""
 
+from itertools import chain
+
 from app.devices.dialect import Handover
 from app.devices.registry import Devices
+from app.dra.status import allocation_status
 from app.ledger.holds import HoldKind
 from app.ledger.kinds import STORES
 from app.ledger.reader import Reader
 from app.ledger.records import Task
-from app.planner.scheduler import Evict, Outcome, Scheduler, Settings, Wake, finish
+from app.planner.scheduler import Evict, Outcome, Scheduler, Settings, Ungate, Wake, finish
 from app.report.explain import explain
 from app.report.groups import group_statuses
 from app.report.queues import queue_reports
+from tests.checker.dra_objects import Grant
 from tests.checker.log import Explanation, Holds, Place, Plan
 from tests.checker.state import BACKFILL
 
@@ -70,6 +74,15 @@ class Driver:
             return None, self._annotations(answer)
         return answer and answer.text, None
 
+    def allocations(self, pod):
+        """What the server writes before the Binding, by the name of each ResourceClaim."""
+        dra = self._ledger.dra
+        return {
+            known.name: allocation_status(given, known.spec, dra.supply.classes, lambda: pod)
+            for given in self._claims[pod].devices
+            for known in [dra.resource_claims[given.key]]
+        }
+
     def bound(self, pod, now, *, denied):
         self._scheduler.bound(self._claims.pop(pod), _DENIED if denied else Outcome(), now)
 
@@ -89,7 +102,18 @@ class Driver:
     # What Berth does by itself.
 
     def step(self, now, server):
-        for effect in self._scheduler.step(now):
+        lifts = []
+        for effect in chain(self._scheduler.step(now), [None]):
+            if isinstance(effect, Ungate):
+                lifts.append(effect)
+                continue
+            if lifts:
+                if (failed := server.ungate([lift.task.uid for lift in lifts])) is None:
+                    return  # this Berth has crashed
+                for lift in lifts:
+                    outcome = Outcome(error="the patch failed") if lift.task.uid in failed else Outcome()
+                    self._scheduler.done(lift, outcome, now)
+                lifts = []
             if isinstance(effect, Wake):
                 server.wake(effect.task.uid, effect.retry, effect.nominate)
                 self._scheduler.done(effect, Outcome(), now)
@@ -144,7 +168,16 @@ def _plan(plan):
 
 def _place(task):
     grants = task.allocation.grants if task.allocation else None
-    return Place(task.uid, task.node, tuple(grant.card for grant in grants or ()))
+    cards = tuple(f"{g.card} {g.placement}" if g.placement.size else g.card for g in grants or ())
+    return Place(task.uid, task.node, cards, _devices(task))
+
+
+def _devices(task):
+    def grant(key, result):
+        device, memory = result.device, dict(result.consumed or ()).get("memory", 0) // 1000
+        return Grant(key.partition("/")[2], result.request, f"{device.pool}/{device.name}", memory)
+
+    return tuple(grant(given.key, result) for given in task.devices for result in given.results)
 
 
 def _in_units(thousandths):

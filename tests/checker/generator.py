@@ -6,14 +6,24 @@ So whatever the shrinker removes, a history remains.
 
 from app.lab.objects import GPU, VGPU_MEMORY
 from tests.checker.dice import Dice, given
+from tests.checker.dra_generator import DraGenerator
+from tests.checker.gate_generator import GateGenerator
+from tests.checker.mig_generator import recast
 from tests.checker.queue_generator import QueueGenerator
 from tests.checker.rule_generator import RuleGenerator
 
 FOREVER = 1_000_000
+FIRST_WITH_DRA = 300  # and every third from there
+FIRST_WITH_GATE = 1_000_000  # and all from there
 
 
 def generate(seed):
-    return _Generator(seed).history()
+    history = _Generator(seed).history()
+    if seed >= FIRST_WITH_GATE:
+        history = GateGenerator(seed).convert(history)
+    if seed >= FIRST_WITH_DRA and seed % 3 == 0:
+        return DraGenerator(seed).convert(history)
+    return recast(history, seed)
 
 
 class _Generator(Dice):

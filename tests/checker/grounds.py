@@ -59,7 +59,7 @@ def _why_not_moved(eviction, victim, place):
     if node is None or node.pool != state.pool_of(victim):
         return "which is moved out of its pool"
     moves = (each for each in eviction.holds.kept if each != place and each.pod in eviction.victims)
-    others = [state.pods[pod]._replace(node=where, cards=cards) for pod, where, cards in moves]
+    others = [state.pods[pod]._replace(node=where, cards=cards) for pod, where, cards, _ in moves]
     if not (
         is_open_to(state, victim, node) and places_on(victim, node, tenants_by_node(state, others)[node.name])
     ):

@@ -7,20 +7,21 @@ from collections import Counter
 from functools import partial
 from math import inf
 
-from app.lab.objects import VGPU_MEMORY, scheduling_message
+from app.lab.objects import HAMI_MEMORY, VGPU_MEMORY, scheduling_message
 from tests.checker import pod_rules
 from tests.checker.api_server import Timers
 from tests.checker.log import BindRefused, Bound, Evicted, Filtered, FirstTried, Holds, Note, Place
 from tests.checker.room import broken_rule, lacking
 
-_IGNORED = VGPU_MEMORY  # by NodeResourcesFit, in Berth's profile
+_IGNORED = {VGPU_MEMORY, HAMI_MEMORY}  # by NodeResourcesFit, in Berth's profile
 _LONGEST_BACKOFF = 8
 _UNRESOLVABLE = (pod_rules.AFFINITY, pod_rules.SPREAD_LABEL)  # no eviction mends these
 
 
 class KubeScheduler:
-    def __init__(self, cluster, berth, *, pace=0, late_binds=False, explains=False):
+    def __init__(self, cluster, berth, crash, *, pace=0, late_binds=False, explains=False):
         self.cluster, self.api, self.state, self.berth = cluster, cluster.api, cluster.state, berth
+        self._crash = crash  # restarts Berth
         self._pace = pace  # the seconds that one pod takes
         self._late_binds = late_binds  # a bind arrives after the next pod's filter
         self._explains = explains
@@ -58,9 +59,9 @@ class KubeScheduler:
             for name, by_extender in list(self._parked.items()):
                 # The queueing hint of NodeResourcesFit does not honour ignoredResources.
                 is_deaf = "Insufficient" in scheduling_message(self.api.objects["Pod", name])
-                if by_extender or not (is_deaf and _IGNORED in self.state.pods[name].request):
+                if by_extender or not (is_deaf and _IGNORED & self.state.pods[name].request.keys()):
                     self.retry(name)
-        elif obj["kind"] == "Pod" and old is None:
+        elif obj["kind"] == "Pod" and (old is None or (new and old.gates)):
             self.retry(new.name)
         elif obj["kind"] == "Pod" and new and new.waits and old.nominated not in ("", new.nominated):
             self._retry_parked()  # the room that the nomination kept is free
@@ -135,7 +136,9 @@ class KubeScheduler:
         return [rule] if rule else []
 
     def _insufficient(self, pod, node, tenants):
-        return [f"Insufficient {r}" for r in lacking(pod, self.state.nodes[node], tenants) if r != _IGNORED]
+        return [
+            f"Insufficient {r}" for r in lacking(pod, self.state.nodes[node], tenants) if r not in _IGNORED
+        ]
 
     def _filter(self, pod, nodes, tenants):
         """The nodes that pass, the reasons against the others, and those where preemption might help."""
@@ -267,19 +270,24 @@ class KubeScheduler:
         while len(self._assumed) < still_open:
             still_open = len(self._assumed)
             for name in [name for name in self._assumed if name not in self._unsent]:
-                written += self._ask(name, False)
+                written += self._ask(name, False) if name in self._assumed else []
         if written:
             self.api.record(Bound(tuple(written), before, plans))
 
     def _ask(self, name, straight_after_filter):
         node = self._assumed[name]
         refusal, annotations = self.berth.bind(name, node, self.api.now)
+        if annotations is not None:
+            self.cluster.dra.write(name, node, self.berth.allocations(name))
         if refusal:
             self.api.record(BindRefused(name, node, refusal, straight_after_filter))
             self._fail(name, f"berth: {refusal}")
+        elif annotations is not None and self.cluster.dra.crashes_berth(name, self._assumed):
+            self._crash()
         elif annotations is not None and self.cluster.denies_binding(name):
             self.api.record(Note("denied", f"{name} on {node}"))
             self.berth.bound(name, self.api.now, denied=True)
+            self.cluster.dra.undo(name)
             self._fail(name, "berth: the Binding was denied: policy says no")
         elif annotations is not None:
             del self._assumed[name]

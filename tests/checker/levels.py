@@ -13,7 +13,7 @@ def ties(state, pod):
     if pod.group:
         found = [(label, fellows) for label in dict.fromkeys(f.level for f in fellows) if label]
     else:
-        found = [(pod.level, [f for f in fellows if f.level])] if pod.level else []
+        found = [(pod.level, [f for f in fellows if f.level == pod.level])] if pod.level else []
     if pod.subgroup_level and (name := pod.labels.get(SUBGROUP)):
         found.append((pod.subgroup_level, [f for f in fellows if f.labels.get(SUBGROUP) == name]))
     if pod.template_level:

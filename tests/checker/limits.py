@@ -4,16 +4,17 @@ from collections import Counter
 from dataclasses import replace
 from math import inf
 
+from tests.checker.dra_charges import charged_beside
 from tests.checker.gangs import has_started
+from tests.checker.mig import with_cards
 from tests.checker.room import tenants_by_node
 from tests.checker.shares import due
-from tests.checker.state import UNREACHABLE
 from tests.checker.tree import ROOT
 
 
 def broken_limit(state, pods, plans=()):
     """For the pods of one workload, beside what `plans` hold for others."""
-    limits = (_barred, _group_number, _min_resources, _broken_amount)
+    limits = (barred, _group_number, _min_resources, _broken_amount)
     return next(filter(None, (limit(state, pods, plans) for limit in limits)), None)
 
 
@@ -45,18 +46,16 @@ def total(pods):
 
 def charged(state, branch):
     """The pods that count against a branch."""
-
-    def is_written_off(pod):
-        node = state.nodes.get(pod.node)
-        return state.is_stuck(pod) and (node is None or UNREACHABLE in node.taints)
-
-    pods = (pod for pod in state.pods.values() if pod.takes_room and not is_written_off(pod))
+    pods = filter(state.is_charged, state.pods.values())
     return [pod for pod in pods if branch == ROOT or state.tree.contains(branch, pod.queue)]
 
 
 def held_pods(state, plans):
-    places = (place for plan in plans for place in plan.places if place.node in state.nodes)
-    return [state.pods[pod]._replace(node=node, cards=cards) for pod, node, cards in places]
+    def held(plan):
+        places = (place for place in plan.places if place.node in state.nodes)
+        return [state.pods[p.pod]._replace(node=p.node, cards=p.cards, devices=p.devices) for p in places]
+
+    return [pod for plan in plans for pod in charged_beside(state, held(plan))]
 
 
 def owner(state, plan):
@@ -94,7 +93,7 @@ def _plans_of(state, branch, plans):
     return [plan for plan in plans if state.tree.contains(branch, owner(state, plan).queue)]
 
 
-def _barred(state, pods, plans):
+def barred(state, pods, plans):
     if pods[0].queue not in state.queues:
         return "a queue that does not exist"
     for queue in map(state.tree.queue, state.tree.upward(pods[0].queue)):
@@ -182,8 +181,10 @@ def _non_preemptible_share(state, pods, plans, pool):
     taken += _held(state, [plan for plan in plans if is_alike(owner(state, plan))])
     leaf = state.tree.leaf(pods[0].queue)
     busy = {leaf, *state.tree.teams()}
-    for name, amount in total(pods).items():
-        if taken[name] + amount > due(state.tree, leaf, pool, name, capacity(state)[name], busy).share + 1e-6:
+    taken, whole = with_cards(taken), with_cards(capacity(state))
+    sizes = {each: with_cards(capacity(in_pool(state, each))) for each in state.tree.limited_pools}
+    for name, amount in with_cards(total(pods)).items():
+        if taken[name] + amount > due(state.tree, leaf, pool, name, whole[name], busy, sizes).share + 1e-6:
             return f"the queue's share of {name}, for pods that are not preemptable"
     return None
 

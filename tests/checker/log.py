@@ -10,9 +10,11 @@ class Place(NamedTuple):
     pod: str
     node: str
     cards: tuple = ()
+    devices: tuple = ()
 
     def __str__(self):
-        return f"{self.pod} on {'+'.join(self.cards) or self.node}"
+        devices = "".join(f" +{grant.device}" for grant in self.devices)
+        return f"{self.pod} on {'+'.join(self.cards) or self.node}{devices}"
 
 
 class Plan(NamedTuple):
@@ -93,6 +95,36 @@ class BindRefused(NamedTuple):
         return f"bind refuses {self.pod} on {self.node}: {self.why}"
 
 
+class Allocated(NamedTuple):
+    resource_claim: str
+    node: str
+    grants: tuple
+    before: State
+
+    def __str__(self):
+        return f"{self.resource_claim} is given {', '.join(grant.device for grant in self.grants)}"
+
+
+class Admitted(NamedTuple):
+    """Pods whose gates Berth asks to have lifted, in one step and for the first time."""
+
+    pods: tuple
+    before: State
+
+    def __str__(self):
+        return f"LET THROUGH {', '.join(self.pods)}"
+
+
+class ExplainedAtGate(NamedTuple):
+    """At rest."""
+
+    pod: str
+    explanation: Explanation
+
+    def __str__(self):
+        return ""
+
+
 class Bound(NamedTuple):
     """Bindings that were written together."""
 
@@ -136,7 +168,7 @@ class Rest(NamedTuple):
     samples: tuple  # Holds, at two moments of the rest
 
     def __str__(self):
-        waiting = [pod.name for pod in self.state.pods.values() if pod.waits]
+        waiting = [pod.name for pod in self.state.pods.values() if not pod.node]
         return f"at rest; waiting: {', '.join(waiting) or 'nobody'}"
 
 

@@ -1,17 +1,21 @@
 """The API objects that a history's events stand for."""
 
 from app.lab import batch_objects as batch
-from app.lab.objects import GPU, VGPU_MEMORY, VGPU_NUMBER, a_pod, vgpu_node, whole_node
+from app.lab.mig_objects import quartered_node
+from app.lab.objects import GPU, HAMI_MEMORY, VGPU_MEMORY, VGPU_NUMBER, a_pod, vgpu_node, whole_node
 from tests.checker.dice import given
+from tests.checker.mig import NOUSE, USE
 from tests.checker.rule_manifests import add_rules, group_rules
 from tests.checker.state import JOB_LABEL, MOVABLE, NODE_GROUP, POOL, ROLE
 
 _DEDICATED = {"key": "dedicated", "effect": "NoSchedule"}
 
 
-def node(name, gpus=2, cards=0, cpu=8, zone="x", rack=None, tainted=False, pool=None, node_group=None):
+def node(name, gpus=2, cards=0, cpu=8, zone="x", rack=None, tainted=False, pool=None, node_group=None, mig=0):
     labels = place_labels(zone, rack) | queue_labels(pool, node_group)
     common = {"cpu": cpu, "labels": labels, "taints": [_DEDICATED] if tainted else []}
+    if mig:
+        return quartered_node(name, cards=mig, **common)
     return (
         vgpu_node(name, cards=cards, slots=3, **common) if cards else whole_node(name, cards=gpus, **common)
     )
@@ -31,9 +35,12 @@ def pod(name, job, member):
     asks = {GPU: member.get("gpus"), "cpu": member.get("cpu")}
     if "share" in member:
         asks |= {VGPU_NUMBER: member.get("cards", 1), VGPU_MEMORY: member["share"]}
+    by_default = {} if "devices" in member or "shares" in job else {GPU: 1}
+    if "mig" in member:
+        asks |= {GPU: 1, HAMI_MEMORY: member["mig"]}
     built = a_pod(
         name,
-        {resource: amount for resource, amount in asks.items() if amount} or {GPU: 1},
+        {resource: amount for resource, amount in asks.items() if amount} or by_default,
         namespace=job.get("namespace", "default"),
         labels={JOB_LABEL: job["name"]},
         annotations={batch.QUEUE_NAME: job["queue"]} if "queue" in job else {},
@@ -43,6 +50,7 @@ def pod(name, job, member):
         tolerations=[_DEDICATED | {"operator": "Exists"}] if member.get("tolerates") else [],
     )
     built["status"] = {"phase": "Pending"}
+    built["metadata"]["annotations"] |= given(**{USE: member.get("model"), NOUSE: member.get("not_model")})
     if not job.get("bare"):
         owner = f"{job['name']}-run-{job.get('run', 0)}"
         built["metadata"]["ownerReferences"] = [{"kind": "Job", "uid": owner, "controller": True}]

@@ -3,7 +3,15 @@
 from itertools import combinations, zip_longest
 from math import inf
 
+from tests.checker.dra_charges import charged_beside
+from tests.checker.dra_properties import unsafe_devices
 from tests.checker.gangs import are_enough, is_short, subgroup_is_short
+from tests.checker.gate_properties import (
+    needless_waits,
+    starved_at_gate,
+    unsafe_admissions,
+    wrong_explanations,
+)
 from tests.checker.grounds import new_place, why_groundless
 from tests.checker.levels import broken_level, ties
 from tests.checker.limits import broken_limit, broken_pool_limit, held_pods
@@ -43,6 +51,8 @@ def safety(log):
     """1. Nothing is overbooked, no limit or required rule is broken, and no gang starts short."""
     for at, bound in log.of(Bound):
         yield from ((at, fault) for fault in _unsafe_bindings(bound))
+    yield from unsafe_devices(log)
+    yield from unsafe_admissions(log)
     for at, eviction in log.of(Evicted):
         for victim in eviction.victims:
             if why := _why_protected(eviction, eviction.before.pods[victim]):
@@ -54,6 +64,7 @@ def _unsafe_bindings(bound):
     for pod in bound.pods:
         workloads.setdefault(pod.group or pod.name, []).append(pod)
     for name, pods in workloads.items():
+        pods = charged_beside(state, pods)
         if limit := broken_limit(state, pods) or broken_pool_limit(state, pods):
             yield f"a limit is broken: {name} starts against {limit}"
         if not are_enough(state, pods) and not are_enough(state, [*pods, *_followers(bound, pods)]):
@@ -123,6 +134,7 @@ def progress(log):
             ways = [could_start(rest.state, workload, holds.plans) for holds in rest.samples]
             if all(ways):
                 yield at, f"a workload waits beside free room: {_places(ways[-1])}"
+    yield from needless_waits(log)
     for at, gang, pods in passed_short_gangs(log):
         yield at, f"another queue passes a short gang: {_places(pods)}, before {gang}"
 
@@ -160,8 +172,10 @@ def _kept(log, eviction):
     """Room that is kept for a replacement, as pods that run there."""
     bound = {pod.name: pod for _, entry in log.of(Bound) for pod in entry.pods}
     return [
-        bound[name]._replace(name=f"after {name}", node=node, cards=cards, group="", owner="")
-        for name, node, cards in eviction.holds.kept
+        bound[name]._replace(
+            name=f"after {name}", node=node, cards=cards, devices=devices, group="", owner=""
+        )
+        for name, node, cards, devices in eviction.holds.kept
         if name in bound
     ]
 
@@ -195,6 +209,7 @@ def termination(log):
 
 def agreement(log):
     """5. Bind accepts what filter passed, and explain agrees with both."""
+    yield from wrong_explanations(log)
     for at, refused in log.of(BindRefused):
         # While a bind is late, or waits at a barrier, a workload that outranks it may take its room.
         if refused.straight_after_filter:
@@ -223,6 +238,7 @@ def liveness(log):
             if why := _why_dead(state, plan):
                 yield at, f"a plan {why}: {plan}"
     yield from _overstays(log)
+    yield from starved_at_gate(log)
     for at, rest in log.of(Rest):
         yield from ((at, fault) for fault in _leftovers(rest))
     for at, (state, waiting) in log.of(Drained):
@@ -232,7 +248,7 @@ def liveness(log):
 
 def _why_dead(state, plan):
     waiting = [state.pods[name] for name in plan.pods if name in state.pods and state.pods[name].waits]
-    if not state.now <= plan.deadline < inf:
+    if not state.now - (_NEXT_ROUND if plan.phase in ("quota", "reserved") else 0) <= plan.deadline < inf:
         return "has no deadline ahead"
     if not waiting or not ways_to_start(state, workload_of(state, waiting[0])):
         return "is for a workload that lacks pods"
@@ -297,7 +313,7 @@ def no_crash(log):
 
 
 def _places(pods):
-    return ", ".join(str(Place(pod.name, pod.node, pod.cards)) for pod in pods)
+    return ", ".join(str(Place(pod.name, pod.node, pod.cards, pod.devices)) for pod in pods)
 
 
 # Those that one log is enough for.

@@ -2,7 +2,10 @@
 
 from itertools import combinations
 
-from app.lab.objects import VGPU_NUMBER
+from app.lab.objects import HAMI_MEMORY, VGPU_NUMBER
+from tests.checker import mig
+from tests.checker.dra_objects import without_devices
+from tests.checker.dra_room import with_devices
 from tests.checker.levels import broken_level, ties
 from tests.checker.pod_rules import broken_pod_rule
 from tests.checker.state import NODE_GROUP
@@ -30,7 +33,7 @@ def lacking(pod, node, tenants):
     """The resources of which the node's total is too small. A deficit in any other blocks nobody."""
     return [
         name
-        for name, amount in pod.request.items()
+        for name, amount in without_devices(pod.request).items()
         if amount + sum(tenant.request.get(name, 0) for tenant in tenants) > node.allocatable.get(name, 0)
     ]
 
@@ -45,9 +48,11 @@ def cards_with_room(pod, node, tenants):
 
 def places_on(pod, node, tenants):
     """The pod on this node, once for each set of cards that it could have there."""
-    if broken_rule(pod, node) or lacking(pod, node, tenants):
+    if broken_rule(pod, node) or lacking(pod, node, tenants) or not mig.has_its_model(pod, node):
         return []
     card_sets = combinations(cards_with_room(pod, node, tenants), pod.request.get(VGPU_NUMBER, 0))
+    if HAMI_MEMORY in pod.request:
+        card_sets = mig.instances_for(pod, node, tenants)
     return [pod._replace(node=node.name, cards=cards) for cards in card_sets]
 
 
@@ -81,13 +86,14 @@ def arrange(state, pods, held=(), accepts=bool):
         if not rest:
             is_sure = not order_matters or all(could_be_last(pod, placed) for pod in placed)
             return placed if is_sure and accepts(placed) else None
-        if (key := frozenset((pod.name, pod.node, pod.cards) for pod in placed)) in tried:
+        if (key := frozenset((pod.name, pod.node, pod.cards, pod.devices) for pod in placed)) in tried:
             return None
         tried.add(key)
         for pod in rest if order_matters else rest[:1]:
             later = [other for other in rest if other is not pod]
             for name, node in state.nodes.items():
                 places = places_on(pod, node, tenants[name])
+                places = [each for place in places for each in with_devices(state, place, tenants)]
                 for place in places if places and is_allowed(pod, node, placed) else ():
                     if found := search(later, [*placed, place], tenants | {name: [*tenants[name], place]}):
                         return found

@@ -3,9 +3,11 @@
 import copy
 
 from app.lab.batch_objects import GROUP_LABEL, MIN_MEMBER, PREEMPTABLE
+from app.lab.mig_objects import MIG_RECORD
 from app.lab.objects import VGPU_REGISTER
 from tests.checker.driver import Driver
 from tests.checker.log import Place
+from tests.checker.mig import NOUSE, USE
 from tests.checker.state import JOB_LABEL, LEVEL, SUBGROUP_LEVEL, TEMPLATE_LEVEL
 
 
@@ -20,6 +22,19 @@ class SeesLargerCards(_Misreads):
         if obj["kind"] == "Node":
             notes = obj["metadata"]["annotations"]
             notes[VGPU_REGISTER] = notes[VGPU_REGISTER].replace("16000", "24000")
+
+
+class ForgetsPlacements(_Misreads):
+    def distort(self, obj):
+        notes = obj["metadata"].get("annotations", {})
+        if MIG_RECORD in notes:
+            notes[MIG_RECORD] = notes[MIG_RECORD].replace('"start":1', '"start":0')
+
+
+class IgnoresModels(_Misreads):
+    def distort(self, obj):
+        for key in (USE, NOUSE):
+            obj["metadata"].get("annotations", {}).pop(key, None)
 
 
 class IgnoresLimits(_Misreads):

@@ -19,12 +19,15 @@ class _Stake(NamedTuple):
     wanted: float
 
 
-def due(tree, branch, pool, resource, whole, busy):
+def due(tree, branch, pool, resource, whole, busy, sizes=None):
+    """`sizes` are the pools' own amounts, for the share over all of them."""
     if branch == ROOT:
         return Due(whole, whole)
     parent = tree.parents[branch]
-    above = due(tree, parent, pool, resource, whole, busy)
-    stakes = {child: _stake(tree, child, pool, resource, whole, busy) for child in tree.children(parent)}
+    above = due(tree, parent, pool, resource, whole, busy, sizes)
+    stakes = {
+        child: _stake(tree, child, pool, resource, whole, busy, sizes) for child in tree.children(parent)
+    }
     if sum(stake.promised for stake in stakes.values()) >= above.entitlement:  # promises shrink alike
         claims = {child: (s.promised or 1, s.guarantee, s.promised) for child, s in stakes.items()}
     else:
@@ -34,13 +37,13 @@ def due(tree, branch, pool, resource, whole, busy):
     return Due(entitled[branch], _fill(above.share, claims)[branch])
 
 
-def _stake(tree, branch, pool, resource, whole, busy):
+def _stake(tree, branch, pool, resource, whole, busy, sizes):
     here, overall = tree.queue(branch).allotment(pool), tree.queue(branch).overall
-    below = [_stake(tree, child, pool, resource, whole, busy) for child in tree.children(branch)]
+    below = [_stake(tree, child, pool, resource, whole, busy, sizes) for child in tree.children(branch)]
     most = min(here.capability.get(resource, inf), overall.capability.get(resource, inf))
     own = max(here.guarantee.get(resource, 0), overall.guarantee.get(resource, 0))
     if pool is None:
-        own = max(own, sum(each.guarantee.get(resource, 0) for each in tree.queue(branch).pools.values()))
+        own = max(own, _promised_by_pools(tree.queue(branch), resource, sizes))
     guarantee = min(max(own, sum(stake.guarantee for stake in below)), most)
     if not _has_work(tree, branch, busy):
         return _Stake(here.weight, guarantee, guarantee, guarantee, guarantee)
@@ -49,6 +52,13 @@ def _stake(tree, branch, pool, resource, whole, busy):
     wanted = sum(stake.wanted for stake in below) if below else whole
     promised, wanted = (min(max(amount, guarantee), most) for amount in (promised, wanted))
     return _Stake(here.weight, guarantee, promised, most if deserved is None else promised, wanted)
+
+
+def _promised_by_pools(queue, resource, sizes):
+    return sum(
+        min(max(each.guarantee.get(resource, 0), each.deserved.get(resource, 0)), sizes[pool][resource])
+        for pool, each in queue.pools.items()
+    )
 
 
 def _has_work(tree, branch, busy):

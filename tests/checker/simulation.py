@@ -7,9 +7,22 @@ from math import ceil, inf
 
 from tests.checker.api_server import ApiServer
 from tests.checker.cluster import Cluster
+from tests.checker.dra_charges import follow_devices
 from tests.checker.driver import Driver
 from tests.checker.kube_scheduler import KubeScheduler
-from tests.checker.log import Bound, Changed, Crashed, Drained, Evicted, Held, Holds, Note, Rest, Restless
+from tests.checker.log import (
+    Bound,
+    Changed,
+    Crashed,
+    Drained,
+    Evicted,
+    ExplainedAtGate,
+    Held,
+    Holds,
+    Note,
+    Rest,
+    Restless,
+)
 from tests.checker.queue_objects import follow_queues
 from tests.checker.run_times import time_runs
 from tests.checker.runs import remember
@@ -60,10 +73,14 @@ class Simulation:
         self.state.adopts = settings.get("adopts", False)
         self.state.reclaims_from_volcano = settings.get("reclaim_from_volcano", False)
         self.berth = self._start_berth()
-        self.api.watchers += [partial(watch, self.state) for watch in (follow_queues, remember, time_runs)]
-        self.api.watchers.append(self._on_change)
+        self.api.watchers += [
+            partial(watch, self.state) for watch in (follow_queues, follow_devices, remember, time_runs)
+        ]
+        self.api.watchers += [self._on_change, self.cluster.dra.on_change]
         options = {key: settings[key] for key in ("pace", "late_binds") if key in settings}
-        self.scheduler = KubeScheduler(self.cluster, self.berth, explains=looks, **options)
+        self.scheduler = KubeScheduler(
+            self.cluster, self.berth, partial(self.apply, "restart"), explains=looks, **options
+        )
         self._last_change, self._last_holds = self.api.now, Holds()
 
     def apply(self, do, **fields):
@@ -74,6 +91,7 @@ class Simulation:
 
     def restart(self):
         self.state.departed = ()
+        self.cluster.gate.owed.clear()
         self.state.remembers_from = max(self.state.remembers_from, self.api.now)
         self.berth = self.scheduler.berth = self._start_berth()
         self.scheduler.lose_connection()
@@ -106,6 +124,9 @@ class Simulation:
             if sum(isinstance(entry, Evicted) for entry in entries) > _MOST_EVICTIONS:
                 raise _NoRest("evictions do not end")
         self.api.record(Rest(self.state.copy(), (first, self.berth.holds())))
+        for pod in self.state.pods.values():
+            if self._looks and pod.is_at_gate:
+                self.api.record(ExplainedAtGate(pod.name, self.berth.explain(pod.name, self.api.now)))
 
     def drain(self):
         """The oldest jobs keep ending. With `stream`, small new ones keep coming for their room."""
@@ -113,13 +134,13 @@ class Simulation:
         for number in range(_MOST_ROUNDS):
             waiting = self._waiting()
             running = self._running_jobs()
-            is_hopeless = not any(could_ever_start(self.state, waiting))
+            is_hopeless = not any(could_ever_start(self.state.without_our_gate(), waiting))
             if is_hopeless or idle_rounds >= (
                 _PATIENCE if running else (_QUIET_FOR + _SAMPLES_APART) / _ROUND
             ):
                 self.api.record(Drained(self.state.copy(), waiting))
                 return
-            newcomers = sum(pod.waits for pod in self.state.pods.values()) - len(waiting)
+            newcomers = sum(not pod.node for pod in self.state.pods.values()) - len(waiting)
             if self._settings.get("stream") and newcomers < 2:
                 # If they could evict, they would rightly keep out any job larger than its entitlement.
                 small = {"queue": "default", "pods": [{"gpus": 1}] * 2, "never_preempts": True}
@@ -134,7 +155,7 @@ class Simulation:
         raise _NoRest("evictions do not end while the cluster drains")
 
     def _waiting(self):
-        return tuple(p.name for p in self.state.pods.values() if p.waits and not p.job.startswith(_STREAM))
+        return tuple(p.name for p in self.state.pods.values() if not p.node and not p.job.startswith(_STREAM))
 
     def _running_jobs(self):
         """The names of the pods that end together, those that started first in front."""
@@ -159,7 +180,7 @@ class Simulation:
 
     def _on_change(self, obj, old, new):
         (self.berth.drop if new is None else self.berth.put)(obj)
-        if obj["kind"] == "Pod" and not (old and new and new.waits):
+        if obj["kind"] == "Pod" and not (old and new and old.waits and new.waits):
             self._last_change = self.api.now
 
     def _next_time(self):
@@ -200,6 +221,12 @@ class Simulation:
             self.api.record(Note("woken", name))
             self.api.patch_pod(name)
             self.scheduler.notice_patch(name)
+
+    def ungate(self, names):
+        self._last_change = self.api.now
+        if (failed := self.cluster.gate.lift(names)) is None:
+            self.apply("restart")
+        return failed
 
     def would_deny(self, name):
         if denied := name in self.state.pods and self.cluster.denies_binding(name):

@@ -6,10 +6,15 @@ from math import inf
 from typing import NamedTuple
 
 from app.lab.batch_objects import GROUP_LABEL, GROUP_NAME, MIN_MEMBER, PREEMPTABLE, QUEUE_NAME
+from app.lab.dra_objects import resource_claim_names
 from app.lab.objects import VGPU_IDS, VGPU_MEMORY, VGPU_NUMBER, VGPU_REGISTER, scheduling_message
+from tests.checker import mig
+from tests.checker.dra_objects import read_device_class, read_resource_claim, read_slice
 from tests.checker.queue_objects import REQUIRED, read_queue
 from tests.checker.tree import Queue, Tree
 
+GATE = "kube-berth.io/queue"
+ADMITTED = "kube-berth.io/admitted"
 BACKFILL = "kube-berth.io/backfill"
 NOMINATED = "kube-berth.io/nominated"
 UNREACHABLE = "node.kubernetes.io/unreachable"
@@ -35,6 +40,7 @@ class Node(NamedTuple):
     labels: dict
     taints: frozenset
     cordoned: bool
+    mig_cards: tuple = ()
 
     @property
     def pool(self):
@@ -82,11 +88,25 @@ class Pod(NamedTuple):
     template_level: str
     movable: bool | None
     started_at: float | None
+    resource_claims: tuple
     queue: str = ""  # `follow_queues` fills it in
+    devices: tuple = ()  # and `follow_devices` this
+    model: str = ""
+    not_model: str = ""
+    gates: tuple = ()
+    admitted_at: float | None = None
 
     @property
     def waits(self):
-        return not self.node
+        """For a node, where kube-scheduler sees it."""
+        return not self.node and not self.gates
+
+    @property
+    def is_at_gate(self):
+        return GATE in self.gates
+
+    def let_through(self, now):
+        return self._replace(gates=tuple(gate for gate in self.gates if gate != GATE), admitted_at=int(now))
 
     @property
     def takes_room(self):
@@ -192,6 +212,9 @@ def read_pod(obj):
         template_level=notes.get(TEMPLATE_LEVEL, ""),
         movable={"true": True, "false": False}.get(notes.get(MOVABLE)),
         started_at=next((datetime.fromisoformat(start).timestamp() for start in starts), None),
+        resource_claims=tuple(resource_claim_names(obj)),
+        gates=tuple(gate["name"] for gate in spec.get("schedulingGates", ())),
+        admitted_at=datetime.fromisoformat(notes[ADMITTED]).timestamp() if ADMITTED in notes else None,
     )
 
 
@@ -243,13 +266,16 @@ def _amounts(quantities):
 
 # By kind: the field of State that keeps it, and its reader.
 KINDS = {
-    "Node": ("nodes", read_node),
-    "Pod": ("pods", read_pod),
+    "Node": ("nodes", lambda obj: mig.read_node(read_node(obj), obj)),
+    "Pod": ("pods", lambda obj: mig.read_pod(read_pod(obj), obj)),
     "PodGroup": ("groups", read_group),
     "Queue": ("queues", read_queue),
     "PodDisruptionBudget": ("budgets", read_budget),
     "HyperNode": ("hyper_nodes", read_hyper_node),
     "Namespace": ("namespaces", read_namespace),
+    "ResourceSlice": ("slices", read_slice),
+    "DeviceClass": ("device_classes", read_device_class),
+    "ResourceClaim": ("resource_claims", read_resource_claim),
 }
 
 
@@ -264,6 +290,9 @@ class State:
     denied: frozenset = frozenset()  # jobs whose Bindings an admission policy denies
     hyper_nodes: dict = field(default_factory=dict)
     namespaces: dict = field(default_factory=dict)  # name -> labels
+    slices: dict = field(default_factory=dict)
+    device_classes: dict = field(default_factory=dict)
+    resource_claims: dict = field(default_factory=dict)
     departed: tuple = ()  # members that succeeded and were deleted, in a run that goes on
     topology_labels: tuple = ()
     adopts: bool = False  # whether Volcano's controller may yet give a pod its group
@@ -278,6 +307,9 @@ class State:
 
     def with_pods(self, pods):
         return replace(self, pods=self.pods | {pod.name: pod for pod in pods})
+
+    def without_our_gate(self):
+        return self.with_pods(pod.let_through(self.now) for pod in self.pods.values() if pod.is_at_gate)
 
     def without(self, names):
         return replace(self, pods={name: pod for name, pod in self.pods.items() if name not in names})
@@ -305,6 +337,11 @@ class State:
 
     def is_stuck(self, pod):
         return pod.deleted_at is not None and self.now >= pod.deleted_at + STUCK_AFTER
+
+    def is_charged(self, pod):
+        """One that is stuck on a node that cannot be reached is written off."""
+        node = self.nodes.get(pod.node)
+        return pod.takes_room and not (self.is_stuck(pod) and (node is None or UNREACHABLE in node.taints))
 
     def is_leaving(self, pod):
         return pod.deleted_at is not None and not self.is_stuck(pod)

@@ -3,10 +3,14 @@
 import pytest
 
 from tests.checker.check import check_seeds
+from tests.checker.generator import FIRST_WITH_GATE
 
 FEATURES = {
     "a backfill",
     "a card is shared",
+    "a gang gets MIG instances",
+    "a model is selected",
+    "an eviction from a MIG card",
     "a denied Binding",
     "a drain",
     "a further subgroup starts",
@@ -83,22 +87,84 @@ FEATURES = {
     "an eviction of a backfill",
     "an eviction of a gang",
     "an eviction under a budget",
+    "DRA: All is met",
+    "DRA: a constraint is met",
+    "DRA: a device goes",
+    "DRA: a device is shared",
+    "DRA: a device that all nodes reach",
+    "DRA: a gang shares a ResourceClaim",
+    "DRA: a gang starts",
+    "DRA: a later subrequest is met",
+    "DRA: a plan beside devices that are yet to be freed",
+    "DRA: a reclaim",
+    "DRA: a refusal for capability",
+    "DRA: a reservation",
+    "DRA: a selector is met",
+    "DRA: a start after a crash",
+    "DRA: a start in a domain",
+    "DRA: a taint is tolerated",
+    "DRA: an allocation is undone",
+    "DRA: an eviction",
+    "DRA: lone pods share a ResourceClaim",
+    "DRA: several requests are met",
+    "gate: a crash at the gate",
+    "gate: a gang passes",
+    "gate: a patch fails",
+    "gate: a pod with devices passes",
+    "gate: an eviction for a pod that passed",
+    "gate: another gate stays",
+    "gate: kept, collects for",
+    "gate: kept, in pool",
+    "gate: kept, minResources",
+    "gate: kept, over capability",
+    "gate: kept, podGroupNumber",
+    "gate: subgroups pass",
 }
+WITH_DRA = (
+    324,
+    345,
+    348,
+    390,
+    441,
+    609,
+    627,
+    840,
+    915,
+    1062,
+    1419,
+    1770,
+    3414,
+)  # few that cover it, and some that found faults
+WITH_GATE = [
+    FIRST_WITH_GATE + n for n in (7, 8, 9, 31, 76, 104, 112, 136, 225, 253, 338, 410, 446, 468, 1373, 1405)
+]
 
 
-@pytest.fixture(scope="module")
-def checked():
-    return check_seeds([*range(200), 299])  # the last is the first in which a leader starts alone
+RARE = (
+    299,  # a leader starts alone
+    20136,  # a pool with no nodes promises devices to pods that are not preemptable
+    20187,  # a HyperNode goes from under a ready plan
+    22127,  # a short gang preempts as it is being evicted
+    700757,  # every member of a reserved gang is replaced
+    700830,  # a plan waits for the ResourceClaim of a victim that has gone
+    701284,  # one member of a subgroup succeeds and goes, and the other is replaced
+    701858,  # a gang is planned after a pod that its spread selects
+    702264,  # victims' replacements join the ResourceClaim whose quota is awaited
+    702266,  # a pool has quota for one member of a preempting gang, but not for two
+    702513,  # a pod takes the room of a gang whose spread selects it
+    703582,  # only some of a controller's pods ask for a level
+    800825,  # a victim of a yield could reclaim its room at once
+    1700083,  # an elastic member with no controller waits until all its fellows have succeeded
+    1700273,  # a pod that asks for no level is held for beside one that does
+)
 
 
-def test_every_property_holds(checked):
-    faults, _ = checked
+@pytest.mark.timeout(900)
+def test_every_property_holds_and_every_feature_occurs():
+    """As two tests, on two workers, they would play every history twice."""
+    faults, seen = check_seeds([*range(200), *WITH_DRA, *WITH_GATE, *RARE])
     failing = {
         fault.property: f"--seed {seed}: {fault.text}" for seed, found in faults.items() for fault in found
     }
     assert not failing
-
-
-def test_every_feature_occurs(checked):
-    _, seen = checked
     assert not FEATURES - seen.keys()

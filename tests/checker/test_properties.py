@@ -93,6 +93,18 @@ DRAINED_UNDER_A_GANG = history(
 )
 
 CASES = [
+    (
+        "ForgetsPlacements",
+        history(node(mig=1), job("j", 2, {"mig": 4_000}), WAIT, job("k", 1, {"mig": 4_000})),
+        "safety",
+        "overbooked",
+    ),
+    (
+        "IgnoresModels",
+        history(node(pool="l4"), job("j", 1, {"gpus": 1, "model": "h100"})),
+        "safety",
+        "overbooked",
+    ),
     ("SeesLargerCards", history(node(cards=2), job("j", 3, {"share": 10_000})), "safety", "overbooked"),
     ("IgnoresLimits", CAPPED, "safety", "capability"),
     ("IgnoresLimits", history(node(), queue(guarantee={GPU: 1}), job("j", 2)), "safety", "guarantees"),

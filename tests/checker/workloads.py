@@ -3,6 +3,7 @@
 from functools import partial
 from itertools import combinations
 
+from tests.checker.dra_charges import charged_beside, recharged
 from tests.checker.gangs import are_enough, has_started, in_subgroup_of, is_short, is_whole, subgroup_is_whole
 from tests.checker.levels import lacks_domain
 from tests.checker.limits import broken_limit, broken_pool_limit, held_pods, owner, total, used, yet_to_take
@@ -39,14 +40,15 @@ def could_start(state, workload, plans=()):
     """Where it could start now, beside the plans that outrank it, or None."""
     if lacks_domain(state, workload[0]):
         return None
-    names = {pod.name for pod in workload}
+    state, names = recharged(state), {pod.name for pod in workload}
     others = [plan for plan in _still_waiting(state, plans) if names.isdisjoint(plan.pods)]
     for pods in ways_to_start(state, workload):
+        pods = charged_beside(state, pods)
         ahead = [plan for plan in others if not must_let_pass(state, plan, pods, others)]
         if broken_limit(state, pods, ahead):
             continue
         held = [*held_pods(state, ahead), *_nominees(state, pods, ahead)]
-        if placed := arrange(state, pods, held, partial(_keeps_pool_limits, state, ahead)):
+        if placed := arrange(state, pods, held, partial(_keeps_limits, state, ahead)):
             return placed
     return None
 
@@ -82,7 +84,13 @@ def stays_within_guarantee(state, pods, plans, branch, guarantee):
     return all(taken[name] + wanted[name] <= guarantee.get(name, 0) for name in deciding)
 
 
-def _keeps_pool_limits(state, plans, placed):
+def _keeps_limits(state, plans, placed):
+    """Those that depend on where the pods are, and on which devices."""
+    placed = charged_beside(state, placed)
+    if any(pod.devices for pod in placed) and (
+        broken_limit(state, placed, plans) or broken_limit(state, placed)
+    ):
+        return False
     return not broken_pool_limit(state, placed, plans)
 
 

@@ -11,6 +11,8 @@ from app.kube.scheduler_profile import scheduler_profile
 from app.lab.amounts import quantity, request_of, total
 from app.lab.audit import audit
 from app.lab.batch_objects import BUDGET, POD_GROUP, QUEUE, VOLCANO_GROUP, VOLCANO_QUEUE, volcano_crds
+from app.lab.dra_cluster import clear_dra
+from app.lab.dra_objects import DEVICES_SUFFIX
 from app.lab.objects import a_namespace, a_priority_class, is_finished, key_of, uid_of
 from app.lab.plugins import default_plugins
 from app.lab.proxy import FaultProxy
@@ -54,6 +56,7 @@ class Stage:
         self.berth = lab.add_berth()
         self.scheduler = lab.start_scheduler(scheduler_profile(self.berth.url))
         self.in_background = ThreadPoolExecutor(32).submit
+        self.resource_claim_controller = None  # started by the first test that needs it
 
     def serve(self, *flags, direct=False):
         """Makes sure that Berth is ready and runs with these flags."""
@@ -73,6 +76,12 @@ class Stage:
             wait_until(partial(self.queue, queue["metadata"]["name"]), "Berth to see the queue")
         self.settle()
         return created[-1]
+
+    def ensure_namespace(self, name, **metadata):
+        """Namespaces outlive a test, and a worker may come back to a module and set it up again."""
+        if not self.cluster.find("Namespace", name):
+            self.cluster.create(a_namespace(name))
+        self.cluster.patch("Namespace", name, {"metadata": metadata})
 
     def queue(self, name):
         return next((q for q in self.berth.get("/api/queues") if q["name"] == name and q["api"]), None)
@@ -181,7 +190,10 @@ class Stage:
                 self.cluster.patch("Pod", key_of(pod), {"metadata": {"finalizers": None}})
         for namespace in {pod["metadata"]["namespace"] for pod in pods}:
             self.cluster.delete_all("Pod", namespace)
+        if self.resource_claim_controller:
+            clear_dra(self.cluster)
         self.cluster.delete("ConfigMap", "kube-system/unhealthy-gpu-gpu-1")
+        self.cluster.delete("ConfigMap", "kube-system/volcano-vgpu-device-config")
         for kind in ("Node", *BATCH_KINDS):
             self.cluster.delete_all(kind)
         for node in nodes:
@@ -207,7 +219,7 @@ class Stage:
             if name in nodes
             for resource, row in node["resources"].items()
             for column in ("allocatable", "used")
-            if row[column]
+            if row[column] and not resource.endswith(DEVICES_SUFFIX)
         }
 
     def _followed_nodes(self):

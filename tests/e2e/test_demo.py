@@ -9,8 +9,10 @@ import sys
 from pathlib import Path
 
 from app.lab.process import LOOPBACK, free_port
+from app.lab.programs import find_programs, minor_version
 
 DEMO = [sys.executable, "-m", "app", "demo"]
+EXAMPLES = Path(__file__).parents[2] / "manifests/examples"
 
 
 def processes_naming(folder):
@@ -33,10 +35,23 @@ def test_the_tour_works_its_suggestions_run_and_ctrl_c_leaves_nothing(tmp_path):
                 told += line
             assert "Every step worked." in told
             assert "8 in use, 7 allocatable" in told
-            assert len(processes_naming(tmp_path)) == 4
+            has_dra = minor_version(find_programs()) >= 34
+            assert ("infer runs on dra-1" in told) == has_dra
+            assert len(processes_naming(tmp_path)) == 5
 
             commands = [line for line in told.splitlines() if line.lstrip().startswith(("export", "kubectl"))]
             commands.append("kubectl wait pod/serve-d --for=jsonpath={.status.phase}=Running --timeout=60s")
+            commands += [
+                f"kubectl apply -f {EXAMPLES / 'batch/gang.yaml'}",
+                "kubectl wait job/busy --for=jsonpath={.status.active}=4 --timeout=60s",
+                "kubectl delete job busy --cascade=foreground --timeout=60s",
+                "kubectl get pods gang-0 llm-0 research-0",  # the garbage collector has left the tour's
+            ]
+            if has_dra:
+                commands += [
+                    f"kubectl apply -f {EXAMPLES / 'dra/one-gpu.yaml'}",
+                    "kubectl wait pod/train --for=jsonpath={.status.phase}=Running --timeout=60s",
+                ]
             shell = {"PATH": os.environ["PATH"], "HOME": str(tmp_path)}
             subprocess.run(["sh", "-ec", "\n".join(commands)], env=shell, check=True)
 

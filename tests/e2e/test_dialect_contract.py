@@ -8,6 +8,8 @@ import pytest
 
 from app.lab import objects as lab
 from app.lab.batch_objects import a_gang, a_job
+from app.lab.mig_objects import geometries_map, hami_mig_node, vgpu_mig_node
+from app.lab.mig_plugins import mig_plugins
 from app.lab.waiting import wait_until
 
 
@@ -41,12 +43,20 @@ PLUGINS = {
     "hami": Plugin(lab.hami_node, partial(lab.hami_pod, memory=9_000), republish(lab.hami_node)),
     "aliyun": Plugin(lab.aliyun_node, partial(lab.aliyun_pod, memory=9_000), write_config_map),
 }
+MIG_PLUGINS = {
+    "hami-mig": Plugin(hami_mig_node, partial(lab.hami_pod, memory=30_000), republish(hami_mig_node)),
+    "volcano-mig": Plugin(vgpu_mig_node, partial(lab.vgpu_pod, memory=30_000), republish(vgpu_mig_node)),
+}
 
 
-@pytest.fixture(params=PLUGINS)
+@pytest.fixture(params=PLUGINS | MIG_PLUGINS)
 def plugin(request, stage):
-    stage.add(PLUGINS[request.param].node("gpu-1", cards=2))
-    return PLUGINS[request.param]
+    chosen = (PLUGINS | MIG_PLUGINS)[request.param]
+    if request.param in MIG_PLUGINS:
+        stage.kubelets.plugins = mig_plugins()
+        stage.cluster.create(geometries_map())
+    stage.add(chosen.node("gpu-1", cards=2))
+    return chosen
 
 
 def test_fit_bind_and_restart(stage, cluster, plugin):

@@ -29,12 +29,15 @@ def leaving(cluster, name):
     return "deletionTimestamp" in cluster.get("Pod", name)["metadata"]
 
 
-def test_a_full_card_is_freed_and_both_pods_are_told_why(stage, cluster):
+def test_a_full_card_is_freed_and_both_pods_are_told_why(stage, cluster, berth):
+    stage.restart()  # it remembers earlier tests' evictions
     victim = stage.add(vgpu_node("gpu-1", cards=1), tenant("low"))
     stage.run(urgent())
     assert cluster.find("Pod", "low") is None
     assert "default/urgent" in event(cluster, victim, "Preempted")
     assert "default/low" in event(cluster, cluster.get("Pod", "urgent"), "Preempting")
+    (shown,) = berth.get("/api/page/evictions?q=low")["items"]
+    assert (shown["pod"], shown["node"], shown["preemptor"]) == ("default/low", "gpu-1", "default/urgent")
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,8 @@ from app.lab.objects import (
     VGPU_MEMORY,
     VGPU_NUMBER,
     a_container,
+    aliyun_node,
+    aliyun_pod,
     annotations_of,
     card_uuid,
     number_node,
@@ -67,6 +69,20 @@ def test_in_a_burst_every_pod_gets_the_card_written_on_it(stage, cluster, kubele
     cluster.create_all(map(pod, range(8)))
     for placed in stage.wait_placed(running=8, refused=0):
         assert kubelets.devices_of(placed["metadata"]["name"]) == [annotations_of(placed)[record]]
+
+
+@pytest.mark.parametrize(
+    ("node", "pod", "grace"),
+    [(share_node, share_pod, None), (aliyun_node, aliyun_pod, 0)],
+    ids=["graceful", "forced"],
+)
+def test_a_pod_that_is_deleted_before_it_is_served_keeps_its_turn(stage, cluster, kubelets, node, pod, grace):
+    kubelets.plugin_delay = 1
+    stage.add(node("gpu-1"), pod("brief", memory=9_000))
+    cluster.wait_bound("brief")
+    cluster.delete("Pod", "brief", grace=grace)
+    stage.run(pod("next", memory=9_000))
+    assert [(call.pod, call.picked) for call in kubelets.hand_overs] == [("default/next", "default/next")]
 
 
 def test_whole_devices_need_no_hand_over(stage, cluster, kubelets):

@@ -94,6 +94,17 @@ def test_the_kubelets_record_a_swap(stage, cluster, kubelets):
     kubelets.hand_overs.clear()
 
 
+def test_the_kubelets_call_the_plugin_for_a_pod_that_has_gone(stage, cluster, kubelets):
+    stage.add(share_node("n"))
+    kubelets.plugin_delay = 1
+    cluster.create(on_card_0("gone"))
+    cluster.delete("Pod", "gone")
+    cluster.create(on_card_0("next"))
+    wait_until(lambda: kubelets.rejections, "next to find that its record was used up")
+    swap = kubelets.hand_overs.pop()
+    assert (swap.pod, swap.picked, kubelets.rejections.pop().pod) == ("default/gone", *["default/next"] * 2)
+
+
 def test_a_pod_that_is_deleted_while_it_is_admitted_is_not_rejected(stage, cluster, kubelets):
     class DeletesThePod(VolcanoGpuPlugin):
         def resource(self, node):

@@ -1,5 +1,6 @@
 """The shipped manifests, applied with kubectl to a real API server, and the programs run as they say."""
 
+import base64
 import json
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,7 +12,9 @@ import yaml
 from app.lab.errors import ApiError
 from app.lab.lab import Lab
 from app.lab.manifests import helm
+from app.lab.mig_objects import hami_mig_node, static_mig_node
 from app.lab.objects import (
+    a_node,
     a_pod,
     aliyun_node,
     hami_node,
@@ -24,11 +27,28 @@ from app.lab.objects import (
     whole_pod,
 )
 from app.lab.process import LOOPBACK, Process, free_port
+from app.lab.programs import find_programs, minor_version
 from app.lab.waiting import wait_until
 from tests.e2e.programs import kubectl, run_berth
 
 MANIFESTS = Path(__file__).parents[2] / "manifests"
+RELEASED_CHART = Path(__file__).with_name("released-chart.tgz")
 NAMESPACE = "berth-system"
+WEBHOOKS = "admissionregistration.k8s.io/v1/MutatingWebhookConfiguration"
+# What GKE's API servers are configured with.
+CRITICAL_PODS_NEED_QUOTA = """
+apiVersion: apiserver.config.k8s.io/v1
+kind: AdmissionConfiguration
+plugins:
+  - name: ResourceQuota
+    configuration:
+      apiVersion: apiserver.config.k8s.io/v1
+      kind: ResourceQuotaConfiguration
+      limitedResources:
+        - resource: pods
+          matchScopes:
+            - {scopeName: PriorityClass, operator: In, values: [system-cluster-critical]}
+"""
 EXAMPLES = {
     "whole-gpu": whole_node("whole"),
     "hami": hami_node("hami", cards=1),
@@ -36,6 +56,8 @@ EXAMPLES = {
     "volcano-gpu-number": number_node("number"),
     "volcano-gpu-memory": share_node("share"),
     "volcano-vgpu": vgpu_node("vgpu"),
+    "mig-static": static_mig_node("static", {"1g.10gb": 7}),
+    "mig-dynamic": hami_mig_node("cut", cards=1),
 }
 
 
@@ -58,41 +80,48 @@ def try_to_create(lab, spec, namespace):
     return lab.cluster.request("POST", f"{lab.cluster.path('Pod', namespace)}?dryRun=All", pod)
 
 
-def start_berth_as_in(lab, spec, kubeconfig, *more):
+def start_berth_as_in(lab, spec, kubeconfig, *more, host=LOOPBACK):
     """With the container's own arguments, but for the ports."""
     container, port = spec["containers"][0], free_port()
     command, *flags = container["args"]
     assert command == "serve"
     assert f"--probe-port={container['ports'][0]['containerPort']}" in flags
     berth = lab.start_berth(
-        *flags, *more, f"--probe-host={LOOPBACK}", f"--probe-port={port}", kubeconfig=kubeconfig
+        *flags, *more, f"--probe-host={host}", f"--probe-port={port}", kubeconfig=kubeconfig
     )
     for probe in ("livenessProbe", "readinessProbe"):
-        url = f"http://{LOOPBACK}:{port}{container[probe]['httpGet']['path']}"
+        url = f"http://{host}:{port}{container[probe]['httpGet']['path']}"
         assert urllib3.request("GET", url).status == 200
     return berth
 
 
 @contextmanager
-def shipped_scheduler(lab, berth, kubeconfig):
-    """Unlike the lab's own, this one takes its Lease and opens its health port."""
-    container, port = SECOND["containers"][1], free_port()
-    config = yaml.safe_load(CONFIG.replace("http://127.0.0.1:8888", berth.url))
+def shipped_scheduler(lab, berth, kubeconfig, spec=SECOND, config=CONFIG):
+    """Unlike the lab's own, this one takes its Lease and opens its health port. Yields a kubelet's probe."""
+    container, port = spec["containers"][1], free_port()
+    folder = lab.folder / f"scheduler-{port}"
+    folder.mkdir()
+    config = yaml.safe_load(config.replace("http://127.0.0.1:8888", berth.url))
     config["clientConnection"]["kubeconfig"] = str(kubeconfig)
-    (lab.folder / "config.yaml").write_text(yaml.safe_dump(config))
+    (folder / "config.yaml").write_text(yaml.safe_dump(config))
     flags = [
-        flag.replace(container["volumeMounts"][0]["mountPath"], str(lab.folder)) for flag in container["args"]
+        flag.replace(container["volumeMounts"][0]["mountPath"], str(folder)) for flag in container["args"]
     ]
-    flags += [f"--bind-address={LOOPBACK}", f"--secure-port={port}", f"--cert-dir={lab.folder}"]
+    flags += [f"--bind-address={LOOPBACK}", f"--secure-port={port}", f"--cert-dir={folder}"]
     flags += [f"--authentication-kubeconfig={kubeconfig}", f"--authorization-kubeconfig={kubeconfig}"]
-    scheduler = Process([lab.programs / container["command"][0], *flags], lab.folder / "shipped.log")
+    scheduler = Process([lab.programs / container["command"][0], *flags], folder / "shipped.log")
+
+    def probe(name):
+        with urllib3.PoolManager(ca_certs=str(folder / "kube-scheduler.crt")) as pool:
+            return pool.request(
+                "GET", f"https://{LOOPBACK}:{port}{container[name]['httpGet']['path']}"
+            ).status
+
     scheduler.spawn()
     try:
-        scheduler.wait_for(lambda: lab.cluster.find("Lease", f"{NAMESPACE}/berth"), "its Lease")
-        with urllib3.PoolManager(ca_certs=str(lab.folder / "kube-scheduler.crt")) as pool:
-            url = f"https://{LOOPBACK}:{port}{container['livenessProbe']['httpGet']['path']}"
-            scheduler.wait_for(lambda: pool.request("GET", url).status == 200, "its probe")
-        yield scheduler
+        scheduler.wait_for(lambda: "Serving securely" in scheduler.log(), "its health port")
+        scheduler.wait_for(lambda: probe("livenessProbe") == 200, "its probe")
+        yield probe
     finally:
         scheduler.kill()
 
@@ -105,6 +134,7 @@ def second(tmp_path_factory):
         kubeconfig = lab.control_plane.service_account_kubeconfig(NAMESPACE, SECOND["serviceAccountName"])
         berth = start_berth_as_in(lab, SECOND, kubeconfig)
         with shipped_scheduler(lab, berth, kubeconfig):
+            wait_until(lambda: lab.cluster.find("Lease", f"{NAMESPACE}/berth"), "the scheduler's Lease", 90)
             yield lab
 
 
@@ -170,15 +200,29 @@ def test_in_the_default_scheduler_only_gpu_pods_depend_on_berth(tmp_path):
 
 
 def test_doctor_finds_nothing_to_mend_in_the_shipped_installation(second):
-    pod = {"apiVersion": "v1", "kind": "Pod", "spec": SECOND}
+    """Its pod stands for the two programs that run here, so it has their host's name and their version."""
+    holder = second.cluster.get("Lease", f"{NAMESPACE}/berth")["spec"]["holderIdentity"]
+    berth, scheduler = SECOND["containers"]
+    version = second.cluster.request("GET", "/version")["gitVersion"].partition("+")[0]
+    containers = [
+        berth | {"args": [*berth["args"], f"--identity={holder}"]},
+        scheduler | {"image": f"kube-scheduler:{version}"},
+    ]
+    second.cluster.create(a_node("control", taints=[{"key": "control", "effect": "NoSchedule"}]))
+    pod = {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "spec": SECOND | {"containers": containers, "nodeName": "control"},
+    }
     pod["metadata"] = {
         "name": "berth-1",
         "namespace": NAMESPACE,
         "labels": {"app.kubernetes.io/name": "berth"},
     }
     second.cluster.create(pod)
+    second.cluster.wait_running(f"{NAMESPACE}/berth-1")
     report = json.loads(run_berth("doctor", "-o", "json", "--kubeconfig", second.kubeconfig).stdout)
-    assert {"RBAC", "the scheduler's configuration"} <= set(report["checked"])
+    assert {"that a Berth acts", "RBAC", "the scheduler's configuration"} <= set(report["checked"])
     assert [found for found in report["findings"] if found["level"] != "note"] == []
 
 
@@ -201,3 +245,178 @@ def test_the_chart_installs_read_only_and_that_berth_explains_but_writes_nothing
         assert berth.filter(theirs, ["gpu-1"])["NodeNames"] == ["gpu-1"]
         assert "--read-only" in berth.bind(theirs, "gpu-1")
         assert (berth.node("gpu-1")["holds"], "warning" in berth.log()) == ([], False)
+
+
+def like_gke(folder):
+    """Its Services are on loopback, so that the API server reaches the webhook by the chart's own Service."""
+    lab = Lab(folder)
+    (folder / "admission.yaml").write_text(CRITICAL_PODS_NEED_QUOTA)
+    lab.control_plane.api_server.command += [
+        f"--admission-control-config-file={folder / 'admission.yaml'}",
+        "--service-cluster-ip-range=127.96.0.0/24",
+    ]
+    return lab
+
+
+def release(lab, verb, *flags, chart=MANIFESTS / "chart"):
+    """Returns the notes."""
+    where = [f"--kubeconfig={lab.kubeconfig}", f"--namespace={NAMESPACE}", "--create-namespace"]
+    return helm(verb, "berth", chart, *where, *flags)
+
+
+def installed(lab):
+    """The pod's spec and the scheduler's configuration."""
+    spec = lab.cluster.get("apps/v1/Deployment", f"{NAMESPACE}/berth")["spec"]["template"]["spec"]
+    return spec, lab.cluster.get("ConfigMap", f"{NAMESPACE}/berth-scheduler")["data"]["config.yaml"]
+
+
+def certificate(lab):
+    return lab.cluster.get("v1/Secret", f"{NAMESPACE}/berth-admission")["data"]
+
+
+def mount_certificate(lab):
+    for name, content in certificate(lab).items():
+        (lab.folder / name).write_bytes(base64.b64decode(content))
+
+
+def start_berth_with_webhook(lab, spec, kubeconfig):
+    mount_certificate(lab)
+    container = spec["containers"][0]
+    mount = container["volumeMounts"][0]["mountPath"]
+    container = container | {"args": [flag.replace(mount, str(lab.folder)) for flag in container["args"]]}
+    address = lab.cluster.get("v1/Service", f"{NAMESPACE}/berth-admission")["spec"]["clusterIP"]
+    return start_berth_as_in(lab, {"containers": [container]}, kubeconfig, host=address)
+
+
+def manage(lab, namespace):
+    lab.cluster.patch("Namespace", namespace, {"metadata": {"labels": {"kube-berth.io/managed": "true"}}})
+
+
+def is_handed_to_berth(lab, namespace):
+    spec = {"containers": [{"name": "main", "image": "main"}]}
+    return try_to_create(lab, spec, namespace)["spec"]["schedulerName"] == "berth"
+
+
+def wait_for_berths_pods(lab, count):
+    wait_until(lambda: len(lab.cluster.items("Pod", NAMESPACE)) >= count, "Berth's pods to be admitted")
+
+
+def test_the_chart_installs_with_a_webhook_whose_certificate_is_kept_and_renewed(tmp_path):
+    with like_gke(tmp_path) as lab:
+        lab.start_controllers("resourcequota", "deployment", "replicaset")
+        notes = release(lab, "install", f"--set=admission.enabled=true,admission.port={free_port()}")
+        assert "berth ungate" in notes
+        assert "WARNING" not in notes
+        wait_for_berths_pods(lab, 2)
+        spec, _ = installed(lab)
+        version = lab.cluster.request("GET", "/version")["gitVersion"]
+        assert version.startswith(spec["containers"][1]["image"].rpartition(":")[2])
+        kubeconfig = lab.control_plane.service_account_kubeconfig(NAMESPACE, "berth")
+        berth = start_berth_with_webhook(lab, spec, kubeconfig)
+
+        for namespace in (NAMESPACE, "kube-system", "default"):
+            manage(lab, namespace)
+        wait_until(lambda: is_handed_to_berth(lab, "default"), "the webhook")
+        assert not any(is_handed_to_berth(lab, name) for name in (NAMESPACE, "kube-system", "kube-public"))
+
+        first = certificate(lab)
+        release(lab, "upgrade", "--reuse-values")
+        assert certificate(lab) == first
+
+        release(lab, "upgrade", "--reuse-values", "--set=admission.certificate.generation=2")
+        second = certificate(lab)
+        assert second["tls.key"] != first["tls.key"]
+        berth.start()  # ends the API server's connection, and still serves the old certificate
+        wait_until(lambda: is_handed_to_berth(lab, "default"), "the old certificate to be trusted still")
+
+        overdue = {"metadata": {"annotations": {"kube-berth.io/renew-after": "2020-01-01T00:00:00Z"}}}
+        lab.cluster.patch("v1/Secret", f"{NAMESPACE}/berth-admission", overdue)
+        release(lab, "upgrade", "--reuse-values", "--force-conflicts")
+        assert certificate(lab)["tls.key"] != second["tls.key"]
+        wait_until(lambda: not is_handed_to_berth(lab, "default"), "the first certificate to be distrusted")
+        mount_certificate(lab)
+        wait_until(lambda: is_handed_to_berth(lab, "default"), "the new certificate to be served")
+
+        berth.stop()
+        assert not is_handed_to_berth(lab, "default")
+        helm("uninstall", "berth", f"--kubeconfig={lab.kubeconfig}", f"--namespace={NAMESPACE}")
+        assert lab.cluster.items(WEBHOOKS) == []
+
+
+def test_the_released_chart_upgrades_under_running_pods(tmp_path):
+    with like_gke(tmp_path) as lab:
+        cluster = lab.cluster
+        lab.start_controllers("resourcequota")
+        release(lab, "install", "--set=extraArgs={--card-policy=spread}", chart=RELEASED_CHART)
+        spec, config = installed(lab)
+        with pytest.raises(ApiError, match="insufficient quota"):
+            try_to_create(lab, spec, NAMESPACE)
+        kubeconfig = lab.control_plane.service_account_kubeconfig(NAMESPACE, "berth")
+        berth = start_berth_as_in(lab, spec, kubeconfig)
+        cluster.create(vgpu_node("gpu-1", cards=1))
+        with shipped_scheduler(lab, berth, kubeconfig, spec, config):
+            cluster.create(vgpu_pod("before", memory=9_000))
+            before = cluster.wait_running("before")
+            admission = f"--set=admission.enabled=true,admission.port={free_port()}"
+            assert "queue-crd.yaml" in release(lab, "upgrade", "--reuse-values", admission)
+            kubectl(lab, "apply", "-f", MANIFESTS / "queue-crd.yaml")
+            cluster.create(vgpu_pod("during", memory=1_000))
+            cluster.wait_running("during")
+        berth.stop()
+        cluster.delete("Lease", f"{NAMESPACE}/berth")  # or the next scheduler waits for it to run out
+
+        spec, config = installed(lab)
+        assert "--card-policy=spread" in spec["containers"][0]["args"]
+        quota = f"{NAMESPACE}/berth-critical-pods"
+        wait_until(lambda: cluster.get("v1/ResourceQuota", quota)["status"].get("used"), "the quota's use")
+        try_to_create(lab, spec, NAMESPACE)
+        berth = start_berth_with_webhook(lab, spec, kubeconfig)
+        with shipped_scheduler(lab, berth, kubeconfig, spec, config):
+            cluster.create_all([vgpu_pod("after", memory=4_000), vgpu_pod("too-large", memory=9_000)])
+            cluster.wait_running("after")
+            cluster.wait_refused("too-large")
+        manage(lab, "default")
+        wait_until(lambda: is_handed_to_berth(lab, "default"), "the webhook")
+
+        release(lab, "upgrade", "--reset-then-reuse-values")
+        assert "--card-policy=spread" in installed(lab)[0]["containers"][0]["args"]
+        assert cluster.get("Pod", "before") == before
+
+
+def test_a_scheduler_is_ready_once_it_has_synced_even_as_a_standby(tmp_path):
+    if minor_version(find_programs()) < 31:
+        pytest.skip("kube-scheduler has no /readyz before 1.31")
+    with Lab(tmp_path, kubelets=False) as lab:
+        release(lab, "install")
+        lease = {"holderIdentity": "another", "leaseDurationSeconds": 3600}
+        metadata = {"name": "berth", "namespace": NAMESPACE}
+        lab.cluster.create(
+            {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata, "spec": lease}
+        )
+        # Like a kind that the API server does not serve, one that may not be listed never syncs.
+        lab.cluster.delete("rbac.authorization.k8s.io/v1/ClusterRoleBinding", "berth-volume-scheduler")
+        kubeconfig = lab.control_plane.service_account_kubeconfig(NAMESPACE, "berth")
+        with shipped_scheduler(lab, lab.add_berth(), kubeconfig, *installed(lab)) as probe:
+            assert probe("readinessProbe") == 500
+            release(lab, "upgrade")
+            wait_until(lambda: probe("readinessProbe") == 200, "the standby to be ready")
+        assert lab.cluster.get("Lease", f"{NAMESPACE}/berth")["spec"] == lease
+
+
+def test_in_the_default_scheduler_berth_goes_to_the_servers_of_kubeadm_k3s_and_rke2(tmp_path):
+    role = "node-role.kubernetes.io/"
+    servers = {
+        "kubeadm": ("", {"key": f"{role}control-plane", "effect": "NoSchedule"}),
+        "k3s": ("true", {"key": "CriticalAddonsOnly", "value": "true", "effect": "NoExecute"}),
+        "rke2": ("true", {"key": f"{role}etcd", "effect": "NoExecute"}),
+    }
+    with like_gke(tmp_path) as lab:
+        lab.cluster.create(a_node("worker"))
+        for name, (value, taint) in servers.items():
+            lab.cluster.create(a_node(name, labels={f"{role}control-plane": value}, taints=[taint]))
+        lab.start_controllers("resourcequota", "daemonset")
+        release(lab, "install", "--set=mode=in-default-scheduler,admission.enabled=true")
+        wait_for_berths_pods(lab, len(servers))
+        lab.start_scheduler()
+        names = [pod["metadata"]["name"] for pod in lab.cluster.items("Pod", NAMESPACE)]
+        assert {lab.cluster.wait_bound(f"{NAMESPACE}/{name}") for name in names} == servers.keys()

@@ -4,6 +4,7 @@ import pytest
 import yaml
 
 from app.lab.batch_objects import a_gang
+from app.lab.mig_objects import GEOMETRIES_MAP
 from app.lab.objects import a_pod, whole_pod
 from app.lab.topology_objects import RACK, a_rack, apart, together
 from tests.e2e.stage import BERTHS_OWN, MANIFEST
@@ -17,6 +18,8 @@ def as_before(manifest):
     manifest["metadata"]["name"] += "-older"
     for rule in manifest.get("rules", ()):
         rule["resources"] = [resource for resource in rule["resources"] if resource not in NEWER]
+        if GEOMETRIES_MAP in rule.get("resourceNames", ()):
+            rule["resources"] = []
     if "rules" in manifest:
         manifest["rules"] = [rule for rule in manifest["rules"] if rule["resources"]]
     if "roleRef" in manifest:
@@ -27,19 +30,18 @@ def as_before(manifest):
 
 @pytest.fixture
 def older_roles(stage):
-    for manifest in yaml.safe_load_all(MANIFEST.read_text()):
-        is_right = "Role" in manifest["kind"] or manifest["kind"] == "ServiceAccount"
-        if is_right and manifest["metadata"]["name"] in BERTHS_OWN:
-            stage.cluster.create(as_before(manifest))
+    if not stage.cluster.find("ServiceAccount", "berth-system/berth-older"):  # they outlive a test
+        for manifest in yaml.safe_load_all(MANIFEST.read_text()):
+            is_right = "Role" in manifest["kind"] or manifest["kind"] == "ServiceAccount"
+            if is_right and manifest["metadata"]["name"] in BERTHS_OWN:
+                stage.cluster.create(as_before(manifest))
     return stage.lab.control_plane.service_account_kubeconfig("berth-system", "berth-older")
 
 
 def test_berth_is_ready_and_starts_pods_that_select_namespaces(stage, cluster, berth, older_roles):
     berth.kubeconfig = older_roles
     berth.start(until="/readyz")
-    if not cluster.find("Namespace", "storage"):
-        metadata = {"name": "storage", "labels": {"tier": "data"}}
-        cluster.create({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})
+    stage.ensure_namespace("storage", labels={"tier": "data"})
     cache, selector = {"app": "cache"}, {"namespaceSelector": {"matchLabels": {"tier": "data"}}}
     stage.add(*a_rack("a", 1), *a_rack("b", 1), a_pod("cache", namespace="storage", node="b-0", labels=cache))
 

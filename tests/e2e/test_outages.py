@@ -87,6 +87,17 @@ def test_changes_during_a_watch_gap_are_not_lost(stage, cluster, proxy, fault, r
     assert (proxy.count(POD_LISTS) > lists) == relists
 
 
+def test_only_throttling_that_lasts_is_a_warning(stage, berth, proxy):
+    proxy.fail(POD_WATCHES, 429, times=1)
+    proxy.cut_watches(POD_WATCHES)
+    stage.add(whole_node("gpu-1"), whole_pod("seen", node="gpu-1"))
+    assert "answered 429" not in berth.log()
+
+    proxy.fail(POD_WATCHES, 429)
+    proxy.cut_watches(POD_WATCHES)
+    wait_until(lambda: "answered 429" in berth.log(), "a warning", timeout=60)
+
+
 def test_a_six_megabyte_event_is_read(stage, proxy):
     stage.add(whole_node("gpu-1"))
     lists = proxy.count(POD_LISTS)

@@ -1,5 +1,7 @@
 """PodGroups as real controllers make them, and the status that Berth writes on them."""
 
+from functools import partial
+
 import pytest
 
 from app.lab.batch_objects import CRD, POD_GROUP, VOLCANO_GROUP, a_job, an_object, in_gang, in_volcano_group
@@ -56,7 +58,10 @@ def test_kubeflow_pods_that_come_before_their_group_and_a_true_reason(stage, clu
     assert "no PodGroup default/torch" in cluster.wait_refused("torch-0")
 
     cluster.create(an_object(POD_GROUP, "torch", minMember=4, scheduleTimeoutSeconds=10))
-    (condition,) = status(cluster, POD_GROUP, "torch", phase="Scheduling")["conditions"]
+    scheduling = partial(status, cluster, POD_GROUP, "torch", phase="Scheduling")
+    (condition,) = wait_until(
+        lambda: scheduling().get("conditions"), "the reason, which may follow the phase"
+    )
     assert condition["message"].startswith(f"3 of 4 members fit; the fourth needs 1 {GPU}")
     stage.restart()
     stage.run(a_pod("unrelated"))
@@ -91,10 +96,8 @@ def test_kuberay_resizes_a_waiting_group(stage, cluster):
 
     cluster.delete("Pod", "ray-head")
     cluster.patch(VOLCANO_GROUP, "ray", {"spec": {"minMember": 4}})
-    assert (
-        "below its minimum"
-        in status(cluster, VOLCANO_GROUP, "ray", phase="Unknown")["conditions"][0]["message"]
-    )
+    short = partial(status, cluster, VOLCANO_GROUP, "ray", phase="Unknown")
+    assert "below its minimum" in wait_until(lambda: short().get("conditions"), "the reason")[0]["message"]
 
 
 def test_podless_groups_and_those_of_other_schedulers_are_left_alone(stage, cluster, berth):

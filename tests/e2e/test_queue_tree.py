@@ -15,7 +15,7 @@ from app.lab.batch_objects import (
     a_queue,
     an_object,
 )
-from app.lab.objects import GPU, a_namespace, whole_node, whole_pod
+from app.lab.objects import GPU, whole_node, whole_pod
 from app.lab.waiting import wait_until
 from tests.e2e.programs import run_berth
 from tests.e2e.topology import domains_of, pods_of, wait_explained
@@ -126,11 +126,9 @@ def test_deserved_gives_a_rolling_update_its_extra_pod(stage, cluster, berth, co
     assert cluster.wait_bound(extra["metadata"]["name"]) == "x"
 
 
-def test_a_namespace_names_the_queue_of_pods_that_name_none(stage, cluster):
+def test_a_namespace_names_the_queue_of_pods_that_name_none(stage):
     stage.add(whole_node("x"), a_queue("team", capability={GPU: 1}))
-    namespace = a_namespace("with-a-queue")
-    namespace["metadata"]["annotations"] = {QUEUE_NAME: "team"}
-    cluster.create(namespace)
+    stage.ensure_namespace("with-a-queue", annotations={QUEUE_NAME: "team"})
     inside = {"namespace": "with-a-queue"}
     stage.run(whole_pod("first", **inside))
     wait_until(lambda: stage.queue("team")["runningPods"] == 1, "the pod to count in its namespace's queue")

@@ -9,7 +9,7 @@ import pytest
 from app.kube.client import Client
 from app.kube.credentials import load_credentials
 from app.kube.pods import Pods
-from app.lab.objects import a_namespace, a_node, a_pod
+from app.lab.objects import a_node, a_pod
 from app.lab.waiting import wait_until
 from app.model.pod import read_pod
 from tests.e2e.stage import BY_HAND
@@ -23,8 +23,7 @@ LEASE_READS = "^GET .*/leases/berth"
 
 @pytest.fixture
 def webhook(stage, cluster, tmp_path):
-    if not cluster.find("Namespace", "slow"):
-        cluster.create(a_namespace("slow"))
+    stage.ensure_namespace("slow")
     give_lease(cluster, "x")
     wait_acting(stage.berth)
     stage.add(

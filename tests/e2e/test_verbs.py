@@ -138,7 +138,7 @@ def test_selectors_and_percentages_reach_the_plugin(stage, kubelets, annotations
     assert kubelets.devices_of("train") == [f"{card},NVIDIA,4000,30:"]
 
 
-def test_mig_cards_are_shown_and_refused(stage, berth):
+def test_mig_cards_without_geometries_are_shown_and_refused(stage, berth):
     stage.add(vgpu_node("gpu-1", mode="mig"), vgpu_pod("train", memory=1_000))
     stage.cluster.wait_refused("train")
     assert len(berth.node("gpu-1")["cards"]) == 2

@@ -10,7 +10,7 @@ from collections import Counter
 
 import pytest
 
-from app.lab.objects import a_namespace, a_node, a_pod, key_of, scheduling_message, uid_of
+from app.lab.objects import a_node, a_pod, key_of, scheduling_message, uid_of
 from app.lab.topology_objects import together
 from app.lab.waiting import wait_until
 from tests.e2e.random_rules import NAMESPACES, RandomRules
@@ -23,8 +23,7 @@ PROBES = 30
 @pytest.fixture
 def recorder(stage):
     for name, labels in NAMESPACES.items():
-        if not stage.cluster.find("Namespace", name):
-            stage.cluster.create(a_namespace(name) | {"metadata": {"name": name, "labels": labels}})
+        stage.ensure_namespace(name, labels=labels)
     recorder = Recorder()
     scheduler = stage.lab.start_scheduler(recorder.configuration())
     yield recorder

@@ -29,11 +29,13 @@ def objects():
 def serve_snapshot(tmp_path_factory):
     started = []
 
-    def serve(items):
+    def serve(items, *flags):
         folder = tmp_path_factory.mktemp("snapshot")
         (folder / "cluster.json").write_text(json.dumps({"kind": "List", "items": items}))
         started.append(
-            berth := Berth(folder / "none", folder / "berth.log", [f"--snapshot={folder / 'cluster.json'}"])
+            berth := Berth(
+                folder / "none", folder / "berth.log", [f"--snapshot={folder / 'cluster.json'}", *flags]
+            )
         )
         berth.start()
         return berth

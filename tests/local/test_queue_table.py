@@ -43,3 +43,17 @@ def test_an_older_servers_answer_is_a_flat_list(served, capsys):
     older = {key: value for key, value in team.items() if key not in NEWER}
     print_queues([older | {"allocated": {GPU: 1}, "share": {GPU: 2}}])
     assert rows(capsys.readouterr().out) == [f"team Open 2 0 2 0 (all) {GPU} 1/2 - -"]
+
+
+def test_cpu_and_memory_are_spelled_as_people_do(served, capsys):
+    (team,) = (queue for queue in served.get("/api/queues") if queue["name"] == "team")
+    amounts = {
+        "allocated": {"cpu": 2000, "memory": 8 * 2**30},
+        "share": {"cpu": 21333.333, "memory": 2**38 / 3},
+        "capability": {"cpu": 500, "memory": 10**9},
+    }
+    print_queues([team | amounts | {"pools": [], "waiting": {}}])
+    assert rows(capsys.readouterr().out) == [
+        "team Open 2 0 2 0 (all) cpu 2/21.33 - 500m",
+        "(all) memory 8Gi/85.33Gi - 953.67Mi",
+    ]

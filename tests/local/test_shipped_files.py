@@ -9,10 +9,10 @@ import pytest
 import typer
 import yaml
 
-from app.cli.doctor import check_scheduler_config
+from app.cli.doctor.scheduler_config import check_scheduler_config
 from app.cli.main import cli
 from app.devices.registry import Devices
-from app.kube.permissions import ACTING, NOMINATING, READING
+from app.kube.permissions import ACTING, GEOMETRIES, NOMINATING, READING
 from app.kube.scheduler_profile import scheduler_profile
 from app.lab.manifests import generated, helm
 
@@ -48,7 +48,7 @@ def test_the_roles_grant_what_berth_needs_and_no_more(mode, needed):
         for resource in rule["resources"]
         if resource != "leases"
     }
-    assert granted == set(needed)
+    assert granted == {*needed, *GEOMETRIES}
 
 
 def test_the_chart_follows_its_values_and_ships_no_pod_group_crd():

@@ -74,12 +74,10 @@ def test_a_workload_is_explained_as_its_pod(served, documents):
     assert served.send("POST", "/api/explain", body).json() == served.explain(POD)
 
 
-@pytest.mark.parametrize(
-    ("documents", "cause"), [([POD, POD], "several workloads"), ([SERVICE], "only Service web")]
-)
-def test_an_ambiguous_manifest_is_not_guessed_at(served, documents, cause):
+def test_a_manifest_without_a_workload_is_refused(served):
     assert (
-        cause in served.send("POST", "/api/explain", yaml.safe_dump_all(documents).encode()).json()["Error"]
+        "only Service web"
+        in served.send("POST", "/api/explain", yaml.safe_dump(SERVICE).encode()).json()["Error"]
     )
 
 
@@ -105,3 +103,11 @@ def test_a_manifest_can_be_piped_in(served):
 )
 def test_a_mistake_gets_a_plain_message(arguments, status, cause):
     assert cause in run_berth(*arguments, status=status).stderr
+
+
+def test_an_explanation_is_paged_and_a_bad_page_is_refused(served):
+    whole = served.explain(POD)
+    assert served.post("/api/explain?limit=1&offset=1", POD) == whole | {"nodes": whole["nodes"][1:2]}
+    assert served.get("/api/explain/default/waits?limit=0")["nodeCount"] == len(whole["nodes"])
+    refused = served.send("POST", "/api/explain?limit=-1", json.dumps(POD).encode())
+    assert refused.json()["Error"].startswith("limit: ")

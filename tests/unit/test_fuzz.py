@@ -9,13 +9,14 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from app.lab import objects as lab
+from app.ledger.reader import Reader
 from app.model.documents import BadDocument, read_documents
 from app.model.quantity import LARGEST, BadQuantity, thousandths
 from app.model.selector import parse_selector
 from app.service.extender import Extender
 from app.web.bodies import read_question
+from app.web.posted_jobs import read_file
 from app.web.replies import json_reply
-from app.web.workloads import only_pod
 from tests.unit.world import World
 
 fuzz = settings(max_examples=150, deadline=None, derandomize=True, database=None)
@@ -155,4 +156,4 @@ def test_request_bodies(data):
 @example(b"a: !!int ''")
 def test_documents(data):
     with contextlib.suppress(BadDocument):
-        assert isinstance(only_pod(read_documents(data)), dict)
+        assert read_file(read_documents(data), Extender(World().scheduler, Reader(), None), "default").jobs

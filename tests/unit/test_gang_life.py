@@ -1,6 +1,11 @@
-from app.lab.batch_objects import VOLCANO_GROUP, a_gang, a_job, a_queue, an_object, in_volcano_group
-from app.lab.objects import whole_node, whole_pod
-from tests.unit.racks import racks
+from itertools import islice
+
+import pytest
+
+from app.lab.batch_objects import VOLCANO_GROUP, a_gang, a_job, a_queue, an_object, in_gang, in_volcano_group
+from app.lab.objects import GPU, whole_node, whole_pod
+from app.model.scalars import write_time
+from tests.unit.racks import RACK, marked, racks
 from tests.unit.world import World
 
 
@@ -17,6 +22,31 @@ def test_a_gang_that_lost_a_member_gets_the_room_back_before_other_queues():
     world.add(whole_node(node, unschedulable=True)).delete("g-3")
     world.add(*a_job("small", 8, queue="b"), replacement).run()
     assert world.add(whole_node(node)).run().running == {"g": 4}
+
+
+@pytest.mark.parametrize("pauses", range(12))
+def test_it_also_gets_room_that_opens_while_other_queues_are_being_served(pauses):
+    *gang, replacement = a_gang("g", 3, minimum=2, cards=8, queue="a")
+    world = World(*racks(a=2), a_queue("a"), a_queue("b", reclaimable=False), *gang, evictions=False).run()
+    node = world.bound["g-1"]
+    world.add(whole_node(node, unschedulable=True)).delete("g-1")
+    world.add(*a_job("small", 8, queue="b"), replacement).run().add(whole_node("spare", cards=4))
+    list(islice(world.scheduler.catch_up(world.now), pauses))
+    assert world.add(whole_node(node)).run().running == {"g": 2, "small": 4}
+
+
+@pytest.mark.parametrize("queue", ["a", "b"])
+@pytest.mark.parametrize("pause", range(1, 16))
+def test_and_room_that_opens_while_another_job_looks_for_victims(pause, queue):
+    pods = a_gang("g", 3, minimum=2, cards=8, queue="a", priority=9)
+    *gang, replacement = marked(pods, nodeSelector={RACK: "a"})
+    queues = a_queue("a", reclaimable=False), a_queue("b", reclaimable=False)
+    world = World(*racks(a=2), *queues, *gang).run()
+    (node,) = (node for node in racks(a=2) if node["metadata"]["name"] == world.bound["g-1"])
+    world.add(node | {"spec": {"unschedulable": True}}).delete("g-1")
+    world.add(replacement, whole_node("other"), *a_job("low", 1, cards=8, queue=queue)).run()
+    world.add(*a_job("high", 1, cards=8, queue=queue, priority=9)).try_pod("high-0")
+    assert world.interrupted(pause, lambda: world.add(node)).run().running["g"] == 2
 
 
 def test_a_gang_that_lost_a_member_collects_room_at_once():
@@ -90,8 +120,58 @@ def test_a_run_goes_on_although_it_has_no_pod_for_a_moment():
     assert world.run().add(retry).run().bound == {"g-2": "n"}
 
 
+def test_a_run_goes_on_while_a_subgroup_is_short():
+    policy = {"name": "part", "matchLabelKeys": ["part"], "subGroupSize": 2}
+    *gang, retry = pods = [in_volcano_group(pod, "g") for pod in a_job("g", 3)]
+    for pod in pods:
+        pod["metadata"]["labels"]["part"] = "p"
+    group = an_object(VOLCANO_GROUP, "g", minMember=1, subGroupPolicy=[policy])
+    world = end(World(whole_node("n"), group, *gang).run(), "g-0", "Succeeded").delete("g-0", "g-1")
+    assert world.run().add(retry).run().bound == {"g-2": "n"}
+
+
 def test_an_elastic_member_starts_after_the_others_have_succeeded_and_gone():
     world = World(whole_node("n", cards=2), *a_gang("g", 3, minimum=2)).run()
     for name in ("g-0", "g-1"):
         end(world, name, "Succeeded").delete(name).changed("g-2")
     assert world.run().bound == {"g-2": "n"}
+
+
+def bare(name, size, minimum, **pod):
+    return [in_gang(whole_pod(f"{name}-{at}", **pod), "g", minimum) for at in range(size)]
+
+
+def end_at(world, name, at, phase="Succeeded"):
+    ended = {"state": {"terminated": {"finishedAt": write_time(at)}}}
+    world.pods[name]["status"]["containerStatuses"] = [ended]
+    return end(world, name, phase)
+
+
+@pytest.mark.parametrize(
+    ("made_after", "late", "start"),
+    [(10, 1, 1), (47, 1, 0), (100, 1, 0), (10, 2, 0)],
+    ids=["during the run", "within the clocks' skew", "after it", "enough for a run of their own"],
+)
+def test_a_bare_member_belongs_to_the_run_during_which_it_was_made(made_after, late, start):
+    world = World(*bare("g", 2, 2)).run(1).add(whole_node("n", cards=2)).run()
+    ends = world.now + 50
+    world.run(made_after).add(*bare("late", late, 2, cards=2)).run()
+    end_at(end_at(world, "g-0", ends), "g-1", ends)
+    assert world.run().running.get("late", 0) == start
+
+
+@pytest.mark.parametrize(("minimum", "last"), [(3, "Succeeded"), (2, "Failed")])
+def test_a_run_of_bare_members_lasts_until_the_last_has_ended(minimum, last):
+    world = World(*bare("g", 3, minimum)).run(1).add(whole_node("n", cards=3)).run().run(10)
+    end_at(end_at(world, "g-0", world.now), "g-1", world.now)
+    world.run(20).add(*bare("late", 1, minimum, cards=3)).run().run(20)
+    assert "late" in end_at(world, "g-2", world.now, last).run().running
+
+
+def test_an_elastic_gang_keeps_the_quota_it_has_collected_when_its_first_members_are_replaced():
+    *gang, one, two = a_gang("g", 6, minimum=2, queue="a")
+    world = World(whole_node("n"), a_queue("a", capability={GPU: 2}), *a_job("small", 4, queue="a")).run()
+    world.add(*gang).run().run(61).delete("small-0").run()
+    world.delete("g-0", "g-1").add(one, two).run()
+    assert world.running == {"small": 1}
+    assert world.delete("small-1").run().running == {"g": 2}

@@ -1,6 +1,7 @@
 """The cluster changes in the middle of a search, or kube-scheduler knows what the planner does not."""
 
 from functools import partial
+from itertools import chain
 
 import pytest
 
@@ -9,6 +10,7 @@ from app.lab.batch_objects import (
     POD_GROUP,
     PREEMPTABLE,
     a_gang,
+    a_job,
     a_queue,
     an_object,
     in_gang,
@@ -17,6 +19,7 @@ from app.lab.objects import a_node, a_pod, running_vgpu_pod, vgpu_node, vgpu_pod
 from app.ledger.kinds import STORES
 from app.planner.scheduler import Evict, Outcome, finish
 from app.report.groups import group_report, group_statuses
+from tests.unit.racks import marked
 from tests.unit.world import World
 
 VOLUME = [{"name": "v", "persistentVolumeClaim": {"claimName": "c"}}]
@@ -267,3 +270,34 @@ def test_a_pinned_preemptor_keeps_the_room_of_its_victim():
     refuse(world, "urgent", PINNED)
     world.terminate("low").step()
     assert world.ledger.holds["urgent"].task.node == "a"
+
+
+def test_pods_that_keep_ending_elsewhere_do_not_starve_a_search_for_victims():
+    def pauses(churn):
+        *short, replacement = a_gang("short", 3, a_pod, minimum=2, queue="a")
+        world = full(60).add(a_node("cpus"), a_queue("a"), *short).run()
+        world.delete("short-1").add(*marked([replacement], nodeSelector={"no": "where"}))
+        for at in range(30):
+            world.add(*a_job(f"waits{at}", 1, cards=2 + at, queue="a", priority=1))
+        world.run()
+        offer_all(world.add(*a_gang("g", 40, priority=9)))
+        steps = chain.from_iterable(world.scheduler.step(world.now) for _ in range(100))
+        for count, effect in enumerate(steps):
+            if isinstance(effect, Evict):
+                return count
+            if churn:
+                world.add(a_pod("brief", node="cpus")).delete("brief")
+        raise AssertionError("no victims were found")
+
+    assert pauses(churn=True) < 4 * pauses(churn=False)
+
+
+@pytest.mark.parametrize("pause", range(1, 10))
+def test_room_that_opens_during_a_search_for_victims_goes_to_the_queue_of_higher_priority(pause):
+    queues = a_queue("a", priority=5), a_queue("b", reclaimable=False)
+    world = World(whole_node("m"), whole_node("n"), *queues)
+    world.add(*a_job("ends", 1, cards=8, node="m", priority=50, queue="b"))
+    world.add(*a_job("low", 1, cards=8, node="n", queue="b"), *a_job("first", 1, cards=8, queue="a")).run()
+    world.add(*a_job("high", 1, cards=8, priority=9, queue="b")).try_pod("high-0")
+    world.interrupted(pause, lambda: world.delete("ends-0")).run()
+    assert world.bound == {"first-0": "m", "high-0": "n"}

@@ -238,6 +238,13 @@ def test_pods_that_are_not_preemptable_get_what_a_pool_promises(field):
     assert world.run().running == {"a": 6}
 
 
+@pytest.mark.parametrize("field", ["guarantee", "deserved"])
+def test_a_pool_without_nodes_promises_nothing_to_pods_that_are_not_preemptable(field):
+    queues = a_queue("a", pools={"gone": {field: {GPU: 8}}}), a_queue("b")
+    world = World(*nodes(1, "h100"), *queues, *pods("a", 8, annotations={PREEMPTABLE: "false"}))
+    assert world.run().running == {"a": 2}  # a third, beside b and default
+
+
 def test_a_guarantee_in_a_pool_without_nodes_keeps_nothing_idle():
     queues = a_queue("a", pools={"gone": {"guarantee": {GPU: 6}}}), a_queue("b")
     assert World(*nodes(1, "h100"), *queues, *pods("b", 8)).run().running == {"b": 8}

@@ -138,3 +138,10 @@ def test_a_moved_pods_quota_is_kept_for_its_replacement():
     world.add(*a_job("other", 1, queue="a", cards=2)).run().add(*a_job("b", 1, cards=8, queue="b")).run()
     (moved,) = world.evicted
     assert f"{moved[0]}-1" in world.add(a_job(moved[0], 2, queue="a", cards=2)[1]).run().bound
+
+
+def test_nobody_yields_to_a_job_above_its_entitlement_only_to_reclaim_the_room():
+    """Each is entitled to 4. With the large pod and two small ones gone, a small one could come back."""
+    world = World(whole_node("n"), a_queue("a", yieldAfter="1h"), a_queue("b", yieldAfter="1h"))
+    world.add(*a_job("large", 1, cards=5, queue="a"), *a_job("small", 3, queue="a")).run()
+    assert world.add(*a_job("b", 1, cards=7, queue="b")).run().run(2 * HOUR).evicted == []

@@ -4,9 +4,9 @@ import pytest
 
 from app.lab.batch_objects import a_gang, a_job, an_object, in_gang
 from app.lab.objects import a_pod, card_uuid, hami_node, hami_pod, whole_node, whole_pod
-from app.model.topology import PREFERRED, SUBGROUP, SUBGROUP_TOPOLOGY
+from app.model.topology import PREFERRED, REQUIRED, SUBGROUP, SUBGROUP_TOPOLOGY
 from app.report.findings import findings
-from tests.unit.racks import BLOCK, RACK, groups, marked, noted, racks, racks_of, running, volcano_gang
+from tests.unit.racks import BLOCK, HOST, RACK, groups, marked, noted, racks, racks_of, running, volcano_gang
 from tests.unit.world import World
 
 KUEUE = "kueue.x-k8s.io/podset-required-topology"
@@ -282,3 +282,23 @@ def test_the_block_has_room_for_later_subgroups_too():
     grp["spec"]["networkTopology"] = {"highestTierAllowed": 2}
     world = World(*racks(a=2, c=2, d=2), grp, *pods, **LADDER).run()
     assert racks_of(world, "g") == list("ccdd")
+
+
+def test_a_controllers_pod_is_not_tied_to_one_that_asks_for_another_level():
+    old, new = a_job("web", 2, cards=8)
+    world = World(*racks(a=1), *noted([old], value=BLOCK)).run()
+    world.add(*racks(c=1), *noted([new])).run()
+    assert world.bound == {"web-0": "a0", "web-1": "c0"}
+
+
+def test_a_preference_that_a_controllers_pods_share_does_not_narrow_a_required_level():
+    old, new = noted(a_job("web", 2, cards=8, priority=9), PREFERRED, HOST)
+    world = World(*racks(a=1), old).run().add(*racks(c=1), running("low", "c0"), *noted([new])).run()
+    assert world.bound == {"web-0": "a0", "web-1": "c0"}
+
+
+@pytest.mark.parametrize("first", [REQUIRED, PREFERRED])
+def test_a_preferred_level_draws_a_pod_to_those_that_name_it(first):
+    old, new = a_job("web", 2, cards=8)
+    world = World(*racks(a=3), *noted([old], first)).run().add(*racks(c=1), *noted([new], PREFERRED)).run()
+    assert racks_of(world, "web") == ["a", "a"]

@@ -5,24 +5,23 @@ from pathlib import Path
 
 import pytest
 
-from app.devices import device_list
+from app.devices import device_list, hami_mig
 from app.devices.cards import Ask, Card, Grant, Inventory, Need, Use
 from app.devices.dialect import Handover
+from app.devices.mig import Placement
 from app.devices.registry import Devices, DeviceSettings
 from app.devices.volcano_gpu import decode_indices
 from app.lab.objects import a_node, a_pod, aliyun_pod, hami_pod
 from app.lab.plugins import VgpuPlugin
 from app.ledger.reader import Reader
-from app.placement.cards import obstacle
+from app.model.strategy import Strategy
+from app.placement.cards import choose_cards, obstacle, plain_order
 
 VECTORS = json.loads(Path(__file__).with_name("device-vectors.json").read_text())
-DYNAMIC_MIG = ("hami-15", "hami-20")  # MIG cards are shown, but never given out
 
 
 def cases(kind, op=None):
-    chosen = [
-        v for v in VECTORS if v["id"] not in DYNAMIC_MIG and (v["kind"], v["input"].get("op")) == (kind, op)
-    ]
+    chosen = [v for v in VECTORS if (v["kind"], v["input"].get("op")) == (kind, op)]
     params = [pytest.param(v["dialect"], v["input"], v["expected"], id=v["id"]) for v in chosen]
     return pytest.mark.parametrize(("dialect", "given", "expected"), params)
 
@@ -117,6 +116,9 @@ def test_reading_allocations(dialect, given, expected):
     elif "index" in expected:
         pod = aliyun_pod("p", node="n1", annotations=given["podAnnotations"])
         assert Reader().task(pod).allocation.grants is expected["index"]
+    elif given.get("key") == hami_mig.RECORD:
+        with pytest.raises(ValueError, match=expected["error"]):
+            hami_mig.decode(given["value"])
     elif "error" in expected:
         assert not device_list.decode(given["value"]).intact
     else:
@@ -135,12 +137,22 @@ def test_fit(dialect, given, expected):
     need = Need(**given["request"])
     ask = Reader().task(hami_pod("p", annotations=given.get("podAnnotations"))).shape.wish.ask_in("hami")
 
-    def fits(card):
-        use = Use(card["usedMemory"], card.get("usedCores", 0), card.get("usedSlots", 1))
+    def read(card):
+        taken = frozenset(Placement(**each) for each in card.get("placementsInUse", ()))
+        use = Use(card["usedMemory"], card.get("usedCores", 0), card.get("usedSlots", 1), placements=taken)
+        instances = hami_mig.read_profiles(card["migProfiles"]) if "migProfiles" in card else ()
         size = (card["memory"], card.get("cores", 100), card.get("slots", 99))
-        return obstacle(Card("", *size, model=card.get("type", "")), use, need, ask) is None
+        return Card(card.get("uuid"), *size, model=card.get("type", ""), instances=instances), use
 
-    assert [card.get("uuid") for card in given["cards"] if fits(card)] == expected["fits"]
+    cards, uses = zip(*map(read, given["cards"]), strict=True)
+    assert [c.id for c, use in zip(cards, uses, strict=True) if not obstacle(c, use, need, ask)] == expected[
+        "fits"
+    ]
+    if "profile" in expected:
+        inventory = Inventory(dialect, "", cards)
+        (grant,) = choose_cards(Ask(dialect, (need,)), inventory, uses, plain_order(Strategy.BINPACK))
+        assert list(grant[:3]) == expected["entry"]
+        assert grant.placement == Placement(**expected["placement"], profile=expected["profile"])
 
 
 @cases("allocation", "plugin-pick")

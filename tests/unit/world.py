@@ -10,11 +10,11 @@ from app.lab.audit import overbooked
 from app.ledger.kinds import STORES
 from app.ledger.reader import Reader
 from app.model.membership import BACKFILL
-from app.model.pod import NOMINATED
+from app.model.pod import ADMITTED, GATE, NOMINATED
 from app.model.scalars import write_time
 from app.placement.fit import judge
 from app.placement.refusal import Refusal
-from app.planner.scheduler import Evict, Outcome, Scheduler, Settings, Wake, finish
+from app.planner.scheduler import Evict, Outcome, Scheduler, Settings, Ungate, Wake, finish
 from app.report.explain import explain
 from app.report.nodes import node_report
 
@@ -116,8 +116,19 @@ class World:
         raise AssertionError(f"it does not come to rest: {list(self._to_try)}")
 
     def step(self):
-        for effect in filter(None, self.scheduler.step(self.now)):
-            outcome = self._wake(effect) if isinstance(effect, Wake) else self._evict(effect)
+        self._carry_out(self.scheduler.step(self.now))
+
+    def interrupted(self, pause, change):
+        """One step, with a change at that pause, or else at its end."""
+        steps = self.scheduler.step(self.now)
+        effects = list(itertools.islice(steps, pause))
+        change()
+        self._carry_out(itertools.chain(effects, steps))
+        return self
+
+    def _carry_out(self, effects):
+        for effect in filter(None, effects):
+            outcome = {Wake: self._wake, Ungate: self._ungate, Evict: self._evict}[type(effect)](effect)
             self.scheduler.done(effect, outcome, self.now)
 
     def orders(self):
@@ -129,11 +140,13 @@ class World:
         task = self.ledger.tasks.get(name)
         if not task or not task.pending or name in self._at_barrier or task.pod.scheduler != "berth":
             return
+        if task.pod.waiting.gated:
+            return
         passed, failed, hopeless = self.scheduler.filter(task, self.nodes, self.now)
         if not passed:
             message = "; ".join(sorted({*failed.values(), *hopeless.values()}))
             condition = {"type": "PodScheduled", "status": "False", "message": message}
-            self.pods[name]["status"] = {"conditions": [condition]}
+            self._set_status(name, conditions=[condition])
             self.changed(name)
             return
         node = passed[0] if len(passed) == 1 else self.scheduler.prioritize(task, passed, self.now)[0][0]
@@ -160,7 +173,8 @@ class World:
     def _write(self, claim):
         pod = self.pods[claim.uid]
         scheduled = {"type": "PodScheduled", "status": "True", "lastTransitionTime": write_time(self.now)}
-        pod["spec"]["nodeName"], pod["status"] = claim.node, {"phase": "Running", "conditions": [scheduled]}
+        pod["spec"]["nodeName"] = claim.node
+        self._set_status(claim.uid, phase="Running", conditions=[scheduled])
         notes = pod["metadata"]["annotations"]
         notes |= {BACKFILL: claim.pod.member.backfill} if claim.pod.member.backfill else {}
         if claim.allocation:
@@ -172,6 +186,10 @@ class World:
         self.starts.append(claim.uid)
         self.changed(claim.uid)
 
+    def _set_status(self, name, **status):
+        made = self.pods[name].get("status", {}).get("resourceClaimStatuses")
+        self.pods[name]["status"] = status | ({"resourceClaimStatuses": made} if made else {})
+
     def _wake(self, wake):
         name = wake.task.uid
         if wake.retry:
@@ -179,6 +197,14 @@ class World:
         if wake.nominate is not None:
             self.pods[name].setdefault("status", {})["nominatedNodeName"] = wake.nominate
             self.pods[name]["metadata"]["annotations"][NOMINATED] = wake.nominate
+        self.changed(name)
+        return Outcome()
+
+    def _ungate(self, effect):
+        pod = self.pods[name := effect.task.uid]
+        pod["spec"]["schedulingGates"].remove({"name": GATE})
+        pod["metadata"]["annotations"][ADMITTED] = write_time(self.now)
+        self._to_try[name] = None
         self.changed(name)
         return Outcome()
 

@@ -7,7 +7,18 @@ from typing import Annotated
 
 import typer
 
-from app.lab.bench import batch, large_gang, queue_tree, scale, stalls, throughput, topology, volumes
+from app.lab.bench import (
+    batch,
+    dra,
+    large_gang,
+    page,
+    queue_tree,
+    scale,
+    stalls,
+    throughput,
+    topology,
+    volumes,
+)
 
 BENCHMARKS = {
     "throughput": throughput.on_1000_nodes,
@@ -15,6 +26,7 @@ BENCHMARKS = {
     "shortlist": throughput.shortlist,
     "plugin": throughput.slow_plugin,
     "scale": scale.at_scale,
+    "page": page.refreshing,
     "volumes": volumes.memory,
     "gang-2000": large_gang.quiet,
     "gang-2000-busy": large_gang.busy,
@@ -26,6 +38,8 @@ BENCHMARKS = {
     "shapes": stalls.shapes,
     "topology": topology.placing,
     "labels": topology.memory,
+    "dra": dra.throughput,
+    "selectors": dra.selectors,
 }
 
 

@@ -15,7 +15,7 @@ from app.lab.scheduler import DEFAULT_SCHEDULER
 _PODS = 1000
 _DEFAULTS, _ALL_NODES = "stock, its defaults", "stock, all nodes"
 _RENAMED = DEFAULT_SCHEDULER | {"profiles": [{"schedulerName": "berth"}]}
-_STOCK = {_DEFAULTS: _RENAMED, _ALL_NODES: _RENAMED | {"percentageOfNodesToScore": 100}}
+STOCK = {_DEFAULTS: _RENAMED, _ALL_NODES: _RENAMED | {"percentageOfNodesToScore": 100}}
 
 
 def mixed_pods(count: int) -> list[Json]:
@@ -41,17 +41,17 @@ def _against_stock(
 ) -> Iterator[Result]:
     with Lab(folder, kubelets=False) as lab:
         lab.cluster.create_all(whole_node(f"node-{number:04}") for number in range(nodes))
-        runs = {name: partial(pods_per_second, lab, pods, profile=stock) for name, stock in _STOCK.items()}
+        runs = {name: partial(pods_per_second, lab, pods, profile=stock) for name, stock in STOCK.items()}
         runs["berth"] = partial(pods_per_second, lab, pods)
         best = {name: max(rates) for name, rates in interleaved(runs, rounds).items()}
-    for baseline in _STOCK:
+    for baseline in STOCK:
         label = f"pods/s on {nodes:,} nodes / {baseline}"
-        yield _ratio(label, best["berth"], best[baseline], floors.get(baseline))
+        yield ratio(label, best["berth"], best[baseline], floors.get(baseline))
 
 
 def shortlist(folder: Path, rounds: int) -> Iterator[Result]:
     baselines = {
-        _ALL_NODES: _STOCK[_ALL_NODES],
+        _ALL_NODES: STOCK[_ALL_NODES],
         "our profile, no extender": scheduler_profile("") | {"extenders": []},
     }
     pods = mixed_pods(_PODS)
@@ -62,10 +62,10 @@ def shortlist(folder: Path, rounds: int) -> Iterator[Result]:
         best = {name: max(rates) for name, rates in interleaved(runs, rounds).items()}
     for baseline in baselines:
         floor = 0.85 if baseline == _ALL_NODES else None
-        yield _ratio(f"pods/s, --shortlist 1 / {baseline}", best["berth"], best[baseline], floor)
+        yield ratio(f"pods/s, --shortlist 1 / {baseline}", best["berth"], best[baseline], floor)
 
 
-def _ratio(label: str, ours: float, theirs: float, floor: float | None) -> Result:
+def ratio(label: str, ours: float, theirs: float, floor: float | None) -> Result:
     return Result(label, ours / theirs, f"{ours:.0f} / {theirs:.0f} pods/s", at_least=floor)
 
 
@@ -80,4 +80,4 @@ def slow_plugin(folder: Path, rounds: int) -> Iterator[Result]:
 
         seen = interleaved({"slow": lambda: burst(0.5), "instant": lambda: burst(0)}, rounds)
     slow, instant = max(seen["slow"]), max(seen["instant"])
-    yield _ratio("pods/s, 500 ms plugin / instant", slow, instant, 0.4)
+    yield ratio("pods/s, 500 ms plugin / instant", slow, instant, 0.4)

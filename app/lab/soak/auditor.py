@@ -12,6 +12,7 @@ from app.lab.audit import overbooked
 from app.lab.batch_objects import MIN_MEMBER, QUEUE_NAME
 from app.lab.cluster import Cluster
 from app.lab.follower import Follower
+from app.lab.mig_audit import free_placements
 from app.lab.objects import GIVEN, Json, annotations_of, is_finished, key_of, uid_of
 from app.lab.soak.guarantees import Guarantees
 from app.lab.soak.rules import broken_rules, places_within_rules
@@ -149,6 +150,9 @@ class Auditor:
             tenants = [
                 p for p in self._pods.values() if p["spec"].get("nodeName") == name and not is_finished(p)
             ]
+            if _label(wanting, POOL) == "mig":
+                room[name] = free_placements(self._nodes[name], tenants, int(_label(wanting, SIZE)))
+                continue
             free = [CARD_MEMORY] * CARDS
             for at, pod in enumerate(tenants):
                 record = _record(pod)
@@ -160,7 +164,8 @@ class Auditor:
 
 
 def _hand_over_faults(pod: Json) -> Iterator[str]:
-    if pod["status"]["phase"] == "Failed":
+    # A plugin fails a pod that is being deleted.
+    if pod["status"]["phase"] == "Failed" and not _is_leaving(pod):
         yield f"the kubelet rejected {key_of(pod)}: {pod['status'].get('message')}"
     given = annotations_of(pod).get(GIVEN, "")
     if pod["status"]["phase"] == "Running" and given != _record(pod):

@@ -14,8 +14,10 @@ from app.kube.scheduler_profile import LEASE_NAMESPACE
 from app.lab.bench.large_cluster import resident_mib
 from app.lab.errors import LabError
 from app.lab.lab import Lab
+from app.lab.mig_plugins import mig_plugins
 from app.lab.objects import a_namespace
 from app.lab.replicas import start_replica
+from app.lab.soak import dra
 from app.lab.soak.auditor import Auditor
 from app.lab.soak.faults import Faults
 from app.lab.soak.workload import STUCK_AFTER, Workload
@@ -46,6 +48,7 @@ def soak(folder: Path, seconds: float, seed: int, lease_seconds: int, calm: floa
     """It lasts until each fault has happened once, however short `seconds` is."""
     with Lab(folder) as lab, contextlib.ExitStack() as stack:
         lab.cluster.create(a_namespace(LEASE_NAMESPACE))
+        lab.kubelets.plugins = mig_plugins()
         workload = Workload(lab.cluster, random.Random(seed))
         replicas = [start_replica(lab, name, lease_seconds, *_FLAGS) for name in ("first", "second")]
         for replica in replicas:
@@ -54,6 +57,7 @@ def soak(folder: Path, seconds: float, seed: int, lease_seconds: int, calm: floa
         faults = Faults(lab, replicas, workload, rng)
         auditor = Auditor(lab.cluster, workload, faults.dead_cards)
         stack.callback(auditor.stop)
+        dra_auditor = dra.start(lab, stack)
 
         memory: list[float] = []
         with _running(workload):
@@ -72,6 +76,7 @@ def soak(folder: Path, seconds: float, seed: int, lease_seconds: int, calm: floa
         violations = _settle(workload, auditor, faults)
         wait_until(lambda: not workload.lift_finalizers(after=0), "the last stuck pods to go")
         violations += _settle(workload, auditor, faults) + auditor.violations
+        violations += dra.violations(dra_auditor) if dra_auditor else []
         violations += [
             f"{r.name}'s log has a traceback" for r in replicas if "Traceback" in r.berth.log(10**9)
         ]

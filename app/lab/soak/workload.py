@@ -10,8 +10,11 @@ from typing import NamedTuple
 from app.lab import objects
 from app.lab.batch_objects import QUEUE, a_gang, a_job, a_queue
 from app.lab.cluster import Cluster
+from app.lab.dra_cluster import collect_garbage, serves_dra
 from app.lab.errors import LabError
+from app.lab.mig_objects import quartered_node
 from app.lab.objects import Json, key_of
+from app.lab.soak import dra
 from app.lab.soak.guarantees import guarantee_of
 from app.lab.topology_objects import HOST, RACK, REQUIRED_TOPOLOGY, apart
 from app.model.crds import queue_crd
@@ -34,10 +37,12 @@ class Pool(NamedTuple):
 
 
 POOLS = {
+    dra.DRA: Pool(dra.node, dra.pod, "aab"),
     "whole": Pool(objects.whole_node, lambda name, memory, **pod: objects.whole_pod(name, **pod), "aab"),
     "share": Pool(objects.share_node, objects.share_pod),
     "vgpu": Pool(objects.vgpu_node, objects.vgpu_pod, "aab"),
     "hami": Pool(objects.hami_node, objects.hami_pod),
+    "mig": Pool(quartered_node, objects.hami_pod),
     "aliyun": Pool(objects.aliyun_node, objects.aliyun_pod),
 }
 
@@ -55,7 +60,10 @@ class Workload:
             a_queue(q, weight=weight, guarantee=guarantee_of(q)) for q, weight in _QUEUES.items()
         )
         cluster.create_all(objects.a_priority_class(*named) for named in _PRIORITIES.items())
-        for name, pool in POOLS.items():
+        self._pools = {name: pool for name, pool in POOLS.items() if name != dra.DRA or serves_dra(cluster)}
+        if dra.DRA in self._pools:
+            dra.publish_devices(cluster, len(POOLS[dra.DRA].racks), CARDS)
+        for name, pool in self._pools.items():
             cluster.create_all(
                 pool.node(f"{name}-{number}", cards=CARDS, labels={POOL: name, RACK: rack})
                 for number, rack in enumerate(pool.racks)
@@ -68,6 +76,8 @@ class Workload:
             else:
                 self._submit()
             self.lift_finalizers(_FINALIZER_STAYS)
+            if dra.DRA in self._pools and self._rng.random() < 0.1:
+                collect_garbage(self._cluster)
 
     def lift_finalizers(self, after: float) -> int:
         """Of the pods that are so many seconds past their deletion time. Returns how many those were."""
@@ -89,8 +99,10 @@ class Workload:
         rng, name = self._rng, f"{self.denied_prefix if self.submitted % 2 else ''}job{self.submitted}"
         self.submitted += 1
         self._jobs.append(name)
-        pool = rng.choice(list(POOLS))
-        memory = CARD_MEMORY if pool == "whole" else rng.choice((4_000, 7_000, 9_000, 16_000))
+        pool = rng.choice(list(self._pools))
+        memory = CARD_MEMORY if pool in ("whole", dra.DRA) else rng.choice((4_000, 7_000, 9_000, 16_000))
+        if pool == "mig":
+            memory = rng.choice((4_000, 8_000, 16_000))  # those of its profiles
         build = a_gang if rng.random() < 0.4 else a_job
         slow = {_SLOW_TO_LEAVE: "true"} if rng.random() < 0.2 else {}
         size, rules = self._size_and_rules(name, pool) if build is a_gang else (rng.randint(1, 4), {})

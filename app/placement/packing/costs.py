@@ -13,6 +13,7 @@ from app.placement.packing.value import Valuation
 
 _FULLER_FIRST = 0.005  # between equal losses, the node with the least GPU left
 _TIE_BREAK = 0.01  # and then the one with the least CPU and memory left
+_REPLICAS = 1e5
 _UNCOUNTED = 1e6
 _NEVER = Share(1, WHOLE + 1, 0)
 
@@ -27,12 +28,16 @@ class _Taking(NamedTuple):
 class Costing:
     def __init__(self, shape: Shape, valuation: Valuation) -> None:
         self._valuation = valuation
-        self._asks = bool(shape.wish.resources)
+        self._asks = shape.wish.wants_gpus
         self._cpu, self._memory = shape.request.get(CPU, 0) / 1000, shape.request.get(MEMORY, 0) / GIB
-        by_kind = [
-            (allows(shape.wish, kind) and shares_of(shape.wish, kind.family)) or [_NEVER]
-            for kind in valuation.kinds
-        ]
+        served = [shares_of(shape.wish, k.family) if allows(shape.wish, k) else [] for k in valuation.kinds]
+        # A node whose own kind will not do may have others, as gaps.
+        fewest = min((shares[0].cards for shares in served if shares), default=1)
+        by_kind = [shares or [_NEVER._replace(cards=fewest)] for shares in served]
+        # The kubelet may pick several replicas of one card.
+        self._replicas = np.array(
+            [shape.wish.widest > 1 and bool(k.counted and k.counted.replicas_of) for k in valuation.kinds]
+        )
         # The largest container decides the cards; the others only add to the loss.
         self._cards, self._share_memory, self._share_cores = np.array([shares[0] for shares in by_kind]).T
         # A node's second kind of whole device is not in the arrays, so only `fit` can rule such a node out.
@@ -45,6 +50,8 @@ class Costing:
 
     def costs(self, nodes: Nodes, strategy: Strategy) -> Array:
         costs = self._counted_costs(nodes, strategy)
+        if self._replicas.any():
+            costs = costs + _REPLICAS * self._replicas[nodes.kind]
         return np.where(self._uncounted[nodes.kind], _UNCOUNTED, costs) if self._uncounted.any() else costs
 
     def _counted_costs(self, nodes: Nodes, strategy: Strategy) -> Array:

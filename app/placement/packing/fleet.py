@@ -7,16 +7,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from app.devices.nvidia_labels import is_static_mig
 from app.ledger.ledger import Ledger
 from app.ledger.node_state import NodeState
 from app.ledger.room import Room
 from app.model.quantity import CPU, MEMORY
-from app.placement.packing.kinds import NO_CARDS, WHOLE, Kind, gap_of, kind_of
+from app.placement.packing.kinds import NO_CARDS, WHOLE, Kind, gap_of, kind_of, static_kind
 
 Array = NDArray[Any]
 
 GIB = 2**30
 LONG_QUEUE = 2  # pods on their way to one node's plugin
+_MOST_INSTANCES = 1024  # of one static MIG name beside a node's cards
 _PLENTY = 1e9  # of a resource that never causes a refusal
 
 
@@ -124,16 +126,21 @@ class Fleet:
             for card, use in zip(inventory.cards, room.use, strict=True):
                 if card.usable:
                     cards += 1
-                    alike = (card.memory, card.cores, card.model) == (
+                    alike = (card.memory, card.cores, card.model, card.instances) == (
                         largest.memory,
                         largest.cores,
                         largest.model,
+                        largest.instances,
                     )
                     own_kind = kind if alike else self._number(kind_of(inventory, card))
                     if (gap := gap_of(card, use)) == (WHOLE, WHOLE) and alike:
                         free += 1
                     elif gap:
                         gaps.append((own_kind, *gap))
+        for counted in inventory.counted if inventory else ():
+            if is_static_mig(counted.resource) and (number := self._number(static_kind(counted))) != kind:
+                idle = min(room.idle.get(counted.resource, 0), _MOST_INSTANCES)
+                gaps += [(number, WHOLE, WHOLE)] * idle
         cpu = _PLENTY if CPU in offer.unchecked else max(room.idle.get(CPU, 0), 0) / 1000
         memory = _PLENTY if MEMORY in offer.unchecked else max(room.idle.get(MEMORY, 0), 0) / GIB
         all_cpu, all_memory = allocatable.get(CPU, 0) / 1000, allocatable.get(MEMORY, 0) / GIB

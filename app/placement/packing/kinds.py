@@ -2,10 +2,14 @@
 
 from typing import NamedTuple
 
-from app.devices.cards import Card, Inventory, Need, Use
+from app.devices.cards import Card, Counted, Inventory, Need, Use
+from app.devices.mig import Instances, parts_left
+from app.devices.nvidia_labels import is_static_mig
 from app.devices.registry import Wish
+from app.placement.counted import objection
 
 WHOLE = 1000
+STATIC = "static MIG"  # in place of a dialect: its instances are the same beside any plugin
 
 
 class Family(NamedTuple):
@@ -16,6 +20,7 @@ class Family(NamedTuple):
     resource: str
     memory: int = 0
     cores: int = 0
+    instances: Instances = ()
 
     @property
     def pool(self) -> tuple[str, str, str]:
@@ -26,6 +31,7 @@ class Family(NamedTuple):
 class Kind(NamedTuple):
     family: Family
     model: str = ""
+    counted: Counted | None = None
 
 
 NO_CARDS = Kind(Family("", "", ""))
@@ -44,13 +50,23 @@ class Share(NamedTuple):
 
 
 def kind_of(inventory: Inventory, card: Card | None = None) -> Kind:
-    size = (card.memory, card.cores) if card else ()
+    counted = next((each for each in inventory.counted if each.resource == inventory.resource), None)
+    if counted and is_static_mig(counted.resource):
+        return static_kind(counted)
+    size = (card.memory, card.cores, card.instances) if card else ()
     family = Family(inventory.dialect, inventory.mode, inventory.resource, *size)
-    return Kind(family, card.model if card else "")
+    return Kind(family, card.model if card else "", counted)
+
+
+def static_kind(counted: Counted) -> Kind:
+    return Kind(Family(STATIC, "", counted.resource), counted=counted)
 
 
 def gap_of(card: Card, use: Use) -> tuple[int, int] | None:
     """The memory and cores that are left; None if the card takes no further pod."""
+    if card.instances and not use.whole and use.slots < card.slots:
+        left = parts_left(card.instances, use.placements) if use.slots else WHOLE
+        return (left, WHOLE) if left else None
     if use.whole or use.slots >= card.slots or use.memory > card.memory or 0 < card.cores <= use.cores:
         return None
     memory = WHOLE * (card.memory - use.memory) // card.memory if card.memory else WHOLE
@@ -60,6 +76,10 @@ def gap_of(card: Card, use: Use) -> tuple[int, int] | None:
 def share_of(need: Need, family: Family) -> Share:
     if need.whole:
         return Share(min(need.cards, WHOLE), WHOLE, WHOLE if family.cores else 0)
+    if family.instances:
+        least = need.least_instance(Card("", family.memory, instances=family.instances))
+        parts = (instance.part for instance in family.instances if instance.memory >= least)
+        return Share(min(need.cards, WHOLE), min(parts, default=WHOLE + 1), 0)
     memory = need.memory_on(Card("", family.memory))
     return Share(
         min(need.cards, WHOLE),
@@ -70,10 +90,16 @@ def share_of(need: Need, family: Family) -> Share:
 
 def shares_of(wish: Wish, family: Family) -> list[Share]:
     """One for each asking container, the largest first; none if such cards cannot serve the pod."""
+    if family.dialect == STATIC:
+        return [
+            Share(min(count, WHOLE), WHOLE, 0) for name, count in wish.instances if name == family.resource
+        ]
     ask = wish.ask_in(family.dialect)
     if ask is None or ask.mode != family.mode or family.resource not in wish.resources:
         return []
     shares = sorted((share_of(need, family) for need in ask.needs), key=lambda s: -s.cards * s.size)
+    if family.instances and ask.repeats_cards:
+        shares = [share._replace(cards=1) for share in shares for _ in range(share.cards)]
     return shares if all(share.size <= WHOLE for share in shares) else []
 
 
@@ -88,5 +114,7 @@ def is_uncounted(wish: Wish, family: Family) -> bool:
 
 
 def allows(wish: Wish, kind: Kind) -> bool:
+    if kind.counted:
+        return objection(wish, kind.counted) is None
     ask = wish.ask_in(kind.family.dialect)
     return ask is not None and ask.only.allows_model(kind.model)

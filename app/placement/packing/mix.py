@@ -21,7 +21,7 @@ class Mix:
     def task_changed(self, old: Task | None, new: Task | None) -> None:
         if (ended := _has_cards(old)) != _has_cards(new):
             self._ends += (ended - self._ends) / _RECENT
-        if old is None and new and new.shape.wish.asks and not new.shape.flaw:
+        if old is None and new and new.shape.wish.wants_gpus and not new.shape.flaw:
             self.counts[new.shape] = self.counts.get(new.shape, 0) + 1
             self.seen += 1
             if self.seen % _HALF_LIFE == 0:
@@ -35,4 +35,4 @@ class Mix:
 
 
 def _has_cards(task: Task | None) -> bool:
-    return bool(task and task.node and task.shape.wish.asks and not task.pod.finished)
+    return bool(task and task.node and task.shape.wish.wants_gpus and not task.pod.finished)

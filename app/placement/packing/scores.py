@@ -11,7 +11,8 @@ from app.ledger.ledger import Ledger
 from app.ledger.records import Shape
 from app.ledger.room import Room
 from app.model.strategy import Strategy
-from app.placement.cards import CardOrder
+from app.placement.cards import CardOrder, instance_loss
+from app.placement.dra import device_cost, most_pods
 from app.placement.packing.costs import Costing
 from app.placement.packing.fabric import WholeDomains, link_cost, wants_links
 from app.placement.packing.fleet import LONG_QUEUE, Array, Fleet, Nodes
@@ -84,6 +85,7 @@ class Scores:
                 entry.costs[at] = known[states[name]] + entry.of_place[at]
             self._discourage(shape, entry.costs, fleet.softly_tainted.intersection(changed))
             self._weigh_links(shape, entry.costs, fleet.linked.intersection(changed))
+            self._weigh_devices(shape, entry.costs, changed)
         return entry.costs
 
     def costs_for_one(self, shape: Shape) -> Array:
@@ -103,19 +105,24 @@ class Scores:
         costs = self.costs(shape)
         places, fitting = np.zeros(len(costs)), np.flatnonzero(costs < np.inf)
         places[fitting] = self._entry(shape).costing.places(self.fleet.nodes(fitting))
+        for at in fitting.tolist() if shape.dra else ():
+            places[at] = self._within_devices(
+                shape, self._ledger.nodes[self.fleet.names[at]].room, places[at]
+            )
         return places
 
     def places_in(self, shape: Shape, room: Room) -> float:
         """The same for a room that need not be any node's present one."""
         node = self.fleet.one(room)
         self._catch_up()
-        return float(self._entry(shape).costing.places(node)[0])
+        return self._within_devices(shape, room, float(self._entry(shape).costing.places(node)[0]))
 
     def uncached(self, shape: Shape) -> Array:
         entry = self._entry(shape)
         costs: Array = self._work_out(shape, entry.costing, self.fleet.nodes()) + entry.of_place
         self._discourage(shape, costs, self.fleet.softly_tainted)
         self._weigh_links(shape, costs, self.fleet.linked)
+        self._weigh_devices(shape, costs, self.fleet.names)
         return costs
 
     def card_order(self, shape: Shape, room: Room, inventory: Inventory) -> CardOrder:
@@ -134,7 +141,8 @@ class Scores:
             share, number = share_of(need, kind.family), kinds.get(kind, 0)
             after = valuation.of_gap(number, max(memory - share.memory, 0), max(cores - share.cores, 0))
             loss = valuation.of_gap(number, memory, cores) - after
-            return ((memory == cores == WHOLE) != free_first, round(loss, 3), card.memory - use.memory)
+            is_second = (memory == cores == WHOLE) != free_first
+            return (*instance_loss(card, use, need), is_second, round(loss, 3), card.memory - use.memory)
 
         return order
 
@@ -172,6 +180,18 @@ class Scores:
                 if key not in known:
                     known[key] = link_cost(shape, room)
                 costs[at] += known[key]
+
+    def _weigh_devices(self, shape: Shape, costs: Array, names: Collection[str]) -> None:
+        stocked, spread = self._ledger.dra.stocked, (shape.node_policy or self._default) is Strategy.SPREAD
+        for name in names if shape.dra else filter(stocked.__contains__, names) if stocked else ():
+            if (state := self._ledger.nodes.get(name)) and state.offer:
+                costs[self.fleet.places[name]] += device_cost(shape.dra, state.room, spread=spread)
+            else:
+                costs[self.fleet.places[name]] = np.inf
+
+    @staticmethod
+    def _within_devices(shape: Shape, room: Room, places: float) -> float:
+        return min(places, most_pods(shape.dra, room)) if shape.dra else places
 
     def _entry(self, shape: Shape) -> _Entry:
         if shape not in self._entries:

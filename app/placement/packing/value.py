@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from app.devices.nvidia_labels import weight_of
 from app.ledger.records import Shape
 from app.model.quantity import CPU, MEMORY
 from app.placement.packing.fleet import GIB, Array, Nodes
 from app.placement.packing.gaps import gap_values
-from app.placement.packing.kinds import WHOLE, Family, Kind, Share, allows, shares_of
+from app.placement.packing.kinds import STATIC, WHOLE, Family, Kind, Share, allows, shares_of
 from app.placement.packing.mix import Mix
 
 _MOST_TYPES = 32
@@ -111,6 +112,8 @@ class Valuation:
             peers = [at for at, other in enumerate(families) if other.pool == family.pool]
             mean = np.average([families[at].memory for at in peers], weights=cards[peers])
             sizes[family] = float(family.memory / mean if mean else bool(family.dialect))
+            if family.dialect == STATIC:
+                sizes[family] = weight_of(family.resource)
         return sizes
 
     def _scarcities(

@@ -5,7 +5,7 @@ and otherwise only the jobs that changed themselves.
 """
 
 import heapq
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 
 from app.ledger.job import Job, JobKey
 from app.ledger.records import Shape, Task
@@ -30,7 +30,7 @@ class Allocate:
     def __init__(self, context: Context, backlog: Backlog) -> None:
         self._context, self._ledger, self._backlog = context, context.ledger, backlog
         self.complete_at: object = None  # the cluster when every job was last looked at
-        self._opened_at = -1
+        self._opened_at = self._first_at = -1
         self.contended = self.replan_all = False
 
     @property
@@ -55,11 +55,24 @@ class Allocate:
         for name in list(jobs.lines if everybody else changed):
             if (yield from turns.worth_trying(name)):
                 hopeful.append(name)
-        first = self._before_other_queues(hopeful) if len(jobs.lines) > 1 else {}
-        yield from self._walk(turns, list(first), lambda name: Line(context, first[name]))
+        self._first_at = self._opened_at
+        if len(jobs.lines) > 1:  # else the line's own order does it
+            yield from self._serve_first(turns, hopeful)
+        turns.before_commit = self._serve_first_again
         yield from self._walk(
             turns, hopeful, self._backlog.line if everybody else lambda name: Line(context, changed[name])
         )
+        yield from self._serve_first_again()
+
+    def _serve_first(self, turns: "_Turns", names: Sequence[str]) -> Search[None]:
+        first = self._before_other_queues(names)
+        yield from self._walk(turns, list(first), lambda name: Line(self._context, first[name]))
+
+    def _serve_first_again(self) -> Search[None]:
+        """Room that has opened during a pause must not go to whoever's turn it happens to be."""
+        if self._first_at != self._ledger.openings:
+            self._first_at = self._ledger.openings
+            yield from self._serve_first(_Turns(self._context, self.contended), list(self._ledger.jobs.lines))
 
     def _before_other_queues(self, names: Sequence[str]) -> dict[str, list[Job]]:
         """A gang that has lost a member, since its other members idle. And what outranks it in its queue."""
@@ -116,6 +129,7 @@ class _Turns:
         self._workloads: dict[JobKey, Iterator[Workload]] = {}
         self._failed: set[Hashable] = set()
         self._roomless: set[Shape] = set()
+        self.before_commit: Callable[[], Iterable[None]] = tuple
 
     def worth_trying(self, queue: str) -> Search[bool]:
         line = self._context.ledger.jobs.lines.get(queue)
@@ -216,6 +230,7 @@ class _Turns:
             draft = yield from free_room(context, workload)
             if not isinstance(draft, Draft):
                 return False
+            yield from self.before_commit()
             plan = context.plans.get(workload.key)
             backs_off = context.backoffs.keeps_from_free_room(workload.key, workload.job.key)
             if backs_off or (plan and plan.phase is Phase.READY):

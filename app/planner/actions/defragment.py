@@ -47,6 +47,7 @@ def defragment(context: Context, workload: Workload, evictions: list[Evict]) -> 
         or not (found := (yield from find_moves(context, workload, notes_time=True)))
     ):
         return False
+    yield from context.before_commit(found[0])
     (draft, moves), rule = found, _Moving(context, workload, any_pod=False)
     if not (
         may_cost_pods(context, draft, workload)
@@ -174,6 +175,7 @@ class _Moving(Rule):
     def may_take(self, task: Task) -> bool:
         if (
             task.asked is None
+            or task.pod.resource_claims
             or task.uid in self.staying
             or task.pod.terminating
             or job_key(task) == self._job.key

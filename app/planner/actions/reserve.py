@@ -45,6 +45,9 @@ class Reserve:
         """It is large, or a smaller and younger pod has just been given room that it could have used."""
         job, task, usage = workload.job, workload.root.pods[0], self._context.usage
         several_cards = any(need.cards > 1 for ask in task.shape.wish.asks for need in ask.needs)
+        several_cards |= bool(
+            task.shape.dra and (task.shape.dra.charge().total() > 1 or task.shape.dra.charge_varies)
+        )
         if workload.is_gang or (job.is_group and not job.placed) or several_cards:
             return True
         for other in self._started:
@@ -79,6 +82,7 @@ class Reserve:
         )
         if draft is None:
             return False
+        yield from context.before_commit(draft)
         beyond = add(context.admission.minimum_of(job) if not job.placed else {}, demand.amounts, -1)
         quota = {name: amount for name, amount in beyond.items() if amount > 0}
         if by_quota:  # holding nodes would idle them for all
@@ -109,7 +113,7 @@ class Reserve:
                     break
                 state = self._ledger.nodes.get(node)
                 for hold in list(state.holds.values()) if state else ():
-                    if hold.plan == plan.key and hold.task.allocation:
+                    if hold.plan == plan.key and hold.task.cards:
                         self._move(plan, hold.task, node, (inf, inf))  # another card may be nearer to free
                 while plan.waits and self._move_the_worst(plan, node):
                     pass
@@ -167,6 +171,8 @@ class Reserve:
         placed = draft.fit(task, node)
         if placed is None or placed.takes_the_same_as(held):
             return False
+        if placed.devices and context.usage.charge(placed) != context.usage.charge(held):
+            return False  # as for another pool
         draft.place(placed)
         return bool(self._plans.commit(draft, plan.workload, Phase.RESERVED, context.now))
 

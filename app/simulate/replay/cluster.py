@@ -13,7 +13,7 @@ from app.ledger.records import Task
 from app.model.pod import Waiting
 from app.model.shared import Json
 from app.placement.refusal import Refusal
-from app.planner.scheduler import Evict, Outcome, Scheduler, Settings, Wake
+from app.planner.scheduler import Evict, Outcome, Scheduler, Settings, Ungate, Wake
 from app.simulate.replay.history import in_eights
 from app.simulate.replay.pods import Pods
 
@@ -79,6 +79,7 @@ class Cluster:
 
     def _step(self, now: float) -> None:
         for effect in filter(None, self._scheduler.step(now)):
+            assert not isinstance(effect, Ungate)  # no replayed pod has a gate
             outcome = self._wake(effect) if isinstance(effect, Wake) else self._evict(effect)
             self._scheduler.done(effect, outcome, now)
             if isinstance(effect, Wake):  # at once, or the step's round would be followed by another

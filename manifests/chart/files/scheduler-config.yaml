@@ -15,12 +15,28 @@ podMaxBackoffSeconds: 1
 profiles:
 - schedulerName: berth
   plugins:
+    preFilter:
+      disabled:
+      - name: DynamicResources
+    filter:
+      disabled:
+      - name: DynamicResources
+    postFilter:
+      disabled:
+      - name: DynamicResources
     score:
       disabled:
       - name: NodeResourcesFit
       - name: NodeResourcesBalancedAllocation
       - name: ImageLocality
       - name: TaintToleration
+      - name: DynamicResources
+    reserve:
+      disabled:
+      - name: DynamicResources
+    preBind:
+      disabled:
+      - name: DynamicResources
   pluginConfig:
   - name: NodeResourcesFit
     args:
@@ -37,9 +53,9 @@ profiles:
       defaultingType: List
 extenders:
 - urlPrefix: http://127.0.0.1:8888
-  filterVerb: filter
+  filterVerb: filter?dra=berth
   prioritizeVerb: prioritize
-  bindVerb: bind
+  bindVerb: bind?dra=berth
   preemptVerb: preempt
   nodeCacheCapable: true
   httpTimeout: 90s

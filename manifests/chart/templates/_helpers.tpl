@@ -1,3 +1,8 @@
+{{/*
+After `helm upgrade --reuse-values`, .Values has only the keys that the earlier chart had.
+So a key that chart 0.1.0 lacked is read with `dig` or `default`, which repeats its default.
+*/}}
+
 {{- define "berth.labels" -}}
 app.kubernetes.io/name: berth
 app.kubernetes.io/instance: {{ .Release.Name }}
@@ -5,7 +10,7 @@ app.kubernetes.io/instance: {{ .Release.Name }}
 
 {{- define "berth.subject" -}}
 subjects:
-  - {kind: ServiceAccount, name: {{ .Release.Name }}, namespace: {{ .Release.Namespace }}}
+  - {kind: ServiceAccount, name: {{ .Release.Name }}, namespace: {{ quote .Release.Namespace }}}
 {{- end }}
 
 {{- define "berth.confined" -}}
@@ -23,14 +28,93 @@ securityContext:
 {{- end }}
 {{- end }}
 
+{{/* The webhook's port, or nothing while it is off. */}}
+{{- define "berth.admissionPort" -}}
+{{- if dig "admission" "enabled" false .Values.AsMap }}
+{{- if eq .Values.mode "read-only" }}{{ fail "admission.enabled cannot be used in read-only mode: nobody would lift the gates" }}{{ end }}
+{{- if not (regexMatch "^[a-z][a-z0-9-]*$" .Release.Name) }}{{ fail "admission.enabled needs a release name that starts with a letter and has no dot, since it names a Service" }}{{ end }}
+{{- if and .Values.admission.port (lt (int .Values.admission.port) 1024) }}{{ fail "admission.port must be 1024 or above, since Berth does not run as root" }}{{ end }}
+{{- /* On the host's network, 10250 is the kubelet's. */}}
+{{- .Values.admission.port | default (ternary 8890 10250 (eq .Values.mode "in-default-scheduler")) }}
+{{- end }}
+{{- end }}
+
+{{/* The two have different names, because neither Helm nor cert-manager takes over the other's Secret. */}}
+{{- define "berth.admissionSecret" -}}
+{{ .Release.Name }}-admission{{ if dig "admission" "certManager" "enabled" false .Values.AsMap }}-issued{{ end }}
+{{- end }}
+
+{{- define "berth.priorityClass" -}}
+{{- if ne .Values.mode "read-only" }}{{ dig "priorityClassName" "system-cluster-critical" .Values.AsMap }}{{ end }}
+{{- end }}
+
+{{/* The limit leaves 1.5 GiB over the cache for the largest input, and is never below the request. */}}
+{{- define "berth.resources" -}}
+{{- $resources := .Values.resources | default dict | deepCopy }}
+{{- $request := ($resources.requests | default dict).memory | default 0 | toString }}
+{{- $units := dict "m" 1e-3 "k" 1e3 "M" 1e6 "G" 1e9 "T" 1e12 "Ki" 1024 "Mi" 1048576 "Gi" 1073741824 "Ti" 1099511627776 }}
+{{- $unit := regexFind "[A-Za-z]*$" $request }}
+{{- $mebibytes := divf (mulf (trimSuffix $unit $request) (get $units $unit | default 1)) 1048576 | ceil }}
+{{- $limit := printf "%dMi" (add 1536 (max 512 $mebibytes)) }}
+{{- toYaml (set $resources "limits" (merge ($resources.limits | default dict) (dict "memory" $limit))) }}
+{{- end }}
+
+{{/* A version as MAJOR.MINOR.0, for comparing. */}}
+{{- define "berth.minor" -}}
+{{- with semver . }}{{ .Major }}.{{ .Minor }}.0{{ end }}
+{{- end }}
+
+{{- define "berth.schedulerImage" -}}
+{{- $cluster := semver .Capabilities.KubeVersion.Version }}
+{{- $image := .Values.scheduler.image }}
+{{- /* Chart 0.1.0's default, which --reuse-values passes off as a choice. It cannot run before 1.34. */}}
+{{- $inherited := and (not (hasKey .Values.scheduler "repository")) (eq (toString $image) "registry.k8s.io/kube-scheduler:v1.34.3") }}
+{{- if and $image (not (and $inherited (lt (int $cluster.Minor) 34))) }}
+{{- $image }}
+{{- else }}
+{{- .Values.scheduler.repository | default "registry.k8s.io/kube-scheduler" }}:v{{ $cluster.Major }}.{{ $cluster.Minor }}.{{ $cluster.Patch }}
+{{- with regexFind `^(alpha|beta|rc)\.\d+` $cluster.Prerelease }}-{{ . }}{{ end }}
+{{- end }}
+{{- end }}
+
+{{/* By the image's tag. One that names no version is taken to match the cluster. */}}
+{{- define "berth.schedulerMinor" -}}
+{{- $tag := include "berth.schedulerImage" . | splitList "@" | first | splitList "/" | last | regexFind `:v?1\.\d+` }}
+{{- include "berth.minor" (trimPrefix ":" $tag | default .Capabilities.KubeVersion.Version) }}
+{{- end }}
+
+{{/* Usual names to the plugin's own, as JSON: the value, and then each form that the flag has in extraArgs. */}}
+{{- define "berth.renamed" -}}
+{{- $renamed := .Values.renamedResources | default dict | deepCopy }}
+{{- $previous := "" }}
+{{- range .Values.extraArgs | default list | toStrings }}
+{{- if or (eq $previous "--rename-resource") (hasPrefix "--rename-resource=" .) }}
+{{- range trimPrefix "--rename-resource=" . | splitList "," | compact }}
+{{- $pair := trim . | splitn "=" 2 }}
+{{- if not (and $pair._0 $pair._1) }}{{ fail (printf "--rename-resource in extraArgs takes USUAL=YOURS, not %q" .) }}{{ end }}
+{{- $_ := set $renamed $pair._0 $pair._1 }}
+{{- end }}
+{{- end }}
+{{- $previous = . }}
+{{- end }}
+{{- toJson $renamed }}
+{{- end }}
+
 {{- define "berth.schedulerConfig" -}}
-{{- $config := .Files.Get "files/scheduler-config.yaml" | fromYaml }}
+{{- /* Reused values may still name a Berth that cannot allocate DRA devices, so they keep the stock allocator. */}}
+{{- $stock := or (dig "stockDra" true .Values.scheduler) (semverCompare "<1.34.0-0" .Capabilities.KubeVersion.Version) }}
+{{- $config := .Files.Get (ternary "files/scheduler-config-stock-dra.yaml" "files/scheduler-config.yaml" $stock) | fromYaml }}
 {{- $_ := merge (dict) (set $config.leaderElection "resourceNamespace" .Release.Namespace) (set $config.leaderElection "resourceName" .Values.schedulerName) }}
 {{- $profile := first $config.profiles }}
 {{- $fit := (first $profile.pluginConfig).args }}
-{{- $_ = set $fit "ignoredResources" (concat $fit.ignoredResources .Values.scheduler.extraIgnoredResources) }}
+{{- $renamed := include "berth.renamed" . | fromJson }}
+{{- $ignored := .Values.scheduler.extraIgnoredResources | default list }}
+{{- range $fit.ignoredResources }}
+{{- $ignored = append $ignored (get $renamed . | default .) }}
+{{- end }}
+{{- $_ = set $fit "ignoredResources" ($ignored | uniq | sortAlpha) }}
 {{- $profiles := list }}
-{{- range prepend .Values.scheduler.extraNames .Values.schedulerName }}
+{{- range prepend .Values.scheduler.extraNames .Values.schedulerName | uniq }}
 {{- $profiles = append $profiles (set (deepCopy $profile) "schedulerName" .) }}
 {{- end }}
 {{- toYaml (set $config "profiles" $profiles) }}

@@ -1,10 +1,26 @@
 {{- $second := eq .Values.mode "second-scheduler" }}
 {{- $inDefault := eq .Values.mode "in-default-scheduler" }}
+{{- $admissionPort := include "berth.admissionPort" . }}
+{{- $priorityClass := include "berth.priorityClass" . }}
+{{- if hasPrefix "system-" $priorityClass }}
+# GKE admits a critical pod only where a quota covers its class. This one is too large to limit anything.
+apiVersion: v1
+kind: ResourceQuota
+metadata:
+  name: {{ .Release.Name }}-critical-pods
+  namespace: {{ quote .Release.Namespace }}
+spec:
+  hard: {pods: 1G}
+  scopeSelector:
+    matchExpressions:
+      - {scopeName: PriorityClass, operator: In, values: [{{ $priorityClass }}]}
+---
+{{- end }}
 apiVersion: apps/v1
 kind: {{ if $inDefault }}DaemonSet{{ else }}Deployment{{ end }}
 metadata:
   name: {{ .Release.Name }}
-  namespace: {{ .Release.Namespace }}
+  namespace: {{ quote .Release.Namespace }}
   labels:
     {{- include "berth.labels" . | nindent 4 }}
 spec:
@@ -29,10 +45,20 @@ spec:
       {{- if $inDefault }}
       # The verbs have no login, so they stay on the loopback of the scheduler's own host.
       hostNetwork: true
-      nodeSelector:
-        node-role.kubernetes.io/control-plane: ""
+      # kubeadm leaves this label empty; k3s and RKE2 set it to "true".
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+              - matchExpressions: [{key: node-role.kubernetes.io/control-plane, operator: Exists}]
       tolerations:
         - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
+        # The usual taints of k3s's and RKE2's servers.
+        - {key: node-role.kubernetes.io/etcd, operator: Exists}
+        - {key: CriticalAddonsOnly, operator: Exists}
+        {{- range .Values.tolerations }}
+        - {{ toJson . }}
+        {{- end }}
       {{- else }}
       nodeSelector: {{ toJson .Values.nodeSelector }}
       tolerations: {{ toJson .Values.tolerations }}
@@ -44,8 +70,8 @@ spec:
             matchLabels:
               {{- include "berth.labels" . | nindent 14 }}
       {{- end }}
-      {{- if or $second $inDefault }}
-      priorityClassName: system-cluster-critical
+      {{- with $priorityClass }}
+      priorityClassName: {{ . }}
       {{- end }}
       {{- with .Values.imagePullSecrets }}
       imagePullSecrets: {{ toJson . }}
@@ -66,13 +92,24 @@ spec:
           args:
             - serve
             - --probe-port=8889
-            - --scheduler-name={{ if $inDefault }}default-scheduler{{ else }}{{ prepend .Values.scheduler.extraNames .Values.schedulerName | join "," }}{{ end }}
+            - --scheduler-name={{ if $inDefault }}default-scheduler{{ else }}{{ prepend .Values.scheduler.extraNames .Values.schedulerName | uniq | join "," }}{{ end }}
             - {{ with include "berth.lease" . }}--follow-lease={{ . }}{{ else }}--read-only{{ end }}
+            {{- with $admissionPort }}
+            - --admission-port={{ . }}
+            - --admission-cert=/etc/berth/admission/tls.crt
+            - --admission-key=/etc/berth/admission/tls.key
+            {{- end }}
+            {{- range $usual, $yours := .Values.renamedResources }}
+            - {{ printf "--rename-resource=%s=%s" $usual $yours | quote }}
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}
           ports:
             - {name: probes, containerPort: 8889}
+            {{- with $admissionPort }}
+            - {name: admission, containerPort: {{ . }}}
+            {{- end }}
           livenessProbe:
             httpGet: {path: /healthz, port: probes}
             initialDelaySeconds: 10
@@ -82,11 +119,15 @@ spec:
             periodSeconds: 5
             timeoutSeconds: 5
           resources:
-            {{- toYaml .Values.resources | nindent 12 }}
+            {{- include "berth.resources" . | nindent 12 }}
           {{- include "berth.confined" . | nindent 10 }}
+          {{- if $admissionPort }}
+          volumeMounts:
+            - {name: admission, mountPath: /etc/berth/admission, readOnly: true}
+          {{- end }}
         {{- if $second }}
         - name: kube-scheduler
-          image: {{ .Values.scheduler.image }}
+          image: {{ include "berth.schedulerImage" . }}
           command: [kube-scheduler]
           args: [--config=/etc/berth/config.yaml]
           ports:
@@ -95,25 +136,34 @@ spec:
             httpGet: {path: /healthz, port: scheduler, scheme: HTTPS}
             initialDelaySeconds: 10
             timeoutSeconds: 5
+          # Only /readyz waits for the scheduler's caches. Before 1.31 there is only /healthz.
           readinessProbe:
-            httpGet: {path: /healthz, port: scheduler, scheme: HTTPS}
+            httpGet: {path: {{ include "berth.schedulerMinor" . | semverCompare ">=1.31.0" | ternary "/readyz" "/healthz" }}, port: scheduler, scheme: HTTPS}
             timeoutSeconds: 5
           resources:
             {{- toYaml .Values.scheduler.resources | nindent 12 }}
           {{- include "berth.confined" . | nindent 10 }}
           volumeMounts:
             - {name: config, mountPath: /etc/berth, readOnly: true}
+        {{- end }}
+      {{- if or $second $admissionPort }}
       volumes:
+        {{- if $second }}
         - name: config
           configMap: {name: {{ .Release.Name }}-scheduler}
         {{- end }}
+        {{- if $admissionPort }}
+        - name: admission
+          secret: {secretName: {{ include "berth.admissionSecret" . }}}
+        {{- end }}
+      {{- end }}
 {{- if and $second (gt (int .Values.replicas) 1) }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
   name: {{ .Release.Name }}
-  namespace: {{ .Release.Namespace }}
+  namespace: {{ quote .Release.Namespace }}
 spec:
   maxUnavailable: 1
   selector:
@@ -122,12 +172,12 @@ spec:
 {{- end }}
 {{- if and .Values.networkPolicy.enabled (not $inDefault) }}
 ---
-# Only probes and metrics can be reached, even if Berth is told to listen beyond loopback.
+# Only probes, metrics and the webhook can be reached, even if Berth is told to listen beyond loopback.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
   name: {{ .Release.Name }}
-  namespace: {{ .Release.Namespace }}
+  namespace: {{ quote .Release.Namespace }}
 spec:
   podSelector:
     matchLabels:
@@ -138,4 +188,8 @@ spec:
       {{- with .Values.networkPolicy.from }}
       from: {{ toJson . }}
       {{- end }}
+    {{- with $admissionPort }}
+    # From anywhere, because no selector matches the API server.
+    - ports: [{port: {{ . }}}]
+    {{- end }}
 {{- end }}

@@ -1,0 +1,53 @@
+"""Whether Berth has its CRDs and its roles."""
+
+import asyncio
+from collections.abc import AsyncIterator
+
+from app.cli.doctor.survey import NotChecked, Survey, is_read_only
+from app.kube.client import Client
+from app.kube.paths import API_ROOTS
+from app.kube.permissions import ACTING, READING, Permission
+from app.model.membership import COSCHEDULING, VOLCANO
+from app.model.queue import OURS
+from app.report.findings import Finding, finding
+from app.report.words import some
+
+
+async def crds(survey: Survey) -> AsyncIterator[Finding]:
+    served = {api for api, root in API_ROOTS.items() if await survey.find(root)}
+    if OURS not in served:
+        yield finding(
+            "crds", "note", "the Queue CRD is not installed", "berth crds --only queue | kubectl create -f -"
+        )
+    if not served & {VOLCANO, COSCHEDULING}:
+        message = "no PodGroup CRD is installed; gangs by label and annotation work without one"
+        yield finding("crds", "note", message, "berth crds --only podgroup | kubectl create -f -")
+
+
+async def roles(survey: Survey) -> AsyncIterator[Finding]:
+    pod = next(iter(await survey.templates()), None)
+    if pod is None:
+        raise NotChecked("no pod of Berth is installed", "See docs/install.md.")
+    name = pod["spec"].get("serviceAccountName", "default")
+    account = f"system:serviceaccount:{pod['metadata']['namespace']}:{name}"
+    needed = READING if is_read_only(pod) else READING + ACTING
+    allowed = await asyncio.gather(*(_may(survey.client, account, permission) for permission in needed))
+    if denied := [str(permission) for permission, yes in zip(needed, allowed, strict=True) if not yes]:
+        fix = "Apply this version's manifests, or upgrade the chart."
+        yield finding("rbac", "error", f"{account} may not {some(denied, 8)}", fix)
+
+
+async def _may(client: Client, account: str, permission: Permission) -> bool:
+    resource, _, subresource = permission.resource.partition("/")
+    attributes = permission._asdict() | {"resource": resource, "subresource": subresource}
+    groups = [
+        "system:authenticated",
+        "system:serviceaccounts",
+        f"system:serviceaccounts:{account.split(':')[2]}",
+    ]
+    review = {"spec": {"user": account, "groups": groups, "resourceAttributes": attributes}}
+    return bool(
+        (await client.call("POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews", review))["status"][
+            "allowed"
+        ]
+    )

@@ -1,0 +1,98 @@
+"""Whether kube-scheduler's configuration suits Berth."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from app.cli.doctor.survey import Survey
+from app.devices.registry import Devices
+from app.kube.paths import segment
+from app.kube.scheduler_profile import DRA_MARK
+from app.model.documents import BadDocument
+from app.model.duration import read_duration
+from app.model.shared import Json
+from app.report.findings import Finding, finding
+from app.report.words import some
+
+_REPRINT = "Use the output of `berth scheduler-config`."
+_LEAST_TIMEOUT = 90
+
+
+async def installed_config(survey: Survey) -> bytes | None:
+    for pod in (await survey.templates())[:1]:
+        maps = f"/api/v1/namespaces/{segment(pod['metadata']['namespace'])}/configmaps"
+        for volume in pod["spec"].get("volumes") or ():
+            found = "configMap" in volume and await survey.find(
+                f"{maps}/{segment(volume['configMap']['name'])}"
+            )
+            for text in (found.get("data") or {}).values() if found else ():
+                if "KubeSchedulerConfiguration" in text:
+                    return str(text).encode()
+    return None
+
+
+def check_scheduler_config(documents: list[Any], devices: Devices) -> list[Finding]:
+    configs = [d for d in documents if isinstance(d, dict) and d.get("kind") == "KubeSchedulerConfiguration"]
+    if len(configs) != 1:
+        raise BadDocument(
+            f"the scheduler's file must hold one KubeSchedulerConfiguration, not {len(configs)}"
+        )
+    try:
+        return [finding("scheduler", level, text, _REPRINT) for level, text in _flaws(configs[0], devices)]
+    except (TypeError, AttributeError, KeyError) as error:
+        raise BadDocument(f"the KubeSchedulerConfiguration is malformed: {error}") from error
+
+
+def _has_no_allocator(profile: Json) -> bool:
+    points = ((profile.get("plugins") or {}).get(point) or {} for point in ("preBind", "multiPoint"))
+    return any(
+        each.get("name") == "DynamicResources" for point in points for each in point.get("disabled") or ()
+    )
+
+
+def _verb(extender: Json, verb: str) -> str:
+    return str(extender.get(f"{verb}Verb")).removesuffix(f"?{DRA_MARK}")
+
+
+def _flaws(config: Json, devices: Devices) -> Iterator[tuple[str, str]]:
+    extender = next((e for e in config.get("extenders") or () if _verb(e, "filter") == "filter"), None)
+    if extender is None:
+        yield "error", "no extender has the filter verb"
+        return
+    for verb, level in (("bind", "error"), ("prioritize", "warning"), ("preempt", "warning")):
+        if _verb(extender, verb) != verb:
+            yield level, f"the extender lacks {verb}Verb"
+    if extender.get("ignorable"):
+        yield "error", "the extender is ignorable, so pods would be bound without a card while Berth is down"
+    try:
+        if read_duration(str(extender.get("httpTimeout") or "5s")) < _LEAST_TIMEOUT:
+            yield (
+                "warning",
+                f"httpTimeout is below {_LEAST_TIMEOUT}s, so binds that wait for a gang or a plugin time out",
+            )
+    except ValueError as error:
+        yield "error", f"httpTimeout: {error}"
+    if not extender.get("nodeCacheCapable"):
+        yield "warning", "nodeCacheCapable is off, so every call carries whole nodes"
+    ignored = {
+        entry["name"] for entry in extender.get("managedResources") or () if entry.get("ignoredByScheduler")
+    }
+    for profile in config.get("profiles") or [{}]:
+        if _has_no_allocator(profile) and extender.get("bindVerb") == "bind":
+            yield (
+                "error",
+                f"DynamicResources is disabled, but bindVerb does not tell Berth so with ?{DRA_MARK}",
+            )
+        if profile.get("percentageOfNodesToScore", config.get("percentageOfNodesToScore")) != 100:
+            yield (
+                "warning",
+                "percentageOfNodesToScore is not 100, so the only node with a free card can be missed",
+            )
+        plugins = (
+            plugin for plugin in profile.get("pluginConfig") or () if plugin["name"] == "NodeResourcesFit"
+        )
+        also = {name for plugin in plugins for name in plugin["args"].get("ignoredResources") or ()}
+        if missing := sorted(devices.unadvertised - ignored - also):
+            yield (
+                "warning",
+                f"the scheduler refuses pods that ask for {some(missing)} where nodes do not list it",
+            )

@@ -1,0 +1,1 @@
+"""Dynamic Resource Allocation: its objects, its selectors, and the allocator."""

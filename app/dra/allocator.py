@@ -1,0 +1,262 @@
+"""Finds devices on one node for all of a pod's ResourceClaims together."""
+
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from app.dra.demand import DeviceDemand, Want
+from app.dra.resource_claims import MOST_RESULTS, Given, Result
+from app.dra.slices import Device, Reach
+from app.dra.specs import Constraint, Option
+from app.dra.stock import Stock, consumed_by, positions_in
+from app.dra.taken import Taken
+from app.model.node import Node
+from app.model.rules import AffinityTerm
+from app.model.selector import Selector
+
+_MOST_TRIES = 2000  # devices, over one search, which is exponential
+
+_Results = tuple[Result, ...]
+_NO_STOCK = Stock((), {}, {}, {}, 0, True)
+
+
+class Site(NamedTuple):
+    """One node's devices, and the allocations that count there."""
+
+    node: Node
+    taken: Taken
+    given: Mapping[str, Given]  # by ResourceClaim
+    answers: dict[DeviceDemand, tuple[Given, ...] | None]  # for a caller to remember them in
+
+
+def site_of(node: Node, stock: Stock | None, given: Mapping[str, Given]) -> Site:
+    results = (result for each in given.values() for result in each.results)
+    return Site(node, Taken(stock or _NO_STOCK).plus(results), given, {})
+
+
+def free_for(demand: DeviceDemand, site: Site) -> int | None:
+    """The devices that would do, as a mask, if counting them settles whether it fits."""
+    stock, option = site.taken.stock, demand.only_option
+    if option is None or not stock.is_plain or (option.number or 0) > MOST_RESULTS:
+        return None
+    return usable(demand, option, stock) & ~site.taken.whole
+
+
+def usable(demand: DeviceDemand, option: Option, stock: Stock) -> int:
+    return stock.match(option).usable & ~(0 if demand.is_stock else stock.unknown)
+
+
+def allocate(
+    demand: DeviceDemand,
+    keys: Sequence[str],
+    site: Site,
+    earlier: Sequence[Given] = (),
+    *,
+    spread: bool = False,
+) -> tuple[Given, ...] | None:
+    """One for each of the ResourceClaims called `keys`. It keeps what it was given `earlier`, if it can."""
+    settled = [want.given or site.given.get(want.shared_as) for want in demand.wants]
+    taken = site.taken
+    for want, given in zip(demand.wants, settled, strict=True):
+        # kube-scheduler's own allocator knows nothing of holds, so what it has given stands.
+        is_final = want.given and demand.is_stock
+        if given and not (given.reach.includes(site.node) and (is_final or _is_free(given, site, want))):
+            return None
+        if given and given.key not in site.given:
+            taken = taken.plus(given.results)
+    open_wants = [want for want, given in zip(demand.wants, settled, strict=True) if not given]
+    before = {given.key: given.results for given in earlier}
+    kept = [before.get(key) for key, given in zip(keys, settled, strict=True) if not given]
+    found = _if_still_free(demand, open_wants, kept, taken)
+    if found is None:
+        search = _Search(demand, open_wants, spread)
+        found = next(search.meet(open_wants, taken), None) if search.could_meet(open_wants, taken) else None
+    if found is None:
+        return None
+    chosen = iter(found)
+    return tuple(
+        given or Given(key, results := next(chosen), _reach(results, site))
+        for key, given in zip(keys, settled, strict=True)
+    )
+
+
+def _is_free(given: Given, site: Site, want: Want) -> bool:
+    """A shared ResourceClaim's devices may be held for a preemptor, or planned on top of others."""
+    others = {key: each for key, each in site.given.items() if key != given.key}
+    taken = site_of(site.node, site.taken.stock, others).taken
+    for result in given.results:
+        is_unlisted = want.given and result.device not in taken.stock.positions
+        if not is_unlisted and taken.obstacle(result):
+            return False
+        taken = taken.plus([result])
+    return True
+
+
+def _if_still_free(
+    demand: DeviceDemand, wants: Sequence[Want], kept: Sequence[_Results | None], taken: Taken
+) -> tuple[_Results, ...] | None:
+    """What was chosen earlier, perhaps so that a fellow member would fit."""
+    stock, found = taken.stock, []
+    for want, results in zip(wants, kept, strict=True):
+        picks: list[_Pick] = []
+        for result in results or ():
+            option, at = want.spec.option(result.request), stock.positions.get(result.device)
+            if (
+                option is None
+                or option.number is None
+                or at is None
+                or not usable(demand, option, stock) >> at & 1
+            ):
+                return None
+            pick = _Pick(option, stock.devices[at], result_for(option, stock.devices[at]))
+            if (
+                pick.result != result
+                or taken.obstacle(result)
+                or not _goes_with(pick, picks, want.spec.constraints)
+            ):
+                return None
+            picks.append(pick)
+            taken = taken.plus([result])
+        if results is None:
+            return None
+        found.append(results)
+    return tuple(found)
+
+
+def _reach(results: _Results, site: Site) -> Reach:
+    stock = site.taken.stock
+    devices = [stock.devices[stock.positions[result.device]] for result in results]
+    if any(device.reach.node or device.binds_to_node for device in devices):
+        return Reach(site.node.name)
+    terms = [term for device in devices for term in device.reach.terms or ()]  # a slice has one at most
+    labels, fields = (
+        Selector(tuple(dict.fromkeys(each for term in terms for each in term[part].requirements)))
+        for part in range(2)
+    )
+    return Reach(terms=(AffinityTerm(labels, fields),) if terms else None)
+
+
+def result_for(option: Option, device: Device) -> Result:
+    consumed = consumed_by(option, device) if device.is_shared else None
+    shares = None if consumed is None else tuple(sorted(consumed.items()))
+    return Result(option.name, device.id, option.device_class, option.is_admin, shares)
+
+
+class _Pick(NamedTuple):
+    option: Option
+    device: Device
+    result: Result
+
+
+class _Search:
+    """It backtracks, because an early request must leave a later one its only device."""
+
+    def __init__(self, demand: DeviceDemand, wants: Sequence[Want], spread: bool) -> None:
+        self._demand, self._spread = demand, spread
+        self._options = list(dict.fromkeys(option for want in wants for option in want.spec.options()))
+        self._constrained = list({c.attribute: None for want in wants for c in want.spec.constraints})
+        self._tries_left = _MOST_TRIES
+
+    def could_meet(self, wants: Sequence[Want], taken: Taken) -> bool:
+        """By counting, which spares most hopeless searches."""
+        needed = pool = 0
+        for request in (request for want in wants for request in want.spec.requests):
+            masks = [self._open(option, taken) for option in request]
+            if all(mask.bit_count() < (o.number or 1) for o, mask in zip(request, masks, strict=True)):
+                return False
+            if taken.stock.is_plain and not request[0].is_admin:
+                needed += min(option.number or 1 for option in request)
+                for mask in masks:
+                    pool |= mask
+        return pool.bit_count() >= needed
+
+    def meet(self, wants: Sequence[Want], taken: Taken) -> Iterator[tuple[_Results, ...]]:
+        if not wants:
+            yield ()
+            return
+        for picks, after in self._requests(wants[0], 0, (), taken):
+            for rest in self.meet(wants[1:], after):
+                yield (tuple(pick.result for pick in picks), *rest)
+
+    def _open(self, option: Option, taken: Taken) -> int:
+        return usable(self._demand, option, taken.stock) & ~(0 if option.is_admin else taken.whole)
+
+    def _requests(
+        self, want: Want, at: int, picks: tuple[_Pick, ...], taken: Taken
+    ) -> Iterator[tuple[tuple[_Pick, ...], Taken]]:
+        if at == len(want.spec.requests):
+            yield picks, taken
+            return
+        for option in want.spec.requests[at]:
+            candidates = self._candidates(option, taken)
+            number = option.number or _all_of(option, taken.stock, len(candidates))
+            if number and len(picks) + number <= MOST_RESULTS:
+                for more, after in self._devices(want, candidates, number, picks, taken):
+                    yield from self._requests(want, at + 1, more, after)
+
+    def _candidates(self, option: Option, taken: Taken) -> list[_Pick]:
+        """The least capable first, and of those the fullest, so that whole cards stay free."""
+        devices, sign = taken.stock.devices, 1 if self._spread else -1
+
+        ordered = sorted(
+            positions_in(self._open(option, taken)), key=lambda at: (devices[at].size, sign * taken.fill(at))
+        )
+        picks = (_Pick(option, devices[at], result_for(option, devices[at])) for at in ordered)
+        self._tries_left -= 1 + len(ordered) // 4
+        return [pick for pick in picks if not taken.obstacle(pick.result)]
+
+    def _devices(
+        self, want: Want, candidates: Sequence[_Pick], number: int, picks: tuple[_Pick, ...], taken: Taken
+    ) -> Iterator[tuple[tuple[_Pick, ...], Taken]]:
+        if number == 0:
+            yield picks, taken
+            return
+        constraints, tried = want.spec.constraints, set[Hashable]()
+        for at, pick in enumerate(candidates[: max(len(candidates) - number + 1, 0)]):
+            if self._tries_left < 0:
+                return
+            if taken.obstacle(pick.result) or not _goes_with(pick, picks, constraints):
+                continue
+            if (likeness := self._likeness(pick.device, taken)) in tried:
+                continue
+            tried.add(likeness)
+            rest = candidates[at + 1 :]
+            rest = [each for each in rest if _goes_with(each, [pick], constraints)] if constraints else rest
+            self._tries_left -= 1 + len(rest) // 16
+            yield from self._devices(want, rest, number - 1, (*picks, pick), taken.plus([pick.result]))
+
+    def _likeness(self, device: Device, taken: Taken) -> Hashable:
+        """Where one device has led nowhere, so would another that no request can tell from it."""
+        if device.counters or any(option.is_admin for option in self._options):
+            return device.id
+        at, stock = taken.stock.positions[device.id], taken.stock
+        return (
+            tuple(usable(self._demand, option, stock) >> at & 1 for option in self._options),
+            tuple(map(device.attribute, self._constrained)),
+            device.is_shared and (device.capacity, frozenset(taken.shares.get(device.id, {}).items())),
+        )
+
+
+def _all_of(option: Option, stock: Stock, available: int) -> int:
+    """How many devices "All" comes to, or 0 if it cannot be had."""
+    match = stock.match(option)
+    if match.error or not all(pool.is_complete and not pool.problem for pool in stock.pools.values()):
+        return 0
+    large_enough = (
+        at for at in positions_in(match.selected) if consumed_by(option, stock.devices[at]) is not None
+    )
+    return available if available == sum(1 for _ in large_enough) else 0
+
+
+def _goes_with(pick: _Pick, others: Sequence[_Pick], constraints: Sequence[Constraint]) -> bool:
+    """Beside others of the same ResourceClaim."""
+    if not pick.device.is_shared and any(other.device is pick.device for other in others):
+        return False
+    for requests, name, is_distinct in constraints:
+        if not pick.option.is_among(requests):
+            continue
+        if (value := pick.device.attribute(name)) is None:
+            return False
+        covered = (other for other in others if other.option.is_among(requests))
+        if any((other.device.attribute(name) == value) == is_distinct for other in covered):
+            return False
+    return True

@@ -1,0 +1,83 @@
+"""What a pod wants through its ResourceClaims. Pods whose specs are equal have equal demands."""
+
+from collections import Counter
+from collections.abc import Container, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from app.dra.resource_claims import Given
+from app.dra.specs import Option, Spec, resource_of
+
+
+class Want(NamedTuple):
+    """Of one ResourceClaim."""
+
+    spec: Spec  # with each class's selectors before the request's own
+    shared_as: str = ""  # its key, if other pods use it too
+    given: Given | None = None  # if it is allocated already
+    pays: bool = True  # the oldest bound user does; until there is one, whichever is placed first
+
+
+@dataclass(frozen=True)
+class DeviceDemand:
+    wants: tuple[Want, ...] = ()  # in the order of the pod's ResourceClaims
+    flaw: str = ""  # why it cannot be judged or met
+    is_early: bool = False  # the flaw is only that something has yet to be made, or to be evaluated
+    is_stock: bool = False  # kube-scheduler's own allocator has the last word
+    expected: tuple[Want, ...] = ()  # while it is early: by its templates, for the gate to count
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash((self.wants, self.flaw, self.is_stock))
+
+    def options(self) -> Iterator[Option]:
+        """Those that have yet to be met."""
+        return (option for want in self.wants if not want.given for option in want.spec.options())
+
+    @cached_property
+    def only_option(self) -> Option | None:
+        """If all that it wants is some number of devices of one kind, as most pods do."""
+        match self.wants:
+            case [Want(Spec([[option]], ()), "", None)] if option.number and not option.is_admin:
+                return option
+        return None
+
+    @cached_property
+    def charge_varies(self) -> bool:
+        """From node to node."""
+        return any(option.number is None or "/" in option.name for option in self.options())
+
+    @cached_property
+    def class_varies(self) -> bool:
+        requests = (request for want in self.wants if not want.given for request in want.spec.requests)
+        return any(len({option.device_class for option in request}) > 1 for request in requests)
+
+    @cached_property
+    def shared_keys(self) -> tuple[str, ...]:
+        return tuple(want.shared_as for want in self.wants if want.shared_as)
+
+    def charge(self, given: Sequence[Given] = (), only: Container[str] | None = None) -> Counter[str]:
+        """In devices, by the names that Queues use. Without `given`, the least that it can come to.
+
+        With `only`, just that for those shared ResourceClaims.
+        """
+        amounts = Counter[str]()
+        for at, want in enumerate(self.wants or self.expected):
+            if not want.pays or (only is not None and want.shared_as not in only):
+                continue
+            if known := given[at] if given else want.given:
+                amounts.update(resource_of(result.device_class) for result in known.used)
+                continue
+            for request in want.spec.requests:
+                if len({option.device_class for option in request}) == 1 and not request[0].is_admin:
+                    amounts[resource_of(request[0].device_class)] += min(o.number or 1 for o in request)
+        return amounts
+
+    def either(self) -> dict[str, int]:
+        """The least that it would take of each class that it could use."""
+        options = sorted(self.options(), key=lambda option: -(option.number or 1))
+        return {resource_of(o.device_class): o.number or 1 for o in options if not o.is_admin} | self.charge()

@@ -1,0 +1,108 @@
+"""A ResourceClaim, and the devices that it was given."""
+
+from typing import NamedTuple
+
+from app.dra.slices import DeviceId, Reach, read_node_selector
+from app.dra.specs import Spec, read_spec
+from app.model.quantity import thousandths
+from app.model.scalars import go_int
+from app.model.shared import Json, shared
+
+DRA = "resource.k8s.io"
+FINALIZER = "resource.kubernetes.io/delete-protection"
+MOST_USERS = 256
+MOST_RESULTS = 32
+
+
+class Result(NamedTuple):
+    request: str
+    device: DeviceId
+    device_class: str
+    is_admin: bool = False  # it may look at the device, and does not use it up
+    consumed: tuple[tuple[str, int], ...] | None = None  # of a shared device, in thousandths
+
+
+class Given(NamedTuple):
+    """A ResourceClaim's allocation, whether it is written or only planned."""
+
+    key: str  # the ResourceClaim's namespace/name
+    results: tuple[Result, ...]
+    reach: Reach
+
+    @property
+    def used(self) -> list[Result]:
+        return [result for result in self.results if not result.is_admin]
+
+
+class Consumer(NamedTuple):
+    uid: str
+    name: str
+    resource: str = "pods"
+    group: str = ""
+
+    @property
+    def is_pod(self) -> bool:
+        return (self.group, self.resource) == ("", "pods")
+
+
+class ResourceClaim(NamedTuple):
+    namespace: str
+    name: str
+    uid: str
+    version: int
+    spec: Spec
+    given: Given | None = None
+    reserved_for: tuple[Consumer, ...] = ()
+    finalizers: tuple[str, ...] = ()
+    owner: str = ""  # the UID of the pod that it was made for
+    is_deleted: bool = False
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    def is_reserved_for(self, uid: str) -> bool:
+        return any(consumer.uid == uid for consumer in self.reserved_for)
+
+
+def read_resource_claim(obj: Json) -> ResourceClaim:
+    metadata, status, spec = obj["metadata"], obj.get("status") or {}, read_spec(obj.get("spec"))
+    namespace, name, allocation = (
+        metadata.get("namespace") or "default",
+        metadata["name"],
+        status.get("allocation"),
+    )
+    owners = (o["uid"] for o in metadata.get("ownerReferences") or () if o.get("kind") == "Pod")
+    return ResourceClaim(
+        shared(namespace),
+        name,
+        metadata.get("uid") or "",
+        go_int(metadata.get("resourceVersion")) or 0,
+        spec,
+        None if allocation is None else _read_given(f"{namespace}/{name}", allocation, spec),
+        tuple(
+            Consumer(each["uid"], each["name"], shared(each["resource"]), each.get("apiGroup") or "")
+            for each in status.get("reservedFor") or ()
+        ),
+        shared(tuple(metadata.get("finalizers") or ())),
+        next(owners, ""),
+        bool(metadata.get("deletionTimestamp")),
+    )
+
+
+def _read_given(key: str, allocation: Json, spec: Spec) -> Given:
+    results = (_read_result(each, spec) for each in (allocation.get("devices") or {}).get("results") or ())
+    return Given(key, tuple(results), read_node_selector(allocation.get("nodeSelector")))
+
+
+def _read_result(result: Json, spec: Spec) -> Result:
+    option, consumed = spec.option(result["request"]), result.get("consumedCapacity") or {}
+    return Result(
+        shared(result["request"]),
+        DeviceId(*(shared(result[part]) for part in ("driver", "pool", "device"))),
+        option.device_class if option else "",
+        bool(result.get("adminAccess")),
+        tuple(sorted((name, thousandths(n)) for name, n in consumed.items()))
+        if result.get("shareID")
+        else None,
+    )

@@ -1,0 +1,193 @@
+"""What drivers publish: ResourceSlices, and the DeviceTaintRules that an operator adds to them."""
+
+from dataclasses import dataclass
+from sys import intern
+from typing import NamedTuple
+
+from app.model.node import Node, Taint
+from app.model.quantity import thousandths
+from app.model.rules import AffinityTerm, read_affinity_term
+from app.model.selector import Requirement, Selector
+from app.model.shared import Frozen, Json, shared
+
+_DEVICE_FIELDS = frozenset(
+    {"name", "attributes", "capacity", "consumesCounters", "taints", "allowMultipleAllocations"}
+    | {"nodeName", "nodeSelector", "allNodes", "bindsToNode"}
+)
+
+
+class DeviceId(NamedTuple):
+    driver: str
+    pool: str
+    name: str
+
+    def __str__(self) -> str:
+        return "/".join(self)
+
+
+class Reach(NamedTuple):
+    """The nodes that can use a device or an allocation: one, those that match any term, or all."""
+
+    node: str = ""
+    terms: tuple[AffinityTerm, ...] | None = None
+
+    def includes(self, node: Node) -> bool:
+        if self.node:
+            return node.name == self.node
+        return self.terms is None or any(term.matches(node) for term in self.terms)
+
+
+class Attribute(NamedTuple):
+    kind: str  # string, int, bool or version
+    value: str | int | bool
+
+
+class Capacity(NamedTuple):
+    """Amounts are in thousandths. All but the first come from its request policy."""
+
+    value: int
+    default: int | None = None
+    least: int | None = None
+    most: int | None = None
+    step: int | None = None
+    choices: tuple[int, ...] = ()
+
+    def consumed_by(self, asked: int | None) -> int | None:
+        """Rounded up as the policy says; None if it forbids so much."""
+        if asked is None or asked == self.default:
+            return self.value if self.default is None else self.default
+        if self.least is not None:
+            step = self.step or 1
+            amount = self.least + -(-max(asked - self.least, 0) // step) * step
+            return amount if self.most is None or amount <= self.most else None
+        return min((n for n in self.choices if n >= asked), default=None) if self.choices else asked
+
+
+@dataclass(frozen=True, slots=True)
+class Device:
+    id: DeviceId
+    reach: Reach
+    attributes: Frozen[Attribute]  # by name as published, with or without a domain
+    capacity: Frozen[Capacity]
+    counters: Frozen[int]  # what it takes of its pool's, by "set/counter"
+    taints: tuple[Taint, ...] = ()
+    is_shared: bool = False  # several ResourceClaims may each have part of it
+    binds_to_node: bool = False
+    unknown_field: str = ""  # Berth does not allocate a device that has one
+
+    def attribute(self, name: str) -> Attribute | None:
+        return self.attributes.get(name) or self.attributes.get(name.removeprefix(f"{self.id.driver}/"))
+
+    @property
+    def size(self) -> int:
+        """How capable it is, roughly: its largest capacity, which on a GPU is its memory."""
+        return max((capacity.value for capacity in self.capacity.values()), default=0)
+
+    @property
+    def model(self) -> str:
+        named = filter(None, map(self.attributes.get, ("productName", "model", "profile")))
+        return " ".join(str(attribute.value) for attribute in named)
+
+
+class Slice(NamedTuple):
+    pool: tuple[str, str]  # driver and name
+    generation: int
+    slices_in_pool: int
+    reach: Reach
+    devices: tuple[Device, ...]
+    counters: Frozen[int]
+
+
+class TaintRule(NamedTuple):
+    taint: Taint
+    selects: DeviceId  # an empty part matches any
+    device_class: str = ""
+    selectors: tuple[str, ...] = ()
+
+
+def read_slice(obj: Json) -> Slice:
+    spec = obj["spec"]
+    pool, reach = (intern(spec["driver"]), intern(spec["pool"]["name"])), _read_reach(spec)
+    devices = (
+        _read_device(pool, _read_reach(device) if spec.get("perDeviceNodeSelection") else reach, device)
+        for device in spec.get("devices") or ()
+    )
+    return Slice(
+        pool,
+        int(spec["pool"].get("generation") or 0),
+        int(spec["pool"].get("resourceSliceCount") or 1),
+        reach,
+        tuple(devices),
+        _read_counters(spec.get("sharedCounters"), "name"),
+    )
+
+
+def read_taint_rule(obj: Json) -> TaintRule | None:
+    """None if it selects nothing."""
+    if (selector := obj["spec"].get("deviceSelector")) is None:
+        return None
+    return TaintRule(
+        _read_taint(obj["spec"]["taint"]),
+        DeviceId(*(selector.get(part) or "" for part in ("driver", "pool", "device"))),
+        selector.get("deviceClassName") or "",
+        tuple(each["cel"]["expression"] for each in selector.get("selectors") or ()),
+    )
+
+
+def read_node_selector(selector: Json | None) -> Reach:
+    if selector is None:
+        return Reach()
+    match terms := tuple(map(read_affinity_term, selector.get("nodeSelectorTerms") or ())):
+        case [AffinityTerm(Selector(()), Selector([Requirement("metadata.name", "In", [name])]))]:
+            return Reach(intern(name))
+    return Reach(terms=terms)
+
+
+def _read_reach(spec: Json) -> Reach:
+    return (
+        Reach(intern(name))
+        if (name := spec.get("nodeName"))
+        else read_node_selector(spec.get("nodeSelector"))
+    )
+
+
+def _read_device(pool: tuple[str, str], reach: Reach, device: Json) -> Device:
+    attributes, capacity = device.get("attributes") or {}, device.get("capacity") or {}
+    return Device(
+        DeviceId(*pool, intern(device["name"])),
+        reach,
+        Frozen({intern(name): _read_attribute(value) for name, value in attributes.items()}),
+        shared(Frozen({name: _read_capacity(value) for name, value in capacity.items()})),
+        _read_counters(device.get("consumesCounters"), "counterSet"),
+        tuple(map(_read_taint, device.get("taints") or ())),
+        bool(device.get("allowMultipleAllocations")),
+        bool(device.get("bindsToNode")),
+        min((field for field in device.keys() - _DEVICE_FIELDS if device[field]), default=""),
+    )
+
+
+def _read_attribute(given: Json) -> Attribute:
+    ((kind, value),) = given.items()
+    return shared(Attribute(kind, value if isinstance(value, str | int) else str(value)))
+
+
+def _read_capacity(given: Json) -> Capacity:
+    policy = given.get("requestPolicy") or {}
+    limits = policy.get("validRange") or {}
+    optional = (policy.get("default"), limits.get("min"), limits.get("max"), limits.get("step"))
+    default, least, most, step = (None if amount is None else thousandths(amount) for amount in optional)
+    choices = tuple(map(thousandths, policy.get("validValues") or ()))
+    return Capacity(thousandths(given["value"]), default, least, most, step, choices)
+
+
+def _read_counters(sets: list[Json] | None, name_field: str) -> Frozen[int]:
+    amounts = {
+        f"{each[name_field]}/{name}": thousandths(counter["value"])
+        for each in sets or ()
+        for name, counter in (each.get("counters") or {}).items()
+    }
+    return shared(Frozen(amounts))
+
+
+def _read_taint(taint: Json) -> Taint:
+    return Taint(taint["key"], taint.get("value") or "", taint.get("effect") or "")

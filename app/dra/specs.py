@@ -1,0 +1,138 @@
+"""What is asked for: DeviceClasses, and the spec of a ResourceClaim or of its template."""
+
+from collections.abc import Iterator, Set
+from typing import NamedTuple
+
+import orjson
+
+from app.model.quantity import thousandths
+from app.model.rules import Toleration, read_toleration
+from app.model.shared import Json, shared
+
+_CLASS_SUFFIX = ".deviceclass.resource.k8s.io/devices"
+_OPTION_FIELDS = {"deviceClassName", "selectors", "allocationMode", "count", "tolerations", "capacity"}
+
+
+def resource_of(device_class: str) -> str:
+    """The name under which Queues and ResourceQuotas count the class."""
+    return device_class + _CLASS_SUFFIX
+
+
+def is_class_resource(resource: str) -> bool:
+    return resource.endswith(_CLASS_SUFFIX)
+
+
+class DeviceClass(NamedTuple):
+    selectors: tuple[str, ...] = ()
+    config: tuple[bytes, ...] = ()  # JSON, to be passed on
+    unknown_field: str = ""
+
+
+class Option(NamedTuple):
+    """One way to meet a request: its `exactly`, or one of its `firstAvailable`."""
+
+    name: str  # as a result names it: "gpu", or "gpu/large"
+    device_class: str
+    selectors: tuple[str, ...] = ()
+    number: int | None = 1  # None is all that match
+    is_admin: bool = False
+    tolerations: tuple[Toleration, ...] = ()
+    capacity: tuple[tuple[str, int], ...] = ()  # in thousandths
+    tolerations_as_given: bytes = b"[]"  # JSON, to be passed on
+
+    def is_among(self, requests: tuple[str, ...]) -> bool:
+        return not requests or self.name in requests or self.name.partition("/")[0] in requests
+
+
+class Constraint(NamedTuple):
+    requests: tuple[str, ...]  # none means all
+    attribute: str
+    is_distinct: bool = False  # the devices differ in it, rather than agree
+
+
+class Spec(NamedTuple):
+    requests: tuple[tuple[Option, ...], ...] = ()
+    constraints: tuple[Constraint, ...] = ()
+    config: tuple[bytes, ...] = ()
+    unknown_field: str = ""
+
+    def options(self) -> Iterator[Option]:
+        return (option for request in self.requests for option in request)
+
+    def option(self, name: str) -> Option | None:
+        return next((option for option in self.options() if option.name == name), None)
+
+
+def read_device_class(obj: Json) -> DeviceClass:
+    spec = obj.get("spec") or {}
+    return DeviceClass(_read_selectors(spec), _read_config(spec), next(_unknown_in_selectors(spec), ""))
+
+
+def read_spec(spec: Json | None) -> Spec:
+    devices = (spec or {}).get("devices") or {}
+    constraints = (
+        Constraint(
+            tuple(each.get("requests") or ()),
+            each.get("matchAttribute") or each.get("distinctAttribute") or "",
+            "distinctAttribute" in each,
+        )
+        for each in devices.get("constraints") or ()
+    )
+    requests = (
+        tuple(_read_option(name, option) for name, option in _options_of(request))
+        for request in devices.get("requests") or ()
+    )
+    unknown = next(_unknown_fields(spec or {}, devices), "")
+    return shared(Spec(tuple(requests), tuple(constraints), _read_config(devices), unknown))
+
+
+def _options_of(request: Json) -> list[tuple[str, Json]]:
+    if "exactly" in request:
+        return [(request["name"], request["exactly"])]
+    return [(f"{request['name']}/{each['name']}", each) for each in request.get("firstAvailable") or ()]
+
+
+def _read_option(name: str, option: Json) -> Option:
+    capacity = (option.get("capacity") or {}).get("requests") or {}
+    return Option(
+        name,
+        option["deviceClassName"],
+        _read_selectors(option),
+        None if option.get("allocationMode") == "All" else int(option.get("count") or 1),
+        bool(option.get("adminAccess")),
+        tuple(map(read_toleration, option.get("tolerations") or ())),
+        tuple(sorted((key, thousandths(amount)) for key, amount in capacity.items())),
+        orjson.dumps(option.get("tolerations") or []),
+    )
+
+
+def _read_selectors(spec: Json) -> tuple[str, ...]:
+    return tuple(each["cel"]["expression"] for each in spec.get("selectors") or () if "cel" in each)
+
+
+def _read_config(spec: Json) -> tuple[bytes, ...]:
+    return tuple(orjson.dumps(each, option=orjson.OPT_SORT_KEYS) for each in spec.get("config") or ())
+
+
+def _unknown_fields(spec: Json, devices: Json) -> Iterator[str]:
+    """The API grows with each release, and a field that is not honoured must not be dropped."""
+    yield from _beyond(spec, {"devices"})
+    yield from _beyond(devices, {"requests", "constraints", "config"})
+    for constraint in devices.get("constraints") or ():
+        yield from _beyond(constraint, {"requests", "matchAttribute", "distinctAttribute"})
+    for request in devices.get("requests") or ():
+        yield from _beyond(request, {"name", "exactly", "firstAvailable"})
+        for _, option in _options_of(request):
+            yield from _beyond(option, _OPTION_FIELDS | {"name", "adminAccess"})
+            yield from _beyond(option.get("capacity") or {}, {"requests"})
+            yield from _unknown_in_selectors(option)
+            if (mode := option.get("allocationMode") or "All") not in ("All", "ExactCount"):
+                yield f"allocationMode: {mode}"
+
+
+def _unknown_in_selectors(spec: Json) -> Iterator[str]:
+    return (field for selector in spec.get("selectors") or () for field in _beyond(selector, {"cel"}))
+
+
+def _beyond(given: Json, known: Set[str]) -> list[str]:
+    return sorted(field for field in given.keys() - known if given[field] is not None)

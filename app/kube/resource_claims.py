@@ -1,0 +1,72 @@
+"""Reading and writing single ResourceClaims. Every write names the version, since a patch replaces lists."""
+
+from collections.abc import Sequence
+
+from app.dra.resource_claims import DRA, FINALIZER, Consumer, ResourceClaim, read_resource_claim
+from app.kube.client import MERGE_PATCH, Client
+from app.kube.errors import KubeError
+from app.kube.paths import segment
+from app.kube.pods import is_denial
+from app.model.shared import Json
+
+
+class ResourceClaims:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+
+    async def read(self, known: ResourceClaim) -> ResourceClaim | None:
+        """By a list, which needs no further right. None if it has gone."""
+        listed = await self._client.get(
+            _all_in(known.namespace), {"fieldSelector": f"metadata.name={known.name}"}
+        )
+        return next((c for c in map(read_resource_claim, listed["items"] or ()) if c.uid == known.uid), None)
+
+    async def protect(self, known: ResourceClaim) -> ResourceClaim:
+        """kube-controller-manager frees only an allocation that has the finalizer."""
+        return await self._patch(known, "", {"finalizers": [*known.finalizers, FINALIZER]})
+
+    async def unprotect(self, known: ResourceClaim) -> ResourceClaim:
+        return await self._patch(known, "", {"finalizers": [f for f in known.finalizers if f != FINALIZER]})
+
+    async def annotate(self, known: ResourceClaim, annotations: Json) -> ResourceClaim:
+        return await self._patch(known, "", {"annotations": annotations})
+
+    async def reserve(
+        self, known: ResourceClaim, consumers: Sequence[Consumer], allocation: Json | None = None
+    ) -> ResourceClaim:
+        """An allocation that it has stays."""
+        listed = [
+            {"uid": c.uid, "name": c.name, "resource": c.resource, "apiGroup": c.group} for c in consumers
+        ]
+        status = {"reservedFor": listed or None} | ({"allocation": allocation} if allocation else {})
+        return await self._patch(known, "/status", {}, status)
+
+    async def deallocate(self, known: ResourceClaim) -> ResourceClaim:
+        return await self._patch(
+            known, "/status", {}, dict.fromkeys(("reservedFor", "allocation", "devices"))
+        )
+
+    async def why_writing_is_denied(self, known: ResourceClaim) -> str:
+        try:
+            for part in ("", "/status"):
+                await self._client.call(
+                    "PATCH", f"{_path(known)}{part}?dryRun=All", {"metadata": {}}, MERGE_PATCH
+                )
+        except KubeError as error:
+            return f"ResourceClaim {known.key} could not be written: {error}" if is_denial(error) else ""
+        return ""
+
+    async def _patch(
+        self, known: ResourceClaim, part: str, metadata: Json, status: Json | None = None
+    ) -> ResourceClaim:
+        patch: Json = {"metadata": {"uid": known.uid, "resourceVersion": str(known.version), **metadata}}
+        patch |= {"status": status} if status else {}
+        return read_resource_claim(await self._client.call("PATCH", _path(known) + part, patch, MERGE_PATCH))
+
+
+def _all_in(namespace: str) -> str:
+    return f"/apis/{DRA}/v1/namespaces/{segment(namespace)}/resourceclaims"
+
+
+def _path(known: ResourceClaim) -> str:
+    return f"{_all_in(known.namespace)}/{segment(known.name)}"

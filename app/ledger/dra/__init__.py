@@ -1,0 +1,1 @@
+"""DRA's objects, turned into the ledger's facts: a stock on each offer, and devices on each task."""

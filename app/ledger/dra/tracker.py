@@ -1,0 +1,292 @@
+"""Keeps offers, tasks and holds in step with DRA's objects, in whatever order those arrive."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from math import inf
+from typing import TYPE_CHECKING
+
+from app.dra.resource_claims import FINALIZER, Given, ResourceClaim
+from app.dra.slices import Slice, TaintRule
+from app.dra.specs import DeviceClass, Option, Spec
+from app.ledger.dra.filing import Filing
+from app.ledger.dra.resolver import Resolver
+from app.ledger.dra.stand_ins import is_being_freed, outlasts_its_pods, stand_in
+from app.ledger.dra.supply import PoolKey, Supply
+from app.ledger.records import Offer, Task
+
+if TYPE_CHECKING:
+    from app.ledger.ledger import Ledger
+
+_NODES_AT_ONCE = 64  # more are restocked in small steps, by `catch_up`
+
+
+class DraTracker:
+    def __init__(self, ledger: "Ledger") -> None:
+        self._ledger = ledger
+        self.supply = Supply()
+        self.resolver = Resolver(self.supply, ledger)
+        self.resource_claims = self.resolver.resource_claims
+        self.stocked: dict[str, None] = {}  # nodes that reach some pool
+        self.half_bound: dict[str, None] = {}  # ResourceClaims that are allocated for a pod that has no node
+        self.begun: dict[str, None] = {}  # those that have only the finalizer, for such a pod
+        self._undated: dict[str, None] = {}  # stand-ins that began to leave since the time was last told
+        self._dirty: dict[str, None] = {}  # ResourceClaims
+        self._stand_ins: dict[str, str] = {}  # their UIDs
+        # Allocated ResourceClaims, and those that need a stand-in by each node that could host it.
+        self._by_pool = Filing[PoolKey]()
+        self._by_host = Filing[str]()
+        self._last_node: dict[str, str] = {}
+        self._ahead: dict[str, int] = {}  # versions that we have seen before the watch
+        self._without_allocator: set[str] = set()  # schedulers
+        self._stale: dict[str, None] = {}  # nodes
+        self._warming: tuple[Option, list[str]] | None = None
+
+    # What the API server says.
+
+    def put_slice(self, name: str, new: Slice | None) -> None:
+        nodes, moved = self.supply.put_slice(name, new)
+        for key in [key for pool in moved for key in self._by_pool.get(pool)]:
+            self._dirty[key] = None
+            self._ledger.sort_far_tenants([*self.resolver.users.get(key, ()), self._stand_ins.get(key, "")])
+        self._ledger.sort_far_tenants(self._ledger.holds if moved else ())
+        self._restock(self._ledger.nodes if "" in nodes else nodes)
+        self.settle()
+
+    def put_class(self, name: str, new: DeviceClass | None) -> None:
+        if self.supply.put_class(name, new):
+            self._restock(self.stocked)
+            self._resolve_all()
+
+    def put_rule(self, name: str, new: TaintRule | None) -> None:
+        if self.supply.put_rule(name, new):
+            self._restock(self.stocked)
+
+    def put_template(self, key: str, new: Spec | None) -> None:
+        old = self.resolver.templates.pop(key, None)
+        self.resolver.templates |= {key: new} if new is not None else {}
+        if old != new:
+            self._resolve_early()
+
+    def put_resource_claim(self, key: str, new: ResourceClaim | None, error: str = "") -> None:
+        known = self.resource_claims.get(key)
+        if new and known and new.uid == known.uid and new.version < self._ahead.get(key, 0):
+            return
+        for kept in (self._ahead, self.resolver.unreadable):
+            kept.pop(key, None)
+        self.resolver.unreadable |= {key: error} if error else {}
+        self._store(key, new)
+
+    def put_reply(self, new: ResourceClaim) -> None:
+        """What a request of ours has shown, which the watch has yet to bring."""
+        if (
+            (known := self.resource_claims.get(new.key))
+            and known.uid == new.uid
+            and known.version < new.version
+        ):
+            self._ahead[new.key] = new.version
+            self._store(new.key, new)
+
+    def set_blind(self, why: str) -> None:
+        if why != self.resolver.blind:
+            self.resolver.blind = why
+            self._resolve_all()
+
+    def set_stock(self, scheduler: str, is_stock: bool) -> None:
+        """Whether that scheduler's own allocator is on, as its calls show. Once it is off, it stays so."""
+        self._without_allocator |= set() if is_stock else {scheduler}
+        is_stock = scheduler not in self._without_allocator
+        if is_stock != (scheduler in self.resolver.stock_schedulers):
+            self.resolver.stock_schedulers ^= {scheduler}
+            self._resolve_all()
+
+    # For the ledger.
+
+    def stocked_offer(self, offer: Offer) -> Offer:
+        if not (self.supply.pools or offer.stock or self.stocked):
+            return offer
+        state, name = self._ledger.nodes.get(offer.node.name), offer.node.name
+        known = state.offer if state else None
+        is_current = known is not None and known.node.labels == offer.node.labels and name not in self._stale
+        stock = known.stock if known and is_current else self.supply.stock_of(offer.node)
+        if stock:
+            self.stocked[name] = None
+        else:
+            self.stocked.pop(name, None)
+        return offer if stock is offer.stock else replace(offer, stock=stock)
+
+    def node_changed(self, name: str) -> None:
+        self._dirty |= dict.fromkeys((*self._by_host.get(name), *self._by_host.get("")))
+        for task in (self._ledger.tasks[uid] for uid in self._ledger.stuck):
+            if task.node == name:  # it may have been written off, or count again
+                self.charge_anew(task)
+        self.settle()
+
+    def keep_time(self, now: float) -> None:
+        """Events carry no time, and on a quiet cluster the last that we knew is long past."""
+        undated, self._undated = self._undated, {}
+        for task in filter(None, map(self._ledger.tasks.get, undated)):
+            if task.pod.terminating:
+                self._ledger.restate(replace(task, pod=replace(task.pod, deleted_at=now)))
+
+    def task_changed(self, old: Task | None, new: Task | None) -> None:
+        if not ((old and old.pod.resource_claims) or (new and new.pod.resource_claims)):
+            return
+        if old and new and (old.node, old.pod) == (new.node, new.pod):
+            return
+        users = self.resolver.users
+        for task in filter(None, (old, new)):
+            for key in task.pod.resource_claim_keys:
+                if task is new:
+                    users.setdefault(key, {})[task.uid] = None
+                else:
+                    del users[key][task.uid]
+                    if not users[key]:
+                        del users[key]
+                if task.node and key in self.resource_claims:
+                    self._last_node[key] = task.node
+                self.resolver.users_changed(key)
+                self._dirty[key] = None
+
+    def charge_anew(self, task: Task) -> None:
+        for key in task.pod.resource_claim_keys:
+            self.resolver.users_changed(key)
+            self._dirty[key] = None
+
+    def settle(self) -> None:
+        while self._dirty:
+            key = next(iter(self._dirty))
+            del self._dirty[key]
+            for uid in list(self.resolver.users.get(key, ())):
+                self._resolve(uid)
+            self._account_for(key)
+
+    def travels(self, task: Task) -> bool:
+        """Whether its devices, or its plan for a shared ResourceClaim, matter on other nodes too."""
+        if (
+            task.pod.waiting
+            and task.shape.dra
+            and any(w.shared_as and (w.pays or not w.given) for w in task.shape.dra.wants)
+        ):
+            return True
+        pools = (self.supply.pools.get(result.device[:2]) for given in task.devices for result in given.used)
+        return any(pool.spans_nodes or task.node not in pool.nodes for pool in pools if pool)
+
+    # What would take too long in one step.
+
+    @property
+    def is_behind(self) -> bool:
+        return bool(self._stale or self.resolver.cold)
+
+    def catch_up(self) -> Iterator[None]:
+        """Several callers may take turns."""
+        nodes, cold = self._ledger.nodes, self.resolver.cold
+        while self.is_behind:
+            if self._stale:
+                self._restock_one(next(iter(self._stale)))
+            elif self._warming is None:
+                self._warming = next(iter(cold)), list(self.stocked)
+            elif self._warming[1]:
+                if (state := nodes.get(self._warming[1].pop())) and state.offer and state.offer.stock:
+                    state.offer.stock.match(self._warming[0])
+            else:
+                (option, _), self._warming = self._warming, None
+                self.resolver.warm[option.selectors] = True
+                del cold[option]
+                self._resolve_early()
+            yield
+
+    def _restock(self, nodes: Iterable[str]) -> None:
+        self._stale |= dict.fromkeys(names := list(nodes))
+        for name in names if len(names) <= _NODES_AT_ONCE else ():
+            self._restock_one(name)
+
+    def _restock_one(self, name: str) -> None:
+        if (state := self._ledger.nodes.get(name)) and state.offer:
+            self._ledger.put_node(state.offer)
+        self._stale.pop(name, None)
+
+    def _store(self, key: str, new: ResourceClaim | None) -> None:
+        results = new.given.results if new and new.given else ()
+        self._by_pool.file(key, {result.device[:2] for result in results})
+        if new:
+            self.resource_claims[key] = new
+        else:
+            self.resource_claims.pop(key, None)
+            self._last_node.pop(key, None)
+        self._dirty[key] = None
+        self.settle()
+
+    def _resolve_all(self) -> None:
+        self._dirty |= dict.fromkeys(self.resolver.users)
+        self.settle()
+
+    def _resolve_early(self) -> None:
+        for task in [t for t in self._ledger.pending.values() if t.shape.dra and t.shape.dra.is_early]:
+            self._resolve(task.uid)
+
+    def _resolve(self, uid: str) -> None:
+        ledger = self._ledger
+        stored, waiting, hold = ledger.tasks[uid], ledger.unconfirmed(uid), ledger.holds.get(uid)
+        task = self.resolver.resolve(waiting or stored)
+        if waiting:  # its claim stays, whatever has become of its ResourceClaims
+            ledger.reassume(task, _following(stored, task) or stored)
+        elif task != stored:
+            ledger.restate(task)
+            # An allocation that was written for it, or for a pod that shares it, need not end its plan.
+            if hold and uid not in ledger.holds and (held := _following(hold.task, task)):
+                ledger.hold(hold._replace(task=held))
+
+    def _account_for(self, key: str) -> None:
+        ledger, found = self._ledger, self.resource_claims.get(key)
+        users = [ledger.tasks[uid] for uid in self.resolver.users.get(key, ())]
+        self._by_host.file(key, ())
+        self.half_bound.pop(key, None)
+        self.begun.pop(key, None)
+        if found and found.given and any(not user.node for user in users):
+            self.half_bound[key] = None
+        elif found and FINALIZER in found.finalizers and users and not any(user.node for user in users):
+            self.begun[key] = None
+        old, new = ledger.tasks.get(self._stand_ins.pop(key, "")), None
+        is_used = any(found.given in user.devices for user in users) if found else False
+        if found and found.given and (not is_used or outlasts_its_pods(found)):
+            since = old.pod.deleted_at if old and old.pod.terminating else inf
+            freed_since = since if is_being_freed(found, ledger.tasks) else None
+            self._undated |= {found.uid: None} if freed_since == inf else {}
+            # What is about to be freed, or to be charged to a pod, is still the queues' to share.
+            pays = not (is_used or freed_since is not None or key in self.half_bound)
+            if node := self._host_for(found.given):
+                new, self._stand_ins[key] = stand_in(found, node, freed_since, pays=pays), found.uid
+        if old and not (new and new.uid == old.uid and new.pod.terminating >= old.pod.terminating):
+            ledger.unstate(old.uid)
+        if new:
+            ledger.restate(new)
+
+    def _host_for(self, given: Given) -> str:
+        """The node that its allocation names, or else any that has its devices."""
+        pools = [pool for result in given.results if (pool := self.supply.pools.get(result.device[:2]))]
+        named = sorted({node for pool in pools for node in pool.nodes})
+        self._by_host.file(given.key, {given.reach.node, *named})
+        if (state := self._ledger.nodes.get(given.reach.node)) and state.offer:
+            return state.name
+        for name in (self._last_node.get(given.key, ""), *(self.stocked if "" in named else named)):
+            stock = state.offer.stock if (state := self._ledger.nodes.get(name)) and state.offer else None
+            if stock and any(result.device in stock.positions for result in given.results):
+                return name
+        return ""
+
+
+def _following(placed: Task, waiting: Task) -> Task | None:
+    """The same place for the pod as it is now, with what is allocated in place of what was planned."""
+    before, now = placed.shape.dra, waiting.shape.dra
+    if before is None or now is None or not len(before.wants) == len(now.wants) == len(placed.devices):
+        return None
+    devices = []
+    for was, want, planned in zip(before.wants, now.wants, placed.devices, strict=True):
+        if (
+            want.given.reach.node not in ("", placed.node)
+            if want.given
+            else was.given or was.spec != want.spec
+        ):
+            return None
+        devices.append(want.given or planned)
+    return replace(placed, shape=waiting.shape, devices=tuple(devices))

@@ -1,0 +1,56 @@
+"""Which pods belong to a Job, a Deployment or the like, as far as the pods themselves show."""
+
+import re
+
+from app.model.pod import Pod
+
+_SHORT = {
+    "deploy": "deployment",
+    "rs": "replicaset",
+    "rc": "replicationcontroller",
+    "sts": "statefulset",
+    "ds": "daemonset",
+    "cj": "cronjob",
+    "vcjob": "job",
+    "vj": "job",
+    "pg": "podgroup",
+    "gang": "podgroup",
+    "lws": "leaderworkerset",
+}
+_JOBSET, _KUBEFLOW = "jobset.sigs.k8s.io/jobset-name", "training.kubeflow.org/job-name"
+# These make their pods through objects of another kind, and label them.
+_BY_LABEL = {
+    "jobset": _JOBSET,
+    "trainjob": _JOBSET,
+    "mpijob": _KUBEFLOW,
+    "leaderworkerset": "leaderworkerset.sigs.k8s.io/name",
+}
+# These only give those objects a name of a known form.
+_BY_NAME = {
+    "deployment": ("ReplicaSet", "-[a-z0-9]+"),
+    "cronjob": ("Job", r"-\d+"),
+    "rayjob": ("RayCluster", "(-raycluster)?-[a-z0-9]{5}"),
+    "rayservice": ("RayCluster", "(-raycluster)?-[a-z0-9]{5}"),
+}
+
+
+def kind_named(text: str) -> str:
+    """From any spelling that kubectl takes, such as `jobs.batch` or `sts`."""
+    kind = text.lower().partition(".")[0]
+    return _SHORT.get(kind) or kind.removesuffix("s")
+
+
+def belongs_to(pod: Pod, kind: str, name: str) -> bool:
+    """`kind` is as `kind_named` gives it. Any other kind must be the pod's own controller."""
+    if kind == "podgroup":
+        return pod.member.group is not None and pod.member.group.name == name
+    if kind in _BY_LABEL and (_BY_LABEL[kind], name) in pod.labels:
+        return True
+    if pod.controller is None:
+        return False
+    if kind in _BY_NAME:
+        between, suffix = _BY_NAME[kind]
+        return pod.controller.kind == between and bool(
+            re.fullmatch(re.escape(name) + suffix, pod.controller.name)
+        )
+    return pod.controller.name == name and kind_named(pod.controller.kind) == kind

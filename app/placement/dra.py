@@ -1,0 +1,113 @@
+"""Whether a pod's ResourceClaims can be met in a room, and how well."""
+
+from collections.abc import Sequence
+from math import inf
+
+from app.dra.allocator import allocate, free_for
+from app.dra.demand import DeviceDemand, Want
+from app.dra.resource_claims import Given
+from app.dra.specs import resource_of
+from app.ledger.records import Task
+from app.ledger.room import Room
+from app.placement.refusal import Reason, Refusal
+
+_NEXT_CHOICE, _LARGER_DEVICE, _DEVICE_LEFT = 1e5, 1e3, 10.0  # each outweighs the next, and CPU and memory
+_MOST_REMEMBERED = 16
+
+
+def devices_fit(demand: DeviceDemand, room: Room) -> bool:
+    if demand.only_option and (free := free_for(demand, room.site)) is not None:
+        return free.bit_count() >= (demand.only_option.number or 0)
+    return _any_devices(demand, room) is not None
+
+
+def choose_devices(task: Task, room: Room, earlier: Task | None, *, spread: bool) -> tuple[Given, ...] | None:
+    if (demand := task.shape.dra) is None or not demand.wants:
+        return ()
+    keys, kept = task.pod.resource_claim_keys, earlier.devices if earlier else ()
+    # The search is bounded, so it must also try the order in which `devices_fit` found them.
+    return allocate(demand, keys, room.site, kept, spread=spread) or allocate(demand, keys, room.site)
+
+
+def choose_together(tasks: Sequence[Task], room: Room) -> list[Task] | None:
+    """The same pods on that node, with devices that suit them all."""
+    wants: dict[str, Want] = {}
+    for task in tasks:
+        assert task.shape.dra
+        wants |= zip(task.pod.resource_claim_keys, task.shape.dra.wants, strict=False)
+    demand = DeviceDemand(
+        tuple(wants.values()), is_stock=all(t.shape.dra and t.shape.dra.is_stock for t in tasks)
+    )
+    if (found := allocate(demand, list(wants), room.site)) is None:
+        return None
+    given, node = {each.key: each for each in found}, room.offer.node.name
+    return [
+        task.on(
+            node, task.allocation, tuple(given[key] for key in task.pod.resource_claim_keys if key in given)
+        )
+        for task in tasks
+    ]
+
+
+def why_never(demand: DeviceDemand, empty: Room) -> Refusal:
+    """For a node that could not meet the demand if nothing ran there."""
+    site = empty.site
+    for given in (want.given for want in demand.wants):
+        if given and not given.reach.includes(site.node):
+            return Refusal(Reason.ALLOCATED_ELSEWHERE, given.key)
+    stock, options = site.taken.stock, list(demand.options())
+    if error := next(filter(None, (stock.match(option).error for option in options)), ""):
+        return Refusal(Reason.SELECTOR_ERROR, error)
+    for request in (request for want in demand.wants if not want.given for request in want.spec.requests):
+        if request and not any(option.device_class in stock.classes for option in request):
+            return Refusal(Reason.NOT_OFFERED, resource_of(request[0].device_class))
+    return Refusal(Reason.NO_SUCH_DEVICES)
+
+
+def most_pods(demand: DeviceDemand, room: Room) -> float:
+    """It can be too high, but never too low."""
+    if demand.only_option and (free := free_for(demand, room.site)) is not None:
+        return free.bit_count() // (demand.only_option.number or 1)
+    return inf
+
+
+def device_cost(demand: DeviceDemand | None, room: Room, *, spread: bool) -> float:
+    """The earliest subrequests, then the least capable devices, and then the fullest node."""
+    taken = room.site.taken
+    devices = taken.stock.devices
+    left = (
+        len(devices)
+        - taken.whole.bit_count()
+        - sum(taken.fill(taken.stock.positions.get(d, 0)) for d in taken.shares)
+    )
+    if demand is None or not demand.wants:  # it would take CPU and memory from beside idle devices
+        return 0 if spread else _DEVICE_LEFT * left
+    choice = 0
+    if demand.only_option and (free := free_for(demand, room.site)) is not None:
+        if free.bit_count() < (demand.only_option.number or 0):
+            return inf
+        size = devices[(free & -free).bit_length() - 1].size
+    elif (found := _any_devices(demand, room)) is None:
+        return inf
+    else:
+        results = [result for given in found for result in given.results]
+        chosen, places = {result.request for result in results}, taken.stock.positions
+        requests = (request for want in demand.wants for request in want.spec.requests)
+        choice = sum(at for request in requests for at, option in enumerate(request) if option.name in chosen)
+        size = max((devices[places[r.device]].size for r in results if r.device in places), default=0)
+    fullness = -left if spread else _LARGER_DEVICE * _doublings(size) + _DEVICE_LEFT * left
+    return _NEXT_CHOICE * choice + fullness
+
+
+def _doublings(size: int) -> float:
+    """About its logarithm, so that memory in bytes stays below the cost of a later subrequest."""
+    return size.bit_length() + size / (1 << size.bit_length())
+
+
+def _any_devices(demand: DeviceDemand, room: Room) -> tuple[Given, ...] | None:
+    known = room.site.answers
+    if demand not in known:
+        if len(known) >= _MOST_REMEMBERED:
+            known.clear()
+        known[demand] = allocate(demand, [""] * len(demand.wants), room.site)
+    return known[demand]

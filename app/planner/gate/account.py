@@ -1,0 +1,124 @@
+"""What counts against limits at the gate: bound pods, and those that wait beyond it."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from math import inf
+
+from app.ledger.holds import QuotaHold
+from app.ledger.job import Job, JobKey
+from app.ledger.records import Task
+from app.model.queue import Queue
+from app.placement.refusal import Reason, Refusal
+from app.planner.context import Context
+from app.planner.draft import Draft, Gone
+from app.planner.victims import if_nothing_else_ran
+from app.planner.workload import Workload
+from app.quota.charges import MILLI, Amounts, add
+from app.quota.limits import over_quota
+from app.quota.usage import CLAIMED
+from app.quota.used import NO_DEMAND, Demand, Used
+
+
+class GateAccount:
+    """A `quota.used.Used`, for one walk. The cluster's size limits nothing here, since it may grow."""
+
+    def __init__(self, context: Context) -> None:
+        self._context, self._tree, self.usage = context, context.ledger.catalog.tree, context.usage
+        self.waiting: dict[str, Demand] = {}  # by queue
+        self.overdue: dict[str, Demand] = {}  # the part of that for which no node has come in a long time
+        self.passed: Mapping[str, Demand] = {}  # the part that the workload in question goes before
+        self.by_job: dict[JobKey, Demand] = {}
+        self.held: list[QuotaHold] = []  # for workloads that have waited long
+        self.evicted: Draft | None = None  # the pods that the workload in question could evict
+        self._groups = Counter[str]()  # that have started or are through, by queue
+        self._promised: dict[str, Amounts] = {}  # the minResources that those have yet to take
+
+    def committed(self, queue: str | None, resource: str, pool: str | None) -> int:
+        gone = self.evicted.gone(Gone.COMMITTED, (queue, pool), resource) if self.evicted else 0
+        waiting, passed = (
+            each.get(queue or "", NO_DEMAND).within(pool).amounts.get(resource, 0)
+            for each in (self.waiting, self.passed)
+        )
+        return self.usage.account(queue, pool).used.of(resource, CLAIMED) + waiting - passed - gone
+
+    occupied = committed
+
+    def non_preemptible(self, queue: str, resource: str, pool: str | None) -> int:
+        return 0
+
+    def quota_holds(self) -> Sequence[QuotaHold]:
+        return self.held
+
+    def has_limits(self, queue: str) -> bool:
+        """Whether it or any relative has some, so that its pods are worth counting."""
+        top = self._tree.lineage(queue)[-1:]
+        relatives = (self._tree.queue(name) for each in top for name in self._tree.members(each.name))
+        return any(each.capability or each.pools or each.most_groups is not None for each in relatives)
+
+    def demand_of(self, job: Job, tasks: Sequence[Task], beside: Demand = NO_DEMAND) -> Demand:
+        """Each pod in the first pool whose limits have room for it."""
+        demand, queue = beside, self._context.queue(job)
+        for task in (
+            task for task in tasks if not task.shape.flaw or (task.shape.dra and task.shape.dra.is_early)
+        ):
+            charge = self.usage.least_charge(task.shape)
+            choices = [demand.plus(task, charge, pool) for pool in self._pools_for(task, queue)]
+            within = (each for each in choices if not over_quota(self, queue, each, may_grow=True))
+            demand = next(within, choices[0]) if len(choices) > 1 else choices[0]
+        return demand
+
+    def refusal(self, job: Job, demand: Demand) -> Refusal | None:
+        refusal = over_quota(self, self._context.queue(job), demand, may_grow=True)
+        return refusal or (self._group_refusal(job, self) if job.is_group and not job.placed else None)
+
+    def could_ever_pass(self, workload: Workload, demand: Demand) -> bool:
+        job, emptied = workload.job, if_nothing_else_ran(self._context, workload)
+        if (
+            job.is_group and not workload.is_gang
+        ):  # an elastic member is of no use once its fellows have ended
+            own = Demand(self.usage.by_job.get(job.key, {})).beside(emptied.staying.get(job.queue, NO_DEMAND))
+            emptied = emptied._replace(staying={**emptied.staying, job.queue: own})
+        return not (
+            over_quota(emptied, self._context.queue(job), demand, may_grow=True) or self._lacks(job, emptied)
+        )
+
+    def count(self, job: Job, demand: Demand) -> None:
+        self.waiting[job.queue] = self.waiting.get(job.queue, NO_DEMAND).beside(demand)
+        self.by_job[job.key] = self.by_job.get(job.key, NO_DEMAND).beside(demand)
+
+    def count_group(self, job: Job) -> None:
+        """Once, after its pods."""
+        self._groups[job.queue] += 1
+        left = add(self._context.admission.yet_to_take(job), self.by_job.get(job.key, NO_DEMAND).amounts, -1)
+        add(self._promised.setdefault(job.queue, {}), {name: n for name, n in left.items() if n > 0})
+
+    def _group_refusal(self, job: Job, used: Used) -> Refusal | None:
+        for queue in self._tree.lineage(job.queue):
+            members = self._tree.members(queue.name) if queue.most_groups is not None else ()
+            if members and sum(self._groups[name] for name in members) >= (queue.most_groups or 0):
+                return Refusal(Reason.GROUP_CAP, queue.name, queue=queue.name)
+        return self._lacks(job, used)
+
+    def _lacks(self, job: Job, used: Used) -> Refusal | None:
+        """Of its minResources."""
+        for resource, amount in self._context.admission.minimum_of(job).items() if not job.placed else ():
+            for queue in self._tree.lineage(job.queue):
+                members = self._tree.members(queue.name)
+                taken = sum(used.committed(name, resource, None) for name in members)
+                taken += sum(self._promised.get(name, {}).get(resource, 0) for name in members) * (
+                    used is self
+                )
+                if taken + amount > queue.capability.get(resource, inf) * MILLI:
+                    return Refusal(Reason.MIN_RESOURCES, resource, resource, queue.name)
+        return None
+
+    def _pools_for(self, task: Task, queue: Queue) -> Sequence[str | None]:
+        """A pool that has no node yet is known only by the pod's selector."""
+        if not self._tree.limited_pools:
+            return [None]
+        rules, label = task.shape.rules, self.usage.pool_label
+        selectors = (rules.selector, *(term.labels for term in rules.affinity or ()))
+        named = [
+            v for each in selectors for r in each.requirements if r[:2] == (label, "In") for v in r.values
+        ]
+        return list(dict.fromkeys([*self._context.pools.for_shape(task.shape, queue.name), *named])) or [None]

@@ -1,0 +1,119 @@
+"""Follows the gated pods, walks them when anything has changed, and has the admitted ones' gates lifted."""
+
+from collections.abc import Iterator
+from itertools import islice
+from math import inf
+
+from app.ledger.job import JobKey, job_key
+from app.ledger.records import Task
+from app.model.pod import GATE
+from app.planner.context import Context
+from app.planner.effects import Outcome, Ungate
+from app.planner.gate.walk import GateVerdicts, Kept, Walk
+from app.planner.search import Search
+from app.planner.timers import Timers
+
+_SLICE = 400  # pauses of a walk, in one step
+_REST_PER_PAUSE, _LONGEST_REST = 0.001, 0.4  # freed quota waits for the rest, and then for a walk
+_RETRY_AFTER = 2
+
+
+class Gatekeeper:
+    def __init__(self, context: Context) -> None:
+        self._context, self._ledger = context, context.ledger
+        # Our unbound pods that have the gate, or that we let through and another gate still keeps.
+        self.gated: dict[JobKey, dict[str, Task]] = {}
+        self._verdicts = GateVerdicts()  # the latest, for reports
+        self._errors: dict[str, str] = {}  # why a pod's gate could not be lifted
+        self._lifting: dict[str, None] = {}  # admitted, and not yet seen without the gate
+        self._to_lift: dict[str, None] = {}
+        self._again: Timers[str] = Timers()
+        self._running: Search[None] | None = None
+        self._work = self.arrivals = self.changes = 0
+        self._walked: object = None
+        self._looked: object = None
+        self._alarm, self._rests_until = inf, -inf
+        self._ledger.indexes.append(self)
+
+    def task_changed(self, old: Task | None, new: Task | None) -> None:
+        if old and self.gated and old.uid in self.gated.get(key := job_key(old), ()):
+            del self.gated[key][old.uid]
+            if not self.gated[key]:
+                del self.gated[key]
+            self.arrivals += 1
+        waiting = new.pod.waiting if new and new.pending else None
+        is_gated = waiting and waiting.gates and (GATE in waiting.gates or waiting.admitted)
+        if new and is_gated and self._ledger.jobs.is_ours(new):
+            self.gated.setdefault(job_key(new), {})[new.uid] = new
+            self.arrivals += 1
+        if old and self._lifting and not (waiting and GATE in waiting.gates):
+            for kept in (self._lifting, self._to_lift, self._errors):
+                kept.pop(old.uid, None)
+
+    @property
+    def is_walking(self) -> bool:
+        return self._running is not None
+
+    def next_deadline(self) -> float:
+        if self._running or self._to_lift:
+            return -inf
+        if not self.gated:
+            return inf
+        return min(
+            self._again.next, max(self._alarm if self._walked == self._stamp else -inf, self._rests_until)
+        )
+
+    def run(self) -> Iterator[Ungate | None]:
+        """One slice of a walk, if one is due."""
+        now = self._context.now
+        self._to_lift |= dict.fromkeys(uid for uid in self._again.expire(now) if uid in self._lifting)
+        is_due = (
+            self.gated and now >= self._rests_until and (self._walked != self._stamp or now >= self._alarm)
+        )
+        if self._running is None and is_due:
+            self._walked, self._work, self._running = self._stamp, 0, self._walk()
+        running, self._running, before = self._running, None, self._work
+        for _ in islice(running or (), _SLICE):
+            self._work += 1
+            yield None
+        if self._work - before == _SLICE:
+            self._running = running
+        elif running and self._work > self._context.settings.rest_from:
+            self._rests_until = now + min(self._work * _REST_PER_PAUSE, _LONGEST_REST)
+        while self._to_lift:
+            del self._to_lift[uid := next(iter(self._to_lift))]
+            yield Ungate(self._ledger.pending[uid])
+
+    def look(self) -> Search[None]:
+        """Brings the verdicts up to date, and decides nothing."""
+        stamp = self._stamp
+        if self.gated and (stamp != self._looked or self._context.now >= self._verdicts.changes_at):
+            self._verdicts = yield from Walk(self._context, self.gated, self._lifting).run()
+            self._looked = stamp
+
+    def verdict_on(self, task: Task) -> tuple[Kept | None, str]:
+        is_admitted = task.uid in self._verdicts.admitted or task.uid in self._lifting
+        return None if is_admitted else self._verdicts.kept.get(job_key(task)), self._errors.get(task.uid, "")
+
+    def done(self, effect: Ungate, outcome: Outcome) -> None:
+        """A pod whose gate stays on still counts as through, or its gang would be split."""
+        if outcome.error and (uid := effect.task.uid) in self._lifting:
+            self._errors[uid] = outcome.error
+            self._again.start(uid, self._context.now + _RETRY_AFTER)
+
+    def abandon(self) -> None:
+        self._lifting, self._to_lift, self._errors = {}, {}, {}
+        self._running = self._walked = None
+
+    @property
+    def _stamp(self) -> object:
+        return self._context.stamp, self.arrivals
+
+    def _walk(self) -> Search[None]:
+        stamp, pending, tree = self._stamp, self._ledger.pending, self._ledger.catalog.tree
+        verdicts = yield from Walk(self._context, self.gated, self._lifting).run()
+        self.changes += verdicts.kept != self._verdicts.kept
+        self._verdicts, self._looked, self._alarm = verdicts, stamp, verdicts.changes_at
+        for uid in verdicts.admitted if tree is self._ledger.catalog.tree else ():  # else a limit has changed
+            if (task := pending.get(uid)) and task.pod.waiting and GATE in task.pod.waiting.gates:
+                self._lifting[uid] = self._to_lift[uid] = None

@@ -1,0 +1,317 @@
+"""Which gated workloads their queues' limits admit, in the fair order. It changes nothing."""
+
+import heapq
+from collections.abc import Container, Hashable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import filterfalse
+from math import inf
+from typing import NamedTuple
+
+from app.ledger.holds import QuotaHold
+from app.ledger.job import Job, JobKey
+from app.ledger.records import Task
+from app.model.pod import GATE
+from app.placement.refusal import Reason, Refusal
+from app.planner.context import Context
+from app.planner.gate.account import GateAccount
+from app.planner.order import Rank, rank_of_job
+from app.planner.preemption import Preemption
+from app.planner.search import Search
+from app.planner.workload import Workload, gang, single
+from app.quota.charges import MILLI, add, in_milli
+from app.quota.shares import fullness
+from app.quota.used import NO_DEMAND, Demand
+
+_TO_GET_A_NODE = 900  # as long as cluster-autoscaler waits for one
+_AT_ONCE = 128  # pods or jobs between pauses, where each takes microseconds
+
+
+class Kept(NamedTuple):
+    """Why a job's pods stay at the gate."""
+
+    refusal: Refusal
+    beyond: int = 0  # of the refusal's resource, what pods that are through and not bound come to
+    collected_for: str = ""  # a workload that has waited longer
+
+
+@dataclass
+class GateVerdicts:
+    admitted: dict[str, Task] = field(default_factory=dict)  # in order
+    kept: dict[JobKey, Kept] = field(default_factory=dict)
+    changes_at: float = inf  # by time alone
+
+
+class Walk:
+    """Pods that never had the gate take their turns too, so that neither kind can starve the other."""
+
+    def __init__(
+        self, context: Context, gated: Mapping[JobKey, Mapping[str, Task]], lifting: Container[str]
+    ) -> None:
+        self._context, self._ledger, self._tree = context, context.ledger, context.ledger.catalog.tree
+        self._gated, self._lifting = gated, lifting
+        self._account, self._verdicts = GateAccount(context), GateVerdicts()
+        self._done = 0
+        self._failed: dict[Hashable, Kept] = {}
+        self._collecting: dict[str, str] = {}  # for whom, by the queue whose limit it is
+
+    def run(self) -> Search[GateVerdicts]:
+        jobs = self._ledger.jobs
+        self._context.usage.catch_up()
+        queues = {*jobs.lines, *jobs.groups}
+        limited = {name: self._account.has_limits(name) for name in sorted(queues)}
+        counted = (
+            job
+            for name in filter(limited.__getitem__, limited)
+            for kept in (jobs.lines[name].jobs if name in jobs.lines else {}, jobs.groups.get(name, {}))
+            for job in kept
+        )
+        # Pods that another controller keeps too come last: it may be waiting for those that it let go.
+        seen, last = list[Job](), list[tuple[Job, list[Task]]]()
+        for key in list(dict.fromkeys([*self._gated, *counted])):
+            real = jobs.by_key.get(key)
+            job = real.without_waiting_pods() if real else Job(key, self._ledger.catalog)
+            tasks = [*(real.pending.values() if real else ()), *self._gated.get(key, {}).values()]
+            job.queue = real.queue if real else job.named_queue
+            if kept_by_others := list(filter(_has_other_gates, tasks)):
+                last.append((job, kept_by_others))
+            yield from self._enter(job, filterfalse(_has_other_gates, tasks), is_counted=False)
+            seen.append(job)
+            if self._should_pause():
+                yield
+        yield from self._admit_in_order(seen)
+        for job, tasks in last:
+            self._verdicts.kept.pop(job.key, None)
+            yield from self._enter(job, tasks, is_counted=bool(job.placed))
+        yield from self._admit_in_order([job for job, _ in last])
+        return self._verdicts
+
+    def _enter(self, job: Job, tasks: Iterable[Task], *, is_counted: bool) -> Search[None]:
+        """Into a copy of their job, where gated pods are pending, and those that are through are placed."""
+        through = []
+        for task in tasks:
+            waiting = task.pod.waiting
+            if task.uid in self._lifting or (waiting and waiting.admitted and GATE not in waiting.gates):
+                through.append(task)
+                job.add(job.placed, task)
+            else:
+                job.add(job.pending, task)
+            if self._should_pause():
+                yield
+        if through and not self._context.admission.closed_to(job):
+            demand = NO_DEMAND
+            for task in through:
+                demand = self._account.demand_of(job, [task], demand)
+                if self._should_pause():
+                    yield
+            self._account.count(job, demand)
+            if overdue := list(filter(self._is_overdue, through)):
+                before = self._account.overdue.get(job.queue, NO_DEMAND)
+                self._account.overdue[job.queue] = before.beside(self._account.demand_of(job, overdue))
+        if job.is_group and job.placed and not is_counted:
+            self._account.count_group(job)
+
+    def _is_overdue(self, task: Task) -> bool:
+        """No node suits it, and an autoscaler would have brought one by now."""
+        due = ((task.pod.waiting and task.pod.waiting.admitted) or inf) + _TO_GET_A_NODE
+        if due == inf or self._context.placer.fits_ever(task.shape):
+            return False
+        if due > self._context.now:
+            self._verdicts.changes_at = min(self._verdicts.changes_at, due)
+        return due <= self._context.now
+
+    def _goes_before(self, workload: Workload) -> Mapping[str, Demand]:
+        """A gang whose running members idle passes all that wait. What some node suits passes the overdue."""
+        account, job = self._account, workload.job
+        if workload.is_gang and any(task.node for task in job.placed.values()) and job.is_forming:
+            own = account.by_job.get(job.key, NO_DEMAND)
+            return {**account.waiting, job.queue: account.waiting.get(job.queue, NO_DEMAND).beside(own, -1)}
+        is_suited = account.overdue and all(map(self._context.placer.fits_ever, job.shapes))
+        return account.overdue if is_suited else {}
+
+    def _should_pause(self) -> bool:
+        self._done += 1
+        return self._done % _AT_ONCE == 0
+
+    def _admit_in_order(self, jobs: list[Job]) -> Search[None]:
+        lines: dict[str, list[tuple[Rank, Job, Iterator[Workload]]]] = {}
+        for job in jobs:
+            if job.pending:
+                heapq.heappush(lines.setdefault(job.queue, []), (self._rank(job), job, self._workloads(job)))
+            if self._should_pause():
+                yield
+        queues = sorted((self._rank_of_queue(name), name) for name in lines)
+        while queues:
+            known, name = heapq.heappop(queues)
+            if (current := self._rank_of_queue(name)) > known:  # a relative has been served since
+                heapq.heappush(queues, (current, name))
+                continue
+            yield from self._admit_next(lines[name])
+            if lines[name]:
+                heapq.heappush(queues, (self._rank_of_queue(name), name))
+
+    def _admit_next(self, line: list[tuple[Rank, Job, Iterator[Workload]]]) -> Search[None]:
+        """A refusal changes no queue's rank, so it goes on until one workload passes."""
+        while line:
+            _, job, workloads = heapq.heappop(line)
+            for workload in workloads:
+                if (yield from self._admit(workload)):
+                    heapq.heappush(line, (self._rank(job), job, workloads))
+                    return
+                if self._should_pause():
+                    yield
+
+    def _rank(self, job: Job) -> Rank:
+        """Its share is of the limits, and takes in its pods that are through."""
+        used = add(
+            dict(self._context.usage.by_job.get(job.key, {})),
+            self._account.by_job.get(job.key, NO_DEMAND).amounts,
+        )
+        queues = self._tree.lineage(job.queue)[::-1] if used else ()
+        allotments = (queue.allotment(pool) for queue in queues for pool in (*queue.pools, None))
+        limits = {name: n for each in allotments for name, n in in_milli(each.capability).items()}
+        return rank_of_job(self._context, job, fullness(used, limits))
+
+    def _rank_of_queue(self, name: str) -> tuple[tuple[int, float, str], ...]:
+        """Siblings compete only for an ancestor's capability, so that is what their use is a part of."""
+        ranks, limits = [], dict[tuple[str, str | None], int]()
+        for branch in self._tree.path(name) if name in self._ledger.catalog.queues else ():
+            queue, members = self._tree.queue(branch), self._tree.members(branch)
+            parts = (
+                sum(self._account.committed(member, *where) for member in members) / max(MILLI * limit, 1)
+                for where, limit in limits.items()
+            )
+            ranks.append((-queue.priority, max(parts, default=0) / queue.weight, branch))
+            for pool in (None, *queue.pools):
+                limits |= {(resource, pool): n for resource, n in queue.allotment(pool).capability.items()}
+        return tuple(ranks)
+
+    def _workloads(self, job: Job) -> Iterator[Workload]:
+        if refusal := self._context.admission.closed_to(job):
+            self._verdicts.kept[job.key] = Kept(refusal)
+            return
+        while job.is_gathering and job.pending:
+            before, workload = len(job.pending), gang(job, job.in_order)
+            if workload.root.is_complete:
+                yield workload
+            else:
+                self._verdicts.kept[job.key] = Kept(Refusal(Reason.GANG_INCOMPLETE, job.name))
+            if len(job.pending) == before:
+                break
+        yield from (single(job, task) for task in job.in_order if not job.gathers(task))
+
+    def _admit(self, workload: Workload) -> Search[bool]:
+        job, account, first = workload.job, self._account, workload.root.first_choice()
+        alike = _likeness(workload)
+        if kept := self._is_early(first) or self._failed.get(alike):
+            self._verdicts.kept.setdefault(job.key, kept)
+            return False
+        refused, account.passed = [], self._goes_before(workload)
+        for tasks in self._choices(workload, first):
+            yield
+            demand = account.demand_of(job, tasks)
+            if not (refusal := account.refusal(job, demand)) or (
+                yield from self._could_evict(workload, demand)
+            ):
+                break
+            refused.append((demand, refusal))
+        else:
+            demand, refusal = next(
+                (r for r in refused if account.could_ever_pass(workload, r[0])), refused[0]
+            )
+            self._verdicts.kept.setdefault(job.key, kept := self._kept(refusal))
+            self._collect_for(workload, demand, refusal)
+            self._failed[alike], account.passed = kept, {}
+            return False
+        account.passed = {}
+        is_first = not job.placed
+        for task in tasks:
+            job.remove(task.uid)
+            job.add(job.placed, task)
+        account.count(job, demand)
+        if job.is_group and is_first:
+            account.count_group(job)
+        self._verdicts.admitted |= {t.uid: t for t in tasks if t.pod.waiting and GATE in t.pod.waiting.gates}
+        return True
+
+    def _choices(self, workload: Workload, first: list[Task]) -> Iterator[list[Task]]:
+        """Where a gang has unlike members to spare, it may pass with those that ask least of a resource."""
+        yield first
+        job, pods, charge = workload.job, workload.root.pods, self._context.usage.least_charge
+        charges = {shape: charge(shape) for shape in job.shapes} if len(pods) > len(first) else {}
+        for resource in (
+            sorted({name for each in charges.values() for name in each}) if len(charges) > 1 else ()
+        ):
+            smallest = sorted(pods, key=lambda task: charges[task.shape].get(resource, 0))
+            if (choice := gang(job, smallest).root.first_choice()) != first and not self._is_early(choice):
+                yield choice
+
+    def _is_early(self, tasks: list[Task]) -> Kept | None:
+        """It is not known yet what they come to, or whom they start with."""
+        for task in tasks:
+            if self._context.late_groups.waits(task):
+                return Kept(Refusal(Reason.AWAITS_GROUP))
+            if task.shape.dra and task.shape.dra.is_early:
+                return Kept(Refusal(Reason.FLAWED_POD, task.shape.dra.flaw))
+        return None
+
+    def _could_evict(self, workload: Workload, demand: Demand) -> Search[bool]:
+        """Whether preemption would free its quota. The gate must not undo priorities, reclaim or yielding."""
+        account, job = self._account, workload.job
+        rule, draft = Preemption.of(self._context, workload), self._context.draft()
+        refusal = account.refusal(job, demand)
+        account.evicted = draft
+        for node in dict.fromkeys(rule.nodes()) if refusal and refusal.resource else ():
+            for task in list(state.claims.values()) if (state := self._ledger.nodes.get(node)) else ():
+                if refusal and self._counts_against(task, refusal) and rule.may_take(task):
+                    for victim in () if task.uid in draft.removed else rule.in_full(draft, [task]) or ():
+                        draft.take(victim)
+                    refusal = account.refusal(job, demand)
+            yield
+            if refusal is None:
+                break
+        account.evicted = None
+        self._verdicts.changes_at = min(self._verdicts.changes_at, rule.disruption.changes_at)
+        return refusal is None
+
+    def _counts_against(self, task: Task, refusal: Refusal) -> bool:
+        usage = self._context.usage
+        is_within = usage.queue_of(task) in self._tree.members(refusal.queue)
+        uses = refusal.resource in usage.charge(task) or bool(task.devices)
+        return is_within and uses and refusal.pool in (None, usage.pool_of(task.node))
+
+    def _collect_for(self, workload: Workload, demand: Demand, refusal: Refusal) -> None:
+        """Small workloads must not pass a large one for ever."""
+        job, account = workload.job, self._account
+        if (
+            not refusal.resource
+            or refusal.queue in self._collecting
+            or not account.could_ever_pass(workload, demand)
+        ):
+            return
+        due = job.waiting_since + self._context.settings.reserve_after
+        if due > self._context.now and not job.is_broken:
+            self._verdicts.changes_at = min(self._verdicts.changes_at, due)
+            return
+        self._collecting[refusal.queue] = workload.name
+        amounts = demand.within(refusal.pool).amounts
+        least = self._context.admission.minimum_of(job) if refusal.reason is Reason.MIN_RESOURCES else {}
+        account.held.append(QuotaHold(job.queue, {**amounts, **least}, None, refusal.queue, refusal.pool))
+
+    def _kept(self, refusal: Refusal) -> Kept:
+        waiting = (self._account.waiting.get(name, NO_DEMAND) for name in self._tree.members(refusal.queue))
+        beyond = sum(demand.within(refusal.pool).amounts.get(refusal.resource, 0) for demand in waiting)
+        return Kept(refusal, beyond, self._collecting.get(refusal.queue, ""))
+
+
+def _likeness(workload: Workload) -> Hashable:
+    """Workloads that agree in this get the same refusal."""
+    job, root = workload.job, workload.root
+    pods = tuple((task.shape, task.pod.member.preempts) for task in root.pods)
+    if job.is_group and (job.placed or root.roles or root.subgroups):
+        return job.key, pods, root.minimum
+    group = job.group and (job.group.priority_class, str(job.group.min_resources))
+    return job.queue, job.priority, pods, root.minimum, job.is_group, group
+
+
+def _has_other_gates(task: Task) -> bool:
+    return task.pod.waiting is not None and any(gate != GATE for gate in task.pod.waiting.gates)

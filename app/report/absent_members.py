@@ -1,0 +1,46 @@
+"""Guesses at why a gang's other pods do not appear. Berth reads neither their owners nor ResourceQuotas."""
+
+from app.ledger.job import Job
+from app.model.pod import Controller, Pod
+
+
+def ordered_start_hint(job: Job) -> str:
+    """A clause to append, if a StatefulSet's newest pod is its only unbound one, as under OrderedReady."""
+    for controller, pods in sorted(_short_of_pods(job).items()):
+        unbound = [pod for pod in pods if pod.waiting]
+        if controller.kind == "StatefulSet" and unbound == [max(pods, key=_ordinal)]:
+            return (
+                f"; StatefulSet {controller.name} has made no pod after {unbound[0].name}, probably because "
+                "its podManagementPolicy is OrderedReady, which waits for that pod to run: "
+                "a gang needs Parallel"
+            )
+    return ""
+
+
+def refused_pods_hint(job: Job) -> str:
+    """A sentence, for a gang whose pods some controller makes."""
+    if not (controllers := _short_of_pods(job)):
+        return ""
+    kind, name = min(controllers)
+    return (
+        f"Berth cannot see why the others are missing. If they stay away, a ResourceQuota in namespace "
+        f"{job.key.namespace} may be refusing them, or {kind} {name} may ask for too few: "
+        "look for FailedCreate among its events."
+    )
+
+
+def _short_of_pods(job: Job) -> dict[Controller, list[Pod]]:
+    """The pods by controller, if there are too few even with the gated ones."""
+    tasks = (*job.pending.values(), *job.placed.values(), *job.others.values())
+    pods = [task.pod for task in tasks if not (task.pod.terminating or task.pod.finished)]
+    by_controller: dict[Controller, list[Pod]] = {}
+    if job.counted.total() + sum(pod.uid not in job.placed for pod in pods) < (job.minimum or 0):
+        for pod in pods:
+            if pod.controller:
+                by_controller.setdefault(pod.controller, []).append(pod)
+    return by_controller
+
+
+def _ordinal(pod: Pod) -> int:
+    suffix = pod.name.rpartition("-")[2]
+    return int(suffix) if suffix.isdecimal() else -1

@@ -1,0 +1,164 @@
+"""A node's DRA devices, put for people: who has each, what is wrong, and why they will not do for a pod."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from app.dra.allocator import result_for
+from app.dra.demand import DeviceDemand
+from app.dra.resource_claims import Result
+from app.dra.slices import Device, DeviceId
+from app.dra.specs import Option, resource_of
+from app.dra.stock import positions_in, untolerated
+from app.dra.taken import Taken
+from app.ledger.node_state import NodeState
+from app.ledger.records import Task
+from app.ledger.room import Room
+from app.report.words import count, some
+
+_MIB = 1000 * 2**20
+
+
+class DeviceUse(NamedTuple):
+    """Memory is in MiB."""
+
+    device: Device
+    is_healthy: bool
+    fill: float
+    memory: tuple[int, int]  # in all, and used
+    cores: tuple[int, int]
+    holders: list[str]
+
+
+class Lack(NamedTuple):
+    resource: str
+    wanted: int
+    idle: int
+    holders: list[Task]
+    text: str
+
+
+def device_uses(state: NodeState) -> Iterator[DeviceUse]:
+    taken = state.claimed.site.taken
+    holders = _holders((*state.claims.values(), *state.elsewhere(holds=False)))
+    for at, device in enumerate(taken.stock.devices):
+        is_whole = bool(taken.whole >> at & 1)
+
+        def amounts(
+            name: str, unit: int, device: Device = device, is_whole: bool = is_whole
+        ) -> tuple[int, int]:
+            total = device.capacity[name].value if name in device.capacity else 0
+            return total // unit, (
+                total if is_whole else taken.shares.get(device.id, {}).get(name, 0)
+            ) // unit
+
+        names = sorted({task.pod.key for task in holders.get(device.id, ())})
+        fill = taken.fill(at) if names else 0.0
+        yield DeviceUse(
+            device, not _why_closed(device), fill, amounts("memory", _MIB), amounts("cores", 1000), names
+        )
+
+
+def class_amounts(state: NodeState) -> dict[str, tuple[int, int]]:
+    """By each class's resource: its devices, and those that are in use, through whichever class."""
+    taken = state.claimed.site.taken
+    busy = taken.whole | sum(
+        1 << taken.stock.positions[d] for d in taken.shares if d in taken.stock.positions
+    )
+    return {
+        resource_of(name): (mask.bit_count(), (mask & busy).bit_count())
+        for name, mask in taken.stock.classes.items()
+    }
+
+
+def pool_problems(state: NodeState) -> Iterator[str]:
+    for pool in state.claimed.site.taken.stock.pools.values():
+        if pool.problem:
+            yield f"pool {'/'.join(pool.key)} is not used: {pool.problem}"
+        elif not pool.is_complete:
+            yield f"pool {'/'.join(pool.key)} lacks some of its ResourceSlices"
+
+
+def device_problems(state: NodeState) -> Iterator[str]:
+    stock = state.claimed.site.taken.stock
+    yield from (f"device {device.id}: {why}" for device in stock.devices if (why := _why_closed(device)))
+    for device, holders in _holders(state.claims.values()).items():
+        if device not in stock.positions:
+            names = some([task.pod.key for task in holders])
+            yield f"{names} holds device {device}, which is no longer listed"
+
+
+def overbooked(state: NodeState) -> Iterator[str]:
+    """Two schedulers can race for a device, and the API server accepts both."""
+    site = state.claimed.site
+    taken, holders = (
+        Taken(site.taken.stock),
+        _holders((*state.claims.values(), *state.elsewhere(holds=False))),
+    )
+    for result in (result for given in site.given.values() for result in given.used):
+        if result.device in taken.stock.positions and (what := taken.obstacle(result)):
+            names = some(sorted({task.pod.key for task in holders[result.device]}))
+            how = "is given twice" if what == "device" else f"overdraws its {what}"
+            yield f"device {result.device} {how}: {names}"
+        taken = taken.plus([result])
+
+
+def lacks(demand: DeviceDemand, state: NodeState, room: Room, own_uid: str) -> list[Lack]:
+    """For a demand that the room cannot meet."""
+    tenants = [task for task in (*state.tenants(), *state.elsewhere()) if task.uid != own_uid]
+    holders, found, in_the_way = _holders(tenants), [], list[Task]()
+    for request in (request for want in demand.wants if not want.given for request in want.spec.requests):
+        options = [_lack(option, room.site.taken, holders) for option in request]
+        in_the_way += (task for lack in options for task in lack.holders)
+        if all(lack.idle < lack.wanted for lack in options):
+            found += options
+    text = "Berth finds no way to meet all its requests and constraints together"
+    return found or [Lack("devices", 1, 0, list({task.uid: task for task in in_the_way}.values()), text)]
+
+
+def _lack(option: Option, taken: Taken, holders: dict[DeviceId, list[Task]]) -> Lack:
+    stock, match = taken.stock, taken.stock.match(option)
+    selected = [stock.devices[at] for at in positions_in(match.selected)]
+    usable = [stock.devices[at] for at in positions_in(match.usable & ~stock.unknown)]
+    obstacles = {device.id: taken.obstacle(result_for(option, device)) for device in usable}
+    reasons = Counter(_why_unusable(option, device) for device in selected if device.id not in obstacles)
+    reasons.update("taken" if what == "device" else f"short of {what}" for what in obstacles.values() if what)
+    in_the_way = {
+        task.uid: task
+        for device, tasks in holders.items()
+        for task in tasks
+        if obstacles.get(device) or any(what.startswith("counter") for what in obstacles.values())
+    }
+    wanted, idle = option.number or max(len(selected), 1), sum(not what for what in obstacles.values())
+    facts = [
+        f"{count(wanted, 'device')} wanted",
+        f"{len(selected)} of {len(stock.devices)} match",
+        f"{idle} idle",
+    ]
+    text = f"request {option.name}: {', '.join([*facts, *(f'{n} {why}' for why, n in reasons.items())])}"
+    return Lack(resource_of(option.device_class), wanted, idle, list(in_the_way.values()), text)
+
+
+def _why_unusable(option: Option, device: Device) -> str:
+    if device.unknown_field:
+        return f"with the field {device.unknown_field}, which Berth does not know"
+    return (
+        f"tainted {taint}"
+        if (taint := untolerated(option, device))
+        else "without the capacity that it asks for"
+    )
+
+
+def _why_closed(device: Device) -> str:
+    if device.unknown_field:
+        return f"it has the field {device.unknown_field}, which Berth does not know"
+    return f"tainted {taint}" if (taint := untolerated(Option("", ""), device)) else ""
+
+
+def _holders(tasks: Iterable[Task]) -> dict[DeviceId, list[Task]]:
+    holders: dict[DeviceId, list[Task]] = {}
+    for task in tasks:
+        results: Iterable[Result] = (result for given in task.devices for result in given.used)
+        for device in dict.fromkeys(result.device for result in results):
+            holders.setdefault(device, []).append(task)
+    return holders

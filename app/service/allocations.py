@@ -1,0 +1,176 @@
+"""Writes the devices that a bind has claimed to the pod's ResourceClaims, before its Binding.
+
+The API server accepts any allocation, so a claim is kept until the ledger knows what became of each write.
+"""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import Awaitable, Sequence
+from uuid import uuid4
+from weakref import WeakValueDictionary
+
+from app.dra.resource_claims import FINALIZER, Consumer, ResourceClaim
+from app.dra.status import allocation_status
+from app.kube.errors import KubeError, Rejected
+from app.kube.resource_claims import ResourceClaims
+from app.ledger.ledger import Ledger
+from app.ledger.records import Task
+from app.service.authority import Authority
+from app.service.waker import WOKEN
+from app.service.writer import BindError, BindingFailed
+
+log = logging.getLogger(__name__)
+
+_TRIES = 6  # each conflict means that somebody else wrote to the ResourceClaim just then
+_SETTLE_EVERY = 1
+
+
+class Allocations:
+    def __init__(self, api: ResourceClaims, ledger: Ledger, authority: Authority) -> None:
+        self.api, self._ledger, self._dra, self._authority = api, ledger, ledger.dra, authority
+        self.written: dict[str, bool] = {}  # until their pods are bound; True if we allocated it too
+        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._batches: dict[str, asyncio.Future[None]] = {}  # by the UID of each pod that is being bound
+
+    async def write_for(self, claim: Task) -> None:
+        """A gang's are all written before any member goes on, or all members fail."""
+        if not self._dra.resolver.users:
+            return
+        if claim.uid not in self._batches:
+            job = claim.pod.member.group and self._ledger.jobs.by_key.get(claim.pod.member.group)
+            arrived = filter(self._ledger.is_binding, job.placed.values() if job else ())
+            members = {claim.uid: claim} | {
+                task.uid: task for task in arrived if task.uid not in self._batches
+            }
+            self._batches |= dict.fromkeys(
+                members, asyncio.ensure_future(self._write_all(list(members.values())))
+            )
+        await self._batches[claim.uid]
+
+    async def void_begun(self) -> None:
+        """Before any devices are claimed. An earlier Berth's allocation may still be on its way.
+
+        It names the version that has the finalizer, so taking that away settles it.
+        """
+        if self._dra.begun:
+            await asyncio.gather(*map(self._void, list(self._dra.begun)))
+
+    def ended(self, uid: str) -> None:
+        self._batches.pop(uid, None)
+
+    async def why_denied(self, task: Task) -> str:
+        """Before anybody is evicted for it."""
+        known = map(self._dra.resource_claims.get, task.pod.resource_claim_keys)
+        first = next(filter(None, known), None)
+        return await self.api.why_writing_is_denied(first) if first and self.is_ours_to_write(task) else ""
+
+    def is_ours_to_write(self, task: Task) -> bool:
+        return (
+            self._ledger.jobs.is_ours(task) and task.pod.scheduler not in self._dra.resolver.stock_schedulers
+        )
+
+    def lock(self, key: str) -> asyncio.Lock:
+        return self._locks.setdefault(key, asyncio.Lock())
+
+    async def send(self, known: ResourceClaim, write: Awaitable[ResourceClaim]) -> None:
+        """Returns or raises only once the write can no longer land unseen."""
+        try:
+            self._dra.put_reply(await write)
+        except KubeError as error:
+            if not isinstance(error, Rejected) or error.status >= 500:
+                await self._fence(known)
+            elif error.status == 409:
+                await self._refresh(known)
+            raise
+
+    async def _void(self, key: str) -> None:
+        async with self.lock(key):
+            for _ in range(_TRIES):
+                users = (self._ledger.tasks[uid] for uid in self._dra.resolver.users.get(key, ()))
+                if key not in self._dra.begun or not any(map(self.is_ours_to_write, users)):
+                    return
+                known = self._dra.resource_claims[key]
+                with contextlib.suppress(KubeError):
+                    await self.send(known, self.api.unprotect(known))
+
+    async def _write_all(self, members: Sequence[Task]) -> None:
+        writes = (self._write_pod(task) for task in members if task.pod.resource_claims)
+        for outcome in await asyncio.gather(*writes, return_exceptions=True):
+            if isinstance(outcome, BaseException):
+                raise outcome
+
+    async def _write_pod(self, claim: Task) -> None:
+        if self._dra.resolver.blind:
+            if claim.pod.scheduler in self._dra.resolver.stock_schedulers:
+                return  # kube-scheduler has allocated them
+            raise BindError(f"the pod has ResourceClaims, but {self._dra.resolver.blind}")
+        for key in claim.pod.resource_claim_keys:
+            async with self.lock(key):
+                for tries_left in reversed(range(_TRIES)):
+                    try:
+                        await self._write(claim, key)
+                        break
+                    except KubeError as error:
+                        if not (tries_left and isinstance(error, Rejected) and error.status == 409):
+                            raise BindingFailed(error, f"ResourceClaim {key} could not be written") from error
+
+    async def _write(self, claim: Task, key: str) -> None:
+        known, pod = self._known(key), claim.pod
+        # With nothing to write, no conflict would tell us that the cache is behind.
+        if known.is_reserved_for(pod.uid) or pod.scheduler in self._dra.resolver.stock_schedulers:
+            await self._refresh(known)
+        if not self._known(key).given and FINALIZER not in self._known(key).finalizers:
+            self._planned(claim, self._known(key))
+            await self.send(self._known(key), self.api.protect(self._known(key)))
+        if reason := await self._authority.confirm():
+            raise BindError(reason)
+        known, state = self._known(key), self._ledger.nodes.get(claim.node)
+        if known.given and not (state and state.offer and known.given.reach.includes(state.offer.node)):
+            raise BindError(f"ResourceClaim {key} is allocated on other nodes")
+        if not known.is_reserved_for(pod.uid):
+            allocation = None if known.given else self._planned(claim, known)
+            self.written[key] = self.written.get(key, False) or not known.given
+            consumers = [*known.reserved_for, Consumer(pod.uid, pod.name)]
+            await self.send(known, self.api.reserve(known, consumers, allocation))
+
+    def _known(self, key: str) -> ResourceClaim:
+        if (known := self._dra.resource_claims.get(key)) is None or known.is_deleted:
+            raise BindError(f"there is no ResourceClaim {key}")
+        return known
+
+    def _planned(self, claim: Task, known: ResourceClaim) -> dict[str, object]:
+        """The allocation to write. The pod's claim in the ledger is what keeps those devices."""
+        ledger, classes = self._ledger, self._dra.supply.classes
+        task = ledger.tasks[claim.uid] if ledger.is_binding(claim) else None
+        given = next((given for given in task.devices if given.key == known.key), None) if task else None
+        state = ledger.nodes.get(claim.node)
+        stock = state.offer.stock if state and state.offer else None
+        if given is None or not all(
+            stock
+            and (at := stock.positions.get(result.device)) is not None
+            and not stock.devices[at].unknown_field
+            and result.device_class in classes
+            for result in given.results
+        ):
+            raise BindError(f"ResourceClaim {known.key} is not allocated, and Berth has no devices for it")
+        return allocation_status(given, known.spec, classes, lambda: str(uuid4()))
+
+    async def _refresh(self, known: ResourceClaim) -> ResourceClaim | None:
+        if found := await self.api.read(known):
+            self._dra.put_reply(found)
+        elif (cached := self._dra.resource_claims.get(known.key)) and cached.uid == known.uid:
+            self._dra.put_resource_claim(known.key, None)
+        return found
+
+    async def _fence(self, known: ResourceClaim) -> None:
+        """A write names the version, so any later change is proof that it has landed or never will."""
+        while True:
+            with contextlib.suppress(KubeError):
+                found = await self._refresh(known)
+                if found and found.version == known.version:
+                    self._dra.put_reply(await self.api.annotate(found, {WOKEN: str(time.time_ns())}))
+                return
+            log.warning("keeping devices until a write's fate is known", extra={"resourceClaim": known.key})
+            await asyncio.sleep(_SETTLE_EVERY)

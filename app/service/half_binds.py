@@ -1,0 +1,85 @@
+"""Undoes what a bind has written to ResourceClaims when its Binding never came, as after a crash.
+
+Nobody else frees an allocation whose pod exists but has no node.
+"""
+
+import asyncio
+import logging
+import time
+
+from app.dra.resource_claims import FINALIZER, ResourceClaim
+from app.kube.errors import KubeError
+from app.kube.pods import Pods
+from app.ledger.ledger import Ledger
+from app.ledger.records import Task
+from app.service.allocations import Allocations
+from app.service.authority import Authority
+from app.service.clock import now
+from app.service.waker import WOKEN
+
+log = logging.getLogger(__name__)
+
+_TICK = 0.1
+_GRACE = 3  # for a write that is not ours: kube-scheduler's own allocator calls bind within it
+
+
+class HalfBinds:
+    def __init__(self, allocations: Allocations, pods: Pods, ledger: Ledger, authority: Authority) -> None:
+        self._allocations, self._pods, self._ledger, self._authority = allocations, pods, ledger, authority
+        self._due: dict[tuple[str, int], float] = {}  # by key and version
+
+    async def run(self) -> None:
+        while True:
+            await asyncio.sleep(_TICK)
+            if not self._authority.refusal():
+                await asyncio.gather(*map(self._undo, self._overdue()))
+
+    def _overdue(self) -> list[ResourceClaim]:
+        dra, written = self._ledger.dra, self._allocations.written
+        for key in [key for key in written if key not in dra.half_bound and not self._is_in_a_bind(key)]:
+            del written[key]
+        left = [known for key in dra.half_bound if self._abandoned(known := dra.resource_claims[key])]
+        first_due = {(c.key, c.version): now() + _GRACE * (c.key not in written) for c in left}
+        self._due = {version: self._due.get(version, due) for version, due in first_due.items()}
+        return [known for known in left if self._due[known.key, known.version] <= now()]
+
+    def _users(self, key: str) -> list[Task]:
+        return [self._ledger.tasks[uid] for uid in self._ledger.dra.resolver.users.get(key, ())]
+
+    def _is_in_a_bind(self, key: str) -> bool:
+        return any(map(self._ledger.is_binding, self._users(key)))
+
+    def _abandoned(self, known: ResourceClaim) -> list[Task]:
+        """Our unbound pods that it is kept for."""
+        if self._is_in_a_bind(known.key):
+            return []
+        is_written = known.key in self._allocations.written
+        return [
+            task
+            for task in self._users(known.key)
+            if not task.node
+            and (is_written or self._allocations.is_ours_to_write(task))
+            and (known.is_reserved_for(task.uid) or (known.owner == task.uid and not known.reserved_for))
+        ]
+
+    async def _undo(self, known: ResourceClaim) -> None:
+        allocations, api = self._allocations, self._allocations.api
+        try:
+            async with allocations.lock(known.key):
+                tasks = self._abandoned(known)
+                for task in tasks:  # a Binding that an earlier Berth sent can then no longer land
+                    await self._pods.annotate(task.pod, {WOKEN: str(time.time_ns())}, str(task.pod.version))
+                if not tasks or await self._authority.confirm() or self._is_in_a_bind(known.key):
+                    return
+                staying = [each for each in known.reserved_for if all(each.uid != task.uid for task in tasks)]
+                was_allocated_for_them = allocations.written.get(known.key, FINALIZER in known.finalizers)
+                if staying or not was_allocated_for_them:
+                    await allocations.send(known, api.reserve(known, staying))
+                else:
+                    await allocations.send(known, api.deallocate(known))
+                    log.info(
+                        "freed the devices of a bind that was cut short", extra={"resourceClaim": known.key}
+                    )
+        except KubeError as error:
+            self._due[known.key, known.version] = now() + _GRACE
+            log.warning("cannot undo an allocation", extra={"resourceClaim": known.key, "error": str(error)})

@@ -1,0 +1,100 @@
+"""The routes that say why a pod or a whole job can or cannot start."""
+
+from itertools import islice
+from typing import Annotated
+
+from fastapi import APIRouter, HTTPException, Query, Request, Response
+
+from app.model.owners import kind_named
+from app.report.explain import Explanation, explain
+from app.report.groups import PODLESS_HINT, podless_groups
+from app.report.jobs import JobExplanation, WorkloadAnswer, explain_job, pods_of, unreadable
+from app.service.extender import Extender
+from app.service.pacing import run_paced
+from app.service.posted import imagine
+from app.web.bodies import read_manifest
+from app.web.manifests import Pod
+from app.web.replies import json_reply, takes
+from app.web.wire import EXAMPLE_POD
+
+NodeLimit = Annotated[int | None, Query(ge=0, description="List only so many nodes, closest first.")]
+NodeOffset = Annotated[int, Query(ge=0, description="Skip so many nodes.")]
+Namespace = Annotated[str, Query(max_length=63, description="For objects that name none.")]
+
+
+def explanation_routes(extender: Extender) -> APIRouter:
+    router = APIRouter(prefix="/api", tags=["Views"])
+    scheduler = extender.scheduler
+
+    def reply(found: Explanation, workloads: list[WorkloadAnswer] | None = None) -> Response:
+        if workloads:
+            first = workloads[0]
+            found["pod"], found["schedulable"] = first["name"], first["schedulable"]
+            found["summary"], found["evicts"] = first["summary"], first["evicts"]
+        if reason := extender.unready():
+            found["summary"] = f"Berth binds nothing now: {reason}. {found['summary']}"
+        return json_reply(found | {"workloads": workloads} if workloads else found)
+
+    def not_found(what: str, namespace: str) -> HTTPException:
+        podless = (job.name for job in podless_groups(scheduler) if job.key.namespace == namespace)
+        hint = "".join(f". About PodGroup {name}: {PODLESS_HINT}" for name in islice(podless, 1))
+        return HTTPException(404, what + hint)
+
+    @router.get("/explain/{namespace}/{pod}", response_model=Explanation)
+    async def explain_pod(
+        namespace: str, pod: str, limit: NodeLimit = None, offset: NodeOffset = 0
+    ) -> Response:
+        """Why a pod of the cluster can or cannot start."""
+        if (task := scheduler.ledger.find(namespace, pod)) is None:
+            raise not_found(f"there is no unfinished pod {namespace}/{pod}", namespace)
+        task = task if task.node else await extender.resolved(task)
+        return reply(await run_paced(explain(scheduler, task, limit, offset)))
+
+    @router.get("/explain/{namespace}/{kind}/{name}", response_model=JobExplanation)
+    async def explain_owner(
+        namespace: str, kind: str, name: str, limit: NodeLimit = None, offset: NodeOffset = 0
+    ) -> Response:
+        """The same for all pods of a Job, PodGroup or other owner. `kind` is as kubectl takes it."""
+        if (known_as := kind_named(kind)) == "pod":
+            return await explain_pod(namespace, name, limit, offset)
+        if not (tasks := await run_paced(pods_of(scheduler, namespace, known_as, name))):
+            said = f"no unfinished pod belongs to {kind} {namespace}/{name}"
+            raise not_found(f"{said}. If it exists, its events say why it makes none", namespace)
+        answer, one = await run_paced(
+            explain_job(scheduler, known_as, f"{namespace}/{name}", tasks, limit, offset)
+        )
+        return reply(one, [answer])
+
+    @router.post(
+        "/explain", response_model=JobExplanation, openapi_extra=takes(Pod, EXAMPLE_POD, "application/yaml")
+    )
+    async def explain_manifest(
+        request: Request, limit: NodeLimit = None, offset: NodeOffset = 0, namespace: Namespace = "default"
+    ) -> Response:
+        """Whether the workloads of a file could start now, each by itself."""
+        file = await read_manifest(await request.body(), extender, namespace)
+        answers, first = list[WorkloadAnswer](), None
+        for posted in file.jobs:
+            if posted.problem:
+                answers.append(unreadable(posted.kind, posted.key, posted.problem))
+                continue
+            imagined = await imagine(posted, file, extender)
+            page = (limit, offset) if first is None else (None if limit is None else 0, 0)
+            answer, one = await run_paced(
+                explain_job(scheduler, posted.kind, posted.key, imagined.tasks, *page)
+            )
+            if imagined.obstacle:
+                answer["schedulable"], answer["summary"] = (
+                    False,
+                    f"{imagined.obstacle} Otherwise: {answer['summary']}",
+                )
+            answer["summary"] = " ".join([answer["summary"], *imagined.remarks])
+            answers.append(answer)
+            first = first or one
+        assert first  # a file with nothing to read was refused
+        if len(answers) == answers[0]["pods"] == 1:
+            first["summary"], first["schedulable"] = answers[0]["summary"], answers[0]["schedulable"]
+            return reply(first)
+        return reply(first, answers)
+
+    return router

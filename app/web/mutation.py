@@ -1,0 +1,59 @@
+"""What admission makes of a new pod. A second pass changes nothing, so the webhook may be called again.
+
+Which namespaces are Berth's is left to the API server's selector: a label that was added a moment ago may
+not be in the cache yet.
+"""
+
+from collections.abc import Mapping
+from copy import deepcopy
+from dataclasses import dataclass
+
+from app.devices.registry import Devices
+from app.model.pod import GATE
+from app.model.shared import Json
+
+_DEFAULT_SCHEDULER = "default-scheduler"
+_MIRROR = "kubernetes.io/config.mirror"
+_APPLICATION = "app.kubernetes.io/name"
+
+
+@dataclass(frozen=True)
+class Mutation:
+    scheduler_names: tuple[str, ...]  # a pod that names none gets the first
+    devices: Devices
+    read_only: bool = False
+    own_namespace: str = ""
+
+    def applied(self, pod: Json, namespace: str, namespace_labels: Mapping[str, str]) -> Json:
+        metadata = pod.get("metadata") or {}
+        if self.read_only or self._is_exempt(metadata, namespace):
+            return pod
+        spec = deepcopy(pod["spec"])
+        scheduler = spec.get("schedulerName") or _DEFAULT_SCHEDULER
+        if scheduler not in self.scheduler_names:
+            if scheduler != _DEFAULT_SCHEDULER or spec.get("nodeName") or _is_a_daemon(metadata):
+                return pod
+            spec["schedulerName"] = self.scheduler_names[0]
+        gates = spec.get("schedulingGates") or []
+        others = [gate for gate in gates if gate.get("name") != GATE]
+        if spec.get("nodeName"):
+            # Another webhook may have chosen the node since our first pass, and both together are invalid.
+            if others != gates:
+                spec["schedulingGates"] = others
+        else:
+            if others == gates:
+                spec["schedulingGates"] = [*gates, {"name": GATE}]
+            self.devices.apply_defaults(spec, metadata.get("labels") or {}, namespace_labels)
+        return pod | {"spec": spec}
+
+    def _is_exempt(self, metadata: Json, namespace: str) -> bool:
+        """Berth must not wait for itself, nor for what it runs on, whatever the selector says."""
+        return (
+            namespace in ("kube-system", self.own_namespace)
+            or (metadata.get("labels") or {}).get(_APPLICATION) == "berth"
+            or _MIRROR in (metadata.get("annotations") or {})
+        )
+
+
+def _is_a_daemon(metadata: Json) -> bool:
+    return any(owner.get("kind") == "DaemonSet" for owner in metadata.get("ownerReferences") or ())

@@ -1,0 +1,83 @@
+"""What the page asks for. Every list is searched and cut here, so a reply is small on any cluster."""
+
+from collections import Counter
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Query, Response
+
+from app.report import listings
+from app.report.floor import floor
+from app.report.window import Window
+from app.service.clock import now
+from app.service.eviction_log import EvictionLog
+from app.service.extender import Extender
+from app.service.findings import all_findings
+from app.service.pacing import paced, run_paced
+from app.web.replies import json_reply
+
+_LEVELS = ("error", "warning", "note")
+
+
+async def _window(
+    q: Annotated[str, Query(max_length=1000)] = "",
+    offset: Annotated[int, Query(ge=0)] = 0,
+    limit: Annotated[int, Query(ge=1, le=500)] = 20,
+) -> Window:
+    return Window(tuple(dict.fromkeys(q.lower().split())), offset, limit)
+
+
+Asked = Annotated[Window, Depends(_window)]
+
+
+def page_data_routes(extender: Extender) -> APIRouter:
+    router = APIRouter(prefix="/api/page")
+    scheduler = extender.scheduler
+
+    @router.get("/nodes")
+    async def nodes(window: Asked, pool: str = "") -> Response:
+        return json_reply(await run_paced(floor(scheduler, window, pool)))
+
+    @router.get("/line")
+    async def line(window: Asked) -> Response:
+        found = await run_paced(listings.waiting_line(scheduler, window, search=bool(extender.inactive())))
+        return json_reply({**found, "now": now()})
+
+    @router.get("/pods")
+    async def pods(window: Asked) -> Response:
+        return json_reply(await run_paced(listings.bound_pods(scheduler, window)))
+
+    @router.get("/gangs")
+    async def gangs(window: Asked) -> Response:
+        search = bool(extender.inactive())
+        return json_reply(await run_paced(listings.gangs(scheduler, window, now(), search=search)))
+
+    @router.get("/gangs/{namespace}/{name}")
+    async def members(window: Asked, namespace: str, name: str) -> Response:
+        return json_reply(listings.members(scheduler, window, namespace, name))
+
+    @router.get("/queues")
+    async def queues(window: Asked) -> Response:
+        return json_reply(await run_paced(listings.queue_tree(scheduler, window)))
+
+    @router.get("/evictions")
+    async def evictions(window: Asked) -> Response:
+        log = extender.runtime.evictor.recent if extender.runtime else EvictionLog()
+        kept = list(log)
+        matched = [e for e in kept if window.matches(e.pod, e.node, e.queue, e.cause, e.preemptor)]
+        listing = window.listing(len(kept), len(matched), [each._asdict() for each in window.cut(matched)])
+        return json_reply({**listing, "forgotten": log.count - len(kept), "now": now()})
+
+    @router.get("/findings")
+    async def findings(window: Asked) -> Response:
+        found = await all_findings(extender)
+        matched = [f async for f in paced(found) if window.matches(f["message"], f["check"], f["level"])]
+        matched.sort(key=lambda each: _LEVELS.index(each["level"]))
+        rows = []
+        for each in window.cut(matched):
+            subject = each["message"].partition(": ")[0]
+            is_node = each["check"] != "queues" and subject in scheduler.ledger.nodes
+            rows.append({**each, "node": subject if is_node else None})
+        levels = Counter(each["level"] for each in found)
+        return json_reply({**window.listing(len(found), len(matched), rows), "levels": levels})
+
+    return router

@@ -1,0 +1,62 @@
+// Pools, racks, and nodes with their devices.
+
+import { h } from "./dom.js";
+import { badge, faint, hashOf, heading, meter, nothing, pager, spread } from "./parts.js";
+import { count, dotted, number, percent } from "./words.js";
+
+export const useOf = (tally) => percent(tally.used / (tally.devices - tally.out || 1));
+export const inWords = (tally) =>
+  tally.devices ? dotted(`${number(tally.free)} of ${count(tally.devices, "device")} free`, tally.out && `${number(tally.out)} out of service`) : "no GPUs";
+
+function poolButton([name, tally], chosen) {
+  return h("button.pool", { "data-key": name, "data-pool": name, "aria-pressed": name === chosen },
+    spread(h("strong", name), tally.devices > 0 && useOf(tally)),
+    meter([[tally.used / tally.devices], [tally.out / tally.devices, "out"]]),
+    faint(dotted(count(tally.nodes, "node"), tally.devices ? `${number(tally.free)} of ${number(tally.devices)} free` : "no GPUs")),
+    tally.out > 0 && faint(`${number(tally.out)} out of service`));
+}
+
+const bar = (part) => (part < 0 ? h("i.out") : h("i", { style: `--part: ${part && Math.max(part, 0.1)}` }));
+
+// Generated names differ only at their end.
+function nameOf({ name }) {
+  const at = name.lastIndexOf("-") + 1;
+  return h("span.name", name.slice(0, at), h("strong", name.slice(at)));
+}
+
+function tile(node) {
+  const tone = node.problems || node.marks.includes("NotReady") ? "bad" : "";
+  return h(`a.node.${tone}.${node.marks.length ? "closed" : ""}`, { "data-key": node.name, href: hashOf("node", node.name) },
+    nameOf(node),
+    node.devices > 0 && h(`span.bars.${node.devices > 16 ? "many" : ""}`, node.bars.map(bar)),
+    h("span.facts",
+      node.marks.map((mark) => badge(mark, mark === "cordoned" ? "warn" : "bad")),
+      node.problems > 0 && badge(count(node.problems, "problem"), "bad"),
+      node.holds > 0 && badge(`held for ${count(node.holds, "pod")}`),
+      faint(dotted(
+        Object.entries(node.models).map(([model, many]) => `${many} × ${model}`),
+        node.devices > node.bars.length && `${node.bars.length} drawn`,
+      ) || "no GPUs")));
+}
+
+function rack(nodes, floor) {
+  const [{ pool, rack: name }] = nodes;
+  const where = floor.level && (name ? `${floor.level} ${name}` : `in no ${floor.level}`);
+  return h("div.rack", { "data-key": `${pool} ${name}`, style: `--nodes: ${Math.min(nodes.length, 8)}` },
+    h("h3", dotted(pool, where), h("small", inWords(floor.racks[pool][name]))),
+    h("div.tiles", nodes.map(tile)));
+}
+
+export function drawFloor(floor, { pool }) {
+  const pools = Object.entries(floor.pools);
+  const racks = Map.groupBy(floor.nodes.items, (node) => `${node.pool} ${node.rack}`);
+  return [
+    heading("Pools and nodes", "a bar is a card, a MIG instance or a replica, filled as far as it is given out"),
+    h("div.pools", pools.map((each) => poolButton(each, pool))),
+    floor.poolCount > pools.length && h("p.empty", `These are the largest of ${floor.poolCount} pools. Search for another by its name.`),
+    pool && h("p.only", `Only pool ${pool}. `, h("button", { "data-pool": pool }, "Show all")),
+    floor.nodes.matched ? h("div.racks", [...racks.values()].map((nodes) => rack(nodes, floor))) : nothing(floor.nodes, "No node has GPUs."),
+    pager("nodes", floor.nodes),
+    floor.plainNodes > 0 && h("p.empty", `Not drawn: ${count(floor.plainNodes, "node")} without GPUs. Choose their pool, or search.`),
+  ];
+}

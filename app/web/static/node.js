@@ -1,0 +1,58 @@
+// One node: who is on each card.
+
+import { get } from "./api.js";
+import { h } from "./dom.js";
+import { badge, faint, meter, podLink, row, spread } from "./parts.js";
+import { amount, count, dotted, number, resourceName } from "./words.js";
+
+const part = (title, rows) => rows.length > 0 && h("div", { "data-key": title }, h("h3", title), h("ul.rows", rows));
+const holders = (pods) => pods.map((pod) => h("div.holder", { "data-key": pod }, podLink(pod)));
+const gauge = (label, { used, total }, text) =>
+  h("div.use", spread(faint(label), text), meter([[used / total, used > total ? "bad" : ""]]));
+const outOf = ({ used, total }) => `${number(used)} of ${number(total)}`;
+
+function cardRow(card) {
+  const state = card.healthy ? !card.pods.length && badge("free", "good") : badge("unhealthy", "bad");
+  return row(card.id,
+    spread(h("strong", card.model || "Card"), state),
+    h("code", card.id),
+    h("div.gauges",
+      card.memory.total > 0 && gauge("memory", card.memory, `${outOf(card.memory)} ${card.memory.unit}`),
+      card.cores.total > 0 && gauge("cores", card.cores, `${outOf(card.cores)}%`)),
+    card.instances.length > 0 && h("div.why", `MIG instances in use: ${card.instances.join(", ")}`),
+    holders(card.pods));
+}
+
+function countedRow({ resource, model, replicasOf, pods }, resources) {
+  const { used = 0, allocatable: total = 0 } = resources[resource] ?? {};
+  return row(resource,
+    spread(h("strong", model || "Model not labelled"), replicasOf > 0 && badge(`replicas of ${count(replicasOf, "device")}`)),
+    gauge(resource, { used, total }, outOf({ used, total })),
+    holders(pods));
+}
+
+function resourceRow([name, { used, allocatable: total, unmetered }]) {
+  const said = amount(name, used);
+  return row(name, unmetered
+    ? spread(faint(name), `${said} in use; only the cards limit it`)
+    : gauge(resourceName(name), { used, total }, `${said} of ${amount(name, total)}`));
+}
+
+export async function drawNode([name]) {
+  const node = await get(["nodes", name]);
+  const listed = new Set([...node.cards, ...node.counted].flatMap((each) => each.pods));
+  const labels = Object.entries(node.labels);
+  return [
+    h("p.facts",
+      node.ready ? badge("Ready", "good") : badge("NotReady", "bad"),
+      node.cordoned && badge("cordoned", "warn"),
+      faint(dotted(`pool ${node.pool}`, node.dialect))),
+    node.problems.map((problem) => h("p.verdict.bad", problem)),
+    part("Cards", node.cards.map(cardRow)),
+    part("Devices that the kubelet picks", node.counted.map((each) => countedRow(each, node.resources))),
+    part("GPU pods on no known card", node.gpuPods.filter((pod) => !listed.has(pod)).map((pod) => row(pod, podLink(pod)))),
+    part("Room held for", node.holds.map((hold) => row(hold.pod, spread(podLink(hold.pod), badge(hold.kind))))),
+    part("Resources", Object.entries(node.resources).filter(([, each]) => each.used || each.allocatable).map(resourceRow)),
+    h("details", h("summary", count(labels.length, "label")), labels.map(([key, value]) => h("code", `${key}=${value}`))),
+  ];
+}

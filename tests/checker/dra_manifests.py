@@ -1,0 +1,47 @@
+"""The slices and ResourceClaims that a history's events stand for."""
+
+from app.lab import dra_objects as dra
+from app.lab.dra_objects import HAMI, NVIDIA
+
+FABRIC = "fabric.example.com"  # all nodes reach its devices
+ROOT = "resource.kubernetes.io/pcieRoot"
+SHARED_MEMORY = 16000
+
+_FAULT = {"key": "fault", "effect": "NoSchedule"}
+
+
+def device_classes():
+    return [dra.a_device_class(name, f"device.driver == '{name}'") for name in (NVIDIA, HAMI, FABRIC)]
+
+
+def resource_slice(pool, of, devices):
+    listed = [_device(f"d{at}", of, **device) for at, device in enumerate(devices) if not device.get("gone")]
+    return dra.a_slice(pool, listed, driver=of, **{"allNodes": True} if of == FABRIC else {})
+
+
+def resource_claim(name, namespace, requests=({},), same_root=False):
+    built = (_request(f"r{at}", **request) for at, request in enumerate(requests))
+    constraints = [{"matchAttribute": ROOT}] if same_root else []
+    return dra.a_resource_claim(name, *built, namespace=namespace, constraints=constraints)
+
+
+def _device(name, of, model="a100", root=0, tainted=False):
+    memory = SHARED_MEMORY if of == HAMI else 80 if model == "h100" else 40
+    fields = {"allowMultipleAllocations": True} if of == HAMI else {}
+    fields |= {"taints": [_FAULT]} if tainted else {}
+    return dra.a_device(name, {"model": model, ROOT: f"pci{root}"}, {"memory": str(memory)}, **fields)
+
+
+def _request(name, otherwise=None, **fields):
+    if otherwise is None:
+        return _exactly(name, **fields)
+    return dra.first_available(name, _exactly("first", **fields), _exactly("second", **otherwise))
+
+
+def _exactly(name, share=0, fabric=False, model=None, count=1, takes_all=False, tolerates=False):
+    of = HAMI if share else FABRIC if fabric else NVIDIA
+    fields = {"allocationMode": "All"} if takes_all else {"allocationMode": "ExactCount", "count": count}
+    fields |= {"capacity": {"requests": {"memory": str(share)}}} if share else {}
+    fields |= {"tolerations": [_FAULT | {"operator": "Exists"}]} if tolerates else {}
+    selectors = [f"{dra.attribute('model', of)} == '{model}'"] if model else []
+    return dra.a_request(name, *selectors, of=of, **fields)

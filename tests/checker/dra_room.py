@@ -1,0 +1,88 @@
+"""Which devices a pod's ResourceClaims could be given, by trying every way."""
+
+from itertools import combinations
+
+from tests.checker.dra_objects import Grant
+
+
+def devices_on(state, node):
+    return [device for devices in state.slices.values() for device in devices if device.node in ("", node)]
+
+
+def with_devices(state, pod, tenants):
+    """The placed pod, once for each different choice. `tenants` are by node.
+
+    An allocation that no pod accounts for is about to be freed, so it is in nobody's way.
+    """
+    if not pod.resource_claims:
+        return [pod]
+    users = [*(p for pods in tenants.values() for p in pods), *(p for p in state.pods.values() if p.waits)]
+    users += [p for p in state.pods.values() if p.takes_room and p.node not in tenants]
+    taken, devices = {grant for user in users for grant in user.devices}, devices_on(state, pod.node)
+
+    def choices(resource_claim, taken):
+        if not (grants := tuple(sorted(g for g in taken if g.resource_claim == resource_claim.name))):
+            return _unlike(ways_to_meet(state, resource_claim, devices, taken), devices, taken)
+        if resource_claim.grants == grants:
+            is_awaited = _is_overfilled(grants, devices, taken)  # a further user would keep it from a plan
+            return [grants] if resource_claim.node in ("", pod.node) and not is_awaited else []
+        # Another user's plan, which may lie on devices that are still in use.
+        return [grants] if grants in ways_to_meet(state, resource_claim, devices, taken - {*grants}) else []
+
+    ways = [()]
+    for resource_claim in map(state.resource_claims.get, pod.resource_claims):
+        ways = [(*way, *more) for way in ways for more in choices(resource_claim, {*taken, *way})]
+    return [pod._replace(devices=way) for way in ways]
+
+
+def ways_to_meet(state, resource_claim, devices, taken):
+    """Each allocation that is right for it, beside the grants that are `taken`."""
+    ways = [()]
+    for request in resource_claim.requests:
+        ways = [
+            (*way, *grants)
+            for way in ways
+            for option in request
+            for grants in _ways_for(state, resource_claim.name, option, devices, {*taken, *way})
+        ]
+    attributes = {device.name: dict(device.attributes) for device in devices}
+
+    def agree(way, name):
+        values = {attributes[grant.device].get(name) for grant in way}
+        return len(values) == 1 and None not in values
+
+    return [tuple(sorted(way)) for way in ways if all(agree(way, name) for name in resource_claim.matched)]
+
+
+def _ways_for(state, name, option, devices, taken):
+    def is_usable(device):
+        shares = [grant.memory for grant in taken if grant.device == device.name]
+        has_room = sum(shares) + option.memory <= device.memory if device.memory else not shares
+        return has_room and device.taints <= option.tolerations
+
+    selector = state.device_classes[option.device_class] | option.selector
+    matching = [device for device in devices if selector <= device.attributes]
+    for chosen in combinations(filter(is_usable, matching), option.count or len(matching) or 1):
+        yield tuple(Grant(name, option.name, device.name, option.memory) for device in chosen)
+
+
+def _is_overfilled(grants, devices, taken):
+    def is_over(device):
+        shares = [grant.memory for grant in taken if grant.device == device.name]
+        return sum(shares) > device.memory if device.memory else len(shares) > 1
+
+    return any(is_over(device) for device in devices if any(grant.device == device.name for grant in grants))
+
+
+def _unlike(ways, devices, taken):
+    """One of those that differ only in the devices' names."""
+    looks = {
+        d.name: (
+            d.node,
+            sorted(d.attributes),
+            sorted(d.taints),
+            sum(g.memory for g in taken if g.device == d.name),
+        )
+        for d in devices
+    }
+    return {repr(sorted((g.request, looks[g.device]) for g in way)): way for way in ways}.values()

@@ -1,0 +1,47 @@
+"""Berth, each time with one fault about DRA put in on purpose."""
+
+import copy
+
+from tests.checker.driver import Driver
+
+
+class _MisreadsDevices(Driver):
+    def put(self, obj):
+        obj = copy.deepcopy(obj)
+        for device in obj["spec"]["devices"] if obj["kind"] == "ResourceSlice" else ():
+            self.distort(device)
+        super().put(obj)
+
+
+class IgnoresTaints(_MisreadsDevices):
+    def distort(self, device):
+        device.pop("taints", None)
+
+
+class SeesOneRoot(_MisreadsDevices):
+    def distort(self, device):
+        device["attributes"]["resource.kubernetes.io/pcieRoot"] = {"string": "pci0"}
+
+
+class SeesMoreMemory(_MisreadsDevices):
+    def distort(self, device):
+        device["capacity"]["memory"]["value"] = "32000"
+
+
+class SeesOneModel(_MisreadsDevices):
+    def distort(self, device):
+        device["attributes"]["model"] = {"string": "a100"}
+
+
+class WritesNothing(Driver):
+    def allocations(self, pod):
+        return {}
+
+
+class FreesWithThePod(Driver):
+    """It does not wait for the controller."""
+
+    def drop(self, obj):
+        super().drop(obj)
+        for made in obj["status"].get("resourceClaimStatuses", ()) if obj["kind"] == "Pod" else ():
+            self._ledger.dra.put_resource_claim(f"default/{made['resourceClaimName']}", None)

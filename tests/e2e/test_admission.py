@@ -1,0 +1,235 @@
+"""The webhook, as a real API server calls it."""
+
+import base64
+import contextlib
+import json
+import shutil
+import ssl
+import subprocess
+from uuid import uuid4
+
+import pytest
+import urllib3
+import yaml
+
+from app.lab.objects import GPU, HAMI_MEMORY, a_container, a_pod, hami_node
+from app.lab.process import LOOPBACK, free_port
+from app.lab.waiting import wait_until
+from app.model.pod import GATE
+from tests.certificates import Certificates
+from tests.e2e.programs import kubectl, run_berth
+
+CONFIGURATION = "admissionregistration.k8s.io/v1/MutatingWebhookConfiguration"
+MANAGED = {"kube-berth.io/managed": "true"}
+DEFAULT = "default-scheduler"
+OURS, KUEUES = {"name": GATE}, {"name": "kueue.x-k8s.io/admission"}
+
+
+class Webhook:
+    """A standby Berth, with its certificate laid out as in a Secret's volume."""
+
+    def __init__(self, lab, folder, *flags, kubeconfig=None):
+        self.folder, self.port = folder, free_port()
+        self.first, self.second = Certificates(folder, "first"), Certificates(folder, "second")
+        self.mount(self.first)
+        for name in ("tls.crt", "tls.key"):
+            (folder / name).symlink_to(f"..data/{name}")
+        self.berth = lab.add_berth(
+            f"--probe-host={LOOPBACK}",
+            f"--admission-port={self.port}",
+            f"--admission-cert={folder / 'tls.crt'}",
+            f"--admission-key={folder / 'tls.key'}",
+            "--follow-lease=berth-system/nobody",
+            *flags,
+            kubeconfig=kubeconfig,
+        )
+
+    def mount(self, pair):
+        version = self.folder / f"..{uuid4()}"
+        version.mkdir()
+        shutil.copy(pair.certificate, version / "tls.crt")
+        shutil.copy(pair.key, version / "tls.key")
+        (self.folder / "..next").symlink_to(version.name)
+        (self.folder / "..next").replace(self.folder / "..data")
+
+    def entry(self, trusted=None):
+        authority = (trusted or self.first).certificate.read_bytes()
+        return {
+            "name": f"port-{self.port}.kube-berth.io",
+            "clientConfig": {
+                "url": f"https://{LOOPBACK}:{self.port}/mutate",
+                "caBundle": base64.b64encode(authority).decode(),
+            },
+            "rules": [
+                {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]}
+            ],
+            "namespaceSelector": {"matchLabels": MANAGED},
+            "failurePolicy": "Ignore",
+            "reinvocationPolicy": "IfNeeded",
+            "sideEffects": "None",
+            "admissionReviewVersions": ["v1"],
+        }
+
+    def presents(self, pair):
+        return ssl.get_server_certificate((LOOPBACK, self.port), timeout=10) == pair.certificate.read_text()
+
+    def status(self, method, path, **request):
+        with urllib3.PoolManager(ca_certs=str(self.first.certificate), retries=False) as pool:
+            return pool.request(method, f"https://{LOOPBACK}:{self.port}{path}", **request).status
+
+
+@pytest.fixture(scope="module")
+def standby(shared_stage, tmp_path_factory):
+    shared_stage.ensure_namespace("handed", labels=MANAGED)
+    shared_stage.ensure_namespace("no-hami", labels=MANAGED | {"hami.io/webhook": "ignore"})
+    webhook = Webhook(shared_stage.lab, tmp_path_factory.mktemp("secret"), "--scheduler-name=berth,another")
+    webhook.berth.start()
+    yield webhook
+    webhook.berth.kill()
+    for name in ("handed", "no-hami"):  # or doctor, in a later test, would miss their webhook
+        shared_stage.ensure_namespace(name, labels=dict.fromkeys(MANAGED))
+
+
+@pytest.fixture
+def webhook(standby, cluster):
+    standby.mount(standby.first)
+    register(cluster, standby.entry())
+    wait_until(lambda: is_taken(cluster), "the webhook to be called")
+    yield standby
+    unregister(cluster)
+    assert "Traceback" not in standby.berth.log(10_000)
+
+
+def register(cluster, *entries):
+    unregister(cluster)
+    version, _, kind = CONFIGURATION.rpartition("/")
+    cluster.create({"apiVersion": version, "kind": kind, "metadata": {"name": "berth"}, "webhooks": entries})
+
+
+def unregister(cluster):
+    cluster.delete(CONFIGURATION, "berth")
+    wait_until(lambda: not is_taken(cluster), "the webhook to be forgotten")
+
+
+def plain_pod(name="p", limits=None, **pod):
+    return a_pod(name, limits, **{"namespace": "handed", "scheduler": ""} | pod)
+
+
+def dry_run(cluster, pod):
+    return cluster.request("POST", f"{cluster.path('Pod', pod['metadata']['namespace'])}?dryRun=All", pod)[
+        "spec"
+    ]
+
+
+def is_taken(cluster):
+    return dry_run(cluster, plain_pod("probe"))["schedulerName"] == "berth"
+
+
+def test_a_manifest_for_hami_runs_unedited(stage, cluster, webhook):
+    assert not webhook.berth.get("/api/status")["acting"]
+    stage.add(hami_node("gpu-1"))
+    limits = {HAMI_MEMORY: 4000, "nvidia.com/priority": 1}
+    pod = plain_pod("p", limits, initContainers=[a_container("init", limits)], schedulingGates=[KUEUES])
+    spec = cluster.create(pod)["spec"]
+    assert (spec["schedulerName"], spec["schedulingGates"]) == ("berth", [KUEUES, OURS])
+    for container in (*spec["initContainers"], *spec["containers"]):
+        assert container["resources"]["limits"][GPU] == container["resources"]["requests"][GPU] == "1"
+        assert container["env"] == [{"name": "CUDA_TASK_PRIORITY", "value": "1"}]
+    lift = {"spec": {"schedulingGates": [KUEUES | {"$patch": "delete"}]}}  # Berth lifts its own
+    cluster.request(
+        "PATCH", f"{cluster.path('Pod', 'handed')}/p", lift, "application/strategic-merge-patch+json"
+    )
+    assert cluster.wait_running("handed/p")["spec"]["nodeName"] == "gpu-1"
+
+
+def test_whom_it_leaves_alone(cluster, webhook):
+    daemon = plain_pod()
+    daemon["metadata"]["ownerReferences"] = [
+        {"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "d", "uid": "1"}
+    ]
+    own = plain_pod(labels={"app.kubernetes.io/name": "berth"})
+    for pod in (daemon, own, plain_pod(node="n"), plain_pod(namespace="default")):
+        spec = dry_run(cluster, pod)
+        assert (spec["schedulerName"], spec.get("schedulingGates")) == (DEFAULT, None)
+    spec = dry_run(cluster, plain_pod("p", {HAMI_MEMORY: 4000}, namespace="no-hami"))
+    assert spec["schedulingGates"] == [OURS]
+    assert GPU not in spec["containers"][0]["resources"]["limits"]
+    assert cluster.items("Pod") == []
+
+
+def test_a_pod_that_is_too_much_to_read_is_created_with_a_warning(stage, cluster, webhook):
+    pod = plain_pod(annotations={"list": "," * 110_000})
+    said = kubectl(stage.lab, "create", "-f-", input=json.dumps(pod), text=True, stderr=subprocess.STDOUT)
+    assert "Warning: Berth left this pod unchanged: request holds more than 100,000 values" in said
+    assert cluster.get("Pod", "handed/p")["spec"]["schedulerName"] == DEFAULT
+    assert b'reviews_total{outcome="unreadable"} 1.0' in webhook.berth.send("GET", "/metrics").data
+
+
+def test_reinvocation_and_a_replica_that_is_not_synced_and_then_gone(stage, cluster, webhook, tmp_path):
+    cluster.create(
+        {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "none", "namespace": "handed"}}
+    )
+    no_rights = stage.lab.control_plane.service_account_kubeconfig("handed", "none")
+    blind = Webhook(stage.lab, tmp_path, "--dialect-option=hami.overwrite-env=true", kubeconfig=no_rights)
+
+    def unchanged():
+        metrics = webhook.berth.send("GET", "/metrics").data.decode()
+        return float(metrics.partition('reviews_total{outcome="unchanged"} ')[2].split()[0])
+
+    with contextlib.ExitStack() as cleanup:
+        cleanup.callback(blind.berth.kill)
+        blind.berth.start(until="/healthz")
+        register(cluster, webhook.entry(), blind.entry())
+        wait_until(lambda: is_taken(cluster), "the webhooks to be called")
+        before = unchanged()
+        spec = dry_run(cluster, plain_pod())
+        assert unchanged() == before + 1  # called again, after the second one's change
+        assert spec["schedulingGates"] == [OURS]
+        assert spec["containers"][0]["env"] == [{"name": "NVIDIA_VISIBLE_DEVICES", "value": "none"}]
+        assert blind.berth.status("/readyz") == 503
+
+        register(cluster, blind.entry())
+        wait_until(lambda: is_taken(cluster), "the webhook to be called")
+    spec = cluster.create(plain_pod())["spec"]
+    assert (spec["schedulerName"], spec.get("schedulingGates")) == (DEFAULT, None)
+
+
+def test_a_rotated_certificate_is_served_once_it_is_whole(cluster, webhook):
+    certificate, key = webhook.folder / "tls.crt", webhook.folder / "tls.key"
+    for spoil in (
+        lambda: certificate.write_bytes(webhook.second.certificate.read_bytes()),
+        lambda: key.write_bytes(webhook.second.key.read_bytes()[:100]),
+        (webhook.folder / "..data").unlink,
+    ):
+        spoil()
+        assert webhook.presents(webhook.first)
+        assert webhook.presents(webhook.first)
+    assert webhook.berth.log().count("keeping the last admission certificate") == 3
+    webhook.mount(webhook.second)
+    assert webhook.presents(webhook.second)
+    register(cluster, webhook.entry(trusted=webhook.second))
+    wait_until(lambda: is_taken(cluster), "the API server to accept the new certificate")
+
+
+def test_its_port_serves_nothing_else_and_the_main_port_answers_too(webhook):
+    for path in ("/bind", "/filter", "/api/nodes", "/metrics", "/healthz", "/docs", "/openapi.json", "/"):
+        assert (webhook.status("GET", path), webhook.status("POST", path)) == (404, 404)
+    assert webhook.status("POST", "/mutate", headers={"Content-Length": str(3 * 2**20)}) == 413
+    by_hand = webhook.berth.post("/mutate", {"request": {"object": a_pod("p")}})["response"]
+    assert json.loads(base64.b64decode(by_hand["patch"])) == [
+        {"op": "add", "path": "/spec/schedulingGates", "value": [OURS]}
+    ]
+
+
+def test_flags_that_cannot_work_are_refused(shared_stage, tmp_path):
+    one, other = Certificates(tmp_path, "one"), Certificates(tmp_path, "other")
+    # Only the context that is named leads to the cluster.
+    config = yaml.safe_load(shared_stage.lab.kubeconfig.read_text())
+    (kubeconfig := tmp_path / "config").write_text(json.dumps(config | {"current-context": "gone"}))
+    serve = ["serve", f"--kubeconfig={kubeconfig}", f"--context={config['current-context']}"]
+    serve += [f"--port={free_port()}", f"--probe-host={LOOPBACK}", f"--admission-port={free_port()}"]
+    assert "go together" in run_berth(*serve, status=2).stderr
+    mismatched = run_berth(
+        *serve, f"--admission-cert={one.certificate}", f"--admission-key={other.key}", status=1
+    )
+    assert "not a certificate and its key" in mismatched.stderr

@@ -1,0 +1,169 @@
+"""What the chart renders from its values and the cluster's version."""
+
+import subprocess
+import tarfile
+from pathlib import Path
+
+import pytest
+import yaml
+
+from app.devices.registry import Devices, DeviceSettings
+from app.kube.scheduler_profile import scheduler_profile
+from app.lab.manifests import helm
+
+ROOT = Path(__file__).parents[2]
+CHART = ROOT / "manifests" / "chart"
+STOCK = "registry.k8s.io/kube-scheduler"
+
+
+@pytest.fixture
+def render(tmp_path):
+    def render(version="1.34.3", chart=CHART, **values):
+        (tmp_path / "values.yaml").write_text(yaml.safe_dump(values))
+        flags = ["--namespace=ns", f"--kube-version={version}", f"--values={tmp_path / 'values.yaml'}"]
+        documents = filter(None, yaml.safe_load_all(helm("template", "berth", chart, *flags)))
+        return {(document["kind"], document["metadata"]["name"]): document for document in documents}
+
+    return render
+
+
+@pytest.fixture
+def with_reused_values(tmp_path):
+    """The chart as `--reuse-values` has it: the released defaults in place of its own."""
+    chart = tmp_path / "chart"
+    with tarfile.open(helm("package", CHART, f"--destination={tmp_path}").split()[-1]) as package:
+        package.extractall(chart, filter="data")
+    (chart / "berth" / "values.yaml").write_text(
+        helm("show", "values", ROOT / "tests/e2e/released-chart.tgz")
+    )
+    return chart / "berth"
+
+
+def containers(rendered):
+    return rendered["Deployment", "berth"]["spec"]["template"]["spec"]["containers"]
+
+
+def scheduler_config(rendered):
+    return yaml.safe_load(rendered["ConfigMap", "berth-scheduler"]["data"]["config.yaml"])
+
+
+@pytest.mark.parametrize(
+    ("version", "values", "image", "probe"),
+    [
+        ("v1.33.2-gke.100", {}, f"{STOCK}:v1.33.2", "/readyz"),
+        ("v1.30.4+k3s1", {}, f"{STOCK}:v1.30.4", "/healthz"),
+        ("v1.31.7-eks-4096722", {"repository": "mirror:5000/s"}, "mirror:5000/s:v1.31.7", "/readyz"),
+        ("v1.35.0-rc.1", {}, f"{STOCK}:v1.35.0-rc.1", "/readyz"),
+        ("v1.29.1", {"image": f"{STOCK}:v1.34.3"}, f"{STOCK}:v1.34.3", "/readyz"),
+        (
+            "v1.31.0",
+            {"image": "mirror:5000/s:v1.30.2@sha256:1"},
+            "mirror:5000/s:v1.30.2@sha256:1",
+            "/healthz",
+        ),
+        ("v1.32.0", {"image": "mirror/s:ours"}, "mirror/s:ours", "/readyz"),
+    ],
+)
+def test_the_scheduler_follows_the_cluster_and_its_probe_the_scheduler(render, version, values, image, probe):
+    scheduler = containers(render(version, scheduler=values))[1]
+    assert (scheduler["image"], scheduler["readinessProbe"]["httpGet"]["path"]) == (image, probe)
+
+
+def test_reused_values_get_the_same_defaults_and_lose_only_a_scheduler_that_cannot_run(
+    render, with_reused_values
+):
+    settings = {
+        "version": "v1.33.2-gke.100",
+        "admission": {"enabled": True, "certManager": {"enabled": True}},
+    }
+    assert render(chart=with_reused_values, **settings) == render(**settings)
+    chosen = render("1.33.2", with_reused_values, scheduler={"image": "mirror/s:v1.33.0"})
+    assert containers(chosen)[1]["image"] == "mirror/s:v1.33.0"
+    assert scheduler_config(render(chart=with_reused_values))["extenders"][0]["bindVerb"] == "bind"
+
+
+def test_renamed_resources_reach_the_scheduler_from_the_value_and_from_the_flag(render):
+    renamed = {
+        "nvidia.com/gpumem": "a.io/memory",
+        "nvidia.com/gpu": "a.io/gpu",
+        "nvidia.com/gpucores": "a.io/cores",
+        "volcano.sh/vgpu-cores": "b.io/cores",
+    }
+    first, second, third, fourth = (f"{usual}={yours}" for usual, yours in renamed.items())
+    rendered = render(
+        renamedResources={"nvidia.com/gpumem": "a.io/memory"},
+        extraArgs=[f"--rename-resource={second}, {third}", "--stuck-after", 30, "--rename-resource", fourth],
+        scheduler={"extraIgnoredResources": ["a.io/cores"]},
+    )
+    expected = scheduler_profile("http://127.0.0.1:8888", devices=Devices(DeviceSettings(renamed=renamed)))
+    assert scheduler_config(rendered)["profiles"] == expected["profiles"]
+    assert f"--rename-resource={first}" in containers(rendered)[0]["args"]
+
+
+@pytest.mark.parametrize(
+    ("resources", "limit"),
+    [
+        ({}, "2048Mi"),
+        ({"requests": {"memory": "2.5Gi"}}, "4096Mi"),
+        ({"requests": {"memory": 4 * 2**30}}, "5632Mi"),
+        ({"limits": {"memory": "1Gi"}}, "1Gi"),
+    ],
+)
+def test_the_memory_limit_stays_above_the_request_unless_it_is_given(render, resources, limit):
+    assert containers(render(resources=resources))[0]["resources"]["limits"] == {"memory": limit}
+
+
+@pytest.mark.parametrize(
+    ("values", "cause"),
+    [
+        ({"mode": "read-only", "admission": {"enabled": True}}, "read-only mode"),
+        ({"admission": {"enable": True}}, "'enable'"),
+        ({"admission": {"port": 8889}}, "/admission/port"),
+        ({"admission": {"enabled": True, "port": 443}}, "1024 or above"),
+        ({"replicas": "two"}, "/replicas"),
+        ({"extraArgs": ["--rename-resource=nvidia.com/gpu"]}, "USUAL=YOURS"),
+    ],
+)
+def test_bad_values_are_refused_by_name(render, capfd, values, cause):
+    with pytest.raises(subprocess.CalledProcessError):
+        render(**values)
+    assert cause in capfd.readouterr().err
+
+
+def test_a_name_that_is_given_twice_gets_one_profile(render):
+    profiles = scheduler_config(render(scheduler={"extraNames": ["berth", "volcano"]}))["profiles"]
+    assert [profile["schedulerName"] for profile in profiles] == ["berth", "volcano"]
+
+
+def test_cert_managers_certificate_is_the_one_that_is_mounted_and_trusted(render):
+    issuer = {"kind": "ClusterIssuer", "name": "ours"}
+    rendered = render(
+        admission={"enabled": True, "certManager": {"enabled": True, "issuerRef": issuer}},
+        networkPolicy={"from": [{"podSelector": {}}]},
+    )
+    certificate = rendered["Certificate", "berth-admission"]["spec"]
+    assert (certificate["issuerRef"], certificate["dnsNames"]) == (issuer, ["berth-admission.ns.svc"])
+    volumes = rendered["Deployment", "berth"]["spec"]["template"]["spec"]["volumes"]
+    assert volumes[1]["secret"] == {"secretName": certificate["secretName"]}
+    webhook = rendered["MutatingWebhookConfiguration", "berth-admission"]
+    assert webhook["metadata"]["annotations"] == {"cert-manager.io/inject-ca-from": "ns/berth-admission"}
+    assert "caBundle" not in webhook["webhooks"][0]["clientConfig"]
+    assert not {"Secret", "Issuer"} & {kind for kind, _ in rendered}
+    port = containers(rendered)[0]["ports"][1]["containerPort"]
+    assert {"ports": [{"port": port}]} in rendered["NetworkPolicy", "berth"]["spec"]["ingress"]
+
+
+def test_monitoring_scrapes_the_probe_port_and_has_the_shipped_alerts(render):
+    on = {"enabled": True, "labels": {"release": "prometheus"}}
+    alerts = yaml.safe_load((ROOT / "manifests" / "monitoring" / "alerts.yaml").read_text())
+    rendered = render(podMonitor=on, prometheusRule=on)
+    assert rendered["PrometheusRule", "berth"]["spec"] == alerts
+    monitor = rendered["PodMonitor", "berth"]
+    assert monitor["metadata"]["labels"]["release"] == "prometheus"
+    assert monitor["spec"]["selector"] == rendered["Deployment", "berth"]["spec"]["selector"]
+    assert monitor["spec"]["podMetricsEndpoints"][0]["port"] == containers(rendered)[0]["ports"][0]["name"]
+
+    (group,) = render(mode="read-only", prometheusRule=on)["PrometheusRule", "berth"]["spec"]["groups"]
+    assert group["rules"] == [
+        rule for rule in alerts["groups"][0]["rules"] if "berth_acting" not in rule["expr"]
+    ]

@@ -1,0 +1,48 @@
+"""`berth podgroups`."""
+
+import json
+
+import pytest
+
+from app.cli.group_table import print_groups
+from app.lab.batch_objects import a_gang, a_queue
+from app.lab.objects import GPU, whole_node
+from tests.e2e.programs import run_berth
+
+
+@pytest.fixture(scope="module")
+def berth(serve_snapshot):
+    gated = a_gang("gated", 3, queue="small", namespace="lab")
+    for pod in gated:
+        pod["spec"]["schedulingGates"] = [{"name": "kube-berth.io/queue"}]
+    running = a_gang("runs", 2, cards=3, node="n", running=True)
+    for pod in running:
+        pod["status"] = {"phase": "Running"}
+    queue = a_queue("small", capability={GPU: 1})
+    return serve_snapshot([whole_node("n"), queue, *gated, *running, *a_gang("waits", 2, cards=2)])
+
+
+def test_each_gang_that_waits_says_why(berth):
+    shown = run_berth("podgroups", "--url", berth.url).stdout
+    heading, runs, waits, why, gated, why_gated = (" ".join(line.split()) for line in shown.splitlines())
+    assert heading == "PODGROUP QUEUE PHASE MIN BOUND HELD PENDING GATED ENDED"
+    assert runs == "default/runs default Running 2 2 0 0 0 0"
+    assert waits == "default/waits default Scheduling 2 0 0 2 0 0"
+    assert "1 of 2 members fit" in why
+    assert gated == "lab/gated small Pending 3 0 0 0 3 0"
+    assert "capability" in why_gated
+
+
+def test_a_namespace_narrows_the_list(berth):
+    groups = json.loads(run_berth("podgroups", "--url", berth.url, "-n", "lab", "--json").stdout)
+    assert [group["name"] for group in groups] == ["gated"]
+    assert berth.get("/api/podgroups?namespace=lab") == groups
+    assert run_berth("podgroups", "--url", berth.url, "-n", "a&b").stdout == "No pod groups match.\n"
+
+
+def test_an_older_servers_answer_is_shown_and_its_text_stays_text(berth, capsys):
+    (group,) = berth.get("/api/podgroups?namespace=lab")
+    del group["gated"]
+    print_groups([group | {"message": "[bold]\x1b[2J", "problems": ["no such class"]}])
+    _, row, *notes = capsys.readouterr().out.splitlines()
+    assert (row.split()[-2], notes) == ("-", ["  [bold]\\x1b[2J", "  no such class"])
