@@ -6,8 +6,9 @@ from itertools import filterfalse, islice
 from math import inf
 from random import Random
 
+from app.ledger.job import Job
 from app.ledger.ledger import Ledger
-from app.ledger.pod_sets import WHOLE_GANG, SetKey
+from app.ledger.pod_sets import WHOLE_GANG, SetKey, asked_by, is_bound_by
 from app.ledger.records import Shape, Task
 from app.placement.constraints import constraints_of
 from app.placement.neighbours import OURS_ALONE
@@ -53,8 +54,7 @@ def place(
     )
     if not wanted:
         return Failure(0, None) if missing else draft
-    # A lone pod's choice of a domain binds the pods of its job that come after it.
-    later = () if workload.is_gang or not job.has_topology else job.in_order
+    later = () if workload.is_gang or not job.has_topology else _fellows(job, wanted[0])
     members = {task.uid: task for task in (*root.pods, *later) if not draft.has_place(task.uid)}
     request = Request(job, WHOLE_GANG, wanted, list(members.values()), missing, None)
     return (
@@ -62,6 +62,14 @@ def place(
             draft, request
         )
     )
+
+
+def _fellows(job: Job, task: Task) -> Iterator[Task]:
+    """The waiting pods of its job that a lone pod's choice of a domain would bind."""
+    asked = asked_by(task.pod).items()
+    for other in job.in_order:
+        if job.is_group or any(is_bound_by(key, other.pod, wishes) for key, wishes in asked):
+            yield other
 
 
 class _Walk:

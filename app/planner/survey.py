@@ -38,11 +38,8 @@ class Survey:
             draft, job, member, self._own = self._start, self._job, self._first.pod.member, {}
             held = (hold.task for uid, hold in job.holds.items() if uid not in draft.removed)
             asked = {key: _anchoring(wishes) for key, wishes in asked_by(self._first.pod).items()}
-            for task in (
-                *bound_members(self._ledger, member.group or member.owner),
-                *held,
-                *draft.placed.values(),
-            ):
+            bound = bound_members(self._ledger, member.group or member.owner or self._first.uid)
+            for task in (*bound, *held, *draft.placed.values()):
                 for each in sets_of(task.pod, job.group):
                     if is_bound_by(each, task.pod, asked.get(each, ())):
                         self._own.setdefault(each, {})[task.node] = None

@@ -302,3 +302,23 @@ def test_a_preferred_level_draws_a_pod_to_those_that_name_it(first):
     old, new = a_job("web", 2, cards=8)
     world = World(*racks(a=3), *noted([old], first)).run().add(*racks(c=1), *noted([new], PREFERRED)).run()
     assert racks_of(world, "web") == ["a", "a"]
+
+
+def test_a_bare_pod_is_not_tied_to_the_rack_of_another():
+    world = World(*racks(a=1), *noted([whole_pod("stranger", cards=8, namespace="other")])).run()
+    world.add(*racks(c=1), running("ends", "c0"), *noted([whole_pod("mine", cards=8)])).run()
+    assert world.delete("ends").run().bound.get("mine") == "c0"
+
+
+def test_a_bare_pod_takes_the_cheapest_victim_in_any_rack():
+    world = World(*racks(a=1), *noted([whole_pod("stranger", cards=8, priority=5)])).run()
+    world.add(*racks(c=1), running("low", "c0"), *noted([whole_pod("mine", cards=8, priority=9)])).run()
+    assert world.evicted == ["low"]
+
+
+def test_fellows_that_ask_for_no_level_cost_no_further_victims():
+    first, *others = a_job("web", 3, cards=8, priority=9)
+    tenants = [running(f"small-{n}-{at}", f"b{n}", 1, priority=5) for n in range(3) for at in range(8)]
+    world = World(*racks(a=1, b=3), running("low", "a0"), *tenants, *noted([first]), *others)
+    world.try_pod("web-0")
+    assert [victim.task.uid for order in world.orders() for victim in order.victims] == ["low"]
