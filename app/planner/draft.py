@@ -340,6 +340,9 @@ class Draft:
         users = (self.ledger.tasks[uid] for uid in self.ledger.dra.resolver.users.get(key, ()))
         return [task for task in users if task.node and (task.uid in self.removed) == removed]
 
+    def _has_payer(self, key: str) -> bool:
+        return not all(map(self.ledger.is_written_off, self._bound_users(key)))
+
     def _sum_sharers(self, task: Task) -> None:
         """A shared ResourceClaim's charge goes with the last of its pods."""
         for key in shared_keys(task):
@@ -350,7 +353,7 @@ class Draft:
         queue, standing, member = self.usage.queue_of(task), self.usage.standing(task.uid), task.pod.member
         sums: _Sums = {}
         charge = self.usage.counted(task) if queue is not None else {}
-        if charge and (staying := [key for key in shared_keys(task) if self._bound_users(key)]):
+        if charge and (staying := [key for key in shared_keys(task) if self._has_payer(key)]):
             charge = without_shared(charge, task, staying)  # its charge would only pass to them
         is_kept = member.preemptable is False and standing not in (Standing.LEAVING, Standing.STUCK)
         for pool in {None, self.usage.pool_of(task.node)}:

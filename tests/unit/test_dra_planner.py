@@ -133,3 +133,16 @@ def test_a_pod_that_is_stuck_on_an_unreachable_node_pays_for_nobody(joins_first,
     world.run(0 if lost_first else 61).add(a_node("m"), lost).run(61)
     first, second = [joiner, *a_job("own", 1, dra_pod, queue="a")][:: 1 if joins_first else -1]
     assert set(world.add(first).run().add(second).run().bound) == {"job-0", first["metadata"]["name"]}
+
+
+def test_nobody_is_evicted_for_quota_that_leaves_with_the_last_user_that_pays():
+    fabric = a_slice("fabric", [nvidia_gpu("fabric", at) for at in range(4)], allNodes=True)
+    stuck, joiner = a_job("job", 2, dra_pod, priority=20, **SHARING)
+    queue = a_queue("a", capability={NVIDIA_DEVICES: 2})
+    world = DraWorld(a_node("n"), fabric, queue, a_resource_claim("one"), stuck).run().terminate("job-0")
+    taint = {"key": "node.kubernetes.io/unreachable", "effect": "NoSchedule"}
+    world.add(a_node("m"), a_node("n") | {"spec": {"taints": [taint]}}).run(61)
+    world.add(joiner, *a_job("low", 1, dra_pod, queue="a")).run()
+    world.terminate("job-1").add(*a_job("high", 1, dra_pod, queue="a", priority=10)).run()
+    assert "high-0" in world.delete("job-1").run().bound
+    assert world.evicted == []
