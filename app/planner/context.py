@@ -48,7 +48,7 @@ class Context:
         self.shields: Timers[object] = Timers()  # by workload: until time alone gives it a further victim
         # At the end of each of these, room may open.
         self.waits = (self.late_groups.until, self.placeholders.until, self.shields)
-        self.before_commit: Callable[[Draft], Iterable[None]] = lambda _: ()  # of a search in the slow pass
+        self.before_commit: Callable[[], Iterable[None]] = tuple  # of a search in the slow pass
 
     @property
     def stamp(self) -> object:

@@ -6,7 +6,6 @@ from app.planner.actions.allocate import Allocate
 from app.planner.actions.defragment import hand_over
 from app.planner.actions.reserve import Reserve
 from app.planner.context import Context
-from app.planner.draft import Draft
 from app.planner.review import recheck, review
 from app.planner.search import Search
 from app.planner.warm_up import WarmUp
@@ -42,13 +41,11 @@ class QuickPass:
                 self._running = running
                 yield
 
-    def run_before(self, draft: Draft) -> Iterator[None]:
+    def run_before_commit(self) -> Iterator[None]:
         """What has come free during a paused search goes by the fair order, and not to that search."""
         if self._running:
             yield from self.run()
-        freed = self._ledger.freed.since(self._freed_at)
-        # With no victims, it may have found freed quota.
-        if freed is None or (freed and not draft.victims) or any(map(draft.placed_on, freed)):
+        if self._freed_at != self._ledger.freed.position:  # on any node: its quota is free too
             yield from self.run()
 
     def _pass(self) -> Search[None]:

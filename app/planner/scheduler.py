@@ -68,7 +68,7 @@ class Scheduler:
         self._allocate, reserve = Allocate(context, self._backlog), Reserve(context)
         self._warm_up = WarmUp(context)
         self._quick = QuickPass(context, self._allocate, reserve, self._warm_up)
-        context.before_commit = self._quick.run_before
+        context.before_commit = self._quick.run_before_commit
         self._round = Round(context, self._backlog, self._allocate, reserve)
         self._wakes = Wakes(context)
         self._ahead = Ahead(context, self._wakes)

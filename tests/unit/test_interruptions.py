@@ -15,11 +15,11 @@ from app.lab.batch_objects import (
     an_object,
     in_gang,
 )
-from app.lab.objects import a_node, a_pod, running_vgpu_pod, vgpu_node, vgpu_pod, whole_node, whole_pod
+from app.lab.objects import GPU, a_node, a_pod, running_vgpu_pod, vgpu_node, vgpu_pod, whole_node, whole_pod
 from app.ledger.kinds import STORES
 from app.planner.scheduler import Evict, Outcome, finish
 from app.report.groups import group_report, group_statuses
-from tests.unit.racks import marked
+from tests.unit.racks import HOST, marked
 from tests.unit.world import World
 
 VOLUME = [{"name": "v", "persistentVolumeClaim": {"claimName": "c"}}]
@@ -301,3 +301,27 @@ def test_room_that_opens_during_a_search_for_victims_goes_to_the_queue_of_higher
     world.add(*a_job("high", 1, cards=8, priority=9, queue="b")).try_pod("high-0")
     world.interrupted(pause, lambda: world.delete("ends-0")).run()
     assert world.bound == {"first-0": "m", "high-0": "n"}
+
+
+@pytest.mark.parametrize("pause", range(5))
+def test_quota_that_comes_free_during_a_search_for_victims_goes_by_the_fair_order(pause):
+    world = World(*(whole_node(name, cards=4) for name in "mno"), a_queue("top", capability={GPU: 6}))
+    world.add(a_queue("a", parent="top", priority=5), a_queue("b", parent="top", reclaimable=False))
+    world.add(*a_job("ends", 1, cards=4, node="m", priority=50, queue="b"))
+    world.add(*a_job("low", 1, cards=2, node="n", queue="b"))
+    world.add(*a_job("first", 1, cards=4, queue="a", nodeSelector={HOST: "o"})).run()
+    world.add(*a_job("high", 1, cards=4, priority=9, queue="b", nodeSelector={HOST: "n"})).try_pod("high-0")
+    world.interrupted(pause, lambda: world.delete("ends-0")).run()
+    assert (world.evicted, world.bound.get("first-0")) == ([], "o")
+
+
+@pytest.mark.parametrize("pause", range(12))
+def test_room_that_comes_free_during_a_search_for_moves_goes_by_the_fair_order(pause):
+    world = World(whole_node("x"), whole_node("y"), whole_node("z", cards=2))
+    world.add(a_queue("default", movable=True), a_queue("a", priority=5))
+    world.add(*a_job("x", 3, node="x"), *a_job("y", 2, node="y"))
+    world.add(*a_job("ends", 1, cards=2, node="z", queue="a"))
+    world.add(*a_job("first", 1, cards=2, queue="a", nodeSelector={HOST: "z"})).run()
+    world.add(whole_pod("big", cards=8)).try_pod("big")
+    world.interrupted(pause, lambda: world.delete("ends-0")).run()
+    assert world.bound.get("first-0") == "z"

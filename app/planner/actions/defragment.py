@@ -47,7 +47,7 @@ def defragment(context: Context, workload: Workload, evictions: list[Evict]) -> 
         or not (found := (yield from find_moves(context, workload, notes_time=True)))
     ):
         return False
-    yield from context.before_commit(found[0])
+    yield from context.before_commit()
     (draft, moves), rule = found, _Moving(context, workload, any_pod=False)
     if not (
         may_cost_pods(context, draft, workload)

@@ -55,7 +55,7 @@ def preempt(context: Context, workload: Workload, evictions: list[Evict]) -> Sea
             return False
         freed = context.ledger.freed.position
         yield
-        yield from context.before_commit(outcome)
+        yield from context.before_commit()
         draft, rule = outcome, Preemption.of(context, workload)
         if not draft.refresh() or (tries_left and context.ledger.freed.position != freed):
             continue

@@ -82,7 +82,7 @@ class Reserve:
         )
         if draft is None:
             return False
-        yield from context.before_commit(draft)
+        yield from context.before_commit()
         beyond = add(context.admission.minimum_of(job) if not job.placed else {}, demand.amounts, -1)
         quota = {name: amount for name, amount in beyond.items() if amount > 0}
         if by_quota:  # holding nodes would idle them for all
