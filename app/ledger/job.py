@@ -198,12 +198,31 @@ class Job:
 
     def _run_began(self, ended: Iterable[Pod]) -> float:
         """At the latest. Bare pods that are too few for a run belong to the one that they were made in."""
-        began = max(self._created)
-        if len(self.pending) < (self.minimum or 0):
-            for end, created in sorted(((pod.end.at, pod.created) for pod in ended if pod.end), reverse=True):
-                if began < end - _CLOCK_SKEW:
-                    began = min(began, created)
+        began = running_since = max(self._created)
+        gated = sum(bool(task.pod.waiting and task.pod.waiting.gated) for task in self.others.values())
+        if len(self.pending) + gated < (self.minimum or 0):
+            lives = ((pod.end.at, pod.started, pod.created) for pod in ended if pod.end)
+            for end, started, created in sorted(lives, reverse=True):
+                if running_since < end - _CLOCK_SKEW:  # not `began`: a run may have waited beside the last
+                    running_since, began = min(running_since, started), min(began, created)
         return began
+
+    @property
+    def counted_in_this_run(self) -> Counter[str]:
+        """Less what an earlier run has left under the same label, if this one is whole without it."""
+        roles = self.counted
+        if self.group or not (self.finished and self.placed):
+            return roles
+        owners = {task.pod.member.owner for task in self.placed.values()} - {""}
+        first = min(task.pod.started for task in self.placed.values())
+        succeeded = (task.pod for task in self.finished.values() if task.pod.phase == "Succeeded")
+        own = roles - Counter(
+            pod.member.role
+            for pod in succeeded
+            if pod.member.owner not in owners and pod.started < first
+            if pod.end and pod.end.at < first + _CLOCK_SKEW
+        )
+        return own if own.total() >= (self.minimum or 0) else roles
 
     @property
     def policies(self) -> tuple[SubgroupPolicy, ...]:

@@ -20,6 +20,7 @@ class Disruption:
         self._context, self._ledger, self._may_go = context, context.ledger, may_go
         self.changes_at = inf  # when time alone would allow a pod that was refused
         self._starts: dict[Job, float] = {}
+        self._counted: dict[Job, Counter[str]] = {}
         self._whole: dict[Job, list[Task] | None] = {}
         self._under_way: Counter[tuple[object, str]] | None = None
 
@@ -82,7 +83,9 @@ class Disruption:
 
     def _survives(self, draft: Draft, job: Job, members: Sequence[Task]) -> bool:
         """A gang gives up its elastic members, or everything."""
-        staying, under_way = job.counted, self._evictions_under_way()
+        if job not in self._counted:
+            self._counted[job] = job.counted_in_this_run
+        staying, under_way = self._counted[job].copy(), self._evictions_under_way()
         staying.subtract(task.pod.member.role for task in members if task.uid not in draft.removed)
         for role in staying:
             staying[role] -= draft.gone(Gone.MEMBERS, job.key, role) + under_way[job.key, role]

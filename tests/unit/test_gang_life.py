@@ -175,3 +175,35 @@ def test_an_elastic_gang_keeps_the_quota_it_has_collected_when_its_first_members
     world.delete("g-0", "g-1").add(one, two).run()
     assert world.running == {"small": 1}
     assert world.delete("small-1").run().running == {"g": 2}
+
+
+def owned(name, size, minimum):
+    return [in_gang(pod, "g", minimum) for pod in a_job(name, size)]
+
+
+@pytest.mark.parametrize("make", [bare, owned])
+def test_a_second_run_is_evicted_whole_though_the_first_runs_pods_are_still_there(make):
+    world = World(whole_node("n", cards=2), *make("one", 2, 2)).run().run(100)
+    end_at(end_at(world, "one-0", world.now), "one-1", world.now)
+    world.run(100).add(*make("two", 2, 2)).run().run(10).add(whole_pod("high", priority=9)).run()
+    assert sorted(world.evicted) == ["two-0", "two-1"]
+
+
+def test_a_bare_member_does_not_take_the_last_run_for_its_own_while_its_fellow_is_gated():
+    world = World(*bare("one", 2, 2)).run(1).add(whole_node("n", cards=2)).run().run(20)
+    first, second = bare("two", 2, 2)
+    second["spec"]["schedulingGates"] = [{"name": "example.com/later"}]
+    world.add(first, second).run().run(100)
+    end_at(end_at(world, "one-0", world.now), "one-1", world.now)
+    assert "two" not in world.run().running
+
+
+def test_a_late_bare_member_does_not_count_a_run_that_its_own_had_waited_for():
+    world = World(*bare("one", 3, 3)).run(1).add(whole_node("n", cards=3)).run().run(20)
+    world.add(*bare("two", 3, 3)).run().run(100)
+    for at in range(3):
+        end_at(world, f"one-{at}", world.now)
+    world.run().run(50).add(*bare("late", 1, 3)).run().run(50)
+    for at in range(3):
+        end_at(world, f"two-{at}", world.now, "Failed")
+    assert "late" not in world.run().running
