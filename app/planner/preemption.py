@@ -175,17 +175,24 @@ class Preemption(Rule):
 
     def keeps_within(self, draft: Draft) -> bool:
         """Whether its queue may reclaim all those victims, for pods in just those pools."""
-        pools: dict[str, set[str | None]] = {}
+        by_queue: dict[str, list[Task]] = {}
         for task in draft.victims.values():
-            queue = self._queue_of(task)
-            if (
-                queue != self._job.queue
-                and not self._is_lent(task)
-                and Ground.YIELD not in self._grounds(task)
-            ):
-                pools.setdefault(queue, set()).add(self._context.usage.pool_of(task.node))
-        is_within = all(self.reclaim.keeps_within(draft, queue, taken) for queue, taken in pools.items())
+            if (queue := self._queue_of(task)) != self._job.queue and not self._is_lent(task):
+                by_queue.setdefault(queue, []).append(task)
+        is_within = all(self._may_lose(draft, queue, victims) for queue, victims in by_queue.items())
         return is_within and self._is_due_without_holds(draft)
+
+    def _may_lose(self, draft: Draft, queue: str, victims: Sequence[Task]) -> bool:
+        def is_reclaim(tasks: Sequence[Task]) -> bool:
+            pools = {self._context.usage.pool_of(task.node) for task in tasks}
+            return self.reclaim.keeps_within(draft, queue, pools)
+
+        if others := [task for task in victims if Ground.YIELD not in self._grounds(task)]:
+            return is_reclaim(others)
+        # The search may have taken them by a right to reclaim that the workload as a whole does not have.
+        return is_reclaim(victims) or self.reclaim.allows(
+            self._context.draft(), victims, lambda _: Ground.YIELD
+        )
 
     def _is_due_without_holds(self, draft: Draft) -> bool:
         """Holds go first: a pod must not be evicted for an excess that ends with them."""

@@ -53,6 +53,7 @@ class Right(NamedTuple):
 class _Loss(NamedTuple):
     total: Amounts
     by_job: dict[Hashable, Amounts]
+    by_return: dict[Hashable, Amounts]  # the same, but an elastic gang can come back a little at a time
 
 
 class Reclaim:
@@ -185,6 +186,12 @@ class Reclaim:
         standings = [self._standing_with(branch, pool, more) for branch in ours]
         return reduce(and_, standings) | (reduce(or_, standings) & Ground.GUARANTEE)
 
+    def _grounds_in_one_pool(self, ours: Sequence[str], pool: str) -> Ground:
+        """A gang that could use several pools may yet put all its pods in one."""
+        if self._least_in_a_pool is self.wanted:
+            return reduce(and_, (self.standing(branch, pool) for branch in ours))
+        return self._grounds_with(ours, pool, self.wanted)
+
     def excess(self, queue: str, pool: str, resource: str) -> tuple[float, float]:
         """The most that the queue could lose in all, and the most that it could before its last victim."""
         if (key := (queue, pool, resource)) not in self._excesses:
@@ -216,12 +223,15 @@ class Reclaim:
             for key in product(
                 self._tree.apart(self._own, queue)[1], (pool, None) if self._tree.guaranteed else (pool,)
             ):
-                loss = losses.setdefault(key, _Loss({}, {}))
+                loss = losses.setdefault(key, _Loss({}, {}, {}))
                 for task in tasks:
                     group, hold, charge = task.pod.member.group, holds.get(task.uid), usage.charge(task)
-                    unit = hold.plan if hold else group if group and jobs.of(task).is_gang else task.uid
+                    gang = jobs.of(task) if group and jobs.of(task).is_gang else None
+                    unit = hold.plan if hold else group if gang else task.uid
+                    is_elastic = gang and len(gang.placed) > (gang.minimum or 0)
                     add(loss.total, charge)
                     add(loss.by_job.setdefault(unit, {}), charge)
+                    add(loss.by_return.setdefault(task.uid if is_elastic else unit, {}), charge)
         for (queue, pool), tasks in by_queue.items():
             # A gang that goes whole may have further members in pools that are of no use to the workload.
             if pool and (right := self.right(queue, pool)):
@@ -230,11 +240,9 @@ class Reclaim:
                 if placed := len(self.pools) > 1 and draft.demand.within(pool).amounts:
                     more = add(dict(placed), self._least_in_a_pool)
                     grounds &= self._grounds_with(ours, pool, more) | Ground.YIELD
-                is_entitled = all(Ground.ENTITLEMENT in self.standing(b, pool) for b in ours)
+                own = self._grounds_in_one_pool(ours, pool) if Ground.YIELD in grounds else RECLAIM
                 if not any(
-                    all(
-                        self._can_spare(draft, b, pool, losses[b, pool], g, is_entitled) for b in right.theirs
-                    )
+                    all(self._can_spare(draft, b, pool, losses[b, pool], g, own) for b in right.theirs)
                     for g in _EACH
                     if g in grounds
                 ):
@@ -284,12 +292,11 @@ class Reclaim:
         return due.entitlement if due.is_contended or is_device(resource) else inf
 
     def _can_spare(
-        self, draft: Draft, branch: str, pool: str, loss: _Loss, ground: Ground, is_entitled: bool
+        self, draft: Draft, branch: str, pool: str, loss: _Loss, ground: Ground, own: Ground
     ) -> bool:
+        """`own` is what the workload's queue would keep within."""
         if ground is Ground.GUARANTEE:
             return True
-        # A yield to a queue that is above its entitlement must leave no victim the right to reclaim.
-        last = min if ground is Ground.YIELD and not is_entitled else max
         # Devices decide, or a queue that is short of CPU could keep every GPU.
         contended = [name for name in loss.total if self.shares.due(branch, pool, name).is_contended]
         devices = [
@@ -300,7 +307,12 @@ class Reclaim:
             if ground is Ground.SHARE:
                 if left >= floor:
                     return True
-            elif left + last(amounts[name] for amounts in loss.by_job.values() if name in amounts) > floor:
+            elif ground is Ground.YIELD and Ground.ENTITLEMENT not in own:  # no victim may be able to reclaim
+                due = self.shares.due(branch, pool, name)
+                floor = max(floor, due.share) if due.is_contended and Ground.SHARE not in own else floor
+                if left + min(each[name] for each in loss.by_return.values() if name in each) > floor:
+                    return True
+            elif left + max(each[name] for each in loss.by_job.values() if name in each) > floor:
                 return True  # only the last to go brings it below
         return False
 

@@ -8,6 +8,8 @@ from app.model.membership import MOVABLE
 from tests.unit.world import World
 
 HOUR = 3600
+POOL = "nvidia.com/gpu.product"
+YIELDING = a_queue("a", yieldAfter="1h"), a_queue("b", yieldAfter="1h")
 
 
 def test_min_runtime_is_inherited_and_shields_until_it_is_over():
@@ -142,6 +144,27 @@ def test_a_moved_pods_quota_is_kept_for_its_replacement():
 
 def test_nobody_yields_to_a_job_above_its_entitlement_only_to_reclaim_the_room():
     """Each is entitled to 4. With the large pod and two small ones gone, a small one could come back."""
-    world = World(whole_node("n"), a_queue("a", yieldAfter="1h"), a_queue("b", yieldAfter="1h"))
+    world = World(whole_node("n"), *YIELDING)
     world.add(*a_job("large", 1, cards=5, queue="a"), *a_job("small", 3, queue="a")).run()
     assert world.add(*a_job("b", 1, cards=7, queue="b")).run().run(2 * HOUR).evicted == []
+
+
+def test_nor_to_a_gang_that_would_be_within_its_entitlement_if_it_were_spread_over_pools():
+    world = World(whole_node("n", labels={POOL: "x"}), *YIELDING, a_queue("c"))
+    world.add(*a_job("large", 1, cards=5, queue="a"), *a_job("small", 3, queue="a")).run()
+    world.add(whole_node("m", cards=1, labels={POOL: "y"}), *a_job("c", 1, queue="c", node="m"))
+    assert world.add(*a_gang("b", 7, queue="b")).run().run(2 * HOUR).evicted == []
+
+
+@pytest.mark.parametrize(("cards", "victims"), [(4, 4), (6, 0)])
+def test_nor_do_elastic_members_that_could_come_back_one_by_one(cards, victims):
+    world = World(whole_node("n"), *YIELDING, *a_gang("a", 8, minimum=2, queue="a")).run()
+    assert len(world.add(*a_job("b", 1, cards=cards, queue="b")).run().run(2 * HOUR).evicted) == victims
+
+
+def test_nor_does_a_queue_that_could_reclaim_by_its_share():
+    """Each is entitled to 3. Since c wants only 1, a and b have a share of 4."""
+    world = World(whole_node("n", cards=9), *YIELDING, a_queue("c"))
+    world.add(*a_job("c", 1, queue="c"), *a_job("a", 4, queue="a")).run().run(2 * HOUR)
+    world.add(*a_job("b", 4, queue="b")).run().run(60)
+    assert world.add(*a_job("new", 1, queue="b")).run().evicted == []
