@@ -4,7 +4,7 @@ Whatever the order, loss or repetition of events, the ledger equals one rebuilt 
 objects, because every update replaces a pod's or a node's one record and nothing is ever subtracted.
 """
 
-from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from math import inf
 from typing import Protocol
@@ -226,6 +226,11 @@ class Ledger:
                 earliest = min(earliest, task.pod.deleted_at + after)
         self.dra.settle()
         return earliest
+
+    def holds_in_room(self, state: NodeState) -> Mapping[str, Hold]:
+        """The node's own, and those on other nodes that may take devices from it."""
+        far = {task.uid: self.holds[task.uid] for task in state.elsewhere() if task.uid in self.far.holds}
+        return state.holds | far if far else state.holds
 
     def is_written_off(self, task: Task) -> bool:
         """It is stuck on a node that cannot be reached, so no queue is charged for it."""

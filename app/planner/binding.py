@@ -167,7 +167,7 @@ class Binding:
         # A tentative hold is only our guess at a bind. One that waits was laid on top of this pod's own.
         weaker = {
             uid
-            for uid, other in state.holds.items()
+            for uid, other in self._ledger.holds_in_room(state).items()
             if other.kind is HoldKind.TENTATIVE or (earlier and other.kind.waits)
         }
         for ignored in ({task.uid}, {task.uid, *weaker}):

@@ -100,7 +100,21 @@ def move(context: Context, plan: Plan, uids: Iterable[str], among: Among = None)
     workload = context.gang_of(job) if plan.workload.is_gang else plan.workload
     if not isinstance(moved := finish(place(context, draft, workload, among=among)), Draft):
         return False
+    if _shuts_out_a_fellow(context, plan, moved):
+        return False
     return bool(context.plans.commit(moved, workload, Phase.READY, context.now, tentative=plan.tentative))
+
+
+def _shuts_out_a_fellow(context: Context, plan: Plan, moved: Draft) -> bool:
+    """A member that stays may have a spread which the one that moves does not share."""
+
+    def is_refused(draft: Draft, task: Task) -> bool:
+        return bool((near := draft.neighbours(task)) and near.refusal(task.node))
+
+    staying = (hold.task for uid, hold in plan.holds.items() if uid not in moved.removed)
+    shared = {(), *(task.pod.rules.spread for task in moved.placed.values())}
+    others = (task for task in staying if task.pod.rules.spread not in shared)
+    return any(is_refused(moved, task) and not is_refused(context.draft(), task) for task in others)
 
 
 def swap(context: Context, plan: Plan, task: Task, offered: Container[str]) -> bool:
@@ -145,7 +159,7 @@ def _review_ready(
 def _still_fits(context: Context, hold: Hold) -> bool:
     """Holds that wait were laid on top of this one."""
     state = context.ledger.nodes[hold.task.node]
-    weaker = {uid for uid, other in state.holds.items() if other.kind.waits}
+    weaker = {uid for uid, other in context.ledger.holds_in_room(state).items() if other.kind.waits}
     shape = hold.task.shape
     if barred(shape, state) or misfit(shape, state.room_without({hold.task.uid, *weaker})):
         return False
@@ -216,7 +230,7 @@ def wait_on(
     # A node's rest is short, and must not cost a plan what it has collected there.
     if state is None or ((bar := barred(task.shape, state)) and bar.reason is not Reason.RESTING):
         return None
-    for uid, hold in state.holds.items():
+    for uid, hold in context.ledger.holds_in_room(state).items():
         other = context.plans.get(hold.plan)
         behind = hold.kind.waits and other and _place_in_line(other) > _place_in_line(plan)
         if uid == task.uid or (behind and not beside_all):

@@ -107,7 +107,8 @@ class Reserve:
 
     def follow(self, freed: Collection[str]) -> Search[None]:
         """Room that is too little for a member may still bring its node closer than the one it holds."""
-        for plan in self._plans.collecting():
+        for plan in self._plans.collecting() if freed else ():
+            is_tied = _members_are_tied(plan)
             for node in freed if plan.phase is Phase.RESERVED else ():
                 if self._plans.get(plan.key) is not plan or plan.phase is not Phase.RESERVED or plan.stalled:
                     break
@@ -115,7 +116,7 @@ class Reserve:
                 for hold in list(state.holds.values()) if state else ():
                     if hold.plan == plan.key and hold.task.cards:
                         self._move(plan, hold.task, node, (inf, inf))  # another card may be nearer to free
-                while plan.waits and self._move_the_worst(plan, node):
+                while plan.waits and not is_tied and self._move_the_worst(plan, node):
                     pass
                 yield
 
@@ -220,3 +221,9 @@ class Reserve:
             taken = (uid in draft.removed and draft.placed_on(h.task.node) for uid, h in other.holds.items())
             if at < excess or (plan.phase is Phase.RESERVED and any(taken)):
                 self._context.end(other, Ending(f"{plan.workload.name} goes first"))
+
+
+def _members_are_tied(plan: Plan) -> bool:
+    """One's move could break another's rule. The search would then undo it, and so on without end."""
+    rules = (hold.task.pod.rules for hold in plan.holds.values())
+    return len(plan.holds) > 1 and any(each.spread or each.affinity for each in rules)
