@@ -201,7 +201,9 @@ class Usage:
         """Of a pod that has none yet, on each model of node that speaks its dialect."""
         fitting = (m for m in self.models if (ask := shape.wish.ask_in(m.dialect)) and ask.mode == m.mode)
         found: dict[Model | None, Charge] = {m: estimate(shape, m.dialect, m.card) for m in sorted(fitting)}
-        return found or {None: estimate(shape, "", Card(""))}
+        # Before its first node has come, memory and cores still count for each card that it asks for.
+        dialect = asks[0].dialect if len(asks := shape.wish.asks) == 1 else ""
+        return found or {None: estimate(shape, dialect, Card(""))}
 
     def least_charge(self, shape: Shape) -> Charge:
         if (charge := self._least.get(shape)) is None:

@@ -154,8 +154,11 @@ RARE = (
     702513,  # a pod takes the room of a gang whose spread selects it
     703582,  # only some of a controller's pods ask for a level
     800825,  # a victim of a yield could reclaim its room at once
+    900833,  # moving one member of a reserved gang would break another's spread
+    900882,  # a pod passes a reservation on another node, for a device that both nodes reach
     1700083,  # an elastic member with no controller waits until all its fellows have succeeded
     1700273,  # a pod that asks for no level is held for beside one that does
+    1900720,  # gated pods ask for shares of several cards, and no node has such cards
 )
 
 
