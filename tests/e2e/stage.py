@@ -204,6 +204,7 @@ class Stage:
         if self.berth.running:
             wait_until(lambda: self._is_blank(), "Berth to forget everything")
         self.berth.log_file.write_text("")
+        self.proxy.requests.clear()  # Berth's answers to the clearing are not the next test's
 
     def _is_blank(self):
         queues = [queue["api"] for queue in self.berth.get("/api/queues")]

@@ -21,6 +21,7 @@ from tests.e2e.stage import BY_HAND
 def test_dry_runs_change_nothing(stage, berth, proxy):
     stage.add(vgpu_node("gpu-1", cards=1))
     first, second = (stage.add(vgpu_pod(name, scheduler=BY_HAND)) for name in ("first", "second"))
+    proxy.requests.clear()  # an Event about the last test's pods may have been under way
 
     assert berth.filter(first, ["gpu-1"], dry_run=True)["NodeNames"] == ["gpu-1"]
     assert berth.prioritize(first, ["gpu-1"], dry_run=True)["gpu-1"] > 0
