@@ -125,4 +125,4 @@ def test_the_runs_keep_to_the_protocol_and_are_the_same_each_time(options):
                 left, ready, lost = left - ran // 1800 * 1800 + 60, run.end, lost + ran % 1800 * job.gpus
         assert ran == left
         assert result.delays[number] == run.end - job.submit - job.duration
-    assert result.lost == lost
+    assert result.lost == pytest.approx(lost, abs=1e-3)  # a yield need not come on a whole second
