@@ -156,6 +156,7 @@ RARE = (
     800825,  # a victim of a yield could reclaim its room at once
     900833,  # moving one member of a reserved gang would break another's spread
     900882,  # a pod passes a reservation on another node, for a device that both nodes reach
+    910008,  # a reservation is repelled by the one that it has passed, on another node
     1700083,  # an elastic member with no controller waits until all its fellows have succeeded
     1700273,  # a pod that asks for no level is held for beside one that does
     1900720,  # gated pods ask for shares of several cards, and no node has such cards

@@ -103,6 +103,9 @@ class Reserve:
             plan.progressed.clear()
             self._plans.renew(plan, context.now)
             self._displace(plan, draft, [p for p in rivals if p in passed], len(rivals) + 1 - most)
+            self._displace_from_afar(
+                plan, [p for p in passed if not draft.removed.keys().isdisjoint(p.holds)]
+            )
         return plan is not None
 
     def follow(self, freed: Collection[str]) -> Search[None]:
@@ -216,11 +219,24 @@ class Reserve:
 
     def _displace(self, plan: Plan, draft: Draft, outranked: Sequence[Plan], excess: int) -> None:
         """Ends the reservations whose room it took, and the lowest of those beyond the limit."""
-        lowest_first = sorted(outranked, key=lambda other: (other.workload.job.priority, -other.serial))
-        for at, other in enumerate(lowest_first):
+        for at, other in enumerate(_lowest_first(outranked)):
             taken = (uid in draft.removed and draft.placed_on(h.task.node) for uid, h in other.holds.items())
             if at < excess or (plan.phase is Phase.RESERVED and any(taken)):
                 self._context.end(other, Ending(f"{plan.workload.name} goes first"))
+
+    def _displace_from_afar(self, plan: Plan, lifted: Sequence[Plan]) -> None:
+        """A hold on another node can keep it out too: by a rule between pods, or a device that both reach."""
+        context = self._context
+        for other in _lowest_first(lifted) if plan.phase is Phase.RESERVED else ():
+            held = {(task.node, task.shape): task for task in plan.placements.values()}.values()
+            exposed = (task for task in held if task.devices or constraints_of(task, self._ledger))
+            if all(wait_on(context, plan, task, task.node) for task in exposed):
+                return
+            context.end(other, Ending(f"{plan.workload.name} goes first"))
+
+
+def _lowest_first(plans: Sequence[Plan]) -> list[Plan]:
+    return sorted(plans, key=lambda plan: (plan.workload.job.priority, -plan.serial))
 
 
 def _members_are_tied(plan: Plan) -> bool:
