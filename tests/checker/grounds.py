@@ -3,6 +3,7 @@
 from itertools import combinations
 
 from tests.checker.limits import capacity, in_pool, total, used
+from tests.checker.mig import with_cards
 from tests.checker.room import is_open_to, places_on, tenants_by_node
 from tests.checker.run_times import least_run, most_run, since_start
 from tests.checker.shares import due
@@ -99,12 +100,13 @@ def _may_be_above(eviction, victim, branches):
     leaves = sorted({tree.leaf(pod.queue) for pod in state.pods.values()})
     choices = [{branches[0], *busy} for size in range(len(leaves) + 1) for busy in combinations(leaves, size)]
     here = in_pool(state, pool)
+    sizes = with_cards(capacity(here))
     plans = [plan for plan in eviction.holds.plans if plan.pods and set(plan.pods) <= state.pods.keys()]
 
     def is_above(branch, name):
-        dues = (due(tree, branch, pool, name, capacity(here)[name], busy) for busy in choices)
-        taken = used(here, branch, plans)[name]
+        dues = (due(tree, branch, pool, name, sizes[name], busy) for busy in choices)
+        taken = with_cards(used(here, branch, plans))[name]
         return taken and any(taken > each.entitlement + 1e-4 for each in dues)
 
     # Room that is kept for a replacement counts against its queue, as it lies in no plan.
-    return eviction.holds.kept or all(any(is_above(b, name) for name in capacity(here)) for b in branches)
+    return eviction.holds.kept or all(any(is_above(b, name) for name in sizes) for b in branches)
