@@ -4,12 +4,13 @@ PYTHON ?= $(shell for python in python3 python3.13 python3.12 python3.11; do \
 BIN := .venv/bin
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 
-.PHONY: help demo test lint explore bench soak manifests constraints chromium promtool
+.PHONY: help demo check test lint explore bench soak manifests constraints chromium promtool
 .DELETE_ON_ERROR:
 .PRECIOUS: $(BIN)/pip
 
 help:
 	@echo "make demo         run Berth behind a real kube-scheduler on this machine (ARGS=--once exits after the tour)"
+	@echo "make check        lint, then the tests that need no control plane"
 	@echo "make test         lint, then every test (BERTH_KUBERNETES_VERSION=1.29 chooses the control plane)"
 	@echo "make lint         ruff, mypy and the import layers"
 	@echo "make explore      check the planner on random histories (ARGS='--histories 20000'; ARGS=--help)"
@@ -20,6 +21,9 @@ help:
 
 demo: .venv/installed-demo
 	@exec $(BIN)/berth demo $(ARGS)
+
+check: lint chromium promtool
+	$(BIN)/pytest -n 2 --dist worksteal --ignore tests/e2e $(ARGS)
 
 test: lint chromium promtool
 	$(BIN)/python -m compileall -q app
