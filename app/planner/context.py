@@ -8,16 +8,16 @@ from app.ledger.ledger import Ledger
 from app.ledger.records import Task
 from app.model.queue import Queue
 from app.placement.placer import Placer
-from app.planner.backoffs import Backoffs, Setback
-from app.planner.draft import Draft
-from app.planner.feedback import Feedback
-from app.planner.late_groups import LateGroups
-from app.planner.placeholders import Placeholders
-from app.planner.plans import Ending, Phase, Plan, Plans
-from app.planner.run_times import RunTimes
+from app.planner.extender.feedback import Feedback
+from app.planner.plans.backoffs import Backoffs, Setback
+from app.planner.plans.late_groups import LateGroups
+from app.planner.plans.placeholders import Placeholders
+from app.planner.plans.store import Ending, Phase, Plan, Plans
+from app.planner.plans.timers import Timers
+from app.planner.policy.run_times import RunTimes
+from app.planner.search.draft import Draft
+from app.planner.search.workload import Workload, gang, single
 from app.planner.settings import Settings
-from app.planner.timers import Timers
-from app.planner.workload import Workload, gang, single
 from app.quota.admission import Admission
 from app.quota.demand import Waiting
 from app.quota.limits import Overruns, overruns_of

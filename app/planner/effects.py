@@ -4,8 +4,8 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from app.ledger.records import Task
-from app.planner.rules import Victim
-from app.planner.workload import WorkloadKey
+from app.planner.search.rules import Victim
+from app.planner.search.workload import WorkloadKey
 
 
 class Wake(NamedTuple):

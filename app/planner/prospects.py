@@ -6,18 +6,18 @@ from typing import NamedTuple
 from app.ledger.job import Job, JobKey
 from app.ledger.records import Task
 from app.placement.refusal import Reason, Refusal
+from app.planner.actions.free_room import free_room, not_admitted
 from app.planner.actions.preempt import propose, to_evict
 from app.planner.context import Context
-from app.planner.draft import Draft
-from app.planner.failure import Failure
-from app.planner.free_room import free_room, not_admitted
-from app.planner.place import place
-from app.planner.plans import Phase
-from app.planner.precedence import giving_way, least_demand
-from app.planner.preemption import Preemption
-from app.planner.rules import Victim
-from app.planner.search import Search
-from app.planner.workload import PodSet, Workload
+from app.planner.plans.store import Phase
+from app.planner.policy.precedence import giving_way, least_demand
+from app.planner.policy.preemption import Preemption
+from app.planner.search.draft import Draft
+from app.planner.search.failure import Failure
+from app.planner.search.pauses import Search
+from app.planner.search.place import place
+from app.planner.search.rules import Victim
+from app.planner.search.workload import PodSet, Workload
 from app.quota.limits import over_quota
 
 

@@ -9,25 +9,25 @@ from app.ledger.records import Task
 from app.model.pod import GATE
 from app.placement.refusal import Reason, Refusal
 from app.planner.actions.defragment import Move, find_moves
+from app.planner.actions.free_room import free_room
 from app.planner.actions.preempt import propose, to_evict
-from app.planner.backoffs import Setback
+from app.planner.actions.round import Round
 from app.planner.context import Context
-from app.planner.draft import Draft
-from app.planner.failure import Failure
-from app.planner.filtering import gate, overruns, past_plans
-from app.planner.free_room import free_room
+from app.planner.extender.filtering import gate, overruns, past_plans
 from app.planner.gate.keeper import Gatekeeper
 from app.planner.gate.walk import Kept
-from app.planner.no_reclaim import why_no_reclaim
-from app.planner.order import in_order, rank_of_queue
-from app.planner.plans import Phase, Plan
-from app.planner.preemption import Preemption
+from app.planner.plans.backoffs import Setback
+from app.planner.plans.store import Phase, Plan
+from app.planner.policy.no_reclaim import why_no_reclaim
+from app.planner.policy.order import in_order, rank_of_queue
+from app.planner.policy.preemption import Preemption
 from app.planner.prospects import Prospect, prospect
 from app.planner.rivals import competes, contested
-from app.planner.round import Round
-from app.planner.rules import Victim
-from app.planner.search import Search
-from app.planner.workload import gang
+from app.planner.search.draft import Draft
+from app.planner.search.failure import Failure
+from app.planner.search.pauses import Search
+from app.planner.search.rules import Victim
+from app.planner.search.workload import gang
 from app.quota.admission import NOBODY, Ahead, is_running
 from app.quota.charges import Amounts, add
 from app.quota.split import Due

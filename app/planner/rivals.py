@@ -4,8 +4,8 @@ from app.ledger.records import Shape
 from app.model.quantity import PODS
 from app.placement.refusal import Reason
 from app.planner.context import Context
-from app.planner.filtering import gate
-from app.planner.search import Search
+from app.planner.extender.filtering import gate
+from app.planner.search.pauses import Search
 from app.quota.charges import is_device
 
 PoolResources = set[tuple[str, str]]

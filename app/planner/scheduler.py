@@ -10,30 +10,30 @@ from math import inf
 from app.ledger.records import Task
 from app.placement.refusal import Refusal
 from app.placement.verdicts import FilterResult
-from app.planner import proposals
 from app.planner.actions import preempt
 from app.planner.actions.allocate import Allocate
+from app.planner.actions.backlog import Backlog
 from app.planner.actions.defragment import Move
+from app.planner.actions.quick_pass import QuickPass
 from app.planner.actions.reserve import Reserve
-from app.planner.ahead import Ahead
-from app.planner.backlog import Backlog
-from app.planner.binding import Binding
+from app.planner.actions.round import Round
+from app.planner.actions.warm_up import WarmUp
 from app.planner.context import Context
 from app.planner.effects import Evict, Outcome, Ungate, Wake
-from app.planner.failure import Failure, Shortage
-from app.planner.filtering import Filtering, live
+from app.planner.extender import proposals
+from app.planner.extender.ahead import Ahead
+from app.planner.extender.binding import Binding
+from app.planner.extender.filtering import Filtering, live
+from app.planner.extender.wakes import Wakes
 from app.planner.gate.keeper import Gatekeeper
 from app.planner.gate.walk import Kept
-from app.planner.plans import Ending, Phase, Plan
+from app.planner.plans.store import Ending, Phase, Plan
 from app.planner.prospects import Prospect, Stop
 from app.planner.questions import Questions
-from app.planner.quick_pass import QuickPass
-from app.planner.round import Round
-from app.planner.rules import Cause, Victim
-from app.planner.search import Search, finish
+from app.planner.search.failure import Failure, Shortage
+from app.planner.search.pauses import Search, finish
+from app.planner.search.rules import Cause, Victim
 from app.planner.settings import Settings
-from app.planner.wakes import Wakes
-from app.planner.warm_up import WarmUp
 
 __all__ = [
     "Cause",

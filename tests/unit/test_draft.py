@@ -8,7 +8,7 @@ import pytest
 from app.lab.batch_objects import PREEMPTABLE, a_job, a_queue
 from app.lab.objects import GPU, VGPU_MEMORY, vgpu_node, vgpu_pod, whole_node, whole_pod
 from app.ledger.holds import Hold, HoldKind
-from app.planner.draft import Draft
+from app.planner.search.draft import Draft
 from app.quota.usage import Usage
 from tests.unit.world import World
 

@@ -10,16 +10,16 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from app.ledger.job import Job, JobKey
 from app.ledger.records import Shape, Task
 from app.placement.constraints import kind_of_pod
-from app.planner.backlog import Backlog, Line
+from app.planner.actions.backlog import Backlog, Line
+from app.planner.actions.free_room import free_room, within_limits
 from app.planner.context import Context
-from app.planner.draft import Draft
-from app.planner.free_room import free_room, within_limits
-from app.planner.order import QueueRank, rank_of_queue
-from app.planner.place import SMALL
-from app.planner.plans import Phase
-from app.planner.precedence import giving_way, least_demand, may_lend
-from app.planner.search import Search
-from app.planner.workload import Workload, single
+from app.planner.plans.store import Phase
+from app.planner.policy.order import QueueRank, rank_of_queue
+from app.planner.policy.precedence import giving_way, least_demand, may_lend
+from app.planner.search.draft import Draft
+from app.planner.search.pauses import Search
+from app.planner.search.place import SMALL
+from app.planner.search.workload import Workload, single
 from app.quota.limits import over_quota
 from app.quota.used import Granted
 

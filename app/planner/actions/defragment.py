@@ -7,19 +7,19 @@ from typing import NamedTuple
 from app.ledger.job import job_key
 from app.ledger.records import Task
 from app.placement.constraints import unjudged
+from app.planner.actions.free_room import not_admitted, within_limits
 from app.planner.actions.preempt import commit, may_cost_pods, starting_point, to_evict
 from app.planner.context import Context
-from app.planner.disruption import Disruption
-from app.planner.draft import Draft
 from app.planner.effects import Evict
-from app.planner.free_room import not_admitted, within_limits
-from app.planner.place import place
-from app.planner.plans import Phase
-from app.planner.precedence import least_demand, may_evict
-from app.planner.rules import Cause, Rule, Victim
-from app.planner.search import Search, finish
-from app.planner.victims import make_room
-from app.planner.workload import Workload, single
+from app.planner.plans.store import Phase
+from app.planner.policy.disruption import Disruption
+from app.planner.policy.precedence import least_demand, may_evict
+from app.planner.search.draft import Draft
+from app.planner.search.pauses import Search, finish
+from app.planner.search.place import place
+from app.planner.search.rules import Cause, Rule, Victim
+from app.planner.search.victims import make_room
+from app.planner.search.workload import Workload, single
 from app.quota.charges import is_device
 from app.quota.limits import over_quota
 from app.quota.usage import GRANTED

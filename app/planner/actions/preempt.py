@@ -3,17 +3,17 @@
 from math import inf
 
 from app.ledger.records import Task
+from app.planner.actions.free_room import not_admitted, within_limits
 from app.planner.context import Context
-from app.planner.draft import Draft
 from app.planner.effects import Evict, Outcome
-from app.planner.failure import Failure
-from app.planner.free_room import not_admitted, within_limits
-from app.planner.plans import Ending, Phase, Plan
-from app.planner.precedence import giving_way
-from app.planner.preemption import Preemption
-from app.planner.search import Search
-from app.planner.victims import make_room
-from app.planner.workload import Workload
+from app.planner.plans.store import Ending, Phase, Plan
+from app.planner.policy.precedence import giving_way
+from app.planner.policy.preemption import Preemption
+from app.planner.search.draft import Draft
+from app.planner.search.failure import Failure
+from app.planner.search.pauses import Search
+from app.planner.search.victims import make_room
+from app.planner.search.workload import Workload
 
 _TRIES = 3  # each later one keeps what the cluster has not changed, so it is short
 

@@ -9,14 +9,14 @@ from app.placement.constraints import constraints_of
 from app.placement.fit import barred, misfit
 from app.placement.refusal import Reason, Refusal
 from app.planner.context import Context
-from app.planner.draft import Draft
-from app.planner.plans import Ending, Phase, Plan
-from app.planner.precedence import giving_way, least_demand
-from app.planner.review import TIME_IS_UP, count_wait, wait_on, weigh
-from app.planner.rules import Patience
-from app.planner.search import Search
-from app.planner.victims import make_room, out_of_reach
-from app.planner.workload import Workload
+from app.planner.plans.review import TIME_IS_UP, count_wait, wait_on, weigh
+from app.planner.plans.store import Ending, Phase, Plan
+from app.planner.policy.precedence import giving_way, least_demand
+from app.planner.search.draft import Draft
+from app.planner.search.pauses import Search
+from app.planner.search.rules import Patience
+from app.planner.search.victims import make_room, out_of_reach
+from app.planner.search.workload import Workload
 from app.quota.charges import add
 from app.quota.limits import over_quota
 from app.quota.used import Demand

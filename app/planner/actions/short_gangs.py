@@ -6,9 +6,9 @@ from math import inf
 from app.ledger.job import Job, JobKey
 from app.ledger.records import Task
 from app.planner.context import Context
-from app.planner.disruption import Disruption
 from app.planner.effects import Evict
-from app.planner.rules import Cause, Victim
+from app.planner.policy.disruption import Disruption
+from app.planner.search.rules import Cause, Victim
 
 
 class EndShortGangs:

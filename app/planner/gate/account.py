@@ -10,9 +10,9 @@ from app.ledger.records import Task
 from app.model.queue import Queue
 from app.placement.refusal import Reason, Refusal
 from app.planner.context import Context
-from app.planner.draft import Draft, Gone
-from app.planner.victims import if_nothing_else_ran
-from app.planner.workload import Workload
+from app.planner.search.draft import Draft, Gone
+from app.planner.search.victims import if_nothing_else_ran
+from app.planner.search.workload import Workload
 from app.quota.charges import MILLI, Amounts, add
 from app.quota.limits import over_quota
 from app.quota.usage import CLAIMED

@@ -10,8 +10,8 @@ from app.model.pod import GATE
 from app.planner.context import Context
 from app.planner.effects import Outcome, Ungate
 from app.planner.gate.walk import GateVerdicts, Kept, Walk
-from app.planner.search import Search
-from app.planner.timers import Timers
+from app.planner.plans.timers import Timers
+from app.planner.search.pauses import Search
 
 _SLICE = 400  # pauses of a walk, in one step
 _REST_PER_PAUSE, _LONGEST_REST = 0.001, 0.4  # freed quota waits for the rest, and then for a walk

@@ -14,10 +14,10 @@ from app.model.pod import GATE
 from app.placement.refusal import Reason, Refusal
 from app.planner.context import Context
 from app.planner.gate.account import GateAccount
-from app.planner.order import Rank, rank_of_job
-from app.planner.preemption import Preemption
-from app.planner.search import Search
-from app.planner.workload import Workload, gang, single
+from app.planner.policy.order import Rank, rank_of_job
+from app.planner.policy.preemption import Preemption
+from app.planner.search.pauses import Search
+from app.planner.search.workload import Workload, gang, single
 from app.quota.charges import MILLI, add, in_milli
 from app.quota.shares import fullness
 from app.quota.used import NO_DEMAND, Demand

@@ -1,0 +1,40 @@
+"""Does in small steps what the next question to a cache would otherwise do in one."""
+
+from app.planner.context import Context
+from app.planner.search.pauses import Search
+
+_NODES_AT_ONCE = 32
+_FEW_CHANGES = 64
+
+
+class WarmUp:
+    def __init__(self, context: Context) -> None:
+        self._context, self._ledger = context, context.ledger
+        self._changes_at = self._offers_at = 0
+
+    @property
+    def is_due(self) -> bool:
+        ledger = self._ledger
+        return (
+            ledger.changes.position - self._changes_at > _FEW_CHANGES
+            or self._offers_at != ledger.offers.position
+            or ledger.dra.is_behind
+        )
+
+    def run(self) -> Search[None]:
+        context, ledger = self._context, self._ledger
+        yield from ledger.dra.catch_up()
+        changed, self._changes_at = ledger.changes.since(self._changes_at), ledger.changes.position
+        offers_changed, self._offers_at = self._offers_at != ledger.offers.position, ledger.offers.position
+        for count, name in enumerate(list(ledger.nodes if changed is None else changed), 1):
+            if offers_changed and (state := ledger.nodes.get(name)) and state.offer:
+                _ = state.room.likeness, state.empty.likeness
+            if count % _NODES_AT_ONCE == 0:
+                yield
+        while not context.usage.catch_up(_NODES_AT_ONCE):
+            yield
+        for shape in (
+            [s for line in ledger.jobs.lines.values() for s in line.shapes] if offers_changed else ()
+        ):
+            context.placer.fits_ever(shape)
+            yield

@@ -1,0 +1,156 @@
+"""What kube-scheduler has told us about each waiting pod, by its calls and by the pod's condition."""
+
+from collections.abc import Collection, Container, Iterable
+
+import numpy as np
+
+from app.ledger.job import JobKey, job_key
+from app.ledger.ledger import Ledger
+from app.ledger.records import Task
+from app.placement.constraints import is_blind, unjudged
+from app.placement.refusal import (
+    SIGNATURE,
+    lacks_resources,
+    names_rule_between_pods,
+    names_unjudged_rule,
+    waits_for_room,
+)
+from app.planner.plans.timers import Timers
+
+
+class NodeSet:
+    """One bit for each node. As names, a large cluster's would take most of a MiB for each pod."""
+
+    __slots__ = ("_bits", "_numbers")
+
+    def __init__(self, numbers: dict[str, int], names: Iterable[str]) -> None:
+        present = np.zeros(len(numbers) + 1, bool)
+        present[[numbers.get(name, -1) for name in names]] = True
+        self._numbers, self._bits = numbers, np.packbits(present[:-1], bitorder="little").tobytes()
+
+    def __contains__(self, name: object) -> bool:
+        byte, bit = divmod(self._numbers.get(str(name), 8 * len(self._bits)), 8)
+        return byte < len(self._bits) and bool(self._bits[byte] >> bit & 1)
+
+
+class Feedback:
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self.refused: set[JobKey] = set()  # waiting jobs of which some pod was refused
+        self.to_ask: dict[str, None] = {}  # pods to wake, only to see which nodes they are offered
+        self._asked: set[str] = set()
+        self.avoiding: Timers[str] = Timers()
+        self._avoided: dict[str, NodeSet] = {}
+        self._offers: dict[str, NodeSet] = {}  # only for pods with rules that we cannot judge
+        self._outdated: set[str] = set()  # the pod has reached filter since its condition was written
+        self._preempting: set[str] = set()
+        self._numbers: dict[str, int] = {}
+        self._numbered_at = -1
+        ledger.indexes.append(self)
+
+    def task_changed(self, old: Task | None, new: Task | None) -> None:
+        if new and new.pending and (waiting := new.pod.waiting):
+            if waiting.refusal is not None or (waiting.nominated and not waiting.nominated_by_us):
+                self.refused.add(job_key(new))
+            if old and old.pod.waiting and old.pod.waiting.refusal != waiting.refusal:
+                self._outdated.discard(new.uid)
+        elif old and not old.node:
+            self._avoided.pop(old.uid, None)
+            self._offers.pop(old.uid, None)
+            self._outdated.discard(old.uid)
+            self._preempting.discard(old.uid)
+            self._asked.discard(old.uid)
+            if self.refused and not ((job := self._ledger.jobs.by_key.get(job_key(old))) and job.pending):
+                self.refused.discard(job_key(old))
+
+    def offered(self, task: Task, names: Collection[str]) -> None:
+        if self.is_blocked(task):
+            self._outdated.add(task.uid)
+            self._ledger.jobs.touch(task)
+        if (avoided := self._avoided.get(task.uid)) and any(name in avoided for name in names):
+            self._avoided[task.uid] = self._node_set(n for n in self._numbers.keys() - names if n in avoided)
+            self._ledger.jobs.touch(task)
+        nominated_only = len(names) == 1 and task.pod.waiting and task.pod.waiting.nominated in names
+        if unjudged(task, self._ledger) and not (nominated_only and task.uid in self._offers):
+            self._offers[task.uid] = self._node_set(names)
+
+    def preempting(self, task: Task) -> None:
+        self._preempting.add(task.uid)
+        self.refused.add(job_key(task))
+        self._ledger.jobs.touch(task)
+
+    def has_preempted(self, uid: str) -> bool:
+        return uid in self._preempting
+
+    def ask_for_offers(self, tasks: Iterable[Task]) -> None:
+        for uid in (task.uid for task in tasks if task.uid not in self._asked):
+            self._asked.add(uid)
+            self.to_ask[uid] = None
+
+    def lapsed(self, uid: str) -> None:
+        """It did not come for its room, so its condition counts again."""
+        self._outdated.discard(uid)
+
+    def avoid(self, task: Task, nodes: Iterable[str], until: float) -> None:
+        """The scheduler knows something about these nodes that we do not."""
+        known = self._avoided.get(task.uid)
+        earlier = [name for name in self._numbers if name in known] if known else []
+        self._avoided[task.uid] = self._node_set([*earlier, *nodes])
+        self.avoiding.start(task.uid, until)
+
+    def expire(self, now: float) -> bool:
+        """Whether some pod may now be planned where it could not be before."""
+        ended = self.avoiding.expire(now)
+        for uid in ended:
+            self._avoided.pop(uid, None)
+        return bool(ended)
+
+    def is_parked(self, task: Task) -> bool:
+        """It was refused for room, for other pods, or by us, and may not be tried again unless woken."""
+        if (waiting := task.pod.waiting) is None:
+            return False
+        preempting = task.uid in self._preempting or (waiting.nominated and not waiting.nominated_by_us)
+        for_others = names_rule_between_pods(waiting.refusal) and not is_blind(task, self._ledger)
+        return waits_for_room(waiting.refusal) or bool(preempting) or for_others
+
+    def lacks_company(self, task: Task) -> bool:
+        """The scheduler has refused it for its pod affinity, and not asked us."""
+        refusal = (task.pod.waiting and task.pod.waiting.refusal) or ""
+        return bool(task.pod.rules.affinity) and "pod affinity" in refusal and SIGNATURE not in refusal
+
+    def is_blocked(self, task: Task) -> bool:
+        """The scheduler refuses it for something that room will not mend."""
+        refusal = task.pod.waiting and task.pod.waiting.refusal
+        return bool(refusal) and task.uid not in self._outdated and not self.is_parked(task)
+
+    def avoided(self, task: Task) -> Container[str]:
+        return self._avoided.get(task.uid, ())
+
+    def is_unseen(self, task: Task) -> bool:
+        """It has rules that we cannot judge, and was refused before we could see which nodes they leave."""
+        return bool(unjudged(task, self._ledger)) and task.uid not in self._offers and not _lacks_room(task)
+
+    def usable(self, task: Task) -> Container[str] | None:
+        """Where those rules hold. None if we cannot tell, because the scheduler also left out full nodes."""
+        if not unjudged(task, self._ledger) or not _lacks_room(task):
+            return self._offers.get(task.uid)
+        # It checks no volume on a full node, so a conflict on some other node may well hold there too.
+        refusal = task.pod.waiting.refusal if task.pod.waiting else None
+        conflict = names_unjudged_rule(refusal) or (
+            names_rule_between_pods(refusal) and is_blind(task, self._ledger)
+        )
+        return self._offers.get(task.uid, ()) if conflict else None
+
+    def _node_set(self, names: Iterable[str]) -> NodeSet:
+        ledger = self._ledger
+        if self._numbered_at != ledger.offers.position:
+            self._numbered_at = ledger.offers.position
+            if len(self._numbers) > 2 * len(ledger.nodes) + 64:  # older sets keep the old numbers
+                self._numbers = {}
+            for name in ledger.nodes:
+                self._numbers.setdefault(name, len(self._numbers))
+        return NodeSet(self._numbers, names)
+
+
+def _lacks_room(task: Task) -> bool:
+    return lacks_resources(task.pod.waiting.refusal if task.pod.waiting else None)

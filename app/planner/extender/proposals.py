@@ -1,0 +1,141 @@
+"""The preempt verb. kube-scheduler goes by node totals, and knows nothing of cards, queues or gangs."""
+
+from collections.abc import Collection, Mapping
+
+from app.ledger.records import Task
+from app.placement.constraints import unjudged
+from app.placement.refusal import names_unjudged_rule
+from app.planner.actions.free_room import within_limits
+from app.planner.actions.preempt import commit, is_permitted, starting_point, to_evict
+from app.planner.context import Context
+from app.planner.extender.filtering import gate, live, overruns
+from app.planner.plans.store import Phase
+from app.planner.policy.preemption import Preemption
+from app.planner.search.draft import Draft
+from app.planner.search.node_victims import cheapest_victims, price
+from app.planner.search.pauses import Search
+from app.planner.search.sparing import give_back
+from app.planner.search.victims import make_room
+from app.planner.search.workload import Workload, single
+
+
+def answer(
+    context: Context, task: Task, proposed: Mapping[str, Collection[str]], *, dry_run: bool
+) -> Search[dict[str, list[str]]]:
+    """The victims by node. For a pod that really waits it is one node, whose room is then held.
+
+    The scheduler tries again as soon as one victim has gone, and would otherwise empty a second node.
+    """
+    job, known = context.ledger.jobs.of(task), None if dry_run else live(context, task)
+    workload = single(job, known or task)
+    if gate(context, task) or job.gathers(task):
+        return {}  # for a gang, the planner evicts for all members at once
+    if known and not overruns(context, known):
+        _avoid_free_room(context, known)
+    if known and context.plans.get(known.uid):
+        return {}
+    start = starting_point(context, workload)
+    if known and context.ledger.leaving:
+        waiting = yield from make_room(context, start, workload, Preemption(context, workload, evicts=False))
+        if isinstance(waiting, Draft) and _hold(context, waiting, workload):
+            return {}
+    rule = _rule(context, workload)
+    options: dict[str, Draft] = {}
+    for node, uids in proposed.items():
+        if not (uids or context.settings.evictions):
+            continue  # all of its victims would be our own
+        if draft := (yield from _amend(context, start, workload, rule, node, uids)):
+            options[node] = draft
+        yield
+    if known and options:
+        node = min(options, key=lambda node: (price(to_evict(options[node]), rule), node))
+        victims = _listed(options[node], node, proposed[node], rule)
+        return {node: victims} if _hold(context, options[node], workload) and victims else {}
+    listed = {node: _listed(draft, node, proposed[node], rule) for node, draft in options.items()}
+    return {node: victims for node, victims in listed.items() if victims}  # no victims would be an error
+
+
+def _rule(context: Context, workload: Workload) -> Preemption:
+    return Preemption(context, workload, evicts=workload.root.pods[0].pod.member.preempts, by_scheduler=True)
+
+
+def _avoid_free_room(context: Context, task: Task) -> None:
+    """The scheduler has just refused the pod everywhere. Where we see room, a rule of its own must be why."""
+    plan, condition = context.plans.get(task.uid), task.pod.waiting and task.pod.waiting.refusal
+    has_such_a_rule = unjudged(task, context.ledger) or names_unjudged_rule(condition)
+    if plan and not (plan.phase is Phase.READY and has_such_a_rule):
+        return  # or its cache lags, and the pod's turn will come
+    held = [placed.node for placed in plan.placements.values()] if plan else []
+    if held or context.placer.fits_now(task.shape):
+        near, roomy = context.placer.neighbours(task), context.placer.verdicts.of(task.shape).passing
+        refused = [*held, *(node for node in roomy if not (near and near.refusal(node)))]
+        if refused:
+            context.feedback.avoid(task, refused, context.now + context.settings.stuck_after)
+    context.plans.end(task.uid)
+
+
+def _amend(
+    context: Context, start: Draft, workload: Workload, rule: Preemption, node: str, proposed: Collection[str]
+) -> Search[Draft | None]:
+    """Its victims on one node, with more if the cards need it. None drops the node."""
+    ledger, (task,) = context.ledger, workload.root.pods
+    state = ledger.nodes.get(node)
+    # To the scheduler, a pod whose bind is open is on its node already.
+    if (
+        state is None
+        or state.offer is None
+        or any(uid in ledger.pending or uid in ledger.stuck for uid in proposed)
+    ):
+        return None
+    draft = start.fork()
+    for uid, claim in state.claims.items():
+        if uid in ledger.leaving:
+            draft.remove(claim)
+    theirs = [
+        state.claims[uid]
+        for uid in dict.fromkeys(proposed)
+        if uid in state.claims and uid not in ledger.leaving
+    ]
+    if not all(map(rule.may_take, theirs)) or len(rule.in_full(draft, theirs) or ()) != len(theirs):
+        return None
+    for victim in theirs:
+        draft.take(victim)
+    more = cheapest_victims(draft, task, node, rule)
+    if more is None or any(victim.node != node for victim in more):
+        return None
+    for victim in more:
+        draft.take(victim)
+    if (placed := draft.fit(task, node)) is None:
+        return None
+    draft.place(placed)
+    # Unless we count otherwise than the scheduler, its victims may be for a rule that we cannot judge.
+    counts_otherwise = more or any(uid in ledger.leaving for uid in state.claims)
+    if counts_otherwise and not unjudged(task, ledger):
+        draft = yield from give_back(context, draft, workload, rule, among={node})
+    return draft
+
+
+def _listed(draft: Draft, node: str, proposed: Collection[str], rule: Preemption) -> list[str]:
+    """By falling priority, since the scheduler ranks a node by its first victim."""
+    claims = state.claims if (state := draft.ledger.nodes.get(node)) else {}
+    leaving = [
+        claims[uid] for uid in dict.fromkeys(proposed) if uid in claims and uid in draft.ledger.leaving
+    ]
+    return [task.uid for task in sorted([*to_evict(draft), *leaving], key=lambda task: -task.pod.priority)]
+
+
+def _hold(context: Context, draft: Draft, workload: Workload) -> bool:
+    (task,) = workload.root.pods
+    victims = [victim.uid for victim in to_evict(draft)]
+    if not context.ledger.jobs.is_ours(task):
+        return True
+    still_holds = draft.refresh() and is_permitted(context, draft, _rule(context, workload))
+    if not (
+        still_holds and within_limits(context, draft, workload) and (plan := commit(context, draft, workload))
+    ):
+        return False
+    context.feedback.preempting(task)
+    if victims:
+        plan.proposed = victims
+        context.plans.set_deadline(plan, context.now + context.settings.turn_timeout)
+    return True

@@ -1,0 +1,67 @@
+"""How long each job has run in all, for queues with yieldAfter. A restart forgets the past runs."""
+
+from dataclasses import dataclass
+from math import inf
+
+from app.ledger.ledger import Ledger
+from app.ledger.records import Task
+from app.model.membership import GroupKey
+from app.planner.plans.timers import Timers
+
+_Key = GroupKey | str
+
+_REMEMBERED_FOR = 3600  # after its last pod has gone
+
+
+@dataclass(slots=True)
+class _Record:
+    pods: int = 0
+    running: int = 0
+    since: float = inf  # when its present run began
+    before: float = 0
+
+
+class RunTimes:
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self._is_on = False
+        self._records: dict[_Key, _Record] = {}
+        self._stopped: dict[_Key, None] = {}  # since we were last told the time
+        self._forgetting: Timers[_Key] = Timers()
+        ledger.indexes.append(self)
+
+    def task_changed(self, old: Task | None, new: Task | None) -> None:
+        for task, change in ((old, -1), (new, 1)) if self._is_on else ():
+            if task and self._ledger.jobs.is_ours(task):
+                record = self._records.setdefault(_key(task), _Record())
+                record.pods += change
+                if task.pod.waiting is None and not task.pod.terminating:
+                    record.running += change
+                    record.since = min(record.since, task.pod.started)
+                if not record.running:
+                    self._stopped[_key(task)] = None
+
+    def follow(self, now: float) -> None:
+        if self._is_on != bool(self._ledger.catalog.tree.anywhere.yield_after):
+            self._is_on, self._records, self._stopped = not self._is_on, {}, {}
+            for task in self._ledger.tasks.values() if self._is_on else ():
+                self.task_changed(None, task)
+        for key in self._stopped:
+            record = self._records[key]
+            if not record.running:
+                record.before, record.since = record.before + max(now - record.since, 0), inf
+            if not record.pods:
+                self._forgetting.start(key, now + _REMEMBERED_FOR)
+        self._stopped.clear()
+        for key in self._forgetting.expire(now):
+            if key in self._records and not self._records[key].pods:
+                del self._records[key]
+
+    def of(self, task: Task, now: float) -> float:
+        """Of the pod's group, or else of its controller."""
+        record = self._records.get(_key(task))
+        return record.before + max(now - record.since, 0) if record else 0
+
+
+def _key(task: Task) -> _Key:
+    return task.pod.member.group or task.pod.member.owner or task.uid
