@@ -174,6 +174,11 @@ spec:
                 type: boolean
                 description: Whether its pods may be moved to gather scattered room.
                   Inherited.
+              maxGracePeriod:
+                pattern: "^(0|(([0-9]+(\\.[0-9]*)?|\\.[0-9]+)(ns|us|\xB5s|ms|s|m|h))+)$"
+                type: string
+                description: The most time that its pods get to shut down when Berth
+                  evicts them. Inherited.
             type: object
             default: {}
           status:

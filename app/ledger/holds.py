@@ -32,7 +32,7 @@ class QuotaHold(NamedTuple):
     """Part of a queue's limits, beyond what the plan's holds on nodes come to."""
 
     queue: str
-    amounts: Mapping[str, int]  # in thousandths
+    amounts: Mapping[str, int]  # in the units of `quota.charges`
     group: GroupKey | None  # a group that has not started also keeps its place under podGroupNumber
     up_to: str = ""  # the highest queue whose limits it counts against; empty for all its ancestors
     pool: str | None = None

@@ -65,6 +65,13 @@ class Ledger:
         everyone = chain(self.pending.values(), self.tasks.values())  # those that people ask about first
         return next((t for t in everyone if t.pod.name == name and t.pod.namespace == namespace), None)
 
+    def grace_of(self, victim: Task) -> int:
+        """The seconds that the pod gets if Berth evicts it. Never 0 in place of more: that would force it."""
+        most = self.catalog.tree.inherited(self.jobs.queue_of(victim)).max_grace_period
+        if most is None or not self.jobs.is_ours(victim):
+            return victim.pod.grace
+        return min(victim.pod.grace, max(int(most), 1))
+
     # What the API server says.
 
     def put_node(self, offer: Offer) -> None:

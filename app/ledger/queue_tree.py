@@ -19,6 +19,7 @@ class Inherited(NamedTuple):
     yield_after: float = 0
     movable: bool = False
     node_groups: NodeGroups | None = None
+    max_grace_period: float | None = None
 
 
 _UNSET = Inherited()

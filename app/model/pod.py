@@ -11,7 +11,9 @@ from app.model.shared import Json, shared
 NOMINATED = "kube-berth.io/nominated"
 GATE = "kube-berth.io/queue"
 ADMITTED = "kube-berth.io/admitted"  # written as the gate is lifted, so that a restart knows
+USUAL_GRACE = 30  # Kubernetes' default
 _FINISHED = ("Succeeded", "Failed")
+_SERVICES = ("ReplicaSet", "ReplicationController", "StatefulSet", "DaemonSet")
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +69,8 @@ class Pod:
     resource_claims: tuple[ClaimRef, ...] | None = None
     end: End | None = None
     controller: Controller | None = None
+    grace: int = USUAL_GRACE  # the seconds that it gets to shut down, or has got
+    is_ready: bool = False
 
     @property
     def resource_claim_keys(self) -> list[str]:
@@ -84,6 +88,11 @@ class Pod:
     @property
     def finished(self) -> bool:
         return self.phase in _FINISHED
+
+    @property
+    def is_service(self) -> bool:
+        """Whether its controller keeps it running for good."""
+        return self.controller is not None and self.controller.kind in _SERVICES
 
 
 def read_pod(obj: Json, rules: PodRules = NO_POD_RULES) -> Pod:
@@ -107,7 +116,19 @@ def read_pod(obj: Json, rules: PodRules = NO_POD_RULES) -> Pod:
         controller=_read_controller(owners) if (owners := metadata.get("ownerReferences")) else None,
         resource_claims=_read_refs(metadata, spec, status) if spec.get("resourceClaims") else None,
         end=_read_end(status) if status.get("phase") in _FINISHED else None,
+        grace=_read_grace(metadata, spec),
+        is_ready=_is_ready(status),
     )
+
+
+def _read_grace(metadata: Json, spec: Json) -> int:
+    given = (metadata.get("deletionGracePeriodSeconds"), spec.get("terminationGracePeriodSeconds"))
+    return next((shared(seconds) for seconds in given if isinstance(seconds, int)), USUAL_GRACE)
+
+
+def _is_ready(status: Json) -> bool:
+    conditions = status.get("conditions") or ()
+    return any(each.get("type") == "Ready" and each.get("status") == "True" for each in conditions)
 
 
 def _read_end(status: Json) -> End:

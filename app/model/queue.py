@@ -107,6 +107,8 @@ class QueueSpec(BaseModel):
     """A job that has run this long makes way for one that has run much less. Inherited."""
     movable: bool | None = None
     """Whether its pods may be moved to gather scattered room. Inherited."""
+    max_grace_period: Duration | None = None
+    """The most time that its pods get to shut down when Berth evicts them. Inherited."""
 
 
 class Allotment(NamedTuple):
@@ -156,6 +158,7 @@ class Queue:
     min_runtime: float | None = None
     yield_after: float | None = None
     movable: bool | None = None
+    max_grace_period: float | None = None
     node_groups: NodeGroups | None = None
     unhonoured: tuple[str, ...] = ()
     problem: str = ""
@@ -206,6 +209,7 @@ def _with_spec(queue: Queue, given: Json) -> Queue:
         min_runtime=None if spec.min_runtime is None else read_duration(spec.min_runtime),
         yield_after=None if spec.yield_after is None else read_duration(spec.yield_after),
         movable=spec.movable,
+        max_grace_period=None if spec.max_grace_period is None else read_duration(spec.max_grace_period),
     )
 
 

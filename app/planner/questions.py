@@ -35,7 +35,7 @@ from app.quota.usage import CLAIMED, EVERYTHING
 
 
 class QueueUse(NamedTuple):
-    """In thousandths."""
+    """In the units of `quota.charges`."""
 
     claimed: Amounts
     committed: Amounts  # with all that is held

@@ -9,7 +9,7 @@ from app.ledger.job import Job
 from app.ledger.ledger import Ledger
 from app.model.queue import Queue
 from app.placement.refusal import Reason, Refusal
-from app.quota.charges import MILLI, Amounts, add, in_milli
+from app.quota.charges import UNIT, Amounts, add, scaled
 from app.quota.usage import Usage
 
 
@@ -106,7 +106,7 @@ class Admission:
         if not (job.group and job.group.min_resources):
             return {}
         self._usage.catch_up()
-        wanted = in_milli(job.group.min_resources)
+        wanted = scaled(job.group.min_resources)
         return {name: n for name, n in wanted.items() if n and not self._usage.unsummable[name]}
 
     def yet_to_take(self, job: Job) -> Amounts:
@@ -132,7 +132,7 @@ class Admission:
     def _lacks_minimum(self, job: Job, queue: Queue, taken: Mapping[str, int]) -> Refusal | None:
         for name, amount in self.minimum_of(job).items():
             size = self._usage.capacity.get(name, 0) if queue.name == job.queue else inf
-            if amount + taken.get(name, 0) > min(queue.capability.get(name, inf) * MILLI, size):
+            if amount + taken.get(name, 0) > min(queue.capability.get(name, inf) * UNIT, size):
                 return Refusal(Reason.MIN_RESOURCES, name, queue=queue.name)
         return None
 

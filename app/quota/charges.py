@@ -1,6 +1,6 @@
-"""What a pod counts for against a queue: what it is really given, in thousandths of each resource's unit.
+"""What a pod counts for against a queue: what it is really given.
 
-Thousandths, because where a resource counts slots on a card, a pod is charged its fraction of the card.
+Amounts are whole numbers of a small part of each resource's unit, so that a part of a card is one too.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -15,7 +15,8 @@ from app.model.shared import Frozen, shared
 Amounts = dict[str, int]
 Charge = Frozen[int]
 
-MILLI = 1000
+# One device, byte or millicore. Every number up to 16 divides it, so six thirds of a card are exactly two.
+UNIT = 720_720 * 100
 
 
 def add(total: Amounts, amounts: Mapping[str, int], times: int = 1) -> Amounts:
@@ -31,16 +32,16 @@ def is_device(resource: str) -> bool:
     return "/" in resource
 
 
-def in_milli(resources: Mapping[str, int]) -> Amounts:
-    return {name: amount * MILLI for name, amount in resources.items()}
+def scaled(resources: Mapping[str, int]) -> Amounts:
+    return {name: amount * UNIT for name, amount in resources.items()}
 
 
-def in_units(milli: int) -> float:
-    return milli / MILLI if milli % MILLI else milli // MILLI
+def in_units(amount: int) -> float:
+    return round(amount / UNIT, 3) if amount % UNIT else amount // UNIT
 
 
-def spell(resource: str, milli: int) -> str:
-    return f"{milli / MILLI:g}" if milli % MILLI and "/" in resource else show(resource, milli // MILLI)
+def spell(resource: str, amount: int) -> str:
+    return f"{in_units(amount):g}" if amount % UNIT and "/" in resource else show(resource, amount // UNIT)
 
 
 def largest_card(inventory: Inventory | None) -> Card:
@@ -61,7 +62,7 @@ def estimate(shape: Shape, dialect: str, card: Card) -> Charge:
 
 def without_shared(charge: Mapping[str, int], task: Task, keys: Collection[str]) -> Charge:
     """For a pod of whose ResourceClaims these are paid for by another."""
-    paid = in_milli(task.shape.dra.charge(task.devices, keys)) if task.shape.dra else {}
+    paid = scaled(task.shape.dra.charge(task.devices, keys)) if task.shape.dra else {}
     return shared(Frozen(add(dict(charge), paid, -1)))
 
 
@@ -70,7 +71,7 @@ def shared_keys(task: Task) -> tuple[str, ...]:
 
 
 def _plus_devices(charge: Charge, shape: Shape, devices: Sequence[Given]) -> Charge:
-    return shared(Frozen(charge | in_milli(shape.dra.charge(devices)))) if shape.dra else charge
+    return shared(Frozen(charge | scaled(shape.dra.charge(devices)))) if shape.dra else charge
 
 
 def _without_devices(task: Task, inventory: Inventory | None) -> Charge:
@@ -89,7 +90,7 @@ def _without_devices(task: Task, inventory: Inventory | None) -> Charge:
 def _on_cards_like(shape: Shape, dialect: str, card: Card) -> Charge:
     ask = shape.wish.ask_in(dialect)
     if not (ask and ask.meters):
-        return shared(Frozen(in_milli(shape.request)))
+        return shared(Frozen(scaled(shape.request)))
     alike = [
         card._replace(id=str(number))
         for number in range(min(max((n.cards for n in ask.needs), default=0), 1024))
@@ -105,36 +106,34 @@ def _on_cards_like(shape: Shape, dialect: str, card: Card) -> Charge:
 @lru_cache(maxsize=4096)
 def _metered(shape: Shape, ask: Ask, taken: tuple[tuple[Use, int, int], ...]) -> Charge:
     assert ask.meters
-    amounts = {name: n * MILLI for name, n in shape.request.items() if name not in shape.wish.resources}
+    amounts = {name: n * UNIT for name, n in shape.request.items() if name not in shape.wish.resources}
     for use, memory, cores in taken:
-        fraction = (
-            max(MILLI * use.memory // memory, MILLI * use.cores // (cores or 100), 1) if memory else MILLI
-        )
+        fraction = max(UNIT * use.memory // memory, UNIT * use.cores // (cores or 100), 1) if memory else UNIT
         if use.placements:  # MIG's cores are rounded up, so a full card would count for more than one
-            fraction = min(max(MILLI * use.memory // max(memory, 1), 1), MILLI)
-        count = fraction if ask.meters.by_fraction else use.slots * MILLI
+            fraction = min(max(UNIT * use.memory // max(memory, 1), 1), UNIT)
+        count = fraction if ask.meters.by_fraction else use.slots * UNIT
         add(
             amounts,
             {
                 ask.meters.number: count,
-                ask.meters.memory: use.memory * MILLI,
-                ask.meters.cores: use.cores * MILLI,
+                ask.meters.memory: use.memory * UNIT,
+                ask.meters.cores: use.cores * UNIT,
             },
         )
     return shared(Frozen(amounts))
 
 
 def capacity_of(offer: Offer) -> Charge:
-    amounts, inventory = in_milli(offer.node.allocatable), offer.inventory
+    amounts, inventory = scaled(offer.node.allocatable), offer.inventory
     if offer.stock:
-        amounts |= in_milli(offer.stock.amounts())
+        amounts |= scaled(offer.stock.amounts())
     for name in inventory.unserved if inventory else ():
         amounts.pop(name, None)
     if inventory and (meters := inventory.meters):
         cards = [card for card in inventory.cards if card.usable and inventory.live]
-        amounts[meters.number] = MILLI * (
+        amounts[meters.number] = UNIT * (
             len(cards) if meters.by_fraction else sum(card.slots for card in cards)
         )
-        amounts[meters.memory] = MILLI * sum(card.memory for card in cards)
-        amounts[meters.cores] = MILLI * sum(card.cores for card in cards)
+        amounts[meters.memory] = UNIT * sum(card.memory for card in cards)
+        amounts[meters.cores] = UNIT * sum(card.cores for card in cards)
     return shared(Frozen(amounts))

@@ -8,7 +8,7 @@ from app.ledger.queue_tree import CLUSTER
 from app.ledger.records import Task
 from app.model.queue import Queue
 from app.placement.refusal import Reason, Refusal
-from app.quota.charges import MILLI, Amounts, add, is_device, spell
+from app.quota.charges import UNIT, Amounts, add, is_device, spell
 from app.quota.shares import share_if_all_busy
 from app.quota.usage import Model, Usage, model_of
 from app.quota.used import Demand, Granted, Used
@@ -112,8 +112,8 @@ class _Limits:
             total = sum(
                 self._used.committed(name, resource, self._pool) for name in self._tree.members(queue.name)
             )
-            if total + amount + self._held.get(queue.name, {}).get(resource, 0) > limit * MILLI:
-                most, asked = spell(resource, limit * MILLI), spell(resource, amount)
+            if total + amount + self._held.get(queue.name, {}).get(resource, 0) > limit * UNIT:
+                most, asked = spell(resource, limit * UNIT), spell(resource, amount)
                 numbers = f"{most} {resource}{self._where}, and this needs {asked}"
                 return Refusal(
                     Reason.OVER_CAPABILITY,
@@ -129,7 +129,7 @@ class _Limits:
         tree, pool, kept = self._tree, self._pool, 0
         path = tree.path(self._queue.name) if tree.guaranteed else ()
         for parent, branch in reversed(list(zip((CLUSTER, *path), path, strict=False))):
-            own = tree.guarantee(branch, pool).get(resource, 0) * MILLI
+            own = tree.guarantee(branch, pool).get(resource, 0) * UNIT
             if own and self._occupied(branch, resource) + amount + kept <= own:
                 return None
             kept += sum(
@@ -149,7 +149,7 @@ class _Limits:
                 is_over = (
                     kept
                     and limit is not None
-                    and self._occupied(parent, resource) + amount + kept > limit * MILLI
+                    and self._occupied(parent, resource) + amount + kept > limit * UNIT
                 )
             if is_over:
                 return Refusal(Reason.GUARANTEED, resource + self._where, resource, parent, pool)
@@ -167,14 +167,14 @@ class _Limits:
         return any(granted._idle_guarantee(other, resource) for other in siblings)
 
     def _idle_guarantee(self, branch: str, resource: str) -> int:
-        if not (own := self._tree.guarantee(branch, self._pool).get(resource, 0) * MILLI):
+        if not (own := self._tree.guarantee(branch, self._pool).get(resource, 0) * UNIT):
             return 0
         for pool in (
             self._tree.limited_pools if self._pool is None else ()
         ):  # a pool keeps no more than it has
             size = self._used.usage.books(pool).capacity.get(resource, 0)
-            own -= max(self._tree.guarantee(branch, pool).get(resource, 0) * MILLI - size, 0)
-        own = max(own, self._tree.queue(branch).allotment(self._pool).guarantee.get(resource, 0) * MILLI)
+            own -= max(self._tree.guarantee(branch, pool).get(resource, 0) * UNIT - size, 0)
+        own = max(own, self._tree.queue(branch).allotment(self._pool).guarantee.get(resource, 0) * UNIT)
         below = sum(self._idle_guarantee(child, resource) for child in self._tree.guaranteed.get(branch, ()))
         return max(own - self._occupied(branch, resource), below)
 

@@ -10,7 +10,7 @@ from app.ledger.queue_tree import QueueTree
 from app.model.quantity import PODS
 from app.model.queue import Allotment, Queue
 from app.model.shared import Frozen
-from app.quota.charges import MILLI, Amounts, add, is_device
+from app.quota.charges import UNIT, Amounts, add, is_device
 from app.quota.demand import Waiting
 from app.quota.split import Due, Stake, divide
 from app.quota.usage import LASTING, Standing, Usage
@@ -145,7 +145,7 @@ def _stake(queue: Queue, local: Allotment | None, resource: str, elsewhere: int,
 
     def amounts(field: Callable[[object], Mapping[str, int]]) -> tuple[float | None, float | None]:
         here, everywhere = field(local).get(resource) if local else None, field(overall).get(resource)
-        return here and here * MILLI, everywhere and max(everywhere * MILLI - elsewhere, 0)
+        return here and here * UNIT, everywhere and max(everywhere * UNIT - elsewhere, 0)
 
     if not (local or queue.capability or queue.guarantee or queue.deserved):
         return Stake(queue.weight, 0, None, inf)
@@ -161,7 +161,7 @@ def _stake(queue: Queue, local: Allotment | None, resource: str, elsewhere: int,
 def _all_pools(queue: Queue, resource: str, sizes: Mapping[str, int]) -> Allotment | None:
     """What its pools promise it together. None promises more than it has."""
     promised = sum(
-        min(max(each.deserved.get(resource, 0), each.guarantee.get(resource, 0)), sizes[pool] // MILLI)
+        min(max(each.deserved.get(resource, 0), each.guarantee.get(resource, 0)), sizes[pool] // UNIT)
         for pool, each in queue.pools.items()
     )
     # It keeps its part by weight of the other pools, so what it deserves in some is only a floor.

@@ -22,8 +22,8 @@ from app.quota.charges import (
     capacity_of,
     charge_of,
     estimate,
-    in_milli,
     largest_card,
+    scaled,
     shared_keys,
     without_shared,
 )
@@ -195,7 +195,7 @@ class Usage:
     def wanted(self, shape: Shape) -> Charge:
         """The same as the least charge, but a pod that could use either of two classes is demand for both."""
         least = self.least_charge(shape)
-        return Frozen(least | in_milli(shape.dra.either())) if shape.dra and shape.dra.class_varies else least
+        return Frozen(least | scaled(shape.dra.either())) if shape.dra and shape.dra.class_varies else least
 
     def estimates(self, shape: Shape) -> dict[Model | None, Charge]:
         """Of a pod that has none yet, on each model of node that speaks its dialect."""

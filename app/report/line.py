@@ -6,7 +6,7 @@ from app.ledger.queue_tree import CLUSTER
 from app.ledger.records import Task
 from app.placement.refusal import Reason, Refusal
 from app.planner.scheduler import Scheduler, Search
-from app.quota.charges import MILLI, spell
+from app.quota.charges import UNIT, spell
 from app.report.words import some
 
 _MOST_NAMED = 10
@@ -85,7 +85,7 @@ def limit_in_numbers(scheduler: Scheduler, task: Task, refusal: Refusal) -> str:
         path = tree.path(own)
         others = (b for parent in (CLUSTER, *path) for b in tree.guaranteed.get(parent, ()) if b not in path)
         amounts = {branch: tree.guarantee(branch, refusal.pool).get(resource, 0) for branch in others}
-        kept = [f"{branch}: {spell(resource, MILLI * n)}" for branch, n in amounts.items() if n]
+        kept = [f"{branch}: {spell(resource, UNIT * n)}" for branch, n in amounts.items() if n]
         return f" ({some(kept, _MOST_NAMED)})"
     return f" ({above[2:]})" if above else ""
 

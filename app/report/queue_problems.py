@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from app.ledger.queue_tree import CLUSTER
 from app.model.queue import Queue
 from app.planner.scheduler import Scheduler
-from app.quota.charges import MILLI
+from app.quota.charges import UNIT
 
 
 def queue_problems(scheduler: Scheduler, queue: Queue) -> Iterator[str]:
@@ -31,12 +31,12 @@ def _in_pool(scheduler: Scheduler, queue: Queue, pool: str | None) -> Iterator[s
                 yield f"the {field} of {name} is above the capability"
     capacity = scheduler.ask.capacity(pool)
     for name in filter(offered.__contains__, given.guarantee):
-        if MILLI * sum(
+        if UNIT * sum(
             tree.guarantee(top, pool).get(name, 0) for top in tree.guaranteed[CLUSTER]
         ) > capacity.get(name, 0):
             yield f"the queues are guaranteed more {name} than the cluster has"
     for name in filter(offered.__contains__, given.deserved) if tree.parents[queue.name] == CLUSTER else ():
-        if MILLI * _deserved_below(scheduler, CLUSTER, pool, name) > capacity.get(name, 0):
+        if UNIT * _deserved_below(scheduler, CLUSTER, pool, name) > capacity.get(name, 0):
             yield f"the queues deserve more {name} than the cluster has"
     children = tree.children.get(queue.name, ())
     for name in dict.fromkeys((*given.capability, *given.guarantee, *given.deserved)) if children else ():

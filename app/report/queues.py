@@ -9,7 +9,7 @@ from app.model.quantity import PODS
 from app.model.queue import Queue
 from app.model.shared import Json
 from app.planner.scheduler import Scheduler
-from app.quota.charges import MILLI, Amounts, add, in_units, spell
+from app.quota.charges import UNIT, Amounts, add, in_units, spell
 from app.quota.shares import fullness
 from app.report.queue_problems import queue_problems
 
@@ -69,7 +69,7 @@ def queue_reports(scheduler: Scheduler) -> Iterator[QueueReport]:
 
 def queue_status(report: QueueReport) -> Json:
     def spelled(amounts: Mapping[str, float]) -> dict[str, str]:
-        return {name: spell(name, round(amount * MILLI)) for name, amount in amounts.items()}
+        return {name: spell(name, round(amount * UNIT)) for name, amount in amounts.items()}
 
     return {
         "state": report["state"],
@@ -91,7 +91,7 @@ def _report(scheduler: Scheduler, queue: Queue, gated: Counter[str]) -> QueueRep
     # A pod that could use several pools is demand in each.
     for resource, amount in share.items() if len(scheduler.ask.pools) > 1 else ():
         wanted = use.claimed.get(resource, 0) + use.waiting.get(resource, 0)
-        share[resource] = min(amount, max(wanted, MILLI * tree.guarantee(name, None).get(resource, 0)))
+        share[resource] = min(amount, max(wanted, UNIT * tree.guarantee(name, None).get(resource, 0)))
     pools = (_in_pool(scheduler, queue, pool) for pool in sorted({*scheduler.ask.pools, *queue.pools}))
     lines = filter(None, map(ledger.jobs.lines.get, tree.members(name)))
     return {
@@ -118,7 +118,7 @@ def _report(scheduler: Scheduler, queue: Queue, gated: Counter[str]) -> QueueRep
         "pools": [
             p for p in pools if p["allocated"] or p["share"] or p["waiting"] or p["name"] in queue.pools
         ],
-        "runningPods": use.claimed.get(PODS, 0) // MILLI,
+        "runningPods": use.claimed.get(PODS, 0) // UNIT,
         "pendingPods": sum(line.shapes.total() for line in lines),
         "gatedPods": sum(gated[member] for member in tree.members(name) or [name]),
         "runningGroups": scheduler.ask.running_groups(name),
@@ -152,4 +152,4 @@ def _state(queue: Queue) -> str:
 
 
 def _shown(amounts: Mapping[str, int]) -> dict[str, float]:
-    return {name: in_units(milli) for name, milli in sorted(amounts.items()) if milli and name != PODS}
+    return {name: in_units(amount) for name, amount in sorted(amounts.items()) if amount and name != PODS}

@@ -10,6 +10,7 @@ from app.ledger.kinds import STORES
 from app.ledger.reader import Reader
 from app.ledger.records import Task
 from app.planner.scheduler import Evict, Outcome, Scheduler, Settings, Ungate, Wake, finish
+from app.quota.charges import UNIT
 from app.report.explain import explain
 from app.report.groups import group_statuses
 from app.report.queues import queue_reports
@@ -180,7 +181,7 @@ def _devices(task):
     return tuple(grant(given.key, result) for given in task.devices for result in given.results)
 
 
-def _in_units(thousandths):
-    """Berth's unit of CPU is a thousandth already."""
-    amounts = sorted(thousandths.items())
-    return {name: n // (1_000_000 if name == "cpu" else 1000) for name, n in amounts if name != "pods"}
+def _in_units(amounts):
+    """Berth counts CPU in millicores."""
+    amounts = sorted(amounts.items())
+    return {name: n // (1000 * UNIT if name == "cpu" else UNIT) for name, n in amounts if name != "pods"}

@@ -13,7 +13,7 @@ from app.planner.context import Context
 from app.planner.search.draft import Draft, Gone
 from app.planner.search.victims import if_nothing_else_ran
 from app.planner.search.workload import Workload
-from app.quota.charges import MILLI, Amounts, add
+from app.quota.charges import UNIT, Amounts, add
 from app.quota.limits import over_quota
 from app.quota.usage import CLAIMED
 from app.quota.used import NO_DEMAND, Demand, Used
@@ -108,7 +108,7 @@ class GateAccount:
                 taken += sum(self._promised.get(name, {}).get(resource, 0) for name in members) * (
                     used is self
                 )
-                if taken + amount > queue.capability.get(resource, inf) * MILLI:
+                if taken + amount > queue.capability.get(resource, inf) * UNIT:
                     return Refusal(Reason.MIN_RESOURCES, resource, resource, queue.name)
         return None
 

@@ -18,7 +18,7 @@ from app.planner.policy.order import Rank, rank_of_job
 from app.planner.policy.preemption import Preemption
 from app.planner.search.pauses import Search
 from app.planner.search.workload import Workload, gang, single
-from app.quota.charges import MILLI, add, in_milli
+from app.quota.charges import UNIT, add, scaled
 from app.quota.shares import fullness
 from app.quota.used import NO_DEMAND, Demand
 
@@ -168,7 +168,7 @@ class Walk:
         )
         queues = self._tree.lineage(job.queue)[::-1] if used else ()
         allotments = (queue.allotment(pool) for queue in queues for pool in (*queue.pools, None))
-        limits = {name: n for each in allotments for name, n in in_milli(each.capability).items()}
+        limits = {name: n for each in allotments for name, n in scaled(each.capability).items()}
         return rank_of_job(self._context, job, fullness(used, limits))
 
     def _rank_of_queue(self, name: str) -> tuple[tuple[int, float, str], ...]:
@@ -177,7 +177,7 @@ class Walk:
         for branch in self._tree.path(name) if name in self._ledger.catalog.queues else ():
             queue, members = self._tree.queue(branch), self._tree.members(branch)
             parts = (
-                sum(self._account.committed(member, *where) for member in members) / max(MILLI * limit, 1)
+                sum(self._account.committed(member, *where) for member in members) / max(UNIT * limit, 1)
                 for where, limit in limits.items()
             )
             ranks.append((-queue.priority, max(parts, default=0) / queue.weight, branch))

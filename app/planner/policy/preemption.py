@@ -16,7 +16,7 @@ from app.planner.policy.yielding import Yielding
 from app.planner.search.draft import Draft, Gone
 from app.planner.search.rules import Cause, Rule, Victim
 from app.planner.search.workload import Workload
-from app.quota.charges import MILLI, is_device
+from app.quota.charges import UNIT, is_device
 from app.quota.usage import Standing
 
 _LARGE = 0.5  # within one priority, a pod that needs a whole node goes last: it would be slow to return
@@ -98,7 +98,7 @@ class Preemption(Rule):
         for queue, by_job in takeable.items():
             taken = draft.gone(Gone.LASTING, (queue, pool), resource)
             in_all, before_last = (
-                (amount - taken) / MILLI for amount in self.reclaim.excess(queue, pool, resource)
+                (amount - taken) / UNIT for amount in self.reclaim.excess(queue, pool, resource)
             )
             most = max(in_all, ceil(before_last) - 1 + max(by_job.values()) if before_last > 0 else 0)
             short -= min(by_job.total(), int(most))

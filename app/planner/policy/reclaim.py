@@ -14,7 +14,7 @@ from app.planner.context import Context
 from app.planner.policy.precedence import least_demand
 from app.planner.search.draft import Draft
 from app.planner.search.workload import Workload
-from app.quota.charges import MILLI, Amounts, add, is_device
+from app.quota.charges import UNIT, Amounts, add, is_device
 from app.quota.shares import FairShares
 from app.quota.usage import Standing
 from app.quota.used import NO_DEMAND
@@ -75,7 +75,7 @@ class Reclaim:
         # Of several classes that would do, those that some node has.
         either = (shape.dra.either() for shape in shapes if shape.dra and shape.dra.class_varies)
         classes = {
-            name: MILLI * n for each in either for name, n in each.items() if name in context.usage.capacity
+            name: UNIT * n for each in either for name, n in each.items() if name in context.usage.capacity
         }
         least = least_demand(context, self._workload).amounts
         return {name: n for name, n in {**classes, **least}.items() if name != PODS}
@@ -144,7 +144,7 @@ class Reclaim:
         shares, own, other = self._context.shares, self._tree.queue(ours), self._tree.queue(theirs)
         use, others = shares.with_more(ours, None, more), shares.lasting(theirs, None)
         return all(
-            use[name] <= MILLI * max(own.deserved.get(name, 0), self._tree.guarantee(ours, None).get(name, 0))
+            use[name] <= UNIT * max(own.deserved.get(name, 0), self._tree.guarantee(ours, None).get(name, 0))
             or use[name] / own.weight < others.get(name, 0) / other.weight
             for name in list(filter(is_device, self.wanted)) or self.wanted
             if name in use
@@ -173,11 +173,11 @@ class Reclaim:
             over = {
                 name
                 for name, n in self._tree.guarantee(branch, None).items()
-                if total.get(name, 0) > MILLI * n
+                if total.get(name, 0) > UNIT * n
             }
             is_guaranteed &= not over
             is_entitled &= is_guaranteed or all(
-                total.get(name, 0) <= MILLI * n for name, n in queue.deserved.items()
+                total.get(name, 0) <= UNIT * n for name, n in queue.deserved.items()
             )
         within = (shares.is_within_share(branch, pool, use), is_entitled, is_guaranteed)
         return _GROUNDS[within]
@@ -321,7 +321,7 @@ class Reclaim:
         for name, amount in self._tree.guarantee(branch, pool).items():
             accounts = (self._context.usage.account(queue, pool) for queue in self._tree.members(branch))
             held = sum(account.used.of(name, (Standing.READY, Standing.EVICTING)) for account in accounts)
-            if name in loss.total and self._left(draft, branch, pool, name, loss) - held < MILLI * amount:
+            if name in loss.total and self._left(draft, branch, pool, name, loss) - held < UNIT * amount:
                 return False
         return True
 
