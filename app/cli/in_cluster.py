@@ -21,6 +21,7 @@ from app.ledger.reader import Reader
 from app.ledger.snapshot import objects_in, put_object
 from app.model.shared import Json
 from app.planner.scheduler import Scheduler, Settings
+from app.service.clock import CLOCK
 
 LABEL = "app.kubernetes.io/name=berth"
 
@@ -64,6 +65,7 @@ async def connect(
     named = kubeconfig or os.environ.get("KUBECONFIG") or (str(usual) if usual.exists() else None)
     credentials = await load_credentials(named, context)
     client = Client(credentials, timeout=10)
+    client.on_date = CLOCK.observe
     stack.push_async_callback(client.close)
     return client, credentials.namespace
 

@@ -22,7 +22,7 @@ from app.kube.credentials import load_credentials
 from app.kube.errors import NoCredentials
 from app.ledger.reader import Reader
 from app.planner.scheduler import Scheduler, Settings, finish
-from app.service.clock import now
+from app.service.clock import ClockSetBack, now
 from app.service.extender import Extender
 from app.service.metrics import Metrics
 from app.service.runtime import Runtime, RuntimeSettings
@@ -73,6 +73,16 @@ def run(serving: Serving, policy: Settings, reader: Reader) -> None:
             uvloop.run(_serve_a_cluster(serving, scheduler, reader))
     except NoCredentials as error:
         fail(error)
+    except ExceptionGroup as group:
+        if set_back := _set_back_in(group):
+            fail(set_back)
+        raise
+
+
+def _set_back_in(error: Exception) -> ClockSetBack | None:
+    if isinstance(error, ExceptionGroup):
+        return next(filter(None, map(_set_back_in, error.exceptions)), None)
+    return error if isinstance(error, ClockSetBack) else None
 
 
 async def _serve_a_cluster(serving: Serving, scheduler: Scheduler, reader: Reader) -> None:

@@ -11,6 +11,7 @@ from app.kube.errors import KubeError, Rejected
 from app.kube.paths import segment
 from app.model.pod import GATE, Pod, read_pod
 from app.report.words import count, some
+from app.service.clock import now
 
 if TYPE_CHECKING:
     from app.kube.pods import Pods
@@ -84,7 +85,7 @@ async def _ungate_all(
 async def _ungate(pods: "Pods", pod: Pod) -> bool:
     """False if the pod has been deleted."""
     try:
-        await pods.ungate(pod)
+        await pods.ungate(pod, now())
     except Rejected as error:
         if error.status == 404:
             return False

@@ -8,6 +8,7 @@ import contextlib
 import tempfile
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping
+from email.utils import parsedate_to_datetime
 from urllib.parse import urlencode
 
 import aiohttp
@@ -46,6 +47,8 @@ class Client:
         self._lanes = Lanes()
         # Why a Binding or an eviction that has had to wait may no longer be sent, or nothing.
         self.confirm: Callable[[], Awaitable[str]] | None = None
+        # Is told each reply's Date, and the monotonic times of the request and of the reply.
+        self.on_date: Callable[[float, float, float], None] = lambda *_: None
 
     async def close(self) -> None:
         for pool in (*self._old_pools, self._rest):
@@ -96,7 +99,7 @@ class Client:
                     continue
                 rejection = self._rejection(response.status, data)
                 pause = go_int(response.headers.get("Retry-After")) or 1
-                throttled = response.status == 429 and "DisruptionBudget" not in rejection.causes
+                throttled = response.status == 429 and not rejection.is_veto
                 if not throttled or loop.time() + pause >= deadline:
                     raise rejection
                 await asyncio.sleep(pause)
@@ -201,6 +204,7 @@ class Client:
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         headers = self._headers if body is None else [*self._headers, ("Content-Type", content_type)]
         remaining = max(deadline - asyncio.get_running_loop().time(), 0.001)
+        sent = time.monotonic()
         try:
             async with self._rest.pool_manager.request(
                 method,
@@ -213,11 +217,21 @@ class Client:
                 proxy_headers=self._rest.proxy_headers,
                 server_hostname=self._rest.server_hostname,
             ) as response:
+                if date := _date_of(response):
+                    self.on_date(date, sent, time.monotonic())
                 yield response
         except TimeoutError as error:
             raise NoAnswer("the API server did not answer in time") from error
         except (aiohttp.ClientError, OSError) as error:
             raise NoAnswer(f"the connection to the API server failed: {error}") from error
+
+
+def _date_of(response: aiohttp.ClientResponse) -> float | None:
+    """Only of a success: an error may come from a load balancer, which has a clock of its own."""
+    try:
+        return parsedate_to_datetime(response.headers["Date"]).timestamp() if response.status < 300 else None
+    except (KeyError, ValueError):
+        return None
 
 
 def _rejection(status: int, data: bytes) -> Rejected:

@@ -1,3 +1,8 @@
+import re
+
+_DENIED = re.compile("admission webhook .* denied the request|ValidatingAdmissionPolicy .* denied request")
+
+
 class KubeError(Exception):
     """A request to the API server did not succeed."""
 
@@ -15,6 +20,11 @@ class Rejected(KubeError):
         super().__init__(f"the API server answered {status}: {message}")
         self.status = status
         self.causes = causes
+
+    @property
+    def is_veto(self) -> bool:
+        """A disruption budget, a webhook or an admission policy said no. A webhook may choose any status."""
+        return "DisruptionBudget" in self.causes or _DENIED.search(str(self)) is not None
 
 
 class Withdrawn(Rejected):

@@ -68,10 +68,10 @@ class Pods:
             metadata["resourceVersion"] = version
         await self._client.call("PATCH", _path(pod.namespace, pod.name), {"metadata": metadata}, MERGE_PATCH)
 
-    async def ungate(self, pod: Pod) -> None:
+    async def ungate(self, pod: Pod, now: float) -> None:
         """Other controllers' gates stay, whatever becomes of them meanwhile."""
         patch = {
-            "metadata": {"uid": pod.uid, "annotations": {ADMITTED: write_time(time.time())}},
+            "metadata": {"uid": pod.uid, "annotations": {ADMITTED: write_time(now)}},
             "spec": {"schedulingGates": [{"name": GATE, "$patch": "delete"}]},
         }
         await self._client.send(
@@ -84,23 +84,32 @@ class Pods:
         written = await self._client.call("PATCH", _path(pod.namespace, pod.name), patch, MERGE_PATCH)
         return int(written["metadata"]["resourceVersion"])
 
-    async def evict(self, pod: Pod, *, dry_run: bool) -> None:
-        """A pod that has gone already, or been replaced by a namesake, counts as evicted."""
+    async def evict(self, pod: Pod, *, dry_run: bool, grace: int | None = None) -> None:
+        """A pod that has gone already, or been replaced by a namesake, counts as evicted.
+
+        A `grace` replaces the pod's own grace period, even if it is longer.
+        """
         eviction = {
             "apiVersion": "policy/v1",
             "kind": "Eviction",
             "metadata": {"name": pod.name},
-            "deleteOptions": {"preconditions": {"uid": pod.uid}, "dryRun": ["All"] if dry_run else None},
+            "deleteOptions": {
+                "preconditions": {"uid": pod.uid},
+                "gracePeriodSeconds": grace,
+                "dryRun": ["All"] if dry_run else None,
+            },
         }
+        # Webhooks are told of a dry run only if the query names it too.
+        query = "?dryRun=All" if dry_run else ""
         try:
-            await self._client.call("POST", f"{_path(pod.namespace, pod.name)}/eviction", eviction)
+            await self._client.call("POST", f"{_path(pod.namespace, pod.name)}/eviction{query}", eviction)
         except Rejected as error:
             if error.status != 404 and not (error.status == 409 and "UID" in str(error)):
                 raise
 
-    async def record_event(self, pod: Pod, reason: str, message: str) -> None:
+    async def record_event(self, pod: Pod, reason: str, message: str, now: float) -> None:
         """Best effort, as events are everywhere in Kubernetes."""
-        at = write_time(time.time())
+        at = write_time(now)
         subject = {
             "apiVersion": "v1",
             "kind": "Pod",

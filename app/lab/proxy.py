@@ -7,6 +7,7 @@ import contextlib
 import re
 import socket
 import threading
+import time
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -70,6 +71,7 @@ class FaultProxy(ThreadingHTTPServer):
         super().__init__((LOOPBACK, 0), _Handler)
         self.url = f"http://{LOOPBACK}:{self.server_port}"
         self.requests: list[str] = []
+        self.clock_off = 0.0  # seconds that are added to the Date of each reply
         self.upstream = urllib3.connection_from_url(
             upstream, ca_certs=str(ca_file), maxsize=32, retries=False
         )
@@ -120,6 +122,7 @@ class FaultProxy(ThreadingHTTPServer):
                 fault.lift()
             self._faults.clear()
             self.requests.clear()
+            self.clock_off = 0
         for watch in self._open(""):
             if watch.frozen:
                 watch.cut = True
@@ -154,6 +157,9 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, format: str, *args: Any) -> None:
         pass
+
+    def date_time_string(self, timestamp: float | None = None) -> str:
+        return super().date_time_string(time.time() + self.server.clock_off)
 
     def _relay(self) -> None:
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))

@@ -19,6 +19,10 @@ class Authority:
             return READ_ONLY
         return self.cache.unready() or (self.leadership.refusal() if self.leadership else "")
 
+    def stands_by(self) -> str:
+        """A refusal that will not pass when the API server answers again."""
+        return self.leadership.refusal() if self.leadership and not self.leadership.is_named else ""
+
     async def confirm(self) -> str:
         """For the moment before a Binding or an eviction."""
         return self.refusal() or (await self.leadership.confirm() if self.leadership else "")

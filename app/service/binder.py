@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -180,7 +179,7 @@ class Binder:
         ask = inventory and claim.shape.wish.ask_in(inventory.dialect)
         assert inventory and ask and claim.allocation and claim.allocation.grants  # it was just placed
         self._ledger.assume(replace(claim, allocation=replace(claim.allocation, awaiting_since=now())))
-        handover = Handover(claim.pod, claim.node, inventory, ask, claim.allocation.grants, time.time_ns())
+        handover = Handover(claim.pod, claim.node, inventory, ask, claim.allocation.grants, int(now() * 1e9))
         return self._reader.devices.annotations(handover)
 
 

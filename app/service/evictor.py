@@ -3,8 +3,10 @@
 import asyncio
 import logging
 from collections.abc import Callable, Sequence
+from itertools import chain
 
-from app.kube.errors import KubeError, Rejected
+from app.kube.errors import KubeError
+from app.kube.eviction_errors import is_refusal, is_webhook_down, may_have_landed
 from app.kube.pods import Pods
 from app.ledger.records import Task
 from app.planner.scheduler import Cause, Evict, Outcome, Scheduler, Victim
@@ -17,7 +19,8 @@ from app.service.eviction_log import Eviction, EvictionLog
 
 log = logging.getLogger(__name__)
 
-_TRIES = 3  # an eviction names the UID, so repeating one is harmless
+_PATIENCE = 120  # seconds for which evictions are tried again; an API server restarts within that
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 4
 _MOST_MEMBERS = 8  # of a preempting gang, that get a dry run and an event
 
 
@@ -39,20 +42,21 @@ class Evictor:
         if denial := next(filter(None, denials), ""):
             log.warning("eviction abandoned", extra={"errors": [denial]})
             return Outcome(denial, denied=True)
-        failures = await self._evict_all(order.victims, dry_run=True) if len(order.victims) > 1 else {}
+        failures = await self._evict_all(order, dry_run=True) if len(order.victims) > 1 else {}
         if await self._authority.confirm() or not self._scheduler.is_wanted(order):
             return Outcome()
         evicted: list[Victim] = []
         if not failures:
-            failures = await self._evict_all(order.victims, dry_run=False)
+            failures = await self._evict_all(order, dry_run=False)
             evicted = [victim for victim in order.victims if victim.task.uid not in failures]
-        self._announce(order, evicted)
+        if evicted:
+            self._tell_preemptors(order, evicted)
         if errors := sorted(set(map(str, failures.values()))):
             log.warning("eviction abandoned", extra={"errors": errors})
         return Outcome(
             errors[0] if errors else "",
             evicted=[victim.task.uid for victim in evicted],
-            refused=[uid for uid, error in failures.items() if isinstance(error, Rejected)],
+            refused=[uid for uid, error in failures.items() if is_refusal(error)],
         )
 
     async def why_bind_is_denied(self, task: Task, node: str) -> str:
@@ -60,33 +64,69 @@ class Evictor:
             task
         )
 
-    def _announce(self, order: Evict, evicted: Sequence[Victim]) -> None:
-        by_node = {task.node: task.pod.key for task in order.preemptors}
-        for task, cause, why in evicted:
-            preemptor = by_node.get(task.node) or next(iter(by_node.values()), "")
-            queue = self._scheduler.ledger.jobs.queue_of(task)
-            self.recent.add(Eviction(now(), task.pod.key, task.node, queue, cause, why, preemptor))
-            self.on_eviction(cause)
-            log.info("evicted", extra={"pod": task.pod.key, "node": task.node, "cause": cause, "why": why})
-            self._work.start(self._pods.record_event(task.pod, "Preempted", f"Evicted by Berth: {why}."))
+    async def _evict_all(self, order: Evict, *, dry_run: bool) -> dict[str, KubeError]:
+        """Returns why each victim that is left did not go.
+
+        Once a pod may have gone, its gang is broken, so the rest follow whatever becomes of the plan.
+        The planner counts them as leaving meanwhile, and so chooses no others.
+        """
+        failures: dict[str, KubeError] = {}
+        left, has_begun = order.victims, False
+        deadline, pause = asyncio.get_running_loop().time() + _PATIENCE, _FIRST_PAUSE
+        while True:
+            errors = await asyncio.gather(*(self._evict(order, victim, dry_run) for victim in left))
+            for victim, error in zip(left, errors, strict=True):
+                if error:
+                    failures[victim.task.uid] = error
+                else:
+                    failures.pop(victim.task.uid, None)
+                if not dry_run and (error is None or may_have_landed(error)):
+                    has_begun = True
+            if not has_begun and any(map(is_refusal, failures.values())):
+                return failures
+            left = [victim for victim in left if _may_pass(failures.get(victim.task.uid))]
+            if not left:
+                return failures
+            may_act = await self._wait_for_authority(pause, deadline)
+            if not may_act or not (has_begun or self._scheduler.is_wanted(order)):
+                return failures
+            pause = min(2 * pause, _LONGEST_PAUSE)
+
+    async def _wait_for_authority(self, pause: float, deadline: float) -> bool:
+        """While the API server is away the cache goes stale and the Lease lapses, but both may come back."""
+        while asyncio.get_running_loop().time() + pause < deadline and not self._authority.stands_by():
+            await asyncio.sleep(pause)
+            if not await self._authority.confirm():
+                return True
+        return False
+
+    async def _evict(self, order: Evict, victim: Victim, dry_run: bool) -> KubeError | None:
+        """An eviction names the UID, so repeating one is harmless."""
+        pod, grace = victim.task.pod, self._scheduler.ledger.grace_of(victim.task)
+        try:
+            await self._pods.evict(pod, dry_run=dry_run, grace=grace if grace < pod.grace else None)
+        except KubeError as error:
+            return error
+        if not dry_run:
+            self._announce(order, victim)
+        return None
+
+    def _announce(self, order: Evict, victim: Victim) -> None:
+        task, cause, why = victim.task, victim.cause, victim.why
+        on_its_node = (other for other in order.preemptors if other.node == task.node)
+        preemptor = next((other.pod.key for other in chain(on_its_node, order.preemptors)), "")
+        queue = self._scheduler.ledger.jobs.queue_of(task)
+        self.recent.add(Eviction(now(), task.pod.key, task.node, queue, cause, why, preemptor))
+        self.on_eviction(cause)
+        log.info("evicted", extra={"pod": task.pod.key, "node": task.node, "cause": cause, "why": why})
+        self._work.start(self._pods.record_event(task.pod, "Preempted", f"Evicted by Berth: {why}.", now()))
+
+    def _tell_preemptors(self, order: Evict, evicted: Sequence[Victim]) -> None:
         names = some([victim.task.pod.key for victim in evicted])
-        for task in order.preemptors[:_MOST_MEMBERS] if evicted else ():
+        for task in order.preemptors[:_MOST_MEMBERS]:
             message = f"Berth evicted {names} to make room on {task.node}: {evicted[0].why}."
-            self._work.start(self._pods.record_event(task.pod, "Preempting", message))
+            self._work.start(self._pods.record_event(task.pod, "Preempting", message, now()))
 
-    async def _evict_all(self, victims: Sequence[Victim], *, dry_run: bool) -> dict[str, KubeError]:
-        errors = await asyncio.gather(*(self._evict(victim, dry_run) for victim in victims))
-        return {victim.task.uid: error for victim, error in zip(victims, errors, strict=True) if error}
 
-    async def _evict(self, victim: Victim, dry_run: bool) -> KubeError | None:
-        failure: KubeError | None = None
-        for _ in range(_TRIES):
-            try:
-                await self._pods.evict(victim.task.pod, dry_run=dry_run)
-            except KubeError as error:
-                if isinstance(error, Rejected) and error.status < 500:
-                    return error
-                failure = error
-            else:
-                return None
-        return failure
+def _may_pass(error: KubeError | None) -> bool:
+    return error is not None and (is_webhook_down(error) or not is_refusal(error))

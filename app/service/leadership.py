@@ -56,6 +56,11 @@ class Leadership:
             return f"this replica stands by: its scheduler does not hold the Lease {self._lease.name}"
         return "" if self._caught_up_for == self._term else "this replica is catching up after a failover"
 
+    @property
+    def is_named(self) -> bool:
+        """Whether the Lease named us when it was last seen, even if it has lapsed since."""
+        return self._tenure is not None
+
     def status(self) -> Json:
         """The Lease, and its holder unless it has lapsed."""
         holder = self._holder if time.monotonic() < self._held_until else ""

@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import logging
+import time
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ from app.service.allocations import Allocations
 from app.service.authority import Authority
 from app.service.binder import Binder
 from app.service.cache import Cache
-from app.service.clock import now
+from app.service.clock import CLOCK, fail_if_set_back, now
 from app.service.evictor import Evictor
 from app.service.half_binds import HalfBinds
 from app.service.leadership import Leadership, LeaseSettings
@@ -44,6 +45,7 @@ class Runtime:
         self, client: Client, scheduler: Scheduler, reader: Reader, settings: RuntimeSettings
     ) -> None:
         self._scheduler = scheduler
+        client.on_date = CLOCK.observe
         self.pods = pods = Pods(client)
         self.cache = Cache(client, scheduler.ledger, reader, settings.stale_after)
         self.leadership = settings.lease and Leadership(client, settings.lease, settings.stale_after)
@@ -66,6 +68,7 @@ class Runtime:
             if self.leadership:
                 group.create_task(self.leadership.informer.run())
             await self._warm_up()
+            group.create_task(fail_if_set_back())
             if self.leadership:
                 group.create_task(self.leadership.run(self.cache.catch_up))
             for loop in (self.stepper.run, self._status.run, self.usage.run, self._half_binds.run):
@@ -82,7 +85,7 @@ class Runtime:
                 await asyncio.sleep(_REST_AFTER_FAILURE)
 
     async def _warm_up(self) -> None:
-        started = now()
+        started = time.monotonic()
         while self.cache.unready():
             await asyncio.sleep(_TICK)
         ledger = self._scheduler.ledger
@@ -93,6 +96,6 @@ class Runtime:
             extra={
                 "nodes": len(ledger.nodes),
                 "pods": len(ledger.tasks),
-                "seconds": round(now() - started, 2),
+                "seconds": round(time.monotonic() - started, 2),
             },
         )

@@ -6,6 +6,7 @@ import time
 from app.kube.errors import KubeError, Rejected
 from app.kube.pods import Pods
 from app.planner.scheduler import Outcome, Ungate, Wake
+from app.service.clock import now
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +33,7 @@ async def wake(pods: Pods, effect: Wake) -> Outcome:
 
 async def ungate(pods: Pods, effect: Ungate) -> Outcome:
     try:
-        await pods.ungate(effect.task.pod)
+        await pods.ungate(effect.task.pod, now())
     except KubeError as error:
         if not (isinstance(error, Rejected) and error.status == 404):
             log.warning("cannot lift a gate", extra={"pod": effect.task.pod.key, "error": str(error)})

@@ -2,7 +2,7 @@
 
 import pytest
 
-from app.lab.batch_objects import BUDGET, an_object
+from app.lab.batch_objects import BUDGET, a_queue, an_object, in_gang
 from app.lab.objects import running_vgpu_pod, vgpu_node, vgpu_pod, whole_node, whole_pod
 from app.lab.waiting import wait_until
 
@@ -16,6 +16,11 @@ def tenant(name, card=0, memory=16_000, **pod):
 
 def urgent(**pod):
     return vgpu_pod("urgent", memory=16_000, priorityClassName="high", **pod)
+
+
+def modest(pod):
+    pod["spec"]["containers"][0]["resources"]["limits"] |= {"cpu": "100m", "memory": "64Mi"}
+    return pod
 
 
 def event(cluster, pod, reason):
@@ -98,6 +103,36 @@ def test_when_one_victim_may_not_go_the_others_stay_and_another_card_is_chosen(s
     proxy.fail("^POST .*/pods/b/eviction", 403)
     stage.run(urgent())
     assert stage.bound() == {"a": 1, "b": 1, "urgent": 1}
+
+
+@pytest.mark.serve("--request-timeout=2")  # one call waits out throttling for so long
+def test_the_rest_of_a_gang_goes_once_the_api_server_answers_again(stage, proxy):
+    first = [in_gang(modest(tenant(f"a-{n}", 0, 4_000)), "a", 4) for n in range(4)]
+    second = [in_gang(modest(tenant(f"b-{n}", 1, 4_000, priorityClassName="low")), "b", 4) for n in range(4)]
+    stage.add(vgpu_node("gpu-1"), *first, *second)
+    faults = [
+        proxy.fail("^POST .*/a-1/eviction$", 429, times=4),
+        proxy.fail("^POST .*/a-2/eviction$", 503, times=4),
+        proxy.lose_reply("^POST .*/a-3/eviction$", times=4),
+    ]
+    stage.run(modest(urgent()))
+    stage.wait_jobs(b=4, urgent=1)
+    assert [fault.hits for fault in faults] == [4, 4, 4]
+    assert proxy.count("^POST .*/b-./eviction") == 0
+
+
+def test_a_queue_shortens_its_victims_grace_periods_and_lengthens_none(stage, cluster, kubelets):
+    victims = [
+        modest(tenant(name, 0, 8_000, terminationGracePeriodSeconds=own))
+        for name, own in (("slow", 86_400), ("quick", 5))
+    ]
+    stage.add(vgpu_node("gpu-1", cards=1), a_queue("default", maxGracePeriod="2m"), *victims)
+    assert stage.queue("default")["maxGracePeriod"] == 120
+    kubelets.pause("gpu-1")
+    stage.add(modest(urgent()))
+    wait_until(lambda: leaving(cluster, "slow") and leaving(cluster, "quick"), "both to be terminating")
+    given = [cluster.get("Pod", name)["metadata"]["deletionGracePeriodSeconds"] for name in ("slow", "quick")]
+    assert given == [120, 5]
 
 
 def test_questions_evict_nobody(stage, berth, proxy):

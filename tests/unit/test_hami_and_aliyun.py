@@ -23,6 +23,7 @@ from app.lab.objects import (
     whole_pod,
 )
 from app.placement.refusal import Reason
+from app.quota.charges import UNIT
 from tests.unit.world import World
 
 
@@ -84,7 +85,7 @@ def test_the_same_resource_counts_as_cards_on_both_kinds_of_node():
     ]
     world = World(whole_node("w"), hami_node("n"), a_queue("q", capability={GPU: 2}), *pods).run()
     assert world.running == {"whole": 1, "part": 4}
-    assert world.scheduler.ask.capacity()[GPU] == 10_000
+    assert world.scheduler.ask.capacity()[GPU] == 10 * UNIT
 
 
 def test_a_bare_request_takes_a_whole_card_on_either_and_a_part_only_on_hami():

@@ -1,7 +1,6 @@
 """Whether some Berth may bind pods now. A replica's own word counts first, and then the Lease."""
 
 import asyncio
-import time
 from collections.abc import AsyncIterator
 
 from app.cli.doctor.replicas import trouble
@@ -13,6 +12,7 @@ from app.model.scalars import read_time
 from app.model.shared import Json
 from app.report.findings import Finding, finding
 from app.service.authority import READ_ONLY
+from app.service.clock import now
 
 _RENEWED_WITHIN = 3  # kube-scheduler renews every 2 s unless it is told otherwise
 _NO_HOLDER = "Read the log of the kube-scheduler beside Berth, which should take and renew that Lease."
@@ -97,7 +97,7 @@ async def _live_holder(survey: Survey, lease: str) -> str:
     path = f"/apis/coordination.k8s.io/v1/namespaces/{segment(namespace)}/leases/{segment(name)}"
     spec = (await survey.find(path) or {}).get("spec") or {}
     if spec.get("holderIdentity") and has_lapsed(spec):
-        # This machine's clock may be ahead of the holder's, so see whether it is renewed.
+        # The API server's clock may be ahead of the holder's, so see whether it is renewed.
         await asyncio.sleep(_RENEWED_WITHIN)
         before, spec = spec, (await survey.find(path) or {}).get("spec") or {}
         if spec == before:
@@ -108,7 +108,7 @@ async def _live_holder(survey: Survey, lease: str) -> str:
 def has_lapsed(lease: Json, slack: float = 0) -> bool:
     """Takes the Lease's spec."""
     duration: int = lease.get("leaseDurationSeconds") or 15
-    return time.time() > (read_time(lease.get("renewTime")) or 0) + duration + slack
+    return now() > (read_time(lease.get("renewTime")) or 0) + duration + slack
 
 
 def _is_holder(pod: Json, holder: str) -> bool:

@@ -3,7 +3,6 @@
 Kubernetes keeps no list of schedulers, so any sign of life counts: a Lease, a pod, or a recent verdict.
 """
 
-import time
 from collections.abc import AsyncIterator
 
 from app.cli.doctor.acting import has_lapsed
@@ -14,6 +13,7 @@ from app.model.scalars import read_time
 from app.model.shared import Json
 from app.report.findings import Finding, finding
 from app.report.words import count, some
+from app.service.clock import now
 
 _DEFAULT = "default-scheduler"
 _RECENT = 60
@@ -58,7 +58,7 @@ def _verdict(pod: Json) -> Json:
 
 
 def _is_recent(timestamp: str | None) -> bool:
-    return time.time() - (read_time(timestamp) or 0) < _RECENT
+    return now() - (read_time(timestamp) or 0) < _RECENT
 
 
 def _shows_life(pod: Json, scheduler: str) -> bool:
