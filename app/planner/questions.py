@@ -29,7 +29,7 @@ from app.planner.search.pauses import Search
 from app.planner.search.rules import Victim
 from app.planner.search.workload import gang
 from app.quota.admission import NOBODY, Ahead, is_running
-from app.quota.charges import Amounts, add
+from app.quota.charges import Amounts, add, is_device
 from app.quota.split import Due
 from app.quota.usage import CLAIMED, EVERYTHING
 
@@ -249,6 +249,22 @@ class Questions:
 
     def running_groups(self, queue: str) -> int:
         return self._context.admission.running_groups(queue)
+
+    def judged_by(self, queue: str, pool: str, amounts: Amounts) -> list[str]:
+        """Those of these resources in which the queue's quota is counted."""
+        settings = self._ledger.catalog.tree.queue(queue)
+        allotments = (settings.allotment(None), settings.allotment(pool))
+        deserved = [name for each in allotments for name in each.deserved]
+        if not (any(map(is_device, deserved)) and any(map(is_device, amounts))):
+            return list(amounts)
+        named = {name for each in allotments for name in (*each.deserved, *each.guarantee, *each.capability)}
+        return [name for name in amounts if name in named]
+
+    def entitlement(self, queue: str, pool: str) -> Amounts:
+        """What the queue is entitled to, or would be if it had work in the pool."""
+        capacity = self.capacity(pool)
+        if_busy = self._context.shares.if_asked(queue, dict.fromkeys(capacity, 1))
+        return {name: if_busy.due(queue, pool, name).entitlement for name in capacity}
 
 
 class NodeLimits:

@@ -10,7 +10,8 @@ from app.model.topology import Level
 from app.planner.scheduler import Scheduler
 from app.report.groups import group_problems, podless_groups
 from app.report.nodes import Trouble, problems
-from app.report.queues import queue_reports
+from app.report.queue_problems import QueueProblems
+from app.report.queues import queue_names
 from app.report.words import count, some
 
 
@@ -73,10 +74,7 @@ def findings(scheduler: Scheduler) -> Iterator[Finding | None]:
     for label in scheduler.settings.topology_labels:
         if problem := ledger.levels.of(Level(label)).problem:
             yield finding("topology", "warning", problem, "Correct --topology-label, or label the nodes.")
-    for queue in queue_reports(scheduler):
-        yield None
-        for problem in queue["problems"]:
-            yield finding("queues", "warning", f"{queue['name']}: {problem}", "Create or correct the Queue.")
+    yield from _of_queues(scheduler)
     for job in [job for jobs in ledger.jobs.groups.values() for job in jobs.values()]:
         for problem in group_problems(scheduler, job):
             yield finding(
@@ -93,6 +91,17 @@ def findings(scheduler: Scheduler) -> Iterator[Finding | None]:
             yield finding(
                 "scheduler", "note", f"{count(number, 'GPU pod')} pending for scheduler {name}", fix
             )
+
+
+def _of_queues(scheduler: Scheduler) -> Iterator[Finding | None]:
+    queue_problems, told = QueueProblems(scheduler), set[str]()
+    for name in queue_names(scheduler):
+        yield None
+        for problem in list(queue_problems.of(name)):
+            message = problem.text if problem.is_shared else f"{name}: {problem.text}"
+            if message not in told:
+                told.add(message)
+                yield finding("queues", "warning", message, problem.fix)
 
 
 def _stranded_gates(scheduler: Scheduler) -> Iterator[Finding]:

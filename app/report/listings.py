@@ -11,6 +11,7 @@ from app.report.gangs import diagnose
 from app.report.groups import group_report, group_statuses
 from app.report.overview import pending_pod
 from app.report.queues import queue_reports
+from app.report.quotas import with_quota
 from app.report.window import Listing, Window
 from app.report.words import shortened
 
@@ -124,7 +125,10 @@ def queue_tree(scheduler: Scheduler, window: Window) -> Search[Listing]:
         if window.matches(*path):
             matched.append((path, report))
     matched.sort(key=lambda found: found[0])
-    rows = [{**report, "path": path} for path, report in window.cut(matched)]
+    rows = []
+    for path, report in window.cut(matched):
+        yield
+        rows.append({**with_quota(scheduler, report), "path": path})
     return window.listing(total, len(matched), rows)
 
 

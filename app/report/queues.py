@@ -11,7 +11,7 @@ from app.model.shared import Json
 from app.planner.scheduler import Scheduler
 from app.quota.charges import UNIT, Amounts, add, in_units, spell
 from app.quota.shares import fullness
-from app.report.queue_problems import queue_problems
+from app.report.queue_problems import QueueProblems
 
 
 class PoolReport(TypedDict):
@@ -37,9 +37,10 @@ class QueueReport(TypedDict):
     priority: int
     reclaimable: bool
     reclaimAnyPriority: bool
-    minRuntime: float  # in seconds. This and the next two may be inherited.
+    minRuntime: float  # in seconds. This and the next three may be inherited.
     yieldAfter: float
     movable: bool
+    maxGracePeriod: float | None
     podGroupNumber: int | None
     namespaces: list[str] | None
     capability: dict[str, int]
@@ -57,14 +58,18 @@ class QueueReport(TypedDict):
     problems: list[str]
 
 
-def queue_reports(scheduler: Scheduler) -> Iterator[QueueReport]:
-    """Also the queues that waiting pods name, but that do not exist."""
+def queue_names(scheduler: Scheduler) -> Iterator[str]:
+    """Also the queues that waiting pods name, but that do not exist. The caller may pause between them."""
     ledger, gated = scheduler.ledger, scheduler.ask.gated_by_queue()
-    for name in sorted(
-        {*ledger.jobs.lines, *ledger.catalog.queues, *gated}
-    ):  # the caller may pause between them
+    for name in sorted({*ledger.jobs.lines, *ledger.catalog.queues, *gated}):
         if name in ledger.catalog.queues or name in ledger.jobs.lines or name in gated:
-            yield _report(scheduler, ledger.catalog.tree.queue(name), gated)
+            yield name
+
+
+def queue_reports(scheduler: Scheduler) -> Iterator[QueueReport]:
+    gated, problems = scheduler.ask.gated_by_queue(), QueueProblems(scheduler)
+    for name in queue_names(scheduler):
+        yield _report(scheduler, scheduler.ledger.catalog.tree.queue(name), gated, problems)
 
 
 def queue_status(report: QueueReport) -> Json:
@@ -82,7 +87,7 @@ def queue_status(report: QueueReport) -> Json:
     }
 
 
-def _report(scheduler: Scheduler, queue: Queue, gated: Counter[str]) -> QueueReport:
+def _report(scheduler: Scheduler, queue: Queue, gated: Counter[str], problems: QueueProblems) -> QueueReport:
     ledger, name, tree = scheduler.ledger, queue.name, scheduler.ledger.catalog.tree
     use, inherited, exists = scheduler.ask.use(name), tree.inherited(name), name in ledger.catalog.queues
     share: Amounts = {}
@@ -106,6 +111,7 @@ def _report(scheduler: Scheduler, queue: Queue, gated: Counter[str]) -> QueueRep
         "minRuntime": inherited.min_runtime,
         "yieldAfter": inherited.yield_after,
         "movable": inherited.movable,
+        "maxGracePeriod": inherited.max_grace_period,
         "podGroupNumber": queue.most_groups,
         "namespaces": None if queue.namespaces is None else list(queue.namespaces),
         "capability": queue.capability,
@@ -122,9 +128,7 @@ def _report(scheduler: Scheduler, queue: Queue, gated: Counter[str]) -> QueueRep
         "pendingPods": sum(line.shapes.total() for line in lines),
         "gatedPods": sum(gated[member] for member in tree.members(name) or [name]),
         "runningGroups": scheduler.ask.running_groups(name),
-        "problems": list(queue_problems(scheduler, queue))
-        if exists
-        else ["pods name this queue, but it does not exist"],
+        "problems": [problem.text for problem in problems.of(name)],
     }
 
 

@@ -10,7 +10,8 @@ from app.model.selector import Selector, parse_selector
 from app.report.findings import Finding
 from app.report.groups import GroupReport, group_report, group_statuses
 from app.report.nodes import NodeReport, node_report
-from app.report.queues import QueueReport, queue_reports
+from app.report.queues import queue_reports
+from app.report.quotas import QueueWithQuota, with_quota
 from app.service.clock import now
 from app.service.extender import Extender
 from app.service.findings import all_findings
@@ -67,10 +68,10 @@ def view_routes(extender: Extender) -> APIRouter:
         reports = [group for group in reports if not namespace or group["namespace"] == namespace]
         return json_reply(sorted(reports, key=lambda report: (report["namespace"], report["name"])))
 
-    @router.get("/queues", response_model=list[QueueReport])
+    @router.get("/queues", response_model=list[QueueWithQuota])
     async def queues() -> Response:
-        """Each queue's limits, use and share."""
-        return json_reply([report async for report in paced(queue_reports(scheduler))])
+        """Each queue's quota, use and share."""
+        return json_reply([with_quota(scheduler, report) async for report in paced(queue_reports(scheduler))])
 
     @router.get("/findings", response_model=list[Finding])
     async def what_is_wrong() -> Response:

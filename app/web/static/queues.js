@@ -4,29 +4,33 @@ import { h } from "./dom.js";
 import { badge, faint, heading, list, meter, spread } from "./parts.js";
 import { amount, dotted, number, resourceName } from "./words.js";
 
-const isDevice = (resource) => resource.includes("/");
-
-function use(queue, pool, resource) {
-  const [used, entitled, waiting] = [pool.allocated, pool.entitlement, pool.waiting].map((amounts) => amounts[resource] ?? 0);
+function use(row) {
+  const { resource, allocated: used, waiting } = row;
+  const entitled = row.entitlement ?? used; // nothing is borrowed of a resource in which its quota is not counted
   const whole = Math.max(used + waiting, entitled);
   const said = (value) => amount(resource, value);
-  const limit = pool.capability[resource] ?? queue.capability[resource];
+  const told = (words, value) => value !== null && `${words} ${said(value)}`;
   return h("div.use", { "data-key": resource },
     spread(
-      [h("strong", said(used)), ` ${resourceName(resource)}`],
-      faint(dotted(`entitled to ${said(entitled)}`, limit !== undefined && `limit ${said(limit)}`, waiting && `wants ${said(waiting)} more`))),
-    meter([[Math.min(used, entitled) / whole], [(used - entitled) / whole, "warn"], [waiting / whole, "wanted"]], entitled / whole));
+      [h("strong", said(used)), ` ${resourceName(resource)} `, row.isShort && badge("short", "warn")],
+      faint(dotted(
+        told("entitled to", row.entitlement), told("deserves", row.deserved), told("guaranteed", row.guarantee),
+        told("limit", row.capability), waiting && `wants ${said(waiting)} more`))),
+    meter(
+      [[Math.min(used, entitled) / whole], [(used - entitled) / whole, "warn"], [waiting / whole, "wanted"]],
+      row.entitlement / whole));
 }
 
-// Where a queue has GPUs, they get the bars, and the rest one line.
-function inPool(queue, pool) {
-  const resources = Object.keys({ ...pool.allocated, ...pool.waiting });
-  if (!resources.length) return null;
-  const barred = resources.some(isDevice) ? resources.filter(isDevice) : resources;
-  const rest = resources.filter((name) => !barred.includes(name) && pool.allocated[name]);
-  return h("div.in-pool", { "data-key": pool.name },
-    h("small", dotted(`pool ${pool.name}`, rest.map((name) => `${amount(name, pool.allocated[name])} ${resourceName(name)}`))),
-    h("div.uses", barred.map((resource) => use(queue, pool, resource))));
+// The rows of its quota get bars, and whatever else it uses one line. A pool of null stands for all.
+function inPool(queue, name) {
+  const rows = queue.quota.filter((row) => row.pool === name);
+  const allocated = queue.pools.find((pool) => pool.name === name)?.allocated ?? {};
+  const rest = Object.keys(allocated).filter((resource) => !rows.some((row) => row.resource === resource));
+  return h("div.in-pool", { "data-key": name ?? "(all)" },
+    h("small", dotted(
+      name === null ? "all pools" : `pool ${name}`,
+      rest.map((resource) => `${amount(resource, allocated[resource])} ${resourceName(resource)}`))),
+    h("div.uses", rows.map(use)));
 }
 
 function queueRow(queue) {
@@ -37,7 +41,7 @@ function queueRow(queue) {
       [depth > 0 && faint(`${queue.parent} / `), h("strong", queue.name), " ", queue.state !== "Open" && badge(queue.state, queue.state === "Closed" ? "warn" : "bad")],
       faint(dotted(pods.map(([many, state]) => many && `${number(many)} ${state}`)) || "idle")),
     queue.problems.map((problem) => h("div.problem", problem)),
-    queue.pools.map((pool) => inPool(queue, pool)));
+    [...new Set(queue.quota.map((row) => row.pool))].map((pool) => inPool(queue, pool)));
 }
 
 export function drawQueues(listing) {
