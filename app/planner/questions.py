@@ -262,9 +262,23 @@ class Questions:
 
     def entitlement(self, queue: str, pool: str) -> Amounts:
         """What the queue is entitled to, or would be if it had work in the pool."""
-        capacity = self.capacity(pool)
-        if_busy = self._context.shares.if_asked(queue, dict.fromkeys(capacity, 1))
-        return {name: if_busy.due(queue, pool, name).entitlement for name in capacity}
+        tree, known = self._ledger.catalog.tree, self._context.remembered()
+        settings, dues = tree.queue(queue), self.due(queue, pool)
+        # Each idle queue costs a division of the pool, so siblings that have only a weight share one.
+        is_plain = not (queue in tree.children or settings.pools or any(settings.allotment(None)[1:]))
+        alike = (tree.parents.get(queue), settings.weight) if is_plain else queue
+        found = {}
+        for name in self.capacity(pool):
+            if name in dues and dues[name].share > dues[name].guarantee:
+                found[name] = dues[name].entitlement
+                continue
+            key = ("entitlement", alike, pool, name)
+            if key not in known:
+                known[key] = (
+                    self._context.shares.if_asked(queue, {name: 1}).due(queue, pool, name).entitlement
+                )
+            found[name] = known[key]
+        return found
 
 
 class NodeLimits:

@@ -10,8 +10,8 @@ import signal
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from app.lab.batch_objects import a_job
-from app.lab.objects import vgpu_node, whole_node, whole_pod
+from app.lab.batch_objects import a_job, a_queue
+from app.lab.objects import GPU, a_pod, vgpu_node, whole_node, whole_pod
 from app.report.window import Window
 from app.service.eviction_log import Eviction
 from tests.local.campus import DRA, FLAGS, H100, MIG, T4, campus
@@ -86,6 +86,14 @@ def test_the_few_gpu_nodes_are_readable_and_closed_ones_are_marked(page, realist
 
     page.get_by_role("button", name="160 nodes").click()
     says(page, "#nodes", "1–48 of 160")
+
+
+def test_a_queue_shows_its_quota_when_idle_and_what_it_is_short_of(page, serve_snapshot):
+    pods = a_job("p", 1, a_pod, limits={GPU: 1, "cpu": 3, "memory": "1Gi"}, queue="busy")
+    queues = a_queue("idle", deserved={GPU: 6}, guarantee={GPU: 2}), a_queue("busy", capability={"cpu": 2})
+    page.goto(serve_snapshot([whole_node("n"), *queues, *pods]).url)
+    says(page, "#queues [data-key=idle]", f"{GPU}: entitled to 6, deserves 6, guaranteed 2")
+    says(page, "#queues [data-key=busy] [data-key=cpu]", "0 CPUs short", "limit 2 · wants 3 more")
 
 
 def test_a_node_shows_each_kind_of_device_with_its_holders(page, realistic):

@@ -4,24 +4,30 @@ import { h } from "./dom.js";
 import { badge, faint, heading, list, meter, spread } from "./parts.js";
 import { amount, dotted, number, resourceName } from "./words.js";
 
+function quota(row) {
+  const told = [["entitled to", row.entitlement], ["deserves", row.deserved], ["guaranteed", row.guarantee], ["limit", row.capability]];
+  return told.map(([words, value]) => value !== null && `${words} ${amount(row.resource, value)}`);
+}
+
 function use(row) {
   const { resource, allocated: used, waiting } = row;
   const entitled = row.entitlement ?? used; // nothing is borrowed of a resource in which its quota is not counted
   const whole = Math.max(used + waiting, entitled);
   const said = (value) => amount(resource, value);
-  const told = (words, value) => value !== null && `${words} ${said(value)}`;
   return h("div.use", { "data-key": resource },
     spread(
       [h("strong", said(used)), ` ${resourceName(resource)} `, row.isShort && badge("short", "warn")],
-      faint(dotted(
-        told("entitled to", row.entitlement), told("deserves", row.deserved), told("guaranteed", row.guarantee),
-        told("limit", row.capability), waiting && `wants ${said(waiting)} more`))),
+      faint(dotted(quota(row), waiting && `wants ${said(waiting)} more`))),
     meter(
       [[Math.min(used, entitled) / whole], [(used - entitled) / whole, "warn"], [waiting / whole, "wanted"]],
       row.entitlement / whole));
 }
 
-// The rows of its quota get bars, and whatever else it uses one line. A pool of null stands for all.
+const isIdle = (row) => !row.allocated && !row.waiting;
+
+const idleQuota = (row) => `${resourceName(row.resource)}: ${quota(row).filter(Boolean).join(", ")}`;
+
+// The rows of its quota in which it has work get bars, and all else one line. A pool of null stands for all.
 function inPool(queue, name) {
   const rows = queue.quota.filter((row) => row.pool === name);
   const allocated = queue.pools.find((pool) => pool.name === name)?.allocated ?? {};
@@ -29,8 +35,9 @@ function inPool(queue, name) {
   return h("div.in-pool", { "data-key": name ?? "(all)" },
     h("small", dotted(
       name === null ? "all pools" : `pool ${name}`,
+      rows.filter(isIdle).map(idleQuota),
       rest.map((resource) => `${amount(resource, allocated[resource])} ${resourceName(resource)}`))),
-    h("div.uses", rows.map(use)));
+    !rows.every(isIdle) && h("div.uses", rows.filter((row) => !isIdle(row)).map(use)));
 }
 
 function queueRow(queue) {
