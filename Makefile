@@ -23,6 +23,7 @@ demo: .venv/installed-demo
 	@exec $(BIN)/berth demo $(ARGS)
 
 check: lint chromium promtool
+	$(BIN)/python -m compileall -q app
 	$(BIN)/pytest -n 2 --dist worksteal --ignore tests/e2e $(ARGS)
 
 test: lint chromium promtool

@@ -1,5 +1,7 @@
 """Fixtures for the tests that need a real control plane. Each pytest worker starts one, on first use."""
 
+import gc
+
 import pytest
 
 from app.lab.dra_cluster import DRIVER_GATES
@@ -19,6 +21,12 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "serve(*flags, direct=False): Berth's flags; direct skips the proxy")
     config.addinivalue_line("markers", "overbooks: the test leaves something overbooked on purpose")
     config.addinivalue_line("markers", "dra: needs resource.k8s.io/v1, so is deselected before 1.34")
+
+
+def pytest_collection_finish():
+    """As in `berth serve`: the collector need not walk the modules, nor look at every few hundred objects."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.hookimpl(wrapper=True)

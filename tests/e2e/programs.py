@@ -14,10 +14,15 @@ def kubectl(lab, *arguments, **run):
     return subprocess.run([*command, *arguments], stdout=subprocess.PIPE, **{"check": True} | run).stdout
 
 
+def bare_environment():
+    return {"PATH": os.environ["PATH"], "HOME": "/nonexistent", "LANG": "C.UTF-8"}
+
+
 def run_berth(*arguments, status=0, **run):
-    environment = {"PATH": os.environ["PATH"], "HOME": "/nonexistent", "LANG": "C.UTF-8"}
     command = [sys.executable, "-m", "app", *map(str, arguments)]
-    result = subprocess.run(command, capture_output=True, text=True, env=environment, timeout=200, **run)
+    result = subprocess.run(
+        command, capture_output=True, text=True, env=bare_environment(), timeout=200, **run
+    )
     assert "Traceback" not in result.stderr, result.stderr
     assert result.returncode == status, result.stdout + result.stderr
     return result

@@ -7,7 +7,7 @@ import pytest
 from app.cli.group_table import print_groups
 from app.lab.batch_objects import a_gang, a_queue
 from app.lab.objects import GPU, whole_node
-from tests.e2e.programs import run_berth
+from tests.local.commands import call_berth
 
 
 @pytest.fixture(scope="module")
@@ -23,7 +23,7 @@ def berth(serve_snapshot):
 
 
 def test_each_gang_that_waits_says_why(berth):
-    shown = run_berth("podgroups", "--url", berth.url).stdout
+    shown = call_berth("podgroups", "--url", berth.url).stdout
     heading, runs, waits, why, gated, why_gated = (" ".join(line.split()) for line in shown.splitlines())
     assert heading == "PODGROUP QUEUE PHASE MIN BOUND HELD PENDING GATED ENDED"
     assert runs == "default/runs default Running 2 2 0 0 0 0"
@@ -34,10 +34,10 @@ def test_each_gang_that_waits_says_why(berth):
 
 
 def test_a_namespace_narrows_the_list(berth):
-    groups = json.loads(run_berth("podgroups", "--url", berth.url, "-n", "lab", "--json").stdout)
+    groups = json.loads(call_berth("podgroups", "--url", berth.url, "-n", "lab", "--json").stdout)
     assert [group["name"] for group in groups] == ["gated"]
     assert berth.get("/api/podgroups?namespace=lab") == groups
-    assert run_berth("podgroups", "--url", berth.url, "-n", "a&b").stdout == "No pod groups match.\n"
+    assert call_berth("podgroups", "--url", berth.url, "-n", "a&b").stdout == "No pod groups match.\n"
 
 
 def test_an_older_servers_answer_is_shown_and_its_text_stays_text(berth, capsys):

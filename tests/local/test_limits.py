@@ -139,21 +139,20 @@ def test_a_pod_of_the_cluster_is_judged_however_many_rules_it_has(serve_snapshot
     assert serve_snapshot([*objects, pod]).filter(pod, ["gpu-1"])["NodeNames"] == ["gpu-1"]
 
 
-def test_replies_that_nobody_reads_do_not_pile_up(serve_snapshot, objects):
-    berth = serve_snapshot(objects)
+def test_replies_that_nobody_reads_do_not_pile_up(served):
     nodes = [vgpu_node(f"n{number}") | {"padding": "x" * 2**20} for number in range(3)]
     refused = vgpu_pod("p", annotations={"scheduling.volcano.sh/queue-name": "q" * 2_000})
     loud = json.dumps({"Pod": refused, "NodeNames": [f"n{number}" for number in range(35_000)]})
-    unread = [HTTPConnection(LOOPBACK, berth.port) for _ in range(2)]
+    unread = [HTTPConnection(LOOPBACK, served.port) for _ in range(2)]
     for connection in unread:
         connection.request("POST", "/filter", loud)
     replies = [connection.getresponse() for connection in unread]
 
     large = json.dumps({"Pod": vgpu_pod("p"), "Nodes": {"items": nodes}}).encode()
-    assert "wait to be read" in berth.send("POST", "/filter", large).json()["Error"]
-    assert berth.filter(vgpu_pod("p", memory=4_000))["NodeNames"] == ["gpu-1"]
+    assert "wait to be read" in served.send("POST", "/filter", large).json()["Error"]
+    assert served.filter(vgpu_pod("p", memory=4_000))["NodeNames"] == ["gpu-1"]
     assert [len(json.load(reply)["FailedAndUnresolvableNodes"]) for reply in replies] == [35_000] * 2
-    wait_until(lambda: berth.send("POST", "/filter", large).status == 200, "large replies to be sent again")
+    wait_until(lambda: served.send("POST", "/filter", large).status == 200, "large replies to be sent again")
 
 
 def test_five_thousand_whole_nodes_are_within_the_limits(served):

@@ -11,7 +11,7 @@ import pytest
 
 from app.cli.node_table import print_nodes
 from app.lab.objects import aliyun_node, hami_node, hami_pod, vgpu_node, whole_node, whole_pod
-from tests.e2e.programs import run_berth
+from tests.local.commands import call_berth
 
 PRODUCT = "nvidia.com/gpu.product"
 
@@ -51,7 +51,7 @@ def test_reports_have_units_and_mark_what_only_cards_limit(berth):
 
 
 def test_pools_have_models_marks_and_totals(berth):
-    shown = lines(run_berth("nodes", "--url", berth.url, "-l", PRODUCT).stdout)
+    shown = lines(call_berth("nodes", "--url", berth.url, "-l", PRODUCT).stdout)
     assert [re.sub(r" \S+ \S+Gi$", "", line) for line in shown] == [
         "Pool H100",
         "NODE STATUS IN USE CPU MEMORY",
@@ -78,7 +78,7 @@ def test_pools_have_models_marks_and_totals(berth):
 
 def test_selectors_reach_a_snapshot_and_all_must_match(items, tmp_path):
     (file := tmp_path / "cluster.json").write_text(json.dumps({"kind": "List", "items": items}))
-    shown = run_berth("nodes", "--snapshot", file, "-l", "zone in (a, b)", "-l", "zone!=a", "--json").stdout
+    shown = call_berth("nodes", "--snapshot", file, "-l", "zone in (a, b)", "-l", "zone!=a", "--json").stdout
     assert [node["name"] for node in json.loads(shown)] == ["b"]
 
 
@@ -86,8 +86,8 @@ def test_a_bad_selector_is_refused(berth):
     for selector, cause in (("a%3D%3D%3Db", "not a selector"), ("a," * 2000, "longer than")):
         reply = berth.send("GET", f"/api/nodes?selector={selector}")
         assert (reply.status, cause in reply.json()["Error"]) == (400, True)
-    assert "not a selector" in run_berth("nodes", "-l", "a===b", status=2).stderr
-    assert "not both" in run_berth("nodes", "a", "-l", "zone", status=2).stderr
+    assert "not a selector" in call_berth("nodes", "-l", "a===b", status=2).stderr
+    assert "not both" in call_berth("nodes", "a", "-l", "zone", status=2).stderr
 
 
 def test_an_older_server_is_shown_but_its_unselected_list_is_not(berth, tmp_path):
@@ -99,7 +99,7 @@ def test_an_older_server_is_shown_but_its_unselected_list_is_not(berth, tmp_path
     (tmp_path / "api" / "nodes").write_text(json.dumps(older))
     with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        ask = partial(run_berth, "nodes", "--url", f"http://127.0.0.1:{server.server_port}")
+        ask = partial(call_berth, "nodes", "--url", f"http://127.0.0.1:{server.server_port}")
         try:
             assert "GPU-hami-0 3000/16000, 30 cores default/infer" in lines(ask().stdout)
             refused = ask("-l", "zone=a", status=1)
@@ -135,8 +135,9 @@ def test_hundreds_of_long_names_take_a_line_each_and_uuids_are_cut(berth, capsys
     assert shown([]) == "No nodes match.\n"
 
 
-def test_one_known_model_is_not_taken_for_the_whole_pool(serve_snapshot):
-    berth = serve_snapshot([whole_node("plain"), vgpu_node("vgpu")])
-    shown = lines(run_berth("nodes", "--url", berth.url, "--no-cards").stdout)
+def test_one_known_model_is_not_taken_for_the_whole_pool(tmp_path):
+    file = tmp_path / "cluster.json"
+    file.write_text(json.dumps({"kind": "List", "items": [whole_node("plain"), vgpu_node("vgpu")]}))
+    shown = lines(call_berth("nodes", "--snapshot", file, "--no-cards").stdout)
     assert shown[:2] == ["Pool default", "NODE STATUS IN USE CPU MEMORY MODEL"]
     assert [line.endswith("T4") for line in shown[2:4]] == [False, True]

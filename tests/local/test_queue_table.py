@@ -11,7 +11,7 @@ from app.lab.objects import GPU, HAMI_MEMORY, a_pod, hami_node, whole_node
 from app.report.findings import findings
 from app.report.queues import queue_reports
 from app.report.quotas import with_quota
-from tests.e2e.programs import run_berth
+from tests.local.commands import call_berth
 from tests.unit.world import World
 
 
@@ -46,7 +46,7 @@ def test_the_tree_shows_each_pool_and_who_is_over_or_under(tmp_path):
         *a_job("b", 1, cards=4, queue="b", nodeSelector={"model": "H100"}),
     ]
     (tmp_path / "cluster.json").write_text(json.dumps({"kind": "List", "items": objects}))
-    shown = run_berth("queues", "--snapshot", tmp_path / "cluster.json", "--pool-label=model").stdout
+    shown = call_berth("queues", "--snapshot", tmp_path / "cluster.json", "--pool-label=model").stdout
     assert rows(shown) == [
         f"default Open 1 0 0 0 H100 {GPU} 0/0 4 -",
         f"L4 {GPU} 0/0 4 -",

@@ -9,6 +9,7 @@ from app.lab.objects import vgpu_pod
 from app.ledger.snapshot import load_snapshot
 from app.model.documents import BadDocument, read_documents
 from tests.e2e.programs import run_berth
+from tests.local.commands import call_berth
 from tests.unit.world import World
 
 FORMS = {
@@ -82,7 +83,7 @@ def test_a_manifest_without_a_workload_is_refused(served):
 
 
 def test_tables_show_bars_and_keep_cluster_text_as_text(served):
-    assert "████████░░ 12000/16000" in run_berth("nodes", "--url", served.url).stdout
+    assert "████████░░ 12000/16000" in call_berth("nodes", "--url", served.url).stdout
     shown = run_berth("queues", "--url", served.url).stdout
     assert ("[bold]\\x1b[2J" in shown, "\x1b" in shown) == (True, False)
 
@@ -102,7 +103,7 @@ def test_a_manifest_can_be_piped_in(served):
     ],
 )
 def test_a_mistake_gets_a_plain_message(arguments, status, cause):
-    assert cause in run_berth(*arguments, status=status).stderr
+    assert cause in call_berth(*arguments, status=status).stderr
 
 
 def test_an_explanation_is_paged_and_a_bad_page_is_refused(served):

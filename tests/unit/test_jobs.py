@@ -1,6 +1,7 @@
 """Answers about whole jobs, through the routes and with no cluster."""
 
 import asyncio
+from functools import cache
 
 import orjson
 import pytest
@@ -14,12 +15,34 @@ from app.lab.topology_objects import HOST, RACK, a_rack, apart
 from app.model.membership import GROUP_LABEL, MIN_MEMBER, QUEUE_NAME
 from app.model.owners import belongs_to, kind_named
 from app.model.pod import GATE, read_pod
+from app.planner.scheduler import finish
+from app.service.clock import now
 from tests.unit.dra_world import DraWorld, node
 from tests.unit.world import World
 
 
+class OfTheWorld:
+    """Stands for a part of whichever world is being asked."""
+
+    world = World()
+
+    def __init__(self, part):
+        self._part = part
+
+    def __getattr__(self, name):
+        return getattr(getattr(OfTheWorld.world, self._part), name)
+
+
+@cache
+def routes():
+    """Building them takes far longer than answering, so all worlds share them."""
+    return InProcess(OfTheWorld("scheduler"), OfTheWorld("reader"))
+
+
 def ask(world, path, *documents):
-    source, body = InProcess(world.scheduler, world.reader), yaml.safe_dump_all(documents).encode()
+    OfTheWorld.world = world
+    finish(world.scheduler.keep_time(now()))
+    source, body = routes(), yaml.safe_dump_all(documents).encode()
     return orjson.loads(
         asyncio.run(source.send("POST" if documents else "GET", f"/api/explain{path}", body))[1]
     )

@@ -1,7 +1,7 @@
 """The ledger and the planner with no cluster: objects go in as the informers would deliver them."""
 
-import copy
 import itertools
+import pickle
 from collections import Counter
 
 from app.devices.dialect import Handover
@@ -21,6 +21,11 @@ from app.report.nodes import node_report
 START = 1_800_000_000
 
 
+def _copy(obj):
+    """This is several times as quick as `copy.deepcopy`."""
+    return pickle.loads(pickle.dumps(obj))
+
+
 class World:
     def __init__(self, *objects, devices=None, **settings):
         self.reader = Reader(Devices(devices or DeviceSettings()))
@@ -37,7 +42,7 @@ class World:
 
     def add(self, *objects):
         """An object's UID is its name, and each is younger than the one before."""
-        for obj in map(copy.deepcopy, objects):
+        for obj in map(_copy, objects):
             metadata = obj["metadata"]
             metadata.setdefault("uid", name := metadata["name"])
             self.now += 0.001
@@ -97,7 +102,7 @@ class World:
         return finish(explain(self.scheduler, self.task(pod)))
 
     def overbooked(self):
-        pods = [{"status": {}} | copy.deepcopy(pod) for pod in self.pods.values()]
+        pods = [{"status": {}} | _copy(pod) for pod in self.pods.values()]
         for container in (container for pod in pods for container in pod["spec"]["containers"]):
             container["resources"]["requests"] = container["resources"]["limits"]
         return overbooked(list(self.node_objects.values()), pods)
