@@ -42,6 +42,11 @@ def job_key(task: Task) -> JobKey:
     return member.group or Batch(task.pod.namespace, owner, member.queue, task.pod.priority, not member.owner)
 
 
+def run_key(task: Task) -> GroupKey | str:
+    """What a pod has in common with the one that replaces it: its group, or else its controller."""
+    return task.pod.member.group or task.pod.member.owner or task.uid
+
+
 class Job:
     """A group is kept with all its pods. Any other job exists only while some pod of it is pending.
 
@@ -56,6 +61,7 @@ class Job:
         self.was_ours = False
         self.status = _NO_STATUS  # as the API server has it
         self.queue = DEFAULT_QUEUE
+        self.filed_priority = 0  # the one under which usage was last told to count it
         self.pending: dict[str, Task] = {}
         self.placed: dict[str, Task] = {}
         self.finished: dict[str, Task] = {}

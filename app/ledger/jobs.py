@@ -39,7 +39,7 @@ class Jobs:
         self.refiled: dict[JobKey, None] = {}  # the same, for its backlog
         self.revision = 0
         self.revisions: Counter[str] = Counter()  # by queue
-        self.requeued: set[str] = set()  # nodes with claims whose queue has changed
+        self.requeued: set[str] = set()  # nodes with claims whose queue or priority has changed
 
     @property
     def waiting_teams(self) -> int:
@@ -68,10 +68,24 @@ class Jobs:
         job = member.group and (self.by_key.get(member.group) or self._imagined.get(member.group))
         return job.queue if job else member.queue or self._catalog.default_queue(task.pod.namespace)
 
+    def priority_of(self, task: Task) -> int:
+        """A member of a group has the group's priority, if that is higher than its own."""
+        job = task.pod.member.group and self.by_key.get(task.pod.member.group)
+        return max(task.pod.priority, job.priority) if job else task.pod.priority
+
+    def is_filler(self, task: Task) -> bool:
+        """Another scheduler's pod of negative priority only uses room that nobody else wants."""
+        return task.pod.priority < 0 and task.is_pod and not self.is_ours(task)
+
     def requeue(self, namespace: str, nodes: Iterable[str]) -> None:
         """After the namespace has named another queue."""
         self.requeued.update(nodes)
         for job in [job for key, job in self.by_key.items() if key.namespace == namespace]:
+            self._refile(job)
+
+    def reprioritize(self, priority_class: str) -> None:
+        """After that class has come, gone or changed."""
+        for job in [j for j in self.by_key.values() if j.group and j.group.priority_class == priority_class]:
             self._refile(job)
 
     def set_group(self, key: GroupKey, group: Group | None) -> None:
@@ -141,9 +155,11 @@ class Jobs:
         self.revision += 1
         self.refiled[job.key] = None
         old, job.queue = job.queue, job.named_queue
-        if old != job.queue:
+        priority, job.filed_priority = job.filed_priority, job.priority
+        if old != job.queue or priority != job.filed_priority:
             self.requeued.update(task.node for task in chain(job.placed.values(), job.others.values()))
             self.requeued.update(hold.task.node for hold in job.holds.values())
+        if old != job.queue:
             for task in job.pending.values():
                 self._uncount(old, task.shape)
                 self.lines.setdefault(job.queue, Line()).shapes[task.shape] += 1

@@ -51,6 +51,7 @@ def _store_priority_class(ledger: Ledger, _: str, name: str, obj: Json | None) -
     ledger.catalog.priority_classes.pop(name, None)
     if obj:
         ledger.catalog.priority_classes[name] = read_priority_class(obj)
+    ledger.jobs.reprioritize(name)
 
 
 def _store_namespace(ledger: Ledger, _: str, name: str, obj: Json | None) -> None:

@@ -45,6 +45,8 @@ class QueueTree:
             self._members[parent + _OWN_PODS] = [parent]
         self._paths = {name: self._path(name) for name in queues}
         self._inherited = {name: _inherit(lineage) for name, lineage in self._lineages.items()}
+        self.depth = max(map(len, self._paths.values()), default=1)
+        self._named: dict[str, frozenset[str]] = {}
         self._guarantees = self._sum_guarantees()
         self.guaranteed = {  # by parent
             parent: found
@@ -89,6 +91,14 @@ class QueueTree:
 
     def inherited(self, name: str) -> Inherited:
         return self._inherited.get(name, _UNSET)
+
+    def named(self, branch: str) -> frozenset[str]:
+        """The resources that its `deserved` names, else its nearest ancestor's, else those below it."""
+        if branch not in self._named:
+            upward = map(_deserved_names, self.lineage(branch.removesuffix(_OWN_PODS)))
+            below = (name for member in self.members(branch) for name in _deserved_names(self.queue(member)))
+            self._named[branch] = next(filter(None, upward), frozenset[str]()) or frozenset(below)
+        return self._named[branch]
 
     def guarantee(self, branch: str, pool: str | None) -> Mapping[str, int]:
         """Its own, or all that those below it have if that is more. None stands for all pools."""
@@ -147,6 +157,10 @@ class QueueTree:
         return {
             (name, pool): amounts for name, own in sums.items() for pool, amounts in own.items() if amounts
         }
+
+
+def _deserved_names(queue: Queue) -> frozenset[str]:
+    return frozenset(queue.deserved).union(*(pool.deserved for pool in queue.pools.values()))
 
 
 def _add_to(total: dict[str, int], amounts: Mapping[str, int]) -> None:

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from app.model.pod import Pod
 from app.model.selector import Selector, read_label_selector
 from app.model.shared import Json
 
@@ -14,6 +15,11 @@ class Budget(NamedTuple):
     uid: str
     selector: Selector | None
     allowed: int
+    lets_unready_go: bool = False
+
+    def charges(self, pod: Pod) -> bool:
+        """Whether the Eviction API counts this pod's eviction against what the budget allows."""
+        return pod.is_ready or not self.lets_unready_go
 
 
 class PriorityClass(NamedTuple):
@@ -24,14 +30,15 @@ class PriorityClass(NamedTuple):
 
 
 def read_budget(obj: Json) -> Budget:
-    metadata, status = obj["metadata"], obj.get("status") or {}
-    selector = read_label_selector((obj.get("spec") or {}).get("selector"))
+    metadata, spec, status = obj["metadata"], obj.get("spec") or {}, obj.get("status") or {}
+    selector = read_label_selector(spec.get("selector"))
     # The API server allows no eviction either until the budget's controller has caught up.
     current = status.get("observedGeneration", 0) >= metadata.get("generation", 0)
     allowed = status.get("disruptionsAllowed", 0) if current else 0
-    return Budget(
-        metadata.get("namespace") or "default", metadata["name"], metadata.get("uid", ""), selector, allowed
-    )
+    is_healthy = status.get("currentHealthy", 0) >= status.get("desiredHealthy", 0) > 0
+    lets_unready_go = is_healthy or spec.get("unhealthyPodEvictionPolicy") == "AlwaysAllow"
+    namespace = metadata.get("namespace") or "default"
+    return Budget(namespace, metadata["name"], metadata.get("uid", ""), selector, allowed, lets_unready_go)
 
 
 def read_priority_class(obj: Json) -> PriorityClass:

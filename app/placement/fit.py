@@ -18,6 +18,11 @@ def judge(shape: Shape, state: NodeState | None, own_uid: str = "") -> Refusal |
     return lacks_room(shape, state, state.room_without({own_uid}) if own_uid in state.holds else state.room)
 
 
+def could_ever_fit(shape: Shape, state: NodeState | None) -> bool:
+    """Whether the pod would fit on that node if nothing else ran there."""
+    return state is not None and not barred(shape, state) and not misfit(shape, state.empty)
+
+
 def barred(shape: Shape, state: NodeState) -> Refusal | None:
     """What keeps the pod off this node however much room there is."""
     offer = state.offer

@@ -1,11 +1,26 @@
 """What the planner asks its caller to do, and what it is told of the result."""
 
 from collections.abc import Collection
+from enum import StrEnum
 from typing import NamedTuple
 
 from app.ledger.records import Task
-from app.planner.search.rules import Victim
 from app.planner.search.workload import WorkloadKey
+
+
+class Cause(StrEnum):
+    PREEMPTION = "preemption"
+    RECLAIM = "reclaim"
+    BACKFILL = "backfill"
+    YIELD = "yield"
+    DEFRAGMENT = "defragment"
+    SHORT_GANG = "short_gang"
+
+
+class Victim(NamedTuple):
+    task: Task
+    cause: Cause
+    why: str
 
 
 class Wake(NamedTuple):

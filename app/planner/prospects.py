@@ -6,18 +6,19 @@ from typing import NamedTuple
 from app.ledger.job import Job, JobKey
 from app.ledger.records import Task
 from app.placement.refusal import Reason, Refusal
-from app.planner.actions.free_room import free_room, not_admitted
-from app.planner.actions.preempt import propose, to_evict
-from app.planner.context import Context
-from app.planner.plans.store import Phase
-from app.planner.policy.precedence import giving_way, least_demand
+from app.planner.effects import Victim
+from app.planner.eviction import by_eviction
+from app.planner.free_room import free_room
+from app.planner.plans.plan import Phase
+from app.planner.plans.retries import Retry
+from app.planner.policy.passing import giving_way
 from app.planner.policy.preemption import Preemption
 from app.planner.search.draft import Draft
 from app.planner.search.failure import Failure
 from app.planner.search.pauses import Search
 from app.planner.search.place import place
-from app.planner.search.rules import Victim
 from app.planner.search.workload import PodSet, Workload
+from app.planner.view import View
 from app.quota.limits import over_quota
 
 
@@ -33,31 +34,31 @@ class Prospect(NamedTuple):
     stop: Stop | None  # what keeps the first of the others waiting
 
 
-def prospect(context: Context, tasks: Sequence[Task]) -> Search[Prospect]:
+def prospect(view: View, tasks: Sequence[Task]) -> Search[Prospect]:
     """A gang's minimum goes first, whole. Then as many of the other pods as can."""
     by_job: dict[JobKey, tuple[Job, list[Task]]] = {}
     for task in tasks:
-        job = context.ledger.jobs.of(task)
+        job = view.ledger.jobs.of(task)
         by_job.setdefault(job.key, (job, []))[1].append(task)
-    trial = _Trial(context, tasks)
+    trial = _Trial(view, tasks)
     for key in (*by_job, *(task.uid for task in tasks)):
-        if (plan := context.plans.get(key)) and plan.phase is not Phase.READY:
+        if (plan := view.plans.get(key)) and plan.phase is not Phase.READY:
             trial.draft.lift(key)
     for job, pods in by_job.values():
-        for workload in _workloads(context, job, pods, trial):
+        for workload in _workloads(view, job, pods, trial):
             if not (yield from trial.start(workload)):
                 break
-    draft, holds = trial.draft, context.ledger.holds
+    draft, holds = trial.draft, view.ledger.holds
     placed = [draft.placed.get(t.uid) or holds[t.uid].task for t in tasks if draft.has_place(t.uid)]
     leaving = [
-        t for uid, t in draft.removed.items() if uid in context.ledger.leaving and draft.placed_on(t.node)
+        t for uid, t in draft.removed.items() if uid in view.ledger.leaving and draft.placed_on(t.node)
     ]
     return Prospect(placed, trial.victims, leaving, trial.stop)
 
 
-def _workloads(context: Context, job: Job, pods: list[Task], trial: "_Trial") -> Iterator[Workload]:
+def _workloads(view: View, job: Job, pods: list[Task], trial: "_Trial") -> Iterator[Workload]:
     if job.is_gathering:
-        yield context.gang_of(job)
+        yield view.gang_of(job)
     if rest := [task for task in pods if not trial.draft.has_place(task.uid)]:
         yield _singles(job, rest)
 
@@ -67,14 +68,14 @@ def _singles(job: Job, tasks: Sequence[Task]) -> Workload:
 
 
 class _Trial:
-    def __init__(self, context: Context, tasks: Sequence[Task]) -> None:
-        self._context, self._tasks, self.draft = context, tasks, context.draft()
+    def __init__(self, view: View, tasks: Sequence[Task]) -> None:
+        self._view, self._tasks, self.draft = view, tasks, view.draft()
         self.victims: list[Victim] = []
         self.stop: Stop | None = None
 
     def start(self, workload: Workload) -> Search[bool]:
         """Whether all of it has a place now, if need be at the cost of victims."""
-        context = self._context
+        view = self._view
         if refusal := self._refusal(workload):
             self.stop = self.stop or Stop(workload, Failure(0, None, refusal))
             return False
@@ -84,7 +85,7 @@ class _Trial:
         if (yield from self._by_eviction(workload)):
             return True
         if failure.refusal:  # it names the pod that crossed the limit, and not all that the job needs
-            in_all = over_quota(self.draft, context.queue(workload.job), least_demand(context, workload))
+            in_all = over_quota(self.draft, view.queue(workload.job), view.least_demand(workload))
             failure = failure._replace(refusal=in_all or failure.refusal)
         if not workload.is_gang:
             yield from self._start_some(workload, failure.placed, may_evict=True)
@@ -99,21 +100,21 @@ class _Trial:
         return False
 
     def _refusal(self, workload: Workload) -> Refusal | None:
-        context, root = self._context, workload.root
-        if refusal := not_admitted(context, self.draft, workload.job):
+        view, root = self._view, workload.root
+        if refusal := view.not_admitted(self.draft, workload.job):
             return refusal
         if not (root.pods and root.is_complete):
             return Refusal(Reason.GANG_INCOMPLETE, workload.job.name)
-        setback = context.backoff_of(workload)
-        return Refusal(Reason.BINDING_DENIED, setback.reason) if setback and setback.denied else None
+        denial = view.retries.current((Retry.DENIED,), workload.key, workload.job.key)
+        return Refusal(Reason.BINDING_DENIED, denial.reason) if denial else None
 
     def _in_free_room(self, workload: Workload) -> Search[Draft | Failure]:
-        context, draft = self._context, self.draft.fork()
-        for plan in giving_way(context, workload):
+        view, draft = self._view, self.draft.fork()
+        for plan in giving_way(view, workload):
             draft.lift(plan.key)
-        outcome = yield from place(context, draft, workload)
-        if isinstance(outcome, Failure) and not draft.placed and context.ledger.quota_holds:
-            borrowed = yield from free_room(context, workload)
+        outcome = yield from place(view, draft, workload)
+        if isinstance(outcome, Failure) and not draft.placed and view.ledger.quota_holds:
+            borrowed = yield from free_room(view, workload)
             return borrowed if isinstance(borrowed, Draft) else outcome
         return outcome
 
@@ -122,17 +123,18 @@ class _Trial:
         earlier, root = [task for task in self._tasks if task.uid in self.draft.placed], workload.root
         root = root._replace(pods=(*root.pods, *earlier), minimum=root.minimum + len(earlier))
         workload = workload._replace(root=root)
-        rule, draft = Preemption.of(self._context, workload), self.draft.fork()
-        for plan in giving_way(self._context, workload):
+        rule, draft = Preemption.of(self._view, workload), self.draft.fork()
+        for plan in giving_way(self._view, workload):
             draft.lift(plan.key)
-        if isinstance(outcome := (yield from propose(self._context, workload, rule, draft)), Failure):
+        outcome = yield from by_eviction(self._view, workload, rule, draft)
+        if isinstance(outcome, Failure) or (victims := rule.verdict(outcome)) is None:
             return False
         known = {victim.task.uid: victim for victim in self.victims}
-        self.draft, self.victims = outcome, [known.get(t.uid) or rule.victim(t) for t in to_evict(outcome)]
+        self.draft, self.victims = outcome, [known.get(victim.task.uid, victim) for victim in victims]
         return True
 
     def _start_some(self, workload: Workload, fitted: int, *, may_evict: bool) -> Search[None]:
-        """Pods that need no company start singly, so the most that can are found by halving."""
+        """Pods that are in no gang start singly, so the most that can are found by halving."""
         root, start, victims = workload.root, self.draft, self.victims
         best, least, most = (start, victims), 0, root.minimum - 1
         # Mostly those that found free room are all, so one more is the best guess after them.

@@ -8,30 +8,35 @@ from app.ledger.job import Job, JobKey
 from app.ledger.records import Task
 from app.model.pod import GATE
 from app.placement.refusal import Reason, Refusal
-from app.planner.actions.defragment import Move, find_moves
-from app.planner.actions.free_room import free_room
-from app.planner.actions.preempt import propose, to_evict
+from app.planner.actions.defragment import Move, Moving, find_moves, has_movable_pods
 from app.planner.actions.round import Round
-from app.planner.context import Context
-from app.planner.extender.filtering import gate, overruns, past_plans
+from app.planner.effects import Victim
+from app.planner.eviction import by_eviction
+from app.planner.free_room import free_room
 from app.planner.gate.keeper import Gatekeeper
 from app.planner.gate.walk import Kept
-from app.planner.plans.backoffs import Setback
-from app.planner.plans.store import Phase, Plan
-from app.planner.policy.no_reclaim import why_no_reclaim
-from app.planner.policy.order import in_order, rank_of_queue
+from app.planner.no_reclaim import NoReclaim, why_no_reclaim
+from app.planner.plans.plan import Phase, Plan
+from app.planner.plans.retries import NO_NEW_PLAN, Backoff, Retry
+from app.planner.policy.order import current_order
 from app.planner.policy.preemption import Preemption
+from app.planner.policy.reservation import AwaitAnyEnd, AwaitEnd
 from app.planner.prospects import Prospect, prospect
+from app.planner.refusals import overruns, past_plans, refusal_everywhere
 from app.planner.rivals import competes, contested
 from app.planner.search.draft import Draft
 from app.planner.search.failure import Failure
 from app.planner.search.pauses import Search
-from app.planner.search.rules import Victim
-from app.planner.search.workload import gang
+from app.planner.search.signature import signature
+from app.planner.search.victims import make_room
+from app.planner.search.workload import Workload, gang
+from app.planner.view import View
 from app.quota.admission import NOBODY, Ahead, is_running
 from app.quota.charges import Amounts, add
 from app.quota.split import Due
 from app.quota.usage import CLAIMED, EVERYTHING
+
+_PUT_OFF = (*NO_NEW_PLAN, Retry.EVICT, Retry.SEARCH)
 
 
 class QueueUse(NamedTuple):
@@ -43,34 +48,47 @@ class QueueUse(NamedTuple):
 
 
 class Questions:
-    def __init__(self, context: Context, round_: Round, gatekeeper: Gatekeeper) -> None:
+    def __init__(self, view: View, round_: Round, gatekeeper: Gatekeeper) -> None:
         self._gatekeeper = gatekeeper
-        self._context, self._ledger, self._round = context, context.ledger, round_
+        self._view, self._ledger, self._round = view, view.ledger, round_
 
     # About a pod.
 
-    def gate(self, task: Task) -> Refusal | None:
-        return gate(self._context, task)
+    def refusal(self, task: Task) -> Refusal | None:
+        return refusal_everywhere(self._view, task)
+
+    def is_refused(self, task: Task) -> bool:
+        """Whether kube-scheduler has tried the pod, and it waits for room."""
+        return self._view.feedback.is_parked(task)
 
     def limits(self, task: Task) -> "NodeLimits":
-        return NodeLimits(self._context, task)
+        return NodeLimits(self._view, task)
 
     def plan_of(self, job: Job, uid: str = "") -> Plan | None:
-        return self._context.plans.of(job, uid)
+        return self._view.plans.of(job, uid)
 
-    def setback(self, job: Job, uid: str = "") -> tuple[Setback | None, bool]:
-        """How its last plan ended, if not with a start, and whether it is still backing off."""
-        backoffs = self._context.backoffs
-        return backoffs.last(uid, job.key), bool(backoffs.current(uid, job.key))
+    def backoff(self, job: Job, uid: str = "") -> Backoff | None:
+        """How its last plan ended, if not with a start. The wait may be over."""
+        return self._view.retries.last(NO_NEW_PLAN, uid, job.key)
+
+    def next_search(self, task: Task) -> float | None:
+        """In how many seconds Berth will look for victims for it again, if that is put off."""
+        view, job = self._view, self._ledger.jobs.of(task)
+        workload = view.workload_of(job, task)
+        if not workload.root.pods:
+            return None
+        search = ("preempt", signature(view, workload))
+        waits = (view.retries.current((kind,), workload.key, job.key, search) for kind in _PUT_OFF)
+        return max((wait.until - view.now for wait in waits if wait), default=None)
 
     def leaving_for(self, job: Job, uid: str) -> list[Task]:
         plan = self.plan_of(job, uid)
-        uids = plan.victims if plan and plan.phase is Phase.EVICTING else ()
+        uids = plan.eviction.victims if plan and plan.phase is Phase.EVICTING else ()
         return [self._ledger.tasks[uid] for uid in uids if uid in self._ledger.tasks]
 
     def would_evict(self, task: Task) -> Search[list[Victim]]:
-        context, job = self._context, self._ledger.jobs.of(task)
-        plan, workload = self.plan_of(job, task.uid), context.workload_of(job, task)
+        view, job = self._view, self._ledger.jobs.of(task)
+        plan, workload = self.plan_of(job, task.uid), view.workload_of(job, task)
         is_member = task.uid in job.pending or not workload.is_gang
         if (
             task.shape.flaw
@@ -78,34 +96,47 @@ class Questions:
             or not (is_member and workload.root.is_complete)
         ):
             return []
-        rule = Preemption.of(context, workload)
-        outcome = yield from propose(context, workload, rule)
-        return list(map(rule.victim, to_evict(outcome))) if isinstance(outcome, Draft) else []
+        rule = Preemption.of(view, workload)
+        outcome = yield from by_eviction(view, workload, rule)
+        return (rule.verdict(outcome) if isinstance(outcome, Draft) else None) or []
 
     def would_move(self, task: Task) -> Search[list[Move]]:
         """The fewest moves that would let it start, whether or not those pods are movable."""
-        context, job = self._context, self._ledger.jobs.of(task)
-        workload = context.workload_of(job, task)
+        view, job = self._view, self._ledger.jobs.of(task)
+        workload = view.workload_of(job, task)
         if (
             task.shape.flaw
             or not workload.root.is_complete
             or (workload.is_gang and task.uid not in job.pending)
         ):
             return []
-        for any_pod in (False, True):
-            if found := (yield from find_moves(context, workload, any_pod=any_pod)):
+        for any_pod in (False, True) if has_movable_pods(view) else (True,):
+            if found := (yield from find_moves(view, workload, Moving(view, workload, any_pod=any_pod))):
                 return found[1]
         return []
 
-    def why_no_reclaim(self, task: Task) -> str:
-        """For a pod that would evict nobody. Empty if no other queue has anything of use to it."""
+    def why_no_reclaim(self, task: Task) -> NoReclaim:
+        """For a pod that would evict nobody."""
+        workload = self._admitted_workload(task)
+        return why_no_reclaim(self._view, workload) if workload else NoReclaim()
+
+    def services_in_the_way(self, task: Task) -> Search[list[Task]]:
+        """Those that would have to end for it to start, if no other pods' end would do. It reserves nothing."""
+        view, workload = self._view, self._admitted_workload(task)
+        if workload is None or not view.usage.services or view.plans.get(workload.key):
+            return []
+        start = view.draft(*(plan.key for plan in view.plans.collecting()))
+        rule = AwaitEnd(view, workload)
+        if isinstance((yield from make_room(view, start, workload, rule)), Draft):
+            return []
+        outcome = yield from make_room(view, start, workload, AwaitAnyEnd(view, workload))
+        return list(filter(rule.stays, outcome.victims.values())) if isinstance(outcome, Draft) else []
+
+    def _admitted_workload(self, task: Task) -> Workload | None:
         job = self._ledger.jobs.of(task)
-        workload = self._context.workload_of(job, task)
-        return (
-            why_no_reclaim(self._context, workload)
-            if workload.root.is_complete and not self.not_admitted(job)
-            else ""
-        )
+        workload = self._view.workload_of(job, task)
+        is_complete = workload.root.pods and workload.root.is_complete
+        return workload if is_complete and not self.not_admitted(job) else None
 
     # About the gate.
 
@@ -124,7 +155,7 @@ class Questions:
         return [task for task in tasks if task.pod.waiting and GATE in task.pod.waiting.gates]
 
     def gated_by_queue(self) -> Counter[str]:
-        known = self._context.remembered()
+        known = self._view.remembered()
         if (key := ("gated", self._gatekeeper.arrivals)) not in known:
             known[key] = Counter(map(self._ledger.jobs.queue_of, self.gated()))
         return Counter(known[key])
@@ -133,20 +164,20 @@ class Questions:
 
     def prospect(self, tasks: Sequence[Task]) -> Search[Prospect]:
         """For all of its pods that wait."""
-        return prospect(self._context, tasks)
+        return prospect(self._view, tasks)
 
     def not_admitted(self, job: Job) -> Refusal | None:
-        return self._context.admission.forbidden(job) or self._context.admission.must_wait(job, ())
+        return self._view.admission.forbidden(job) or self._view.admission.must_wait(job, ())
 
     def admissions(self, groups: Iterable[Job], now: float) -> Iterator[tuple[Job, Refusal | None]]:
         """For the groups of one queue, in order: whether their controllers may make their pods."""
-        admission, ahead = self._context.admission, NOBODY
+        admission, ahead = self._view.admission, NOBODY
         for job in groups:
             refusal = None
             if job.status.phase != "Inqueue":
                 refusal = admission.forbidden(job) or admission.must_wait_beside(job, ahead)
                 # A job that has waited too long needs pods before room can be collected for it.
-                overdue = job.group and now - job.group.created >= self._context.settings.reserve_after
+                overdue = job.group and now - job.group.created >= self._view.settings.reserve_after
                 if overdue and refusal and refusal.reason is Reason.MIN_RESOURCES:
                     refusal = admission.forbidden(job)
             if not (refusal or is_running(job) or job.finished):
@@ -161,11 +192,11 @@ class Questions:
 
     def blocked_members(self, job: Job) -> list[Task]:
         """Those that kube-scheduler refuses for something other than room, if the gang cannot do without."""
-        gang = self._context.gang_of(job).root
+        gang = self._view.gang_of(job).root
         return (
             []
             if gang.pods and gang.is_complete
-            else list(filter(self._context.feedback.is_blocked, job.in_order))
+            else list(filter(self._view.feedback.is_blocked, job.in_order))
         )
 
     @property
@@ -181,83 +212,85 @@ class Questions:
         if not job.pending:
             return None
         first = next(filter(job.gathers, job.in_order), job.in_order[0])
-        outcome = yield from free_room(self._context, self._context.workload_of(job, first))
+        outcome = yield from free_room(self._view, self._view.workload_of(job, first))
         return outcome if isinstance(outcome, Failure) else None
 
     def line(self, queue: str) -> list[Job]:
         line = self._ledger.jobs.lines.get(queue)
-        return in_order(self._context, line.jobs.values() if line else ())
+        return sorted(line.jobs.values(), key=current_order(self._view).of_job) if line else []
 
     # About queues.
 
     def queues_ahead(self, task: Task) -> Search[list[str]]:
         """Those that are served before the pod's queue, and could start something in room that it needs."""
-        context, queue = self._context, self._ledger.jobs.queue_of(task)
-        own, ranks = rank_of_queue(context, queue), []
-        wanted = contested(context, task.shape, queue)
+        view, queue = self._view, self._ledger.jobs.queue_of(task)
+        own, ranks = current_order(view).of_queue(queue), []
+        wanted = contested(view, task.shape, queue)
         for name in [name for name in self._ledger.jobs.lines if name != queue]:
             yield
-            if (yield from competes(context, name, wanted)) and (rank := rank_of_queue(context, name)) < own:
+            if (yield from competes(view, name, wanted)) and (
+                rank := current_order(view).of_queue(name)
+            ) < own:
                 ranks.append((rank, name))
         return [name for _, name in sorted(ranks)]
 
     @property
     def pools(self) -> list[str]:
-        self._context.usage.catch_up()
-        return self._context.usage.pool_names
+        self._view.usage.catch_up()
+        return self._view.usage.pool_names
 
     def pool_of(self, node: str) -> str | None:
-        return self._context.usage.pool_of(node)
+        return self._view.usage.pool_of(node)
 
     def capacity(self, pool: str | None = None) -> Amounts:
-        self._context.usage.catch_up()
-        return self._context.usage.books(pool).capacity
+        self._view.usage.catch_up()
+        return self._view.usage.books(pool).capacity
 
     def offered(self, pool: str | None) -> Collection[str]:
         """The resources that some node has, even if it takes no pods now."""
-        self._context.usage.catch_up()
-        return self._context.usage.books(pool).offered
+        self._view.usage.catch_up()
+        return self._view.usage.books(pool).offered
 
     def due(self, queue: str, pool: str) -> dict[str, Due]:
         """By resource, for the queue with all below it."""
-        shares = self._context.shares.fair_shares()
+        shares = self._view.shares.fair_shares()
         dues = {name: shares.due(queue, pool, name) for name in sorted(self.capacity(pool))}
         return {name: due for name, due in dues.items() if due.entitlement or due.share}
 
     def claimed(self, queue: str, pool: str | None) -> Amounts:
         """By the queue's own pods."""
-        self._context.usage.catch_up()
-        return self._context.usage.account(queue, pool).used.total(CLAIMED)
+        self._view.usage.catch_up()
+        return self._view.usage.account(queue, pool).used.total(CLAIMED)
 
     def use(self, queue: str, pool: str | None = None) -> QueueUse:
         """Of the queue with all below it."""
-        context, members = self._context, self._ledger.catalog.tree.members(queue)
-        context.usage.catch_up()
+        view, members = self._view, self._ledger.catalog.tree.members(queue)
+        view.usage.catch_up()
         use = QueueUse({}, {}, {})
         for name in members:
             add(use.claimed, self.claimed(name, pool))
-            add(use.committed, context.usage.account(name, pool).used.total(EVERYTHING))
+            add(use.committed, view.usage.account(name, pool).used.total(EVERYTHING))
             add(
                 use.waiting,
-                context.waiting.in_all(name)
+                view.waiting.in_all(name)
                 if pool is None
-                else context.waiting.startable(name).by_pool.get(pool, {}),
+                else view.waiting.startable(name).by_pool.get(pool, {}),
             )
         for hold in self._ledger.quota_holds.values():
             add(use.committed, hold.amounts if hold.queue in members and hold.pool == pool else {})
         return use
 
     def running_groups(self, queue: str) -> int:
-        return self._context.admission.running_groups(queue)
+        return self._view.admission.running_groups(queue)
 
 
 class NodeLimits:
     """What filter adds to a pod's verdict on a node: its queue's limits, and room that plans give up."""
 
-    def __init__(self, context: Context, task: Task) -> None:
-        self._over = overruns(context, task)
-        hold = context.ledger.holds.get(task.uid)
-        self.granted = hold.task if hold and not hold.kind.waits else past_plans(context, task, None)
+    def __init__(self, view: View, task: Task) -> None:
+        self._over = overruns(view, task)
+        hold = view.ledger.holds.get(task.uid)
+        self.granted = hold.task if hold and not hold.kind.waits else past_plans(view, task, None)
 
     def on(self, node: str) -> Refusal | None:
         return self._over.on(node) if self._over else None

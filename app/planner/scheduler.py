@@ -15,28 +15,30 @@ from app.planner.actions.allocate import Allocate
 from app.planner.actions.backlog import Backlog
 from app.planner.actions.defragment import Move
 from app.planner.actions.quick_pass import QuickPass
-from app.planner.actions.reserve import Reserve
 from app.planner.actions.round import Round
 from app.planner.actions.warm_up import WarmUp
 from app.planner.context import Context
-from app.planner.effects import Evict, Outcome, Ungate, Wake
+from app.planner.effects import Cause, Evict, Outcome, Ungate, Victim, Wake
 from app.planner.extender import proposals
 from app.planner.extender.ahead import Ahead
 from app.planner.extender.binding import Binding
-from app.planner.extender.filtering import Filtering, live
+from app.planner.extender.filtering import Filtering
 from app.planner.extender.wakes import Wakes
 from app.planner.gate.keeper import Gatekeeper
 from app.planner.gate.walk import Kept
-from app.planner.plans.store import Ending, Phase, Plan
+from app.planner.plans.plan import End, Ending, Phase, Plan
+from app.planner.plans.retries import Backoff, Retry
 from app.planner.prospects import Prospect, Stop
 from app.planner.questions import Questions
+from app.planner.refusals import live
 from app.planner.search.failure import Failure, Shortage
 from app.planner.search.pauses import Search, finish
-from app.planner.search.rules import Cause, Victim
 from app.planner.settings import Settings
 
 __all__ = [
+    "Backoff",
     "Cause",
+    "End",
     "Evict",
     "Failure",
     "Kept",
@@ -45,6 +47,7 @@ __all__ = [
     "Phase",
     "Plan",
     "Prospect",
+    "Retry",
     "Scheduler",
     "Search",
     "Settings",
@@ -65,17 +68,17 @@ class Scheduler:
         self._context = context = Context(settings)
         self.settings, self.ledger, self.placer = settings, context.ledger, context.placer
         self._backlog = Backlog(context)
-        self._allocate, reserve = Allocate(context, self._backlog), Reserve(context)
-        self._warm_up = WarmUp(context)
-        self._quick = QuickPass(context, self._allocate, reserve, self._warm_up)
-        context.before_commit = self._quick.run_before_commit
-        self._round = Round(context, self._backlog, self._allocate, reserve)
+        self._allocate, self._warm_up = Allocate(context, self._backlog), WarmUp(context)
+        self._orders: list[Evict] = []  # that have yet to be handed out
+        self._quick = QuickPass(context, self._allocate, self._warm_up, self._orders)
+        self._round = Round(context, self._backlog, self._allocate, self._quick.catch_up, self._orders)
         self._wakes = Wakes(context)
         self._ahead = Ahead(context, self._wakes)
         self._filtering, self._binding = Filtering(context, self._wakes), Binding(context)
         self._gatekeeper = Gatekeeper(context)
         self.ask = Questions(context, self._round, self._gatekeeper)
         self._next_stuck = self._next_rest_end = inf
+        self._waits = (context.late_groups.until, context.placeholders.until)  # at their end, room may open
 
     # The verbs.
 
@@ -85,8 +88,8 @@ class Scheduler:
             context.feedback.offered(known, names)
             self._ahead.offered(known.uid)
             plan = context.plans.get(known.uid)
-            if plan and plan.tentative and [task.node for task in plan.placements.values()] != list(names):
-                context.plans.end(plan.key)
+            if plan and plan.binds.tentative and [t.node for t in plan.placements.values()] != list(names):
+                context.plans.end(plan, Ending(End.NO_ROOM))
         self._plan_before_a_verb()
         if known:
             self._wakes.offered(known)
@@ -141,8 +144,8 @@ class Scheduler:
         yield from self._wakes.effects()
         yield from self._gatekeeper.run()
         yield from self._round.run()
-        while self._round.evictions:
-            yield self._round.evictions.pop(0)
+        while self._orders:
+            yield self._orders.pop(0)
 
     def catch_up(self, now: float) -> Iterator[None]:
         """The part of a step that gives out free room."""
@@ -165,12 +168,12 @@ class Scheduler:
     def next_deadline(self) -> float:
         """When `step` next has work, if nothing else changes. It may be in the past."""
         context = self._context
-        if self._quick.is_due or self._wakes.is_due or self._ahead.is_due:
+        if self._quick.is_due or self._wakes.is_due or self._ahead.is_due or self._orders:
             return -inf
-        timers = (context.plans.deadlines, context.feedback.avoiding, self._wakes.again, *context.waits)
+        timers = (context.plans.deadlines, context.feedback.avoiding, self._wakes.again, *self._waits)
         others = (
             self._round.next_deadline(),
-            context.backoffs.next_deadline(),
+            context.retries.next_deadline,
             self._gatekeeper.next_deadline(),
             self._next_stuck,
         )
@@ -178,6 +181,16 @@ class Scheduler:
 
     def plans(self) -> list[Plan]:
         return list(self._context.plans)
+
+    @property
+    def now(self) -> float:
+        """The time of the latest decision."""
+        return self._context.now
+
+    @property
+    def endings(self) -> Mapping[End, int]:
+        """How many plans have ended, by the reason."""
+        return self._context.plans.endings
 
     @property
     def has_room_to_give(self) -> bool:
@@ -200,12 +213,14 @@ class Scheduler:
 
     def drop_plans(self) -> None:
         """As a restart would."""
-        for order in self._round.abandon():
-            preempt.settle(self._context, order, Outcome())
+        self._round.abandon()
+        while self._orders:
+            preempt.settle(self._context, self._orders.pop(), Outcome())
         self._context.placeholders.release_all()
         self._gatekeeper.abandon()
         for plan in self._context.plans:
-            self._context.end(plan, Ending("Berth stopped acting"))
+            self._context.plans.end(plan, Ending(End.GONE))
+        self._quick.has_lost_plans = True
 
     def keep_time(self, now: float) -> Search[None]:
         """Keeps the facts and caches current, also in a process that only looks. It decides nothing."""
@@ -223,9 +238,10 @@ class Scheduler:
             context.now = now
             for key in context.plans.deadlines.expire(now):
                 context.plans.suspect.setdefault(key, {})
-            ended = [context.backoffs.expire(now), context.feedback.expire(now)]
-            ended += [bool(timers.expire(now)) for timers in context.waits]
-            self.ledger.openings += any(ended)
+            context.retries.expire(now)
+            if any([context.feedback.expire(now), *(timers.expire(now) for timers in self._waits)]):
+                self.ledger.openings += 1
+        context.retries.follow_quotas()
         context.run_times.follow(context.now)
         self.placer.scores.follow_offers()
         return context

@@ -3,17 +3,20 @@
 Amounts are whole numbers of a small part of each resource's unit, so that a part of a card is one too.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import lru_cache
+from math import inf
 
 from app.devices.cards import Ask, Card, Inventory, Stage, Use, grant_of, least_grant, use_of
 from app.dra.resource_claims import Given
+from app.dra.specs import is_class_resource
 from app.ledger.records import Offer, Shape, Task
-from app.model.quantity import show
+from app.model.quantity import CPU, MEMORY, show
 from app.model.shared import Frozen, shared
 
 Amounts = dict[str, int]
 Charge = Frozen[int]
+_Taken = tuple[tuple[Use, int, int], ...]  # of each card: the pod's use, and the card's memory and cores
 
 # One device, byte or millicore. Every number up to 16 divides it, so six thirds of a card are exactly two.
 UNIT = 720_720 * 100
@@ -30,6 +33,12 @@ def add(total: Amounts, amounts: Mapping[str, int], times: int = 1) -> Amounts:
 
 def is_device(resource: str) -> bool:
     return "/" in resource
+
+
+def named_devices(named: Collection[str], asked: Iterable[str]) -> list[str]:
+    """Those of the resources that a quota names, if a device is among them. They alone then count."""
+    found = [name for name in asked if name in named]
+    return found if any(map(is_device, found)) else []
 
 
 def scaled(resources: Mapping[str, int]) -> Amounts:
@@ -75,52 +84,105 @@ def _plus_devices(charge: Charge, shape: Shape, devices: Sequence[Given]) -> Cha
 
 
 def _without_devices(task: Task, inventory: Inventory | None) -> Charge:
-    shape, allocation = task.shape, task.allocation
-    dialect = allocation.dialect if allocation else inventory.dialect if inventory else ""
-    ask = shape.wish.ask_in(dialect)
-    if not (ask and ask.meters and allocation and allocation.grants is not None):
-        return _on_cards_like(shape, dialect, largest_card(inventory if ask and ask.meters else None))
-    sizes = {card.id: (card.memory, card.cores) for card in inventory.cards} if inventory else {}
-    uses = use_of(allocation.grants, inventory.cards if inventory else ())
-    taken = tuple((use, *sizes.get(card, (0, 0))) for card, use in uses.items())
-    return _metered(shape, ask, taken)
+    ask = _metered_ask(task, inventory)
+    return _metered(task.shape, ask, _cards_taken(task, ask, inventory)) if ask else _as_requested(task.shape)
 
 
-@lru_cache(maxsize=4096)
+def _metered_ask(task: Task, inventory: Inventory | None) -> Ask | None:
+    """What it asks of its node's plugin, if that gives out parts of cards."""
+    source = task.allocation or inventory
+    ask = task.shape.wish.ask_in(source.dialect if source else "")
+    return ask if ask and ask.meters else None
+
+
 def _on_cards_like(shape: Shape, dialect: str, card: Card) -> Charge:
     ask = shape.wish.ask_in(dialect)
     if not (ask and ask.meters):
-        return shared(Frozen(scaled(shape.request)))
-    alike = [
-        card._replace(id=str(number))
-        for number in range(min(max((n.cards for n in ask.needs), default=0), 1024))
-    ]
-    if card.instances:
-        grants = ((least_grant(need, card), need.cards) for need in ask.needs if need.stage is not Stage.INIT)
-        each = (use_of([grant], [card])[card.id] for grant, count in grants for _ in range(min(count, 1024)))
-        return _metered(shape, ask, tuple((use, card.memory, card.cores) for use in each))
-    uses = use_of(grant_of(need, each) for need in ask.needs for each in alike[: need.cards]).values()
-    return _metered(shape, ask, tuple((use, card.memory, card.cores) for use in uses))
+        return _as_requested(shape)
+    return _metered(shape, ask, _least_taken(ask, card))
 
 
 @lru_cache(maxsize=4096)
-def _metered(shape: Shape, ask: Ask, taken: tuple[tuple[Use, int, int], ...]) -> Charge:
-    assert ask.meters
+def _as_requested(shape: Shape) -> Charge:
+    return shared(Frozen(scaled(shape.request)))
+
+
+def _cards_taken(task: Task, ask: Ask, inventory: Inventory | None) -> _Taken:
+    if task.allocation is None or task.allocation.grants is None:
+        return _least_taken(ask, largest_card(inventory))
+    cards = inventory.cards if inventory else ()
+    sizes = {card.id: (card.memory, card.cores) for card in cards}
+    uses = use_of(task.allocation.grants, cards)
+    return tuple((use, *sizes.get(card, (0, 0))) for card, use in uses.items())
+
+
+@lru_cache(maxsize=4096)
+def _least_taken(ask: Ask, card: Card) -> _Taken:
+    if card.instances:
+        grants = ((least_grant(need, card), need.cards) for need in ask.needs if need.stage is not Stage.INIT)
+        each = (use_of([grant], [card])[card.id] for grant, count in grants for _ in range(min(count, 1024)))
+        return tuple((use, card.memory, card.cores) for use in each)
+    most = min(max((need.cards for need in ask.needs), default=0), 1024)
+    alike = [card._replace(id=str(number)) for number in range(most)]
+    uses = use_of(grant_of(need, each) for need in ask.needs for each in alike[: need.cards]).values()
+    return tuple((use, card.memory, card.cores) for use in uses)
+
+
+@lru_cache(maxsize=4096)
+def _metered(shape: Shape, ask: Ask, taken: _Taken) -> Charge:
+    meters = ask.meters
+    assert meters
     amounts = {name: n * UNIT for name, n in shape.request.items() if name not in shape.wish.resources}
     for use, memory, cores in taken:
-        fraction = max(UNIT * use.memory // memory, UNIT * use.cores // (cores or 100), 1) if memory else UNIT
-        if use.placements:  # MIG's cores are rounded up, so a full card would count for more than one
-            fraction = min(max(UNIT * use.memory // max(memory, 1), 1), UNIT)
-        count = fraction if ask.meters.by_fraction else use.slots * UNIT
-        add(
-            amounts,
-            {
-                ask.meters.number: count,
-                ask.meters.memory: use.memory * UNIT,
-                ask.meters.cores: use.cores * UNIT,
-            },
-        )
+        count = _fraction(use, memory, cores) if meters.by_fraction else use.slots * UNIT
+        add(amounts, {meters.number: count, meters.memory: use.memory * UNIT, meters.cores: use.cores * UNIT})
     return shared(Frozen(amounts))
+
+
+def _fraction(use: Use, memory: int, cores: int) -> int:
+    """Of a card with so much memory and so many cores."""
+    if use.placements:  # MIG's cores are rounded up, so a full card would count for more than one
+        return min(max(UNIT * use.memory // max(memory, 1), 1), UNIT)
+    if not memory:
+        return UNIT
+    return max(UNIT * use.memory // memory, UNIT * use.cores // (cores or 100), 1)
+
+
+def devices_of(task: Task, inventory: Inventory | None) -> float:
+    """How many devices the pod has, or would have on that node. A part of a card is that fraction."""
+    ask = _metered_ask(task, inventory)
+    return _devices(task.shape, _cards_taken(task, ask, inventory) if ask else None, task.devices)
+
+
+def least_devices(shape: Shape, dialect: str, card: Card) -> float:
+    """The same on cards like this one."""
+    ask = shape.wish.ask_in(dialect)
+    return _devices(shape, _least_taken(ask, card) if ask and ask.meters else None, ())
+
+
+def _devices(shape: Shape, taken: _Taken | None, given: Sequence[Given]) -> float:
+    through_dra = shape.dra.charge(given) if shape.dra else {}
+    count = sum(n for name, n in through_dra.items() if is_class_resource(name))
+    if taken is not None:
+        return count + sum(_fraction(*each) for each in taken) / UNIT
+    # A GPU's pod may also ask for network devices, which are not what is scarce.
+    names = shape.wish.resources or filter(is_device, shape.request)
+    return count + sum(shape.request.get(name, 0) for name in names)
+
+
+@lru_cache(maxsize=4096)
+def stranded_by(charge: Charge, capacity: Charge) -> Amounts:
+    """The devices beyond its own that a pod leaves of no use, by taking far more than their CPU or memory.
+
+    A pod with one of a node's 8 GPUs and three quarters of its CPU strands five more.
+    """
+    part = max(charge.get(name, 0) / (capacity.get(name) or inf) for name in (CPU, MEMORY))
+    devices = {
+        name: n / capacity[name] for name, n in charge.items() if is_device(name) and capacity.get(name)
+    }
+    if not devices or part <= 2 * max(devices.values()):
+        return {}
+    return {name: round(part * capacity[name]) - charge[name] for name in devices}
 
 
 def capacity_of(offer: Offer) -> Charge:

@@ -8,7 +8,7 @@ from app.ledger.queue_tree import CLUSTER
 from app.ledger.records import Task
 from app.model.queue import Queue
 from app.placement.refusal import Reason, Refusal
-from app.quota.charges import UNIT, Amounts, add, is_device, spell
+from app.quota.charges import UNIT, Amounts, add, is_device, named_devices, spell
 from app.quota.shares import share_if_all_busy
 from app.quota.usage import Model, Usage, model_of
 from app.quota.used import Demand, Granted, Used
@@ -191,13 +191,12 @@ class _Limits:
 
     def _borrows_for_good(self, more: Demand) -> Refusal | None:
         """What cannot be taken back must not be borrowed."""
-        used, name, pool = self._used, self._queue.name, self._pool
-        over = [
-            resource
-            for resource, amount in (
-                more.non_preemptible.items() if len(used.usage.catalog.queues) > 1 else ()
-            )
-            if used.non_preemptible(name, resource, pool) + amount
-            > share_if_all_busy(used.usage, name, pool, resource)
-        ]
-        return Refusal(Reason.OVER_SHARE, max(over, key=is_device) + self._where, pool=pool) if over else None
+        used, name, pool, asked = self._used, self._queue.name, self._pool, more.non_preemptible
+        if not asked or len(used.usage.catalog.queues) == 1:
+            return None
+        judged = named_devices(self._tree.named(name), asked) or asked
+        for resource in sorted(judged, key=is_device, reverse=True):
+            total = used.non_preemptible(name, resource, pool) + asked[resource]
+            if total > share_if_all_busy(used.usage, name, pool, resource):
+                return Refusal(Reason.OVER_SHARE, resource + self._where, resource, name, pool)
+        return None

@@ -22,10 +22,10 @@ class Pools:
         self._parts: LRUCache[tuple[str, NodeGroups | None, bool], AnyNode] = LRUCache(_MOST_KEPT)
 
     def for_shape(self, shape: Shape, queue: str, *, now: bool = False) -> list[str]:
-        """Those with a node that it would fit if that were empty, or that it fits `now`."""
+        """Those with a node that it would fit if that were empty, or that it fits `now`, holds aside."""
         self._usage.catch_up()
         pools, groups = self._usage.pool_names, self._ledger.catalog.tree.inherited(queue).node_groups
-        if not (self._placer.fits_now if now else self._placer.fits_ever)(shape):
+        if not (self._placer.fits_beside_claims if now else self._placer.fits_ever)(shape):
             return []
         if len(pools) == 1 and groups is None:
             return pools
@@ -34,7 +34,7 @@ class Pools:
     def _part(self, pool: str, groups: NodeGroups | None, now: bool) -> AnyNode:
         if (key := (pool, groups, now)) not in self._parts:
             ledger, includes = self._ledger, partial(self._includes, pool, groups)
-            log, room = (ledger.changes, "room") if now else (ledger.offers, "empty")
+            log, room = (ledger.changes, "claimed") if now else (ledger.offers, "empty")
             self._parts[key] = AnyNode(ledger, log, attrgetter(room), includes)
         return self._parts[key]
 

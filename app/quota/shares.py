@@ -1,6 +1,6 @@
 """What each branch of the queue tree is due in each pool, and where it stands against that."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from functools import lru_cache, partial
 from math import inf
 from operator import attrgetter
@@ -10,10 +10,10 @@ from app.ledger.queue_tree import QueueTree
 from app.model.quantity import PODS
 from app.model.queue import Allotment, Queue
 from app.model.shared import Frozen
-from app.quota.charges import UNIT, Amounts, add, is_device
+from app.quota.charges import UNIT, Amounts, add
 from app.quota.demand import Waiting
-from app.quota.split import Due, Stake, divide
-from app.quota.usage import LASTING, Standing, Usage
+from app.quota.split import Due, Quota, divide
+from app.quota.usage import LASTING, Account, Standing, Usage
 
 _NOTHING_DUE = Due()
 
@@ -30,29 +30,14 @@ class FairShares:
             self._dues[key] = self._divided(pool, resource)
         return self._dues[key].get(branch, _NOTHING_DUE)
 
-    def is_within_share(self, branch: str, pool: str, use: Mapping[str, int]) -> bool:
-        dues = ((self.due(branch, pool, name), amount) for name, amount in use.items())
-        return all(amount <= due.share for due, amount in dues if due.is_contended)
-
-    def is_within_entitlement(self, branch: str, pool: str, use: Mapping[str, int]) -> bool:
-        """In every device, since those decide who is above it, and in whatever else is contended."""
-        dues = ((name, self.due(branch, pool, name)) for name in use)
-        return all(use[name] <= due.entitlement for name, due in dues if due.is_contended or is_device(name))
-
-    def is_within_guarantee(self, branch: str, pool: str, use: Mapping[str, int]) -> bool:
-        deciding = list(filter(is_device, use)) or list(use)
-        within = [
-            use[name] <= least for name in deciding if (least := self.due(branch, pool, name).guarantee)
-        ]
-        return bool(within) and all(within)
-
 
 class Shares:
     def __init__(self, ledger: Ledger, usage: Usage, waiting: Waiting) -> None:
         self._ledger, self._usage, self._waiting = ledger, usage, waiting
         self._last: tuple[object, FairShares] | None = None
         self._divided: dict[tuple[str, str], tuple[object, dict[str, Due]]] = {}
-        self._lasting: tuple[object, dict[tuple[str, str | None], Amounts]] = (None, {})
+        self._summed_at: object = None
+        self._sums: dict[Hashable, Amounts] = {}
 
     def fair_shares(self) -> FairShares:
         ledger = self._ledger
@@ -67,34 +52,27 @@ class Shares:
 
     def lasting(self, branch: str, pool: str | None) -> Amounts:
         """What it has once the leaving pods have gone. The caller must not change it."""
+        return self._sum(branch, pool, _lasting)
+
+    def in_use(self, branch: str, pool: str | None) -> Amounts:
+        """The same, without the holds that still wait for their victims."""
+        return self._sum(branch, pool, _in_use)
+
+    def stranded(self, branch: str, pool: str | None) -> Amounts:
+        return self._sum(branch, pool, _stranded)
+
+    def _sum(self, branch: str, pool: str | None, of: Callable[[Account], Amounts]) -> Amounts:
         ledger = self._ledger
-        if self._lasting[0] != (
-            stamp := (ledger.changes.position, ledger.jobs.revision, ledger.catalog.revision)
-        ):
+        stamp = (ledger.changes.position, ledger.jobs.revision, ledger.catalog.revision)
+        if self._summed_at != stamp:
             self._usage.catch_up()
-            self._lasting = stamp, {}
-        known, tree = self._lasting[1], ledger.catalog.tree
-        if (key := (branch, pool)) not in known:
-            total: Amounts = {}
+            self._summed_at, self._sums = stamp, {}
+        if (key := (branch, pool, of)) not in self._sums:
             accounts = self._usage.books(pool).accounts
-            for account in filter(None, map(accounts.get, tree.members(branch))):
-                for standing in LASTING:
-                    add(total, account.used[standing])
-            known[key] = total
-        return known[key]
-
-    def with_more(self, branch: str, pool: str | None, more: Mapping[str, int]) -> Amounts:
-        """What it would have of those resources."""
-        used = self.lasting(branch, pool)
-        return {name: used.get(name, 0) + amount for name, amount in more.items()}
-
-    def has_its_share(self, branch: str, pool: str, resources: Iterable[str]) -> bool:
-        """Of any of these that is contended."""
-        used, dues = (
-            self.lasting(branch, pool),
-            ((r, self.fair_shares().due(branch, pool, r)) for r in resources),
-        )
-        return any(due.is_contended and 0 < used.get(name, 0) >= due.share for name, due in dues)
+            total = self._sums[key] = {}
+            for account in filter(None, map(accounts.get, ledger.catalog.tree.members(branch))):
+                add(total, of(account))
+        return self._sums[key]
 
     def _divide(self, asker: str, more: Mapping[str, int], pool: str, resource: str) -> Mapping[str, Due]:
         usage, tree = self._usage, self._ledger.catalog.tree
@@ -119,13 +97,13 @@ class Shares:
         inputs, key = (tree, books.capacity[resource], demand, elsewhere, is_only), (pool, resource)
         if key not in self._divided or self._divided[key][0] != inputs:
 
-            def stake_of(branch: str, has_work: bool) -> Stake:
+            def quota_of(branch: str, has_work: bool) -> Quota:
                 queue = tree.queue(branch)
                 local = queue.pools.get(pool)
-                return _stake(queue, local, resource, elsewhere.get(branch, 0), has_work or is_only)
+                return _quota(queue, local, resource, elsewhere.get(branch, 0), has_work or is_only)
 
             by_leaf = {tree.path(queue)[-1]: amount for queue, amount in demand.items()}
-            self._divided[key] = inputs, divide(books.capacity[resource], tree.children, stake_of, by_leaf)
+            self._divided[key] = inputs, divide(books.capacity[resource], tree.children, quota_of, by_leaf)
         return self._divided[key][1]
 
     def _elsewhere(self, pool: str, resource: str) -> Amounts:
@@ -133,13 +111,24 @@ class Shares:
         found = {}
         for name, queue in self._ledger.catalog.queues.items():
             if resource in queue.capability or resource in queue.guarantee or resource in queue.deserved:
-                found[name] = self.lasting(name, None).get(resource, 0) - self.lasting(name, pool).get(
-                    resource, 0
-                )
+                everywhere, here = self.lasting(name, None), self.lasting(name, pool)
+                found[name] = everywhere.get(resource, 0) - here.get(resource, 0)
         return found
 
 
-def _stake(queue: Queue, local: Allotment | None, resource: str, elsewhere: int, is_here: bool) -> Stake:
+def _lasting(account: Account) -> Amounts:
+    return account.used.total(LASTING)
+
+
+def _in_use(account: Account) -> Amounts:
+    return account.used.total((Standing.RUNNING, Standing.READY))
+
+
+def _stranded(account: Account) -> Amounts:
+    return account.stranded
+
+
+def _quota(queue: Queue, local: Allotment | None, resource: str, elsewhere: int, is_here: bool) -> Quota:
     """A guarantee that names no pool is kept in those where its queue `is_here`."""
     overall = queue.allotment(None)
 
@@ -148,13 +137,14 @@ def _stake(queue: Queue, local: Allotment | None, resource: str, elsewhere: int,
         return here and here * UNIT, everywhere and max(everywhere * UNIT - elsewhere, 0)
 
     if not (local or queue.capability or queue.guarantee or queue.deserved):
-        return Stake(queue.weight, 0, None, inf)
+        return Quota(queue.weight, 0, None, inf)
     kept, deserved, most = (amounts(attrgetter(name)) for name in ("guarantee", "deserved", "capability"))
-    return Stake(
+    return Quota(
         local.weight if local else queue.weight,
         max(kept[0] or 0, (kept[1] or 0) * is_here),
         deserved[1] if deserved[0] is None else deserved[0],
         min((amount for amount in most if amount is not None), default=inf),
+        names_pool=deserved[0] is not None,
     )
 
 
@@ -182,13 +172,13 @@ def share_if_all_busy(usage: Usage, queue: str, pool: str | None, resource: str)
 def _all_busy(
     tree: QueueTree, also: str, pool: str | None, resource: str, total: int, sizes: Frozen[int]
 ) -> dict[str, Due]:
-    def stake_of(branch: str, _: bool) -> Stake:
+    def quota_of(branch: str, _: bool) -> Quota:
         queue = tree.queue(branch)
         local = queue.pools.get(pool) if pool else _all_pools(queue, resource, sizes)
-        return _stake(queue, local, resource, 0, True)
+        return _quota(queue, local, resource, 0, True)
 
     teams = (branch for branch in tree.parents if tree.is_team(branch) and branch not in tree.children)
-    return divide(total, tree.children, stake_of, dict.fromkeys((*teams, also), total))
+    return divide(total, tree.children, quota_of, dict.fromkeys((*teams, also), total))
 
 
 def fullness(used: Mapping[str, int], whole: Mapping[str, int]) -> float:

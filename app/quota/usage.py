@@ -21,10 +21,13 @@ from app.quota.charges import (
     add,
     capacity_of,
     charge_of,
+    devices_of,
     estimate,
     largest_card,
+    least_devices,
     scaled,
     shared_keys,
+    stranded_by,
     without_shared,
 )
 
@@ -84,6 +87,7 @@ class Account:
     used: Sums = field(default_factory=Sums)
     non_preemptible: Sums = field(default_factory=Sums)
     awaited: Amounts = field(default_factory=dict)  # the part of its holds that other pods still have
+    stranded: Amounts = field(default_factory=dict)  # by its lasting pods, as `stranded_by` counts that
     tiers: dict[int, Tier] = field(default_factory=dict)  # only over all pools
 
 
@@ -91,7 +95,7 @@ class Account:
 class Books:
     """Of one pool, or of the whole cluster."""
 
-    capacity: Amounts = field(default_factory=dict)  # less what other schedulers' pods take
+    capacity: Amounts = field(default_factory=dict)  # less what other schedulers' pods take, but for fillers
     offered: Amounts = field(default_factory=dict)  # by how many nodes, whatever their state
     accounts: defaultdict[str, Account] = field(default_factory=lambda: defaultdict(Account))
     cluster: Account = field(default_factory=Account)  # all queues together
@@ -104,6 +108,7 @@ class _Entry(NamedTuple):
     task: Task
     queue: str | None
     standing: Standing
+    priority: int
     charge: Charge
 
 
@@ -119,6 +124,10 @@ def model_of(offer: Offer) -> Model | None:
     return Model(inventory.dialect, inventory.mode, largest_card(inventory)) if inventory else None
 
 
+def _stranded(charge: Charge, offer: Offer | None) -> Amounts:
+    return stranded_by(charge, capacity_of(offer)) if offer else {}
+
+
 class Usage:
     def __init__(self, ledger: Ledger, pool_label: str) -> None:
         self.ledger, self.catalog, self.pool_label = ledger, ledger.catalog, pool_label
@@ -131,6 +140,8 @@ class Usage:
         self.pool_names: list[str] = []  # of the nodes that we manage
         self._pool_sizes: dict[str, int] = {}
         self.by_job: dict[JobKey, Amounts] = {}
+        self.services = 0  # how many of the queues' pods never end by themselves
+        self.filler_nodes: dict[str, int] = {}  # with how many fillers each has
         self._least: dict[Shape, Charge] = {}
         self.models: dict[Model, int] = {}
         # Resources that pods request in other units than queues count in, with how many nodes make it so.
@@ -183,6 +194,20 @@ class Usage:
         if known and known.task is task and not shared_keys(task):
             return known.charge
         return charge_of(task, state.offer.inventory if state and state.offer else None)
+
+    def devices(self, task: Task) -> float:
+        """For a pod that has no node yet, the fewest that it can come to."""
+        if task.node:
+            state = self.ledger.nodes.get(task.node)
+            return devices_of(task, state.offer.inventory if state and state.offer else None)
+        models = [model for model in self.estimates(task.shape) if model]
+        return min(
+            (least_devices(task.shape, m.dialect, m.card) for m in models), default=devices_of(task, None)
+        )
+
+    def stranded(self, task: Task) -> Amounts:
+        state = self.ledger.nodes.get(task.node)
+        return _stranded(self.charge(task), state.offer) if state else {}
 
     def counted(self, task: Task) -> Charge:
         """Of a claim or a hold. Among the holds for a shared ResourceClaim, only the first counts it."""
@@ -243,11 +268,12 @@ class Usage:
         for task in state.tenants() if state else ():
             uid = task.pod.uid
             queue, standing, known = self.queue_of(task), self.standing(uid), old.get(uid)
-            is_same = known and known.task is task and known.queue == queue and known.standing is standing
+            priority = self.ledger.jobs.priority_of(task)
+            is_same = known and known.task is task and known[1:4] == (queue, standing, priority)
             if is_same and not (task.devices and uid in self.ledger.far.holds):
                 page.entries[uid] = old.pop(uid)
             else:
-                page.entries[uid] = entry = _Entry(task, queue, standing, self.counted(task))
+                page.entries[uid] = entry = _Entry(task, queue, standing, priority, self.counted(task))
                 self._count(entry, offer, 1)
         for entry in old.values():
             self._count(entry, offer, -1)
@@ -285,28 +311,36 @@ class Usage:
                 self._least.clear()
 
     def _count(self, entry: _Entry, offer: Offer | None, sign: int) -> None:
-        task, queue, standing, charge = entry
-        claimed, member = standing in CLAIMED, task.pod.member
-        # A node that takes no pods is shared only as far as queues still use it.
-        shared = (queue is not None) - offer.node.takes_pods if offer and offer.managed and claimed else 0
-        is_going = standing is Standing.LEAVING or standing is Standing.STUCK
-        for books in self._books_of(offer):
-            if shared:
-                add(books.capacity, charge, sign * shared)
-            if queue is not None:
-                add(books.accounts[queue].used[standing], charge, sign)
-                add(books.cluster.used[standing], charge, sign)
-                if member.preemptable is False and not is_going:
-                    add(books.accounts[queue].non_preemptible[standing], charge, sign)
+        task, queue, standing, priority, charge = entry
+        is_filler = queue is None and self.ledger.jobs.is_filler(task)
+        if is_filler:
+            tally(self.filler_nodes, task.node, sign)
+        elif offer and offer.managed and standing in CLAIMED:
+            # Others' pods shrink what is shared out. A node that takes no pods adds what queues still use.
+            change = (queue is not None) - offer.node.takes_pods
+            for books in self._books_of(offer):
+                add(books.capacity, charge, sign * change)
         if queue is None:
             return
-        account = self.accounts[queue]
-        if claimed:
-            tier = account.tiers.get(task.pod.priority) or account.tiers.setdefault(task.pod.priority, Tier())
+        self.services += sign * task.pod.is_service
+        for books in self._books_of(offer):
+            add(books.cluster.used[standing], charge, sign)
+            self._count_in(books.accounts[queue], entry, offer, sign)
+        if standing in CLAIMED:
+            tiers = self.accounts[queue].tiers
+            tier = tiers.get(priority) or tiers.setdefault(priority, Tier())
             tally(tier.nodes, task.node, sign)
             if not add(tier.amounts, charge, sign):
-                del account.tiers[task.pod.priority]
-        if (member.group or member.owner) and standing in LASTING:
+                del tiers[priority]
+        if (task.pod.member.group or task.pod.member.owner) and standing in LASTING:
             key = job_key(task)
             if not add(self.by_job.setdefault(key, {}), charge, sign):
                 del self.by_job[key]
+
+    def _count_in(self, account: Account, entry: _Entry, offer: Offer | None, sign: int) -> None:
+        task, _, standing, _, charge = entry
+        add(account.used[standing], charge, sign)
+        if task.pod.member.preemptable is False and standing not in (Standing.LEAVING, Standing.STUCK):
+            add(account.non_preemptible[standing], charge, sign)
+        if standing in LASTING and task.shape.wants_devices:
+            add(account.stranded, _stranded(charge, offer), sign)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from math import ceil
 
 from typing_extensions import TypedDict
 
@@ -111,12 +112,15 @@ def explain(
         found["evicts"] = yield from would_evict(scheduler, task)
         if not found["evicts"]:
             found["moves"] = yield from would_move(scheduler, task)
-            found["noReclaim"] = scheduler.ask.why_no_reclaim(task) or None
+            found["noReclaim"] = scheduler.ask.why_no_reclaim(task).why or None
+            remarks += yield from _services(scheduler, task)
         found["line"] = yield from place_in_line(scheduler, task)
     remarks = [remark for remark in remarks if remark.partition(": ")[2] not in gate]
-    setback, _ = scheduler.ask.setback(job, task.uid)
-    if setback and setback.reason not in gate:
-        remarks.insert(0, f"Its last attempt failed: {setback.reason}.")
+    if not found["schedulable"] and (wait := scheduler.ask.next_search(task)):
+        remarks.insert(0, f"Berth looks for victims again in {ceil(wait)} s.")
+    backoff = scheduler.ask.backoff(job, task.uid)
+    if backoff and backoff.reason not in gate:
+        remarks.insert(0, f"Its last attempt failed: {backoff.reason}.")
     if stopped:
         but = "its gang cannot start yet" if job.gathers(task) else "the pod cannot start yet"
         for node in (node for node in nodes if node["fits"]):
@@ -153,6 +157,15 @@ def _prospects(found: Explanation) -> Iterator[str]:
             yield f"These queues are served first: {some(line['queuesAhead'])}."
 
 
+def _services(scheduler: Scheduler, task: Task) -> Search[list[str]]:
+    names = [service.pod.key for service in (yield from scheduler.ask.services_in_the_way(task))]
+    if not names:
+        return []
+    return [
+        f"Nothing is reserved for it, since it needs the room or quota of services, which never end: {some(names)}."
+    ]
+
+
 def _move(move: WouldMove) -> str:
     return f"{move['pod']} from {move['node']} to {move['to']}" + (
         "" if move["movable"] else " (not movable)"
@@ -174,7 +187,7 @@ def _gate(scheduler: Scheduler, task: Task) -> Search[tuple[bool, str]]:
     if task.pod.waiting and task.pod.waiting.gated:
         yield from scheduler.ask.look_at_gate()
         return True, f"The pod is gated: {why_gated(scheduler, task)}."
-    refusal, job = scheduler.ask.gate(task), scheduler.ledger.jobs.of(task)
+    refusal, job = scheduler.ask.refusal(task), scheduler.ledger.jobs.of(task)
     if refusal is None or refusal.reason in (Reason.FLAWED_POD, Reason.OTHER_SCHEDULER):
         return False, ""
     if refusal.reason in (Reason.GANG_WAITING, Reason.GANG_INCOMPLETE):

@@ -85,6 +85,7 @@ def findings(scheduler: Scheduler) -> Iterator[Finding | None]:
     if podless := [job.name for job in podless_groups(scheduler)]:
         fix = "If no Volcano scheduler runs, start Berth with --own-podless-groups."
         yield finding("groups", "warning", f"{some(podless)}: no pods, and not admitted", fix)
+    yield from _protected_borrowers(scheduler)
     yield from _stranded_gates(scheduler)
     others = Counter(t.pod.scheduler for t in ledger.pending.values() if t.shape.wants_devices)
     for name, number in others.items():
@@ -93,6 +94,20 @@ def findings(scheduler: Scheduler) -> Iterator[Finding | None]:
             yield finding(
                 "scheduler", "note", f"{count(number, 'GPU pod')} pending for scheduler {name}", fix
             )
+
+
+def _protected_borrowers(scheduler: Scheduler) -> Iterator[Finding | None]:
+    """For the first in each queue's line."""
+    for queue in sorted(scheduler.ledger.jobs.lines):
+        yield None
+        first = next((job for job in scheduler.ask.line(queue) if not job.has_room), None)
+        if first is None or not scheduler.ask.is_refused(task := first.in_order[0]):
+            continue
+        found = scheduler.ask.why_no_reclaim(task)
+        if found.is_protected:
+            message = f"queue {queue} cannot reclaim what it is entitled to, for {first.name}: {found.why}"
+            fix = "Lift what protects the borrower, or keep it from borrowing with a capability."
+            yield finding("reclaim", "warning", message, fix)
 
 
 def _stranded_gates(scheduler: Scheduler) -> Iterator[Finding]:

@@ -8,7 +8,7 @@ from app.ledger.pod_sets import lacking_subgroups, size_of
 from app.ledger.records import Task
 from app.model.quantity import PODS, show
 from app.placement.refusal import Reason, Refusal
-from app.planner.scheduler import Failure, Phase, Scheduler
+from app.planner.scheduler import Failure, Phase, Retry, Scheduler
 from app.report.absent_members import ordered_start_hint
 from app.report.gate import why_gated
 from app.report.shortfall import fits_without
@@ -39,13 +39,14 @@ def diagnose(scheduler: Scheduler, job: Job, failure: Failure | None) -> Diagnos
     if incomplete := _lacks_members(scheduler, job, failure):
         return incomplete
     first = "" if job.is_gathering else job.in_order[0].uid
-    plan, (setback, backs_off) = ask.plan_of(job, first), ask.setback(job, first)
+    plan, backoff = ask.plan_of(job, first), ask.backoff(job, first)
     if plan and plan.phase is Phase.EVICTING:
         return Diagnosis(NO_ROOM, Reason.VICTIMS_LEAVING.value)
     if plan and plan.phase is Phase.READY:
         return Diagnosis("", "room is held for every member that it needs")
-    if setback and backs_off and (setback.denied or failure is None):
-        return Diagnosis("BackOff", f"{setback.reason}; it will be tried again shortly")
+    is_waiting = backoff and backoff.until > scheduler.now and backoff.kind is not Retry.PLAN
+    if backoff and is_waiting and (backoff.kind is Retry.DENIED or failure is None):
+        return Diagnosis("BackOff", f"{backoff.reason}; it will be tried again shortly")
     if failure is None:
         return Diagnosis("", f"all {minimum} members fit")
     if failure.task is None:

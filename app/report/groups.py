@@ -78,7 +78,7 @@ def group_report(scheduler: Scheduler, job: Job, status: GroupStatus | None) -> 
         "gated": len(scheduler.ask.gated(job.key)),
         "bound": len(job.placed),
         "held": len(job.holds),
-        "atBarrier": len(plan.arrived) if (plan := scheduler.ask.plan_of(job)) else 0,
+        "atBarrier": len(plan.binds.arrived) if (plan := scheduler.ask.plan_of(job)) else 0,
         "succeeded": _in_phase(job, "Succeeded"),
         "failed": _in_phase(job, "Failed"),
         "domains": domain_reports(scheduler.ledger, job),

@@ -82,7 +82,7 @@ def _reason(scheduler: Scheduler, task: Task) -> str:
     waiting = task.pod.waiting
     if waiting and waiting.gated:
         return why_gated(scheduler, task)
-    if scheduler.ledger.jobs.is_ours(task) and (refusal := scheduler.ask.gate(task)):
+    if scheduler.ledger.jobs.is_ours(task) and (refusal := scheduler.ask.refusal(task)):
         return refusal.text
     verdicts = scheduler.placer.verdicts.of(task.shape)
     if verdicts.passing or task.uid in scheduler.ledger.holds:

@@ -79,7 +79,7 @@ class Extender:
         self, task: Task, names: Sequence[str], supplied: Mapping[str, Json]
     ) -> FilterResult:
         verdicts, examiner = FilterResult([], {}, {}), Examiner(self.scheduler, task)
-        refusal = self.scheduler.ask.gate(task)
+        refusal = self.scheduler.ask.refusal(task)
         texts: dict[str, str] = {}  # one copy of each, since a long one may be said of every node
         async for name in paced(names):
             state = self._stand_in(name, supplied) or self.scheduler.ledger.nodes.get(name)
@@ -119,7 +119,7 @@ class Extender:
             raise BindError(f"the pod is already bound to {task.node}")
         if task.node:
             return
-        if refusal := self.scheduler.ask.gate(task):
+        if refusal := self.scheduler.ask.refusal(task):
             raise BindError(refusal.text)
         if (detail := Examiner(self.scheduler, task).detail(ledger.nodes.get(call.node))).refusal:
             raise BindError(detail.text)

@@ -15,7 +15,7 @@ from prometheus_client.registry import Collector
 from app.ledger.records import Task
 from app.placement.refusal import reason_of
 from app.placement.verdicts import FilterResult
-from app.planner.scheduler import Cause
+from app.planner.scheduler import Cause, End, Scheduler
 from app.quota.charges import is_device
 from app.report.nodes import Trouble, deficits, dialect_of, problems
 from app.report.overview import UNUSABLE, card_use
@@ -70,6 +70,19 @@ class _Usage(Collector):
         yield family
 
 
+class _Endings(Collector):
+    def __init__(self, scheduler: Scheduler) -> None:
+        self._scheduler = scheduler
+
+    def collect(self) -> Iterator[CounterMetricFamily]:
+        family = CounterMetricFamily(
+            "berth_plans_ended", "Plans that have ended, by why.", labels=("reason",)
+        )
+        for kind in End:
+            family.add_metric([kind.value], self._scheduler.endings.get(kind, 0))
+        yield family
+
+
 class Metrics:
     def __init__(self, extender: Extender) -> None:
         self._extender = extender
@@ -104,6 +117,7 @@ class Metrics:
         self._waited: set[str] = set()
         self._usage, self._rendering = _Usage(), asyncio.Lock()
         registry.register(self._usage)
+        registry.register(_Endings(extender.scheduler))
         if extender.runtime:
             extender.runtime.binder.on_bound = self._count_wait
             extender.runtime.evictor.on_eviction = lambda cause: by_cause[cause].inc()

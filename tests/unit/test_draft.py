@@ -8,8 +8,8 @@ import pytest
 from app.lab.batch_objects import PREEMPTABLE, a_job, a_queue
 from app.lab.objects import GPU, VGPU_MEMORY, vgpu_node, vgpu_pod, whole_node, whole_pod
 from app.ledger.holds import Hold, HoldKind
-from app.planner.search.draft import Draft
-from app.quota.usage import Usage
+from app.planner.search.draft import Draft, Gone
+from app.quota.usage import LASTING, Usage
 from tests.unit.world import World
 
 
@@ -40,7 +40,11 @@ def rooms(draft):
 
 
 def sums(draft):
-    measures = (draft.committed, draft.occupied, draft.non_preemptible, draft.lasting)
+    def lasting(queue, resource, pool):
+        in_the_ledger = draft.usage.account(queue, pool).used.of(resource, LASTING)
+        return in_the_ledger - draft.gone(Gone.LASTING, (queue, pool), resource)
+
+    measures = (draft.committed, draft.occupied, draft.non_preemptible, lasting)
     questions = list(product("ab", (GPU, VGPU_MEMORY), (None, *draft.ledger.nodes)))
     return [measure(*question) for measure in measures for question in questions]
 

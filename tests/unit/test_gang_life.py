@@ -170,8 +170,9 @@ def test_a_run_of_bare_members_lasts_until_the_last_has_ended(minimum, last):
 
 def test_an_elastic_gang_keeps_the_quota_it_has_collected_when_its_first_members_are_replaced():
     *gang, one, two = a_gang("g", 6, minimum=2, queue="a")
-    world = World(whole_node("n"), a_queue("a", capability={GPU: 2}), *a_job("small", 4, queue="a")).run()
-    world.add(*gang).run().run(61).delete("small-0").run()
+    small = a_job("small", 4, queue="a")
+    world = World(whole_node("n"), a_queue("a", capability={GPU: 2}), *small[:2]).run()
+    world.add(*gang, *small[2:]).run().run(61).delete("small-0").run()
     world.delete("g-0", "g-1").add(one, two).run()
     assert world.running == {"small": 1}
     assert world.delete("small-1").run().running == {"g": 2}

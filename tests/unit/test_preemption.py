@@ -143,10 +143,11 @@ def test_an_order_is_void_once_the_preemptor_has_found_free_room():
     assert not world.scheduler.is_wanted(order)
 
 
-def test_a_preemptor_that_is_displaced_may_evict_again():
+def test_a_preemptor_that_is_displaced_may_evict_again_after_its_back_off():
     world = World(vgpu_node("n"), tenant("a", 0, 16_000), tenant("b", 1, 16_000), urgent())
     world.linger = True
-    assert world.run().add(vgpu_pod("top", priority=99)).run().evicted == ["b", "a"]
+    assert world.run().add(vgpu_pod("top", priority=99)).run().evicted == ["b"]
+    assert world.run(10).evicted == ["b", "a"]
 
 
 @pytest.mark.parametrize(

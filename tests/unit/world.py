@@ -144,14 +144,19 @@ class World:
             return
         passed, failed, hopeless = self.scheduler.filter(task, self.nodes, self.now)
         if not passed:
-            message = "; ".join(sorted({*failed.values(), *hopeless.values()}))
-            condition = {"type": "PodScheduled", "status": "False", "message": message}
-            self._set_status(name, conditions=[condition])
-            self.changed(name)
+            self.refuse(name, "; ".join(sorted({*failed.values(), *hopeless.values()})))
             return
         node = passed[0] if len(passed) == 1 else self.scheduler.prioritize(task, passed, self.now)[0][0]
         outcome = self._bind(name, node)
         assert not isinstance(outcome, Refusal), outcome
+
+    def refuse(self, name, message):
+        """As kube-scheduler does, which then leaves the pod alone until it is woken."""
+        self._to_try.pop(name, None)
+        nominated = self.pods[name].get("status", {}).get("nominatedNodeName", "")
+        condition = {"type": "PodScheduled", "status": "False", "message": message}
+        self._set_status(name, conditions=[condition], nominatedNodeName=nominated)
+        self.changed(name)
 
     def _bind(self, name, node):
         self._at_barrier.pop(name, None)

@@ -1,24 +1,26 @@
-"""Gives free room to the workloads that wait for it, in the fair order.
+"""Gives free room to the workloads that wait for it, in the one order.
 
 It runs before filter answers, so it looks only at what has changed: every job after room has opened,
 and otherwise only the jobs that changed themselves.
 """
 
-import heapq
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator
 
 from app.ledger.job import Job, JobKey
 from app.ledger.records import Shape, Task
-from app.placement.constraints import kind_of_pod
-from app.planner.actions.backlog import Backlog, Line
-from app.planner.actions.free_room import free_room, within_limits
+from app.planner.actions.backlog import Backlog
+from app.planner.actions.turns import Line, Turns
 from app.planner.context import Context
-from app.planner.plans.store import Phase
-from app.planner.policy.order import QueueRank, rank_of_queue
-from app.planner.policy.precedence import giving_way, least_demand, may_lend
+from app.planner.free_room import free_room
+from app.planner.plans.plan import Phase
+from app.planner.plans.retries import NO_FREE_ROOM
+from app.planner.policy.lending import lenders
+from app.planner.policy.order import Order
+from app.planner.policy.passing import giving_way
 from app.planner.search.draft import Draft
 from app.planner.search.pauses import Search
 from app.planner.search.place import SMALL
+from app.planner.search.signature import signature, speaks_for_its_row
 from app.planner.search.workload import Workload, single
 from app.quota.limits import over_quota
 from app.quota.used import Granted
@@ -29,126 +31,97 @@ _TRIES = 3  # the cluster may change during a long search
 class Allocate:
     def __init__(self, context: Context, backlog: Backlog) -> None:
         self._context, self._ledger, self._backlog = context, context.ledger, backlog
-        self.complete_at: object = None  # the cluster when every job was last looked at
-        self._opened_at = self._first_at = -1
-        self.contended = self.replan_all = False
+        self._complete_at: object = None  # the cluster when every job was last looked at
+        self._opened_at = self._served_broken_at = -1
+        self.contended = self._replan_all = False
 
     @property
     def is_due(self) -> bool:
-        return self.replan_all or self._opened_at != self._ledger.openings or bool(self._ledger.jobs.dirty)
+        return self._replan_all or self._opened_at != self._ledger.openings or bool(self._ledger.jobs.dirty)
+
+    def reconsider(self) -> None:
+        """Who may pass a reservation can change although no room has opened."""
+        if self._ledger.quota_holds and self._complete_at != self._context.stamp:
+            self._replan_all = True
 
     def run(self) -> Search[None]:
         context, jobs = self._context, self._ledger.jobs
         room_opened, self._opened_at = self._opened_at != self._ledger.openings, self._ledger.openings
         dirty, jobs.dirty = jobs.dirty, {}
         # Pods that the scheduler has not tried yet go in its order, unless fairness is at stake.
-        rivals = len(jobs.lines) > 1 or jobs.waiting_teams > 1
-        was_contended, self.contended = self.contended, rivals and context.waiting.is_short()
-        replan_all = self.replan_all or room_opened or (self.contended and not was_contended)
-        self.replan_all = False
-        changed: dict[str, list[Job]] = {}
-        for job in filter(self._wants_room, dirty.values()):
-            changed.setdefault(job.queue, []).append(job)
-        everybody = replan_all and bool(jobs.waiting_teams or self.contended or context.feedback.refused)
-        self.complete_at = context.stamp if replan_all else self.complete_at
-        turns, hopeful = _Turns(context, self.contended), []
-        for name in list(jobs.lines if everybody else changed):
-            if (yield from turns.worth_trying(name)):
-                hopeful.append(name)
-        self._first_at = self._opened_at
-        if len(jobs.lines) > 1:  # else the line's own order does it
-            yield from self._serve_first(turns, hopeful)
-        turns.before_commit = self._serve_first_again
-        yield from self._walk(
-            turns, hopeful, self._backlog.line if everybody else lambda name: Line(context, changed[name])
-        )
-        yield from self._serve_first_again()
+        has_rivals = len(jobs.lines) > 1 or jobs.waiting_teams > 1
+        was_contended, self.contended = self.contended, has_rivals and context.waiting.is_short()
+        replan_all = self._replan_all or room_opened or (self.contended and not was_contended)
+        self._replan_all, self._served_broken_at = False, self._opened_at
+        if replan_all:
+            self._complete_at = context.stamp
+        walk = _Walk(context, self.contended, self._serve_broken_gangs)
+        if replan_all and (jobs.waiting_teams or self.contended or context.feedback.refused):
+            yield from walk.run(list(jobs.lines), self._backlog.line)
+        else:
+            changed: dict[str, list[Job]] = {}
+            for job in filter(walk.wants_room, dirty.values()):
+                changed.setdefault(job.queue, []).append(job)
+            yield from walk.run(changed, lambda order, queue: Line(order, changed[queue]))
+        yield from self._serve_broken_gangs()
 
-    def _serve_first(self, turns: "_Turns", names: Sequence[str]) -> Search[None]:
-        first = self._before_other_queues(names)
-        yield from self._walk(turns, list(first), lambda name: Line(self._context, first[name]))
-
-    def _serve_first_again(self) -> Search[None]:
-        """Room that has opened during a pause must not go to whoever's turn it happens to be."""
-        if self._first_at != self._ledger.openings:
-            self._first_at = self._ledger.openings
-            yield from self._serve_first(_Turns(self._context, self.contended), list(self._ledger.jobs.lines))
-
-    def _before_other_queues(self, names: Sequence[str]) -> dict[str, list[Job]]:
-        """A gang that has lost a member, since its other members idle. And what outranks it in its queue."""
-        first = {}
-        for name in names:
-            jobs = self._ledger.jobs.lines[name].jobs.values() if name in self._ledger.jobs.lines else ()
-            if broken := [
-                job for job in self._backlog.groups(name) if job.is_broken and self._wants_room(job)
-            ]:
-                lowest = min(job.priority for job in broken)
-                first[name] = [*broken, *(job for job in jobs if job.priority > lowest)]
-        return first
-
-    def _walk(self, turns: "_Turns", names: Sequence[str], line_of: Callable[[str], Line]) -> Search[None]:
-        """Serves one job at a time and ranks it and its queue again, until none can start."""
-        context = self._context
-        shares = context.shares.fair_shares() if len(names) > 1 else None  # a hold does not change them
-
-        def rank(queue: str) -> QueueRank:
-            return rank_of_queue(context, queue, shares) if shares else ()
-
-        lines: dict[str, Line] = {}
-        queues = sorted((rank(name), name) for name in names)
-        while queues:
-            known, name = heapq.heappop(queues)
-            if not (yield from turns.worth_trying(name)):
-                continue
-            if len(known) > 1 and (current := rank(name)) > known:  # a relative has been served since
-                heapq.heappush(queues, (current, name))
-                continue
-            line = lines[name] = lines.get(name) or line_of(name)
-            while job := line.pop():
-                if self._wants_room(job) and turns.may_fit(job) and (yield from turns.serve(job)):
-                    line.put_back(job)
-                    heapq.heappush(queues, (rank(name), name))
-                    break
-                if turns.fails_like_others(job):
-                    line.skip_alike()
-
-    def _wants_room(self, job: Job) -> bool:
-        if job.is_forming:
-            plan = self._context.plans.get(job.key)
-            return job.could_reach_minimum(len(job.pending)) and not (plan and plan.phase is Phase.READY)
-        return bool(job.pending) and (
-            self.contended or job.is_gathering or job.key in self._context.feedback.refused
-        )
+    def _serve_broken_gangs(self) -> Search[None]:
+        """Room that has opened during a pause may be a lost member's, and must not go to whoever is next."""
+        if self._served_broken_at != self._ledger.openings:
+            self._served_broken_at = self._ledger.openings
+            broken = {
+                name: jobs for name in self._ledger.jobs.lines if (jobs := self._backlog.broken_gangs(name))
+            }
+            yield from _Walk(self._context, self.contended).run(
+                broken, lambda order, q: Line(order, broken[q])
+            )
 
 
-class _Turns:
+class _Walk:
     """One walk through the waiting jobs. It only ever takes room, so what failed once is not tried again."""
 
-    def __init__(self, context: Context, contended: bool) -> None:
-        self._context, self._contended = context, contended
+    def __init__(
+        self, context: Context, contended: bool, before_commit: Callable[[], Iterable[None]] = tuple
+    ):
+        self._context, self._contended, self._before_commit = context, contended, before_commit
         self._workloads: dict[JobKey, Iterator[Workload]] = {}
         self._failed: set[Hashable] = set()
         self._roomless: set[Shape] = set()
-        self.before_commit: Callable[[], Iterable[None]] = tuple
 
-    def worth_trying(self, queue: str) -> Search[bool]:
-        line = self._context.ledger.jobs.lines.get(queue)
-        for shape in [shape for shape in line.shapes if shape not in self._roomless] if line else ():
-            if self._may_have_room(shape):
-                return True
-            yield
-        return False
+    def run(self, queues: Iterable[str], line_of: Callable[[Order, str], Line]) -> Search[None]:
+        hopeful = {}
+        for queue in queues:
+            if (yield from self._is_worth_trying(queue)):
+                hopeful[queue] = True
+        if not hopeful:
+            return
+        order = Order(self._context)
+        turns = Turns(order, {queue: line_of(order, queue) for queue in hopeful})
+        while job := turns.next():
+            # Since it was last asked, other queues may have taken all the room that this one could use.
+            if not (hopeful.get(job.queue) or (yield from self._is_worth_trying(job.queue))):
+                turns.skip_queue()
+                continue
+            hopeful[job.queue] = True
+            if self.wants_room(job) and self._may_fit(job) and (yield from self._serve(job)):
+                turns.served(job)
+                hopeful.clear()
+            elif self._fails_like_others(job):
+                turns.skip_alike()
 
-    def may_fit(self, job: Job) -> bool:
-        """Rules out most gangs in a full cluster, before any search."""
-        return not job.is_forming or bool(self._context.plans.waiting) or self._places(job) >= job.missing
+    def wants_room(self, job: Job) -> bool:
+        if job.is_forming:
+            return job.could_reach_minimum(len(job.pending)) and not self._context.plans.is_ready(job.key)
+        return bool(job.pending) and (
+            self._contended or job.is_gathering or job.key in self._context.feedback.refused
+        )
 
-    def serve(self, job: Job) -> Search[bool]:
+    def _serve(self, job: Job) -> Search[bool]:
         """Starts the job's next workload that can start."""
         if job.key not in self._workloads:
             self._workloads[job.key] = self._waiting(job)
         for workload in self._workloads[job.key]:
-            alike = self._kind_of(workload)
+            alike = signature(self._context, workload)
             if alike not in self._failed:
                 if (yield from self._start(workload)):
                     return True
@@ -156,54 +129,58 @@ class _Turns:
                 yield
         return False
 
-    def fails_like_others(self, job: Job) -> bool:
-        """Whether lone pods like this job's need not be tried either."""
-        if job.is_group or len(job.pending) != 1:
+    def _start(self, workload: Workload) -> Search[bool]:
+        context = self._context
+        if not self._is_worth_a_search(workload):
             return False
-        (task,), context = job.pending.values(), self._context
-        if not self._may_have_room(task.shape):
-            return True
-        # Their labels may differ, and with them their budgets and neighbours.
-        if context.ledger.census.binds_others or (
-            context.ledger.catalog.has_budgets and context.ledger.quota_holds
-        ):
-            return False
-        return (
-            (kind := self._kind_of(single(job, task))) in self._failed
-            and kind != task.uid
-            and not self._lends(job)
-        )
-
-    def _lends(self, job: Job) -> bool:
-        return any(plan.workload.job is job for plan in self._context.plans.waiting.values())
+        for _ in range(_TRIES):
+            draft = yield from free_room(context, workload)
+            if not isinstance(draft, Draft):
+                return False
+            yield from self._before_commit()
+            backs_off = context.retries.current(NO_FREE_ROOM, workload.key, workload.job.key)
+            if backs_off or context.plans.is_ready(workload.key):
+                return False  # a verb came first
+            if context.plans.propose(draft, workload, Phase.READY):
+                return True
+        return False
 
     def _waiting(self, job: Job) -> Iterator[Workload]:
         context = self._context
-        if context.admission.forbidden(job) or context.backoffs.keeps_from_free_room(job.key):
+        if context.admission.forbidden(job) or context.retries.current(NO_FREE_ROOM, job.key):
             return
-        plan = context.plans.get(job.key)
-        gathers = job.is_gathering and not (plan and plan.phase is Phase.READY)
         if (
-            gathers
+            job.is_gathering
+            and not context.plans.is_ready(job.key)
             and any(map(self._may_have_room, job.shapes))
-            and (gang := context.gang_of(job)).root.is_complete
         ):
-            yield gang
-        for task in () if job.is_forming else job.in_order:
-            if task.shape not in self._roomless and not job.gathers(task) and self._may_have_turn(task):
-                yield single(job, task)
-
-    def _places(self, job: Job) -> float:
-        """For its pods in free room, at most."""
-        return sum(min(count, self._context.placer.places(shape)) for shape, count in job.shapes.items())
+            gang = context.gang_of(job)
+            if gang.root.is_complete:
+                yield gang
+        if not job.is_forming:
+            for task in job.in_order:
+                if task.shape not in self._roomless and not job.gathers(task) and self._may_have_turn(task):
+                    yield single(job, task)
 
     def _may_have_turn(self, task: Task) -> bool:
         context = self._context
-        if context.backoffs.keeps_from_free_room(task.uid) or context.late_groups.waits(task):
+        if context.retries.current(NO_FREE_ROOM, task.uid) or context.late_groups.waits(task):
             return False
         if plan := context.plans.get(task.uid):
             return plan.phase is not Phase.READY
         return context.feedback.is_parked(task) or (self._contended and not context.feedback.is_blocked(task))
+
+    # Quick tests, which spare a full cluster nearly all searches.
+
+    def _is_worth_trying(self, queue: str) -> Search[bool]:
+        line = self._context.ledger.jobs.lines.get(queue)
+        if line is None:
+            return False
+        for shape in [shape for shape in line.shapes if shape not in self._roomless]:
+            if self._may_have_room(shape):
+                return True
+            yield
+        return False
 
     def _may_have_room(self, shape: Shape) -> bool:
         placer = self._context.placer
@@ -213,33 +190,24 @@ class _Turns:
             self._roomless.add(shape)
         return False
 
-    def _kind_of(self, workload: Workload) -> Hashable:
-        """The same for workloads that would fail alike."""
-        context, job, task = self._context, workload.job, workload.root.pods[0]
-        if workload.is_gang or context.plans.get(workload.key) or context.feedback.avoided(task):
-            return workload.key
-        member = task.pod.member
-        lendable = (member.preemptable, member.critical, context.ledger.catalog.budgets_of(task.pod))
-        lender = self._lends(job)
-        kind = kind_of_pod(task, context.ledger)
-        return (job.key if job.is_group or lender else job.queue, job.priority, kind, lendable)
+    def _may_fit(self, job: Job) -> bool:
+        return not job.is_forming or bool(self._context.plans.waiting) or self._places(job) >= job.missing
 
-    def _start(self, workload: Workload) -> Search[bool]:
-        context = self._context
-        for _ in range(_TRIES if self._is_worth_a_search(workload) else 0):
-            draft = yield from free_room(context, workload)
-            if not isinstance(draft, Draft):
-                return False
-            yield from self.before_commit()
-            plan = context.plans.get(workload.key)
-            backs_off = context.backoffs.keeps_from_free_room(workload.key, workload.job.key)
-            if backs_off or (plan and plan.phase is Phase.READY):
-                return False  # a verb came first
-            if draft.refresh() and within_limits(context, draft, workload):
-                if plan:
-                    context.withdraw_proposal(plan)
-                return bool(context.plans.commit(draft, workload, Phase.READY, context.now))
-        return False
+    def _places(self, job: Job) -> float:
+        """For its pods in free room, at most."""
+        return sum(min(count, self._context.placer.places(shape)) for shape, count in job.shapes.items())
+
+    def _fails_like_others(self, job: Job) -> bool:
+        """Whether lone pods like this job's need not be tried either."""
+        if job.is_group or len(job.pending) != 1:
+            return False
+        (task,) = job.pending.values()
+        if not self._may_have_room(task.shape):
+            return True
+        workload = single(job, task)
+        return (
+            speaks_for_its_row(self._context, workload) and signature(self._context, workload) in self._failed
+        )
 
     def _is_worth_a_search(self, workload: Workload) -> bool:
         context, job = self._context, workload.job
@@ -249,22 +217,16 @@ class _Turns:
             return self._may_have_room(shape) and bool(
                 own or context.placer.fits_now(shape) or self._may_pass(workload)
             )
-        if len(workload.root.pods) <= SMALL or (own and own.waits_nearby):
+        if len(workload.root.pods) <= SMALL or (own and own.awaits_other_nodes):
             return True
-        # A search for a large gang is too dear to repeat whenever a pod ends.
+        # A search for a large gang costs too much to repeat whenever a pod ends.
         if len(job.shapes) == 1 or len(job.pending) == job.missing:
-            demand = own.demand if own else least_demand(context, workload)
+            demand = own.demand if own else context.least_demand(workload)
             if over_quota(Granted(context.usage), context.queue(job), demand):
                 return False
-        collected = sum(hold.task.node not in own.waits for hold in own.holds.values()) if own else 0
-        if collected + self._places(job) >= job.missing:
-            return True
-        return not own and self._may_pass(workload)
+        collected = sum(hold.task.node not in own.awaited for hold in own.holds.values()) if own else 0
+        return collected + self._places(job) >= job.missing or (not own and self._may_pass(workload))
 
     def _may_pass(self, workload: Workload) -> bool:
         """Whether some reservation would give way to it, or lend it room."""
-        context = self._context
-        reserved = (plan for plan in context.plans.collecting() if plan.holds)
-        return any(may_lend(context, plan.workload.job, workload) for plan in reserved) or bool(
-            giving_way(context, workload)
-        )
+        return bool(lenders(self._context, workload) or giving_way(self._context, workload))

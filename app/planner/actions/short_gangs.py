@@ -1,14 +1,12 @@
 """Evicts the rest of a gang that stays below its minimum, if the operator has asked for that."""
 
-from collections import Counter
 from math import inf
 
 from app.ledger.job import Job, JobKey
 from app.ledger.records import Task
 from app.planner.context import Context
-from app.planner.effects import Evict
+from app.planner.effects import Cause, Evict, Victim
 from app.planner.policy.disruption import Disruption
-from app.planner.search.rules import Cause, Victim
 
 
 class EndShortGangs:
@@ -43,9 +41,10 @@ class EndShortGangs:
         return orders
 
     def _evictable(self, job: Job) -> list[Task]:
-        """None, unless budgets allow all."""
+        """No member goes unless the budgets allow all."""
         context, ledger = self._context, self._context.ledger
-        is_protected = Disruption(context).is_protected
-        rest = [t for t in job.placed.values() if not (is_protected(t) or t.uid in ledger.leaving)]
-        budgets = Counter(budget for task in rest for budget in ledger.catalog.budgets_of(task.pod))
-        return rest if all(count <= budget.allowed for budget, count in budgets.items()) else []
+        disruption = Disruption(context)
+        members = [task for task in job.placed.values() if task.uid not in ledger.leaving]
+        if disruption.exceeded_budget(context.draft(), members):
+            return []
+        return [task for task in members if not disruption.protection(task)]

@@ -1,15 +1,15 @@
 """Does in small steps what the next question to a cache would otherwise do in one."""
 
-from app.planner.context import Context
 from app.planner.search.pauses import Search
+from app.planner.view import View
 
 _NODES_AT_ONCE = 32
 _FEW_CHANGES = 64
 
 
 class WarmUp:
-    def __init__(self, context: Context) -> None:
-        self._context, self._ledger = context, context.ledger
+    def __init__(self, view: View) -> None:
+        self._view, self._ledger = view, view.ledger
         self._changes_at = self._offers_at = 0
 
     @property
@@ -22,7 +22,7 @@ class WarmUp:
         )
 
     def run(self) -> Search[None]:
-        context, ledger = self._context, self._ledger
+        view, ledger = self._view, self._ledger
         yield from ledger.dra.catch_up()
         changed, self._changes_at = ledger.changes.since(self._changes_at), ledger.changes.position
         offers_changed, self._offers_at = self._offers_at != ledger.offers.position, ledger.offers.position
@@ -31,10 +31,10 @@ class WarmUp:
                 _ = state.room.likeness, state.empty.likeness
             if count % _NODES_AT_ONCE == 0:
                 yield
-        while not context.usage.catch_up(_NODES_AT_ONCE):
+        while not view.usage.catch_up(_NODES_AT_ONCE):
             yield
         for shape in (
             [s for line in ledger.jobs.lines.values() for s in line.shapes] if offers_changed else ()
         ):
-            context.placer.fits_ever(shape)
+            view.placer.fits_ever(shape)
             yield

@@ -7,10 +7,11 @@ from sortedcontainers import SortedList
 
 from app.ledger.holds import Hold, HoldKind
 from app.ledger.records import Task
-from app.planner.actions.free_room import free_room
 from app.planner.context import Context
 from app.planner.extender.wakes import Wakes
-from app.planner.plans.store import Phase
+from app.planner.free_room import free_room
+from app.planner.plans.plan import Phase
+from app.planner.plans.retries import NO_FREE_ROOM
 from app.planner.search.draft import Draft
 from app.planner.search.pauses import finish
 from app.planner.search.workload import single
@@ -104,10 +105,10 @@ class Ahead:
         if not context.placer.fits_now(task.shape):
             return
         workload = single(job, task)
-        if not context.backoff_of(workload) and isinstance(
-            draft := finish(free_room(context, workload)), Draft
-        ):
-            context.plans.commit(draft, workload, Phase.READY, context.now, tentative=True)
+        if context.retries.current(NO_FREE_ROOM, task.uid, job.key):
+            return
+        if isinstance(draft := finish(free_room(context, workload)), Draft):
+            context.plans.propose(draft, workload, Phase.READY, tentative=True)
 
     def _is_untried(self, task: Task | None) -> bool:
         waiting = task.pod.waiting if task and task.pending and self._ledger.jobs.is_ours(task) else None

@@ -11,9 +11,11 @@ from app.placement.refusal import Reason, Refusal
 from app.placement.tallies import Selected
 from app.planner.context import Context
 from app.planner.effects import Outcome
-from app.planner.extender.filtering import gate, past_plans
-from app.planner.plans.review import move, review
-from app.planner.plans.store import Ending, Phase, Plan
+from app.planner.plans.mending import move_members
+from app.planner.plans.plan import End, Ending, Phase, Plan
+from app.planner.plans.retries import NO_FREE_ROOM, Retry
+from app.planner.plans.review import review
+from app.planner.refusals import past_plans, refusal_everywhere
 from app.planner.search.workload import is_whole, workload_key
 from app.quota.limits import over_quota
 from app.quota.used import NO_DEMAND, Granted, demand_of
@@ -31,44 +33,44 @@ class Binding:
         if ledger.is_binding(task) or not (task.uid in job.pending and job.gathers(task)):
             return self._claim(task, node)
         if waited_for and not (
-            self._context.plans.get(waited_for.key) is waited_for and task.uid in waited_for.arrived
+            self._context.plans.is_live(waited_for) and task.uid in waited_for.binds.arrived
         ):
             return Refusal(Reason.GANG_SCATTERED, job.name)
         return self._arrive(job, task, node)
 
     def leave_barrier(self, uid: str) -> None:
         if plan := self._at_barrier.pop(uid, None):
-            plan.arrived.pop(uid, None)
+            self._context.plans.leave_barrier(plan, uid)
 
     def decided(self) -> list[str]:
         """The pods at a barrier whose plan has ended, or has moved them."""
         plans = self._context.plans
         for plan in dict.fromkeys(self._at_barrier.values()):  # a follower may have been refused since
-            if plans.get(plan.key) is plan and plan.key not in plans.suspect and self._has_assembled(plan):
+            if plans.is_live(plan) and plan.key not in plans.suspect and self._has_assembled(plan):
                 self._open_barrier(plan)
         return [
-            u
-            for u, p in self._at_barrier.items()
-            if plans.get(p.key) is not p or u not in p.arrived or u not in p.holds
+            uid
+            for uid, plan in self._at_barrier.items()
+            if not (plans.is_live(plan) and uid in plan.binds.arrived and uid in plan.holds)
         ]
 
     def bound(self, claim: Task, outcome: Outcome) -> None:
         """What became of the claim's Binding."""
-        context, backoffs = self._context, self._context.backoffs
+        context, retries = self._context, self._context.retries
         if not outcome.error:
-            backoffs.succeeded(claim.uid, job_key(claim))
-            backoffs.may_not_evict.cancel(claim.uid)
+            retries.succeeded(claim.uid)
+            retries.succeeded(job_key(claim))
             return
         self._ledger.forget(claim.uid)
         if pending := self._ledger.pending.get(claim.uid):
             job = self._ledger.jobs.of(pending)
             key = job.key if job.is_gang else claim.uid
-            # One failure may be chance, and a gang that is partly bound should not lose its room for that.
-            backoffs.back_off(
-                key, outcome.error, context.now, denied=outcome.denied, grace=not outcome.denied
-            )
-            if backoffs.current(key) and (plan := context.plans.get(workload_key(job, pending))):
-                context.end(plan, Ending(outcome.error))
+            if outcome.denied:
+                retries.back_off(Retry.DENIED, key, context.now, outcome.error)
+            else:  # one failure may be chance, and a gang that is partly bound should not lose its room for that
+                retries.back_off(Retry.START, key, context.now, outcome.error, free=1)
+            if retries.current(NO_FREE_ROOM, key) and (plan := context.plans.get(workload_key(job, pending))):
+                context.plans.end(plan, Ending(End.BIND_FAILED, outcome.error))
 
     def _is_at(self, task: Task, node: str) -> bool:
         hold = self._ledger.holds.get(task.uid)
@@ -76,15 +78,15 @@ class Binding:
 
     def _arrive(self, job: Job, task: Task, node: str) -> Task | Refusal | None:
         context, plan = self._context, self._context.plans.get(job.key)
-        if plan and plan.phase is Phase.READY and (ending := review(context, plan)):
-            context.end(plan, ending)
+        if plan and plan.phase is Phase.READY:
+            review(context, plan)
         if plan is None or plan.phase is not Phase.READY or task.uid not in plan.holds:
-            return gate(context, task) or Refusal(Reason.HELD)
+            return refusal_everywhere(context, task) or Refusal(Reason.HELD)
         # Its hold follows it, should the scheduler have preferred another node.
-        if not self._is_at(task, node) and not move(context, plan, [task.uid], {node}):
+        if not self._is_at(task, node) and not move_members(context, plan, [task.uid], {node}):
             placed = self._check(task, node)
             return placed if isinstance(placed, Refusal) else Refusal(Reason.HELD)
-        context.plans.arrive(plan, task, context.now)
+        context.plans.arrive(plan, task)
         if not self._has_assembled(plan):
             self._at_barrier[task.uid] = plan
             return None
@@ -95,13 +97,13 @@ class Binding:
     def _has_assembled(self, plan: Plan) -> bool:
         """None waits for a member that lacks company: kube-scheduler retries that after a bind."""
         job, feedback = plan.workload.job, self._context.feedback
-        for uid in plan.holds.keys() - plan.arrived.keys():
+        for uid in plan.holds.keys() - plan.binds.arrived.keys():
             task = job.pending.get(uid)
-            if uid in plan.offered or not (
+            if uid in plan.binds.offered or not (
                 task and feedback.lacks_company(task) and self._has_company(plan, task)
             ):
                 return False
-        return bool(plan.arrived) and is_whole(job, plan.placements.values())
+        return bool(plan.binds.arrived) and is_whole(job, plan.placements.values())
 
     def _has_company(self, plan: Plan, task: Task) -> bool:
         """Among the members of its own plan."""
@@ -114,16 +116,16 @@ class Binding:
     def _open_barrier(self, plan: Plan) -> Refusal | None:
         """Claims for all members that have arrived, or for none. The room of the rest stays held."""
         ledger, pending = self._ledger, plan.workload.job.pending
-        placements = {uid: task for uid, task in plan.placements.items() if uid in plan.arrived}
+        placements = {uid: task for uid, task in plan.placements.items() if uid in plan.binds.arrived}
         for uid, held in placements.items():
             outcome = barred(held.shape, ledger.nodes[held.node]) or self._check(pending[uid], held.node)
             if isinstance(outcome, Refusal):
                 for claimed in placements:
                     ledger.forget(claimed)
-                self._context.end(plan, Ending(outcome.text))
+                self._context.plans.end(plan, Ending(End.NO_ROOM, outcome.text))
                 return outcome
             ledger.assume(outcome)
-        self._context.plans.opened(plan, self._context.now)
+        self._context.plans.open_barrier(plan)
         return None
 
     def _claim(self, task: Task, node: str) -> Task | Refusal:
@@ -131,9 +133,10 @@ class Binding:
         placed, plan = self._check(task, node), self._context.plans.get(task.uid)
         if isinstance(placed, Task):
             self._ledger.assume(placed)
-        # After a refusal too, or filter would steer it here again.
-        if plan and (isinstance(placed, Task) or plan.phase is Phase.READY):
-            self._context.end(plan, Ending("it has come to bind"))
+            if plan:
+                self._context.plans.end(plan, Ending(End.STARTED))
+        elif plan and plan.phase is Phase.READY:  # or filter would steer it here again
+            self._context.plans.end(plan, Ending(End.NO_ROOM, placed.text))
         return placed
 
     def _check(self, task: Task, node: str) -> Task | Refusal:
@@ -149,7 +152,7 @@ class Binding:
         if (near := context.placer.neighbours(task)) and (refusal := near.refusal(node, OURS_ALONE)):
             return refusal
         if not ledger.jobs.is_ours(task):
-            return gate(context, task) or placed
+            return refusal_everywhere(context, task) or placed
         job, hold = ledger.jobs.of(task), ledger.holds.get(task.uid)
         if refusal := context.admission.forbidden(job) or context.admission.must_wait(job, ()):
             return refusal

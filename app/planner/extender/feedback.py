@@ -15,7 +15,7 @@ from app.placement.refusal import (
     names_unjudged_rule,
     waits_for_room,
 )
-from app.planner.plans.timers import Timers
+from app.planner.timers import Timers
 
 
 class NodeSet:

@@ -7,97 +7,20 @@ from app.ledger.records import Task
 from app.placement.constraints import unjudged
 from app.placement.refusal import Reason, Refusal
 from app.placement.verdicts import FilterResult, refuse_all
-from app.planner.actions.free_room import free_room
 from app.planner.context import Context
 from app.planner.extender.wakes import Wakes
-from app.planner.plans.review import move, recheck, review, swap
-from app.planner.plans.store import Ending, Phase, Plan
-from app.planner.policy.precedence import giving_way, may_lend
-from app.planner.search.arrange import Among
+from app.planner.plans.mending import move_members, swap_members
+from app.planner.plans.plan import End, Ending, Phase, Plan
+from app.planner.plans.review import recheck, review
+from app.planner.refusals import live, overruns, past_plans, refusal_everywhere
 from app.planner.search.draft import Draft
 from app.planner.search.pauses import finish
 from app.planner.search.place import place
 from app.planner.search.workload import single
-from app.quota.limits import Overruns
-from app.quota.used import NO_DEMAND
 
 # The winner must lead by more than the scheduler's own resource scores can make up.
 _SCORES = (10, 2, 1)
 _ELSEWHERE = Refusal(Reason.PLANNED_ELSEWHERE)
-
-
-def live(context: Context, task: Task) -> Task | None:
-    """The cluster's own record of this pod, if it is really pending. Only such a pod gets a hold."""
-    known = context.ledger.tasks.get(task.uid)
-    return known if known and known.pending and known.asks_as(task) else None
-
-
-def is_ours(context: Context, task: Task) -> bool:
-    """A manifest that names no scheduler is judged as ours."""
-    return context.ledger.jobs.is_ours(task) or not task.pod.scheduler
-
-
-def gate(context: Context, task: Task) -> Refusal | None:
-    """What keeps the pod off every node, before any is looked at."""
-    if task.shape.flaw:
-        return Refusal(Reason.FLAWED_POD, task.shape.flaw)
-    if not is_ours(context, task):
-        return Refusal(Reason.OTHER_SCHEDULER, task.pod.scheduler) if task.pod.member.group else None
-    job = context.ledger.jobs.of(task)
-    if refusal := context.admission.forbidden(job):
-        return refusal
-    if context.late_groups.waits(task):
-        return Refusal(Reason.AWAITS_GROUP)
-    if (setback := context.backoffs.current(task.uid, job.key)) and setback.denied:
-        return Refusal(Reason.BINDING_DENIED, setback.reason)
-    plan = context.plans.of(job, task.uid)
-    if plan and not plan.phase.collects and task.uid in plan.holds:
-        return Refusal(Reason.VICTIMS_LEAVING) if plan.phase is Phase.EVICTING else None
-    if not (plan and plan.holds) and (refusal := _over_limits(context, task)):
-        return refusal
-    if job.gathers(task):
-        enough = len(job.pending) >= job.missing
-        return Refusal(Reason.GANG_WAITING if enough else Reason.GANG_INCOMPLETE, job.name)
-    return Refusal(Reason.RESERVED) if plan else None
-
-
-def overruns(context: Context, task: Task, draft: Draft | None = None) -> Overruns | None:
-    """The limits that one pod meets."""
-    if not is_ours(context, task):
-        return None
-    job = context.ledger.jobs.of(task)
-    if draft is None:
-        draft = context.draft()
-        if hold := context.ledger.holds.get(task.uid):
-            draft.remove(hold.task)
-    if refusal := context.admission.must_wait(job, draft.quota_holds()):
-        return Overruns(context.usage, {(None, None): refusal})
-    return context.overruns(draft, job, task, NO_DEMAND, draft)
-
-
-def _over_limits(context: Context, task: Task) -> Refusal | None:
-    """On every node, and even past the plans that it outranks or may borrow from."""
-    over = overruns(context, task)
-    if over and over.everywhere and context.ledger.quota_holds:
-        workload = context.workload_of(context.ledger.jobs.of(task), task)
-        reserved = (plan for plan in context.plans.collecting() if plan.holds)
-        lenders = [plan for plan in reserved if may_lend(context, plan.workload.job, workload)]
-        lifted = (plan.key for plan in (*giving_way(context, workload), *lenders))
-        over = overruns(context, task, context.draft(workload.key, *lifted))
-    return over.everywhere if over else None
-
-
-def past_plans(context: Context, task: Task, among: Among) -> Task | None:
-    """A place in room that waiting plans hold, but must give up or may lend."""
-    job = context.ledger.jobs.of(task)
-    if (
-        not context.ledger.quota_holds
-        or job.gathers(task)
-        or not context.placer.fits_beside_claims(task.shape)
-    ):
-        return None
-    draft = finish(free_room(context, single(job, task), among)) if is_ours(context, task) else None
-    return draft.placed.get(task.uid) if isinstance(draft, Draft) else None
 
 
 class Filtering:
@@ -107,10 +30,10 @@ class Filtering:
     def filter(self, task: Task, names: Sequence[str]) -> FilterResult:
         context, known = self._context, live(self._context, task)
         plan = self._ready_plan(known) if known else None
-        if not (refusal := gate(context, task)) and known and plan:
+        if not (refusal := refusal_everywhere(context, task)) and known and plan:
             if steered := self._steer(plan, known, names):
                 return steered
-            refusal = gate(context, task)
+            refusal = refusal_everywhere(context, task)
         if refusal:
             return refuse_all(names, refusal)
         result, placed = self._judge(task, names), None
@@ -130,7 +53,13 @@ class Filtering:
         if best := self._in_its_domain(task, names):
             ranked = chain([best], filter(best.__ne__, ranked))
         scores = [(name, score) for score, name in zip(_SCORES, ranked, strict=False)]
-        if scores and holds and not hold and (known := live(context, task)) and not gate(context, known):
+        if (
+            scores
+            and holds
+            and not hold
+            and (known := live(context, task))
+            and not refusal_everywhere(context, known)
+        ):
             self._expect(known, scores[0][0])
         return scores
 
@@ -148,8 +77,7 @@ class Filtering:
         if hold is None or (plan := context.plans.get(hold.plan)) is None or plan.phase is not Phase.READY:
             return None
         recheck(context, plan, task)
-        if ending := review(context, plan):
-            context.end(plan, ending)
+        review(context, plan)
         return plan if task.uid in plan.holds else None
 
     def _judge(self, task: Task, names: Sequence[str]) -> FilterResult:
@@ -176,7 +104,7 @@ class Filtering:
                 return FilterResult([], {names[0]: _ELSEWHERE.message}, {})  # it offers the others next
             if not self._find_another_node(plan, task, names):
                 return refuse_all(names, _ELSEWHERE) if context.plans.get(plan.key) else None
-        context.plans.expect(plan, task, context.now, offered=True)
+        context.plans.expect(plan, task, offered=True)
         free = self._judge(task, names).passed if task.shape.rules.has_preferences else []
         passed = list(dict.fromkeys([plan.holds[task.uid].task.node, *free]))
         refused = {} if context.settings.shortlist else dict.fromkeys(names, _ELSEWHERE.message)
@@ -188,20 +116,18 @@ class Filtering:
         """The scheduler knows something about the held node that we do not, or its cache lags behind ours."""
         context, offered, held = self._context, set(names), plan.holds[task.uid].task.node
         if plan.workload.is_gang and (
-            swap(context, plan, task, offered) or move(context, plan, [task.uid], offered)
+            swap_members(context, plan, task, offered) or move_members(context, plan, [task.uid], offered)
         ):
             return True
-        is_dear = plan.workload.is_gang or plan.cost_pods
-        if is_dear and task.uid not in plan.missed:
-            plan.missed.add(task.uid)
+        is_costly = plan.workload.is_gang or plan.has_evicted
+        if is_costly and context.plans.miss(plan, task):
             self._wakes.wake_later(task.uid)
             return False
         fitting = context.placer.verdicts.of(task.shape).passing if unjudged(task, self._ledger) else set()
         until = context.now + context.settings.turn_timeout
-        context.feedback.avoid(task, {held, *fitting} - offered, until + context.settings.backoff * is_dear)
-        context.end(
-            plan, Ending(f"kube-scheduler does not offer {held} to {task.pod.key}", plan.workload.is_gang)
-        )
+        context.feedback.avoid(task, {held, *fitting} - offered, until + context.settings.backoff * is_costly)
+        kind = End.LAPSED if plan.workload.is_gang else End.NO_ROOM
+        context.plans.end(plan, Ending(kind, f"kube-scheduler does not offer {held} to {task.pod.key}"))
         return False
 
     def _expect(self, task: Task, node: str, placed: Task | None = None) -> None:
@@ -211,5 +137,5 @@ class Filtering:
         if context.plans.of(job, task.uid) or not (placed := placed or draft.fit(task, node)):
             return
         draft.place(placed)
-        if plan := context.plans.commit(draft, single(job, task), Phase.READY, context.now, tentative=True):
-            context.plans.expect(plan, task, context.now, offered=True)
+        if plan := context.plans.propose(draft, single(job, task), Phase.READY, tentative=True):
+            context.plans.expect(plan, task, offered=True)

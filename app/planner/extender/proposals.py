@@ -5,14 +5,13 @@ from collections.abc import Collection, Mapping
 from app.ledger.records import Task
 from app.placement.constraints import unjudged
 from app.placement.refusal import names_unjudged_rule
-from app.planner.actions.free_room import within_limits
-from app.planner.actions.preempt import commit, is_permitted, starting_point, to_evict
 from app.planner.context import Context
-from app.planner.extender.filtering import gate, live, overruns
-from app.planner.plans.store import Phase
+from app.planner.eviction import starting_point, would_lose_the_room
+from app.planner.plans.plan import End, Ending, Phase
 from app.planner.policy.preemption import Preemption
+from app.planner.refusals import live, overruns, refusal_everywhere
 from app.planner.search.draft import Draft
-from app.planner.search.node_victims import cheapest_victims, price
+from app.planner.search.node_victims import cheapest_victims
 from app.planner.search.pauses import Search
 from app.planner.search.sparing import give_back
 from app.planner.search.victims import make_room
@@ -28,7 +27,7 @@ def answer(
     """
     job, known = context.ledger.jobs.of(task), None if dry_run else live(context, task)
     workload = single(job, known or task)
-    if gate(context, task) or job.gathers(task):
+    if refusal_everywhere(context, task) or job.gathers(task):
         return {}  # for a gang, the planner evicts for all members at once
     if known and not overruns(context, known):
         _avoid_free_room(context, known)
@@ -37,7 +36,7 @@ def answer(
     start = starting_point(context, workload)
     if known and context.ledger.leaving:
         waiting = yield from make_room(context, start, workload, Preemption(context, workload, evicts=False))
-        if isinstance(waiting, Draft) and _hold(context, waiting, workload):
+        if isinstance(waiting, Draft) and not waiting.victims and _hold(context, waiting, workload):
             return {}
     rule = _rule(context, workload)
     options: dict[str, Draft] = {}
@@ -48,7 +47,9 @@ def answer(
             options[node] = draft
         yield
     if known and options:
-        node = min(options, key=lambda node: (price(to_evict(options[node]), rule), node))
+        node = min(options, key=lambda node: (rule.price(options[node].victims.values()), node))
+        if (yield from would_lose_the_room(context, workload, options[node])):
+            return {}
         victims = _listed(options[node], node, proposed[node], rule)
         return {node: victims} if _hold(context, options[node], workload) and victims else {}
     listed = {node: _listed(draft, node, proposed[node], rule) for node, draft in options.items()}
@@ -71,7 +72,8 @@ def _avoid_free_room(context: Context, task: Task) -> None:
         refused = [*held, *(node for node in roomy if not (near and near.refusal(node)))]
         if refused:
             context.feedback.avoid(task, refused, context.now + context.settings.stuck_after)
-    context.plans.end(task.uid)
+    if plan:
+        context.plans.end(plan, Ending(End.NO_ROOM, "kube-scheduler refuses the node that was held for it"))
 
 
 def _amend(
@@ -89,7 +91,7 @@ def _amend(
         return None
     draft = start.fork()
     for uid, claim in state.claims.items():
-        if uid in ledger.leaving:
+        if uid in ledger.leaving and rule.counts_as_gone(claim):
             draft.remove(claim)
     theirs = [
         state.claims[uid]
@@ -121,21 +123,19 @@ def _listed(draft: Draft, node: str, proposed: Collection[str], rule: Preemption
     leaving = [
         claims[uid] for uid in dict.fromkeys(proposed) if uid in claims and uid in draft.ledger.leaving
     ]
-    return [task.uid for task in sorted([*to_evict(draft), *leaving], key=lambda task: -task.pod.priority)]
+    return [task.uid for task in sorted([*draft.to_evict(), *leaving], key=lambda task: -task.pod.priority)]
 
 
 def _hold(context: Context, draft: Draft, workload: Workload) -> bool:
     (task,) = workload.root.pods
-    victims = [victim.uid for victim in to_evict(draft)]
+    victims = [victim.uid for victim in draft.to_evict()]
     if not context.ledger.jobs.is_ours(task):
         return True
-    still_holds = draft.refresh() and is_permitted(context, draft, _rule(context, workload))
-    if not (
-        still_holds and within_limits(context, draft, workload) and (plan := commit(context, draft, workload))
-    ):
+    if not (draft.refresh() and _rule(context, workload).permits(draft)):
+        return False
+    if (plan := context.plans.propose(draft, workload, Phase.EVICTING)) is None:
         return False
     context.feedback.preempting(task)
     if victims:
-        plan.proposed = victims
-        context.plans.set_deadline(plan, context.now + context.settings.turn_timeout)
+        context.plans.leave_to_scheduler(plan, victims)
     return True

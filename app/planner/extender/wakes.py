@@ -9,7 +9,7 @@ from app.ledger.records import Task
 from app.planner.context import Context
 from app.planner.effects import Outcome, Wake
 from app.planner.extender.nominations import Nominations
-from app.planner.plans.timers import Timers
+from app.planner.timers import Timers
 
 _MOST_IN_FLIGHT = 32  # in one namespace
 _RETRY_AFTER = 1
@@ -125,7 +125,7 @@ class Wakes:
             if self.nominations.may_go_unheard(task):
                 self.wake_later(task.uid)
             if plan := context.plans.get(self._ledger.holds[task.uid].plan):
-                context.plans.expect(plan, task, context.now, offered=False)
+                context.plans.expect(plan, task, offered=False)
         return Wake(task, retry, nominate) if retry or nominate is not None else None
 
     def _has_turn(self, uid: str) -> bool:

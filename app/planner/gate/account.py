@@ -9,10 +9,10 @@ from app.ledger.job import Job, JobKey
 from app.ledger.records import Task
 from app.model.queue import Queue
 from app.placement.refusal import Reason, Refusal
-from app.planner.context import Context
 from app.planner.search.draft import Draft, Gone
 from app.planner.search.victims import if_nothing_else_ran
 from app.planner.search.workload import Workload
+from app.planner.view import View
 from app.quota.charges import UNIT, Amounts, add
 from app.quota.limits import over_quota
 from app.quota.usage import CLAIMED
@@ -22,8 +22,8 @@ from app.quota.used import NO_DEMAND, Demand, Used
 class GateAccount:
     """A `quota.used.Used`, for one walk. The cluster's size limits nothing here, since it may grow."""
 
-    def __init__(self, context: Context) -> None:
-        self._context, self._tree, self.usage = context, context.ledger.catalog.tree, context.usage
+    def __init__(self, view: View) -> None:
+        self._view, self._tree, self.usage = view, view.ledger.catalog.tree, view.usage
         self.waiting: dict[str, Demand] = {}  # by queue
         self.overdue: dict[str, Demand] = {}  # the part of that for which no node has come in a long time
         self.passed: Mapping[str, Demand] = {}  # the part that the workload in question goes before
@@ -57,7 +57,7 @@ class GateAccount:
 
     def demand_of(self, job: Job, tasks: Sequence[Task], beside: Demand = NO_DEMAND) -> Demand:
         """Each pod in the first pool whose limits have room for it."""
-        demand, queue = beside, self._context.queue(job)
+        demand, queue = beside, self._view.queue(job)
         for task in (
             task for task in tasks if not task.shape.flaw or (task.shape.dra and task.shape.dra.is_early)
         ):
@@ -68,18 +68,18 @@ class GateAccount:
         return demand
 
     def refusal(self, job: Job, demand: Demand) -> Refusal | None:
-        refusal = over_quota(self, self._context.queue(job), demand, may_grow=True)
+        refusal = over_quota(self, self._view.queue(job), demand, may_grow=True)
         return refusal or (self._group_refusal(job, self) if job.is_group and not job.placed else None)
 
     def could_ever_pass(self, workload: Workload, demand: Demand) -> bool:
-        job, emptied = workload.job, if_nothing_else_ran(self._context, workload)
+        job, emptied = workload.job, if_nothing_else_ran(self._view, workload)
         if (
             job.is_group and not workload.is_gang
         ):  # an elastic member is of no use once its fellows have ended
             own = Demand(self.usage.by_job.get(job.key, {})).beside(emptied.staying.get(job.queue, NO_DEMAND))
             emptied = emptied._replace(staying={**emptied.staying, job.queue: own})
         return not (
-            over_quota(emptied, self._context.queue(job), demand, may_grow=True) or self._lacks(job, emptied)
+            over_quota(emptied, self._view.queue(job), demand, may_grow=True) or self._lacks(job, emptied)
         )
 
     def count(self, job: Job, demand: Demand) -> None:
@@ -89,7 +89,7 @@ class GateAccount:
     def count_group(self, job: Job) -> None:
         """Once, after its pods."""
         self._groups[job.queue] += 1
-        left = add(self._context.admission.yet_to_take(job), self.by_job.get(job.key, NO_DEMAND).amounts, -1)
+        left = add(self._view.admission.yet_to_take(job), self.by_job.get(job.key, NO_DEMAND).amounts, -1)
         add(self._promised.setdefault(job.queue, {}), {name: n for name, n in left.items() if n > 0})
 
     def _group_refusal(self, job: Job, used: Used) -> Refusal | None:
@@ -101,7 +101,7 @@ class GateAccount:
 
     def _lacks(self, job: Job, used: Used) -> Refusal | None:
         """Of its minResources."""
-        for resource, amount in self._context.admission.minimum_of(job).items() if not job.placed else ():
+        for resource, amount in self._view.admission.minimum_of(job).items() if not job.placed else ():
             for queue in self._tree.lineage(job.queue):
                 members = self._tree.members(queue.name)
                 taken = sum(used.committed(name, resource, None) for name in members)
@@ -121,4 +121,4 @@ class GateAccount:
         named = [
             v for each in selectors for r in each.requirements if r[:2] == (label, "In") for v in r.values
         ]
-        return list(dict.fromkeys([*self._context.pools.for_shape(task.shape, queue.name), *named])) or [None]
+        return list(dict.fromkeys([*self._view.pools.for_shape(task.shape, queue.name), *named])) or [None]

@@ -1,26 +1,25 @@
 """Follows the gated pods, walks them when anything has changed, and has the admitted ones' gates lifted."""
 
 from collections.abc import Iterator
-from itertools import islice
 from math import inf
 
 from app.ledger.job import JobKey, job_key
 from app.ledger.records import Task
 from app.model.pod import GATE
-from app.planner.context import Context
+from app.planner.actions.runner import SLICE, Runner
 from app.planner.effects import Outcome, Ungate
 from app.planner.gate.walk import GateVerdicts, Kept, Walk
-from app.planner.plans.timers import Timers
 from app.planner.search.pauses import Search
+from app.planner.timers import Timers
+from app.planner.view import View
 
-_SLICE = 400  # pauses of a walk, in one step
-_REST_PER_PAUSE, _LONGEST_REST = 0.001, 0.4  # freed quota waits for the rest, and then for a walk
+_LONGEST_REST = 0.4  # freed quota waits for the rest, and then for a walk
 _RETRY_AFTER = 2
 
 
 class Gatekeeper:
-    def __init__(self, context: Context) -> None:
-        self._context, self._ledger = context, context.ledger
+    def __init__(self, view: View) -> None:
+        self._view, self._ledger = view, view.ledger
         # Our unbound pods that have the gate, or that we let through and another gate still keeps.
         self.gated: dict[JobKey, dict[str, Task]] = {}
         self._verdicts = GateVerdicts()  # the latest, for reports
@@ -28,11 +27,11 @@ class Gatekeeper:
         self._lifting: dict[str, None] = {}  # admitted, and not yet seen without the gate
         self._to_lift: dict[str, None] = {}
         self._again: Timers[str] = Timers()
-        self._running: Search[None] | None = None
-        self._work = self.arrivals = self.changes = 0
+        self._runner = Runner(view, _LONGEST_REST)
+        self.arrivals = self.changes = 0
         self._walked: object = None
         self._looked: object = None
-        self._alarm, self._rests_until = inf, -inf
+        self._alarm = inf
         self._ledger.indexes.append(self)
 
     def task_changed(self, old: Task | None, new: Task | None) -> None:
@@ -52,34 +51,21 @@ class Gatekeeper:
 
     @property
     def is_walking(self) -> bool:
-        return self._running is not None
+        return self._runner.is_running
 
     def next_deadline(self) -> float:
-        if self._running or self._to_lift:
+        if self.is_walking or self._to_lift:
             return -inf
-        if not self.gated:
-            return inf
-        return min(
-            self._again.next, max(self._alarm if self._walked == self._stamp else -inf, self._rests_until)
-        )
+        return min(self._again.next, self._next_walk) if self.gated else inf
 
     def run(self) -> Iterator[Ungate | None]:
         """One slice of a walk, if one is due."""
-        now = self._context.now
+        now = self._view.now
         self._to_lift |= dict.fromkeys(uid for uid in self._again.expire(now) if uid in self._lifting)
-        is_due = (
-            self.gated and now >= self._rests_until and (self._walked != self._stamp or now >= self._alarm)
-        )
-        if self._running is None and is_due:
-            self._walked, self._work, self._running = self._stamp, 0, self._walk()
-        running, self._running, before = self._running, None, self._work
-        for _ in islice(running or (), _SLICE):
-            self._work += 1
-            yield None
-        if self._work - before == _SLICE:
-            self._running = running
-        elif running and self._work > self._context.settings.rest_from:
-            self._rests_until = now + min(self._work * _REST_PER_PAUSE, _LONGEST_REST)
+        if self.gated and not self.is_walking and now >= self._next_walk:
+            self._walked = self._stamp
+            self._runner.start(self._walk())
+        yield from self._runner.run(SLICE)
         while self._to_lift:
             del self._to_lift[uid := next(iter(self._to_lift))]
             yield Ungate(self._ledger.pending[uid])
@@ -87,8 +73,8 @@ class Gatekeeper:
     def look(self) -> Search[None]:
         """Brings the verdicts up to date, and decides nothing."""
         stamp = self._stamp
-        if self.gated and (stamp != self._looked or self._context.now >= self._verdicts.changes_at):
-            self._verdicts = yield from Walk(self._context, self.gated, self._lifting).run()
+        if self.gated and (stamp != self._looked or self._view.now >= self._verdicts.changes_at):
+            self._verdicts = yield from Walk(self._view, self.gated, self._lifting).run()
             self._looked = stamp
 
     def verdict_on(self, task: Task) -> tuple[Kept | None, str]:
@@ -99,21 +85,28 @@ class Gatekeeper:
         """A pod whose gate stays on still counts as through, or its gang would be split."""
         if outcome.error and (uid := effect.task.uid) in self._lifting:
             self._errors[uid] = outcome.error
-            self._again.start(uid, self._context.now + _RETRY_AFTER)
+            self._again.start(uid, self._view.now + _RETRY_AFTER)
 
     def abandon(self) -> None:
         self._lifting, self._to_lift, self._errors = {}, {}, {}
-        self._running = self._walked = None
+        self._runner.abandon()
+        self._walked = None
+
+    @property
+    def _next_walk(self) -> float:
+        return max(self._alarm if self._walked == self._stamp else -inf, self._runner.rests_until)
 
     @property
     def _stamp(self) -> object:
-        return self._context.stamp, self.arrivals
+        return self._view.stamp, self.arrivals
 
     def _walk(self) -> Search[None]:
         stamp, pending, tree = self._stamp, self._ledger.pending, self._ledger.catalog.tree
-        verdicts = yield from Walk(self._context, self.gated, self._lifting).run()
+        verdicts = yield from Walk(self._view, self.gated, self._lifting).run()
         self.changes += verdicts.kept != self._verdicts.kept
         self._verdicts, self._looked, self._alarm = verdicts, stamp, verdicts.changes_at
-        for uid in verdicts.admitted if tree is self._ledger.catalog.tree else ():  # else a limit has changed
+        if tree is not self._ledger.catalog.tree:  # a limit has changed during the walk
+            return
+        for uid in verdicts.admitted:
             if (task := pending.get(uid)) and task.pod.waiting and GATE in task.pod.waiting.gates:
                 self._lifting[uid] = self._to_lift[uid] = None

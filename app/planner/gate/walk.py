@@ -1,9 +1,8 @@
 """Which gated workloads their queues' limits admit, in the fair order. It changes nothing."""
 
-import heapq
 from collections.abc import Container, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import filterfalse
+from itertools import chain, filterfalse
 from math import inf
 from typing import NamedTuple
 
@@ -12,14 +11,17 @@ from app.ledger.job import Job, JobKey
 from app.ledger.records import Task
 from app.model.pod import GATE
 from app.placement.refusal import Reason, Refusal
-from app.planner.context import Context
+from app.planner.actions.turns import Line, Turns
 from app.planner.gate.account import GateAccount
-from app.planner.policy.order import Rank, rank_of_job
+from app.planner.gate.order import GateOrder
 from app.planner.policy.preemption import Preemption
+from app.planner.policy.reservation import AwaitEnd
 from app.planner.search.pauses import Search
+from app.planner.search.rule import Rule
+from app.planner.search.signature import signature
+from app.planner.search.victims import counting_against
 from app.planner.search.workload import Workload, gang, single
-from app.quota.charges import UNIT, add, scaled
-from app.quota.shares import fullness
+from app.planner.view import View
 from app.quota.used import NO_DEMAND, Demand
 
 _TO_GET_A_NODE = 900  # as long as cluster-autoscaler waits for one
@@ -45,18 +47,18 @@ class Walk:
     """Pods that never had the gate take their turns too, so that neither kind can starve the other."""
 
     def __init__(
-        self, context: Context, gated: Mapping[JobKey, Mapping[str, Task]], lifting: Container[str]
+        self, view: View, gated: Mapping[JobKey, Mapping[str, Task]], lifting: Container[str]
     ) -> None:
-        self._context, self._ledger, self._tree = context, context.ledger, context.ledger.catalog.tree
+        self._view, self._ledger, self._tree = view, view.ledger, view.ledger.catalog.tree
         self._gated, self._lifting = gated, lifting
-        self._account, self._verdicts = GateAccount(context), GateVerdicts()
+        self._account, self._verdicts = GateAccount(view), GateVerdicts()
         self._done = 0
         self._failed: dict[Hashable, Kept] = {}
         self._collecting: dict[str, str] = {}  # for whom, by the queue whose limit it is
 
     def run(self) -> Search[GateVerdicts]:
         jobs = self._ledger.jobs
-        self._context.usage.catch_up()
+        self._view.usage.catch_up()
         queues = {*jobs.lines, *jobs.groups}
         limited = {name: self._account.has_limits(name) for name in sorted(queues)}
         counted = (
@@ -97,7 +99,7 @@ class Walk:
                 job.add(job.pending, task)
             if self._should_pause():
                 yield
-        if through and not self._context.admission.closed_to(job):
+        if through and not self._view.admission.closed_to(job):
             demand = NO_DEMAND
             for task in through:
                 demand = self._account.demand_of(job, [task], demand)
@@ -111,13 +113,19 @@ class Walk:
             self._account.count_group(job)
 
     def _is_overdue(self, task: Task) -> bool:
-        """No node suits it, and an autoscaler would have brought one by now."""
-        due = ((task.pod.waiting and task.pod.waiting.admitted) or inf) + _TO_GET_A_NODE
-        if due == inf or self._context.placer.fits_ever(task.shape):
+        """Whether it has been through for long, and waits for something that no pod's end will bring."""
+        due = (task.pod.waiting and task.pod.waiting.admitted) or inf
+        if not self._view.placer.fits_ever(task.shape) and not task.shape.flaw:
+            due += _TO_GET_A_NODE
+        elif task.shape.flaw or self._view.feedback.is_blocked(
+            task
+        ):  # such as a volume claim that is missing
+            due += self._view.settings.reserve_after
+        else:
             return False
-        if due > self._context.now:
+        if due > self._view.now:
             self._verdicts.changes_at = min(self._verdicts.changes_at, due)
-        return due <= self._context.now
+        return due <= self._view.now
 
     def _goes_before(self, workload: Workload) -> Mapping[str, Demand]:
         """A gang whose running members idle passes all that wait. What some node suits passes the overdue."""
@@ -125,7 +133,7 @@ class Walk:
         if workload.is_gang and any(task.node for task in job.placed.values()) and job.is_forming:
             own = account.by_job.get(job.key, NO_DEMAND)
             return {**account.waiting, job.queue: account.waiting.get(job.queue, NO_DEMAND).beside(own, -1)}
-        is_suited = account.overdue and all(map(self._context.placer.fits_ever, job.shapes))
+        is_suited = account.overdue and all(map(self._view.placer.fits_ever, job.shapes))
         return account.overdue if is_suited else {}
 
     def _should_pause(self) -> bool:
@@ -133,60 +141,27 @@ class Walk:
         return self._done % _AT_ONCE == 0
 
     def _admit_in_order(self, jobs: list[Job]) -> Search[None]:
-        lines: dict[str, list[tuple[Rank, Job, Iterator[Workload]]]] = {}
+        by_queue: dict[str, list[Job]] = {}
         for job in jobs:
             if job.pending:
-                heapq.heappush(lines.setdefault(job.queue, []), (self._rank(job), job, self._workloads(job)))
+                by_queue.setdefault(job.queue, []).append(job)
+        order = GateOrder(self._view, self._account)
+        lines = {queue: Line(order, []) for queue in by_queue}
+        for job in chain(*by_queue.values()):
+            lines[job.queue].put_back(job)
             if self._should_pause():
                 yield
-        queues = sorted((self._rank_of_queue(name), name) for name in lines)
-        while queues:
-            known, name = heapq.heappop(queues)
-            if (current := self._rank_of_queue(name)) > known:  # a relative has been served since
-                heapq.heappush(queues, (current, name))
-                continue
-            yield from self._admit_next(lines[name])
-            if lines[name]:
-                heapq.heappush(queues, (self._rank_of_queue(name), name))
-
-    def _admit_next(self, line: list[tuple[Rank, Job, Iterator[Workload]]]) -> Search[None]:
-        """A refusal changes no queue's rank, so it goes on until one workload passes."""
-        while line:
-            _, job, workloads = heapq.heappop(line)
-            for workload in workloads:
+        turns, workloads = Turns(order, lines), dict[Job, Iterator[Workload]]()
+        while next_job := turns.next():
+            for workload in workloads.setdefault(next_job, self._workloads(next_job)):
                 if (yield from self._admit(workload)):
-                    heapq.heappush(line, (self._rank(job), job, workloads))
-                    return
+                    turns.served(next_job)
+                    break
                 if self._should_pause():
                     yield
 
-    def _rank(self, job: Job) -> Rank:
-        """Its share is of the limits, and takes in its pods that are through."""
-        used = add(
-            dict(self._context.usage.by_job.get(job.key, {})),
-            self._account.by_job.get(job.key, NO_DEMAND).amounts,
-        )
-        queues = self._tree.lineage(job.queue)[::-1] if used else ()
-        allotments = (queue.allotment(pool) for queue in queues for pool in (*queue.pools, None))
-        limits = {name: n for each in allotments for name, n in scaled(each.capability).items()}
-        return rank_of_job(self._context, job, fullness(used, limits))
-
-    def _rank_of_queue(self, name: str) -> tuple[tuple[int, float, str], ...]:
-        """Siblings compete only for an ancestor's capability, so that is what their use is a part of."""
-        ranks, limits = [], dict[tuple[str, str | None], int]()
-        for branch in self._tree.path(name) if name in self._ledger.catalog.queues else ():
-            queue, members = self._tree.queue(branch), self._tree.members(branch)
-            parts = (
-                sum(self._account.committed(member, *where) for member in members) / max(UNIT * limit, 1)
-                for where, limit in limits.items()
-            )
-            ranks.append((-queue.priority, max(parts, default=0) / queue.weight, branch))
-            for pool in (None, *queue.pools):
-                limits |= {(resource, pool): n for resource, n in queue.allotment(pool).capability.items()}
-        return tuple(ranks)
-
     def _workloads(self, job: Job) -> Iterator[Workload]:
-        if refusal := self._context.admission.closed_to(job):
+        if refusal := self._view.admission.closed_to(job):
             self._verdicts.kept[job.key] = Kept(refusal)
             return
         while job.is_gathering and job.pending:
@@ -201,7 +176,7 @@ class Walk:
 
     def _admit(self, workload: Workload) -> Search[bool]:
         job, account, first = workload.job, self._account, workload.root.first_choice()
-        alike = _likeness(workload)
+        alike = signature(self._view, workload)
         if kept := self._is_early(first) or self._failed.get(alike):
             self._verdicts.kept.setdefault(job.key, kept)
             return False
@@ -219,7 +194,7 @@ class Walk:
                 (r for r in refused if account.could_ever_pass(workload, r[0])), refused[0]
             )
             self._verdicts.kept.setdefault(job.key, kept := self._kept(refusal))
-            self._collect_for(workload, demand, refusal)
+            yield from self._collect_for(workload, demand, refusal)
             self._failed[alike], account.passed = kept, {}
             return False
         account.passed = {}
@@ -236,7 +211,7 @@ class Walk:
     def _choices(self, workload: Workload, first: list[Task]) -> Iterator[list[Task]]:
         """Where a gang has unlike members to spare, it may pass with those that ask least of a resource."""
         yield first
-        job, pods, charge = workload.job, workload.root.pods, self._context.usage.least_charge
+        job, pods, charge = workload.job, workload.root.pods, self._view.usage.least_charge
         charges = {shape: charge(shape) for shape in job.shapes} if len(pods) > len(first) else {}
         for resource in (
             sorted({name for each in charges.values() for name in each}) if len(charges) > 1 else ()
@@ -248,7 +223,7 @@ class Walk:
     def _is_early(self, tasks: list[Task]) -> Kept | None:
         """It is not known yet what they come to, or whom they start with."""
         for task in tasks:
-            if self._context.late_groups.waits(task):
+            if self._view.late_groups.waits(task):
                 return Kept(Refusal(Reason.AWAITS_GROUP))
             if task.shape.dra and task.shape.dra.is_early:
                 return Kept(Refusal(Reason.FLAWED_POD, task.shape.dra.flaw))
@@ -256,61 +231,55 @@ class Walk:
 
     def _could_evict(self, workload: Workload, demand: Demand) -> Search[bool]:
         """Whether preemption would free its quota. The gate must not undo priorities, reclaim or yielding."""
-        account, job = self._account, workload.job
-        rule, draft = Preemption.of(self._context, workload), self._context.draft()
-        refusal = account.refusal(job, demand)
-        account.evicted = draft
-        for node in dict.fromkeys(rule.nodes()) if refusal and refusal.resource else ():
-            for task in list(state.claims.values()) if (state := self._ledger.nodes.get(node)) else ():
-                if refusal and self._counts_against(task, refusal) and rule.may_take(task):
-                    for victim in () if task.uid in draft.removed else rule.in_full(draft, [task]) or ():
+        rule = Preemption.of(self._view, workload)
+        is_enough = yield from self._would_pass_without(workload.job, demand, rule)
+        self._verdicts.changes_at = min(self._verdicts.changes_at, rule.disruption.changes_at)
+        return is_enough
+
+    def _would_pass_without(self, job: Job, demand: Demand, rule: Rule) -> Search[bool]:
+        """Whether its limits would admit it, once the bound pods that the rule may take have gone."""
+        account = self._account
+        draft = account.evicted = self._view.draft()
+        while (refusal := account.refusal(job, demand)) and refusal.resource:
+            for task in (yield from counting_against(self._view, refusal, rule)):
+                if task.uid not in self._ledger.holds and draft.has_tenant(task):
+                    for victim in rule.in_full(draft, [task]) or ():
                         draft.take(victim)
-                    refusal = account.refusal(job, demand)
-            yield
-            if refusal is None:
+                if self._should_pause():
+                    yield
+                if account.refusal(job, demand) != refusal:
+                    break
+            else:
                 break
         account.evicted = None
-        self._verdicts.changes_at = min(self._verdicts.changes_at, rule.disruption.changes_at)
         return refusal is None
 
-    def _counts_against(self, task: Task, refusal: Refusal) -> bool:
-        usage = self._context.usage
-        is_within = usage.queue_of(task) in self._tree.members(refusal.queue)
-        uses = refusal.resource in usage.charge(task) or bool(task.devices)
-        return is_within and uses and refusal.pool in (None, usage.pool_of(task.node))
-
-    def _collect_for(self, workload: Workload, demand: Demand, refusal: Refusal) -> None:
+    def _collect_for(self, workload: Workload, demand: Demand, refusal: Refusal) -> Search[None]:
         """Small workloads must not pass a large one for ever."""
         job, account = workload.job, self._account
-        if (
-            not refusal.resource
-            or refusal.queue in self._collecting
-            or not account.could_ever_pass(workload, demand)
-        ):
+        if not refusal.resource or refusal.queue in self._collecting:
             return
-        due = job.waiting_since + self._context.settings.reserve_after
-        if due > self._context.now and not job.is_broken:
+        if not account.could_ever_pass(workload, demand):
+            return
+        due = job.waiting_since + self._view.settings.reserve_after
+        if due > self._view.now and not job.is_broken:
             self._verdicts.changes_at = min(self._verdicts.changes_at, due)
             return
+        if self._view.usage.services:  # they keep their part of the limit for good
+            account.passed, held, account.held = account.waiting, account.held, []
+            will_pass = yield from self._would_pass_without(job, demand, AwaitEnd(self._view, workload))
+            account.held = held
+            if not will_pass:
+                return
         self._collecting[refusal.queue] = workload.name
         amounts = demand.within(refusal.pool).amounts
-        least = self._context.admission.minimum_of(job) if refusal.reason is Reason.MIN_RESOURCES else {}
+        least = self._view.admission.minimum_of(job) if refusal.reason is Reason.MIN_RESOURCES else {}
         account.held.append(QuotaHold(job.queue, {**amounts, **least}, None, refusal.queue, refusal.pool))
 
     def _kept(self, refusal: Refusal) -> Kept:
         waiting = (self._account.waiting.get(name, NO_DEMAND) for name in self._tree.members(refusal.queue))
         beyond = sum(demand.within(refusal.pool).amounts.get(refusal.resource, 0) for demand in waiting)
         return Kept(refusal, beyond, self._collecting.get(refusal.queue, ""))
-
-
-def _likeness(workload: Workload) -> Hashable:
-    """Workloads that agree in this get the same refusal."""
-    job, root = workload.job, workload.root
-    pods = tuple((task.shape, task.pod.member.preempts) for task in root.pods)
-    if job.is_group and (job.placed or root.roles or root.subgroups):
-        return job.key, pods, root.minimum
-    group = job.group and (job.group.priority_class, str(job.group.min_resources))
-    return job.queue, job.priority, pods, root.minimum, job.is_group, group
 
 
 def _has_other_gates(task: Task) -> bool:

@@ -11,7 +11,7 @@ from app.ledger.records import Task
 from app.ledger.room import Room
 from app.model.pod import Waiting
 from app.placement.fit import misfit
-from app.planner.plans.timers import Timers
+from app.planner.timers import Timers
 
 _FOR_A_MEMBER = 15  # a Job replaces a failed pod after 10 s
 _FOR_LEAVING, _FOR_A_MOVE = 900, 60  # while the old pod terminates, and once it has gone

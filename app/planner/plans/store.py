@@ -1,146 +1,55 @@
-"""What was promised to each workload. Nothing else writes a hold."""
+"""Plans begin in `propose` and finish in `end`, and no ending without a start is free."""
 
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, field
-from enum import StrEnum
+from collections import Counter
+from collections.abc import Collection, Mapping
 from itertools import count, islice
-from math import inf
-from typing import NamedTuple, cast
 
 from app.ledger.holds import Hold, HoldKind, QuotaHold
-from app.ledger.job import Job
+from app.ledger.job import run_key
 from app.ledger.ledger import Ledger
 from app.ledger.records import Task
 from app.model.membership import GroupKey
 from app.placement.refusal import Refusal
-from app.planner.plans.timers import Timers
+from app.planner.plans.plan import Binds, End, Ending, Eviction, Phase, Plan, PlanIndex, Reservation
+from app.planner.plans.retries import Retry
 from app.planner.search.draft import Draft
 from app.planner.search.workload import Workload, WorkloadKey, is_whole, workload_key
-from app.planner.settings import Settings
+from app.planner.timers import Timers
+from app.planner.view import View
 from app.quota.charges import Amounts, add
-from app.quota.usage import Usage
-from app.quota.used import NO_DEMAND, Demand, demand_of
+from app.quota.used import demand_of
 
-_SHORTEST_PATIENCE = 10
+_SHORTEST_RESERVATION = 10
 _VOLUME_TIMEOUT = 600  # kube-scheduler's own, for making a volume between prioritize and bind
 
 
-class Phase(StrEnum):
-    QUOTA = "quota"  # its queue's limits hold it up, and freed quota collects for it
-    RESERVED = "reserved"  # freed room collects for it
-    EVICTING = "evicting"  # pods are leaving its room
-    READY = "ready"  # its room is free, and its binds are expected
-
-    @property
-    def collects(self) -> bool:
-        return self is Phase.QUOTA or self is Phase.RESERVED
-
-
-class Ending(NamedTuple):
-    reason: str
-    backs_off: bool = False
-
-
-@dataclass(eq=False)
-class Plan:
-    workload: Workload
-    serial: int  # of two plans that are otherwise equal, the older goes first
-    _ledger: Ledger
-    phase: Phase = Phase.QUOTA
-    deadline: float = inf
-    demand: Demand = NO_DEMAND
-    stalled: Ending | None = None  # how it ends, unless a new search renews it
-    unchecked: dict[str, None] = field(default_factory=dict)  # its nodes that changed since the last review
-    cost_pods: bool = False  # some were evicted for it
-    has_collected: bool = False  # room or quota lay idle for it
-    # While it waits.
-    waits: dict[str, tuple[float, int]] = field(default_factory=dict)  # by node: for what rank, how many pods
-    waits_nearby: bool = False  # for pods on other nodes too, whose end leaves `waits` as it was
-    victims: Collection[str] = ()  # the pods that must leave first, whoever evicted them
-    proposed: Collection[str] = ()  # those of them that kube-scheduler is to evict
-    patience: float = 0  # how long a reservation stays on nodes where nothing ends
-    progressed: set[str] = field(default_factory=set)  # nodes where something has
-    # Once it is ready.
-    tentative: bool = False  # kube-scheduler chose the moment, and may yet choose another node
-    latest: float = inf  # however often its one pod is woken
-    offered: set[str] = field(default_factory=set)  # pods that filter has passed
-    preparing: set[str] = field(default_factory=set)  # those of them whose volumes may be in the making
-    missed: set[str] = field(default_factory=set)  # pods that were not offered their node
-    arrived: dict[str, None] = field(default_factory=dict)  # pods whose bind waits at the barrier
-
-    @property
-    def key(self) -> WorkloadKey:
-        return self.workload.key
-
-    @property
-    def holds(self) -> Mapping[str, Hold]:
-        """The ledger drops a hold whose pod or node has gone, so the plan keeps no copy."""
-        return self._ledger.holds_by_plan.get(self.key, {})
-
-    @property
-    def placements(self) -> dict[str, Task]:
-        return {uid: hold.task for uid, hold in self.holds.items()}
-
-    @property
-    def pods(self) -> list[str]:
-        return list(self.holds) or [task.uid for task in self.workload.root.first_choice()]
-
-    @property
-    def quota(self) -> Mapping[str, int]:
-        return hold.amounts if (hold := self._ledger.quota_holds.get(self.key)) else {}
-
-    @property
-    def kind(self) -> HoldKind:
-        if self.phase is not Phase.READY:
-            return HoldKind.PREEMPTOR if self.phase is Phase.EVICTING else HoldKind.RESERVATION
-        return (
-            HoldKind.TENTATIVE
-            if self.tentative
-            else HoldKind.GANG
-            if self.workload.is_gang
-            else HoldKind.TURN
-        )
-
-
-class Plans:
-    def __init__(self, ledger: Ledger, usage: Usage, settings: Settings) -> None:
-        self._ledger, self._usage, self._settings = ledger, usage, settings
-        self._plans: dict[WorkloadKey, Plan] = {}
+class Plans(PlanIndex):
+    def __init__(self, view: View) -> None:
+        super().__init__()
+        self._view, self._ledger, self._settings = view, view.ledger, view.settings
         self._serials = count()
-        self.waiting: dict[WorkloadKey, Plan] = {}  # those that are not ready
         self.deadlines: Timers[WorkloadKey] = Timers()
         self.suspect: dict[WorkloadKey, dict[str, None]] = {}  # due for a review, with the pods that changed
         self.granted: dict[str, None] = {}  # pods that were given free room, and have yet to be woken
         self.stalls = 0
-        self.revision = 0  # counts the changes to quota holds; the ledger logs those on nodes
-        ledger.indexes.append(self)
-
-    def __iter__(self) -> Iterator[Plan]:
-        return iter(list(self._plans.values()))
-
-    def get(self, key: object) -> Plan | None:
-        return self._plans.get(cast(WorkloadKey, key))
-
-    def of(self, job: Job, uid: str) -> Plan | None:
-        """A further subgroup's plan is not that of the group's other pods."""
-        is_apart = job.policies and uid in job.pending and not job.gathers(job.pending[uid])
-        return self._plans.get(uid) or (None if is_apart else self.get(job.key))
-
-    def collecting(self) -> list[Plan]:
-        return [plan for key in self._ledger.quota_holds if (plan := self.get(key)) and plan.phase.collects]
+        self.endings = Counter[End]()
+        view.ledger.indexes.append(self)
 
     def task_changed(self, old: Task | None, new: Task | None) -> None:
-        for task in filter(None, (old, new)) if self._plans else ():
+        if not self._plans:
+            return
+        for task in filter(None, (old, new)):
             for key in (task.uid, task.pod.member.group):
                 if key in self._plans:
                     self.suspect.setdefault(key, {})[task.uid] = None
 
-    def commit(
+    # The way in, and the way out.
+
+    def propose(
         self,
         draft: Draft,
         workload: Workload,
         phase: Phase,
-        now: float,
         *,
         quota: Amounts | None = None,
         limit: Refusal | None = None,
@@ -149,29 +58,41 @@ class Plans:
         """Holds what the draft placed, beside those of the plan's holds that it did not remove.
 
         `quota` is held too: against that `limit` and those below it, or else against all.
-        None if the cluster has changed under the draft, which is then refreshed.
+        The search may have been paused, so the draft is refreshed first. None if it no longer holds.
         """
-        ledger, key = self._ledger, workload.key
-        plan = self._plans.get(key) or Plan(workload, next(self._serials), ledger)
-        is_new, was = key not in self._plans, plan.phase
+        plan = self._plans.get(workload.key) or Plan(workload, next(self._serials), self._ledger)
+        is_new, was = not self.is_live(plan), plan.phase
         if not draft.refresh() or (was is Phase.READY and phase is not Phase.READY):
             return None
         kept = {uid: hold.task for uid, hold in plan.holds.items() if uid not in draft.removed}
         placements = kept | draft.placed
-        if not (placements or phase is Phase.QUOTA) or not _is_current(workload, placements, ledger):
+        if not (placements or phase is Phase.QUOTA) or not _is_current(workload, placements, self._ledger):
             return None
-        self._plans[key] = plan
-        plan.workload, plan.phase, plan.tentative, plan.stalled = workload, phase, tentative, None
-        plan.demand = demand_of(placements.values() or workload.root.first_choice(), draft.usage)
+        is_admitted_now = not (phase.collects or tentative or was is Phase.READY)
+        if is_admitted_now and not self._view.within_limits(draft, workload.job):
+            return None
+        if phase is Phase.READY:
+            self.withdraw_proposal(plan)
+        self._plans[plan.key] = plan
+        plan.workload, plan.phase, plan.stalled = workload, phase, None
+        if is_new or was is not phase:
+            self._enter(plan, tentative=tentative)
+        plan.binds.tentative = tentative
+        plan.demand = demand_of(placements.values() or workload.root.needed, draft.usage)
         self._hold(plan, placements)
         self._hold_quota(plan, quota, was, limit)
-        if is_new or was is not phase:
-            self._enter(plan, now)
+        if phase is Phase.EVICTING:
+            self._take_victims(plan, draft)
         return plan
 
-    def end(self, key: object) -> None:
-        if (plan := self._plans.pop(cast(WorkloadKey, key), None)) is None:
+    def end(self, plan: Plan, ending: Ending) -> None:
+        if not self.is_live(plan):
             return
+        if not plan.binds.tentative:  # that was only a guess at kube-scheduler's next bind
+            self.endings[ending.kind] += 1
+            self._back_off(plan, ending)
+        self.withdraw_proposal(plan)
+        del self._plans[plan.key]
         for uid in list(plan.holds):
             self._ledger.release(uid)
         self._hold_quota(plan, None, plan.phase)
@@ -179,95 +100,152 @@ class Plans:
         self.waiting.pop(plan.key, None)
         self.suspect.pop(plan.key, None)
 
-    def opened(self, plan: Plan, now: float) -> None:
-        """The members at its barrier have their claims."""
-        if not plan.holds:
-            self.end(plan.key)
+    def _back_off(self, plan: Plan, ending: Ending) -> None:
+        if ending.kind in (End.STARTED, End.GONE):
             return
-        plan.arrived = {}
-        plan.demand = demand_of(plan.placements.values(), self._usage)
-        self._restart_clock(plan, now)
+        retries, job, now = self._view.retries, plan.workload.job, self._view.now
+        retries.back_off(Retry.PLAN, job.key, now, ending.reason)
+        if plan.has_evicted and ending.kind.wastes_victims:
+            retries.back_off(Retry.EVICT, plan.key, now, ending.reason)
+        if ending.kind is End.LAPSED:
+            retries.back_off(Retry.START, job.key, now, ending.reason)
+            for uid in plan.holds:
+                self._view.feedback.lapsed(uid)
+
+    # While a plan waits.
 
     def stall(self, plan: Plan, ending: Ending) -> None:
-        """It keeps what it holds until the next round has searched again."""
-        if plan.stalled != ending and not (plan.stalled and plan.stalled.backs_off):
+        """The plan keeps what it holds until the next round has searched again."""
+        is_explained = plan.stalled and plan.stalled.kind in (End.STUCK, End.NOT_EVICTED)  # the rest follows
+        if plan.stalled != ending and not is_explained:
             plan.stalled = ending
             self.stalls += 1
 
-    def renew(self, plan: Plan, now: float) -> None:
-        self.set_deadline(plan, now + (plan.patience if plan.phase.collects else self._settings.stuck_after))
+    def renew(self, plan: Plan, *, had_expired: bool) -> None:
+        """For a reservation that a search has just confirmed or moved."""
+        if had_expired:  # or it could move for ever, just before each node would have emptied
+            plan.reservation.timeout *= 2
+        plan.reservation.progressed.clear()
+        self._set_deadline(plan, plan.reservation.timeout)
 
-    def set_deadline(self, plan: Plan, deadline: float) -> None:
-        plan.deadline = deadline
-        self.deadlines.start(plan.key, deadline)
+    def leave_to_scheduler(self, plan: Plan, victims: Collection[str]) -> None:
+        """kube-scheduler is to evict these, and does so at once or not at all."""
+        plan.eviction.proposed = victims
+        self._set_deadline(plan, self._settings.turn_timeout)
 
-    def expect(self, plan: Plan, task: Task, now: float, *, offered: bool) -> None:
+    def withdraw_proposal(self, plan: Plan) -> None:
+        """Victims that kube-scheduler has not evicted by now are staying."""
+        for uid in [uid for uid in plan.eviction.proposed if uid in self._ledger.evicting]:
+            self._ledger.mark_evicting(uid, False)
+            plan.has_evicted = False
+        plan.eviction.proposed = ()
+
+    # Once it is ready.
+
+    def expect(self, plan: Plan, task: Task, *, offered: bool) -> None:
         """The pod was woken or has passed filter, so from now on it is the scheduler that we wait for."""
-        is_new = offered and task.uid not in plan.offered
+        is_new = offered and task.uid not in plan.binds.offered
         if is_new:
-            plan.offered.add(task.uid)
+            plan.binds.offered.add(task.uid)
         if is_new and task.shape.unjudged:
-            plan.preparing.add(task.uid)
-            self.set_deadline(plan, now + _VOLUME_TIMEOUT)
+            plan.binds.preparing.add(task.uid)
+            self._set_deadline(plan, _VOLUME_TIMEOUT)
         elif is_new or not plan.workload.is_gang:
-            self._restart_clock(plan, now)
+            self._restart_clock(plan)
 
-    def arrive(self, plan: Plan, task: Task, now: float) -> None:
-        if task.uid in plan.preparing or task.uid not in plan.offered:
-            plan.offered.add(task.uid)
-            plan.preparing.discard(task.uid)
-            self._restart_clock(plan, now)
-        plan.arrived[task.uid] = None
+    def miss(self, plan: Plan, task: Task) -> bool:
+        """Notes that the pod was not offered its node. Returns whether that is the first time."""
+        is_first = task.uid not in plan.binds.missed
+        plan.binds.missed.add(task.uid)
+        return is_first
 
-    def _restart_clock(self, plan: Plan, now: float) -> None:
+    def arrive(self, plan: Plan, task: Task) -> None:
+        binds = plan.binds
+        if task.uid in binds.preparing or task.uid not in binds.offered:
+            binds.offered.add(task.uid)
+            binds.preparing.discard(task.uid)
+            self._restart_clock(plan)
+        binds.arrived[task.uid] = None
+
+    def leave_barrier(self, plan: Plan, uid: str) -> None:
+        plan.binds.arrived.pop(uid, None)
+
+    def open_barrier(self, plan: Plan) -> None:
+        """The members at its barrier have their claims."""
+        if not plan.holds:
+            self.end(plan, Ending(End.STARTED))
+            return
+        plan.binds.arrived = {}
+        plan.demand = demand_of(plan.placements.values(), self._view.usage)
+        self._restart_clock(plan)
+
+    def _restart_clock(self, plan: Plan) -> None:
         """A large gang takes long to assemble, but each member comes soon after the last."""
-        if plan.preparing:
+        if plan.binds.preparing:
             return
         if plan.workload.is_gang:
-            self.set_deadline(plan, now + self._gang_timeout(plan))
+            self._set_deadline(plan, self._gang_timeout(plan))
         else:
-            self.set_deadline(plan, min(now + self._settings.turn_timeout, plan.latest))
+            self._set_deadline(plan, min(self._settings.turn_timeout, plan.binds.latest - self._view.now))
 
-    def _enter(self, plan: Plan, now: float) -> None:
-        settings = self._settings
-        plan.victims = plan.proposed = ()
-        if plan.phase is Phase.READY:
-            self.waiting.pop(plan.key, None)
-            # A turn's own, shorter clock starts when its pod is woken or offered.
-            self.set_deadline(
-                plan, now + (settings.turn_timeout if plan.tentative else self._gang_timeout(plan))
-            )
-            plan.latest = now + settings.gang_timeout + settings.turn_timeout
-        else:
-            self.waiting[plan.key] = plan
-            plan.has_collected |= plan.phase.collects
-            plan.patience = plan.patience or max(settings.reserve_after, _SHORTEST_PATIENCE)
-            self.renew(plan, now)
+    def _set_deadline(self, plan: Plan, seconds: float) -> None:
+        plan.deadline = self._view.now + seconds
+        self.deadlines.start(plan.key, plan.deadline)
 
     def _gang_timeout(self, plan: Plan) -> float:
         group = plan.workload.job.group
         return (plan.workload.is_gang and group and group.timeout) or self._settings.gang_timeout
 
+    def _enter(self, plan: Plan, *, tentative: bool) -> None:
+        settings, timeout = self._settings, plan.reservation.timeout
+        plan.reservation, plan.eviction, plan.binds = Reservation(), Eviction(), Binds()
+        self.waiting[plan.key] = plan
+        if plan.phase is Phase.READY:
+            del self.waiting[plan.key]
+            plan.binds.latest = self._view.now + settings.gang_timeout + settings.turn_timeout
+            # A turn's own, shorter clock starts when its pod is woken or offered.
+            self._set_deadline(plan, settings.turn_timeout if tentative else self._gang_timeout(plan))
+        elif plan.phase.collects:
+            plan.reservation.timeout = timeout or max(settings.reserve_after, _SHORTEST_RESERVATION)
+            self._set_deadline(plan, plan.reservation.timeout)
+
+    def _take_victims(self, plan: Plan, draft: Draft) -> None:
+        """Marks the pods as leaving, and ends the plans whose holds the draft took."""
+        ledger, victims = self._ledger, draft.to_evict()
+        for key in dict.fromkeys(ledger.holds[uid].plan for uid in draft.victims if uid in ledger.holds):
+            if other := self.get(key):
+                self.end(other, Ending(End.DISPLACED, f"{plan.workload.name} took its room"))
+        for task in victims:
+            ledger.mark_evicting(task.uid, True)
+            if ledger.jobs.is_ours(task) and ledger.jobs.queue_of(task) != plan.workload.job.queue:
+                self._view.retries.back_off(Retry.TAKE_BACK, run_key(task), self._view.now, about=plan.key)
+        awaited = [
+            uid
+            for uid, task in draft.removed.items()
+            if uid in ledger.leaving and (uid in draft.victims or draft.placed_on(task.node))
+        ]
+        # With none, it waits for quota that leaving pods hold.
+        plan.eviction.victims = dict.fromkeys(awaited or ledger.leaving)
+        plan.has_evicted |= bool(victims)
+        self._set_deadline(plan, self._settings.stuck_after)
+
     def _hold(self, plan: Plan, placements: Mapping[str, Task]) -> None:
-        ledger, kind, position = self._ledger, plan.kind, self._ledger.changes.position
+        ledger, binds, kind, position = self._ledger, plan.binds, plan.kind, self._ledger.changes.position
         for uid in [uid for uid in plan.holds if uid not in placements]:
             ledger.release(uid)
-        plan.preparing &= placements.keys()
-        plan.arrived = {
-            uid: None
-            for uid in plan.arrived
-            if uid in plan.holds and plan.holds[uid].task.node == placements[uid].node
-        }
+        binds.preparing &= placements.keys()
+        staying = (uid for uid in binds.arrived if uid in plan.holds)
+        binds.arrived = {uid: None for uid in staying if plan.holds[uid].task.node == placements[uid].node}
         for uid, task in placements.items():
             hold = ledger.holds.get(uid)
             if hold is None or hold.kind is not kind or not _is_same(hold.task, task):
                 ledger.hold(Hold(task, kind, plan.key))
                 plan.unchecked[task.node] = None
-                if kind in (HoldKind.TURN, HoldKind.GANG) and uid not in plan.offered:
+                if kind in (HoldKind.TURN, HoldKind.GANG) and uid not in binds.offered:
                     self.granted[uid] = None
         if plan.phase is not Phase.READY and position != ledger.changes.position:
             held = {task.node for task in placements.values()}
-            plan.waits = {node: wait for node, wait in plan.waits.items() if node in held}
+            plan.awaited = {node: pods for node, pods in plan.awaited.items() if node in held}
             ledger.jobs.touch(plan.workload.root.pods[0])
 
     def _hold_quota(
@@ -279,19 +257,16 @@ class Plans:
             # Its pods now hold their part. The rest of its minResources stays held until they are bound.
             beyond = add(dict(before.amounts), plan.demand.amounts if was is Phase.QUOTA else {}, -1)
             amounts = {name: amount for name, amount in beyond.items() if amount > 0}
-        if (plan.phase.collects or amounts) and self._plans.get(plan.key) is plan:
+        if (plan.phase.collects or amounts) and self.is_live(plan):
             group = job.key if isinstance(job.key, GroupKey) and not job.placed else None
-            holds[plan.key] = QuotaHold(
-                job.queue,
-                plan.quota if amounts is None else amounts,
-                group,
-                *((limit.queue, limit.pool) if limit else ()),
-            )
+            hold = QuotaHold(job.queue, plan.quota if amounts is None else amounts, group)
+            holds[plan.key] = hold._replace(up_to=limit.queue, pool=limit.pool) if limit else hold
         else:
             holds.pop(plan.key, None)
         if before != holds.get(plan.key):
             self.revision += 1
-            self._ledger.openings += before is not None
+            if before is not None:
+                self._ledger.openings += 1
 
 
 def _is_same(held: Task, task: Task) -> bool:
@@ -300,17 +275,15 @@ def _is_same(held: Task, task: Task) -> bool:
 
 def _is_current(workload: Workload, placements: Mapping[str, Task], ledger: Ledger) -> bool:
     """Whether these pods still wait, as they did when the search began, and are all that must start."""
-    job, tasks = workload.job, placements.values() or workload.root.first_choice()
+    job, tasks = workload.job, placements.values() or workload.root.needed
     for task in tasks:
         live, hold = job.pending.get(task.uid), ledger.holds.get(task.uid)
-        if (
-            live is None
-            or (live.shape, live.pod.labels) != (task.shape, task.pod.labels)
-            or (hold and hold.plan != workload.key)
-        ):
+        if live is None or (live.shape, live.pod.labels) != (task.shape, task.pod.labels):
             return False
-    if ledger.jobs.by_key.get(job.key, job) is not job or any(
-        workload_key(job, task) != workload.key for task in islice(tasks, None if job.policies else 1)
-    ):
+        if hold and hold.plan != workload.key:
+            return False
+    if ledger.jobs.by_key.get(job.key, job) is not job:
+        return False
+    if any(workload_key(job, task) != workload.key for task in islice(tasks, None if job.policies else 1)):
         return False
     return not workload.is_gang or is_whole(job, tasks)

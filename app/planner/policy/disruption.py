@@ -1,43 +1,58 @@
-"""What no eviction may do, whatever its cause: take a shielded pod, break a gang, or pass a budget."""
+"""What no eviction may do, whatever its cause: take a protected pod, break a gang, or pass a budget."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
 from math import inf
 
-from app.ledger.holds import Hold, HoldKind
+from app.ledger.holds import HoldKind
 from app.ledger.job import Job
 from app.ledger.pod_sets import SetKey, size_of
 from app.ledger.records import Task
-from app.planner.context import Context
+from app.model.disruption import Budget
+from app.planner.plans.retries import Retry
 from app.planner.search.draft import Draft, Gone
+from app.planner.view import View
+
+
+def may_evict(view: View, job: Job) -> bool:
+    """Whether anybody may be evicted for that job."""
+    named = job.group and view.ledger.catalog.priority_classes.get(job.group.priority_class)
+    never = (named and not named.preempts) or (job.pending and not job.in_order[0].pod.member.preempts)
+    return view.settings.evictions and not never
 
 
 class Disruption:
     """Good for one search."""
 
-    def __init__(self, context: Context, may_go: Callable[[Task], bool] = bool) -> None:
+    def __init__(self, view: View, may_go: Callable[[Task], bool] = bool) -> None:
         """`may_go` says so of a gang's member whom another would take along."""
-        self._context, self._ledger, self._may_go = context, context.ledger, may_go
+        self._view, self._ledger, self._may_go = view, view.ledger, may_go
         self.changes_at = inf  # when time alone would allow a pod that was refused
         self._starts: dict[Job, float] = {}
         self._counted: dict[Job, Counter[str]] = {}
         self._whole: dict[Job, list[Task] | None] = {}
         self._under_way: Counter[tuple[object, str]] | None = None
 
-    def is_protected(self, task: Task) -> bool:
-        context, member, tree = self._context, task.pod.member, self._ledger.catalog.tree
-        spared = task.uid in context.backoffs.spared or self._ledger.is_binding(task)
-        if member.preemptable is False or member.critical or spared or task.pod.terminating:
-            return True
-        if (
-            tree.anywhere.min_runtime
-            and task.uid not in self._ledger.holds
-            and self._ledger.jobs.is_ours(task)
-        ):
-            least = tree.inherited(self._ledger.jobs.queue_of(task)).min_runtime
-            if least and not self.has_passed(self.started(task) + least):
-                return True
-        return bool(self._ledger.census.awaiting) and self._is_company(task)
+    def protection(self, task: Task) -> str:
+        """What keeps the pod from being evicted, in words that follow its name. Empty if nothing does."""
+        ledger, member = self._ledger, task.pod.member
+        if member.preemptable is False:
+            return 'has the annotation volcano.sh/preemptable: "false"'
+        if member.critical:
+            return "is in kube-system, or of a system-critical priority class"
+        if task.pod.terminating:
+            return "is stuck terminating"
+        if ledger.is_binding(task):
+            return "is still being bound"
+        if self._view.retries.current((Retry.VICTIM,), task.uid):
+            return "was just refused eviction by the API server"
+        if self._is_within_min_runtime(task):
+            return "is within its queue's minRuntime"
+        if ledger.catalog.has_budgets and (why := self._why_budget_refuses(task)):
+            return why
+        if ledger.census.awaiting and self._is_needed_by_a_preemptor(task):
+            return "is needed by the affinity of a pod that is about to start"
+        return ""
 
     def started(self, task: Task) -> float:
         """A gang starts once, however many of its members are replaced."""
@@ -48,18 +63,22 @@ class Disruption:
         return min(self._starts[job], task.pod.started)
 
     def has_passed(self, moment: float) -> bool:
-        if moment > self._context.now:
+        if moment > self._view.now:
             self.changes_at = min(self.changes_at, moment)
-        return moment <= self._context.now
+        return moment <= self._view.now
 
     def in_full(self, draft: Draft, victims: Sequence[Task]) -> list[Task] | None:
         """These and all who must go with them; None if they may not go beside those that the draft took."""
+        full = self.with_their_gangs(draft, victims)
+        return None if full is None or self.exceeded_budget(draft, full) else full
+
+    def with_their_gangs(self, draft: Draft, victims: Sequence[Task]) -> list[Task] | None:
         chosen = {task.uid: task for task in victims}
         gangs: dict[Job, list[Task]] = {}
         for task in victims:
             if hold := self._ledger.holds.get(task.uid):
-                chosen |= self._whole_plan(hold)
-            elif (job := self.gang_of(task)) is not None:
+                chosen |= {uid: other.task for uid, other in self._ledger.holds_by_plan[hold.plan].items()}
+            elif task.uid not in self._ledger.leaving and (job := self.gang_of(task)):
                 gangs.setdefault(job, []).append(task)
         for job, members in gangs.items():
             if job.policies:
@@ -71,15 +90,51 @@ class Disruption:
                 if (whole := self._whole_gang(job)) is None:
                     return None
                 chosen |= {task.uid: task for task in whole}
-        full = [task for uid, task in chosen.items() if uid not in draft.removed]
-        return full if self._within_budgets(draft, full) else None
+        return [task for uid, task in chosen.items() if uid not in draft.removed]
+
+    def exceeded_budget(self, draft: Draft, victims: Sequence[Task]) -> Budget | None:
+        ledger = self._ledger
+        if not ledger.catalog.has_budgets:
+            return None
+        pods = [
+            task.pod for task in victims if task.uid not in ledger.holds and task.uid not in ledger.leaving
+        ]
+        charged = Counter(b for pod in pods for b in ledger.catalog.budgets_of(pod) if b.charges(pod))
+        for budget, count in charged.items():
+            key = (budget.namespace, budget.name)
+            if (
+                count + draft.gone(Gone.UNDER_BUDGET, *key) + self._evictions_under_way()[key]
+                > budget.allowed
+            ):
+                return budget
+        return None
 
     def gang_of(self, task: Task) -> Job | None:
         job = task.pod.member.group and self._ledger.jobs.by_key.get(task.pod.member.group)
         return job if job and job.is_gang else None
 
-    def _whole_plan(self, hold: Hold) -> dict[str, Task]:
-        return {uid: other.task for uid, other in self._ledger.holds_by_plan[hold.plan].items()}
+    def _is_within_min_runtime(self, task: Task) -> bool:
+        ledger, tree = self._ledger, self._ledger.catalog.tree
+        if not (tree.anywhere.min_runtime and ledger.jobs.is_ours(task)):
+            return False
+        least = tree.inherited(ledger.jobs.queue_of(task)).min_runtime
+        return bool(least) and (task.uid in ledger.holds or not self.has_passed(self.started(task) + least))
+
+    def _why_budget_refuses(self, task: Task) -> str:
+        budgets = self._ledger.catalog.budgets_of(task.pod)
+        if len(budgets) > 1:
+            return "is under more than one PodDisruptionBudget, which the Eviction API refuses"
+        if budgets and budgets[0].allowed <= 0 and budgets[0].charges(task.pod):
+            return f"is under the PodDisruptionBudget {budgets[0].name}, which allows no eviction"
+        return ""
+
+    def _is_needed_by_a_preemptor(self, task: Task) -> bool:
+        """If this pod went, the pod that needs it could not start, and its victims would have gone in vain."""
+        terms = set(self._ledger.census.awaiting.selecting(task.pod))
+        if not terms:
+            return False
+        plans = (plan for plan in self._view.plans if plan.has_evicted and task.uid not in plan.holds)
+        return any(not terms.isdisjoint(h.task.pod.rules.affinity) for p in plans for h in p.holds.values())
 
     def _survives(self, draft: Draft, job: Job, members: Sequence[Task]) -> bool:
         """A gang gives up its elastic members, or everything."""
@@ -95,55 +150,33 @@ class Disruption:
         if not job.policies:
             return Counter()
         going = {task.uid for task in members} | draft.removed.keys() | self._ledger.evicting.keys()
-        return job.subgroups - Counter(
-            filter(None, (job.subgroup_of(t) for t in job.placed.values() if t.uid in going))
-        )
+        losing = (job.subgroup_of(task) for task in job.placed.values() if task.uid in going)
+        return job.subgroups - Counter(filter(None, losing))
 
     def _with_their_subgroups(self, draft: Draft, job: Job, members: Sequence[Task]) -> list[Task]:
-        """One that would fall below its size goes whole."""
+        """A subgroup that would fall below its size goes whole."""
         left = self._subgroups_left(draft, job, members)
         broken = {key for key in map(job.subgroup_of, members) if key and left[key] < size_of(key)}
-        others = (
-            t
-            for t in job.placed.values()
-            if t.uid not in self._ledger.leaving and job.subgroup_of(t) in broken
-        )
+        others = (task for task in self._running(job) if job.subgroup_of(task) in broken)
         return list({task.uid: task for task in (*members, *others)}.values())
 
     def _whole_gang(self, job: Job) -> list[Task] | None:
         if job not in self._whole:
-            members = [task for task in job.placed.values() if task.uid not in self._ledger.leaving]
+            members = self._running(job)
             held = self._ledger.holds_by_plan.get(job.key, {}).values()  # of no use without the others
             members += [hold.task for hold in held if hold.kind is not HoldKind.RESERVATION]
-            allowed = all(map(self._may_go, members))
-            self._whole[job] = members if allowed else None
+            self._whole[job] = members if all(map(self._may_go, members)) else None
         return self._whole[job]
+
+    def _running(self, job: Job) -> list[Task]:
+        return [task for task in job.placed.values() if task.uid not in self._ledger.leaving]
 
     def _evictions_under_way(self) -> Counter[tuple[object, str]]:
         """Those that neither a gang's count nor a budget's status shows yet."""
         if self._under_way is None:
             self._under_way = Counter()
             for pod in (self._ledger.tasks[uid].pod for uid in self._ledger.evicting):
+                budgets = (budget for budget in self._ledger.catalog.budgets_of(pod) if budget.charges(pod))
                 self._under_way[pod.member.group, pod.member.role] += 1
-                self._under_way.update((b.namespace, b.name) for b in self._ledger.catalog.budgets_of(pod))
+                self._under_way.update((budget.namespace, budget.name) for budget in budgets)
         return self._under_way
-
-    def _within_budgets(self, draft: Draft, victims: Sequence[Task]) -> bool:
-        ledger = self._ledger
-        covered = [ledger.catalog.budgets_of(task.pod) for task in victims if task.uid not in ledger.holds]
-        if not any(covered):
-            return True
-        if any(len(budgets) > 1 for budgets in covered):
-            return False  # the Eviction API refuses such a pod
-        under_way = self._evictions_under_way()
-        return all(
-            count + draft.gone(Gone.UNDER_BUDGET, b.namespace, b.name) + under_way[b.namespace, b.name]
-            <= b.allowed
-            for b, count in Counter(budgets[0] for budgets in covered if budgets).items()
-        )
-
-    def _is_company(self, task: Task) -> bool:
-        """To a pod for which others were evicted. Without it, they would have gone in vain."""
-        terms = set(self._ledger.census.awaiting.selecting(task.pod))
-        plans = (p for p in (self._context.plans if terms else ()) if p.cost_pods and task.uid not in p.holds)
-        return any(not terms.isdisjoint(h.task.pod.rules.affinity) for p in plans for h in p.holds.values())

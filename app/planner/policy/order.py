@@ -1,56 +1,112 @@
-"""The fair order: which waiting job is served next."""
+"""The one order. Free room, reservations, the slow round and the gate all serve jobs by their standing."""
 
-from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from app.ledger.job import Job
-from app.planner.context import Context
-from app.quota.charges import is_device
-from app.quota.shares import FairShares, fullness
+from app.planner.view import View
+from app.quota.charges import is_device, named_devices
+from app.quota.shares import fullness
 
-Rank = tuple[float, ...]
-QueueRank = tuple[tuple[float, float, float, str], ...]
+QueueRank = tuple[float, ...]
 
-
-def rank_of_queue(context: Context, name: str, shares: FairShares | None = None) -> QueueRank:
-    """Level by level from the top, in the pools where it could start something."""
-    ledger = context.ledger
-    if name not in ledger.catalog.queues:
-        return ()
-    context.usage.catch_up()
-    shares, pools = shares or context.shares.fair_shares(), context.usage.pool_names
-    if len(pools) > 1 and (line := ledger.jobs.lines.get(name)):
-        with_room = {pool for shape in line.shapes for pool in context.pools.for_shape(shape, name, now=True)}
-        pools = sorted(with_room or context.waiting.startable(name).by_pool)
-    path = ledger.catalog.tree.path(name)
-    return tuple((*_rank_of_branch(context, b, pools, shares), "" if b is path[-1] else b) for b in path)
+_BROKEN, _BEGUN, _NEW = range(3)
 
 
-def _rank_of_branch(
-    context: Context, branch: str, pools: Sequence[str], shares: FairShares
-) -> tuple[float, float, float]:
-    """Priority, then how much it has of its share of what is contended, then of the pools' devices."""
-    queue, of_share, of_devices = context.ledger.catalog.tree.queue(branch), 0.0, 0.0
-    for pool in pools:
-        capacity = context.usage.books(pool).capacity
-        for resource, amount in context.shares.lasting(branch, pool).items():
-            if (due := shares.due(branch, pool, resource)).is_contended:
-                of_share = max(of_share, amount / max(due.share, 1))
-            if is_device(resource) and resource in capacity:
-                of_devices = max(
-                    of_devices, amount / max(capacity[resource], 1) / queue.allotment(pool).weight
-                )
-    return -queue.priority, of_share, of_devices
+class JobRank(NamedTuple):
+    """A job's place within its queue. The least goes first."""
+
+    progress: int  # pods that run already may idle, or never end, until the rest have started
+    priority: int  # negated
+    run_time: float  # only in a queue with yieldAfter
+    share: float
+    waiting_since: float
+    serial: int
 
 
-def rank_of_job(context: Context, job: Job, share: float | None = None) -> Rank:
-    """Priority, then gangs that are partly running, then the least run, then dominant share, then age."""
-    if share is None:
-        share = fullness(used, context.usage.capacity) if (used := context.usage.by_job.get(job.key)) else 0
-    yields = context.ledger.catalog.tree.inherited(job.queue).yield_after and job.pending
-    run = context.run_times.of(next(iter(job.pending.values())), context.now) if yields else 0
-    return (-job.priority, not job.is_broken, run, share, job.waiting_since, job.serial)
+class Standing(NamedTuple):
+    """A job's place among all. It depends on no rival and on no plan that waits, so there can be no cycle."""
+
+    progress: int
+    queue: QueueRank
+    job: JobRank
 
 
-def in_order(context: Context, jobs: Iterable[Job]) -> list[Job]:
-    context.usage.catch_up()
-    return sorted(jobs, key=lambda job: rank_of_job(context, job))
+class Order:
+    """It keeps each queue's rank until `reconsider` is called."""
+
+    def __init__(self, view: View) -> None:
+        self.view, self._tree = view, view.ledger.catalog.tree
+        self._shares = view.shares.fair_shares()  # giving out room changes no share
+        self._queues: dict[str, QueueRank] = {}
+
+    def standing(self, queue: str, rank: JobRank) -> Standing:
+        return Standing(rank.progress, self.of_queue(queue), rank)
+
+    def of_job(self, job: Job) -> JobRank:
+        view, progress, run_time = self.view, _NEW, 0.0
+        if job.placed and job.is_forming:
+            progress = _BROKEN
+        elif job.placed and view.admission.yet_to_take(job):
+            progress = _BEGUN
+        if job.pending and self._tree.inherited(job.queue).yield_after:
+            run_time = view.run_times.of(next(iter(job.pending.values())), view.now)
+        return JobRank(progress, -job.priority, run_time, self.share_of(job), job.waiting_since, job.serial)
+
+    def of_queue(self, name: str) -> QueueRank:
+        """Level by level from the top: its priority, and then how little it has."""
+        if name not in self._queues:
+            path, rank = self._tree.path(name), list[float]()
+            if len(self.view.ledger.catalog.queues) > 1:
+                for branch in path:
+                    rank += (-self._tree.queue(branch).priority, *self.fullness(branch, name))
+            # A shallow queue must not go first for that alone.
+            self._queues[name] = (*rank, *(0, 0, 0) * (self._tree.depth - len(path)))
+        return self._queues[name]
+
+    def reconsider(self) -> None:
+        """After some job has been given room."""
+        self._queues.clear()
+
+    def share_of(self, job: Job) -> float:
+        """The job's dominant share of the cluster."""
+        usage = self.view.usage
+        usage.catch_up()
+        return fullness(usage.by_job[job.key], usage.capacity) if job.key in usage.by_job else 0
+
+    def fullness(self, branch: str, waiting_in: str) -> tuple[float, float]:
+        """How much the branch has of its share of what is contended, and then of the devices by its weight."""
+        of_share = of_devices = 0.0
+        for pool in self._pools_for(waiting_in):
+            capacity, use = self.view.usage.books(pool).capacity, self.view.shares.in_use(branch, pool)
+            weight = self._tree.queue(branch).allotment(pool).weight
+            for name in named_devices(self._tree.named(branch), use) or use:
+                due = self._shares.due(branch, pool, name)
+                if due.is_contended:
+                    of_share = max(of_share, use[name] / max(due.share, 1))
+                if is_device(name) and name in capacity:
+                    of_devices = max(of_devices, use[name] / max(capacity[name], 1) / weight)
+        return of_share, of_devices
+
+    def _pools_for(self, queue: str) -> list[str]:
+        """What a queue has in one pool must not cost it its turn in another, where it could start a pod."""
+        view = self.view
+        view.usage.catch_up()
+        line = view.ledger.jobs.lines.get(queue)
+        if len(view.usage.pool_names) == 1 or line is None:
+            return view.usage.pool_names
+        with_room = {pool for shape in line.shapes for pool in view.pools.for_shape(shape, queue, now=True)}
+        return list(with_room or view.waiting.startable(queue).by_pool)
+
+
+def current_order(view: View) -> Order:
+    """One that is shared until anything changes."""
+    known = view.remembered()
+    if "order" not in known:
+        known["order"] = Order(view)
+    order: Order = known["order"]
+    return order
+
+
+def standing(view: View, job: Job) -> Standing:
+    order = current_order(view)
+    return order.standing(job.queue, order.of_job(job))

@@ -1,232 +1,341 @@
-"""Whom a workload may evict for its own sake."""
+"""Whom a workload may evict for its own sake, and which of them do the least harm."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from functools import cached_property
 from math import ceil, inf
+from typing import NamedTuple
 
 from app.ledger.holds import HoldKind
-from app.ledger.job import Job, job_key
+from app.ledger.job import Job, job_key, run_key
 from app.ledger.records import Shape, Task
-from app.planner.context import Context
-from app.planner.plans.store import Phase, Plan
-from app.planner.policy.disruption import Disruption
-from app.planner.policy.precedence import borrows_from, could_borrow, may_evict
-from app.planner.policy.reclaim import NO_GROUND, Ground, Reclaim, Right
+from app.model.pod import USUAL_GRACE
+from app.planner.effects import Cause, Victim
+from app.planner.plans.retries import Retry
+from app.planner.policy.balance import Ground, Part, parts_of
+from app.planner.policy.disruption import Disruption, may_evict
+from app.planner.policy.harm import devices, devices_stopped, expected_wait, harm
+from app.planner.policy.lending import borrows_from, could_borrow
+from app.planner.policy.reclaim import RECLAIM, Reclaim
 from app.planner.policy.yielding import Yielding
 from app.planner.search.draft import Draft, Gone
-from app.planner.search.rules import Cause, Rule, Victim
+from app.planner.search.rule import Price, Rule
 from app.planner.search.workload import Workload
+from app.planner.view import View
 from app.quota.charges import UNIT, is_device
-from app.quota.usage import Standing
 
-_LARGE = 0.5  # within one priority, a pod that needs a whole node goes last: it would be slow to return
-_FURTHER = 2**33  # a more distant relative costs more than any priority
-_LAST_RESORT = 2**48  # one that is within its entitlement, more than any relative
+_LAST_RESORT = 2**33  # a queue within its entitlement pays for a guarantee only if no priority will do
+
+
+class _Cost(NamedTuple):
+    """Of one victim. All after the wait only break ties."""
+
+    rank: float
+    stopped: float
+    wait: float
+    priority: float
+    distance: int  # the nearest relatives pay first
+    is_large: bool  # a pod that needs a whole node would be slow to return
+    age: float
 
 
 class Preemption(Rule):
-    """Lower priorities of its own queue, other queues' excess, jobs that must yield, and its borrowers."""
+    """Lower priorities of its own queue, fillers, its borrowers, jobs that must yield, and others' excess."""
 
-    def __init__(
-        self, context: Context, workload: Workload, *, evicts: bool, by_scheduler: bool = False
-    ) -> None:
+    def __init__(self, view: View, workload: Workload, *, evicts: bool, by_scheduler: bool = False) -> None:
         """When victims go `by_scheduler`, they may be any scheduler's pods, but no other queue's."""
-        self._context, self._ledger, self._workload = context, context.ledger, workload
-        self._job, self._priority, self._tree = (
-            workload.job,
-            workload.job.priority,
-            context.ledger.catalog.tree,
-        )
+        self._view, self._ledger, self._tree = view, view.ledger, view.ledger.catalog.tree
+        self._workload, self._job, self._priority = workload, workload.job, workload.job.priority
         self._evicts, self._by_scheduler = evicts, by_scheduler
-        self._hopeless = context.backoffs.hopeless_victims(workload.key)
-        self._judged: tuple[object, dict[str, bool]] = (
-            None,
-            {},
-        )  # a search asks several times about each pod
-        self._borrowers: dict[Job, bool] = {}
-        context.usage.catch_up()
-        self.disruption, self.reclaim = Disruption(context, self.may_go), Reclaim(context, workload)
-        self._yielding = Yielding(context, workload, self.disruption)
+        self._stuck_jobs = view.retries.about(Retry.STUCK, workload.key)
+        self._evicted_for = view.retries.about(Retry.TAKE_BACK, run_key(workload.root.pods[0]))
+        # A search asks several times about each pod.
+        self._judged_at: object = None
+        self._judged: dict[str, bool] = {}
+        self._costs: dict[str, _Cost] = {}
+        self._borrowing_gangs: dict[Job, bool] = {}
+        view.usage.catch_up()
+        self.disruption, self.reclaim = Disruption(view, self._may_go), Reclaim(view, workload)
+        self._yielding = Yielding(view, workload, self.disruption)
         self._yields = self._yielding.is_on and not by_scheduler
 
     @classmethod
-    def of(cls, context: Context, workload: Workload) -> "Preemption":
-        """For Berth's own evictions. One round that did not lead to a bind is not soon repeated."""
-        paused = any(task.uid in context.backoffs.may_not_evict for task in workload.root.pods)
-        return cls(context, workload, evicts=may_evict(context, workload.job) and not paused)
+    def of(cls, view: View, workload: Workload) -> "Preemption":
+        """For Berth's own evictions."""
+        return cls(view, workload, evicts=may_evict_now(view, workload))
+
+    # Who may be taken.
+
+    def may_take(self, task: Task) -> bool:
+        if self._judged_at != (stamp := (self._ledger.changes.position, self._ledger.jobs.revision)):
+            self._judged_at, self._judged, self._costs = stamp, {}, {}
+        if (verdict := self._judged.get(task.pod.uid)) is None:
+            is_leaving = task.pod.uid in self._ledger.leaving
+            verdict = is_leaving or (self._evicts and self._is_due(task) and not self.protection(task))
+            self._judged[task.pod.uid] = verdict
+        return verdict
+
+    def _is_due(self, task: Task) -> bool:
+        jobs = self._ledger.jobs
+        if not jobs.is_ours(task):
+            return (self._by_scheduler or jobs.is_filler(task)) and task.pod.priority < self._priority
+        if job_key(task) == self._job.key:
+            return False
+        if borrows_from(self._view, task, self._job):
+            return True
+        queue, priority = jobs.queue_of(task), jobs.priority_of(task)
+        if queue == self._job.queue:
+            return priority < self._priority or self._must_yield(task)
+        if self._by_scheduler or not (grounds := self.reclaim.grounds(queue, self._pool_of(task))):
+            return False
+        return grounds != [Ground.YIELD] or self._must_yield(task)
+
+    def protection(self, task: Task) -> str:
+        """What keeps this workload from a pod that is otherwise due, in words that follow the pod's name."""
+        ledger = self._ledger
+        if task.uid in ledger.holds and not self._may_take_hold(task):
+            return "is about to start"
+        if self._is_reclaim(task):
+            queue = ledger.jobs.queue_of(task)
+            if kept_by := self.reclaim.kept_by(queue):
+                return f"is in queue {kept_by}, which is not reclaimable"
+            if not self.reclaim.reaches(queue, ledger.jobs.priority_of(task)):
+                return "has a higher priority, and reclaimAnyPriority is off"
+            if task.uid in self._evicted_for or task.pod.member.group in self._evicted_for:
+                return "is what this job was evicted for, within the last hour"
+        if self._stuck_jobs and job_key(task) in self._stuck_jobs:
+            return "is of a job whose evicted pods keep getting stuck"
+        return self.disruption.protection(task)
+
+    def _may_take_hold(self, held: Task) -> bool:
+        hold = self._ledger.holds[held.uid]
+        plan = self._view.plans.get(hold.plan)
+        if plan is None or hold.kind in (HoldKind.TENTATIVE, HoldKind.RESERVATION):
+            return False
+        if not plan.eviction.proposed and any(uid in self._ledger.evicting for uid in plan.eviction.victims):
+            return False  # its order would be dropped, and the taker would wait for victims that stay
+        # The rest of a broken gang would go on idling without its hold.
+        return not (plan.workload.job.is_broken and self._is_reclaim(held))
+
+    def _may_go(self, task: Task) -> bool:
+        """Also a member that only goes with its gang: one that joined a borrower, or is in another pool."""
+        if self.may_take(task):
+            return True
+        job = self.disruption.gang_of(task)
+        if job is None or self.protection(task):
+            return False
+        return self._is_lent(task) or (
+            job.queue != self._job.queue and any(map(self.may_take, job.placed.values()))
+        )
+
+    def in_full(self, draft: Draft, victims: Sequence[Task]) -> list[Task] | None:
+        full = self.disruption.in_full(draft, victims)
+        reclaimed = next((task for task in full or () if self._is_reclaim(task)), None)
+        if full is None or reclaimed is None:
+            return full
+        gains = self.reclaim.expected_gains(draft, self._pool_of(victims[0]))
+        return None if gains and self._judge(draft, gains, full) is None else full
+
+    def confine(self, draft: Draft) -> Draft | None:
+        if len(self.reclaim.pools) == 1 or next(self.reclaim.borrowers(), None) is None:
+            return None
+        confined = draft.fork()
+        confined.admits = self.reclaim.admits
+        return confined
+
+    def permits(self, draft: Draft) -> bool:
+        return self.verdict(draft) is not None
+
+    def verdict(self, draft: Draft) -> list[Victim] | None:
+        """Judges a finished draft. Returns each pod to evict with its cause, or None if they may not go."""
+        start, victims = self._view.draft(self._workload.key), draft.to_evict()
+        full = self.disruption.in_full(start, victims)
+        if full is None or any(task.uid not in draft.removed for task in full):
+            return None
+        gains = parts_of(self._view, self._job.queue, draft.placed.values())
+        grounds = self._judge(start, gains, list(draft.victims.values()))
+        if grounds is None or not all(map(self._may_go, victims)):
+            return None
+        return [self._with_cause(task, grounds) for task in victims]
+
+    def _judge(
+        self, draft: Draft, gains: Sequence[Part], victims: Sequence[Task]
+    ) -> dict[str, Ground] | None:
+        def grounds_of(task: Task) -> Collection[Ground] | None:
+            if not self._is_reclaim(task):
+                return None
+            return tuple(Ground) if self._must_yield(task) else RECLAIM
+
+        staying = [task for task in victims if task.uid not in self._ledger.leaving]
+        return (
+            self.reclaim.judge(draft, gains, staying, grounds_of)
+            if any(map(self._is_reclaim, staying))
+            else {}
+        )
+
+    def _with_cause(self, task: Task, grounds: dict[str, Ground]) -> Victim:
+        name, jobs = self._workload.name, self._ledger.jobs
+        if self._is_lent(task):
+            return Victim(task, Cause.BACKFILL, f"it borrowed room that was reserved for {name}")
+        if not self._is_reclaim(task) and jobs.priority_of(task) < self._priority:
+            return Victim(task, Cause.PREEMPTION, f"{name} has the higher priority {self._priority}")
+        queue = jobs.queue_of(task)
+        if (ground := grounds.get(queue, Ground.YIELD)) is Ground.YIELD:
+            return Victim(task, Cause.YIELD, self._yielding.why(task))
+        gang = self.disruption.gang_of(task)
+        borrower = next(filter(self._is_due, gang.placed.values()), task) if gang else task
+        where = f" of pool {self._pool_of(borrower)}" if len(self._view.usage.pool_names) > 1 else ""
+        own = f"{name} of queue {self._job.queue} is within its own"
+        return Victim(task, Cause.RECLAIM, f"queue {queue} is above its {ground.value}{where}, and {own}")
+
+    # What they cost.
+
+    def counts_as_gone(self, leaving: Task) -> bool:
+        return expected_wait(self._view, leaving) <= USUAL_GRACE
+
+    def rank(self, task: Task) -> float:
+        return self._cost(task).rank
+
+    def price(self, victims: Collection[Task], shared_by: int = 1) -> Price:
+        if not victims:
+            return Price()
+        ranks, stopped, waits, priorities, distances, large, ages = zip(
+            *map(self._cost, victims), strict=True
+        )
+        total = harm(sum(stopped) / shared_by, self._devices_wanted, max(waits))
+        ties = (
+            max(distances),
+            max(priorities),
+            sum(large) / shared_by,
+            len(ages) / shared_by,
+            sum(ages) / len(ages),
+        )
+        return Price(max(ranks), round(total, 3), ties)
+
+    def _cost(self, task: Task) -> _Cost:
+        if (cost := self._costs.get(task.pod.uid)) is None:
+            cost = self._costs[task.pod.uid] = self._work_out_cost(task)
+        return cost
+
+    def _work_out_cost(self, task: Task) -> _Cost:
+        view, jobs = self._view, self._ledger.jobs
+        stopped, wait = devices_stopped(view, task), expected_wait(view, task)
+        if not stopped:
+            return _Cost(self._lowest_own if wait else -inf, 0, wait, -inf, 0, False, 0)
+        priority = jobs.priority_of(task)
+        if not self._is_reclaim(task):
+            is_own = jobs.is_ours(task) and jobs.queue_of(task) == self._job.queue
+            rank = max(priority, self._lowest_own) if is_own or self._by_scheduler else self._lowest_own
+            return _Cost(rank, stopped, wait, priority, 0, False, -max(task.pod.started, task.pod.created))
+        queue = jobs.queue_of(task)
+        is_last_resort = self.reclaim.grounds(queue, self._pool_of(task)) == [Ground.GUARANTEE]
+        rank = self._lowest_own + _LAST_RESORT * is_last_resort
+        distance = len(self._tree.apart(self._job.queue, queue)[0]) - 1
+        if self._tree.inherited(queue).yield_after:  # none stays for long, and the latest loses least
+            return _Cost(rank, stopped, wait, priority, distance, False, -task.pod.started)
+        # The pod that has run longest would have stayed the longest.
+        return _Cost(rank, stopped, wait, priority, distance, self._fills_its_node(task), task.pod.started)
+
+    @cached_property
+    def _devices_wanted(self) -> float:
+        return devices(self._view, self._workload.root.needed)
+
+    @cached_property
+    def _lowest_own(self) -> float:
+        """Its queue's lowest priority goes first. Other queues' pods compete with that one, by harm alone."""
+        if self._by_scheduler:
+            return -(2**31)
+        tiers, wanted = self._view.usage.account(self._job.queue, None).tiers, self.reclaim.wanted
+        scarce = list(filter(is_device, wanted)) or wanted
+        useful = (p for p, tier in tiers.items() if any(name in tier.amounts for name in scarce))
+        return min(self._priority, *useful, self._priority)
+
+    # Where to look.
+
+    def could_help(self) -> bool:
+        """A quick test, before any search."""
+        return next(self.nodes(), None) is not None
 
     def nodes(self) -> Iterator[str]:
-        ledger, accounts, own = self._ledger, self._context.usage.accounts, self._job.queue
+        ledger, usage, own = self._ledger, self._view.usage, self._job.queue
+        yield from [
+            task.node
+            for task in map(ledger.tasks.__getitem__, ledger.leaving)
+            if not self.counts_as_gone(task)
+        ]
+        if not self._evicts:
+            return
         for holds in list(ledger.holds_by_plan.values()):
             if holds and self.may_take(next(iter(holds.values())).task):
                 yield from [hold.task.node for hold in holds.values()]
-        if not self._evicts:
-            return
-        for hold in list(ledger.holds_by_plan.get(self._workload.key, {}).values()):
-            claims = ledger.nodes[hold.task.node].claims.values()
-            if any(borrows_from(self._context, claim, self._job) for claim in claims):
-                yield hold.task.node
-        tiers = {
-            (priority, own, priority)
-            for priority in accounts[own].tiers
-            if priority < self._priority + self._yields
-        }
-        for queue, right in () if self._by_scheduler else self.reclaim.debtors():
-            takeable = (p for p in accounts[queue].tiers if p <= self._priority or right.any_priority)
-            tiers.update((priority + _surcharge(right), queue, priority) for priority in takeable)
-        for _, queue, priority in sorted(tiers):
-            yield from sorted(tier.nodes) if (tier := accounts[queue].tiers.get(priority)) else ()
+        for node in [hold.task.node for hold in ledger.holds_by_plan.get(self._workload.key, {}).values()]:
+            claims = ledger.nodes[node].claims.values() if node in ledger.nodes else ()
+            if any(borrows_from(self._view, claim, self._job) for claim in claims):
+                yield node
+        yield from sorted(usage.filler_nodes)
+        tiers = {(False, p, own) for p in usage.account(own, None).tiers if p < self._priority + self._yields}
+        if not self._by_scheduler:
+            for queue, pool in self.reclaim.borrowers():
+                is_last_resort = self.reclaim.grounds(queue, pool) == [Ground.GUARANTEE]
+                reached = (p for p in usage.accounts[queue].tiers if self.reclaim.reaches(queue, p))
+                tiers.update((is_last_resort, priority, queue) for priority in reached)
+        for _, priority, queue in sorted(tiers):
+            if tier := usage.accounts[queue].tiers.get(priority):
+                yield from sorted(tier.nodes)
 
     def could_clear(self, draft: Draft, shape: Shape, node: str) -> bool:
         """By counting whole devices. Most searches fail, and this spares them the trouble of each node."""
-        state, pool = self._ledger.nodes[node], self._context.usage.pool_of(node)
-        offer, takeable = state.empty.offer, dict[str, Counter[object]]()
+        state, pool = self._ledger.nodes[node], self._view.usage.pool_of(node)
+        offer, by_queue = state.empty.offer, dict[str, Counter[object]]()
         resource = offer.inventory.resource if offer.inventory and offer.inventory.kubelet_picks else ""
         if resource not in shape.request or resource in offer.unchecked or pool is None:
             return True
         short = shape.request[resource] - state.room.idle.get(resource, 0)
         for task in state.tenants():
             if (size := task.shape.request.get(resource)) and self.may_take(task):
-                if (
-                    (queue := self._queue_of(task)) == self._job.queue
-                    or task.pod.waiting
-                    or self._is_lent(task)
-                ):
-                    short -= size
+                if self._is_reclaim(task) and task.uid not in self._ledger.leaving:
+                    queue = self._ledger.jobs.queue_of(task)
+                    by_queue.setdefault(queue, Counter())[task.pod.member.group or task.uid] += size
                 else:
-                    takeable.setdefault(queue, Counter())[task.pod.member.group or task.uid] += size
-        for queue, by_job in takeable.items():
-            taken = draft.gone(Gone.LASTING, (queue, pool), resource)
-            in_all, before_last = (
-                (amount - taken) / UNIT for amount in self.reclaim.excess(queue, pool, resource)
-            )
-            most = max(in_all, ceil(before_last) - 1 + max(by_job.values()) if before_last > 0 else 0)
-            short -= min(by_job.total(), int(most))
+                    short -= size
+        for queue, by_job in by_queue.items():
+            taken = draft.gone(Gone.LASTING, (self._tree.path(queue)[-1], pool), resource)
+            most = 0.0
+            for ground in self.reclaim.grounds(queue, pool):
+                excess = (self.reclaim.most_to_spare(ground, queue, pool, resource) - taken) / UNIT
+                if ground in (Ground.SHARE, Ground.GUARANTEE) or excess == inf:
+                    most = max(most, excess)
+                elif excess > 0:
+                    most = max(most, ceil(excess) - 1 + max(by_job.values()))
+            short -= int(min(by_job.total(), most))
         return short <= 0
 
-    def may_take(self, task: Task) -> bool:
-        if self._judged[0] != (stamp := (self._ledger.changes.position, self._ledger.jobs.revision)):
-            self._judged = stamp, {}
-        if (verdict := self._judged[1].get(task.pod.uid)) is None:
-            verdict = self._judged[1][task.pod.uid] = self._may_take(task)
-        return verdict
+    # What a pod is to this workload.
 
-    def _may_take(self, task: Task) -> bool:
-        ledger = self._ledger
-        if not (ledger.jobs.is_ours(task) or self._by_scheduler):
-            return False
-        hold, queue = ledger.holds.get(task.uid), self._queue_of(task)
-        if hold and hold.kind in (HoldKind.TENTATIVE, HoldKind.RESERVATION, HoldKind.REPLACEMENT):
-            return False
-        right, plan = self._right(task, queue), hold and self._context.plans.get(hold.plan)
-        if plan and not plan.proposed and any(uid in ledger.evicting for uid in plan.victims):
-            return False  # its order would be dropped, and the taker would wait for victims that stay
-        # Where pods were evicted for a hold, only one who could evict its pod may take it.
-        is_free = bool(plan and plan.phase is Phase.READY and not plan.cost_pods)
-        if queue == self._job.queue:
-            is_due = self._priority_of(task) < self._priority or self._must_yield(task, queue)
-        elif right and (is_free or right.is_reclaimable):
-            # The rest of a broken gang would go on idling without its hold.
-            is_due = bool(self._grounds(task)) and not (plan and plan.workload.job.is_broken)
-        else:
-            is_due = False
-        if not (is_due or borrows_from(self._context, task, self._job)) or job_key(task) == self._job.key:
-            return False
-        return is_free or (
-            self._evicts and not self.disruption.is_protected(task) and job_key(task) not in self._hopeless
+    def _is_reclaim(self, task: Task) -> bool:
+        """Whether taking it needs a ground against its queue."""
+        jobs = self._ledger.jobs
+        return jobs.is_ours(task) and jobs.queue_of(task) != self._job.queue and not self._is_lent(task)
+
+    def _is_lent(self, task: Task) -> bool:
+        """Room is lent to a gang as a whole."""
+        view = self._view
+        if (gang := self.disruption.gang_of(task)) is None:
+            return borrows_from(view, task, self._job)
+        if gang not in self._borrowing_gangs:
+            members = (task, *gang.placed.values())
+            self._borrowing_gangs[gang] = any(borrows_from(view, member, self._job) for member in members)
+        return self._borrowing_gangs[gang] and could_borrow(view, task, self._job)
+
+    def _must_yield(self, task: Task) -> bool:
+        return (
+            self._yields
+            and self._ledger.jobs.priority_of(task) <= self._priority
+            and self._yielding.is_due(task)
         )
 
-    def may_go(self, task: Task) -> bool:
-        """Also a member that only goes with its gang: one that joined a borrower, or is in another pool."""
-        if self.may_take(task):
-            return True
-        job = self.disruption.gang_of(task)
-        if job is None or self.disruption.is_protected(task):
-            return False
-        if self._is_lent(task):
-            return True
-        ancestors = self._tree.lineage(self._job.queue)
-        is_lower = self._priority_of(task) <= self._priority or any(q.reclaim_any_priority for q in ancestors)
-        is_elsewhere = job.queue != self._job.queue and not self._right(task, job.queue)
-        return is_lower and is_elsewhere and any(map(self.may_take, job.placed.values()))
-
-    def rank(self, task: Task) -> float:
-        if task.uid in self._ledger.holds:
-            return -inf
-        if task.pod.member.backfill or not (right := self._right(task, self._queue_of(task))):
-            return self._priority_of(task)
-        is_large = not self._takes_turns(task) and self._fills_its_node(task)
-        return self._priority_of(task) + _surcharge(right) + _LARGE * is_large
-
-    def tie(self, task: Task) -> tuple[float, float]:
-        """Unless it is outranked, a small pod that has run long goes: it would have stayed the longest."""
-        if self._queue_of(task) == self._job.queue and self._priority_of(task) < self._priority:
-            return 0, -task.pod.created
-        charge = self._context.usage.charge(task)
-        size = sum(charge[name] for name in filter(is_device, charge))
-        return size, -task.pod.started if self._takes_turns(task) else task.pod.started
-
-    def in_full(self, draft: Draft, victims: Sequence[Task]) -> list[Task] | None:
-        if (full := self.disruption.in_full(draft, victims)) is None:
-            return None
-        others = (task for task in full if self._queue_of(task) != self._job.queue)
-        reclaimed = [task for task in others if not self._is_lent(task)]
-        return full if not reclaimed or self.reclaim.allows(draft, reclaimed, self._grounds) else None
-
-    def keeps_within(self, draft: Draft) -> bool:
-        """Whether its queue may reclaim all those victims, for pods in just those pools."""
-        by_queue: dict[str, list[Task]] = {}
-        for task in draft.victims.values():
-            if (queue := self._queue_of(task)) != self._job.queue and not self._is_lent(task):
-                by_queue.setdefault(queue, []).append(task)
-        is_within = all(self._may_lose(draft, queue, victims) for queue, victims in by_queue.items())
-        return is_within and self._is_due_without_holds(draft)
-
-    def _may_lose(self, draft: Draft, queue: str, victims: Sequence[Task]) -> bool:
-        def is_reclaim(tasks: Sequence[Task]) -> bool:
-            pools = {self._context.usage.pool_of(task.node) for task in tasks}
-            return self.reclaim.keeps_within(draft, queue, pools)
-
-        if others := [task for task in victims if Ground.YIELD not in self._grounds(task)]:
-            return is_reclaim(others)
-        # The search may have taken them by a right to reclaim that the workload as a whole does not have.
-        return is_reclaim(victims) or self.reclaim.allows(
-            self._context.draft(), victims, lambda _: Ground.YIELD
-        )
-
-    def _is_due_without_holds(self, draft: Draft) -> bool:
-        """Holds go first: a pod must not be evicted for an excess that ends with them."""
-        ledger = self._ledger
-        others = [t for t in draft.victims.values() if self._queue_of(t) != self._job.queue]
-        held = [t for t in others if t.uid in ledger.holds]
-        running = [t for t in others if not (t.pod.waiting or t.uid in ledger.leaving or self._is_lent(t))]
-        if not (held and running):
-            return True
-        start = self._context.draft()
-        for task in held:
-            start.take(task)
-        return self.reclaim.allows(start, running, self._grounds)
-
-    def victim(self, task: Task) -> Victim:
-        name, own, queue = self._workload.name, self._job.queue, self._queue_of(task)
-        if self._is_lent(task):
-            return Victim(task, Cause.BACKFILL, f"it borrowed room that was reserved for {name}")
-        if queue == own and self._priority_of(task) < self._priority:
-            return Victim(task, Cause.PREEMPTION, f"{name} has the higher priority {self._priority}")
-        gang = self.disruption.gang_of(task)
-        cause = next(filter(self._grounds, gang.placed.values()), task) if gang else task
-        grounds, pools = self._grounds(cause), self._context.usage.pool_names
-        where = f" of pool {self._context.usage.pool_of(cause.node)}" if len(pools) > 1 else ""
-        for ground in (Ground.ENTITLEMENT, Ground.SHARE, Ground.GUARANTEE):
-            if ground in grounds:
-                above = f"above its {str(ground.name).lower()}{where}"
-                why = f"queue {queue} is {above}, and {name} of queue {own} is within its own"
-                return Victim(task, Cause.RECLAIM, why)
-        return Victim(task, Cause.YIELD, self._yielding.why(task))
-
-    def _takes_turns(self, task: Task) -> bool:
-        """With yieldAfter none stays for long, and the one that started last loses least."""
-        return bool(self._tree.inherited(self._queue_of(task)).yield_after)
+    def _pool_of(self, task: Task) -> str | None:
+        return self._view.usage.pool_of(task.node)
 
     def _fills_its_node(self, task: Task) -> bool:
         state = self._ledger.nodes.get(task.node)
@@ -236,69 +345,10 @@ class Preemption(Rule):
         cards = len(inventory.cards) or state.empty.idle.get(inventory.resource, 0)
         return 1 < cards <= (len(task.cards) or task.shape.request.get(inventory.resource, 0))
 
-    def _is_lent(self, task: Task) -> bool:
-        """Room is lent to a gang as a whole."""
-        context = self._context
-        if (gang := self.disruption.gang_of(task)) is None:
-            return borrows_from(context, task, self._job)
-        if gang not in self._borrowers:
-            members = (task, *gang.placed.values())
-            self._borrowers[gang] = any(borrows_from(context, member, self._job) for member in members)
-        return self._borrowers[gang] and could_borrow(context, task, self._job)
 
-    def _queue_of(self, task: Task) -> str:
-        jobs = self._ledger.jobs
-        return jobs.queue_of(task) if jobs.is_ours(task) else self._job.queue
-
-    def _right(self, task: Task, queue: str) -> Right | None:
-        if self._by_scheduler or queue == self._job.queue:
-            return None
-        return self.reclaim.right(queue, self._context.usage.pool_of(task.node))
-
-    def _grounds(self, task: Task) -> Ground:
-        """For taking another queue's pod."""
-        if (right := self._right(task, queue := self._queue_of(task))) is None:
-            return NO_GROUND
-        if self._priority_of(task) > self._priority and not right.any_priority:
-            return NO_GROUND
-        grounds = right.grounds
-        if Ground.YIELD in grounds and not self._must_yield(task, queue):
-            grounds &= ~Ground.YIELD
-        if (hold := self._ledger.holds.get(task.uid)) and (plan := self._context.plans.get(hold.plan)):
-            grounds &= ~self._waived(task, plan, right)
-        return grounds
-
-    def _waived(self, held: Task, plan: Plan, right: Right) -> Ground:
-        """For a pod that has waited long, and could not be evicted once bound. Or it might never start."""
-        if self._is_shut_out(held, plan):  # its queue's share may be nothing
-            waived = Ground.ENTITLEMENT | Ground.SHARE
-        elif plan.has_collected:
-            waived = Ground.ENTITLEMENT
-        else:
-            return NO_GROUND
-        return waived if self._would_keep(held, plan, right) else NO_GROUND
-
-    def _is_shut_out(self, held: Task, plan: Plan) -> bool:
-        context = self._context
-        if context.now < held.pod.created + context.settings.reserve_after:
-            return False
-        account = context.usage.account(plan.workload.job.queue, context.usage.pool_of(held.node))
-        return any(name not in account.used[Standing.RUNNING] for name in context.usage.charge(held))
-
-    def _would_keep(self, held: Task, plan: Plan, right: Right) -> bool:
-        if self._tree.inherited(plan.workload.job.queue).min_runtime or self.disruption.is_protected(held):
-            return True
-        return not (self._evicts and right.is_reclaimable)
-
-    def _must_yield(self, task: Task, queue: str) -> bool:
-        return (
-            self._yields and self._priority_of(task) <= self._priority and self._yielding.is_due(task, queue)
-        )
-
-    def _priority_of(self, task: Task) -> int:
-        job = task.pod.member.group and self._ledger.jobs.by_key.get(task.pod.member.group)
-        return max(task.pod.priority, job.priority) if job else task.pod.priority
-
-
-def _surcharge(right: Right) -> int:
-    return right.distance * _FURTHER + _LAST_RESORT * (right.grounds is Ground.GUARANTEE)
+def may_evict_now(view: View, workload: Workload) -> bool:
+    """Not if its last victims have gone in vain."""
+    plan = view.plans.get(workload.key)
+    if plan and plan.has_evicted and plan.stalled and plan.stalled.kind.wastes_victims:
+        return False
+    return may_evict(view, workload.job) and not view.retries.current((Retry.EVICT,), workload.key)

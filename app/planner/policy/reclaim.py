@@ -1,332 +1,314 @@
-"""What a workload may take from other queues. No rule here lets the victim take it back."""
+"""What a workload may take from other queues.
+
+`ground_for` is the one rule. A finished draft must meet it, and must not let a victim meet it in return.
+"""
 
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
-from enum import Flag, auto
-from functools import cached_property, reduce
-from itertools import compress, product
+from functools import cached_property
 from math import inf
-from operator import and_, or_
-from typing import NamedTuple
 
+from app.ledger.job import Job
 from app.ledger.records import Task
 from app.model.quantity import PODS
-from app.planner.context import Context
-from app.planner.policy.precedence import least_demand
+from app.planner.policy.balance import Balance, Ground, Part, parts_of
 from app.planner.search.draft import Draft
 from app.planner.search.workload import Workload
+from app.planner.view import View
 from app.quota.charges import UNIT, Amounts, add, is_device
-from app.quota.shares import FairShares
-from app.quota.usage import Standing
-from app.quota.used import NO_DEMAND
+from app.quota.used import Demand
+
+RECLAIM = (Ground.ENTITLEMENT, Ground.SHARE, Ground.GUARANTEE)
 
 
-class Ground(Flag):
-    SHARE = auto()  # it stays within its share, and the victim keeps its own
-    ENTITLEMENT = auto()  # it stays within its entitlement, and the victim is above its own
-    GUARANTEE = auto()  # it stays within its guarantee, and the victim keeps its own
-    YIELD = auto()  # the victim is above its entitlement, and only jobs that have run long go
+def ground_for(
+    after: Balance, gains: Sequence[Part], lost: Sequence[Part], grounds: Collection[Ground]
+) -> Ground | None:
+    """On which of these grounds one queue may have its `gains` at the cost of another's workloads in one pool."""
+    ours, theirs = after.view.ledger.catalog.tree.apart(gains[0].queue, lost[0].queue)
+    wanted = {name for part in gains for name in part.amounts}
+    for ground in (ground for ground in Ground if ground in grounds):
+        if ground is Ground.GUARANTEE:
+            if any(after.is_within(ground, branch, gains) for branch in ours):
+                return ground
+        elif all(after.is_within(ground, branch, gains) for branch in ours):
+            for_pool = _deserves_pool(after, ours, lost[0].pool or "", wanted, ground)
+            if all(_can_spare(after, ground, branch, lost, wanted, for_pool) for branch in theirs):
+                return ground
+    return None
 
 
-NO_GROUND = Ground(0)
-_EACH = (Ground.GUARANTEE, Ground.ENTITLEMENT, Ground.YIELD, Ground.SHARE)
-RECLAIM = Ground.SHARE | Ground.ENTITLEMENT | Ground.GUARANTEE
-# By whether it is within each of those three.
-_GROUNDS = {
-    within: reduce(or_, compress(RECLAIM, within), NO_GROUND) for within in product((False, True), repeat=3)
-}
+def _can_spare(
+    after: Balance, ground: Ground, branch: str, lost: Sequence[Part], wanted: Collection[str], for_pool: bool
+) -> bool:
+    pool, has = lost[0].pool or "", {name for part in lost for name in part.amounts}
+    for name in after.borrowed_in(branch, pool, has, wanted):
+        excess = after.excess(ground, branch, pool, name, for_pool=for_pool)
+        strands = after.counts_stranded(branch, name)
+        largest = max(part.amounts.get(name, 0) + strands * part.stranded.get(name, 0) for part in lost)
+        # A large pod or a whole gang may bring it below its entitlement, if it was above until that one went.
+        if excess >= 0 if ground is Ground.SHARE else excess + largest > 0:
+            return True
+    return False
 
 
-class Right(NamedTuple):
-    """Against one queue in one pool."""
-
-    grounds: Ground
-    theirs: tuple[str, ...]  # its branches below the nearest common ancestor
-    distance: int  # 0 for a sibling
-    any_priority: bool
-    kept_by: str  # the queue among those that is not reclaimable, if there is one
-
-    @property
-    def is_reclaimable(self) -> bool:
-        return not self.kept_by
-
-
-class _Loss(NamedTuple):
-    total: Amounts
-    by_job: dict[Hashable, Amounts]
-    by_return: dict[Hashable, Amounts]  # the same, but an elastic gang can come back a little at a time
+def _deserves_pool(
+    balance: Balance, ours: Sequence[str], pool: str, wanted: Collection[str], ground: Ground
+) -> bool:
+    if ground is not Ground.ENTITLEMENT or pool not in balance.view.ledger.catalog.tree.limited_pools:
+        return False
+    return any(balance.shares.due(branch, pool, name).names_pool for branch in ours for name in wanted)
 
 
 class Reclaim:
-    def __init__(self, context: Context, workload: Workload) -> None:
-        self._context, self._workload, self._own = context, workload, workload.job.queue
-        self._tree = context.ledger.catalog.tree
-        firsts = workload.root.pods[:1]  # a pod that was only posted, or is gated, is in no queue's demand
-        self._is_real = all(
-            task.uid in context.ledger.pending and not (task.pod.waiting and task.pod.waiting.gated)
-            for task in firsts
-        )
-        self._rights: dict[tuple[str, str | None], Right | None] = {}
-        self._excesses: dict[tuple[str, str, str], tuple[float, float]] = {}
-        self._within: dict[tuple[str, str], Ground] = {}
+    """For one workload. Its filter keeps its answers, so it is good for one search."""
+
+    def __init__(self, view: View, workload: Workload) -> None:
+        self._view, self._workload, self._own = view, workload, workload.job.queue
+        self._tree = view.ledger.catalog.tree
+        self._grounds: dict[tuple[str, str | None], list[Ground]] = {}
+        self._most_to_spare: dict[Hashable, float] = {}
+        self._own_grounds: dict[str, list[Ground]] = {}
 
     @cached_property
     def wanted(self) -> Amounts:
-        context, shapes = self._context, {task.shape: None for task in self._workload.root.pods}
-        # Of several classes that would do, those that some node has.
-        either = (shape.dra.either() for shape in shapes if shape.dra and shape.dra.class_varies)
-        classes = {
-            name: UNIT * n for each in either for name, n in each.items() if name in context.usage.capacity
-        }
-        least = least_demand(context, self._workload).amounts
-        return {name: n for name, n in {**classes, **least}.items() if name != PODS}
+        """The least that it comes to. Of several DRA classes that would do, each that some node has counts."""
+        view, wanted = self._view, Amounts()
+        for shape in dict.fromkeys(task.shape for task in self._workload.root.pods):
+            if shape.dra and shape.dra.class_varies:
+                wanted |= {
+                    name: UNIT * n for name, n in shape.dra.either().items() if name in view.usage.capacity
+                }
+        wanted |= view.least_demand(self._workload).amounts
+        wanted.pop(PODS, None)
+        return wanted
 
     @cached_property
     def pools(self) -> list[str]:
-        return self._context.pools_for(self._workload)
+        return self._view.pools_for(self._workload)
 
     @cached_property
-    def shares(self) -> FairShares:
-        shares = self._context.shares
-        return shares.fair_shares() if self._is_real else shares.if_asked(self._own, self.wanted)
+    def now(self) -> Balance:
+        """Without the workload's own holds."""
+        view = self._view
+        shares = (
+            view.shares.fair_shares() if self._is_demand else view.shares.if_asked(self._own, self.wanted)
+        )
+        return Balance(view, shares, view.draft(self._workload.key))
 
-    def debtors(self) -> Iterator[tuple[str, Right]]:
-        """The queues whose pods it may evict, once for each pool."""
-        for pool in self.pools if len(self._context.ledger.catalog.queues) > 1 else ():
-            standing = reduce(or_, (self.standing(branch, pool) for branch in self._tree.path(self._own)))
-            if standing or self._may_make_yield:
-                for queue in self._lenders(pool, Ground.GUARANTEE in standing):
-                    if (right := self.right(queue, pool)) and right.is_reclaimable:
-                        yield queue, right
+    # The judge.
 
-    def _lenders(self, pool: str, even_within_entitlement: bool) -> list[str]:
-        """Those that are reclaimable and have more than their own. Many workloads ask the same."""
-        context, known = self._context, self._context.remembered() if self._is_real else {}
-        if (key := ("lenders", pool, even_within_entitlement, *self.wanted)) not in known:
-            grounds = [Ground.GUARANTEE] if even_within_entitlement else [Ground.ENTITLEMENT, Ground.SHARE]
+    def judge(
+        self,
+        draft: Draft,
+        gains: Sequence[Part],
+        victims: Sequence[Task],
+        grounds_of: Callable[[Task], Collection[Ground] | None],
+    ) -> dict[str, Ground] | None:
+        """By queue, the ground on which these victims go beside those that the draft took. None if they may not.
+
+        `grounds_of` gives those that a victim is open to, or None if it needs none.
+        """
+        lost = [(parts, tasks) for tasks in self._by_workload(victims) for parts in [self._parts(tasks)]]
+        after = self.now._replace(draft=draft).after(gains, [part for parts, _ in lost for part in parts])
+        by_pool: dict[tuple[str, str | None], tuple[list[Part], set[Ground]]] = {}
+        judged = [(parts, tasks) for parts, tasks in lost if parts and grounds_of(tasks[0]) is not None]
+        for parts, tasks in judged:
+            for part in parts:
+                in_pool, grounds = by_pool.setdefault((part.queue, part.pool), ([], set(Ground)))
+                in_pool.append(part)
+                grounds.intersection_update(grounds_of(tasks[0]) or ())
+                if not all(
+                    after.keeps_guarantee(b, part) for b in self._tree.apart(self._own, part.queue)[1]
+                ):
+                    return None
+        found = {
+            key: ground_for(after, gains, *each) for key, each in by_pool.items() if key[1] in self.pools
+        }
+        verdict = {}
+        for parts, _ in judged:
+            # A gang that goes whole need be a borrower in only one of its pools.
+            ground = next(filter(None, (found.get((part.queue, part.pool)) for part in parts)), None)
+            if ground is None:
+                return None
+            verdict[parts[0].queue] = ground
+        returning = [tasks for _, tasks in judged]
+        return None if self._could_be_taken_back(after, gains, returning) else verdict
+
+    def _could_be_taken_back(
+        self, after: Balance, gains: Sequence[Part], victims: Sequence[list[Task]]
+    ) -> bool:
+        view, tried = self._view, set[Hashable]()
+        for tasks in victims:
+            job = view.ledger.jobs.of(tasks[0])
+            is_elastic = job.is_gang and len(job.placed) > (job.minimum or 0)
+            for returning in [[task] for task in tasks] if is_elastic else [tasks]:
+                parts = self._parts(returning)
+                amounts: Amounts = {}
+                for part in parts:
+                    add(amounts, part.amounts)
+                for gain in gains:
+                    if (key := (job.queue, parts[0].pool, gain.pool, *amounts.items())) in tried:
+                        continue
+                    tried.add(key)
+                    balance = after
+                    if all(part.pool != gain.pool for part in parts):
+                        if gain.pool not in view.pools.for_shape(tasks[0].asked or tasks[0].shape, job.queue):
+                            continue
+                        balance = after._replace(shares=view.shares.if_asked(job.queue, amounts))
+                    back = [Part(job.queue, gain.pool, amounts)]
+                    if ground_for(
+                        balance.after(back, gains), back, [gain], (Ground.ENTITLEMENT, Ground.SHARE)
+                    ):
+                        return True
+        return False
+
+    def expected_gains(self, draft: Draft, pool: str | None) -> list[Part]:
+        """For a draft that is not finished: what it has placed, and the least that is yet to come in that pool."""
+        gains = {name: demand.amounts for name, demand in draft.demand.by_pool.items() if demand.amounts}
+        if len(draft.placed) < self._workload.root.minimum and pool in self.pools and pool:
+            is_all = len(self.pools) == 1 or not draft.placed
+            gains[pool] = (
+                self._least_in_a_pool if is_all else add(dict(gains.get(pool, {})), self._least_in_a_pool)
+            )
+        return [Part(self._own, name, amounts) for name, amounts in gains.items()]
+
+    def admits(self, demand: Demand) -> bool:
+        """Whether pods in just these pools leave its queue some ground."""
+        gains = [Part(self._own, pool, each.amounts) for pool, each in demand.by_pool.items() if each.amounts]
+        return bool(self._grounds_with(gains))
+
+    def could_take_from(
+        self, job: Job, demand: Demand, pools: Sequence[str], draft: Draft | None = None
+    ) -> bool:
+        """Whether its entitlement would let it reclaim from that job's waiting workload, once that ran."""
+        if self.kept_by(job.queue) or not self.reaches(job.queue, job.priority):
+            return False
+        now = self.now._replace(draft=draft) if draft else self.now
+        for pool in (pool for pool in pools if pool in self.pools):
+            gains = [Part(self._own, pool, self.wanted)]
+            lost = [Part(job.queue, pool, (demand.within(pool) if demand.by_pool else demand).amounts)]
+            if ground_for(now.after(gains), gains, lost, [Ground.ENTITLEMENT]):
+                return True
+        return False
+
+    # The filter. It says yes too often, and is cheap.
+
+    def own_grounds(self, pool: str) -> list[Ground]:
+        """Those that the workload's own queue gives it, whatever its ancestors have."""
+        if pool not in self._own_grounds:
+            self._own_grounds[pool] = self._grounds_with([Part(self._own, pool, self._least_in_a_pool)])
+        return self._own_grounds[pool]
+
+    def grounds(self, queue: str, pool: str | None) -> list[Ground]:
+        """Those on which that queue may have something to give up there."""
+        if (queue, pool) not in self._grounds:
+            found = self._grounds[queue, pool] = []
+            if (
+                pool
+                and pool in self.pools
+                and queue != self._own
+                and queue in self._view.ledger.catalog.queues
+            ):
+                both_yield = all(self._tree.inherited(name).yield_after for name in (queue, self._own))
+                for ground in (*self.own_grounds(pool), *[Ground.YIELD] * both_yield):
+                    if any(self.excess(ground, queue, pool, name) > 0 for name in self.wanted):
+                        found.append(ground)
+        return self._grounds[queue, pool]
+
+    def excess(self, ground: Ground, queue: str, pool: str, resource: str) -> float:
+        """The most that the queue and its ancestors all have to spare."""
+        ours, theirs = self._tree.apart(self._own, queue)
+        now, for_pool = self.now, _deserves_pool(self.now, ours, pool, self.wanted, ground)
+        if ground is Ground.GUARANTEE:
+            return now.excess(ground, theirs[-1], pool, resource, for_pool=False)
+        if resource not in self._tree.named(theirs[-1]) and not now.judged_by(theirs[-1], pool, [resource]):
+            return -inf
+        return min(now.excess(ground, branch, pool, resource, for_pool=for_pool) for branch in theirs)
+
+    def most_to_spare(self, ground: Ground, queue: str, pool: str, resource: str) -> float:
+        """The same as a bound. There is none if another resource may be what makes the queue a borrower."""
+        if (key := (ground, queue, pool, resource)) not in self._most_to_spare:
+            others = (name for name in self.wanted if name != resource)
+            named = self._tree.named(self._tree.path(queue)[-1])
+            is_only = not any(is_device(name) or name in named for name in others)
+            self._most_to_spare[key] = self.excess(ground, queue, pool, resource) if is_only else inf
+        return self._most_to_spare[key]
+
+    def borrowers(self) -> Iterator[tuple[str, str]]:
+        """The queues from which it may take something, with the pool."""
+        if len(self._view.ledger.catalog.queues) == 1:
+            return
+        for pool in self.pools:
+            if self.own_grounds(pool) or self._tree.inherited(self._own).yield_after:
+                for queue in self._above_entitlement(pool):
+                    if not self.kept_by(queue) and self.grounds(queue, pool):
+                        yield queue, pool
+
+    def kept_by(self, queue: str) -> str:
+        """The queue or ancestor that is not reclaimable, if there is one."""
+        from_volcano = self._view.settings.reclaim_from_volcano
+        branches = (queue, *self._tree.apart(self._own, queue)[1])
+        return next((b for b in branches if not self._tree.queue(b).is_reclaimable(from_volcano)), "")
+
+    def reaches(self, queue: str, priority: int) -> bool:
+        """Whether it may take that queue's pods of that priority."""
+        if priority <= self._workload.job.priority:
+            return True
+        branches = (self._own, *self._tree.apart(self._own, queue)[0])
+        return any(self._tree.queue(branch).reclaim_any_priority for branch in branches)
+
+    def _above_entitlement(self, pool: str) -> list[str]:
+        """With a guarantee to fill, every queue that has anything. Many workloads ask the same."""
+        accounts = self._view.usage.books(pool).accounts
+        if Ground.GUARANTEE in self.own_grounds(pool):
+            return sorted(name for name, account in accounts.items() if any(account.used))
+        known = self._view.remembered() if self._is_demand else {}
+        if (key := ("above entitlement", pool, *self.wanted)) not in known:
+            now = self.now._replace(draft=self._view.draft())
             known[key] = [
                 name
-                for name, account in sorted(context.usage.books(pool).accounts.items())
+                for name, account in sorted(accounts.items())
                 if any(account.used)
-                and self._tree.queue(name).is_reclaimable(context.settings.reclaim_from_volcano)
-                and any(self._is_above(self._tree.path(name)[-1], pool, ground) for ground in grounds)
+                for leaf in self._tree.path(name)[-1:]
+                if any(
+                    now.excess(Ground.ENTITLEMENT, leaf, pool, resource, for_pool=True) > 0
+                    for resource in self.wanted
+                    if resource in self._tree.named(leaf) or now.judged_by(leaf, pool, [resource])
+                )
             ]
         return list(known[key])
 
-    def right(self, queue: str, pool: str | None) -> Right | None:
-        if (key := (queue, pool)) not in self._rights:
-            is_known = queue != self._own and queue in self._context.ledger.catalog.queues
-            self._rights[key] = self._right(queue, pool) if is_known and pool in self.pools and pool else None
-        return self._rights[key]
+    def _grounds_with(self, gains: Sequence[Part]) -> list[Ground]:
+        after, path = self.now.after(gains), self._tree.path(self._own)
+        grounds = [g for g in (Ground.ENTITLEMENT, Ground.SHARE) if after.is_within(g, path[-1], gains)]
+        if self._tree.guaranteed and any(after.is_within(Ground.GUARANTEE, branch, gains) for branch in path):
+            grounds.append(Ground.GUARANTEE)
+        return grounds
 
-    def standing(self, branch: str, pool: str) -> Ground:
-        """What the branch, which is one of the workload's own, would keep within."""
-        if (branch, pool) not in self._within:
-            self._within[branch, pool] = self._standing_with(branch, pool, self._least_in_a_pool)
-        return self._within[branch, pool]
-
-    def keeps_within(self, draft: Draft, queue: str, taken_in: Collection[str | None]) -> bool:
-        """In every pool where its pods land, or it would be that queue's next victim."""
-        ours, theirs = self._tree.apart(self._own, queue)
-        only_for_quota = not any(draft.demand.within(pool).amounts for pool in taken_in)
-        if only_for_quota and not self._stays_behind(ours[0], theirs[0], draft.demand.amounts):
-            return False
-        # Its right was worked out from the least that it could come to, which for DRA's `All` is one device.
-        is_larger = any(task.shape.dra and task.shape.dra.charge_varies for task in draft.placed.values())
-        for pool, demand in draft.demand.by_pool.items() if len(self.pools) > 1 or is_larger else ():
-            # A share says nothing where only the victim's return would make the pool contended.
-            enough = RECLAIM if pool in taken_in else RECLAIM & ~Ground.SHARE
-            if demand.amounts and not enough & self._grounds_with(ours, pool, demand.amounts):
-                return False
-        return True
-
-    def _stays_behind(self, ours: str, theirs: str, more: Mapping[str, int]) -> bool:
-        """Over all pools. Each could be entitled in the pool that the other has just left."""
-        shares, own, other = self._context.shares, self._tree.queue(ours), self._tree.queue(theirs)
-        use, others = shares.with_more(ours, None, more), shares.lasting(theirs, None)
-        return all(
-            use[name] <= UNIT * max(own.deserved.get(name, 0), self._tree.guarantee(ours, None).get(name, 0))
-            or use[name] / own.weight < others.get(name, 0) / other.weight
-            for name in list(filter(is_device, self.wanted)) or self.wanted
-            if name in use
-        )
+    @cached_property
+    def _is_demand(self) -> bool:
+        """A pod that was only posted, or is gated, is in no queue's demand yet."""
+        pod = self._workload.root.pods[0].pod
+        return pod.uid in self._view.ledger.pending and not (pod.waiting and pod.waiting.gated)
 
     @cached_property
     def _least_in_a_pool(self) -> Mapping[str, int]:
         """A gang that can use several pools need take only one pod's room in each."""
         if len(self.pools) == 1 or not self._workload.is_gang:
             return self.wanted
-        charges = [self._context.usage.least_charge(shape) for shape in self._workload.job.shapes]
+        charges = [self._view.usage.least_charge(shape) for shape in self._workload.job.shapes]
         return {
             name: min((each[name] for each in charges if name in each), default=0) for name in self.wanted
         }
 
-    def _standing_with(self, branch: str, pool: str, more: Mapping[str, int]) -> Ground:
-        context, shares = self._context, self.shares
-        use, plan = context.shares.with_more(branch, pool, more), context.plans.get(self._workload.key)
-        held = plan.demand if plan and not plan.phase.collects else NO_DEMAND  # its holds count already
-        use = add(use, {name: n for name, n in held.within(pool).amounts.items() if name in use}, -1)
-        is_entitled = shares.is_within_entitlement(branch, pool, use)
-        is_guaranteed = shares.is_within_guarantee(branch, pool, use)
-        if self._least_in_a_pool is not self.wanted:  # what counts over all pools must cover all of it
-            queue, total = self._tree.queue(branch), context.shares.with_more(branch, None, self.wanted)
-            add(total, held.amounts, -1)
-            over = {
-                name
-                for name, n in self._tree.guarantee(branch, None).items()
-                if total.get(name, 0) > UNIT * n
-            }
-            is_guaranteed &= not over
-            is_entitled &= is_guaranteed or all(
-                total.get(name, 0) <= UNIT * n for name, n in queue.deserved.items()
-            )
-        within = (shares.is_within_share(branch, pool, use), is_entitled, is_guaranteed)
-        return _GROUNDS[within]
-
-    def _grounds_with(self, ours: Sequence[str], pool: str, more: Mapping[str, int]) -> Ground:
-        standings = [self._standing_with(branch, pool, more) for branch in ours]
-        return reduce(and_, standings) | (reduce(or_, standings) & Ground.GUARANTEE)
-
-    def _grounds_in_one_pool(self, ours: Sequence[str], pool: str) -> Ground:
-        """A gang that could use several pools may yet put all its pods in one."""
-        if self._least_in_a_pool is self.wanted:
-            return reduce(and_, (self.standing(branch, pool) for branch in ours))
-        return self._grounds_with(ours, pool, self.wanted)
-
-    def excess(self, queue: str, pool: str, resource: str) -> tuple[float, float]:
-        """The most that the queue could lose in all, and the most that it could before its last victim."""
-        if (key := (queue, pool, resource)) not in self._excesses:
-            right, lasting = self.right(queue, pool), self._context.shares.lasting
-            above = {
-                ground: min(
-                    lasting(b, pool).get(resource, 0) - self._floor(b, pool, resource, ground)
-                    for b in right.theirs
-                )
-                for ground in _EACH
-                if right and ground in right.grounds
-            }
-            in_all = (above.get(ground, 0) for ground in (Ground.SHARE, Ground.GUARANTEE))
-            self._excesses[key] = (
-                max(in_all),
-                max(above.get(Ground.ENTITLEMENT, 0), above.get(Ground.YIELD, 0)),
-            )
-        return self._excesses[key]
-
-    def allows(self, draft: Draft, victims: Sequence[Task], grounds_of: Callable[[Task], Ground]) -> bool:
-        """Whether their queues can spare all of these, beside those that the draft has taken."""
-        usage, jobs, holds = self._context.usage, draft.ledger.jobs, draft.ledger.holds
-        usage.catch_up()
-        by_queue: dict[tuple[str, str | None], list[Task]] = {}
+    def _by_workload(self, victims: Sequence[Task]) -> list[list[Task]]:
+        ledger, found = self._view.ledger, dict[Hashable, list[Task]]()
         for task in victims:
-            by_queue.setdefault((jobs.queue_of(task), usage.pool_of(task.node)), []).append(task)
-        losses: dict[tuple[str, str | None], _Loss] = {}
-        for (queue, pool), tasks in by_queue.items():
-            for key in product(
-                self._tree.apart(self._own, queue)[1], (pool, None) if self._tree.guaranteed else (pool,)
-            ):
-                loss = losses.setdefault(key, _Loss({}, {}, {}))
-                for task in tasks:
-                    group, hold, charge = task.pod.member.group, holds.get(task.uid), usage.charge(task)
-                    gang = jobs.of(task) if group and jobs.of(task).is_gang else None
-                    unit = hold.plan if hold else group if gang else task.uid
-                    is_elastic = gang and len(gang.placed) > (gang.minimum or 0)
-                    add(loss.total, charge)
-                    add(loss.by_job.setdefault(unit, {}), charge)
-                    add(loss.by_return.setdefault(task.uid if is_elastic else unit, {}), charge)
-        for (queue, pool), tasks in by_queue.items():
-            # A gang that goes whole may have further members in pools that are of no use to the workload.
-            if pool and (right := self.right(queue, pool)):
-                grounds = reduce(and_, map(grounds_of, tasks))
-                ours = self._tree.apart(self._own, queue)[0]
-                if placed := len(self.pools) > 1 and draft.demand.within(pool).amounts:
-                    more = add(dict(placed), self._least_in_a_pool)
-                    grounds &= self._grounds_with(ours, pool, more) | Ground.YIELD
-                own = self._grounds_in_one_pool(ours, pool) if Ground.YIELD in grounds else RECLAIM
-                if not any(
-                    all(self._can_spare(draft, b, pool, losses[b, pool], g, own) for b in right.theirs)
-                    for g in _EACH
-                    if g in grounds
-                ):
-                    return False
-        return all(
-            self._keeps_guarantee(draft, branch, pool, loss) for (branch, pool), loss in losses.items()
-        )
+            hold, group = ledger.holds.get(task.uid), task.pod.member.group
+            is_member = group and ledger.jobs.of(task).is_gang
+            found.setdefault(hold.plan if hold else group if is_member else task.uid, []).append(task)
+        return list(found.values())
 
-    @property
-    def _may_make_yield(self) -> bool:
-        return bool(self._tree.inherited(self._own).yield_after)
-
-    def _right(self, queue: str, pool: str) -> Right | None:
-        ours, theirs = self._tree.apart(self._own, queue)
-        standings, grounds = [self.standing(branch, pool) for branch in ours], NO_GROUND
-        for ground in (Ground.SHARE, Ground.ENTITLEMENT):
-            if all(ground in each for each in standings) and all(
-                self._is_above(b, pool, ground) for b in theirs
-            ):
-                grounds |= ground
-        if any(Ground.GUARANTEE in each for each in standings) and self._is_above(
-            theirs[-1], pool, Ground.GUARANTEE
-        ):
-            grounds |= Ground.GUARANTEE
-        if self._may_make_yield and self._tree.inherited(queue).yield_after:
-            grounds |= (
-                Ground.YIELD if all(self._is_above(b, pool, Ground.YIELD) for b in theirs) else NO_GROUND
-            )
-        if not grounds:
-            return None
-        from_volcano = self._context.settings.reclaim_from_volcano
-        kept_by = [b for b in (queue, *theirs) if not self._tree.queue(b).is_reclaimable(from_volcano)]
-        any_priority = any(self._tree.queue(branch).reclaim_any_priority for branch in {*ours, self._own})
-        return Right(grounds, theirs, len(ours) - 1, any_priority, "".join(kept_by[:1]))
-
-    def _is_above(self, branch: str, pool: str, ground: Ground) -> bool:
-        used = self._context.shares.lasting(branch, pool)
-        return any(used.get(name, 0) > self._floor(branch, pool, name, ground) for name in self.wanted)
-
-    def _floor(self, branch: str, pool: str, resource: str, ground: Ground) -> float:
-        """What is the branch's own on that ground."""
-        due = self.shares.due(branch, pool, resource)
-        if ground is Ground.GUARANTEE:
-            return due.guarantee
-        if ground is Ground.SHARE:
-            return due.share if due.is_contended else inf
-        return due.entitlement if due.is_contended or is_device(resource) else inf
-
-    def _can_spare(
-        self, draft: Draft, branch: str, pool: str, loss: _Loss, ground: Ground, own: Ground
-    ) -> bool:
-        """`own` is what the workload's queue would keep within."""
-        if ground is Ground.GUARANTEE:
-            return True
-        # Devices decide, or a queue that is short of CPU could keep every GPU.
-        contended = [name for name in loss.total if self.shares.due(branch, pool, name).is_contended]
-        devices = [
-            name for name in loss.total if is_device(name) and (name in contended or name in self.wanted)
-        ]
-        for name in filter(self.wanted.__contains__, devices or contended):
-            left, floor = self._left(draft, branch, pool, name, loss), self._floor(branch, pool, name, ground)
-            if ground is Ground.SHARE:
-                if left >= floor:
-                    return True
-            elif ground is Ground.YIELD and Ground.ENTITLEMENT not in own:  # no victim may be able to reclaim
-                due = self.shares.due(branch, pool, name)
-                floor = max(floor, due.share) if due.is_contended and Ground.SHARE not in own else floor
-                if left + min(each[name] for each in loss.by_return.values() if name in each) > floor:
-                    return True
-            elif left + max(each[name] for each in loss.by_job.values() if name in each) > floor:
-                return True  # only the last to go brings it below
-        return False
-
-    def _keeps_guarantee(self, draft: Draft, branch: str, pool: str | None, loss: _Loss) -> bool:
-        """With pods that run, not with holds that may yet lapse."""
-        for name, amount in self._tree.guarantee(branch, pool).items():
-            accounts = (self._context.usage.account(queue, pool) for queue in self._tree.members(branch))
-            held = sum(account.used.of(name, (Standing.READY, Standing.EVICTING)) for account in accounts)
-            if name in loss.total and self._left(draft, branch, pool, name, loss) - held < UNIT * amount:
-                return False
-        return True
-
-    def _left(self, draft: Draft, branch: str, pool: str | None, resource: str, loss: _Loss) -> int:
-        return (
-            sum(draft.lasting(queue, resource, pool) for queue in self._tree.members(branch))
-            - loss.total[resource]
-        )
+    def _parts(self, tasks: Sequence[Task]) -> list[Part]:
+        queue = self._view.usage.queue_of(tasks[0])
+        return [] if queue is None else parts_of(self._view, queue, tasks)

@@ -2,25 +2,25 @@
 
 from app.ledger.records import Task
 from app.model.duration import spell_duration
-from app.planner.context import Context
 from app.planner.policy.disruption import Disruption
 from app.planner.search.workload import Workload
+from app.planner.view import View
 
 _MORE_RUN = 4  # times as long as the one that waits
 _ROUNDING = 1e-3  # or a moment that has just come could seem to lie ahead
 
 
 class Yielding:
-    def __init__(self, context: Context, workload: Workload, disruption: Disruption) -> None:
-        self._context, self._workload, self._disruption = context, workload, disruption
-        self._tree = context.ledger.catalog.tree
+    def __init__(self, view: View, workload: Workload, disruption: Disruption) -> None:
+        self._view, self._workload, self._disruption = view, workload, disruption
+        self._tree = view.ledger.catalog.tree
         self.is_on = bool(self._tree.inherited(workload.job.queue).yield_after)
 
-    def is_due(self, task: Task, queue: str) -> bool:
-        """By run times alone, for a pod of that queue."""
-        if not self.is_on or task.pod.waiting:
+    def is_due(self, task: Task) -> bool:
+        """Whether the pod's job must make way, by run times alone."""
+        after, now = self._tree.inherited(self._view.ledger.jobs.queue_of(task)).yield_after, self._view.now
+        if not (self.is_on and after) or task.pod.waiting:
             return False
-        after, now = self._tree.inherited(queue).yield_after, self._context.now
         lacking = _MORE_RUN * self._run_time(self._workload.root.pods[0]) + after - self._run_time(task)
         return self._disruption.has_passed(
             max(self._disruption.started(task) + after, now + lacking - _ROUNDING)
@@ -32,4 +32,4 @@ class Yielding:
         return f"its job has run for {ran}, past its queue's yieldAfter, and {name} for only {waiter}"
 
     def _run_time(self, task: Task) -> float:
-        return self._context.run_times.of(task, self._context.now)
+        return self._view.run_times.of(task, self._view.now)

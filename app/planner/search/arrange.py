@@ -11,14 +11,15 @@ from app.model.quantity import CPU
 from app.placement.constraints import constraints_of, kind_of_pod, unjudged
 from app.placement.fit import barred
 from app.placement.refusal import Reason, Refusal
-from app.planner.context import Context
 from app.planner.search.candidates import Candidates
 from app.planner.search.draft import Draft
 from app.planner.search.failure import Failure
 from app.planner.search.pauses import Search
 from app.planner.search.reshuffle import place_anew, reshuffled
+from app.planner.search.rule import Price
 from app.planner.search.survey import Nodes
 from app.planner.search.workload import Workload
+from app.planner.view import View
 from app.quota.limits import over_quota
 from app.quota.used import Used
 
@@ -43,12 +44,12 @@ class Finder(Protocol):
     def clear(self, draft: Draft, tasks: Sequence[Task], within: Nodes) -> Search[bool]:
         """Takes all that it may from as many nodes as these pods could need. False if that is nobody."""
 
-    def price(self, victims: Collection[Task]) -> tuple[float, ...]: ...
+    def price(self, victims: Collection[Task]) -> Price: ...
 
 
 @dataclass
 class Arranger:
-    context: Context
+    view: View
     workload: Workload
     among: Among
     finder: Finder | None
@@ -82,7 +83,7 @@ class Arranger:
         """The same, with `spare` members in place of those that find no room."""
         if not spare:
             return (yield from self.all_of(draft, candidates, wanted))
-        (missing, by_role), feedback = self.workload.root.lacks(draft.has_place), self.context.feedback
+        (missing, by_role), feedback = self.workload.root.lacks(draft.has_place), self.view.feedback
         to_come, failure, hopeless = Counter(task.shape for task in wanted), None, set[Hashable]()
         for task in (*wanted, *spare):
             if not _is_needed(task, missing, by_role) or (
@@ -155,7 +156,7 @@ class Arranger:
 
     def _reshuffled(self, draft: Draft, task: Task) -> Task | None:
         allows, neighbours = self._allowed_nodes(draft, task), draft.neighbours(task)
-        queue = self.context.queue(self.workload.job)
+        queue = self.view.queue(self.workload.job)
         for node in dict.fromkeys(each.node for each in draft.placed.values()) if allows else ():
             tried = (node, task.shape, len(draft.removed), *(each.uid for each in draft.placed_on(node)))
             if tried in self._reshuffled_in_vain:
@@ -183,7 +184,7 @@ class Arranger:
         """The pod in free room, on one node after another."""
         if (allows := self._allowed_nodes(draft, task)) is None:
             return
-        queue, used = self.context.queue(self.workload.job), self.used or draft
+        queue, used = self.view.queue(self.workload.job), self.used or draft
         neighbours = draft.neighbours(task)
         for name in candidates(task, to_come):
             if not allows(name):
@@ -199,16 +200,22 @@ class Arranger:
 
     def _allowed_nodes(self, draft: Draft, task: Task) -> Callable[[str], bool] | None:
         """None if its queue's limits leave it no node."""
-        avoided = self.context.feedback.avoided(task)
-        over = self.context.overruns(self.used or draft, self.workload.job, task, draft.demand, draft)
+        avoided = self.view.feedback.avoided(task)
+        over = self.view.overruns(self.used or draft, self.workload.job, task, draft.demand, draft)
         self._refusal, self._rule = over.everywhere if over else None, None
         if self._refusal:
             return None
-        usable = self.context.feedback.usable(task) if self.sure else None
+        usable = self.view.feedback.usable(task) if self.sure else None
         within = [nodes for nodes in (self.among, usable) if nodes is not None]
+        pools = None
+        if draft.admits:
+            least = draft.usage.least_charge(task.shape)
+            pools = [p for p in draft.usage.pool_names if draft.admits(draft.demand.plus(task, least, p))]
 
         def allows(name: str) -> bool:
             if name in avoided or any(name not in nodes for nodes in within):
+                return False
+            if pools is not None and draft.usage.pool_of(name) not in pools:
                 return False
             if over and (refusal := over.on(name)):
                 self._refusal = refusal
@@ -228,7 +235,7 @@ class Arranger:
 
     def follows(self, task: Task) -> bool:
         """Whether it needs the company of pods that are unlike it."""
-        constraints = constraints_of(task, self.context.ledger) if task.pod.rules.affinity else ()
+        constraints = constraints_of(task, self.view.ledger) if task.pod.rules.affinity else ()
         return any(c.refusal.reason is Reason.POD_AFFINITY and not c.counts_itself for c in constraints)
 
 

@@ -1,6 +1,6 @@
 """The ledger plus a few changes, on which to try an idea. It never writes to the ledger."""
 
-from collections.abc import Container, Hashable, Iterable, Iterator, Sequence, Set
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Sequence, Set
 from copy import copy
 from dataclasses import dataclass
 from enum import IntEnum, auto
@@ -20,7 +20,7 @@ from app.placement.refusal import Reason
 from app.placement.tallies import Tally, changes_to
 from app.quota.charges import shared_keys, without_shared
 from app.quota.usage import EVERYTHING, LASTING, Standing, Usage
-from app.quota.used import NO_DEMAND
+from app.quota.used import NO_DEMAND, Demand
 
 
 class Gone(IntEnum):
@@ -29,7 +29,8 @@ class Gone(IntEnum):
     COMMITTED = auto()  # (queue or None for all, pool or None for all), resource
     NON_PREEMPTIBLE = auto()  # the same
     AWAITED = auto()  # the same: what holds need no longer wait for
-    LASTING = auto()  # the same: what would have stayed
+    LASTING = auto()  # (branch, pool or None for all), resource: what would have stayed
+    STRANDED = auto()  # the same: what those pods strand
     UNDER_BUDGET = auto()  # namespace, budget: running pods
     MEMBERS = auto()  # group, role: running pods
 
@@ -56,6 +57,7 @@ class Draft:
         self.removed: dict[str, Task] = {}  # claims and holds
         self.victims: dict[str, Task] = {}  # those of them that would not have gone anyway
         self.demand = NO_DEMAND  # of the placed pods, which the sums by queue leave out
+        self.admits: Callable[[Demand], bool] | None = None  # a limit on that, beside its queue's
         self._position, self._catalog_at = ledger.changes.position, ledger.catalog.revision
         self._changes: dict[str, _Change] = {}
         # Of those, the ones whose devices other nodes can reach too.
@@ -128,6 +130,11 @@ class Draft:
         self._set_part(uid, {})
         self._sum_sharers(task)
 
+    def to_evict(self) -> list[Task]:
+        """The victims that are neither mere holds, nor leaving already."""
+        holds, leaving = self.ledger.holds, self.ledger.leaving
+        return [task for uid, task in self.victims.items() if uid not in holds and uid not in leaving]
+
     def lift(self, plan: Hashable) -> None:
         """As if that plan held nothing."""
         self._lifted |= {plan}
@@ -193,6 +200,12 @@ class Draft:
     def has_place(self, uid: str) -> bool:
         return uid in self.placed or (uid in self.ledger.holds and uid not in self.removed)
 
+    def has_tenant(self, task: Task) -> bool:
+        """Whether that claim or hold is still on its node, in the ledger and on the draft."""
+        state = self.ledger.nodes.get(task.node)
+        is_there = state is not None and (task.uid in state.claims or task.uid in state.holds)
+        return is_there and task.uid not in self.removed
+
     def placed_on(self, node: str) -> Sequence[Task]:
         return change.added if (change := self._changes.get(node)) else ()
 
@@ -249,7 +262,11 @@ class Draft:
         ]
 
     def breaking_rules(self, placed: Iterable[Task]) -> list[Task]:
-        """Those that could not come last, or not be the first of those with the same affinity."""
+        """The pods that kube-scheduler would refuse in some order of arrival.
+
+        Each must be allowed with all the others in place. One with affinity must also be allowed as the
+        first of the pods that share that affinity.
+        """
         broken, as_first = [], dict[Hashable, Neighbours]()
         for task in placed:
             if (near := self.neighbours(task)) is None:
@@ -297,10 +314,6 @@ class Draft:
     def non_preemptible(self, queue: str, resource: str, pool: str | None) -> int:
         total = self.usage.account(queue, pool).non_preemptible.of(resource, EVERYTHING)
         return total - self.gone(Gone.NON_PREEMPTIBLE, (queue, pool), resource)
-
-    def lasting(self, queue: str, resource: str, pool: str | None) -> int:
-        total = self.usage.account(queue, pool).used.of(resource, LASTING)
-        return total - self.gone(Gone.LASTING, (queue, pool), resource)
 
     def quota_holds(self) -> list[QuotaHold]:
         return [hold for plan, hold in self.ledger.quota_holds.items() if plan not in self._lifted]
@@ -356,17 +369,20 @@ class Draft:
         if charge and (staying := [key for key in shared_keys(task) if self._has_payer(key)]):
             charge = without_shared(charge, task, staying)  # its charge would only pass to them
         is_kept = member.preemptable is False and standing not in (Standing.LEAVING, Standing.STUCK)
-        for pool in {None, self.usage.pool_of(task.node)}:
+        pools = {None, self.usage.pool_of(task.node)}
+        for pool in pools:
             own, everybody = (queue, pool), (None, pool)
             for resource, amount in charge.items():
                 sums[Gone.COMMITTED, own, resource] = sums[Gone.COMMITTED, everybody, resource] = amount
-                if standing in LASTING:
-                    sums[Gone.LASTING, own, resource] = amount
                 if is_kept:
                     sums[Gone.NON_PREEMPTIBLE, own, resource] = amount
+        if queue is not None and standing in LASTING:
+            for whose in product(self.ledger.catalog.tree.path(queue), pools):
+                for what, amounts in ((Gone.LASTING, charge), (Gone.STRANDED, self.usage.stranded(task))):
+                    sums.update({(what, whose, resource): amount for resource, amount in amounts.items()})
         if standing is Standing.RUNNING:
             for budget in self.ledger.catalog.budgets_of(task.pod):
-                sums[Gone.UNDER_BUDGET, budget.namespace, budget.name] = 1
+                sums[Gone.UNDER_BUDGET, budget.namespace, budget.name] = budget.charges(task.pod)
             if member.group:
                 sums[Gone.MEMBERS, member.group, member.role] = 1
         return sums

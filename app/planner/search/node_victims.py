@@ -1,40 +1,20 @@
 """The cheapest pods to remove from one node so that another really fits, down to the card."""
 
-from collections.abc import Collection, Hashable, Iterator, Sequence
-from itertools import islice
-from math import comb, inf
-from operator import itemgetter
-from typing import NamedTuple
+from collections.abc import Sequence
+from itertools import chain
+from math import inf
 
 from app.ledger.records import Shape, Task
 from app.ledger.room import Room
 from app.placement.fit import misfit
 from app.placement.neighbours import APART, OURS_ALONE, Neighbours
 from app.placement.tallies import Tally
+from app.planner.search.cheaper_sets import CheaperSets, by_kind
 from app.planner.search.draft import Draft
-from app.planner.search.rules import Rule
+from app.planner.search.pauses import Search, finish
+from app.planner.search.rule import Price, Rule
 
-_MOST_COMBINATIONS = 300  # of one size
-_MOST_JUDGED = 32  # sets that would do; each may take a large gang along
-
-
-class Price(NamedTuple):
-    """Lowest priority, then fewest, and then as the rule breaks ties."""
-
-    highest_priority: float = -inf
-    pods: float = 0
-    priorities: float = 0
-    size: float = 0
-    age: float = 0
-    holds: int = 0
-
-
-def price(victims: Collection[Task], rule: Rule) -> Price:
-    running = [(rank, *rule.tie(task)) for task in victims if (rank := rule.rank(task)) > -inf]
-    if not running:
-        return Price(holds=len(victims))
-    ranks, sizes, ages = zip(*running, strict=True)
-    return Price(max(ranks), len(ranks), sum(ranks), sum(sizes), sum(ages), len(victims) - len(ranks))
+_MOST_STEPS = 200
 
 
 def cheapest_victims(draft: Draft, task: Task, node: str, rule: Rule) -> list[Task] | None:
@@ -52,8 +32,8 @@ def cheapest_victims(draft: Draft, task: Task, node: str, rule: Rule) -> list[Ta
         draft = draft.fork()
         for victim in in_the_way:
             draft.take(victim)
-    company = [limit.tally for limit in neighbours.limits if limit.least > 0]
-    for needed in ([], company) if company else ([],):
+    affine = [limit.tally for limit in neighbours.limits if limit.least > 0]
+    for needed in ([], affine) if affine else ([],):
         more = _for_room(draft, task.shape, node, rule, needed)
         if more is not None and not neighbours.without([*in_the_way, *more]).refusal(node):
             return [*in_the_way, *more]
@@ -69,7 +49,7 @@ def _in_the_way(draft: Draft, neighbours: Neighbours, node: str, rule: Rule) -> 
         present = [task for task in limit.tally.within(domain) if task.uid not in draft.removed]
         cheapest = sorted(
             filter(rule.may_take, present),
-            key=lambda task: (task.uid not in chosen, task.node != node, price([task], rule)),
+            key=lambda task: (task.uid not in chosen, task.node != node, rule.price([task])),
         )
         if len(cheapest) < (excess := int(limit.count(domain) - limit.most)):
             return None
@@ -107,90 +87,56 @@ def _for_room(
 def _best(
     draft: Draft, shape: Shape, cleared: Room, removed: Sequence[Task], rule: Rule
 ) -> list[Task] | None:
-    """Reprieving can miss the best set, or find a forbidden one, so small cases are searched in full."""
-    as_it_is = cleared.plus(removed)
+    """Of `removed`. Reprieving can miss the best set, or find a forbidden one, so others are tried too."""
     checked = (name for name in shape.request if name not in cleared.offer.unchecked)
-    short = {name: n for name in checked if (n := shape.request[name] - as_it_is.idle.get(name, 0)) > 0}
+    # By totals: how much of each resource the pods that stay may have.
+    slack = {name: cleared.idle.get(name, 0) - shape.request[name] for name in checked}
+    could_stay = (all(t.shape.request.get(name, 0) <= n for name, n in slack.items()) for t in removed)
+    if not any(could_stay):
+        return rule.in_full(draft, removed)
+    short = {name: sum([t.shape.request.get(name, 0) for t in removed]) - n for name, n in slack.items()}
+    short = {name: amount for name, amount in short.items() if amount > 0}
 
     def covers(victims: Sequence[Task]) -> bool:
-        """By totals alone, which is quick and rules out most sets."""
-        return all(
-            sum([task.shape.request.get(name, 0) for task in victims]) >= n for name, n in short.items()
-        )
+        return all(sum([t.shape.request.get(name, 0) for t in victims]) >= n for name, n in short.items())
 
     def is_enough(victims: Sequence[Task]) -> bool:
         leaving = {victim.uid for victim in victims}
         return misfit(shape, cleared.plus(task for task in removed if task.uid not in leaving)) is None
 
-    # Mostly one will do, and then no set is cheaper.
-    by_price = sorted(removed, key=lambda task: price([task], rule))
-    if len({rule.rank(task) for task in removed}) == 1 and not any(task.pod.waiting for task in removed):
-        one = next(([task] for task in by_price if covers([task]) and is_enough([task])), None)
-        if one and (full := rule.in_full(draft, one)) and len(full) == 1:
-            return full
-    greedy = _reprieve(shape, cleared, removed, rule)
-    best = rule.in_full(draft, greedy)
-    interchangeable = len({(task.shape, *task.seats) for task in removed}) == 1
-    if len(greedy) == len(removed) or (best and len(best) == len(greedy) and interchangeable):
-        return best
-    lowest = price(best, rule) if best else Price(inf)
+    best: list[Task] | None = None
 
-    sets = _small_sets(draft, by_price, rule, len(best) if best else len(removed))
+    def try_out(victims: Sequence[Task]) -> Search[bool]:
+        nonlocal best
+        yield
+        if not is_enough(victims):
+            return False
+        if (full := rule.in_full(draft, victims)) and (price := rule.price(full)) < sets.bound:
+            best, sets.bound = full, price
+        return True
 
-    def sufficient() -> Iterator[Sequence[Task]]:
-        for floor, victims in sorted(
-            ((price(each, rule), each) for each in sets if covers(each)), key=itemgetter(0)
-        ):
-            if floor >= lowest:
-                return
-            if is_enough(victims):
-                yield victims
-
-    for victims in islice(sufficient(), _MOST_JUDGED):
-        if (full := rule.in_full(draft, victims)) and (cost := price(full, rule)) < lowest:
-            best, lowest = full, cost
+    kinds = by_kind(draft, removed, rule)
+    cheapest = kinds[0][:1]
+    if covers(cheapest) and is_enough(cheapest) and rule.in_full(draft, cheapest) == cheapest:
+        return cheapest
+    best = rule.in_full(draft, _reprieve(shape, cleared, kinds, rule))
+    sets = CheaperSets(rule, covers, try_out, rule.price(best) if best else Price(inf), _MOST_STEPS)
+    finish(sets.among(kinds))
     return best
 
 
-def _small_sets(draft: Draft, tasks: Sequence[Task], rule: Rule, most: int) -> Iterator[tuple[Task, ...]]:
-    """The smallest first. Of pods that differ only in age, a set takes the first of `tasks`."""
-    ledger, kinds = draft.ledger, dict[Hashable, list[Task]]()
-    for task in tasks:
-        job = task.pod.member.group or (task.uid in ledger.holds and task.uid)
-        kind = (
-            task.shape,
-            *task.seats,
-            rule.rank(task),
-            ledger.jobs.queue_of(task),
-            job,
-            ledger.catalog.budgets_of(task.pod),
-        )
-        kinds.setdefault(kind, []).append(task)
-    groups = list(kinds.values())
-    for size in range(1, min(most, len(tasks)) + 1):
-        if min(comb(len(tasks), size), comb(len(groups) + size - 1, size)) <= _MOST_COMBINATIONS:
-            yield from _choices(groups, size)
+def _reprieve(shape: Shape, room: Room, kinds: Sequence[Sequence[Task]], rule: Rule) -> list[Task]:
+    """Puts back all that can stay: first the members of gangs, then those that cost most, then the small."""
 
-
-def _choices(groups: Sequence[Sequence[Task]], size: int) -> Iterator[tuple[Task, ...]]:
-    if size == 0:
-        yield ()
-    elif size <= sum(map(len, groups)):
-        for count in range(min(size, len(groups[0])), -1, -1):
-            yield from ((*groups[0][:count], *rest) for rest in _choices(groups[1:], size - count))
-
-
-def _reprieve(shape: Shape, room: Room, removed: Sequence[Task], rule: Rule) -> list[Task]:
-    """Puts back all that can stay: the small first, and of those the ones that cost most."""
-
-    def order(task: Task) -> tuple[object, ...]:
+    def order(kind: Sequence[Task]) -> tuple[object, ...]:
+        task, price = kind[0], rule.price(kind[:1])
+        devices = sum(len(given.used) for given in task.devices) if shape.dra else 0
         size = [task.shape.request.get(name, 0) for name in (*shape.wish.resources, *shape.request)]
-        rank = rule.rank(task)
-        size.insert(0, sum(len(given.used) for given in task.devices) if shape.dra else 0)
-        return (rank == -inf, size, -rank, task.pod.member.group is None, -rule.tie(task)[1], task.uid)
+        return (price.rank == -inf, task.pod.member.group is None, -price.harm, devices, size)
 
     victims = []
-    for task in sorted(removed, key=order):
+    costliest_first = [kind[::-1] for kind in reversed(kinds)]
+    for task in chain(*sorted(costliest_first, key=order)):
         with_it = room.plus([task])
         if misfit(shape, with_it):
             victims.append(task)

@@ -12,7 +12,6 @@ from app.ledger.pod_sets import WHOLE_GANG, SetKey, asked_by, is_bound_by
 from app.ledger.records import Shape, Task
 from app.placement.constraints import constraints_of
 from app.placement.neighbours import OURS_ALONE
-from app.planner.context import Context
 from app.planner.search.arrange import Among, Arranger, Finder
 from app.planner.search.candidates import Candidates
 from app.planner.search.domains import Domain, Domains, Request
@@ -22,6 +21,7 @@ from app.planner.search.pauses import Search
 from app.planner.search.subsets import Subsets
 from app.planner.search.survey import Survey
 from app.planner.search.workload import Workload
+from app.planner.view import View
 from app.quota.used import Used
 
 SMALL = 16  # pods; up to here, other arrangements are worth trying
@@ -32,7 +32,7 @@ _MOST_COMPARED, _MOST_NAMED = 32, 3
 
 
 def place(
-    context: Context,
+    view: View,
     draft: Draft,
     workload: Workload,
     *,
@@ -46,7 +46,7 @@ def place(
     Free room comes first, and then what `finder` makes. Limits are judged by `used`, else by the draft.
     Where a wrong guess would cost victims, it must be `sure` of the rules that only kube-scheduler judges.
     """
-    root, arranger = workload.root, Arranger(context, workload, among, finder, used, sure)
+    root, arranger = workload.root, Arranger(view, workload, among, finder, used, sure)
     job, subsets = workload.job, Subsets(arranger)
     wanted, (missing, _) = (
         subsets.in_order(WHOLE_GANG, root.first_choice(draft.has_place)),
@@ -86,7 +86,7 @@ class _Walk:
         """The first that needs no victim, else the cheapest, and of those the narrowest."""
         finder = self._arranger.finder
         domains = Domains(draft, self._survey, request, is_gang=self._workload.is_gang, finder=finder)
-        best: tuple[tuple[float, ...], Draft] | None = None
+        best: tuple[tuple[bool, float, float, int, tuple[float, ...]], Draft] | None = None
         failures: list[tuple[Domain, Failure]] = []
         for depth, step in enumerate(domains.steps()):
             failures, compared = [], 0
@@ -99,7 +99,7 @@ class _Walk:
                 if finder is None or not victims:
                     return outcome
                 price = finder.price(victims)
-                rank = (domain.is_cramped, *price[:2], depth, *price[2:])
+                rank = (domain.is_cramped, price.rank, price.harm, depth, price.ties)
                 best = (rank, outcome) if best is None or rank < best[0] else best
                 if (compared := compared + 1) == self._compared:
                     break
@@ -237,7 +237,7 @@ class _Walk:
     def _are_alike(self) -> bool:
         """No other order or arrangement could then do better."""
         root = self._workload.root
-        return are_alike(self._arranger.context.ledger, root.pods) and not root.subgroups
+        return are_alike(self._arranger.view.ledger, root.pods) and not root.subgroups
 
     def _candidates(self, draft: Draft, request: Request, domains: Domains) -> Candidates:
         return Candidates(

@@ -4,21 +4,20 @@ from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from app.ledger.records import Shape, Task
-from app.planner.context import Context
 from app.planner.search.arrange import Among
 from app.planner.search.draft import Draft
 from app.planner.search.failure import Failure
-from app.planner.search.node_victims import price
 from app.planner.search.pauses import Search
 from app.planner.search.place import SMALL, are_alike, place
-from app.planner.search.rules import Rule
+from app.planner.search.rule import Rule
 from app.planner.search.workload import Workload
+from app.planner.view import View
 from app.quota.limits import over_quota
 from app.quota.used import Used
 
 
 def give_back(
-    context: Context,
+    view: View,
     draft: Draft,
     workload: Workload,
     rule: Rule,
@@ -29,19 +28,19 @@ def give_back(
     """Restores each victim that the workload can do without, if need be by moving its own pods."""
     units: dict[Hashable, list[Task]] = {}
     for task in draft.victims.values():
-        hold = context.ledger.holds.get(task.uid)
+        hold = view.ledger.holds.get(task.uid)
         units.setdefault(hold.plan if hold else task.pod.member.group or task.uid, []).append(task)
-    spare = _Sparing(context, workload, rule, used, among)
-    for unit in sorted(units.values(), key=lambda unit: price(unit, rule), reverse=True):
+    spare = _Sparing(view, workload, rule, used, among)
+    for unit in sorted(units.values(), key=rule.price, reverse=True):
         if without := (yield from spare.all_of(draft, unit)):
             draft = without
-        elif len(unit) > 1 and unit[0].uid not in context.ledger.holds:
+        elif len(unit) > 1 and unit[0].uid not in view.ledger.holds:
             draft = yield from spare.part_of(draft, unit)
     return draft
 
 
 class _Sparing(NamedTuple):
-    context: Context
+    view: View
     workload: Workload
     rule: Rule
     used: Used | None
@@ -92,13 +91,13 @@ class _Sparing(NamedTuple):
         return trial if full is not None and len(full) == len(needed) else draft
 
     def _place_again(self, draft: Draft, displaced: Sequence[Task]) -> Search[Draft | None]:
-        context, workload, used = self.context, self.workload, self.used
+        view, workload, used = self.view, self.workload, self.used
         outcome: Draft | Failure = draft
         if displaced and not all(_has_room(draft, shape) for shape in {task.shape for task in displaced}):
             outcome = Failure(0, None)
         elif displaced:
-            outcome = yield from place(context, draft, workload, among=self.among, used=used, sure=True)
-        queue = context.queue(workload.job)
+            outcome = yield from place(view, draft, workload, among=self.among, used=used, sure=True)
+        queue = view.queue(workload.job)
         if isinstance(outcome, Draft) and not over_quota(used or outcome, queue, outcome.demand):
             return outcome
         pods = workload.root.pods
@@ -107,7 +106,7 @@ class _Sparing(NamedTuple):
         afresh = draft.fork()  # other members, or another arrangement, may do
         for uid in list(afresh.placed):
             afresh.unplace(uid)
-        outcome = yield from place(context, afresh, workload, among=self.among, used=used, sure=True)
+        outcome = yield from place(view, afresh, workload, among=self.among, used=used, sure=True)
         return outcome if isinstance(outcome, Draft) else None
 
 

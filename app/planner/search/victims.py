@@ -6,23 +6,24 @@ from functools import cached_property
 from heapq import heappop, heappush
 from itertools import chain, count, islice
 from math import inf
+from operator import itemgetter
 from typing import NamedTuple
 
 from app.dra.specs import resource_of
-from app.ledger.records import Task
+from app.ledger.records import Shape, Task
 from app.placement.constraints import constraints_of
-from app.placement.fit import barred, misfit
+from app.placement.fit import barred, could_ever_fit
 from app.placement.refusal import Reason, Refusal
-from app.planner.context import Context
 from app.planner.search.draft import Draft
 from app.planner.search.failure import Failure
-from app.planner.search.node_victims import Price, cheapest_victims, price
+from app.planner.search.node_victims import cheapest_victims
 from app.planner.search.pauses import Search
 from app.planner.search.place import place
-from app.planner.search.rules import Rule
+from app.planner.search.rule import Price, Rule
 from app.planner.search.sparing import give_back
 from app.planner.search.survey import Nodes
 from app.planner.search.workload import Workload
+from app.planner.view import View
 from app.quota.charges import shared_keys
 from app.quota.limits import over_quota
 from app.quota.usage import Usage
@@ -32,7 +33,7 @@ _ENOUGH_OPTIONS = 100  # as in kube-scheduler
 
 
 def make_room(
-    context: Context,
+    view: View,
     draft: Draft,
     workload: Workload,
     rule: Rule,
@@ -44,33 +45,42 @@ def make_room(
 
     `not_in` are pools that it keeps out of.
     """
-    start, among = draft, _OutsidePools(context.usage, not_in) if not_in else None
-    draft, ledger = draft.fork(), context.ledger
-    for uid in list(ledger.leaving):
-        if uid in ledger.leaving:
-            draft.remove(ledger.tasks[uid])
-            yield
-    emptied, finder = if_nothing_else_ran(context, workload), _Options(context, rule)
-    outcome = yield from place(context, draft, workload, among=among, finder=finder, used=emptied, sure=True)
+    start, ledger = draft, view.ledger
+    among = _OutsidePools(view.usage, not_in) if not_in else None
+    draft = yield from without_leaving(start, rule)
+    emptied, finder = if_nothing_else_ran(view, workload), _Options(view, rule)
+    outcome = yield from place(view, draft, workload, among=among, finder=finder, used=emptied, sure=True)
     if isinstance(outcome, Draft) and quota:
-        outcome = yield from _free_quota(context, outcome, workload, rule)
+        outcome = yield from _free_quota(view, outcome, workload, rule)
         pool = outcome.refusal.pool if isinstance(outcome, Failure) and outcome.refusal else None
         if pool is not None and pool not in not_in:
-            return (yield from make_room(context, start, workload, rule, not_in=[*not_in, pool]))
+            return (yield from make_room(view, start, workload, rule, not_in=[*not_in, pool]))
     for _ in range(2):  # again, if room came free meanwhile
         if isinstance(outcome, Failure):
             break
         freed = ledger.freed.position
         outcome = yield from give_back(
-            context, outcome, workload, rule, used=None if quota else emptied, among=among
+            view, outcome, workload, rule, used=None if quota else emptied, among=among
         )
         if ledger.freed.position == freed:
             break
     if not_in and quota and isinstance(outcome, Draft):  # those pools may yet have quota for some of its pods
-        wider = yield from give_back(context, outcome.fork(), workload, rule)
-        outcome = wider if len(wider.victims) < len(outcome.victims) and rule.keeps_within(wider) else outcome
-    # A later victim may have been the company that an earlier pod needs.
-    return Failure(0, None) if isinstance(outcome, Draft) and not outcome.keeps_rules() else outcome
+        wider = yield from give_back(view, outcome.fork(), workload, rule)
+        outcome = wider if len(wider.victims) < len(outcome.victims) and rule.permits(wider) else outcome
+    # A later victim may have been the pod that an earlier member's affinity needs.
+    if isinstance(outcome, Draft) and not (outcome.keeps_rules() and rule.permits(outcome)):
+        return Failure(0, None)
+    return outcome
+
+
+def without_leaving(start: Draft, rule: Rule) -> Search[Draft]:
+    """A fork without the leaving pods that count as gone."""
+    draft, ledger = start.fork(), start.ledger
+    for uid in list(ledger.leaving):
+        if uid in ledger.leaving and rule.counts_as_gone(ledger.tasks[uid]):
+            draft.remove(ledger.tasks[uid])
+            yield
+    return draft
 
 
 @dataclass
@@ -82,9 +92,9 @@ class _OutsidePools:
         return self.usage.pool_of(str(node)) not in self.pools
 
 
-def if_nothing_else_ran(context: Context, workload: Workload) -> Emptied:
+def if_nothing_else_ran(view: View, workload: Workload) -> Emptied:
     """Stuck pods stay, and so do the members that a gang already has."""
-    ledger, usage, staying = context.ledger, context.usage, dict[str, Demand]()
+    ledger, usage, staying = view.ledger, view.usage, dict[str, Demand]()
     members = workload.job.placed.values() if workload.is_gang else ()
     for task in (*members, *(ledger.tasks[uid] for uid in ledger.stuck)):
         if (queue := usage.queue_of(task)) is not None:
@@ -92,12 +102,12 @@ def if_nothing_else_ran(context: Context, workload: Workload) -> Emptied:
     return Emptied(usage, staying)
 
 
-def out_of_reach(context: Context, workload: Workload, demand: Demand) -> Refusal | None:
+def out_of_reach(view: View, workload: Workload, demand: Demand) -> Refusal | None:
     """The limit that would still hold it up if every pod ended that can."""
-    job, emptied = workload.job, if_nothing_else_ran(context, workload)
+    job, emptied = workload.job, if_nothing_else_ran(view, workload)
     stuck = emptied.staying.get(job.queue, NO_DEMAND).amounts
-    refusal = None if job.placed else context.admission.beyond_reach(job, stuck)
-    return refusal or over_quota(emptied, context.queue(job), demand)
+    refusal = None if job.placed else view.admission.beyond_reach(job, stuck)
+    return refusal or over_quota(emptied, view.queue(job), demand)
 
 
 class _Option(NamedTuple):
@@ -109,8 +119,8 @@ class _Option(NamedTuple):
 class _Options:
     """For each shape, a heap of the nodes where victims would make room, topped up as it is used."""
 
-    def __init__(self, context: Context, rule: Rule) -> None:
-        self._context, self._rule = context, rule
+    def __init__(self, view: View, rule: Rule) -> None:
+        self._view, self._rule = view, rule
         self._draft: Draft | None = None
         self._serials = count()
         self._heaps: dict[Hashable, tuple[list[_Option], Iterator[str]]] = {}
@@ -121,7 +131,7 @@ class _Options:
         if draft is not self._draft:  # another attempt, on another fork
             self._draft, self._heaps = draft, {}
         feedback, rules, constraints = (
-            self._context.feedback,
+            self._view.feedback,
             task.pod.rules,
             constraints_of(task, draft.ledger),
         )
@@ -139,13 +149,9 @@ class _Options:
             victims = self._victims(draft, task, node) if is_allowed else None
             if victims is None:
                 return None
-            # A gang that frees several nodes is paid for once, by all the pods that go there.
-            cost, nodes = price(victims, self._rule), len({victim.node for victim in victims})
-            shared_by = max(min(nodes, to_come), 1)
-            cost = cost._replace(
-                pods=cost.pods / shared_by, priorities=cost.priorities / shared_by, size=cost.size / shared_by
-            )
-            return _Option(cost, next(self._serials), node), victims
+            # Victims that make room for several of its pods are paid for once, by all of those.
+            shared_by = min(_places_freed(draft, task.shape, victims), to_come) if to_come > 1 else 1
+            return _Option(self._rule.price(victims, shared_by), next(self._serials), node), victims
 
         while True:
             while len(heap) < _ENOUGH_OPTIONS and (node := next(untried, None)):
@@ -164,7 +170,7 @@ class _Options:
             yield
 
     def price(self, victims: Collection[Task]) -> Price:
-        return price(victims, self._rule)
+        return self._rule.price(victims)
 
     def promise(self, nodes: Iterable[str]) -> float:
         return min((self._places.get(name, inf) for name in nodes), default=inf)
@@ -172,13 +178,12 @@ class _Options:
     def clear(self, draft: Draft, tasks: Sequence[Task], within: Nodes) -> Search[bool]:
         shapes, before = {task.shape for task in tasks}, len(draft.victims)
         states = filter(None, map(draft.ledger.nodes.get, self._nodes(tasks[0], within, has_rules=False)))
-        suitable = (
-            s for s in states if any(not (barred(shape, s) or misfit(shape, s.empty)) for shape in shapes)
-        )
+        suitable = (state for state in states if any(could_ever_fit(shape, state) for shape in shapes))
         for state in islice(suitable, len(tasks)):
             for tenant in sorted(filter(self._rule.may_take, state.tenants()), key=self._rule.rank):
-                for victim in self._rule.in_full(draft, [tenant]) or () if _is_present(draft, tenant) else ():
-                    draft.take(victim)
+                if draft.has_tenant(tenant):
+                    for victim in self._rule.in_full(draft, [tenant]) or ():
+                        draft.take(victim)
             yield
         return len(draft.victims) > before
 
@@ -196,11 +201,10 @@ class _Options:
 
     def _roomy(self, task: Task) -> Iterator[str]:
         yield from list(self._draft.changed_nodes if self._draft else ())
-        yield from sorted(self._context.placer.verdicts.of(task.shape).passing)
+        yield from sorted(self._view.placer.verdicts.of(task.shape).passing)
 
     def _victims(self, draft: Draft, task: Task, node: str) -> list[Task] | None:
-        state = draft.ledger.nodes.get(node)
-        if state is None or barred(task.shape, state) or misfit(task.shape, state.empty):
+        if not could_ever_fit(task.shape, draft.ledger.nodes.get(node)):
             return None
         if not (draft.has_changed(node) or self._rule.could_clear(draft, task.shape, node)):
             return None
@@ -214,6 +218,33 @@ class _Options:
                 heappush(heap, _Option(Price(-inf, -1), next(self._serials), name))  # to be judged again
 
 
+def _places_freed(draft: Draft, shape: Shape, victims: Sequence[Task]) -> int:
+    """For how many such pods the victims' nodes would have room, by totals alone. At least one."""
+    by_node: dict[str, list[Task]] = {}
+    for victim in victims:
+        by_node.setdefault(victim.node, []).append(victim)
+    places = 0.0
+    for node, leaving in by_node.items():
+        state = draft.ledger.nodes[node]
+        if barred(shape, state):
+            continue
+        if shape.dra or (
+            shape.wish.resources
+            and not (state.empty.offer.inventory and state.empty.offer.inventory.kubelet_picks)
+        ):
+            places += draft.placer.scores.places_in(
+                shape, state.room_without({*draft.removed, *(t.uid for t in leaving)})
+            )
+            continue
+        idle = draft.room(node).idle
+        places += min(
+            (idle.get(name, 0) + sum([task.shape.request.get(name, 0) for task in leaving])) // amount
+            for name, amount in shape.request.items()
+            if amount and name not in state.empty.offer.unchecked
+        )
+    return max(int(min(places, 2**31)), 1)
+
+
 def _each_once(names: Iterator[str]) -> Iterator[str]:
     seen: set[str] = set()
     for name in names:
@@ -222,49 +253,45 @@ def _each_once(names: Iterator[str]) -> Iterator[str]:
             yield name
 
 
-def _free_quota(context: Context, draft: Draft, workload: Workload, rule: Rule) -> Search[Draft | Failure]:
+def _free_quota(view: View, draft: Draft, workload: Workload, rule: Rule) -> Search[Draft | Failure]:
     """Takes further victims, wherever they run, until the queue's limits have room too."""
-    ledger, queue = context.ledger, context.queue(workload.job)
-    spare: list[Task] | None = None
+    queue = view.queue(workload.job)
     while refusal := over_quota(draft, queue, draft.demand):
-        if refusal.reason is Reason.OVER_SHARE:  # its queue's other such pods cannot be evicted
-            return Failure(len(draft.placed), None, refusal)
-        if spare is None:
-            spare = []
-            for node in _each_once(rule.nodes()):
-                spare += filter(rule.may_take, state.tenants()) if (state := ledger.nodes.get(node)) else ()
-                yield
-            spare.sort(key=lambda task: (rule.rank(task), bool(task.pod.member.group), -task.pod.created))
-            spare.reverse()
-        victims, passed_over = None, []
-        while spare and not victims:
-            task = spare.pop()
-            ours = not refusal.queue or ledger.jobs.queue_of(task) in ledger.catalog.tree.members(
-                refusal.queue
-            )
-            ours = ours and refusal.pool in (None, context.usage.pool_of(task.node))
-            uses = refusal.resource in context.usage.charge(task) or (
-                shared_keys(task) and refusal.resource in _classes_of(task)
-            )
-            if ours and uses and _is_present(draft, task):
-                victims = rule.in_full(draft, [task])
-            else:
-                passed_over.append(task)
+        for task in (yield from counting_against(view, refusal, rule)):
+            if draft.has_tenant(task):
+                for victim in rule.in_full(draft, [task]) or ():
+                    draft.take(victim)
             yield
-        if not victims:
+            if over_quota(draft, queue, draft.demand) != refusal:
+                break
+        else:
             return Failure(len(draft.placed), None, refusal)
-        spare += reversed(passed_over)  # they may help with the next limit
-        for victim in victims:
-            draft.take(victim)
     return draft
+
+
+def counting_against(view: View, limit: Refusal, rule: Rule) -> Search[list[Task]]:
+    """The rule's candidates whose end would leave more of that limit, the cheapest first."""
+    ledger, usage, found = view.ledger, view.usage, []
+    queues = set(ledger.catalog.tree.members(limit.queue)) if limit.queue else None
+
+    def counts(task: Task) -> bool:
+        if limit.reason is Reason.OVER_SHARE and task.pod.member.preemptable is not False:
+            return False
+        if not (queues is None or usage.queue_of(task) in queues):
+            return False
+        return limit.resource in usage.charge(task) or bool(
+            shared_keys(task) and limit.resource in _classes_of(task)
+        )
+
+    for node in _each_once(rule.nodes()):
+        state = ledger.nodes.get(node)
+        if state and limit.pool in (None, usage.pool_of(node)):
+            for task in filter(rule.may_take, filter(counts, state.tenants())):
+                price = rule.price([task])
+                found.append(((price.rank, bool(task.pod.member.group), price), task))
+        yield
+    return [task for _, task in sorted(found, key=itemgetter(0))]
 
 
 def _classes_of(task: Task) -> set[str]:
     return {resource_of(result.device_class) for given in task.devices for result in given.used}
-
-
-def _is_present(draft: Draft, task: Task) -> bool:
-    state = draft.ledger.nodes.get(task.node)
-    return task.uid not in draft.removed and bool(
-        state and (task.uid in state.claims or task.uid in state.holds)
-    )

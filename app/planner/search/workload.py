@@ -56,6 +56,11 @@ class PodSet(NamedTuple):
         return list(choice.chosen.values())
 
     @property
+    def needed(self) -> Sequence[Task]:
+        """The same, before any has a place."""
+        return self.pods if len(self.pods) == self.minimum else self.first_choice()
+
+    @property
     def is_complete(self) -> bool:
         """Whether enough pods exist, room aside."""
         return not self.lacks(lambda _: True)[0]

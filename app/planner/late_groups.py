@@ -2,8 +2,8 @@
 
 from app.ledger.ledger import Ledger
 from app.ledger.records import Task
-from app.planner.plans.timers import Timers
 from app.planner.settings import Settings
+from app.planner.timers import Timers
 
 _PATIENCE = 10
 

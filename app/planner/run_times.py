@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 from math import inf
 
+from app.ledger.job import run_key
 from app.ledger.ledger import Ledger
 from app.ledger.records import Task
 from app.model.membership import GroupKey
-from app.planner.plans.timers import Timers
+from app.planner.timers import Timers
 
 _Key = GroupKey | str
 
@@ -33,13 +34,13 @@ class RunTimes:
     def task_changed(self, old: Task | None, new: Task | None) -> None:
         for task, change in ((old, -1), (new, 1)) if self._is_on else ():
             if task and self._ledger.jobs.is_ours(task):
-                record = self._records.setdefault(_key(task), _Record())
+                record = self._records.setdefault(run_key(task), _Record())
                 record.pods += change
                 if task.pod.waiting is None and not task.pod.terminating:
                     record.running += change
                     record.since = min(record.since, task.pod.started)
                 if not record.running:
-                    self._stopped[_key(task)] = None
+                    self._stopped[run_key(task)] = None
 
     def follow(self, now: float) -> None:
         if self._is_on != bool(self._ledger.catalog.tree.anywhere.yield_after):
@@ -59,9 +60,5 @@ class RunTimes:
 
     def of(self, task: Task, now: float) -> float:
         """Of the pod's group, or else of its controller."""
-        record = self._records.get(_key(task))
+        record = self._records.get(run_key(task))
         return record.before + max(now - record.since, 0) if record else 0
-
-
-def _key(task: Task) -> _Key:
-    return task.pod.member.group or task.pod.member.owner or task.uid

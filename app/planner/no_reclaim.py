@@ -1,0 +1,143 @@
+"""Why a workload takes nothing from other queues, in words."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
+
+from app.ledger.records import Task
+from app.placement.fit import could_ever_fit
+from app.planner.policy.balance import Ground, Part, parts_of
+from app.planner.policy.disruption import may_evict
+from app.planner.policy.preemption import Preemption
+from app.planner.search.workload import Workload
+from app.planner.view import View
+from app.quota.charges import is_device, spell
+
+_MOST_NAMED = 3
+_MOST_PODS = 500  # of one borrower
+
+
+class NoReclaim(NamedTuple):
+    why: str = ""  # empty if no other queue has anything of use to it
+    is_protected: bool = False  # it is within its entitlement, and something of the borrower's keeps it out
+
+
+def why_no_reclaim(view: View, workload: Workload) -> NoReclaim:
+    """For a workload whose search for victims has failed."""
+    rule, own = Preemption(view, workload, evicts=True), workload.job.queue
+    resources = list(filter(is_device, rule.reclaim.wanted)) or list(rule.reclaim.wanted)
+    reasons, is_protected = [], False
+    for pool in rule.reclaim.pools:
+        accounts = sorted(view.usage.books(pool).accounts.items())
+        others = [
+            q
+            for q, account in accounts
+            if q != own and any(r in used for used in account.used for r in resources)
+        ]
+        if others:
+            found = _InPool(view, workload, rule, pool).why(others)
+            reasons.append((f"in pool {pool}, " if len(view.usage.pool_names) > 1 else "") + found.why)
+            is_protected |= found.is_protected
+    if reasons and not may_evict(view, workload.job):
+        return NoReclaim(
+            "its preemptionPolicy is Never" if view.settings.evictions else "Berth runs with --no-evictions"
+        )
+    return NoReclaim("; ".join(reasons[:_MOST_NAMED]), is_protected)
+
+
+class _InPool:
+    def __init__(self, view: View, workload: Workload, rule: Preemption, pool: str) -> None:
+        self._view, self._workload, self._rule, self._pool = view, workload, rule, pool
+        self._tree, self._reclaim = view.ledger.catalog.tree, rule.reclaim
+        self._gains = [Part(workload.job.queue, pool, rule.reclaim.wanted)]
+        self._after = rule.reclaim.now.after(self._gains)
+
+    def why(self, others: list[str]) -> NoReclaim:
+        path = self._tree.path(self._workload.job.queue)
+        if not self._reclaim.own_grounds(self._pool):
+            return NoReclaim(self._beyond_entitlement(path[-1]))
+        borrowers = [
+            queue for queue in others if set(self._reclaim.grounds(queue, self._pool)) - {Ground.YIELD}
+        ]
+        protections = [why for queue in borrowers for why in self._protections(queue)]
+        reasons = [
+            *protections,
+            *filter(None, (self._deserves(queue) for queue in others if queue not in borrowers)),
+        ]
+        beyond = next(filter(None, map(self._beyond_entitlement, reversed(path))), "")
+        if beyond:
+            reasons.insert(0, beyond)
+        if borrowers and not reasons:
+            reasons = [
+                f"what queue {queue} has borrowed would not let it start" for queue in borrowers[:_MOST_NAMED]
+            ]
+        why = ", and ".join(reasons[: 2 * _MOST_NAMED]) or "no other queue is above its entitlement"
+        return NoReclaim(why, bool(protections) and not self._beyond_entitlement(path[-1]))
+
+    def _beyond_entitlement(self, branch: str) -> str:
+        after, pool = self._after, self._pool
+        for name in sorted(after.judged_by(branch, pool, self._reclaim.wanted), key=is_device, reverse=True):
+            use, entitled = after.use(branch, pool, name), after.shares.due(branch, pool, name).entitlement
+            if use > entitled:
+                has = f"{spell(name, use)} {name}"
+                return (
+                    f"queue {branch.rstrip('/')} would have {has}, and is entitled to {spell(name, entitled)}"
+                )
+        return ""
+
+    def _deserves(self, queue: str) -> str:
+        """For a queue that only its own or an ancestor's `deserved` keeps from being a borrower."""
+        now, pool = self._reclaim.now, self._pool
+        for branch in reversed(self._tree.apart(self._workload.job.queue, queue)[1]):
+            for name in now.judged_by(branch, pool, self._reclaim.wanted):
+                due = now.shares.due(branch, pool, name)
+                if due.entitlement < now.use(branch, pool, name) <= due.deserved:
+                    return f"queue {branch.rstrip('/')} is within its deserved {spell(name, due.deserved)} {name}"
+        return ""
+
+    def _protections(self, queue: str) -> list[str]:
+        """Each thing that protects some of the borrower's pods, with the first such pod."""
+        if kept_by := self._reclaim.kept_by(queue):
+            return [f"queue {kept_by} is not reclaimable"]
+        first: dict[str, Task] = {}
+        for task in islice(self._pods_of(queue), _MOST_PODS):
+            first.setdefault(self._protection(queue, task), task)
+        return [f"pod {task.pod.key} of queue {queue} {why}" for why, task in first.items() if why]
+
+    def _protection(self, queue: str, task: Task) -> str:
+        view, disruption = self._view, self._rule.disruption
+        if why := self._rule.protection(task):
+            return why
+        gang = disruption.gang_of(task)
+        going = disruption.with_their_gangs(view.draft(), [task])
+        if going is None:
+            members = gang.placed.values() if gang else ()
+            whys = (
+                f"would take {m.pod.key} along, which {why}"
+                for m in members
+                if (why := self._rule.protection(m))
+            )
+            return next(whys, "")
+        for budget in view.ledger.catalog.budgets_of(task.pod):
+            if budget.charges(task.pod):
+                return f"is under the PodDisruptionBudget {budget.name}, which allows {budget.allowed} to be evicted"
+        lost = parts_of(view, queue, going)
+        after = self._after.after([], lost)
+        for branch in self._tree.apart(self._workload.job.queue, queue)[1]:
+            if not all(after.keeps_guarantee(branch, part) for part in lost):
+                return f"is needed for the guarantee of queue {branch.rstrip('/')}"
+        return ""
+
+    def _pods_of(self, queue: str) -> Iterator[Task]:
+        """Those on nodes that the workload could use."""
+        view, shapes = self._view, {task.shape for task in self._workload.root.pods}
+        for node in sorted(
+            {node for tier in view.usage.accounts[queue].tiers.values() for node in tier.nodes}
+        ):
+            state = view.ledger.nodes[node]
+            if view.usage.pool_of(node) == self._pool and any(
+                could_ever_fit(shape, state) for shape in shapes
+            ):
+                for uid, task in state.claims.items():
+                    if view.usage.queue_of(task) == queue and uid not in view.ledger.leaving:
+                        yield task

@@ -1,0 +1,165 @@
+"""Where each branch of the queue tree would stand against its quota, once some pods have come and gone."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from enum import Enum
+from math import inf
+from typing import NamedTuple
+
+from app.ledger.records import Task
+from app.model.quantity import PODS
+from app.planner.search.draft import Draft, Gone
+from app.planner.view import View
+from app.quota.charges import UNIT, Amounts, add, is_device, named_devices
+from app.quota.shares import FairShares
+from app.quota.usage import Standing
+
+
+class Ground(Enum):
+    """On which one queue takes room from another, the most usual first."""
+
+    ENTITLEMENT = "entitlement"  # it stays within its entitlement, and the victim is above its own
+    SHARE = "share"  # it stays within its share, and the victim keeps its own
+    YIELD = "yield"  # the victim is above its entitlement, and only jobs that have run long go
+    GUARANTEE = "guarantee"  # it stays within its guarantee, and the victim keeps its own
+
+
+class Part(NamedTuple):
+    """What some pods of one queue have in one pool."""
+
+    queue: str
+    pool: str | None
+    amounts: Mapping[str, int]
+    stranded: Mapping[str, int] = {}
+
+
+def parts_of(view: View, queue: str, tasks: Iterable[Task]) -> list[Part]:
+    usage, by_pool = view.usage, dict[str | None, tuple[Amounts, Amounts]]()
+    for task in tasks:
+        amounts, stranded = by_pool.setdefault(usage.pool_of(task.node), ({}, {}))
+        add(amounts, usage.charge(task))
+        add(stranded, usage.stranded(task))
+    return [Part(queue, pool, *sums) for pool, sums in by_pool.items()]
+
+
+class Balance(NamedTuple):
+    """The pods that are going to stay, less what the draft has removed, with further gains and losses."""
+
+    view: View
+    shares: FairShares
+    draft: Draft
+    gains: Sequence[Part] = ()
+    losses: Sequence[Part] = ()
+
+    def after(self, gains: Sequence[Part], losses: Sequence[Part] = ()) -> "Balance":
+        return Balance(self.view, self.shares, self.draft, (*self.gains, *gains), (*self.losses, *losses))
+
+    def use(self, branch: str, pool: str | None, resource: str) -> int:
+        total = self.view.shares.lasting(branch, pool).get(resource, 0)
+        total -= self.draft.gone(Gone.LASTING, (branch, pool), resource)
+        return total + sum(sign * part.amounts.get(resource, 0) for sign, part in self._changes(branch, pool))
+
+    def stranded(self, branch: str, pool: str | None, resource: str) -> int:
+        total = self.view.shares.stranded(branch, pool).get(resource, 0)
+        total -= self.draft.gone(Gone.STRANDED, (branch, pool), resource)
+        return total + sum(
+            sign * part.stranded.get(resource, 0) for sign, part in self._changes(branch, pool)
+        )
+
+    def _changes(self, branch: str, pool: str | None) -> list[tuple[int, Part]]:
+        path = self.view.ledger.catalog.tree.path
+        return [
+            (sign, part)
+            for sign, parts in ((1, self.gains), (-1, self.losses))
+            for part in parts
+            if (pool is None or part.pool == pool) and branch in path(part.queue)
+        ]
+
+    # The side of the queue that takes.
+
+    def judged_by(self, branch: str, pool: str, asked: Collection[str]) -> list[str]:
+        """The resources that its quota names. Without such, its devices and whatever else is contended."""
+        if named := named_devices(self.view.ledger.catalog.tree.named(branch), asked):
+            return named
+        others = (name for name in asked if name != PODS)
+        return [
+            name for name in others if is_device(name) or self.shares.due(branch, pool, name).is_contended
+        ]
+
+    def is_within(self, ground: Ground, branch: str, gains: Sequence[Part]) -> bool:
+        """Whether the branch keeps within what that ground gives it, in each pool where it gains."""
+        return ground is Ground.YIELD or all(self._is_within(ground, branch, part) for part in gains)
+
+    def _is_within(self, ground: Ground, branch: str, gain: Part) -> bool:
+        tree, pool = self.view.ledger.catalog.tree, gain.pool or ""
+        if ground is Ground.GUARANTEE:
+            overall = tree.guarantee(branch, None)
+            names = [name for name in filter(is_device, gain.amounts) if name in overall]
+            if not any(map(is_device, gain.amounts)):
+                names = [name for name in gain.amounts if name in overall]
+            return bool(names) and all(
+                self.use(branch, pool, name) <= self.shares.due(branch, pool, name).guarantee
+                and (
+                    name in tree.guarantee(branch, pool)
+                    or self.use(branch, None, name) <= UNIT * overall[name]
+                )
+                for name in names
+            )
+        for name in self.judged_by(branch, pool, gain.amounts):
+            due, use = self.shares.due(branch, pool, name), self.use(branch, pool, name)
+            if ground is Ground.SHARE:
+                if due.is_contended and use > due.share:
+                    return False
+            elif use > due.entitlement or (not due.names_pool and self._is_over_in_all(branch, name)):
+                return False
+        return True
+
+    def _is_over_in_all(self, branch: str, resource: str) -> bool:
+        """An overall `deserved` is the entitlement in each pool, but a gang over two must not have it twice."""
+        tree = self.view.ledger.catalog.tree
+        deserved = tree.queue(branch).deserved.get(resource, inf)
+        most = max(deserved, tree.guarantee(branch, None).get(resource, 0))
+        return most < inf and self.use(branch, None, resource) > UNIT * most
+
+    # The side of the queue that loses.
+
+    def borrowed_in(self, branch: str, pool: str, has: Collection[str], wanted: Collection[str]) -> list[str]:
+        """The resources by which pods that have these can be a borrower's, to a workload that wants those."""
+        judged = self.judged_by(branch, pool, has)
+        # Devices decide, or a queue that is short of CPU could keep every GPU.
+        if not named_devices(self.view.ledger.catalog.tree.named(branch), has):
+            devices = filter(is_device, judged)
+            judged = [
+                n for n in devices if n in wanted or self.shares.due(branch, pool, n).is_contended
+            ] or judged
+        return [name for name in judged if name in wanted]
+
+    def excess(self, ground: Ground, branch: str, pool: str, resource: str, *, for_pool: bool) -> float:
+        """What the branch has beyond what is its own on that ground.
+
+        Its written `deserved` is its own however the pool shrinks. Only if that counts over all pools does it
+        yield, to a claimant whose `deserved` is written `for_pool`.
+        """
+        due, use = self.shares.due(branch, pool, resource), self.use(branch, pool, resource)
+        if ground is Ground.GUARANTEE:
+            return use - due.guarantee
+        if ground is Ground.SHARE and not due.is_contended:
+            return -inf
+        if self.counts_stranded(branch, resource):
+            use += self.stranded(branch, pool, resource)
+        deserved = 0 if for_pool and not due.names_pool else due.deserved
+        return use - max(deserved, due.share if ground is Ground.SHARE else due.entitlement)
+
+    def counts_stranded(self, branch: str, resource: str) -> bool:
+        """Where a quota ignores CPU and memory, a pod must not get a whole node for one GPU of it."""
+        return resource in self.view.ledger.catalog.tree.named(branch)
+
+    def keeps_guarantee(self, branch: str, lost: Part) -> bool:
+        """With pods that run, and not with holds that may yet lapse."""
+        tree, usage = self.view.ledger.catalog.tree, self.view.usage
+        for pool in (lost.pool, None):
+            for name, amount in tree.guarantee(branch, pool).items():
+                accounts = (usage.account(queue, pool) for queue in tree.members(branch))
+                held = sum(account.used.of(name, (Standing.READY, Standing.EVICTING)) for account in accounts)
+                if name in lost.amounts and self.use(branch, pool, name) - held < UNIT * amount:
+                    return False
+        return True

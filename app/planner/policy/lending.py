@@ -1,0 +1,49 @@
+"""Reserved room is lent to workloads that can be evicted at the moment when its owner could start."""
+
+from dataclasses import replace
+
+from app.ledger.job import Job
+from app.ledger.records import Task
+from app.model.membership import GroupKey
+from app.planner.plans.plan import Phase, Plan
+from app.planner.policy.disruption import may_evict
+from app.planner.search.workload import Workload
+from app.planner.view import View
+
+
+def lenders(view: View, workload: Workload) -> list[Plan]:
+    """The reservations that could take it back whole, with the gang that it belongs to."""
+    job, found = workload.job, []
+    for plan in view.plans.collecting():
+        lender = plan.workload.job
+        if plan.phase is Phase.RESERVED and job.priority <= lender.priority and may_evict(view, lender):
+            pods = [*job.pending.values(), *job.placed.values()] if job.is_gang else workload.root.pods
+            if all(could_borrow(view, task, lender) for task in pods):
+                found.append(plan)
+    return found
+
+
+def could_borrow(view: View, task: Task, lender: Job) -> bool:
+    ledger, member = view.ledger, task.pod.member
+    priority = ledger.jobs.priority_of(task)
+    if priority > lender.priority or (priority == lender.priority and member.preemptable is not True):
+        return False
+    job = ledger.jobs.of(task)
+    if job.key == lender.key or ledger.catalog.tree.inherited(job.queue).min_runtime:
+        return False
+    is_protected = member.preemptable is False or member.critical or ledger.catalog.budgets_of(task.pod)
+    return (ledger.jobs.is_ours(task) or not task.pod.scheduler) and not is_protected
+
+
+def borrows_from(view: View, task: Task, lender: Job) -> bool:
+    """The mark alone is no licence: a cloned pod carries it too."""
+    mark = task.pod.member.backfill
+    return bool(mark) and mark == _mark_of(lender) and could_borrow(view, task, lender)
+
+
+def marked(task: Task, lender: Job) -> Task:
+    return replace(task, pod=replace(task.pod, member=task.pod.member._replace(backfill=_mark_of(lender))))
+
+
+def _mark_of(job: Job) -> str:
+    return str(job.key) if isinstance(job.key, GroupKey) else f"{job.key.namespace}/{job.key.owner}"

@@ -1,0 +1,84 @@
+"""A reservation takes nobody. It waits for pods to end, and so counts only on those that will."""
+
+from collections.abc import Collection, Iterator, Sequence
+from functools import cached_property
+from math import inf, log2
+
+from app.ledger.holds import HoldKind
+from app.ledger.records import Task
+from app.planner.policy.disruption import may_evict
+from app.planner.policy.lending import borrows_from
+from app.planner.policy.preemption import Preemption
+from app.planner.search.draft import Draft
+from app.planner.search.rule import Price, Rule
+from app.planner.search.workload import Workload
+from app.planner.view import View
+
+
+class AwaitEnd(Rule):
+    """A pod that has run long will probably go on, so its rank is its age, in doublings."""
+
+    def __init__(self, view: View, workload: Workload) -> None:
+        self._view, self._ledger, self._workload = view, view.ledger, workload
+
+    def nodes(self) -> Iterator[str]:
+        def promise(name: str) -> tuple[float, int, str]:
+            tenants = self._ledger.nodes[name].tenants()
+            tenants = [task for task in tenants if task.shape.wants_devices] or tenants
+            oldest = min(tenants, key=lambda task: task.pod.started)
+            return (self.rank(oldest), len(tenants), name)
+
+        busy = [name for name, state in self._ledger.nodes.items() if state.claims or state.holds]
+        return iter(sorted(busy, key=promise))
+
+    def may_take(self, task: Task) -> bool:
+        ledger, hold = self._ledger, self._ledger.holds.get(task.uid)
+        if task.uid in ledger.leaving:
+            return True
+        if task.uid in ledger.stuck or (hold and hold.kind is HoldKind.RESERVATION):
+            return False
+        if self._workload.is_gang and task.pod.member.group == self._workload.key:
+            return False  # a gang's own members wait for the rest
+        return not self.stays(task) or self._preemption.may_take(task)
+
+    def stays(self, task: Task) -> bool:
+        """Unless it is evicted. Nothing is known of another scheduler's pods."""
+        return (
+            task.pod.is_service or not self._ledger.jobs.is_ours(task)
+        ) and task.uid not in self._ledger.leaving
+
+    def in_full(self, draft: Draft, victims: Sequence[Task]) -> list[Task] | None:
+        """The workload must be able to evict those that stay, all together, once the others have ended."""
+        staying = list(filter(self.stays, victims))
+        if staying:
+            earlier = list(filter(self.stays, draft.victims.values()))
+            start = self._view.draft(self._workload.key)
+            if self._preemption.in_full(start, [*earlier, *staying]) is None:
+                return None
+        return list(victims)
+
+    def rank(self, task: Task) -> float:
+        if task.uid in self._ledger.leaving or borrows_from(self._view, task, self._workload.job):
+            return -inf
+        if self.stays(task):
+            return 0
+        age = 0 if task.pod.waiting else max(self._view.now - task.pod.started, 0)
+        return int(log2(1 + age / max(self._view.settings.reserve_after, 1)))
+
+    def price(self, victims: Collection[Task], shared_by: int = 1) -> Price:
+        awaited = [(rank, -task.pod.created) for task in victims if (rank := self.rank(task)) > -inf]
+        if not awaited:
+            return Price(ties=(len(victims),))
+        ranks, ages = zip(*awaited, strict=True)
+        return Price(max(ranks), len(ranks) / shared_by, (sum(ranks) / shared_by, sum(ages)))
+
+    @cached_property
+    def _preemption(self) -> Preemption:
+        return Preemption(self._view, self._workload, evicts=may_evict(self._view, self._workload.job))
+
+
+class AwaitAnyEnd(AwaitEnd):
+    """For explanations: as if services ended too."""
+
+    def stays(self, task: Task) -> bool:
+        return not task.pod.is_service and super().stays(task)

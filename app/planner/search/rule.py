@@ -1,0 +1,54 @@
+"""What the search for victims needs to know of who may be taken for whom, and at what price."""
+
+from collections.abc import Collection, Iterator, Sequence
+from math import inf
+from typing import NamedTuple, Protocol
+
+from app.ledger.records import Shape, Task
+from app.planner.search.draft import Draft
+
+
+class Price(NamedTuple):
+    """Of a set of victims. A further victim never lowers its rank or its harm."""
+
+    rank: float = -inf  # a set of a higher rank is taken only if no lower one will do
+    harm: float = 0
+    ties: tuple[float, ...] = ()
+
+
+class Rule(Protocol):
+    def nodes(self) -> Iterator[str]:
+        """Where candidates may be, the most promising first."""
+
+    def counts_as_gone(self, leaving: Task) -> bool:
+        """Whether a leaving pod's room is as good as free. Otherwise it is a candidate like any other."""
+        return True
+
+    def could_clear(self, draft: Draft, shape: Shape, node: str) -> bool:
+        """A quick test for a node that the draft has not changed. It is never wrong when it says no."""
+        return True
+
+    def may_take(self, task: Task) -> bool:
+        """Whether the pod is a candidate. It may say yes too often: `in_full` and `permits` decide."""
+
+    def rank(self, task: Task) -> float:
+        return 0
+
+    def price(self, victims: Collection[Task], shared_by: int = 1) -> Price:
+        """For each of so many pods that get room from these victims. As a rule the fewest go, and the youngest."""
+        rank = max(map(self.rank, victims), default=-inf)
+        return Price(
+            rank, len(victims) / shared_by, (-sum(task.pod.created for task in victims) / shared_by,)
+        )
+
+    def in_full(self, draft: Draft, victims: Sequence[Task]) -> list[Task] | None:
+        """These and all who must go with them; None if they may not go beside those that the draft took."""
+        return list(victims)
+
+    def confine(self, draft: Draft) -> Draft | None:
+        """A fork that admits only placements which it could permit, if the choice of places matters to it."""
+        return None
+
+    def permits(self, draft: Draft) -> bool:
+        """Whether it may take all of a finished draft's victims, for pods in just those places."""
+        return True

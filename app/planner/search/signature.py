@@ -1,0 +1,52 @@
+"""What makes workloads alike, so that a long line of them costs one search and not one each."""
+
+from collections.abc import Hashable
+
+from app.ledger.job import run_key
+from app.ledger.records import Task
+from app.placement.constraints import constraints_of
+from app.planner.plans.retries import Retry
+from app.planner.search.workload import Workload
+from app.planner.view import View
+
+
+def traits(task: Task) -> Hashable:
+    """All that a pod says of itself, but for which job it belongs to. A new field counts by itself."""
+    member = task.pod.member
+    return task.shape, task.pod.is_service, member._replace(group=None, owner="")
+
+
+def signature(view: View, workload: Workload) -> Hashable:
+    """Where a search fails for one workload, it fails for those of equal signature that come later in the order.
+
+    A workload with a plan or a history of its own has its own key as its signature.
+    """
+    job, root, retries = workload.job, workload.root, view.retries
+    if view.plans.get(workload.key) or (retries.knows(workload.key) and not workload.is_gang):
+        return workload.key
+    pods = []
+    for task in root.pods:
+        if view.feedback.avoided(task) or (task.pod.waiting and task.pod.waiting.nominated):
+            return workload.key
+        budgets = view.ledger.catalog.budgets_of(task.pod)
+        pods.append((traits(task), constraints_of(task, view.ledger), budgets, view.feedback.usable(task)))
+    stands_alone = job.placed or job.holds or job.policies or retries.last(_SETBACKS, job.key)
+    group = job.group and (job.group.min_resources, job.group.min_by_role, job.group.priority_class)
+    evicted_for = retries.about(Retry.TAKE_BACK, run_key(root.pods[0]))
+    whose = job.key if stands_alone else job.queue
+    # A set keeps its hash, and this is looked up many times.
+    return frozenset([(whose, job.priority, job.is_group, group, root.minimum, tuple(pods), evicted_for)])
+
+
+_SETBACKS = (Retry.DENIED, Retry.EVICT, Retry.STUCK)
+
+
+def speaks_for_its_row(view: View, workload: Workload) -> bool:
+    """Whether a search that has failed for this lone pod would fail for any later one with the same traits."""
+    job, ledger, task = workload.job, view.ledger, workload.root.pods[0]
+    if job.is_group or len(job.pending) != 1 or job.holds or view.plans.get(workload.key):
+        return False
+    if view.feedback.avoided(task) or any(map(view.retries.knows, (task.uid, job.key, run_key(task)))):
+        return False
+    # Their labels may differ, and with them their neighbours, and the budgets that keep them from borrowing.
+    return not (ledger.census.binds_others or (ledger.quota_holds and ledger.catalog.budgets_of(task.pod)))

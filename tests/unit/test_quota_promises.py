@@ -1,0 +1,165 @@
+"""What a queue deserves, it gets and it keeps."""
+
+import pytest
+
+from app.lab.batch_objects import (
+    PREEMPTABLE,
+    VOLCANO_GROUP,
+    a_job,
+    a_queue,
+    an_object,
+    in_volcano_group,
+)
+from app.lab.objects import GPU, a_priority_class, hami_node, hami_pod
+from app.report.findings import findings
+from tests.unit.teams import H100, L4, POOL, budget, gang, job, jobs_of, nodes, team
+from tests.unit.world import World
+
+TEAMS = team("llm", 48), team("vision", 8), team("speech", 8)
+
+
+def test_a_quota_in_gpus_is_reclaimed_whatever_cpu_comes_with_them():
+    world = World(*nodes(8), *TEAMS, *job("v", 7, queue="vision"), *job("s", 1, queue="speech")).run()
+    assert world.add(*gang("llm", 6, queue="llm")).run().running == {"llm": 6, "v": 1, "s": 1}
+
+
+def test_a_team_is_counted_in_what_its_department_names():
+    queues = team("research", 48), a_queue("llm", parent="research"), team("vision", 16)
+    world = World(*nodes(8), *queues, *job("v", 8, queue="vision")).run()
+    assert world.add(*gang("llm", 6, queue="llm")).run().running == {"llm": 6, "v": 2}
+
+
+def test_cpu_limits_a_queue_that_names_it():
+    queues = a_queue("llm", deserved={GPU: 48, "cpu": 100}), team("vision", 16)
+    world = World(*nodes(8), *queues, *job("v", 8, queue="vision")).run()
+    assert world.add(*gang("llm", 6, queue="llm")).run().evicted == []
+    assert "would have 576 cpu, and is entitled to 100" in world.explain("llm-0")["noReclaim"]
+
+
+@pytest.mark.parametrize(("size", "starts"), [(6, True), (7, False)])
+def test_pods_that_are_not_preemptable_may_have_the_gpus_that_their_queue_deserves(size, starts):
+    world = World(*nodes(8), *TEAMS, *gang("llm", size, queue="llm", annotations={PREEMPTABLE: "false"}))
+    assert bool(world.run().bound) == starts
+
+
+def test_a_drain_costs_no_queue_that_is_within_what_it_deserves():
+    world = World(*nodes(8), team("llm", 48), team("vision", 16), *gang("llm", 6, queue="llm")).run()
+    world.add(*job("v", 16, gpus=1, queue="vision")).run()
+    drained = world.bound["v-0"]
+    world.add(world.node_objects[drained] | {"spec": {"unschedulable": True}})
+    world.delete(*[name for name, node in world.bound.items() if node == drained])
+    world.add(*job("again", 8, gpus=1, queue="vision")).run().run(600)
+    assert (world.evicted, world.running) == ([], {"llm": 6, "v": 8})
+    assert "queue llm is within its deserved 48" in world.explain("again-0")["noReclaim"]
+
+
+def test_a_department_within_what_it_deserves_keeps_its_borrowing_team():
+    queues = team("research", 16), team("a", 8, parent="research"), team("product", 16)
+    world = World(*nodes(3), *queues, *job("a", 2, queue="a"), *job("p", 1, queue="product")).run()
+    assert world.add(*job("more", 4, gpus=1, queue="product")).run().evicted == []
+
+
+def test_children_that_are_promised_more_than_their_parent_are_safe_only_up_to_it():
+    queues = (
+        team("research", 8),
+        team("a", 8, parent="research"),
+        team("b", 8, parent="research"),
+        team("c", 8),
+    )
+    world = World(*nodes(2), *queues, *job("a", 8, gpus=1, queue="a"), *job("b", 8, gpus=1, queue="b")).run()
+    assert world.add(*job("c", 8, gpus=1, queue="c")).run().running == {"a": 4, "b": 4, "c": 8}
+
+
+@pytest.mark.parametrize(
+    "claim",
+    [
+        pytest.param({"guarantee": {GPU: 8}}, id="to a guarantee"),
+        pytest.param({"pools": {H100: {"deserved": {GPU: 8}}}}, id="to one for that pool"),
+    ],
+)
+def test_an_overall_deserved_yields(claim):
+    world = World(*nodes(1), *nodes(1, L4, "l"), team("any", 16), *job("a", 2, queue="any")).run()
+    world.add(a_queue("owner", **claim), *job("o", 1, queue="owner", nodeSelector={POOL: H100}))
+    assert world.run().bound["o-0"] == "n0"
+
+
+def test_a_gang_reclaims_in_each_pool_what_it_deserves_there():
+    quota, rest = ({pool: {"deserved": {GPU: gpus}} for pool in (H100, L4)} for gpus in (8, 72))
+    world = World(
+        *nodes(10), *nodes(10, L4, "l"), a_queue("owner", pools=quota), a_queue("other", pools=rest)
+    )
+    world.add(*job("b", 20, queue="other")).run().add(*gang("g", 2, queue="owner")).run()
+    assert sorted(world.bound[pod][0] for pod in ("g-0", "g-1")) == ["l", "n"]
+
+
+@pytest.mark.parametrize(("cpu", "loses"), [(28, False), (100, True)])
+def test_a_pod_that_strands_its_node_borrows_it(cpu, loses):
+    world = World(*nodes(2), team("hog", 4), team("llm", 12))
+    world.add(*(job(f"h{n}", 1, gpus=1, cpu=cpu, queue="hog", node=f"n{n}")[0] for n in range(2)))
+    assert len(world.add(*job("llm", 1, queue="llm")).run().evicted) == loses
+
+
+def test_thirds_of_a_card_add_up_to_whole_ones():
+    world = World(hami_node("n", cards=4, card_memory=24_000), a_queue("a", capability={GPU: 2}))
+    world.add(*a_job("p", 7, hami_pod, memory=8_000, queue="a")).run()
+    assert (
+        world.running,
+        world.scheduler.ask.use("a").claimed[GPU] / world.scheduler.ask.capacity()[GPU],
+    ) == ({"p": 6}, 0.5)
+
+
+def test_a_group_has_its_priority_against_min_resources_though_its_pods_have_none():
+    def group(name, size, priority_class, **spec):
+        pods = [in_volcano_group(pod, name) for pod in job(name, size, gpus=1)]
+        return an_object(
+            VOLCANO_GROUP, name, minMember=size, queue="q", priorityClassName=priority_class, **spec
+        ), *pods
+
+    classes = a_priority_class("high", 100), a_priority_class("mid", 50)
+    world = World(*nodes(2), a_queue("q", capability={GPU: 8}), *classes, *group("first", 6, "high")).run()
+    assert world.add(*group("second", 1, "mid", minResources={GPU: 8})).run().running == {"first": 6}
+
+
+@pytest.mark.parametrize(
+    ("queue", "pod", "others", "named"),
+    [
+        (
+            {},
+            {"labels": {"app": "web"}},
+            [budget("web", 0)],
+            "default/b-0 of queue other is under the PodDisruptionBudget web",
+        ),
+        ({}, {"labels": {"app": "web"}}, [budget("web", 1)], "PodDisruptionBudget web, which allows 1"),
+        (
+            {},
+            {"annotations": {PREEMPTABLE: "false"}},
+            [],
+            "default/b-0 of queue other has the annotation volcano.sh/preemptable",
+        ),
+        ({}, {"priority": 5}, [], "has a higher priority, and reclaimAnyPriority is off"),
+        ({"minRuntime": "1h"}, {}, [], "minRuntime"),
+        ({"reclaimable": False}, {}, [], "queue other is not reclaimable"),
+    ],
+)
+def test_explain_and_doctor_name_what_protects_the_borrower(queue, pod, others, named):
+    world = World(*nodes(1), team("owner", 8), team("other", 0, **queue), *others)
+    world.add(*job("b", 2, gpus=4, queue="other", node="n0", **pod), *job("o", 1, queue="owner")).run()
+    assert named in world.explain("o-0")["summary"]
+    assert any(named in found["message"] for found in filter(None, findings(world.scheduler)))
+
+
+def test_an_owner_is_not_kept_from_free_room_for_a_borrower_that_it_would_evict():
+    world = World(*nodes(2), team("owner", 12), team("other", 4), *job("o", 1, gpus=4, queue="owner")).run()
+    world.add(*gang("big", 2, queue="other")).run().run(61)
+    assert [str(plan.phase) for plan in world.scheduler.plans()] == ["reserved"]
+    assert world.add(*job("more", 1, queue="owner")).run().running == {"o": 1, "more": 1}
+
+
+def test_a_job_does_not_take_back_what_it_was_evicted_for_until_quotas_change():
+    world = World(*nodes(2), team("a", 8), team("b", 8), *job("a", 2, queue="a")).run()
+    (victim,) = world.add(*job("b", 1, queue="b")).run().evicted
+    world.add(*job("a", 3, queue="a")[2:]).delete("a-0" if victim == "a-1" else "a-1")
+    world.add(*job("b2", 1, queue="b", node=next(iter({"n0", "n1"} - {world.bound["b-0"]})), priority=9))
+    assert world.run().evicted == [victim]
+    assert "is what this job was evicted for" in world.explain("a-2")["noReclaim"]
+    assert jobs_of(world.add(team("a", 9)).run().evicted) == ["a", "b"]
