@@ -41,6 +41,9 @@ rules:
   # Without these two, only kube-scheduler judges namespace selectors, and tiers come from --topology-label.
   - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
   - {apiGroups: [topology.volcano.sh], resources: [hypernodes], verbs: [list, watch]}
+  # Without these, Berth evicts for a pod with volumes only on nodes that kube-scheduler has vouched for.
+  - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [list, watch]}
+  - {apiGroups: [storage.k8s.io], resources: [csidrivers, storageclasses], verbs: [list, watch]}
   # Volcano vGPU's MIG geometries, which may be in volcano-system.
   - {apiGroups: [""], resources: [configmaps], resourceNames: [volcano-vgpu-device-config], verbs: [list, watch]}
   - apiGroups: [resource.k8s.io]

@@ -22,6 +22,7 @@ _OTHER_KINDS = [(kind.group, kind.plural) for kind in KINDS]
 _WATCHED = [("", "nodes"), ("", "pods"), *_OTHER_KINDS, ("", "configmaps", "kube-system")]
 
 READING = [Permission(verb, *kind) for kind in _WATCHED for verb in ("list", "watch")]
+LOST_WITHOUT = {(kind.group, kind.plural): kind.without for kind in KINDS if kind.without}
 ACTING = [
     *(Permission(verb, "", resource) for resource in ("nodes", "pods") for verb in ("get", "patch")),
     *(Permission("create", "", resource) for resource in ("pods/binding", "pods/eviction", "events")),

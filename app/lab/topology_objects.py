@@ -52,6 +52,15 @@ def apart(level: str, labels: Mapping[str, str], **term: Any) -> Json:
     return {"podAntiAffinity": {REQUIRED: [_selecting(level, labels) | term]}}
 
 
+def preferring(key: str, weights: Mapping[str, int]) -> Json:
+    """A pod's `affinity`: for nodes on which that label has one of these values."""
+    terms = []
+    for value, weight in weights.items():
+        expression = {"key": key, "operator": "In", "values": [value]}
+        terms.append({"weight": weight, "preference": {"matchExpressions": [expression]}})
+    return {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": terms}}
+
+
 def spread(level: str, labels: Mapping[str, str], skew: int = 1) -> list[Json]:
     """A pod's `topologySpreadConstraints`."""
     return [_selecting(level, labels) | {"maxSkew": skew, "whenUnsatisfiable": "DoNotSchedule"}]

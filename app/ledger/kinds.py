@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from app.dra.resource_claims import DRA, read_resource_claim
 from app.dra.slices import read_slice, read_taint_rule
@@ -16,8 +16,17 @@ from app.model.membership import COSCHEDULING, QUEUE_NAME, VOLCANO, GroupKey
 from app.model.pod_rules import NAMESPACE_NAME
 from app.model.queue import OURS, read_queue
 from app.model.shared import Json
+from app.model.volumes import has_storage_capacity, read_storage_class, read_volume, read_volume_claim
 
 Store = Callable[[Ledger, str, str, Json | None], None]
+T = TypeVar("T")
+
+_STORAGE = "storage.k8s.io/v1"
+_WITHOUT_VOLUMES = (
+    "Berth cannot tell where a pod's volumes let it run, so it evicts for such a pod only on nodes that "
+    "kube-scheduler has offered or proposed, and seldom reclaims for it in a full cluster"
+)
+_WITHOUT_DRIVERS = "Berth may evict for a pod on a node that lacks the storage capacity for its new volume"
 
 
 def _store_group(api: str, ledger: Ledger, namespace: str, name: str, obj: Json | None) -> None:
@@ -98,11 +107,30 @@ def _store_template(ledger: Ledger, namespace: str, name: str, obj: Json | None)
 
 
 def _store_resource_claim(ledger: Ledger, namespace: str, name: str, obj: Json | None) -> None:
+    ledger.dra.put_resource_claim(f"{namespace}/{name}", *_read_or_error(read_resource_claim, obj))
+
+
+def _store_volume_claim(ledger: Ledger, namespace: str, name: str, obj: Json | None) -> None:
+    ledger.volumes.put_claim(f"{namespace or 'default'}/{name}", *_read_or_error(read_volume_claim, obj))
+
+
+def _store_volume(ledger: Ledger, _: str, name: str, obj: Json | None) -> None:
+    ledger.volumes.put_volume(name, *_read_or_error(read_volume, obj))
+
+
+def _store_storage_class(ledger: Ledger, _: str, name: str, obj: Json | None) -> None:
+    ledger.volumes.put_class(name, *_read_or_error(read_storage_class, obj))
+
+
+def _store_csi_driver(ledger: Ledger, _: str, name: str, obj: Json | None) -> None:
+    ledger.volumes.put_driver(name, *_read_or_error(has_storage_capacity, obj))
+
+
+def _read_or_error(read: Callable[[Json], T], obj: Json | None) -> tuple[T | None, str]:
     try:
-        found, error = read_resource_claim(obj) if obj else None, ""
-    except UNREADABLE as unreadable:
-        found, error = None, str(unreadable)
-    ledger.dra.put_resource_claim(f"{namespace}/{name}", found, error)
+        return read(obj) if obj else None, ""
+    except UNREADABLE as error:
+        return None, str(error)
 
 
 def store_config_map(reader: Reader, ledger: Ledger, namespace: str, name: str, obj: Json | None) -> None:
@@ -124,6 +152,7 @@ class Kind(NamedTuple):
     name: str
     plural: str
     store: Store
+    without: str = ""  # what is lost if the roles lack it, for a kind that Berth works well enough without
 
     @property
     def group(self) -> str:
@@ -148,5 +177,9 @@ KINDS = (
     Kind(f"{DRA}/v1", "ResourceClaim", "resourceclaims", _store_resource_claim),
     Kind(f"{DRA}/v1", "ResourceClaimTemplate", "resourceclaimtemplates", _store_template),
     Kind(f"{DRA}/v1alpha3", "DeviceTaintRule", "devicetaintrules", _store_taint_rule),
+    Kind("v1", "PersistentVolumeClaim", "persistentvolumeclaims", _store_volume_claim, _WITHOUT_VOLUMES),
+    Kind("v1", "PersistentVolume", "persistentvolumes", _store_volume, _WITHOUT_VOLUMES),
+    Kind(_STORAGE, "StorageClass", "storageclasses", _store_storage_class, _WITHOUT_VOLUMES),
+    Kind(_STORAGE, "CSIDriver", "csidrivers", _store_csi_driver, _WITHOUT_DRIVERS),
 )
 STORES = {(kind.version, kind.name): kind.store for kind in KINDS}

@@ -19,6 +19,7 @@ from app.ledger.levels import Levels
 from app.ledger.node_state import FarTenants, NodeState
 from app.ledger.records import Offer, Task
 from app.ledger.rests import Rests
+from app.ledger.volumes.tracker import VolumeTracker
 
 
 class Index(Protocol):
@@ -46,8 +47,9 @@ class Ledger:
         self.levels = Levels(self.nodes, topology_labels)
         self.census = Census(self.tasks, self.catalog.namespaces)
         self.dra = DraTracker(self)
+        self.volumes = VolumeTracker(self)
         self.far = FarTenants({}, {})
-        self.indexes: list[Index] = [self.jobs, self.census, self.dra]
+        self.indexes: list[Index] = [self.jobs, self.census, self.dra, self.volumes]
         self.changes = ChangeLog()
         self.freed = ChangeLog()  # only the changes that may have left more room
         self.offers = ChangeLog()  # only those in what a node could take if it were empty
@@ -71,6 +73,12 @@ class Ledger:
         if most is None or not self.jobs.is_ours(victim):
             return victim.pod.grace
         return min(victim.pod.grace, max(int(most), 1))
+
+    def resolve(self, task: Task) -> Task:
+        """With what follows from its ResourceClaims and its volumes."""
+        if task.pod.resource_claims:
+            task = self.dra.resolver.resolve(task)
+        return self.volumes.resolve(task)
 
     # What the API server says.
 
@@ -107,9 +115,7 @@ class Ledger:
                 self.drop_node(state.name)
 
     def put_pod(self, task: Task) -> None:
-        uid = task.uid
-        if task.pod.resource_claims:
-            task = self.dra.resolver.resolve(task)
+        uid, task = task.uid, self.resolve(task)
         if task.leftover:
             self.leftovers[uid] = task
         else:
@@ -128,6 +134,7 @@ class Ledger:
             self._replace_finished(uid, None)
             self._replace(uid, task)
         self.dra.settle()
+        self.volumes.settle()
 
     def drop_pod(self, uid: str) -> None:
         if task := self.tasks.get(uid):
@@ -137,6 +144,7 @@ class Ledger:
         self._replace(uid, None)
         self._replace_finished(uid, None)
         self.dra.settle()
+        self.volumes.settle()
 
     def retain_pods(self, uids: Container[str], version: float = inf) -> None:
         """Drops what a list of that version lacks. A bind may have read a pod that is newer."""
@@ -145,7 +153,7 @@ class Ledger:
             if task.is_pod and self._unconfirmed.get(task.uid, task).pod.version <= version:
                 self.drop_pod(task.uid)
 
-    # What follows from DRA's objects.
+    # What follows from DRA's objects, and from volumes.
 
     def restate(self, task: Task) -> None:
         self._replace(task.uid, task)

@@ -16,6 +16,7 @@ from app.model.selector import Selector
 from app.model.shared import Frozen, Json, shared
 from app.model.strategy import CARD_POLICY, NODE_POLICY, Strategy
 from app.model.topology import topology_flaw
+from app.model.volumes import NO_VOLUMES, UNKNOWN_VOLUMES
 
 UNREADABLE = (ValueError, TypeError, KeyError, AttributeError)
 
@@ -94,5 +95,6 @@ def _shape(pod: Pod, request: Resources, wish: Wish, spec: Json, annotations: Js
         policies.get(NODE_POLICY),
         policies.get(CARD_POLICY),
         flaw,
+        volumes=UNKNOWN_VOLUMES if pod.volume_claims else NO_VOLUMES,
     )
     return shared(shape)

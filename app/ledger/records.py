@@ -13,6 +13,7 @@ from app.model.pod import Pod
 from app.model.quantity import Resources
 from app.model.rules import NO_RULES, Rules
 from app.model.strategy import Strategy
+from app.model.volumes import NO_VOLUMES, VolumeRules
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,11 +38,12 @@ class Shape:
     card_policy: Strategy | None = None
     flaw: str = ""  # why no node will do, and the fix
     dra: DeviceDemand | None = None  # which the ledger works out from the pod's ResourceClaims
+    volumes: VolumeRules = NO_VOLUMES  # and these from its PersistentVolumeClaims
     _hash: int = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         parts = (self.request, self.wish, self.rules, self.node_policy, self.card_policy, self.flaw, self.dra)
-        object.__setattr__(self, "_hash", hash(parts))
+        object.__setattr__(self, "_hash", hash((parts, self.volumes)))
 
     def __hash__(self) -> int:
         return self._hash
@@ -57,12 +59,14 @@ class Shape:
 
     @property
     def unjudged(self) -> tuple[str, ...]:
-        """Hard rules that only kube-scheduler can check. It may wait for those between filter and bind."""
-        return (
-            (*self.rules.unjudged, "resource claims")
-            if self.dra and self.dra.is_stock
-            else self.rules.unjudged
-        )
+        """Hard rules that only kube-scheduler can check."""
+        volumes = () if self.volumes.is_judged else ("volumes",)
+        return (*volumes, "resource claims") if self.dra and self.dra.is_stock else volumes
+
+    @property
+    def needs_preparing(self) -> bool:
+        """Whether kube-scheduler may wait for a volume or a device between filter and bind."""
+        return not self.volumes.is_bound or bool(self.dra and self.dra.is_stock)
 
 
 @dataclass(frozen=True, slots=True)

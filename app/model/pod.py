@@ -50,6 +50,13 @@ class ClaimRef(NamedTuple):
     is_named: bool = True  # else it has yet to be made from the template, and the key is a stand-in
 
 
+class VolumeRef(NamedTuple):
+    """One of a pod's PersistentVolumeClaims."""
+
+    key: str  # namespace/name
+    is_ephemeral: bool = False  # it is made for this pod, from a template in the pod
+
+
 @dataclass(frozen=True, slots=True)
 class Pod:
     uid: str
@@ -71,6 +78,7 @@ class Pod:
     controller: Controller | None = None
     grace: int = USUAL_GRACE  # the seconds that it gets to shut down, or has got
     is_ready: bool = False
+    volume_claims: tuple[VolumeRef, ...] = ()
 
     @property
     def resource_claim_keys(self) -> list[str]:
@@ -118,6 +126,7 @@ def read_pod(obj: Json, rules: PodRules = NO_POD_RULES) -> Pod:
         end=_read_end(status) if status.get("phase") in _FINISHED else None,
         grace=_read_grace(metadata, spec),
         is_ready=_is_ready(status),
+        volume_claims=_read_volume_refs(metadata, spec["volumes"]) if spec.get("volumes") else (),
     )
 
 
@@ -156,6 +165,17 @@ def _read_refs(metadata: Json, spec: Json, status: Json) -> tuple[ClaimRef, ...]
             key = f"{namespace}/{metadata.get('name')}/{own_name}"
             refs[key] = ClaimRef(key, intern(template), is_named=False)
     return tuple(refs.values()) or None
+
+
+def _read_volume_refs(metadata: Json, volumes: list[Json]) -> tuple[VolumeRef, ...]:
+    namespace, refs = metadata.get("namespace") or "default", []
+    for volume in volumes:
+        if (claim := volume.get("persistentVolumeClaim")) is not None:
+            refs.append(VolumeRef(f"{namespace}/{claim.get('claimName') or ''}"))
+        elif volume.get("ephemeral") is not None:
+            key = f"{namespace}/{metadata.get('name')}-{volume.get('name')}"
+            refs.append(VolumeRef(key, is_ephemeral=True))
+    return tuple(dict.fromkeys(refs))
 
 
 def _read_labels(labels: Json) -> tuple[tuple[str, str], ...]:

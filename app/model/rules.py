@@ -35,13 +35,18 @@ class AffinityTerm(NamedTuple):
         return ", ".join(filter(None, (str(self.labels), str(self.fields))))
 
 
+class Preference(NamedTuple):
+    weight: int
+    term: AffinityTerm
+
+
 @dataclass(frozen=True, slots=True)
 class Rules:
     selector: Selector = Selector()  # noqa: RUF009 (frozen)
     affinity: tuple[AffinityTerm, ...] | None = None
     tolerations: tuple[Toleration, ...] = ()
-    has_preferences: bool = False  # soft rules, which only the scheduler's own scoring honours
-    unjudged: tuple[str, ...] = ()  # hard rules that only the scheduler can check
+    preferred: tuple[Preference, ...] = ()  # node affinity
+    has_preferences: bool = False  # those, or soft rules between pods, which only the scheduler scores
 
     def barred_by_cordon(self, node: Node) -> bool:
         return node.cordoned and not self._tolerates(_CORDON)
@@ -52,6 +57,11 @@ class Rules:
 
     def discouraged_by(self, node: Node) -> bool:
         return any(taint.effect == "PreferNoSchedule" and not self._tolerates(taint) for taint in node.taints)
+
+    def unmet_preference(self, node: Node) -> float:
+        """The part of the preferred terms' weight that the node does not earn, from 0 to 1."""
+        unmet = sum(weight for weight, term in self.preferred if not term.matches(node))
+        return unmet / sum(weight for weight, _ in self.preferred) if unmet else 0
 
     def affinity_allows(self, node: Node) -> bool:
         return self.affinity is None or any(term.matches(node) for term in self.affinity)
@@ -69,7 +79,6 @@ def read_rules(spec: Json) -> Rules:
     affinity = {kind: rule or {} for kind, rule in (spec.get("affinity") or {}).items()}
     spread = {rule.get("whenUnsatisfiable") for rule in spec.get("topologySpreadConstraints") or ()}
     required = affinity.get("nodeAffinity", {}).get(_REQUIRED)
-    has_volumes = any("persistentVolumeClaim" in v or "ephemeral" in v for v in spec.get("volumes") or ())
     return shared(
         Rules(
             selector=read_selector(spec.get("nodeSelector")),
@@ -77,10 +86,15 @@ def read_rules(spec: Json) -> Rules:
             if required
             else None,
             tolerations=tuple(map(read_toleration, spec.get("tolerations") or ())),
+            preferred=_read_preferences(affinity.get("nodeAffinity", {}).get(_PREFERRED) or []),
             has_preferences="ScheduleAnyway" in spread or any(r.get(_PREFERRED) for r in affinity.values()),
-            unjudged=("volumes",) if has_volumes else (),
         )
     )
+
+
+def _read_preferences(given: list[Json]) -> tuple[Preference, ...]:
+    found = (Preference(p.get("weight") or 0, read_affinity_term(p.get("preference") or {})) for p in given)
+    return tuple(preference for preference in found if preference.weight > 0)
 
 
 def read_affinity_term(term: Json) -> AffinityTerm:

@@ -52,6 +52,8 @@ def _breaks_rules(shape: Shape, offer: Offer) -> Refusal | None:
         return Refusal(Reason.SELECTOR)
     if rules.affinity is not None and not rules.affinity_allows(node):
         return Refusal(Reason.AFFINITY)
+    if shape.volumes.topologies and shape.volumes.excluding(node):
+        return Refusal(Reason.VOLUME)
     return None
 
 

@@ -23,6 +23,7 @@ from app.placement.packing.scores import Scores
 from app.placement.tallies import Tallies
 from app.placement.verdicts import Verdicts
 
+MOST_RELUCTANCE = 6
 _NOT_PREFERRED = 1e6  # outweighs packing, but not a soft taint
 _FEW_NODES = 16  # for so few, NumPy takes longer to start than Python to finish
 _BEFORE_SORTING = 6  # nearly every caller stops within the first few
@@ -50,15 +51,27 @@ class Placer:
         return neighbours_of(task, constraints, self.tallies, self._ledger) if constraints else None
 
     def reluctance(self, task: Task) -> Array | None:
-        """By place in the fleet, if its queue prefers some node groups to others."""
-        if not ((groups := node_groups_of(task, self._ledger)) and (groups.preferred or groups.avoided)):
+        """By place in the fleet, if its queue's node groups or its own affinity prefer some nodes to others.
+
+        The queue's word goes first. Every value is below `MOST_RELUCTANCE`.
+        """
+        groups, rules = node_groups_of(task, self._ledger), task.shape.rules
+        if groups and not (groups.preferred or groups.avoided):
+            groups = None
+        if not (groups or rules.preferred):
             return None
+
+        def reluctance_for(name: str) -> float:
+            state = self._ledger.nodes.get(name)
+            if state is None or state.offer is None:
+                return 0
+            node = state.offer.node
+            return (2 * groups.reluctance(node) if groups else 0) + rules.unmet_preference(node)
+
         fleet = self.scores.fleet
-        if (key := (groups, self._ledger.levels.revision, fleet.layout)) not in self._reluctance:
-            offers = ((state := self._ledger.nodes.get(name)) and state.offer for name in fleet.names)
-            self._reluctance[key] = np.array(
-                [groups.reluctance(offer.node) if offer else 0 for offer in offers]
-            )
+        key = (groups, rules.preferred, self._ledger.levels.revision, fleet.layout)
+        if key not in self._reluctance:
+            self._reluctance[key] = np.array([reluctance_for(name) for name in fleet.names], float)
         return self._reluctance[key]
 
     def places(self, shape: Shape) -> float:

@@ -20,6 +20,7 @@ class Reason(Enum):
     TAINTED = "the node has a taint that the pod does not tolerate"
     SELECTOR = "the node does not match the pod's node selector"
     AFFINITY = "the node does not match the pod's node affinity"
+    VOLUME = "the node is outside the topology of one of the pod's volumes"
     NODE_GROUP = "the node is not in a node group that its queue may use"
     NO_LABEL = "the node lacks the label {}"
     NO_TIER = "the node is in no domain of the required tier"
@@ -125,6 +126,10 @@ def lacks_resources(condition: str | None) -> bool:
 
 def names_unjudged_rule(condition: object) -> bool:
     return any(mark in str(condition).lower() for mark in ("volume", "all claims"))
+
+
+def names_volume_limit(condition: str | None) -> bool:
+    return "exceed max volume count" in (condition or "")
 
 
 @lru_cache(maxsize=1024)

@@ -23,7 +23,7 @@ class Relevance(IntEnum):
     FULL = 0  # the pod would fit once others have left
     BARRED = 1  # large enough, but cordoned, tainted, broken or beyond a limit
     TOO_SMALL = 2
-    EXCLUDED = 3  # by the pod's own selectors
+    EXCLUDED = 3  # by the pod's own selectors, or its volumes
     UNRELATED = 4  # without the kind of device that it asks for
 
 
@@ -91,7 +91,9 @@ def excluded_by(shape: Shape, offer: Offer) -> Reason | None:
     rules = shape.rules
     if not rules.selector.matches(offer.node.labels):
         return Reason.SELECTOR
-    return None if rules.affinity is None or rules.affinity_allows(offer.node) else Reason.AFFINITY
+    if not rules.affinity_allows(offer.node):
+        return Reason.AFFINITY
+    return Reason.VOLUME if shape.volumes.excluding(offer.node) else None
 
 
 def leading_cause(causes: Mapping[str, Cause]) -> str:

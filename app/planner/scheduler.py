@@ -167,7 +167,7 @@ class Scheduler:
         context = self._context
         if self._quick.is_due or self._wakes.is_due or self._ahead.is_due:
             return -inf
-        timers = (context.plans.deadlines, context.feedback.avoiding, self._wakes.again, *context.waits)
+        timers = (context.plans.deadlines, context.feedback.avoiding, *self._wakes.timers, *context.waits)
         others = (
             self._round.next_deadline(),
             context.backoffs.next_deadline(),

@@ -135,6 +135,8 @@ def explain(
         sentences = [never, "" if never.removeprefix(_NEVER) in gate else gate]
     else:
         sentences = [gate, *_why_nowhere(scheduler, examiner, standings, gate), *_prospects(found)]
+        if doubt := _unjudged(scheduler, task):
+            sentences += [doubt, "Berth evicts for it only on nodes that kube-scheduler has vouched for."]
     found["summary"] = " ".join(filter(None, [*sentences, *remarks, _other_scheduler(scheduler, task)]))
     return found
 
@@ -195,12 +197,18 @@ def _where_it_fits(scheduler: Scheduler, task: Task, fitting: list[str], total: 
         cards = f", card {some(best.cards, 8)}" if best.cards else ""
         lead = f"A {hold.kind} hold keeps room for it on" if hold else "The best place is"
         sentences.append(f"{lead} {best.node}{cards}.")
-    if rules := unjudged(task, scheduler.ledger):
-        sentences.append(f"Only kube-scheduler can check its {', '.join(rules)}.")
+    if doubt := _unjudged(scheduler, task):
+        sentences.append(doubt)
     condition = task.pod.waiting and task.pod.waiting.refusal
     if condition and SIGNATURE not in condition:
         sentences.append(f"kube-scheduler last said: {condition}")
     return sentences
+
+
+def _unjudged(scheduler: Scheduler, task: Task) -> str:
+    rules, doubts = unjudged(task, scheduler.ledger), scheduler.ledger.volumes.doubts(task)
+    why = f": {some(doubts, 3)}" if doubts else ""
+    return f"Only kube-scheduler can check its {', '.join(rules)}{why}." if rules else ""
 
 
 def _why_never(scheduler: Scheduler, task: Task, nodes: Sequence[Standing]) -> str:

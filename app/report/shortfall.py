@@ -161,6 +161,8 @@ def _fact(task: Task, state: NodeState, refusal: Refusal) -> str:
             return ", ".join(str(r) for r in rules.selector.requirements if not r.met_by(offer.node.labels))
         case Reason.AFFINITY:
             return " or ".join(map(str, rules.affinity or ()))
+        case Reason.VOLUME if topology := task.shape.volumes.excluding(offer.node):
+            return topology.text
         case Reason.UNREADABLE_NODE:
             return offer.problem
         case Reason.PLUGIN_PROBLEM if inventory:

@@ -42,7 +42,8 @@ class Extender:
         return sorted(name for name, state in self.scheduler.ledger.nodes.items() if state.offer)
 
     async def resolved(self, task: Task, posted: Posted | None = None) -> Task:
-        """With what its ResourceClaims want. A new selector is evaluated first, in small steps."""
+        """With what its volumes and ResourceClaims ask. A new selector is evaluated first, in small steps."""
+        task = self.scheduler.ledger.volumes.resolve(task)
         if not task.pod.resource_claims:
             return task
         dra = self.scheduler.ledger.dra

@@ -23,8 +23,7 @@ def known_task(pod: bytes, extender: Extender) -> Task | None:
         task = _read_again(pod, extender.reader)
     except UNREADABLE:
         return None
-    resolver = extender.scheduler.ledger.dra.resolver
-    return _in_the_cache(resolver.resolve(task) if task.pod.resource_claims else task, extender)
+    return _in_the_cache(extender.scheduler.ledger.resolve(task), extender)
 
 
 def pod_at(part: Part | None) -> Pod:
@@ -48,7 +47,7 @@ def task_of(pod: Pod, extender: Extender, nodes: int) -> Task:
         task = extender.reader.strict_task(manifest)
     except UNREADABLE as error:
         raise BadDocument(f"the pod cannot be read: {error}") from error
-    if not _in_the_cache(task, extender):
+    if not _in_the_cache(extender.scheduler.ledger.volumes.resolve(task), extender):
         _check_size(task, max(nodes, len(extender.scheduler.ledger.nodes), 1))
     return task
 

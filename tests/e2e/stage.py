@@ -17,6 +17,7 @@ from app.lab.objects import a_namespace, a_priority_class, is_finished, key_of, 
 from app.lab.plugins import default_plugins
 from app.lab.proxy import FaultProxy
 from app.lab.topology_objects import HYPER_NODE, hyper_node_crd
+from app.lab.volume_objects import VOLUME, VOLUME_CLAIM
 from app.lab.waiting import wait_until
 from app.model.crds import pod_group_crd, queue_crd
 
@@ -190,6 +191,7 @@ class Stage:
                 self.cluster.patch("Pod", key_of(pod), {"metadata": {"finalizers": None}})
         for namespace in {pod["metadata"]["namespace"] for pod in pods}:
             self.cluster.delete_all("Pod", namespace)
+        self._clear_volumes()
         if self.resource_claim_controller:
             clear_dra(self.cluster)
         self.cluster.delete("ConfigMap", "kube-system/unhealthy-gpu-gpu-1")
@@ -205,6 +207,13 @@ class Stage:
             wait_until(lambda: self._is_blank(), "Berth to forget everything")
         self.berth.log_file.write_text("")
         self.proxy.requests.clear()  # Berth's answers to the clearing are not the next test's
+
+    def _clear_volumes(self):
+        """No controller runs that would take their finalizers off."""
+        for kind in (VOLUME_CLAIM, VOLUME):
+            for name in (item["metadata"]["name"] for item in self.cluster.items(kind)):
+                self.cluster.patch(kind, name, {"metadata": {"finalizers": None}})
+                self.cluster.delete(kind, name)
 
     def _is_blank(self):
         queues = [queue["api"] for queue in self.berth.get("/api/queues")]

@@ -1,4 +1,4 @@
-"""An upgrade of the image alone leaves Berth without the right to read Namespaces and HyperNodes."""
+"""An upgrade of the image alone leaves Berth without the right to read Namespaces, HyperNodes and volumes."""
 
 import pytest
 import yaml
@@ -9,8 +9,16 @@ from app.lab.objects import a_pod, whole_pod
 from app.lab.topology_objects import RACK, a_rack, apart, together
 from tests.e2e.stage import BERTHS_OWN, MANIFEST
 from tests.e2e.topology import domains_of
+from tests.e2e.volumes import preempt_for_a_volume_in_b
 
-NEWER = {"namespaces", "hypernodes"}
+NEWER = {
+    "namespaces",
+    "hypernodes",
+    "persistentvolumeclaims",
+    "persistentvolumes",
+    "storageclasses",
+    "csidrivers",
+}
 
 
 def as_before(manifest):
@@ -50,3 +58,12 @@ def test_berth_is_ready_and_starts_pods_that_select_namespaces(stage, cluster, b
     cluster.create_all(a_gang("g", 2, affinity=together(RACK, cache, **selector)))
     stage.wait_jobs(cache=1, near=1, far=1, g=2)
     assert domains_of(cluster, "g") == {"b": 2}
+
+
+def test_a_gang_with_a_volume_evicts_where_the_scheduler_vouches(stage, berth, older_roles):
+    berth.kubeconfig = older_roles
+    berth.start(until="/readyz")
+    assert preempt_for_a_volume_in_b(stage) == {"a": 2, "g": 2}
+    (found,) = [each for each in berth.get("/api/findings") if "persistentvolumeclaims" in each["message"]]
+    assert found["level"] == "warning"
+    assert "evicts for such a pod only on nodes that kube-scheduler has" in found["message"]

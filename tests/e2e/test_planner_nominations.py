@@ -1,24 +1,20 @@
-"""On a large cluster Berth nominates a pod's node, so that kube-scheduler checks no other."""
+"""Berth nominates a pod's node: on a large cluster to spare kube-scheduler the others, and when it evicts."""
 
 from collections import defaultdict
 
 import pytest
 
-from app.lab.batch_objects import a_job
+from app.lab.batch_objects import a_gang, a_job, a_queue
 from app.lab.follower import Follower
-from app.lab.objects import annotations_of, running_vgpu_pod, vgpu_node, vgpu_pod, whole_node
+from app.lab.objects import a_node, a_pod, annotations_of, running_vgpu_pod, vgpu_node, vgpu_pod, whole_node
+from app.lab.topology_objects import HOST, preferring
 from app.lab.waiting import wait_until
 from tests.e2e.stage import BY_HAND
+from tests.unit.racks import sized_pod
 
 LARGE, BACKLOG = 200, 150
 MARK, WOKEN = "kube-berth.io/nominated", "kube-berth.io/woken"
 ROLE = "rbac.authorization.k8s.io/v1/ClusterRole"
-
-
-def preferring(node):
-    term = {"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": [node]}]}
-    soft = {"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "preference": term}]}
-    return {"nodeAffinity": soft}
 
 
 def nomination(pod):
@@ -137,12 +133,12 @@ def test_after_a_restart_berth_clears_its_own_nominations_and_not_the_schedulers
 
 
 def test_pods_with_soft_preferences_are_not_nominated(stage, large, history):
-    soft = a_job("soft", 8, affinity=preferring("node-150"))
+    soft = a_job("soft", 8, affinity=preferring(HOST, {"node-150": 100}))
     plain = a_job("plain", BACKLOG, nodeSelector={"half": "first"})
     nodes = run_backlog(stage, history, [*plain, *soft])
     assert {nodes[pod["metadata"]["name"]] for pod in soft} == {"node-150"}
 
-    woken_pod(stage, history, affinity=preferring("shared"))
+    woken_pod(stage, history, affinity=preferring(HOST, {"shared": 100}))
     assert {name.partition("-")[0] for name in history.nominated()} == {"plain"}
 
 
@@ -155,6 +151,36 @@ def test_nominating_can_be_switched_off(stage, large, history):
     run_backlog(stage, history, a_job("p", BACKLOG))
     woken_pod(stage, history)
     assert history.nominated() == set()
+
+
+def test_a_gang_that_reclaims_is_nominated_until_it_starts(stage, cluster, kubelets, history):
+    nodes = [whole_node(name, cards=2) for name in "ab"]
+    stage.add(*nodes, a_node("aside"), a_queue("owner", weight=100), a_queue("borrower"))
+    stage.add(a_pod("bystander", {"cpu": 1, "memory": "1Gi"}, node="aside"))
+    cluster.create_all(a_job("low", 4, sized_pod, queue="borrower"))
+    stage.wait_jobs(low=4, bystander=1)
+    for node in "ab":
+        kubelets.pause(node)  # so the victims stay, terminating
+    members = [
+        pod["metadata"]["name"] for pod in cluster.create_all(a_gang("g", 3, sized_pod, queue="owner"))
+    ]
+
+    def are_nominated():
+        held = {hold["pod"]: name for name, node in stage.berth.nodes().items() for hold in node["holds"]}
+        return all(
+            history.nominations(name)[-1:] == [(held.get(f"default/{name}", "?"),) * 2] for name in members
+        )
+
+    wait_until(are_nominated, "the nominations")
+    # The scheduler tries them again, sees no victims of lower priority, and clears the field.
+    seen = len(history.versions["g-0"])
+    cluster.delete("Pod", "bystander")
+    wait_until(lambda: any(node is None for node, _ in history.nominations("g-0")[seen:]), "the clearing")
+    wait_until(are_nominated, "the nominations to return")
+
+    for node in "ab":
+        kubelets.resume(node)
+    stage.wait_jobs(g=3, low=1)
 
 
 def set_rules(cluster, rules):

@@ -12,6 +12,7 @@ from app.lab.topology_objects import (
     SUBGROUP,
     SUBGROUP_TOPOLOGY,
     a_rack,
+    preferring,
 )
 from app.lab.waiting import wait_until
 from tests.e2e.topology import (
@@ -25,6 +26,7 @@ from tests.e2e.topology import (
     wait_refused,
 )
 from tests.e2e.workloads import a_stateful_set
+from tests.unit.racks import sized_pod
 
 pytestmark = RESERVING
 
@@ -125,3 +127,11 @@ def test_a_misspelt_level_is_named_and_blocks_nobody(stage, cluster, berth):
     assert held_nodes(berth) == set()
     cluster.create_all(a_job("small", 2, cards=8))
     stage.wait_jobs(small=2)
+
+
+def test_a_gang_that_requires_a_rack_gets_the_one_that_it_prefers(stage, cluster):
+    stage.add(*a_rack("spot", 2), *a_rack("reserved", 3))
+    asks = {"annotations": {REQUIRED_TOPOLOGY: RACK}, "affinity": preferring(RACK, {"reserved": 1})}
+    cluster.create_all(a_gang("g", 2, sized_pod, cards=8, **asks))
+    stage.wait_jobs(g=2)
+    assert domains_of(cluster, "g") == {"reserved": 2}

@@ -1,7 +1,7 @@
 """Builders for nodes in racks, and for pods with rules between them."""
 
 from app.lab.batch_objects import VOLCANO_GROUP, a_job, an_object, in_volcano_group
-from app.lab.objects import whole_node, whole_pod
+from app.lab.objects import GPU, a_pod, whole_node, whole_pod
 from app.model.topology import REQUIRED
 from app.report.groups import group_report, group_statuses
 
@@ -16,6 +16,11 @@ def racks(cards=8, **sizes):
         for rack, size in sizes.items()
         for at in range(size)
     ]
+
+
+def sized_pod(name, cards=1, **pod):
+    """With CPU and memory in proportion to its GPUs."""
+    return a_pod(name, {GPU: cards, "cpu": 4 * cards, "memory": f"{16 * cards}Gi"}, **pod)
 
 
 def marked(pods, labels=None, **spec):

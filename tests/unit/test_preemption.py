@@ -150,12 +150,11 @@ def test_a_preemptor_that_is_displaced_may_evict_again():
 
 
 @pytest.mark.parametrize(
-    ("also", "evicts"),
-    [("1 node(s) had volume node affinity conflict", False), ("no new claims to deallocate", True)],
+    "also", ["1 node(s) had volume node affinity conflict", "no new claims to deallocate"]
 )
-def test_a_conflict_that_only_the_scheduler_can_judge_stops_evictions(also, evicts):
+def test_a_rule_that_only_the_scheduler_can_judge_stops_evictions_on_full_nodes(also):
     pod = whole_pod("urgent", priority=9, volumes=[{"persistentVolumeClaim": {}}])
     said = f"1 Insufficient nvidia.com/gpu, {also}"
     pod["status"] = {"conditions": [{"type": "PodScheduled", "status": "False", "message": said}]}
     world = World(whole_node("n", cards=1), whole_pod("low", node="n"), pod)
-    assert bool(world.orders()) is evicts
+    assert world.orders() == []

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from app.cli.doctor.survey import NotChecked, Survey, is_read_only
 from app.kube.client import Client
 from app.kube.paths import API_ROOTS
-from app.kube.permissions import ACTING, READING, Permission
+from app.kube.permissions import ACTING, LOST_WITHOUT, READING, Permission
 from app.model.membership import COSCHEDULING, VOLCANO
 from app.model.queue import OURS
 from app.report.findings import Finding, finding
@@ -32,9 +32,18 @@ async def roles(survey: Survey) -> AsyncIterator[Finding]:
     account = f"system:serviceaccount:{pod['metadata']['namespace']}:{name}"
     needed = READING if is_read_only(pod) else READING + ACTING
     allowed = await asyncio.gather(*(_may(survey.client, account, permission) for permission in needed))
-    if denied := [str(permission) for permission, yes in zip(needed, allowed, strict=True) if not yes]:
-        fix = "Apply this version's manifests, or upgrade the chart."
-        yield finding("rbac", "error", f"{account} may not {some(denied, 8)}", fix)
+    denied: dict[str, list[str]] = {}  # by what is lost, for those that Berth works without
+    for permission, is_allowed in zip(needed, allowed, strict=True):
+        if not is_allowed:
+            loss = LOST_WITHOUT.get((permission.group, permission.resource), "")
+            denied.setdefault(loss, []).append(str(permission))
+    fix = "Apply this version's manifests, or upgrade the chart."
+    for loss, permissions in denied.items():
+        message = f"{account} may not {some(permissions, 8)}"
+        if loss:
+            yield finding("rbac", "warning", f"{message}: {loss}", fix)
+        else:
+            yield finding("rbac", "error", message, fix)
 
 
 async def _may(client: Client, account: str, permission: Permission) -> bool:

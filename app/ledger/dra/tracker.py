@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 from app.dra.resource_claims import FINALIZER, Given, ResourceClaim
 from app.dra.slices import Slice, TaintRule
 from app.dra.specs import DeviceClass, Option, Spec
-from app.ledger.dra.filing import Filing
 from app.ledger.dra.resolver import Resolver
 from app.ledger.dra.stand_ins import is_being_freed, outlasts_its_pods, stand_in
 from app.ledger.dra.supply import PoolKey, Supply
+from app.ledger.filing import Filing
 from app.ledger.records import Offer, Task
 
 if TYPE_CHECKING:

@@ -157,7 +157,7 @@ class Reserve:
     def _move(self, plan: Plan, held: Task, node: str, wait: tuple[float, float]) -> bool:
         """Only to wait for fewer pods, none of them older."""
         context, task = self._context, plan.workload.job.pending[held.uid]
-        usable = context.feedback.usable(task)
+        usable = context.feedback.likely(task)
         if node in context.feedback.avoided(task) or not (usable is None or node in usable):
             return False
         pool = context.usage.pool_of(node)

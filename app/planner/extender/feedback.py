@@ -1,6 +1,7 @@
 """What kube-scheduler has told us about each waiting pod, by its calls and by the pod's condition."""
 
-from collections.abc import Collection, Container, Iterable
+from collections.abc import Collection, Container, Iterable, Mapping
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from app.placement.refusal import (
     lacks_resources,
     names_rule_between_pods,
     names_unjudged_rule,
+    names_volume_limit,
     waits_for_room,
 )
 from app.planner.plans.timers import Timers
@@ -32,6 +34,18 @@ class NodeSet:
         byte, bit = divmod(self._numbers.get(str(name), 8 * len(self._bits)), 8)
         return byte < len(self._bits) and bool(self._bits[byte] >> bit & 1)
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, NodeSet) and self._numbers is other._numbers and self._bits == other._bits
+
+
+@dataclass(frozen=True, slots=True)
+class _Either:
+    first: Container[str]
+    second: Container[str]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.first or name in self.second
+
 
 class Feedback:
     def __init__(self, ledger: Ledger) -> None:
@@ -41,7 +55,9 @@ class Feedback:
         self._asked: set[str] = set()
         self.avoiding: Timers[str] = Timers()
         self._avoided: dict[str, NodeSet] = {}
-        self._offers: dict[str, NodeSet] = {}  # only for pods with rules that we cannot judge
+        # Only for pods with rules that we cannot judge: the nodes in its last filter and preempt calls.
+        self._offers: dict[str, NodeSet] = {}
+        self._proposals: dict[str, NodeSet] = {}
         self._outdated: set[str] = set()  # the pod has reached filter since its condition was written
         self._preempting: set[str] = set()
         self._numbers: dict[str, int] = {}
@@ -54,12 +70,13 @@ class Feedback:
                 self.refused.add(job_key(new))
             if old and old.pod.waiting and old.pod.waiting.refusal != waiting.refusal:
                 self._outdated.discard(new.uid)
+            if old and old.shape.volumes != new.shape.volumes:
+                self._forget_offers(new.uid)
         elif old and not old.node:
             self._avoided.pop(old.uid, None)
-            self._offers.pop(old.uid, None)
+            self._forget_offers(old.uid)
             self._outdated.discard(old.uid)
             self._preempting.discard(old.uid)
-            self._asked.discard(old.uid)
             if self.refused and not ((job := self._ledger.jobs.by_key.get(job_key(old))) and job.pending):
                 self.refused.discard(job_key(old))
 
@@ -71,8 +88,26 @@ class Feedback:
             self._avoided[task.uid] = self._node_set(n for n in self._numbers.keys() - names if n in avoided)
             self._ledger.jobs.touch(task)
         nominated_only = len(names) == 1 and task.pod.waiting and task.pod.waiting.nominated in names
-        if unjudged(task, self._ledger) and not (nominated_only and task.uid in self._offers):
+        if self._is_unjudged(task) and not (nominated_only and task.uid in self._offers):
             self._offers[task.uid] = self._node_set(names)
+
+    def proposed(self, task: Task, victims_by_node: Mapping[str, Collection[str]]) -> None:
+        """The scheduler has found that all its rules hold on these nodes, once those victims have gone.
+
+        That vouches for a full node, unless a rule may hold only because of who those victims are.
+        """
+        ledger = self._ledger
+        if not unjudged(task, ledger) or is_blind(task, ledger):
+            return
+
+        def frees_a_volume(uids: Collection[str]) -> bool:
+            victims = filter(None, map(ledger.tasks.get, uids))
+            return any(ledger.volumes.may_wait_for(task, victim) for victim in victims)
+
+        nodes = self._node_set(node for node, uids in victims_by_node.items() if not frees_a_volume(uids))
+        if self._proposals.get(task.uid) != nodes:
+            self._proposals[task.uid] = nodes
+            ledger.jobs.touch(task)
 
     def preempting(self, task: Task) -> None:
         self._preempting.add(task.uid)
@@ -128,18 +163,38 @@ class Feedback:
 
     def is_unseen(self, task: Task) -> bool:
         """It has rules that we cannot judge, and was refused before we could see which nodes they leave."""
-        return bool(unjudged(task, self._ledger)) and task.uid not in self._offers and not _lacks_room(task)
+        return self._is_unjudged(task) and task.uid not in self._offers and not _lacks_room(task)
 
     def usable(self, task: Task) -> Container[str] | None:
-        """Where those rules hold. None if we cannot tell, because the scheduler also left out full nodes."""
-        if not unjudged(task, self._ledger) or not _lacks_room(task):
-            return self._offers.get(task.uid)
-        # It checks no volume on a full node, so a conflict on some other node may well hold there too.
-        refusal = task.pod.waiting.refusal if task.pod.waiting else None
-        conflict = names_unjudged_rule(refusal) or (
+        """The nodes on which pods may be evicted for it: those that the scheduler has vouched for.
+
+        None means all. That is so if we judge every rule ourselves, and for a pod that `is_unseen`, whose
+        search ends in asking for offers and evicts nobody.
+        """
+        if not self._is_unjudged(task) or self.is_unseen(task):
+            return None
+        return _Either(self._offers.get(task.uid, ()), self._proposals.get(task.uid, ()))
+
+    def likely(self, task: Task) -> Container[str] | None:
+        """The nodes worth reserving for it. A wrong guess costs no pod, and never guessing would starve it.
+
+        The scheduler checks no volume on a full node. So full nodes count too, unless it has found a conflict
+        on some other node, which may well hold for them as well.
+        """
+        refusal = _refusal(task)
+        has_conflict = names_unjudged_rule(refusal) or (
             names_rule_between_pods(refusal) and is_blind(task, self._ledger)
         )
-        return self._offers.get(task.uid, ()) if conflict else None
+        return None if _lacks_room(task) and not has_conflict else self.usable(task)
+
+    def _is_unjudged(self, task: Task) -> bool:
+        """A node's limit on attached volumes is rarely reached, so it counts once the scheduler names it."""
+        return bool(unjudged(task, self._ledger)) or names_volume_limit(_refusal(task))
+
+    def _forget_offers(self, uid: str) -> None:
+        self._offers.pop(uid, None)
+        self._proposals.pop(uid, None)
+        self._asked.discard(uid)
 
     def _node_set(self, names: Iterable[str]) -> NodeSet:
         ledger = self._ledger
@@ -152,5 +207,9 @@ class Feedback:
         return NodeSet(self._numbers, names)
 
 
+def _refusal(task: Task) -> str | None:
+    return task.pod.waiting.refusal if task.pod.waiting else None
+
+
 def _lacks_room(task: Task) -> bool:
-    return lacks_resources(task.pod.waiting.refusal if task.pod.waiting else None)
+    return lacks_resources(_refusal(task))

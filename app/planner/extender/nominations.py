@@ -1,7 +1,8 @@
 """What each pod's `status.nominatedNodeName` should say.
 
 kube-scheduler offers a nominated pod that node alone, which on a large cluster spares it most of its work.
-It also keeps the pod's room there from others, so a nomination must not outlast its hold.
+Autoscalers add no node for a nominated pod, so every pod that waits for its victims is nominated too.
+The scheduler also keeps the pod's room there from others, so a nomination must not outlast its hold.
 """
 
 from collections.abc import Iterator
@@ -10,8 +11,10 @@ from app.ledger.holds import HoldKind
 from app.ledger.records import Task
 from app.placement.refusal import SIGNATURE
 from app.planner.context import Context
+from app.planner.plans.timers import Timers
 
 _ASK_AGAIN_AFTER = 20  # whether the API server takes our nominations
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 32  # the scheduler's own back-off is 10 s at most, by default
 
 
 class Nominations:
@@ -22,6 +25,10 @@ class Nominations:
         self._theirs: dict[str, str] = {}  # made by kube-scheduler's own preemption
         self._adopted: set[str] = set()  # those of theirs that a plan of ours stood behind
         self._jolts: dict[str, bool] = {}  # whether it has yet to be carried out
+        self._cleared: dict[str, int] = {}  # how often the scheduler has cleared a preemptor's nomination
+        self.paused: Timers[str] = Timers()  # preemptors that it may be about to try again
+        self._pause, self._paused_until = _FIRST_PAUSE, 0.0
+        self._freed_at = -1
         context.ledger.indexes.append(self)
 
     @property
@@ -39,27 +46,47 @@ class Nominations:
             (self._ours if waiting.nominated_by_us else self._theirs)[new.uid] = waiting.nominated
         elif old:
             self._adopted.discard(old.uid)
+            if old.pod.waiting and old.pod.waiting.nominated and self._is_preemptor(old.uid):
+                self._cleared[old.uid] = self._cleared.get(old.uid, 0) + 1
+                self._pause_for(old.uid)
 
     def forbidden(self) -> None:
         self._forbidden_until = self._context.now + _ASK_AGAIN_AFTER
         self._jolts.clear()
 
     def outdated(self) -> Iterator[str]:
+        self.paused.expire(self._context.now)
+        self._cleared = {uid: times for uid, times in self._cleared.items() if self._is_preemptor(uid)}
         if self._is_permitted:
-            yield from [uid for uid, node in self._ours.items() if self._free_place(uid) != node]
+            yield from [uid for uid, node in self._ours.items() if self._place(uid) != node]
             yield from list(filter(self._is_superseded, self._theirs))
+            yield from list(self.missing())
+
+    def missing(self) -> Iterator[str]:
+        """The preemptors that are to be nominated now."""
+        if not self._is_permitted:
+            return
+        for holds in self._ledger.holds_by_plan.values():
+            for uid, hold in holds.items():
+                if hold.kind is not HoldKind.PREEMPTOR:
+                    break  # a plan's holds are all of one kind
+                if self._present(uid) != hold.task.node and not self._is_futile(uid):
+                    yield uid
 
     def change_for(self, task: Task) -> str | None:
         """A node, or nothing to clear the nomination. None leaves it as it is."""
-        uid, node = task.uid, self._free_place(task.uid)
+        uid, node, present = task.uid, self._place(task.uid), self._present(task.uid)
         if not self._is_permitted or (uid in self._theirs and not self._is_superseded(uid)):
             return None
-        present = self._ours.get(uid) or self._theirs.get(uid, "")
-        if self._jolts.get(uid):
+        if self._is_preemptor(uid):
+            self._jolts.pop(uid, None)  # the turn that it was to hear of is over
+            wanted = "" if self._is_futile(uid) else node
+        elif self._jolts.get(uid):
             wanted = "" if present else node
             self._jolts[uid] = bool(wanted)
         else:
-            wanted = node if self.is_on and not task.shape.rules.has_preferences else ""
+            saves_time = self.is_on and not task.shape.rules.has_preferences
+            wanted = node if saves_time or uid in self._ours else ""
         return None if wanted == present else wanted
 
     # A pod that only the scheduler's own checks refused is deaf to a patch, and if it asks for a resource
@@ -67,7 +94,7 @@ class Nominations:
     # away. So we jolt it: we make one, and clear it.
 
     def may_go_unheard(self, task: Task) -> bool:
-        offer = self._ledger.nodes[self._free_place(task.uid)].empty.offer
+        offer = self._ledger.nodes[self._place(task.uid)].empty.offer
         unadvertised = any(name not in offer.node.allocatable for name in task.shape.request)
         refusal = (task.pod.waiting and task.pod.waiting.refusal) or ""
         return unadvertised and SIGNATURE not in refusal and task.uid not in self._jolts
@@ -86,9 +113,41 @@ class Nominations:
     def _is_permitted(self) -> bool:
         return self._context.now >= self._forbidden_until
 
-    def _free_place(self, uid: str) -> str:
+    def _present(self, uid: str) -> str:
+        return self._ours.get(uid) or self._theirs.get(uid, "")
+
+    def _place(self, uid: str) -> str:
+        """A reservation has none: its pod may wait for hours, and a new node would help it."""
         hold = self._ledger.holds.get(uid)
-        return hold.task.node if hold and not hold.kind.waits else ""
+        return hold.task.node if hold and hold.kind is not HoldKind.RESERVATION else ""
+
+    def _is_preemptor(self, uid: str) -> bool:
+        hold = self._ledger.holds.get(uid)
+        return hold is not None and hold.kind is HoldKind.PREEMPTOR
+
+    def _is_futile(self, uid: str) -> bool:
+        """Whether the scheduler would clear a new nomination as it did the last.
+
+        It tries a pod that we refused again at every write, so it then clears each nomination at once.
+        The first time may have been chance: a refusal that was on its way while we planned.
+        """
+        if uid not in self._cleared or self._present(uid):
+            return False
+        waiting = self._ledger.pending[uid].pod.waiting
+        is_refused_by_us = SIGNATURE in ((waiting and waiting.refusal) or "")
+        return uid in self.paused or (is_refused_by_us and self._cleared[uid] > 1)
+
+    def _pause_for(self, uid: str) -> None:
+        """The scheduler clears a nomination when it tries the pod and sees no victims of its own for it.
+
+        Each clearing makes it try the waiting pods again, so nominating at once would never end. All wait for
+        one moment, by which it should be done. If it clears again though no room has come free, it was not.
+        """
+        now, freed = self._context.now, self._ledger.freed.position
+        if now >= self._paused_until:
+            self._pause = min(2 * self._pause, _LONGEST_PAUSE) if freed == self._freed_at else _FIRST_PAUSE
+            self._paused_until, self._freed_at = now + self._pause, freed
+        self.paused.start(uid, self._paused_until)
 
     def _is_superseded(self, uid: str) -> bool:
         """The scheduler would wait there for ever, and keep others waiting, when its plan has moved on."""
@@ -96,5 +155,5 @@ class Nominations:
         if hold and hold.task.node == node and hold.kind is not HoldKind.RESERVATION:
             self._adopted.add(uid)
             return False
-        known = uid in self._adopted or self._context.feedback.has_preempted(uid)
+        known = uid in self._adopted or self._context.feedback.has_preempted(uid) or self._is_preemptor(uid)
         return known or any(ledger.tasks[stuck].node == node for stuck in ledger.stuck)

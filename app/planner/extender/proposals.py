@@ -28,6 +28,8 @@ def answer(
     """
     job, known = context.ledger.jobs.of(task), None if dry_run else live(context, task)
     workload = single(job, known or task)
+    if known:
+        context.feedback.proposed(known, proposed)
     if gate(context, task) or job.gathers(task):
         return {}  # for a gang, the planner evicts for all members at once
     if known and not overruns(context, known):

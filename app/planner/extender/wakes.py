@@ -25,11 +25,14 @@ class Wakes:
         self._in_flight: dict[str, str] = {}  # the namespace of each
         self._due: dict[str, dict[str, bool]] = {}  # by namespace and UID: whether it is to be tried again
         self._patched: dict[str, int] = {}  # the version that we patched; the next patch needs a newer one
+        self.timers = (self.again, self.nominations.paused)
         context.ledger.indexes.append(self)
 
     @property
     def is_due(self) -> bool:
-        return bool(self._context.plans.granted or self._context.feedback.to_ask) or any(self._ready())
+        if self._context.plans.granted or self._context.feedback.to_ask or any(self._ready()):
+            return True
+        return any(not self.is_patching(self._ledger.pending[uid]) for uid in self.nominations.missing())
 
     def task_changed(self, old: Task | None, new: Task | None) -> None:
         if not (old and old.pending and old.pod.waiting):

@@ -206,7 +206,7 @@ class Plans:
         is_new = offered and task.uid not in plan.offered
         if is_new:
             plan.offered.add(task.uid)
-        if is_new and task.shape.unjudged:
+        if is_new and task.shape.needs_preparing:
             plan.preparing.add(task.uid)
             self.set_deadline(plan, now + _VOLUME_TIMEOUT)
         elif is_new or not plan.workload.is_gang:

@@ -53,7 +53,7 @@ class Arranger:
     among: Among
     finder: Finder | None
     used: Used | None
-    sure: bool
+    sure: Callable[[Task], Among] | None
     # What the last pod met.
     _refusal: Refusal | None = None
     _rule: Refusal | None = None
@@ -204,7 +204,7 @@ class Arranger:
         self._refusal, self._rule = over.everywhere if over else None, None
         if self._refusal:
             return None
-        usable = self.context.feedback.usable(task) if self.sure else None
+        usable = self.sure(task) if self.sure else None
         within = [nodes for nodes in (self.among, usable) if nodes is not None]
 
         def allows(name: str) -> bool:

@@ -44,14 +44,15 @@ class Candidates:
                 name for name in draft.placer.ranked(task, self.within) if not draft.has_changed(name)
             )
             return
-        order = self._order(shape, to_come)
+        order = self._order(task, to_come)
         while order and (draft.has_changed(order[-1]) or not draft.fits(shape, order[-1])):
             order.pop()
         yield from (name for name in reversed(order) if not draft.has_changed(name))
 
-    def _order(self, shape: Shape, to_come: int) -> list[str]:
+    def _order(self, task: Task, to_come: int) -> list[str]:
+        shape = task.shape
         if shape not in self._scores:
-            self._scores[shape] = self._score(shape)
+            self._scores[shape] = self._score(task)
         names, places, far, costs, reluctance = self._scores[shape]
         key = (shape, min(max(to_come, 1), places.max(initial=1)))
         if key not in self._orders:
@@ -59,11 +60,13 @@ class Candidates:
             self._orders[key] = [names[at] for at in best_first[::-1].tolist()]
         return self._orders[key]
 
-    def _score(self, shape: Shape) -> tuple[list[str], Array, Array, Array, Array]:
+    def _score(self, task: Task) -> tuple[list[str], Array, Array, Array, Array]:
         """Names, places, distances, costs and reluctance. Nearest are its own nodes and racks."""
-        names, places, costs = self._survey.scores(shape, self.within)
-        far, reluctance = np.zeros(len(names)), self._survey.reluctance(names)
-        if self._draft.placer.spreads(shape):
+        names, places, costs = self._survey.scores(task.shape, self.within)
+        far, reluctance = np.zeros(len(names)), self._survey.reluctance(task, names)
+        if reluctance is None:
+            reluctance = np.zeros(len(names))
+        if self._draft.placer.spreads(task.shape):
             return names, places, far, costs, reluctance
         own = self._survey.own_nodes(WHOLE_GANG)
         if self._racks:

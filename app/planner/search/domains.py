@@ -1,7 +1,8 @@
-"""The sets of nodes that a pod set tries, level by level and tightest first."""
+"""The sets of nodes that a pod set tries, level by level: the preferred first, and then the tightest."""
 
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from itertools import accumulate
 from math import inf
 from typing import NamedTuple
@@ -18,6 +19,7 @@ from app.planner.search.draft import Draft
 from app.planner.search.survey import Nodes, Survey
 
 _MOST_UNASKED = 3  # domains of a level that only the operator has named
+_DIGITS = 9  # so that equal means do not differ by rounding
 
 
 class Domain(NamedTuple):
@@ -80,6 +82,9 @@ class Domains:
                 domains = self._likely(division)
             else:
                 best = self._roomy(self._candidates(division), few_nodes=not self._is_asked)
+                if self._reluctance_by_node:
+                    # The operator's level must not keep the pods from nodes that they prefer.
+                    best = [domain for domain in best if self._reluctance(domain) <= self._least_reluctance]
                 domains = iter(best[:_MOST_UNASKED])
             yield (domain for domain in domains if domain.room >= hoped or not roomy)
         if self.required:
@@ -125,16 +130,51 @@ class Domains:
         yield from cramped
 
     def _roomy(self, candidates: Sequence[Domain], *, few_nodes: bool) -> list[Domain]:
-        """The tightest first, so that whole ones stay free. But pods that are yet to start should fit too."""
+        """The preferred first, and of those the tightest, so that whole ones stay free.
+
+        But above all, the pods that are yet to start should fit too.
+        """
         shape, request, needed, room = self._lead.shape, self._request, self._needed, self._free()
         wanted, hoped = sum(task.shape == shape for task in request.wanted), self._hoped
 
         def rank(domain: Domain) -> tuple[float, ...]:
             counts = sorted((room.get(name, 0) for name in domain.nodes or ()), reverse=True)
             nodes = bisect_left(list(accumulate(counts)), wanted)
-            return (max(hoped - domain.room, 0), nodes if few_nodes else 0, domain.room, nodes)
+            lacking = max(hoped - domain.room, 0)
+            return (lacking, self._reluctance(domain), nodes if few_nodes else 0, domain.room, nodes)
 
         return sorted((domain for domain in candidates if domain.room >= needed), key=rank)
+
+    def _reluctance(self, domain: Domain) -> float:
+        """The mean over the best places that the wanted pods could have there, and not over all its nodes."""
+        by_node, room = self._reluctance_by_node, self._free()
+        if not by_node:
+            return 0
+        names = room if domain.nodes is None else [name for name in domain.nodes if name in room]
+        wanted = sum(task.shape == self._lead.shape for task in self._request.wanted)
+        placed = total = 0.0
+        for name in sorted(names, key=by_node.__getitem__):
+            count = min(room[name], wanted - placed)
+            placed += count
+            total += count * by_node[name]
+        return round(total / placed, _DIGITS) if placed else 0
+
+    @cached_property
+    def _reluctance_by_node(self) -> Mapping[str, float]:
+        """Empty if no node is preferred to another."""
+        names = self._free()
+        reluctance = self._survey.reluctance(self._lead, names)
+        if reluctance is None or not reluctance.any():
+            return {}
+        return dict(zip(names, reluctance.tolist(), strict=True))
+
+    @cached_property
+    def _least_reluctance(self) -> float:
+        """What the set could have by keeping to its required levels alone."""
+        if not self.required:
+            return self._reluctance(Domain("", self._request.within))
+        best = self._roomy(self._candidates(self._levels.of(*self.required)), few_nodes=False)
+        return self._reluctance(best[0]) if best else inf
 
     def _candidates(self, division: Division) -> list[Domain]:
         """Where the set has pods already, only their domains."""

@@ -1,6 +1,6 @@
 """The one search that chooses nodes for a workload: a domain for each set of its pods, then their nodes."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import filterfalse, islice
 from math import inf
@@ -39,12 +39,12 @@ def place(
     among: Among = None,
     finder: Finder | None = None,
     used: Used | None = None,
-    sure: bool = False,
+    sure: Callable[[Task], Among] | None = None,
 ) -> Search[Draft | Failure]:
     """A fork of the draft on which the workload is whole. Pods that have a place there keep it.
 
     Free room comes first, and then what `finder` makes. Limits are judged by `used`, else by the draft.
-    Where a wrong guess would cost victims, it must be `sure` of the rules that only kube-scheduler judges.
+    Where a wrong guess is dear, `sure` gives the nodes that the rules which only kube-scheduler judges leave.
     """
     root, arranger = workload.root, Arranger(context, workload, among, finder, used, sure)
     job, subsets = workload.job, Subsets(arranger)

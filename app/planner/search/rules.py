@@ -1,6 +1,6 @@
 """What `victims.make_room` needs to know of who may be taken for whom, and the rule of reservations."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from enum import StrEnum
 from math import inf, log2
 from typing import NamedTuple, Protocol
@@ -90,3 +90,8 @@ class Patience(Rule):
 
     def in_full(self, draft: Draft, victims: Sequence[Task]) -> list[Task] | None:
         return list(victims)
+
+
+def sure_under(context: Context, rule: Rule) -> Callable[[Task], Container[str] | None]:
+    """A reservation may guess at the rules that only kube-scheduler judges. An eviction may not."""
+    return context.feedback.likely if isinstance(rule, Patience) else context.feedback.usable

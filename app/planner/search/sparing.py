@@ -11,7 +11,7 @@ from app.planner.search.failure import Failure
 from app.planner.search.node_victims import price
 from app.planner.search.pauses import Search
 from app.planner.search.place import SMALL, are_alike, place
-from app.planner.search.rules import Rule
+from app.planner.search.rules import Rule, sure_under
 from app.planner.search.workload import Workload
 from app.quota.limits import over_quota
 from app.quota.used import Used
@@ -93,11 +93,12 @@ class _Sparing(NamedTuple):
 
     def _place_again(self, draft: Draft, displaced: Sequence[Task]) -> Search[Draft | None]:
         context, workload, used = self.context, self.workload, self.used
+        sure = sure_under(context, self.rule)
         outcome: Draft | Failure = draft
         if displaced and not all(_has_room(draft, shape) for shape in {task.shape for task in displaced}):
             outcome = Failure(0, None)
         elif displaced:
-            outcome = yield from place(context, draft, workload, among=self.among, used=used, sure=True)
+            outcome = yield from place(context, draft, workload, among=self.among, used=used, sure=sure)
         queue = context.queue(workload.job)
         if isinstance(outcome, Draft) and not over_quota(used or outcome, queue, outcome.demand):
             return outcome
@@ -107,7 +108,7 @@ class _Sparing(NamedTuple):
         afresh = draft.fork()  # other members, or another arrangement, may do
         for uid in list(afresh.placed):
             afresh.unplace(uid)
-        outcome = yield from place(context, afresh, workload, among=self.among, used=used, sure=True)
+        outcome = yield from place(context, afresh, workload, among=self.among, used=used, sure=sure)
         return outcome if isinstance(outcome, Draft) else None
 
 

@@ -7,10 +7,12 @@ import numpy as np
 from app.ledger.pod_sets import SetKey, asked_by, is_bound_by, sets_of
 from app.ledger.records import Shape, Task
 from app.ledger.room import Room
+from app.model.rules import Rules
 from app.model.topology import Togetherness
 from app.placement.fit import barred, misfit
 from app.placement.neighbours import APART
 from app.placement.packing.fleet import Array
+from app.placement.placer import MOST_RELUCTANCE
 from app.placement.refusal import Reason
 from app.placement.tallies import bound_members
 from app.planner.search.draft import Draft
@@ -27,6 +29,7 @@ class Survey:
     def __init__(self, draft: Draft, workload: Workload) -> None:
         self._start, self._ledger, self._placer, self._job = draft, draft.ledger, draft.placer, workload.job
         self._first = workload.root.pods[0]
+        self._reluctance: dict[tuple[Rules, int], Array | None] = {}
         self._scores: dict[Shape, tuple[Array, Array]] = {}
         self._scored_at = -1
         self._in_room: dict[tuple[Shape, object], float] = {}
@@ -62,10 +65,20 @@ class Survey:
             usable = usable[places[usable] > 0]
         return [fleet.names[at] for at in usable.tolist()], places[usable], costs[usable]
 
-    def reluctance(self, names: list[str]) -> Array:
-        """Of its queue, to use each of the nodes that `scores` has just named."""
-        by_place, places = self._placer.reluctance(self._first), self._placer.scores.fleet.places
-        return np.zeros(len(names)) if by_place is None else by_place[[places[name] for name in names]]
+    def reluctance(self, task: Task, names: Iterable[str]) -> Array | None:
+        """To put the pod on each of these nodes. None if it likes all of the cluster's equally.
+
+        A soft taint outweighs its queue's node groups, and those outweigh its preferred node affinity.
+        """
+        fleet = self._placer.scores.fleet
+        fleet.catch_up()
+        key = (task.shape.rules, fleet.layout)
+        if key not in self._reluctance:
+            self._reluctance[key] = self._reluctance_by_place(task)
+        by_place = self._reluctance[key]
+        if by_place is None:
+            return None
+        return np.array([by_place[fleet.places[name]] if name in fleet.places else 0 for name in names])
 
     def free(self, draft: Draft, task: Task, within: Nodes) -> dict[str, float]:
         """For how many such pods each node has room."""
@@ -85,6 +98,16 @@ class Survey:
         """The same for these nodes together, if nothing ran there."""
         shape, states = task.shape, filter(None, map(self._ledger.nodes.get, names))
         return sum(self._places_in(shape, state.empty) for state in states if not barred(shape, state))
+
+    def _reluctance_by_place(self, task: Task) -> Array | None:
+        fleet, states, rules = self._placer.scores.fleet, self._ledger.nodes, task.shape.rules
+        by_labels = self._placer.reluctance(task)
+        tainted = [n for n in fleet.softly_tainted if rules.discouraged_by(states[n].empty.offer.node)]
+        if not tainted:
+            return by_labels
+        by_place = np.zeros(len(fleet.names)) if by_labels is None else by_labels.copy()
+        by_place[[fleet.places[name] for name in tainted]] += MOST_RELUCTANCE
+        return by_place
 
     def _places_in(self, shape: Shape, room: Room) -> float:
         key = (shape, room if shape.names_cards else room.likeness)

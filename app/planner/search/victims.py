@@ -19,7 +19,7 @@ from app.planner.search.failure import Failure
 from app.planner.search.node_victims import Price, cheapest_victims, price
 from app.planner.search.pauses import Search
 from app.planner.search.place import place
-from app.planner.search.rules import Rule
+from app.planner.search.rules import Rule, sure_under
 from app.planner.search.sparing import give_back
 from app.planner.search.survey import Nodes
 from app.planner.search.workload import Workload
@@ -51,7 +51,8 @@ def make_room(
             draft.remove(ledger.tasks[uid])
             yield
     emptied, finder = if_nothing_else_ran(context, workload), _Options(context, rule)
-    outcome = yield from place(context, draft, workload, among=among, finder=finder, used=emptied, sure=True)
+    sure = sure_under(context, rule)
+    outcome = yield from place(context, draft, workload, among=among, finder=finder, used=emptied, sure=sure)
     if isinstance(outcome, Draft) and quota:
         outcome = yield from _free_quota(context, outcome, workload, rule)
         pool = outcome.refusal.pool if isinstance(outcome, Failure) and outcome.refusal else None

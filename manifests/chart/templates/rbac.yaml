@@ -32,6 +32,9 @@ rules:
   # Without these two, only kube-scheduler judges namespace selectors, and tiers come from --topology-label.
   - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
   - {apiGroups: [topology.volcano.sh], resources: [hypernodes], verbs: [list, watch]}
+  # Without these, Berth evicts for a pod with volumes only on nodes that kube-scheduler has vouched for.
+  - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [list, watch]}
+  - {apiGroups: [storage.k8s.io], resources: [csidrivers, storageclasses], verbs: [list, watch]}
   # Volcano vGPU's MIG geometries, which may be in volcano-system.
   - {apiGroups: [""], resources: [configmaps], resourceNames: [volcano-vgpu-device-config], verbs: [list, watch]}
   - apiGroups: [resource.k8s.io]
@@ -43,7 +46,7 @@ rules:
   # A patch wakes a refused pod, or takes a device plugin's lock on a node.
   - {apiGroups: [""], resources: [nodes, pods], verbs: [get, patch]}
   - {apiGroups: [""], resources: [pods/binding, pods/eviction, events], verbs: [create]}
-  # For status.nominatedNodeName. Without it, large clusters are slower.
+  # For status.nominatedNodeName. Without it, large clusters are slower, and autoscalers add nodes for preemptors.
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
   # Volcano's PodGroups have no status subresource.
   - {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [patch]}

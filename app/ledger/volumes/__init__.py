@@ -1,0 +1,1 @@
+"""Where the volumes of waiting pods let them run."""

@@ -1,0 +1,88 @@
+"""The cluster's storage objects, and what they say about one pod's claim.
+
+It follows kube-scheduler's volume plugins. Whatever it cannot settle is a doubt and bars no node: an object
+that seems to be missing may only be late, or hidden by Berth's roles. Nodes' limits on attached volumes are
+left to kube-scheduler.
+"""
+
+from collections import Counter
+from typing import NamedTuple
+
+from app.model.pod import Pod, VolumeRef
+from app.model.volumes import StorageClass, Topology, Volume, VolumeClaim, only_on
+
+CLAIM, VOLUME, CLASS, DRIVER = "PersistentVolumeClaim", "PersistentVolume", "StorageClass", "CSIDriver"
+Source = tuple[str, str]  # an object's kind and its name, which for a claim is namespace/name
+
+
+class Verdict(NamedTuple):
+    topologies: tuple[Topology, ...] = ()
+    doubt: str = ""  # why kube-scheduler may refuse nodes within those too
+    is_bound: bool = False
+
+
+class Storage:
+    def __init__(self) -> None:
+        self.claims: dict[str, VolumeClaim] = {}
+        self.volumes: dict[str, Volume] = {}
+        self.classes: dict[str, StorageClass] = {}
+        self.drivers: dict[str, bool] = {}  # whether kube-scheduler checks its storage capacity
+        self.available: Counter[str] = Counter()  # volumes that no claim has, by class
+        self.unreadable: dict[Source, str] = {}
+
+    def sources(self, key: str) -> list[Source]:
+        """The objects that a verdict on this claim depends on, whether or not they exist."""
+        claim = self.claims.get(key)
+        if claim is None:
+            return [(CLAIM, key)]
+        if claim.is_bound:
+            return [(CLAIM, key), (VOLUME, claim.volume)]
+        found = [(CLAIM, key), (CLASS, claim.storage_class)]
+        if storage_class := self.classes.get(claim.storage_class):
+            found.append((DRIVER, storage_class.provisioner))
+        return found
+
+    def judge(self, ref: VolumeRef, pod: Pod, *, is_shared: bool) -> Verdict:
+        """The claim `is_shared` if another pod names it too."""
+        claim, name = self.claims.get(ref.key), f"{CLAIM} {ref.key}"
+        if claim is None:
+            return self._unseen(CLAIM, ref.key)
+        if claim.is_deleted:
+            return Verdict(doubt=f"{name} is being deleted")
+        if ref.is_ephemeral and claim.owner != pod.uid:
+            return Verdict(doubt=f"{name} was not made for this pod")
+        verdict = self._bound(claim) if claim.is_bound else self._unbound(claim, name)
+        if is_shared and claim.is_for_one_pod:
+            return verdict._replace(doubt=f"{name} is ReadWriteOncePod, and another pod names it")
+        if is_shared and not (claim.is_bound or claim.is_for_many_nodes):
+            return verdict._replace(doubt=f"the volume of {name} may be made for another pod's node")
+        return verdict
+
+    def _bound(self, claim: VolumeClaim) -> Verdict:
+        volume = self.volumes.get(claim.volume)
+        if volume is None:
+            return self._unseen(VOLUME, claim.volume)
+        return Verdict(volume.topologies, is_bound=True)
+
+    def _unbound(self, claim: VolumeClaim, name: str) -> Verdict:
+        storage_class = self.classes.get(claim.storage_class)
+        if claim.storage_class and storage_class is None:
+            return self._unseen(CLASS, claim.storage_class)
+        if claim.volume or storage_class is None or not storage_class.waits_for_consumer:
+            return Verdict(doubt=f"{name} is not bound yet")
+        if not storage_class.provisioner or (storage_class.topology and self.available[claim.storage_class]):
+            return Verdict(doubt=f"{name} may get an existing volume of class {claim.storage_class}")
+        allowed: tuple[Topology, ...] = (storage_class.topology,) if storage_class.topology else ()
+        if claim.selected_node and claim.is_for_many_nodes:
+            # Its other pods are kept to that node only until the volume is there, so their plans stand.
+            return Verdict(allowed, f"the volume of {name} is being made")
+        if claim.selected_node:
+            allowed += (only_on(claim.selected_node),)
+        if self.drivers.get(storage_class.provisioner):
+            return Verdict(allowed, f"{name} needs storage capacity of {storage_class.provisioner}")
+        return Verdict(allowed)
+
+    def _unseen(self, kind: str, name: str) -> Verdict:
+        if error := self.unreadable.get((kind, name)):
+            return Verdict(doubt=f"{kind} {name} cannot be read: {error}")
+        return Verdict(doubt=f"Berth sees no {kind} {name}")
