@@ -127,3 +127,9 @@ def test_doctor_names_each_fault_and_its_fix(stage, cluster, berth, kubelets):
     assert f"{GPU}: 2 in use, 1 allocatable" in errors["deficit"]["message"]
     assert "berth-system:default may not list nodes" in errors["rbac"]["message"]
     assert all(found["fix"] for found in errors.values())
+    warnings = [
+        found["message"] for found in json.loads(report.stdout)["findings"] if found["level"] == "warning"
+    ]
+    assert any(
+        "list persistentvolumeclaims" in text and "evicts for such a pod only" in text for text in warnings
+    )
