@@ -170,7 +170,7 @@ class Scheduler:
         context = self._context
         if self._quick.is_due or self._wakes.is_due or self._ahead.is_due or self._orders:
             return -inf
-        timers = (context.plans.deadlines, context.feedback.avoiding, self._wakes.again, *self._waits)
+        timers = (context.plans.deadlines, context.feedback.avoiding, *self._wakes.timers, *self._waits)
         others = (
             self._round.next_deadline(),
             context.retries.next_deadline,

@@ -140,7 +140,8 @@ class Moving(Rule):
     """Each costs the same, so that the fewest go. With `any_pod`, also those that are not movable may."""
 
     def __init__(self, view: View, workload: Workload, *, any_pod: bool) -> None:
-        self._view, self._ledger, self._job, self._any_pod = view, view.ledger, workload.job, any_pod
+        super().__init__(view)
+        self._job, self._any_pod = workload.job, any_pod
         self.disruption = Disruption(view, lambda _: False)
         self.queue = workload.job.queue
         self.staying: set[str] = set()

@@ -1,6 +1,6 @@
 """Whom a plan that waits is waiting for, node by node."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from math import inf
 
 from app.ledger.holds import Hold, HoldKind
@@ -18,12 +18,6 @@ from app.planner.view import View
 
 class _Leaving(Rule):
     """The rule of a plan that waits for its victims, and for nobody else."""
-
-    def __init__(self, view: View) -> None:
-        self._ledger = view.ledger
-
-    def nodes(self) -> Iterator[str]:
-        return iter(())
 
     def may_take(self, task: Task) -> bool:
         return task.uid in self._ledger.leaving

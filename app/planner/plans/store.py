@@ -147,7 +147,7 @@ class Plans(PlanIndex):
         is_new = offered and task.uid not in plan.binds.offered
         if is_new:
             plan.binds.offered.add(task.uid)
-        if is_new and task.shape.unjudged:
+        if is_new and task.shape.needs_preparing:
             plan.binds.preparing.add(task.uid)
             self._set_deadline(plan, _VOLUME_TIMEOUT)
         elif is_new or not plan.workload.is_gang:

@@ -44,7 +44,8 @@ class Preemption(Rule):
 
     def __init__(self, view: View, workload: Workload, *, evicts: bool, by_scheduler: bool = False) -> None:
         """When victims go `by_scheduler`, they may be any scheduler's pods, but no other queue's."""
-        self._view, self._ledger, self._tree = view, view.ledger, view.ledger.catalog.tree
+        super().__init__(view)
+        self._tree = view.ledger.catalog.tree
         self._workload, self._job, self._priority = workload, workload.job, workload.job.priority
         self._evicts, self._by_scheduler = evicts, by_scheduler
         self._stuck_jobs = view.retries.about(Retry.STUCK, workload.key)

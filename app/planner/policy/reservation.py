@@ -1,6 +1,6 @@
 """A reservation takes nobody. It waits for pods to end, and so counts only on those that will."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Container, Iterator, Sequence
 from functools import cached_property
 from math import inf, log2
 
@@ -19,7 +19,11 @@ class AwaitEnd(Rule):
     """A pod that has run long will probably go on, so its rank is its age, in doublings."""
 
     def __init__(self, view: View, workload: Workload) -> None:
-        self._view, self._ledger, self._workload = view, view.ledger, workload
+        super().__init__(view)
+        self._workload = workload
+
+    def usable(self, task: Task) -> Container[str] | None:
+        return self._view.feedback.likely(task)
 
     def nodes(self) -> Iterator[str]:
         def promise(name: str) -> tuple[float, int, str]:

@@ -54,7 +54,7 @@ class Arranger:
     among: Among
     finder: Finder | None
     used: Used | None
-    sure: bool
+    usable: Callable[[Task], Among] | None
     # What the last pod met.
     _refusal: Refusal | None = None
     _rule: Refusal | None = None
@@ -205,7 +205,7 @@ class Arranger:
         self._refusal, self._rule = over.everywhere if over else None, None
         if self._refusal:
             return None
-        usable = self.view.feedback.usable(task) if self.sure else None
+        usable = self.usable(task) if self.usable else None
         within = [nodes for nodes in (self.among, usable) if nodes is not None]
         pools = None
         if draft.admits:

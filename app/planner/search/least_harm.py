@@ -54,7 +54,7 @@ def _into_freed_room(view: View, start: Draft, workload: Workload, rule: Rule, f
     draft = yield from without_leaving(start, rule)
     for victim in found.victims.values():
         draft.take(victim)
-    outcome = yield from place(view, draft, workload, sure=True)
+    outcome = yield from place(view, draft, workload, usable=rule.usable)
     if isinstance(outcome, Draft):
         outcome = yield from give_back(view, outcome, workload, rule)
     return outcome if isinstance(outcome, Draft) and rule.permits(outcome) else found
@@ -116,7 +116,7 @@ class _AllSets:
         return draft
 
     def _place(self, draft: Draft) -> Search[Draft | None]:
-        outcome = yield from place(self._view, draft, self._workload, sure=True)
+        outcome = yield from place(self._view, draft, self._workload, usable=self._rule.usable)
         return outcome if isinstance(outcome, Draft) else None
 
     def _could_do(self, victims: Sequence[Task]) -> bool:

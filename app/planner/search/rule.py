@@ -1,11 +1,13 @@
 """What the search for victims needs to know of who may be taken for whom, and at what price."""
 
-from collections.abc import Collection, Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Container, Iterator, Sequence
 from math import inf
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from app.ledger.records import Shape, Task
 from app.planner.search.draft import Draft
+from app.planner.view import View
 
 
 class Price(NamedTuple):
@@ -16,9 +18,19 @@ class Price(NamedTuple):
     ties: tuple[float, ...] = ()
 
 
-class Rule(Protocol):
+class Rule(ABC):
+    """Good for one search."""
+
+    def __init__(self, view: View) -> None:
+        self._view, self._ledger = view, view.ledger
+
+    def usable(self, task: Task) -> Container[str] | None:
+        """The nodes on which room may be made for the pod, if not all."""
+        return self._view.feedback.usable(task)
+
     def nodes(self) -> Iterator[str]:
         """Where candidates may be, the most promising first."""
+        return iter(())
 
     def counts_as_gone(self, leaving: Task) -> bool:
         """Whether a leaving pod's room is as good as free. Otherwise it is a candidate like any other."""
@@ -28,6 +40,7 @@ class Rule(Protocol):
         """A quick test for a node that the draft has not changed. It is never wrong when it says no."""
         return True
 
+    @abstractmethod
     def may_take(self, task: Task) -> bool:
         """Whether the pod is a candidate. It may say yes too often: `in_full` and `permits` decide."""
 
@@ -35,7 +48,7 @@ class Rule(Protocol):
         return 0
 
     def price(self, victims: Collection[Task], shared_by: int = 1) -> Price:
-        """For each of so many pods that get room from these victims. As a rule the fewest go, and the youngest."""
+        """For each of so many pods that get room from these victims. As a rule, the fewest go."""
         rank = max(map(self.rank, victims), default=-inf)
         return Price(
             rank, len(victims) / shared_by, (-sum(task.pod.created for task in victims) / shared_by,)

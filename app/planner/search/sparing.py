@@ -96,7 +96,9 @@ class _Sparing(NamedTuple):
         if displaced and not all(_has_room(draft, shape) for shape in {task.shape for task in displaced}):
             outcome = Failure(0, None)
         elif displaced:
-            outcome = yield from place(view, draft, workload, among=self.among, used=used, sure=True)
+            outcome = yield from place(
+                view, draft, workload, among=self.among, used=used, usable=self.rule.usable
+            )
         queue = view.queue(workload.job)
         if isinstance(outcome, Draft) and not over_quota(used or outcome, queue, outcome.demand):
             return outcome
@@ -106,7 +108,9 @@ class _Sparing(NamedTuple):
         afresh = draft.fork()  # other members, or another arrangement, may do
         for uid in list(afresh.placed):
             afresh.unplace(uid)
-        outcome = yield from place(view, afresh, workload, among=self.among, used=used, sure=True)
+        outcome = yield from place(
+            view, afresh, workload, among=self.among, used=used, usable=self.rule.usable
+        )
         return outcome if isinstance(outcome, Draft) else None
 
 

@@ -49,7 +49,9 @@ def make_room(
     among = _OutsidePools(view.usage, not_in) if not_in else None
     draft = yield from without_leaving(start, rule)
     emptied, finder = if_nothing_else_ran(view, workload), _Options(view, rule)
-    outcome = yield from place(view, draft, workload, among=among, finder=finder, used=emptied, sure=True)
+    outcome = yield from place(
+        view, draft, workload, among=among, finder=finder, used=emptied, usable=rule.usable
+    )
     if isinstance(outcome, Draft) and quota:
         outcome = yield from _free_quota(view, outcome, workload, rule)
         pool = outcome.refusal.pool if isinstance(outcome, Failure) and outcome.refusal else None
@@ -137,7 +139,7 @@ class _Options:
         )
         # Under affinity or spread, a node that will not do for this pod may do for the next.
         is_unlike = (
-            feedback.usable(task) is not None or feedback.avoided(task) or rules.affinity or rules.spread
+            self._rule.usable(task) is not None or feedback.avoided(task) or rules.affinity or rules.spread
         )
         key = task.uid if is_unlike else (task.shape, constraints)
         if key not in self._heaps:
