@@ -18,6 +18,11 @@ def judge(shape: Shape, state: NodeState | None, own_uid: str = "") -> Refusal |
     return lacks_room(shape, state, state.room_without({own_uid}) if own_uid in state.holds else state.room)
 
 
+def could_ever_fit(shape: Shape, state: NodeState | None) -> bool:
+    """Whether the pod would fit on that node if nothing else ran there."""
+    return state is not None and not barred(shape, state) and not misfit(shape, state.empty)
+
+
 def barred(shape: Shape, state: NodeState) -> Refusal | None:
     """What keeps the pod off this node however much room there is."""
     offer = state.offer
@@ -52,6 +57,8 @@ def _breaks_rules(shape: Shape, offer: Offer) -> Refusal | None:
         return Refusal(Reason.SELECTOR)
     if rules.affinity is not None and not rules.affinity_allows(node):
         return Refusal(Reason.AFFINITY)
+    if shape.volumes.topologies and shape.volumes.excluding(node):
+        return Refusal(Reason.VOLUME)
     return None
 
 

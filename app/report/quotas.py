@@ -12,7 +12,6 @@ from typing_extensions import TypedDict
 from app.model.quantity import CPU, MEMORY, Resources
 from app.model.queue import Allotment, Queue
 from app.model.shared import Frozen
-from app.placement.refusal import Reason
 from app.planner.scheduler import Scheduler
 from app.quota.charges import UNIT, Amounts, in_units, is_device
 from app.report.queues import QueueReport
@@ -121,11 +120,9 @@ def _limits_met(scheduler: Scheduler, queue: Queue) -> Iterator[_Limit]:
         return
     for job in islice(line.jobs.values(), _JOBS_ASKED_ABOUT):
         failure = scheduler.ask.last_failure(job)
-        for refusal in filter(None, (scheduler.ask.gate(job.in_order[0]), failure and failure.refusal)):
+        for refusal in filter(None, (scheduler.ask.refusal(job.in_order[0]), failure and failure.refusal)):
             if refusal.resource:
                 yield _Limit(refusal.pool, refusal.resource)
-            elif refusal.reason is Reason.OVER_SHARE:
-                yield _Limit(refusal.pool, refusal.subject.partition(" ")[0])
 
 
 def _first_to_run_out(allocated: Amounts, waiting: Amounts, ceilings: Amounts) -> set[str]:

@@ -42,7 +42,8 @@ class Extender:
         return sorted(name for name, state in self.scheduler.ledger.nodes.items() if state.offer)
 
     async def resolved(self, task: Task, posted: Posted | None = None) -> Task:
-        """With what its ResourceClaims want. A new selector is evaluated first, in small steps."""
+        """With what its volumes and ResourceClaims ask. A new selector is evaluated first, in small steps."""
+        task = self.scheduler.ledger.volumes.resolve(task)
         if not task.pod.resource_claims:
             return task
         dra = self.scheduler.ledger.dra
@@ -79,7 +80,7 @@ class Extender:
         self, task: Task, names: Sequence[str], supplied: Mapping[str, Json]
     ) -> FilterResult:
         verdicts, examiner = FilterResult([], {}, {}), Examiner(self.scheduler, task)
-        refusal = self.scheduler.ask.gate(task)
+        refusal = self.scheduler.ask.refusal(task)
         texts: dict[str, str] = {}  # one copy of each, since a long one may be said of every node
         async for name in paced(names):
             state = self._stand_in(name, supplied) or self.scheduler.ledger.nodes.get(name)
@@ -119,7 +120,7 @@ class Extender:
             raise BindError(f"the pod is already bound to {task.node}")
         if task.node:
             return
-        if refusal := self.scheduler.ask.gate(task):
+        if refusal := self.scheduler.ask.refusal(task):
             raise BindError(refusal.text)
         if (detail := Examiner(self.scheduler, task).detail(ledger.nodes.get(call.node))).refusal:
             raise BindError(detail.text)

@@ -65,7 +65,7 @@ def test_an_idle_cluster_shows_what_is_written_and_what_each_queue_would_get(tab
     llm = a_queue("llm", deserved={GPU: 12}, guarantee={GPU: 2}, capability={GPU: 14, "memory": "512Gi"})
     assert table(*map(whole_node, "xy"), llm, a_queue("vision")) == [
         f"llm Open 1 0 0 0 default {GPU} 0/2 12 12 2 14",
-        "default memory 0/0 512Gi - - 512Gi",
+        "default memory 0/0 - - - 512Gi",
         f"vision Open 1 0 0 0 default {GPU} 0/0 14 - - -",
     ]
 

@@ -9,7 +9,7 @@ from app.ledger.records import Task
 from app.planner.context import Context
 from app.planner.effects import Outcome, Wake
 from app.planner.extender.nominations import Nominations
-from app.planner.plans.timers import Timers
+from app.planner.timers import Timers
 
 _MOST_IN_FLIGHT = 32  # in one namespace
 _RETRY_AFTER = 1
@@ -25,11 +25,14 @@ class Wakes:
         self._in_flight: dict[str, str] = {}  # the namespace of each
         self._due: dict[str, dict[str, bool]] = {}  # by namespace and UID: whether it is to be tried again
         self._patched: dict[str, int] = {}  # the version that we patched; the next patch needs a newer one
+        self.timers = (self.again, self.nominations.paused)
         context.ledger.indexes.append(self)
 
     @property
     def is_due(self) -> bool:
-        return bool(self._context.plans.granted or self._context.feedback.to_ask) or any(self._ready())
+        if self._context.plans.granted or self._context.feedback.to_ask or any(self._ready()):
+            return True
+        return any(not self.is_patching(self._ledger.pending[uid]) for uid in self.nominations.missing())
 
     def task_changed(self, old: Task | None, new: Task | None) -> None:
         if not (old and old.pending and old.pod.waiting):
@@ -125,7 +128,7 @@ class Wakes:
             if self.nominations.may_go_unheard(task):
                 self.wake_later(task.uid)
             if plan := context.plans.get(self._ledger.holds[task.uid].plan):
-                context.plans.expect(plan, task, context.now, offered=False)
+                context.plans.expect(plan, task, offered=False)
         return Wake(task, retry, nominate) if retry or nominate is not None else None
 
     def _has_turn(self, uid: str) -> bool:
