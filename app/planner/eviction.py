@@ -5,10 +5,10 @@ from itertools import islice
 
 from app.planner.plans.plan import Phase
 from app.planner.policy.balance import Ground, parts_of
+from app.planner.policy.claimant import Claimant
 from app.planner.policy.disruption import may_evict
 from app.planner.policy.passing import giving_way
 from app.planner.policy.preemption import Preemption
-from app.planner.policy.reclaim import Reclaim
 from app.planner.search.draft import Draft
 from app.planner.search.failure import Failure
 from app.planner.search.least_harm import least_harm
@@ -30,7 +30,7 @@ def by_eviction(
 ) -> Search[Draft | Failure]:
     own, first = view.plans.get(workload.key), workload.root.pods[0].pod
     has_victims = (own and own.phase is Phase.EVICTING) or (first.waiting and first.waiting.nominated)
-    if not has_victims and not rule.could_help():
+    if not has_victims and next(rule.nodes(), None) is None:
         return Failure(0, None)
     draft = draft or starting_point(view, workload)
     if refusal := view.not_admitted(draft, workload.job):
@@ -52,7 +52,7 @@ def would_lose_the_room(view: View, workload: Workload, draft: Draft) -> Search[
     vacated = view.draft(workload.key)
     for victim in draft.victims.values():
         vacated.remove(victim)
-    gains, now = parts_of(view, job.queue, draft.placed.values()), Reclaim(view, workload).now
+    gains, now = parts_of(view, job.queue, draft.placed.values()), Claimant(view, workload).now
     after = now._replace(draft=vacated).after(gains)
     branches = view.ledger.catalog.tree.path(job.queue)
     if not any(
@@ -64,7 +64,7 @@ def would_lose_the_room(view: View, workload: Workload, draft: Draft) -> Search[
     nodes = {task.node for task in draft.placed.values()}
     for rival in _rivals(view, workload):
         rule = Preemption(view, rival, evicts=may_evict(view, rival.job))
-        if may_evict(view, rival.job) and rule.reclaim.could_take_from(
+        if may_evict(view, rival.job) and rule.claimant.could_reclaim(
             job, draft.demand, list(draft.demand.by_pool), vacated
         ):
             theirs = yield from make_room(view, vacated, rival, rule)

@@ -25,9 +25,9 @@ class NoReclaim(NamedTuple):
 def why_no_reclaim(view: View, workload: Workload) -> NoReclaim:
     """For a workload whose search for victims has failed."""
     rule, own = Preemption(view, workload, evicts=True), workload.job.queue
-    resources = list(filter(is_device, rule.reclaim.wanted)) or list(rule.reclaim.wanted)
+    resources = list(filter(is_device, rule.claimant.wanted)) or list(rule.claimant.wanted)
     reasons, is_protected = [], False
-    for pool in rule.reclaim.pools:
+    for pool in rule.claimant.pools:
         accounts = sorted(view.usage.books(pool).accounts.items())
         others = [
             q
@@ -48,16 +48,16 @@ def why_no_reclaim(view: View, workload: Workload) -> NoReclaim:
 class _InPool:
     def __init__(self, view: View, workload: Workload, rule: Preemption, pool: str) -> None:
         self._view, self._workload, self._rule, self._pool = view, workload, rule, pool
-        self._tree, self._reclaim = view.ledger.catalog.tree, rule.reclaim
-        self._gains = [Part(workload.job.queue, pool, rule.reclaim.wanted)]
-        self._after = rule.reclaim.now.after(self._gains)
+        self._tree, self._claimant = view.ledger.catalog.tree, rule.claimant
+        self._gains = [Part(workload.job.queue, pool, rule.claimant.wanted)]
+        self._after = rule.claimant.now.after(self._gains)
 
     def why(self, others: list[str]) -> NoReclaim:
         path = self._tree.path(self._workload.job.queue)
-        if not self._reclaim.own_grounds(self._pool):
+        if not self._claimant.own_grounds(self._pool):
             return NoReclaim(self._beyond_entitlement(path[-1]))
         borrowers = [
-            queue for queue in others if set(self._reclaim.grounds(queue, self._pool)) - {Ground.YIELD}
+            queue for queue in others if set(self._claimant.spare(queue, self._pool)) - {Ground.YIELD}
         ]
         protections = [why for queue in borrowers for why in self._protections(queue)]
         reasons = [
@@ -76,7 +76,7 @@ class _InPool:
 
     def _beyond_entitlement(self, branch: str) -> str:
         after, pool = self._after, self._pool
-        for name in sorted(after.judged_by(branch, pool, self._reclaim.wanted), key=is_device, reverse=True):
+        for name in sorted(after.judged_by(branch, pool, self._claimant.wanted), key=is_device, reverse=True):
             use, entitled = after.use(branch, pool, name), after.shares.due(branch, pool, name).entitlement
             if use > entitled:
                 has = f"{spell(name, use)} {name}"
@@ -87,9 +87,9 @@ class _InPool:
 
     def _deserves(self, queue: str) -> str:
         """For a queue that only its own or an ancestor's `deserved` keeps from being a borrower."""
-        now, pool = self._reclaim.now, self._pool
+        now, pool = self._claimant.now, self._pool
         for branch in reversed(self._tree.apart(self._workload.job.queue, queue)[1]):
-            for name in now.judged_by(branch, pool, self._reclaim.wanted):
+            for name in now.judged_by(branch, pool, self._claimant.wanted):
                 due = now.shares.due(branch, pool, name)
                 if due.entitlement < now.use(branch, pool, name) <= due.deserved:
                     return f"queue {branch.rstrip('/')} is within its deserved {spell(name, due.deserved)} {name}"
@@ -97,7 +97,7 @@ class _InPool:
 
     def _protections(self, queue: str) -> list[str]:
         """Each thing that protects some of the borrower's pods, with the first such pod."""
-        if kept_by := self._reclaim.kept_by(queue):
+        if kept_by := self._claimant.kept_by(queue):
             return [f"queue {kept_by} is not reclaimable"]
         first: dict[str, Task] = {}
         for task in islice(self._pods_of(queue), _MOST_PODS):

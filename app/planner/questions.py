@@ -301,9 +301,7 @@ class Questions:
                 continue
             key = ("entitlement", alike, pool, name)
             if key not in known:
-                known[key] = (
-                    self._view.shares.if_asked(queue, {name: 1}).due(queue, pool, name).entitlement
-                )
+                known[key] = self._view.shares.if_asked(queue, {name: 1}).due(queue, pool, name).entitlement
             found[name] = known[key]
         return found
 

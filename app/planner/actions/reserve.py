@@ -19,7 +19,7 @@ from app.planner.search.pauses import Search
 from app.planner.search.victims import make_room, out_of_reach
 from app.planner.search.workload import Workload
 from app.quota.charges import add
-from app.quota.limits import over_quota
+from app.quota.limits import has_limits, over_quota
 from app.quota.used import Demand
 
 _MOST_RIVALS = 4  # reservations on the same nodes; each leaves room idle, and costs time whenever a pod ends
@@ -61,10 +61,10 @@ class Reserve:
     def run(self, workload: Workload, catch_up: CatchUp) -> Search[bool]:
         """Makes or renews its plan, for all that it needs. One that could never fit keeps nothing idle."""
         context, job, own = self._context, workload.job, self._plans.get(workload.key)
-        if out_of_reach(context, workload, demand := context.least_demand(workload)):
-            return False
-        passed = outranked(context, workload)
-        beside = context.draft(workload.key, *(plan.key for plan in passed))
+        passed, demand = outranked(context, workload), context.least_demand(workload)
+        beside = context.draft()
+        if job.is_group or has_limits(beside, context.queue(job), bool(demand.non_preemptible)):
+            beside = context.draft(workload.key, *(plan.key for plan in passed))
         waits = context.admission.must_wait(job, beside.quota_holds())
         over, capped = self._over_limits(beside, workload, demand)
         by_quota = bool(
@@ -74,7 +74,7 @@ class Reserve:
             return False  # it collects just that already
         rivals = [plan for plan in self._plans.collecting() if self._is_rival(plan, workload, by_quota)]
         most = 1 if by_quota else _MOST_RIVALS
-        if sum(plan not in passed for plan in rivals) >= most:
+        if sum(plan not in passed for plan in rivals) >= most or out_of_reach(context, workload, demand):
             return False
         had_expired = bool(own and own.stalled and own.stalled.kind is End.EXPIRED)
         if by_quota:

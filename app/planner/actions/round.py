@@ -18,7 +18,7 @@ from app.planner.effects import Evict
 from app.planner.free_room import free_room
 from app.planner.plans.plan import Ending, Phase, Plan
 from app.planner.plans.retries import NO_NEW_PLAN, Retry
-from app.planner.policy.order import Order
+from app.planner.policy.order import current_order
 from app.planner.search.failure import Failure
 from app.planner.search.pauses import Search
 from app.planner.search.signature import signature, speaks_for_its_row, traits
@@ -79,7 +79,7 @@ class Round:
         # Room that such a plan may be about to let go must not cost another workload's victims their pods.
         for first in dict.fromkeys(plan.workload.job for plan, _ in stalled if plan.phase is Phase.EVICTING):
             yield from self._help_job(first)
-        order, refused = Order(context), context.feedback.refused
+        order, refused = current_order(context), context.feedback.refused
         queues = [name for name in jobs.lines if refused or jobs.groups.get(name)]
         turns, count = Turns(order, {name: self._backlog.line(order, name) for name in queues}), 0
         while job := turns.next():

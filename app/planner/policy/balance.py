@@ -46,33 +46,24 @@ class Balance(NamedTuple):
 
     view: View
     shares: FairShares
-    draft: Draft
+    draft: Draft | None
     gains: Sequence[Part] = ()
     losses: Sequence[Part] = ()
 
     def after(self, gains: Sequence[Part], losses: Sequence[Part] = ()) -> "Balance":
         return Balance(self.view, self.shares, self.draft, (*self.gains, *gains), (*self.losses, *losses))
 
-    def use(self, branch: str, pool: str | None, resource: str) -> int:
-        total = self.view.shares.lasting(branch, pool).get(resource, 0)
-        total -= self.draft.gone(Gone.LASTING, (branch, pool), resource)
-        return total + sum(sign * part.amounts.get(resource, 0) for sign, part in self._changes(branch, pool))
-
-    def stranded(self, branch: str, pool: str | None, resource: str) -> int:
-        total = self.view.shares.stranded(branch, pool).get(resource, 0)
-        total -= self.draft.gone(Gone.STRANDED, (branch, pool), resource)
-        return total + sum(
-            sign * part.stranded.get(resource, 0) for sign, part in self._changes(branch, pool)
-        )
-
-    def _changes(self, branch: str, pool: str | None) -> list[tuple[int, Part]]:
-        path = self.view.ledger.catalog.tree.path
-        return [
-            (sign, part)
-            for sign, parts in ((1, self.gains), (-1, self.losses))
-            for part in parts
-            if (pool is None or part.pool == pool) and branch in path(part.queue)
-        ]
+    def use(self, branch: str, pool: str | None, resource: str, *, stranded: bool = False) -> int:
+        """With `stranded`, what its pods strand instead."""
+        shares, path = self.view.shares, self.view.ledger.catalog.tree.path
+        total = (shares.stranded if stranded else shares.lasting)(branch, pool).get(resource, 0)
+        if self.draft:
+            total -= self.draft.gone(Gone.STRANDED if stranded else Gone.LASTING, (branch, pool), resource)
+        for sign, parts in ((1, self.gains), (-1, self.losses)):
+            for part in parts:
+                if pool in (None, part.pool) and branch in path(part.queue):
+                    total += sign * (part.stranded if stranded else part.amounts).get(resource, 0)
+        return total
 
     # The side of the queue that takes.
 
@@ -120,6 +111,12 @@ class Balance(NamedTuple):
         most = max(deserved, tree.guarantee(branch, None).get(resource, 0))
         return most < inf and self.use(branch, None, resource) > UNIT * most
 
+    def deserves_pool(self, ground: Ground, ours: Sequence[str], pool: str, wanted: Collection[str]) -> bool:
+        """Whether its claim rests on a `deserved` that is written for that very pool."""
+        if ground is not Ground.ENTITLEMENT or pool not in self.view.ledger.catalog.tree.limited_pools:
+            return False
+        return any(self.shares.due(branch, pool, name).names_pool for branch in ours for name in wanted)
+
     # The side of the queue that loses.
 
     def borrowed_in(self, branch: str, pool: str, has: Collection[str], wanted: Collection[str]) -> list[str]:
@@ -142,10 +139,11 @@ class Balance(NamedTuple):
         due, use = self.shares.due(branch, pool, resource), self.use(branch, pool, resource)
         if ground is Ground.GUARANTEE:
             return use - due.guarantee
-        if ground is Ground.SHARE and not due.is_contended:
+        is_named = self.counts_stranded(branch, resource)
+        if not due.is_contended and (ground is Ground.SHARE or not (is_named or is_device(resource))):
             return -inf
-        if self.counts_stranded(branch, resource):
-            use += self.stranded(branch, pool, resource)
+        if is_named:
+            use += self.use(branch, pool, resource, stranded=True)
         deserved = 0 if for_pool and not due.names_pool else due.deserved
         return use - max(deserved, due.share if ground is Ground.SHARE else due.entitlement)
 

@@ -1,36 +1,78 @@
-"""What an eviction costs, in GPU seconds: the work that stops, and the workload's wait for the slowest victim."""
+"""What an eviction costs, in GPU seconds: the work that stops, and the wait for the slowest victim."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from app.ledger.records import Task
+from app.planner.search.rule import Price
 from app.planner.view import View
 
-LOST_PER_DEVICE = 1800  # the work since the last checkpoint, and the restart
+_LOST_PER_DEVICE = 1800  # the work since the last checkpoint, and the restart
 _LONGEST_WAIT = 600  # or a long grace period would be a shield
 _WITHOUT_DEVICES = 0.01
 
 
-def harm(stopped: float, wanted: float, wait: float) -> float:
-    return stopped * LOST_PER_DEVICE + wanted * wait
+class Cost(NamedTuple):
+    """Of one victim. All that follows its wait only breaks ties."""
+
+    rank: float
+    stopped: float
+    wait: float
+    distance: int = 0  # the nearest relatives pay first
+    priority: int = -(2**31)
+    is_large: bool = False  # a pod that needs a whole node would be slow to return
+    age: float = 0
+
+
+def price(costs: Sequence[Cost], wanted: float, shared_by: int) -> Price:
+    if not costs:
+        return Price()
+    ranks, stopped, waits, distances, priorities, large, ages = zip(*costs, strict=True)
+    harm = sum(stopped) / shared_by * _LOST_PER_DEVICE + wanted * max(waits)
+    ties = (max(distances), max(priorities), sum(large) / shared_by, len(costs) / shared_by, max(ages))
+    return Price(max(ranks), round(harm, 3), ties)
+
+
+def cost_of(view: View, victim: Task, rank: float, reclaimed_by: str | None) -> Cost:
+    ledger, pod, wait = view.ledger, victim.pod, expected_wait(view, victim)
+    if pod.uid in ledger.holds or pod.uid in ledger.leaving:
+        return Cost(rank, 0, wait)  # a hold loses no work, and a pod that is leaving loses its work anyway
+    stopped, priority, queue = (
+        devices(view, [victim]),
+        ledger.jobs.priority_of(victim),
+        ledger.jobs.queue_of(victim),
+    )
+    distance = len(ledger.catalog.tree.apart(reclaimed_by, queue)[0]) - 1 if reclaimed_by else 0
+    if reclaimed_by is None or ledger.catalog.tree.inherited(queue).yield_after:
+        return Cost(rank, stopped, wait, distance, priority, False, -max(pod.started, pod.created))
+    # The youngest loses least. But of a borrower's pods, the oldest would have stayed the longest.
+    return Cost(rank, stopped, wait, distance, priority, _fills_its_node(view, victim), pod.started)
 
 
 def devices(view: View, tasks: Iterable[Task]) -> float:
     return sum(view.usage.devices(task) or _WITHOUT_DEVICES for task in tasks)
 
 
-def devices_stopped(view: View, victim: Task) -> float:
-    """A hold loses no work, and a pod that is leaving loses its work anyway."""
-    is_running = victim.uid not in view.ledger.holds and victim.uid not in view.ledger.leaving
-    return devices(view, [victim]) if is_running else 0
-
-
 def expected_wait(view: View, victim: Task) -> float:
-    """Seconds until it has gone. Most pods exit early, but one that is still there after ten minutes will not."""
+    """Seconds until it has gone. Most pods exit early, but one that is there after ten minutes will not."""
     pod = victim.pod
-    if victim.uid in view.ledger.holds:
+    if pod.uid in view.ledger.holds:
         return 0
     if not pod.terminating:
         return min(view.ledger.grace_of(victim), _LONGEST_WAIT)
     left = max(pod.deleted_at - view.now, 0)
     has_lingered = pod.grace - left >= _LONGEST_WAIT
     return left if has_lingered else min(left, _LONGEST_WAIT)
+
+
+def _fills_its_node(view: View, task: Task) -> bool:
+    state = view.ledger.nodes.get(task.node)
+    inventory = state.offer.inventory if state and state.offer else None
+    if not (state and inventory):
+        return False
+    cards = len(inventory.cards) or state.empty.idle.get(inventory.resource, 0)
+    return (
+        1
+        < cards
+        <= (task.shape.request.get(inventory.resource, 0) if inventory.kubelet_picks else len(task.cards))
+    )

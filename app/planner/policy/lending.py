@@ -41,6 +41,18 @@ def borrows_from(view: View, task: Task, lender: Job) -> bool:
     return bool(mark) and mark == _mark_of(lender) and could_borrow(view, task, lender)
 
 
+def is_lent(view: View, task: Task, lender: Job) -> bool:
+    """Room is lent to a gang as a whole, also to a member that has joined it elsewhere."""
+    job = task.pod.member.group and view.ledger.jobs.by_key.get(task.pod.member.group)
+    if not (job and job.is_gang):
+        return borrows_from(view, task, lender)
+    known = view.remembered()
+    if (key := ("lent", job.key, lender.key)) not in known:
+        held = (hold.task for hold in job.holds.values())
+        known[key] = any(borrows_from(view, member, lender) for member in (*job.placed.values(), *held))
+    return known[key] and could_borrow(view, task, lender)
+
+
 def marked(task: Task, lender: Job) -> Task:
     return replace(task, pod=replace(task.pod, member=task.pod.member._replace(backfill=_mark_of(lender))))
 

@@ -108,5 +108,9 @@ def current_order(view: View) -> Order:
 
 
 def standing(view: View, job: Job) -> Standing:
-    order = current_order(view)
-    return order.standing(job.queue, order.of_job(job))
+    known = view.remembered()
+    if (key := ("standing", job)) not in known:
+        order = current_order(view)
+        known[key] = order.standing(job.queue, order.of_job(job))
+    found: Standing = known[key]
+    return found

@@ -3,17 +3,17 @@
 from app.planner.plans.plan import Phase, Plan
 from app.planner.plans.retries import Retry
 from app.planner.policy.balance import Ground
+from app.planner.policy.claimant import Claimant
 from app.planner.policy.disruption import Disruption, may_evict
 from app.planner.policy.order import Standing, standing
-from app.planner.policy.reclaim import Reclaim
 from app.planner.search.workload import Workload
 from app.planner.view import View
 
 
 def outranked(view: View, workload: Workload) -> list[Plan]:
     """The collecting plans that it may displace, to wait in their place. They come later in the order."""
-    reclaim = Reclaim(view, workload)
-    return [plan for plan in _rivals(view, workload) if _outranks(view, workload, reclaim, plan)]
+    claimant = Claimant(view, workload)
+    return [plan for plan in _rivals(view, workload) if _outranks(view, workload, claimant, plan)]
 
 
 def giving_way(view: View, workload: Workload) -> list[Plan]:
@@ -25,11 +25,11 @@ def giving_way(view: View, workload: Workload) -> list[Plan]:
             return others  # or it would start in the room of another's victims
         evicting = (p for p in view.plans.waiting.values() if p.phase is Phase.EVICTING and p is not own)
         return [*others, *(p for p in evicting if place_in_line(view, p) > place_in_line(view, own))]
-    reclaim = Reclaim(view, workload)
+    claimant = Claimant(view, workload)
     return [
         plan
         for plan in _rivals(view, workload)
-        if _outranks(view, workload, reclaim, plan) or _could_evict(view, workload, reclaim, plan)
+        if _outranks(view, workload, claimant, plan) or _could_evict(view, workload, claimant, plan)
     ]
 
 
@@ -44,7 +44,7 @@ def _rivals(view: View, workload: Workload) -> list[Plan]:
     return [plan for plan in view.plans.collecting() if plan.key != workload.key]
 
 
-def _outranks(view: View, workload: Workload, reclaim: Reclaim, plan: Plan) -> bool:
+def _outranks(view: View, workload: Workload, claimant: Claimant, plan: Plan) -> bool:
     job, other, tree = workload.job, plan.workload.job, view.ledger.catalog.tree
     if standing(view, job) >= standing(view, other):
         return False
@@ -54,22 +54,20 @@ def _outranks(view: View, workload: Workload, reclaim: Reclaim, plan: Plan) -> b
     ours, theirs = tree.apart(job.queue, other.queue)
     if not (ours and theirs):
         return False
-    return tree.queue(ours[0]).priority > tree.queue(theirs[0]).priority or _is_guaranteed(view, reclaim)
+    return tree.queue(ours[0]).priority > tree.queue(theirs[0]).priority or _is_guaranteed(view, claimant)
 
 
-def _could_evict(view: View, workload: Workload, reclaim: Reclaim, plan: Plan) -> bool:
+def _could_evict(view: View, workload: Workload, claimant: Claimant, plan: Plan) -> bool:
     """Room is not kept idle for a workload that would lose it to this one as soon as it had started."""
     job, other = workload.job, plan.workload.job
     if job.queue == other.queue:
         return job.priority > other.priority and may_evict(view, job) and not _would_be_protected(view, plan)
-    if _is_guaranteed(view, reclaim):
+    if _is_guaranteed(view, claimant):
         return True
-    if not (
-        any(Ground.ENTITLEMENT in reclaim.own_grounds(p) for p in reclaim.pools) and may_evict(view, job)
-    ):
+    if not (claimant.has_ground(Ground.ENTITLEMENT) and may_evict(view, job)):
         return False
     pools = list(plan.demand.by_pool) or view.pools_for(plan.workload)
-    return reclaim.could_take_from(other, plan.demand, pools) and not _would_be_protected(view, plan)
+    return claimant.could_reclaim(other, plan.demand, pools) and not _would_be_protected(view, plan)
 
 
 def _would_be_protected(view: View, plan: Plan) -> bool:
@@ -78,7 +76,5 @@ def _would_be_protected(view: View, plan: Plan) -> bool:
     return any(map(Disruption(view).protection, plan.workload.root.needed))
 
 
-def _is_guaranteed(view: View, reclaim: Reclaim) -> bool:
-    if not view.ledger.catalog.tree.guaranteed:
-        return False
-    return any(Ground.GUARANTEE in reclaim.own_grounds(pool) for pool in reclaim.pools)
+def _is_guaranteed(view: View, claimant: Claimant) -> bool:
+    return bool(view.ledger.catalog.tree.guaranteed) and claimant.has_ground(Ground.GUARANTEE)

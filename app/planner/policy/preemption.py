@@ -1,42 +1,40 @@
 """Whom a workload may evict for its own sake, and which of them do the least harm."""
 
-from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
+from enum import Enum, auto
 from functools import cached_property
-from math import ceil, inf
-from typing import NamedTuple
+from math import inf
 
 from app.ledger.holds import HoldKind
-from app.ledger.job import Job, job_key, run_key
+from app.ledger.job import job_key, run_key
 from app.ledger.records import Shape, Task
 from app.model.pod import USUAL_GRACE
 from app.planner.effects import Cause, Victim
 from app.planner.plans.retries import Retry
 from app.planner.policy.balance import Ground, Part, parts_of
+from app.planner.policy.claimant import Claimant
 from app.planner.policy.disruption import Disruption, may_evict
-from app.planner.policy.harm import devices, devices_stopped, expected_wait, harm
-from app.planner.policy.lending import borrows_from, could_borrow
-from app.planner.policy.reclaim import RECLAIM, Reclaim
+from app.planner.policy.harm import Cost, cost_of, devices, expected_wait, price
+from app.planner.policy.lending import borrows_from, is_lent
+from app.planner.policy.reclaim import RECLAIM, Loss, judge
 from app.planner.policy.yielding import Yielding
-from app.planner.search.draft import Draft, Gone
+from app.planner.search.draft import Draft
 from app.planner.search.rule import Price, Rule
 from app.planner.search.workload import Workload
 from app.planner.view import View
-from app.quota.charges import UNIT, is_device
+from app.quota.charges import is_device
 
 _LAST_RESORT = 2**33  # a queue within its entitlement pays for a guarantee only if no priority will do
 
 
-class _Cost(NamedTuple):
-    """Of one victim. All after the wait only break ties."""
+class Relation(Enum):
+    """What a pod is to the workload."""
 
-    rank: float
-    stopped: float
-    wait: float
-    priority: float
-    distance: int  # the nearest relatives pay first
-    is_large: bool  # a pod that needs a whole node would be slow to return
-    age: float
+    LEAVING = auto()
+    OWN_QUEUE = auto()
+    BORROWER = auto()  # of its reserved room
+    OTHER_QUEUE = auto()
+    OTHER_SCHEDULER = auto()
 
 
 class Preemption(Rule):
@@ -45,20 +43,17 @@ class Preemption(Rule):
     def __init__(self, view: View, workload: Workload, *, evicts: bool, by_scheduler: bool = False) -> None:
         """When victims go `by_scheduler`, they may be any scheduler's pods, but no other queue's."""
         super().__init__(view)
-        self._tree = view.ledger.catalog.tree
         self._workload, self._job, self._priority = workload, workload.job, workload.job.priority
         self._evicts, self._by_scheduler = evicts, by_scheduler
-        self._stuck_jobs = view.retries.about(Retry.STUCK, workload.key)
-        self._evicted_for = view.retries.about(Retry.TAKE_BACK, run_key(workload.root.pods[0]))
+        view.usage.catch_up()
+        self.disruption, self.claimant = Disruption(view, self._may_go), Claimant(view, workload)
+        self._yielding = Yielding(view, workload, self.disruption)
+        self._yields = self._yielding.is_on and not by_scheduler
         # A search asks several times about each pod.
         self._judged_at: object = None
         self._judged: dict[str, bool] = {}
-        self._costs: dict[str, _Cost] = {}
-        self._borrowing_gangs: dict[Job, bool] = {}
-        view.usage.catch_up()
-        self.disruption, self.reclaim = Disruption(view, self._may_go), Reclaim(view, workload)
-        self._yielding = Yielding(view, workload, self.disruption)
-        self._yields = self._yielding.is_on and not by_scheduler
+        self._relations: dict[str, Relation] = {}
+        self._costs: dict[str, Cost] = {}
 
     @classmethod
     def of(cls, view: View, workload: Workload) -> "Preemption":
@@ -69,38 +64,47 @@ class Preemption(Rule):
 
     def may_take(self, task: Task) -> bool:
         if self._judged_at != (stamp := (self._ledger.changes.position, self._ledger.jobs.revision)):
-            self._judged_at, self._judged, self._costs = stamp, {}, {}
+            self._judged_at, self._judged, self._relations, self._costs = stamp, {}, {}, {}
         if (verdict := self._judged.get(task.pod.uid)) is None:
-            is_leaving = task.pod.uid in self._ledger.leaving
+            is_leaving = self.relation(task) is Relation.LEAVING
             verdict = is_leaving or (self._evicts and self._is_due(task) and not self.protection(task))
             self._judged[task.pod.uid] = verdict
         return verdict
 
+    def relation(self, task: Task) -> Relation:
+        if (found := self._relations.get(task.pod.uid)) is None:
+            jobs = self._ledger.jobs
+            if task.pod.uid in self._ledger.leaving:
+                found = Relation.LEAVING
+            elif not jobs.is_ours(task):
+                found = Relation.OTHER_SCHEDULER
+            elif is_lent(self._view, task, self._job):
+                found = Relation.BORROWER
+            else:
+                found = Relation.OWN_QUEUE if jobs.queue_of(task) == self._job.queue else Relation.OTHER_QUEUE
+            self._relations[task.pod.uid] = found
+        return found
+
     def _is_due(self, task: Task) -> bool:
-        jobs = self._ledger.jobs
-        if not jobs.is_ours(task):
+        jobs, relation = self._ledger.jobs, self.relation(task)
+        if relation is Relation.OTHER_QUEUE:
+            grounds = () if self._by_scheduler else self._grounds(task)
+            return any(ground is not Ground.YIELD or self._must_yield(task) for ground in grounds)
+        if relation is Relation.OTHER_SCHEDULER:
             return (self._by_scheduler or jobs.is_filler(task)) and task.pod.priority < self._priority
-        if job_key(task) == self._job.key:
-            return False
-        if borrows_from(self._view, task, self._job):
-            return True
-        queue, priority = jobs.queue_of(task), jobs.priority_of(task)
-        if queue == self._job.queue:
-            return priority < self._priority or self._must_yield(task)
-        if self._by_scheduler or not (grounds := self.reclaim.grounds(queue, self._pool_of(task))):
-            return False
-        return grounds != [Ground.YIELD] or self._must_yield(task)
+        is_lower = jobs.priority_of(task) < self._priority
+        is_due = relation is Relation.BORROWER or is_lower or self._must_yield(task)
+        return is_due and job_key(task) != self._job.key
 
     def protection(self, task: Task) -> str:
         """What keeps this workload from a pod that is otherwise due, in words that follow the pod's name."""
-        ledger = self._ledger
-        if task.uid in ledger.holds and not self._may_take_hold(task):
+        if task.uid in self._ledger.holds and not self._may_take_hold(task):
             return "is about to start"
-        if self._is_reclaim(task):
-            queue = ledger.jobs.queue_of(task)
-            if kept_by := self.reclaim.kept_by(queue):
+        if self.relation(task) is Relation.OTHER_QUEUE:
+            queue = self._ledger.jobs.queue_of(task)
+            if kept_by := self.claimant.kept_by(queue):
                 return f"is in queue {kept_by}, which is not reclaimable"
-            if not self.reclaim.reaches(queue, ledger.jobs.priority_of(task)):
+            if not self.claimant.reaches(queue, self._ledger.jobs.priority_of(task)):
                 return "has a higher priority, and reclaimAnyPriority is off"
             if task.uid in self._evicted_for or task.pod.member.group in self._evicted_for:
                 return "is what this job was evicted for, within the last hour"
@@ -116,32 +120,47 @@ class Preemption(Rule):
         if not plan.eviction.proposed and any(uid in self._ledger.evicting for uid in plan.eviction.victims):
             return False  # its order would be dropped, and the taker would wait for victims that stay
         # The rest of a broken gang would go on idling without its hold.
-        return not (plan.workload.job.is_broken and self._is_reclaim(held))
+        return not (plan.workload.job.is_broken and self.relation(held) is Relation.OTHER_QUEUE)
 
     def _may_go(self, task: Task) -> bool:
-        """Also a member that only goes with its gang: one that joined a borrower, or is in another pool."""
+        """Also a member that only goes with its gang, from a pool in which its queue is no borrower."""
         if self.may_take(task):
             return True
         job = self.disruption.gang_of(task)
-        if job is None or self.protection(task):
+        if job is None or self.relation(task) is not Relation.OTHER_QUEUE or self.protection(task):
             return False
-        return self._is_lent(task) or (
-            job.queue != self._job.queue and any(map(self.may_take, job.placed.values()))
-        )
+        return any(map(self.may_take, job.placed.values()))
+
+    def _grounds(self, task: Task) -> Collection[Ground]:
+        return self.claimant.spare(self._ledger.jobs.queue_of(task), self._view.usage.pool_of(task.node))
+
+    def _must_yield(self, task: Task) -> bool:
+        if not self._yields or self._ledger.jobs.priority_of(task) > self._priority:
+            return False
+        return self._yielding.is_due(task)
+
+    @cached_property
+    def _evicted_for(self) -> frozenset[Hashable]:
+        return self._view.retries.about(Retry.TAKE_BACK, run_key(self._workload.root.pods[0]))
+
+    @cached_property
+    def _stuck_jobs(self) -> frozenset[Hashable]:
+        return self._view.retries.about(Retry.STUCK, self._workload.key)
+
+    # Whether they may all go.
 
     def in_full(self, draft: Draft, victims: Sequence[Task]) -> list[Task] | None:
         full = self.disruption.in_full(draft, victims)
-        reclaimed = next((task for task in full or () if self._is_reclaim(task)), None)
-        if full is None or reclaimed is None:
+        if not full:
             return full
-        gains = self.reclaim.expected_gains(draft, self._pool_of(victims[0]))
+        gains = self.claimant.expected_gains(draft, self._view.usage.pool_of(victims[0].node))
         return None if gains and self._judge(draft, gains, full) is None else full
 
     def confine(self, draft: Draft) -> Draft | None:
-        if len(self.reclaim.pools) == 1 or next(self.reclaim.borrowers(), None) is None:
+        if len(self.claimant.pools) == 1 or not self.claimant.borrowers:
             return None
         confined = draft.fork()
-        confined.admits = self.reclaim.admits
+        confined.admits = self.claimant.admits
         return confined
 
     def permits(self, draft: Draft) -> bool:
@@ -162,30 +181,33 @@ class Preemption(Rule):
     def _judge(
         self, draft: Draft, gains: Sequence[Part], victims: Sequence[Task]
     ) -> dict[str, Ground] | None:
-        def grounds_of(task: Task) -> Collection[Ground] | None:
-            if not self._is_reclaim(task):
-                return None
-            return tuple(Ground) if self._must_yield(task) else RECLAIM
-
-        staying = [task for task in victims if task.uid not in self._ledger.leaving]
-        return (
-            self.reclaim.judge(draft, gains, staying, grounds_of)
-            if any(map(self._is_reclaim, staying))
-            else {}
-        )
+        if not any(self.relation(task) is Relation.OTHER_QUEUE for task in victims):
+            return {}
+        by_workload: dict[Hashable, list[Task]] = {}
+        for task in victims:
+            if self.relation(task) not in (Relation.LEAVING, Relation.OTHER_SCHEDULER):
+                hold = self._ledger.holds.get(task.uid)
+                key = hold.plan if hold else self.disruption.gang_of(task) or task.uid
+                by_workload.setdefault(key, []).append(task)
+        losses = []
+        for tasks in by_workload.values():
+            grounds = tuple(Ground) if self._must_yield(tasks[0]) else RECLAIM
+            is_reclaim = any(self.relation(task) is Relation.OTHER_QUEUE for task in tasks)
+            losses.append(Loss(self._ledger.jobs.queue_of(tasks[0]), tasks, grounds if is_reclaim else None))
+        return judge(self.claimant.now._replace(draft=draft), gains, losses)
 
     def _with_cause(self, task: Task, grounds: dict[str, Ground]) -> Victim:
-        name, jobs = self._workload.name, self._ledger.jobs
-        if self._is_lent(task):
+        name, jobs, usage = self._workload.name, self._ledger.jobs, self._view.usage
+        if self.relation(task) is Relation.BORROWER:
             return Victim(task, Cause.BACKFILL, f"it borrowed room that was reserved for {name}")
-        if not self._is_reclaim(task) and jobs.priority_of(task) < self._priority:
+        if self.relation(task) is not Relation.OTHER_QUEUE and jobs.priority_of(task) < self._priority:
             return Victim(task, Cause.PREEMPTION, f"{name} has the higher priority {self._priority}")
         queue = jobs.queue_of(task)
         if (ground := grounds.get(queue, Ground.YIELD)) is Ground.YIELD:
             return Victim(task, Cause.YIELD, self._yielding.why(task))
         gang = self.disruption.gang_of(task)
         borrower = next(filter(self._is_due, gang.placed.values()), task) if gang else task
-        where = f" of pool {self._pool_of(borrower)}" if len(self._view.usage.pool_names) > 1 else ""
+        where = f" of pool {usage.pool_of(borrower.node)}" if len(usage.pool_names) > 1 else ""
         own = f"{name} of queue {self._job.queue} is within its own"
         return Victim(task, Cause.RECLAIM, f"queue {queue} is above its {ground.value}{where}, and {own}")
 
@@ -198,44 +220,21 @@ class Preemption(Rule):
         return self._cost(task).rank
 
     def price(self, victims: Collection[Task], shared_by: int = 1) -> Price:
-        if not victims:
-            return Price()
-        ranks, stopped, waits, priorities, distances, large, ages = zip(
-            *map(self._cost, victims), strict=True
-        )
-        total = harm(sum(stopped) / shared_by, self._devices_wanted, max(waits))
-        ties = (
-            max(distances),
-            max(priorities),
-            sum(large) / shared_by,
-            len(ages) / shared_by,
-            sum(ages) / len(ages),
-        )
-        return Price(max(ranks), round(total, 3), ties)
+        return price(list(map(self._cost, victims)), self._devices_wanted, shared_by)
 
-    def _cost(self, task: Task) -> _Cost:
+    def _cost(self, task: Task) -> Cost:
         if (cost := self._costs.get(task.pod.uid)) is None:
-            cost = self._costs[task.pod.uid] = self._work_out_cost(task)
+            relation, rank = self.relation(task), self._lowest_own
+            is_own = self._ledger.jobs.is_ours(task) and self._ledger.jobs.queue_of(task) == self._job.queue
+            if task.uid in self._ledger.holds:
+                rank = -inf
+            elif relation is Relation.OTHER_QUEUE and list(self._grounds(task)) == [Ground.GUARANTEE]:
+                rank += _LAST_RESORT
+            elif relation is not Relation.LEAVING and (is_own or self._by_scheduler):
+                rank = max(rank, self._ledger.jobs.priority_of(task))
+            taker = self._job.queue if relation is Relation.OTHER_QUEUE else None
+            cost = self._costs[task.pod.uid] = cost_of(self._view, task, rank, taker)
         return cost
-
-    def _work_out_cost(self, task: Task) -> _Cost:
-        view, jobs = self._view, self._ledger.jobs
-        stopped, wait = devices_stopped(view, task), expected_wait(view, task)
-        if not stopped:
-            return _Cost(self._lowest_own if wait else -inf, 0, wait, -inf, 0, False, 0)
-        priority = jobs.priority_of(task)
-        if not self._is_reclaim(task):
-            is_own = jobs.is_ours(task) and jobs.queue_of(task) == self._job.queue
-            rank = max(priority, self._lowest_own) if is_own or self._by_scheduler else self._lowest_own
-            return _Cost(rank, stopped, wait, priority, 0, False, -max(task.pod.started, task.pod.created))
-        queue = jobs.queue_of(task)
-        is_last_resort = self.reclaim.grounds(queue, self._pool_of(task)) == [Ground.GUARANTEE]
-        rank = self._lowest_own + _LAST_RESORT * is_last_resort
-        distance = len(self._tree.apart(self._job.queue, queue)[0]) - 1
-        if self._tree.inherited(queue).yield_after:  # none stays for long, and the latest loses least
-            return _Cost(rank, stopped, wait, priority, distance, False, -task.pod.started)
-        # The pod that has run longest would have stayed the longest.
-        return _Cost(rank, stopped, wait, priority, distance, self._fills_its_node(task), task.pod.started)
 
     @cached_property
     def _devices_wanted(self) -> float:
@@ -246,105 +245,56 @@ class Preemption(Rule):
         """Its queue's lowest priority goes first. Other queues' pods compete with that one, by harm alone."""
         if self._by_scheduler:
             return -(2**31)
-        tiers, wanted = self._view.usage.account(self._job.queue, None).tiers, self.reclaim.wanted
+        tiers, wanted = self._view.usage.account(self._job.queue, None).tiers, self.claimant.wanted
         scarce = list(filter(is_device, wanted)) or wanted
-        useful = (p for p, tier in tiers.items() if any(name in tier.amounts for name in scarce))
-        return min(self._priority, *useful, self._priority)
+        return min(
+            [self._priority, *(p for p, tier in tiers.items() if not tier.amounts.keys().isdisjoint(scarce))]
+        )
 
     # Where to look.
 
-    def could_help(self) -> bool:
-        """A quick test, before any search."""
-        return next(self.nodes(), None) is not None
-
     def nodes(self) -> Iterator[str]:
         ledger, usage, own = self._ledger, self._view.usage, self._job.queue
-        yield from [
-            task.node
-            for task in map(ledger.tasks.__getitem__, ledger.leaving)
-            if not self.counts_as_gone(task)
-        ]
+        leaving = [ledger.tasks[uid] for uid in ledger.leaving]
+        yield from [task.node for task in leaving if not self.counts_as_gone(task)]
         if not self._evicts:
             return
-        for holds in list(ledger.holds_by_plan.values()):
-            if holds and self.may_take(next(iter(holds.values())).task):
-                yield from [hold.task.node for hold in holds.values()]
-        for node in [hold.task.node for hold in ledger.holds_by_plan.get(self._workload.key, {}).values()]:
-            claims = ledger.nodes[node].claims.values() if node in ledger.nodes else ()
-            if any(borrows_from(self._view, claim, self._job) for claim in claims):
-                yield node
+        for key, holds in list(ledger.holds_by_plan.items()):
+            held = list(holds.values())
+            if key == self._workload.key:
+                claims = (claim for hold in held for claim in ledger.nodes[hold.task.node].claims.values())
+                yield from [claim.node for claim in claims if borrows_from(self._view, claim, self._job)]
+            elif held and held[0].kind is not HoldKind.RESERVATION and self.may_take(held[0].task):
+                yield from [hold.task.node for hold in held]
         yield from sorted(usage.filler_nodes)
         tiers = {(False, p, own) for p in usage.account(own, None).tiers if p < self._priority + self._yields}
-        if not self._by_scheduler:
-            for queue, pool in self.reclaim.borrowers():
-                is_last_resort = self.reclaim.grounds(queue, pool) == [Ground.GUARANTEE]
-                reached = (p for p in usage.accounts[queue].tiers if self.reclaim.reaches(queue, p))
-                tiers.update((is_last_resort, priority, queue) for priority in reached)
+        for queue, pool in [] if self._by_scheduler else self.claimant.borrowers:
+            is_last_resort = list(self.claimant.spare(queue, pool)) == [Ground.GUARANTEE]
+            reached = (p for p in usage.accounts[queue].tiers if self.claimant.reaches(queue, p))
+            tiers.update((is_last_resort, priority, queue) for priority in reached)
         for _, priority, queue in sorted(tiers):
             if tier := usage.accounts[queue].tiers.get(priority):
                 yield from sorted(tier.nodes)
 
-    def could_clear(self, draft: Draft, shape: Shape, node: str) -> bool:
+    def least_price(self, shape: Shape, node: str, shared_by: int) -> Price | None:
         """By counting whole devices. Most searches fail, and this spares them the trouble of each node."""
-        state, pool = self._ledger.nodes[node], self._view.usage.pool_of(node)
-        offer, by_queue = state.empty.offer, dict[str, Counter[object]]()
-        resource = offer.inventory.resource if offer.inventory and offer.inventory.kubelet_picks else ""
-        if resource not in shape.request or resource in offer.unchecked or pool is None:
-            return True
-        short = shape.request[resource] - state.room.idle.get(resource, 0)
+        state = self._ledger.nodes[node]
+        inventory = state.empty.offer.inventory
+        resource = inventory.resource if inventory and inventory.kubelet_picks else ""
+        short = shape.request.get(resource, 0) - state.room.idle.get(resource, 0)
+        if short <= 0 or resource in state.empty.offer.unchecked:
+            return Price()
+        candidates, by_queue = [], dict[str, list[Task]]()
         for task in state.tenants():
-            if (size := task.shape.request.get(resource)) and self.may_take(task):
-                if self._is_reclaim(task) and task.uid not in self._ledger.leaving:
-                    queue = self._ledger.jobs.queue_of(task)
-                    by_queue.setdefault(queue, Counter())[task.pod.member.group or task.uid] += size
+            if resource in task.shape.request and self.may_take(task):
+                candidates.append(task)
+                if self.relation(task) is Relation.OTHER_QUEUE:
+                    by_queue.setdefault(self._ledger.jobs.queue_of(task), []).append(task)
                 else:
-                    short -= size
-        for queue, by_job in by_queue.items():
-            taken = draft.gone(Gone.LASTING, (self._tree.path(queue)[-1], pool), resource)
-            most = 0.0
-            for ground in self.reclaim.grounds(queue, pool):
-                excess = (self.reclaim.most_to_spare(ground, queue, pool, resource) - taken) / UNIT
-                if ground in (Ground.SHARE, Ground.GUARANTEE) or excess == inf:
-                    most = max(most, excess)
-                elif excess > 0:
-                    most = max(most, ceil(excess) - 1 + max(by_job.values()))
-            short -= int(min(by_job.total(), most))
-        return short <= 0
-
-    # What a pod is to this workload.
-
-    def _is_reclaim(self, task: Task) -> bool:
-        """Whether taking it needs a ground against its queue."""
-        jobs = self._ledger.jobs
-        return jobs.is_ours(task) and jobs.queue_of(task) != self._job.queue and not self._is_lent(task)
-
-    def _is_lent(self, task: Task) -> bool:
-        """Room is lent to a gang as a whole."""
-        view = self._view
-        if (gang := self.disruption.gang_of(task)) is None:
-            return borrows_from(view, task, self._job)
-        if gang not in self._borrowing_gangs:
-            members = (task, *gang.placed.values())
-            self._borrowing_gangs[gang] = any(borrows_from(view, member, self._job) for member in members)
-        return self._borrowing_gangs[gang] and could_borrow(view, task, self._job)
-
-    def _must_yield(self, task: Task) -> bool:
-        return (
-            self._yields
-            and self._ledger.jobs.priority_of(task) <= self._priority
-            and self._yielding.is_due(task)
-        )
-
-    def _pool_of(self, task: Task) -> str | None:
-        return self._view.usage.pool_of(task.node)
-
-    def _fills_its_node(self, task: Task) -> bool:
-        state = self._ledger.nodes.get(task.node)
-        inventory = state.offer.inventory if state and state.offer else None
-        if not (state and inventory):
-            return False
-        cards = len(inventory.cards) or state.empty.idle.get(inventory.resource, 0)
-        return 1 < cards <= (len(task.cards) or task.shape.request.get(inventory.resource, 0))
+                    short -= task.shape.request[resource]
+        for queue, tasks in by_queue.items():
+            short -= self.claimant.most_devices(queue, tasks, resource)
+        return None if short > 0 else min(self.price([task], shared_by) for task in candidates)
 
 
 def may_evict_now(view: View, workload: Workload) -> bool:

@@ -18,6 +18,8 @@ from app.planner.view import View
 class AwaitEnd(Rule):
     """A pod that has run long will probably go on, so its rank is its age, in doublings."""
 
+    nodes_compared = 16  # `nodes` already gives the most promising first
+
     def __init__(self, view: View, workload: Workload) -> None:
         super().__init__(view)
         self._workload = workload

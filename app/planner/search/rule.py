@@ -21,6 +21,8 @@ class Price(NamedTuple):
 class Rule(ABC):
     """Good for one search."""
 
+    nodes_compared = 100  # as in kube-scheduler
+
     def __init__(self, view: View) -> None:
         self._view, self._ledger = view, view.ledger
 
@@ -36,9 +38,9 @@ class Rule(ABC):
         """Whether a leaving pod's room is as good as free. Otherwise it is a candidate like any other."""
         return True
 
-    def could_clear(self, draft: Draft, shape: Shape, node: str) -> bool:
-        """A quick test for a node that the draft has not changed. It is never wrong when it says no."""
-        return True
+    def least_price(self, shape: Shape, node: str, shared_by: int) -> Price | None:
+        """A quick bound for a node that the draft has not changed. None only if no victims there would do."""
+        return Price()
 
     @abstractmethod
     def may_take(self, task: Task) -> bool:

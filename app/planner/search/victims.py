@@ -29,8 +29,6 @@ from app.quota.limits import over_quota
 from app.quota.usage import Usage
 from app.quota.used import NO_DEMAND, Demand, Emptied
 
-_ENOUGH_OPTIONS = 100  # as in kube-scheduler
-
 
 def make_room(
     view: View,
@@ -116,6 +114,8 @@ class _Option(NamedTuple):
     price: Price
     serial: int
     node: str
+    victims: list[Task] | None = None  # None while the price is only a bound
+    judged_at: object = None
 
 
 class _Options:
@@ -146,29 +146,36 @@ class _Options:
             self._heaps[key] = [], self._nodes(task, within, has_rules=bool(constraints))
         heap, untried = self._heaps[key]
 
-        def judge(node: str) -> tuple[_Option, list[Task]] | None:
-            is_allowed = (within is None or node in within) and allows(node)
-            victims = self._victims(draft, task, node) if is_allowed else None
-            if victims is None:
-                return None
-            # Victims that make room for several of its pods are paid for once, by all of those.
-            shared_by = min(_places_freed(draft, task.shape, victims), to_come) if to_come > 1 else 1
-            return _Option(self._rule.price(victims, shared_by), next(self._serials), node), victims
+        def is_allowed(node: str) -> bool:
+            is_within = within is None or node in within
+            return is_within and allows(node) and could_ever_fit(task.shape, draft.ledger.nodes.get(node))
 
         while True:
-            while len(heap) < _ENOUGH_OPTIONS and (node := next(untried, None)):
-                if found := judge(node):
-                    heappush(heap, found[0])
+            while len(heap) < self._rule.nodes_compared and (node := next(untried, None)):
+                if is_allowed(node):
+                    is_plain = not (constraints or draft.has_changed(node))
+                    bound = self._rule.least_price(task.shape, node, to_come) if is_plain else Price()
+                    if bound is not None:
+                        heappush(heap, _Option(bound, next(self._serials), node))
                 yield
             if not heap:
                 return None
             # Earlier victims may have used up a budget, or a gang's elastic members.
-            known = heappop(heap)
-            if (found := judge(known.node)) and (found[0].price <= known.price or not heap):
-                self._take(draft, found[1], known.node)
-                return known.node
-            if found:
-                heappush(heap, found[0])
+            option, now = heappop(heap), (task.uid, len(draft.removed), draft.ledger.changes.position)
+            if option.victims is not None and option.judged_at == now:
+                self._take(draft, option.victims, option.node)
+                return option.node
+            victims = (
+                cheapest_victims(draft, task, option.node, self._rule) if is_allowed(option.node) else None
+            )
+            if victims is not None:
+                # Victims that make room for several of its pods are paid for once, by all of those.
+                shared_by = min(_places_freed(draft, task.shape, victims), to_come) if to_come > 1 else 1
+                price = self._rule.price(victims, shared_by)
+                if not heap or price <= heap[0].price:
+                    self._take(draft, victims, option.node)
+                    return option.node
+                heappush(heap, _Option(price, option.serial, option.node, victims, now))
             yield
 
     def price(self, victims: Collection[Task]) -> Price:
@@ -204,13 +211,6 @@ class _Options:
     def _roomy(self, task: Task) -> Iterator[str]:
         yield from list(self._draft.changed_nodes if self._draft else ())
         yield from sorted(self._view.placer.verdicts.of(task.shape).passing)
-
-    def _victims(self, draft: Draft, task: Task, node: str) -> list[Task] | None:
-        if not could_ever_fit(task.shape, draft.ledger.nodes.get(node)):
-            return None
-        if not (draft.has_changed(node) or self._rule.could_clear(draft, task.shape, node)):
-            return None
-        return cheapest_victims(draft, task, node, self._rule)
 
     def _take(self, draft: Draft, victims: Sequence[Task], node: str) -> None:
         for victim in victims:

@@ -1,0 +1,195 @@
+"""Where a waiting workload stands against the other queues. It is the cheap filter before the judge."""
+
+from collections import Counter
+from collections.abc import Hashable, Mapping, Sequence
+from functools import cached_property
+from math import ceil, inf
+
+from app.ledger.job import Job
+from app.ledger.records import Task
+from app.model.quantity import PODS
+from app.planner.policy.balance import Balance, Ground, Part
+from app.planner.policy.reclaim import ground_for
+from app.planner.search.draft import Draft
+from app.planner.search.workload import Workload
+from app.planner.view import View
+from app.quota.charges import UNIT, Amounts, add, is_device
+from app.quota.used import Demand
+
+
+class Claimant:
+    """It keeps its answers, and so is good for one search. They say yes too often, and never no."""
+
+    def __init__(self, view: View, workload: Workload) -> None:
+        self._view, self._workload, self._own = view, workload, workload.job.queue
+        self._tree = view.ledger.catalog.tree
+        self._own_grounds: dict[str, list[Ground]] = {}
+        self._spare: dict[tuple[str, str | None], dict[Ground, float]] = {}
+
+    @cached_property
+    def wanted(self) -> Amounts:
+        """The least that it comes to. Of several DRA classes that would do, each that some node has counts."""
+        capacity, wanted = self._view.usage.capacity, Amounts()
+        for shape in dict.fromkeys(task.shape for task in self._workload.root.pods):
+            if shape.dra and shape.dra.class_varies:
+                wanted |= {name: UNIT * n for name, n in shape.dra.either().items() if name in capacity}
+        wanted |= self._view.least_demand(self._workload).amounts
+        wanted.pop(PODS, None)
+        return wanted
+
+    @cached_property
+    def pools(self) -> list[str]:
+        return self._view.pools_for(self._workload)
+
+    @cached_property
+    def now(self) -> Balance:
+        """Without its own holds. A pod that was only posted, or is gated, is in no queue's demand yet."""
+        view, key, pod = self._view, self._workload.key, self._workload.root.pods[0].pod
+        is_demand = pod.uid in view.ledger.pending and not (pod.waiting and pod.waiting.gated)
+        shares = view.shares.fair_shares() if is_demand else view.shares.if_asked(self._own, self.wanted)
+        counts = (plan := view.plans.get(key)) and not plan.phase.collects
+        return Balance(view, shares, view.draft(key) if counts else None)
+
+    def own_grounds(self, pool: str) -> list[Ground]:
+        """Those that its own queue gives it, whatever that queue's ancestors have."""
+        if pool not in self._own_grounds:
+            self._own_grounds[pool] = self._grounds_with([Part(self._own, pool, self._least_in_a_pool)])
+        return self._own_grounds[pool]
+
+    def has_ground(self, ground: Ground) -> bool:
+        return any(ground in self.own_grounds(pool) for pool in self.pools)
+
+    def admits(self, demand: Demand) -> bool:
+        """Whether pods in just these pools leave its queue some ground."""
+        gains = [Part(self._own, pool, each.amounts) for pool, each in demand.by_pool.items() if each.amounts]
+        return bool(self._grounds_with(gains))
+
+    def expected_gains(self, draft: Draft, pool: str | None) -> list[Part]:
+        """What a draft has placed and, unless it is finished, the least that is yet to come in that pool."""
+        gains = {name: demand.amounts for name, demand in draft.demand.by_pool.items() if demand.amounts}
+        if pool and len(draft.placed) < self._workload.root.minimum:
+            placed = dict(gains.get(pool, {})) if len(self.pools) > 1 else {}
+            gains[pool] = add(placed, self._least_in_a_pool)
+        return [Part(self._own, name, amounts) for name, amounts in gains.items()]
+
+    @cached_property
+    def borrowers(self) -> list[tuple[str, str]]:
+        """The queues from which it may take something, each with the pool."""
+        found = []
+        for pool in self.pools if len(self._view.ledger.catalog.queues) > 1 else []:
+            if self.own_grounds(pool) or self._tree.inherited(self._own).yield_after:
+                found += [
+                    (q, pool) for q in self._suspects(pool) if self.spare(q, pool) and not self.kept_by(q)
+                ]
+        return found
+
+    def spare(self, queue: str, pool: str | None) -> Mapping[Ground, float]:
+        """The grounds on which that queue has an excess there, each with at most how many of its devices."""
+        if (queue, pool) not in self._spare:
+            found = self._spare[queue, pool] = {}
+            if pool is None or pool not in self.pools or queue == self._own:
+                return found
+            if queue not in self._view.ledger.catalog.queues:
+                return found
+            both_yield = all(self._tree.inherited(name).yield_after for name in (queue, self._own))
+            for ground in (*self.own_grounds(pool), *[Ground.YIELD] * both_yield):
+                excess = {name: self._excess(ground, queue, pool, name) for name in self.wanted}
+                if above := [name for name, amount in excess.items() if amount > 0]:
+                    devices = list(filter(is_device, excess))
+                    named = self._tree.named(self._tree.path(queue)[-1])
+                    is_bound = len(devices) == 1 and named.isdisjoint(set(above) - set(devices))
+                    found[ground] = excess[devices[0]] / UNIT if is_bound else inf
+        return self._spare[queue, pool]
+
+    def most_devices(self, queue: str, tasks: Sequence[Task], resource: str) -> int:
+        """How many whole devices it could take from these pods, which are that queue's on one node."""
+        by_job, most = Counter[Hashable](), 0.0
+        for task in tasks:
+            by_job[task.pod.member.group or task.uid] += task.shape.request[resource]
+        for ground, excess in self.spare(queue, self._view.usage.pool_of(tasks[0].node)).items():
+            if ground in (Ground.ENTITLEMENT, Ground.YIELD) and excess < inf:
+                most = max(most, ceil(excess) - 1 + max(by_job.values()))  # the last may bring it below
+            else:
+                small = (task for task in tasks if self._least_loss(task, resource) <= excess)
+                most = max(most, min(sum(task.shape.request[resource] for task in small), excess))
+        return int(min(by_job.total(), most))
+
+    def _least_loss(self, task: Task, resource: str) -> float:
+        """Its queue's, in the pod's pool. A gang with no member to spare goes whole."""
+        usage, job = self._view.usage, task.pod.member.group and self._view.ledger.jobs.of(task)
+        if (
+            job
+            and job.is_gang
+            and len(job.placed) == job.minimum
+            and not job.finished
+            and len(usage.pool_names) == 1
+        ):
+            return usage.by_job.get(job.key, {}).get(resource, 0) / UNIT
+        return task.shape.request[resource]
+
+    def kept_by(self, queue: str) -> str:
+        """The queue or ancestor that is not reclaimable, if there is one."""
+        from_volcano = self._view.settings.reclaim_from_volcano
+        branches = (queue, *self._tree.apart(self._own, queue)[1])
+        return next((b for b in branches if not self._tree.queue(b).is_reclaimable(from_volcano)), "")
+
+    def reaches(self, queue: str, priority: int) -> bool:
+        """Whether it may take that queue's pods of that priority."""
+        if priority <= self._workload.job.priority:
+            return True
+        branches = (self._own, *self._tree.apart(self._own, queue)[0])
+        return any(self._tree.queue(branch).reclaim_any_priority for branch in branches)
+
+    def could_reclaim(
+        self, job: Job, demand: Demand, pools: Sequence[str], draft: Draft | None = None
+    ) -> bool:
+        """Whether its entitlement would let it evict that job's waiting workload, once that ran."""
+        if self.kept_by(job.queue) or not self.reaches(job.queue, job.priority):
+            return False
+        now = self.now._replace(draft=draft) if draft else self.now
+        for pool in (pool for pool in pools if pool in self.pools):
+            gains = [Part(self._own, pool, self.wanted)]
+            lost = [Part(job.queue, pool, (demand.within(pool) if demand.by_pool else demand).amounts)]
+            if ground_for(now.after(gains), gains, lost, [Ground.ENTITLEMENT]):
+                return True
+        return False
+
+    def _excess(self, ground: Ground, queue: str, pool: str, resource: str) -> float:
+        """What the queue and its ancestors all have beyond their own."""
+        ours, theirs = self._tree.apart(self._own, queue)
+        for_pool = self.now.deserves_pool(ground, ours, pool, self.wanted)
+        branches = theirs[-1:] if ground is Ground.GUARANTEE else theirs
+        return min(self.now.excess(ground, branch, pool, resource, for_pool=for_pool) for branch in branches)
+
+    def _suspects(self, pool: str) -> list[str]:
+        """The queues above their entitlement, which many workloads ask for. For a guarantee, all."""
+        view, now = self._view, self.now._replace(draft=None)
+        accounts = view.usage.books(pool).accounts
+        if Ground.GUARANTEE in self.own_grounds(pool):
+            return sorted(accounts)
+        known = view.remembered()
+        if (key := ("above entitlement", now.shares, pool, *self.wanted)) not in known:
+            leaves = {queue: self._tree.path(queue)[-1] for queue in sorted(accounts)}
+            known[key] = [
+                queue
+                for queue, leaf in leaves.items()
+                if any(now.excess(Ground.ENTITLEMENT, leaf, pool, r, for_pool=True) > 0 for r in self.wanted)
+            ]
+        return list(known[key])
+
+    def _grounds_with(self, gains: Sequence[Part]) -> list[Ground]:
+        after, path = self.now.after(gains), self._tree.path(self._own)
+        grounds = [g for g in (Ground.ENTITLEMENT, Ground.SHARE) if after.is_within(g, path[-1], gains)]
+        if self._tree.guaranteed and any(after.is_within(Ground.GUARANTEE, branch, gains) for branch in path):
+            grounds.append(Ground.GUARANTEE)
+        return grounds
+
+    @cached_property
+    def _least_in_a_pool(self) -> Mapping[str, int]:
+        """A gang that can use several pools need take only one pod's room in each."""
+        if len(self.pools) == 1 or not self._workload.is_gang:
+            return self.wanted
+        charges = [self._view.usage.least_charge(shape) for shape in self._workload.job.shapes]
+        return {
+            name: min((each[name] for each in charges if name in each), default=0) for name in self.wanted
+        }
