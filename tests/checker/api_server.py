@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from itertools import count
 from math import inf
 
-from tests.checker.log import Log
+from tests.checker.log import Bound, Evicted, Log
 from tests.checker.state import KINDS, State
 
 START = 1_800_000_000
@@ -23,8 +23,11 @@ class Timers:
     def next(self):
         return self._heap[0][0] if self._heap else inf
 
-    def set(self, when, action):
-        heapq.heappush(self._heap, (when, next(self._serial), action))
+    def set(self, when, action, key=None):
+        heapq.heappush(self._heap, (when, next(self._serial), action, key))
+
+    def cancel(self, key):
+        self._heap = sorted(timer for timer in self._heap if timer[3] != key)
 
     def fire(self, now):
         while self.next <= now:
@@ -45,6 +48,19 @@ class ApiServer:
 
     def record(self, entry):
         self.log.append((self.now - START, entry))
+
+    def record_eviction(self, by, preemptors, victims, holds, **more):
+        bound = {pod.name: pod for _, entry in self.log.of(Bound) for pod in entry.pods} if holds.kept else {}
+        kept = tuple(
+            bound[name]._replace(
+                name=f"after {name}", node=node, cards=cards, devices=devices, group="", owner=""
+            )
+            for name, node, cards, devices in holds.kept
+            if name in bound
+        )
+        self.record(Evicted(by, preemptors, victims, self.state.copy(), holds, kept, **more))
+        if preemptors:
+            self.state.note_eviction(victims, preemptors[0].pod)
 
     def put(self, obj):
         metadata = obj["metadata"]

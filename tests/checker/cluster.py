@@ -8,11 +8,12 @@ from tests.checker import manifests, queue_manifests, rule_manifests
 from tests.checker.api_server import Timers, timestamp
 from tests.checker.dra_cluster import DraCluster
 from tests.checker.gate_cluster import GateCluster
-from tests.checker.generator import FOREVER
+from tests.checker.history_generator import FOREVER
 from tests.checker.log import Changed, Note
-from tests.checker.state import CORDONED, NODE_GROUP, POOL, STUCK_AFTER, UNREACHABLE
+from tests.checker.room import places_on
+from tests.checker.state import CORDONED, NODE_GROUP, POOL, STUCK_AFTER, UNREACHABLE, read_pod
+from tests.checker.volumes import volume_objects
 
-_GRACE = 5
 _TOLERATION_SECONDS = 5  # until the pods of an unreachable node are deleted
 _ORPHANED_FOR = 20  # until those of a deleted node are collected
 
@@ -120,8 +121,22 @@ class Cluster:
             self.state.denied |= {job["name"]}
         if job.get("gang", "label") != "label":
             self.api.put(manifests.pod_group(job))
+        if "volume_in" in job:
+            for obj in volume_objects(job["name"], namespace, job["volume_in"]):
+                self.api.put(obj)
         self._update_budget(job["name"])
         self._create_all(job)
+
+    def filler(self, name, node=None, gpus=1, **fields):
+        """Another scheduler starts one pod there, if it has room."""
+        if "default" not in self.state.namespaces:
+            self.namespace("default")
+        self._jobs[name] = job = {"name": name, **fields}
+        pod = manifests.pod(f"{name}-0", job, {"gpus": gpus})
+        pod["metadata"]["creationTimestamp"] = timestamp(self.api.now)
+        if node in self.state.nodes and places_on(read_pod(pod), self.state.nodes[node], self._pods_on(node)):
+            pod["spec"] |= {"schedulerName": "default-scheduler", "nodeName": node, "priority": -1}
+            self.api.put(pod | {"status": self._running()})
 
     def rerun(self, name):
         """Once its pods have gone, a new controller makes them again, in the same group."""
@@ -140,12 +155,12 @@ class Cluster:
             if pod.job == name:
                 self._delete(pod)
 
-    def delete_pod(self, name):
+    def delete_pod(self, name, grace=None):
         if pod := self.state.pods.get(name):
-            self._delete(pod)
+            self._delete(pod, grace)
 
     def succeed(self, name):
-        if (pod := self.state.pods.get(name)) and pod.runs:
+        if (pod := self.state.pods.get(name)) and pod.runs and not pod.is_service:
             self.api.patch_pod(name, status={"phase": "Succeeded"})
             self._update_budget(pod.job)
             if not pod.group or self._jobs[pod.job].get("collects"):
@@ -157,9 +172,7 @@ class Cluster:
         return self.state.pods[name].job in self.state.denied
 
     def bind(self, name, node, annotations):
-        scheduled = {"type": "PodScheduled", "status": "True", "lastTransitionTime": timestamp(self.api.now)}
-        status = {"phase": "Running", "conditions": [scheduled], "nominatedNodeName": ""}
-        self.api.patch_pod(name, annotations=annotations, spec={"nodeName": node}, status=status)
+        self.api.patch_pod(name, annotations=annotations, spec={"nodeName": node}, status=self._running())
         self._update_budget(self.state.pods[name].job)
 
     def refuses_eviction(self, name):
@@ -167,6 +180,11 @@ class Cluster:
         return bool(pod) and pod.runs and self.state.budgets.get(pod.job) == 0
 
     # Controllers and kubelets.
+
+    def _running(self):
+        since = {"status": "True", "lastTransitionTime": timestamp(self.api.now)}
+        conditions = [{"type": kind, **since} for kind in ("PodScheduled", "Ready")]
+        return {"phase": "Running", "conditions": conditions, "nominatedNodeName": ""}
 
     def _create_all(self, job):
         for member in job["pods"]:
@@ -201,16 +219,20 @@ class Cluster:
             self.api.record(Changed(f"{name} gets its group"))
             self.api.patch_pod(name, annotations={GROUP_NAME: pod.job})
 
-    def _delete(self, pod):
+    def _delete(self, pod, grace=None):
         if pod.deleted_at is not None:
             return
         job = self._jobs[pod.job]
         if pod.takes_room and (job.get("lingers") or not self._is_reachable(pod.node)):
-            self.api.patch_pod(pod.name, metadata={"deletionTimestamp": timestamp(self.api.now + _GRACE)})
-            self.timers.set(
-                self.state.pods[pod.name].deleted_at + STUCK_AFTER, partial(self._stuck, pod.name)
-            )
-            self._stop(pod)
+            grace = pod.grace if grace is None else grace
+            deletion = {
+                "deletionTimestamp": timestamp(self.api.now + grace),
+                "deletionGracePeriodSeconds": grace,
+            }
+            self.api.patch_pod(pod.name, metadata=deletion)
+            leaving = self.state.pods[pod.name]
+            self.timers.set(leaving.deleted_at + STUCK_AFTER, partial(self._stuck, pod.name), key=pod.name)
+            self._stop(leaving)
         else:
             self._remove(pod.name)
         self._update_budget(pod.job)
@@ -222,13 +244,16 @@ class Cluster:
             if self._is_reachable(pod.node):
                 self._remove(pod.name)
 
-        if (lingers := self._jobs[pod.job].get("lingers", 0)) < FOREVER:
-            self._after(lingers, stopped)
+        job = self._jobs[pod.job]
+        if (lingers := job.get("lingers", 0)) < FOREVER:
+            # Without a grace of its own, a job that lingers stands for a kubelet that is late.
+            self._after(min(lingers, pod.grace) if "grace" in job else lingers, stopped)
 
     def _remove(self, name):
         if pod := self.state.pods.get(name):
             if pod.deleted_at is not None:
                 self.api.record(Note("gone", name))
+                self.timers.cancel(name)
             self.api.remove("Pod", name)
             if (job := self._jobs[pod.job]).get("replaces") == "when gone" and not pod.succeeded:
                 self._create(job, self._members[name], name)

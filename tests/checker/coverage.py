@@ -8,6 +8,7 @@ from tests.checker.gangs import are_enough, has_started, is_short, is_whole, sub
 from tests.checker.gate_coverage import gate_features
 from tests.checker.levels import ties
 from tests.checker.log import Bound, Changed, Evicted, Held, Note, Rest
+from tests.checker.promise_coverage import promise_features
 from tests.checker.queue_coverage import queue_features
 from tests.checker.room import lacking, tenants_by_node
 
@@ -22,7 +23,11 @@ _REFUSALS = {
 
 def features(log):
     found = (
-        _features(entry) | queue_features(entry) | dra_features(entry) | gate_features(entry)
+        _features(entry)
+        | queue_features(entry)
+        | dra_features(entry)
+        | gate_features(entry)
+        | promise_features(entry)
         for _, entry in log
     )
     return {name for each in found for name, occurred in each.items() if occurred}

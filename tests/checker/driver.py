@@ -19,6 +19,8 @@ from tests.checker.log import Explanation, Holds, Place, Plan
 from tests.checker.state import BACKFILL
 
 _READER = Reader(Devices())
+_END = object()
+_PER_UNIT = {"cpu": 1000, "memory": 2**30}
 _DENIED = Outcome(error="policy says no", denied=True)
 
 
@@ -48,8 +50,9 @@ class Driver:
             self._store(obj, None)
 
     def _store(self, obj, value):
-        metadata, store = obj["metadata"], STORES[obj["apiVersion"], obj["kind"]]
-        store(self._ledger, metadata.get("namespace", ""), metadata["name"], value)
+        metadata = obj["metadata"]
+        if store := STORES.get((obj["apiVersion"], obj["kind"])):
+            store(self._ledger, metadata.get("namespace", ""), metadata["name"], value)
 
     # The verbs.
 
@@ -104,7 +107,7 @@ class Driver:
 
     def step(self, now, server):
         lifts = []
-        for effect in chain(self._scheduler.step(now), [None]):
+        for effect in chain(self._scheduler.step(now), [_END]):
             if isinstance(effect, Ungate):
                 lifts.append(effect)
                 continue
@@ -115,7 +118,9 @@ class Driver:
                     outcome = Outcome(error="the patch failed") if lift.task.uid in failed else Outcome()
                     self._scheduler.done(lift, outcome, now)
                 lifts = []
-            if isinstance(effect, Wake):
+            if effect is None:
+                server.pause()
+            elif isinstance(effect, Wake):
                 server.wake(effect.task.uid, effect.retry, effect.nominate)
                 self._scheduler.done(effect, Outcome(), now)
             elif isinstance(effect, Evict):
@@ -129,10 +134,18 @@ class Driver:
             return Outcome(error="a budget says no", refused=tuple(refused))
         if not self._scheduler.is_wanted(effect):
             return Outcome()
-        evicted = server.evict(map(_place, effect.preemptors), victims)
+        graces = {victim.task.uid: self.grace_of(victim.task) for victim in effect.victims}
+        evicted = server.evict(map(_place, effect.preemptors), victims, graces)
         if refused := [uid for uid in victims if uid not in evicted]:
             return Outcome(error="a budget says no", refused=tuple(refused), evicted=tuple(evicted))
         return Outcome(evicted=tuple(evicted))
+
+    def grace_of(self, victim):
+        return self._ledger.grace_of(victim)
+
+    @property
+    def is_searching(self):
+        return self._scheduler.is_searching
 
     def next_deadline(self):
         return self._scheduler.next_deadline()
@@ -182,6 +195,6 @@ def _devices(task):
 
 
 def _in_units(amounts):
-    """Berth counts CPU in millicores."""
+    """Berth counts CPU in millicores, and memory in bytes."""
     amounts = sorted(amounts.items())
-    return {name: n // (1000 * UNIT if name == "cpu" else UNIT) for name, n in amounts if name != "pods"}
+    return {name: n // (_PER_UNIT.get(name, 1) * UNIT) for name, n in amounts if name != "pods"}

@@ -6,11 +6,12 @@ lenient view, `surely_admits` the strictest, and between them either answer is r
 
 from collections import Counter
 
+from tests.checker.amounts import charged, total
 from tests.checker.dra_charges import charged_beside
 from tests.checker.dra_room import with_devices
 from tests.checker.gangs import has_started, is_whole
 from tests.checker.grounds import borrows, must_yield
-from tests.checker.limits import barred, charged, total
+from tests.checker.limits import barred
 from tests.checker.room import places_on, tenants_by_node
 from tests.checker.run_times import since_start
 from tests.checker.state import POOL
@@ -76,6 +77,8 @@ def surely_admits(state, pods):
 def _ahead(state, branch, pod):
     """The branch's unbound pods, but for those that this one may pass."""
     unbound = [p for p in state.pods.values() if not p.node and state.tree.contains(branch, p.queue)]
+    # A pod that may no longer use its queue can never start, so it takes nothing from the others.
+    unbound = [p for p in unbound if not barred(state, [p], ())]
     own = [p for p in unbound if p.job == pod.job]
     through = [p for p in own if not p.is_at_gate]
     if has_started(state, pod.group) and not is_whole(state, pod, through):

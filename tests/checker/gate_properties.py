@@ -33,7 +33,7 @@ def _is_enough(state, pod, names):
 
 
 def needless_waits(log):
-    for at, (state, _) in log.of(Rest):
+    for at, (state, *_) in log.of(Rest):
         ways = list(_ways_at_gate(state))
         for pods in ways:
             if surely_admits(state, pods) and not any(_may_collect(state, other, pods) for other in ways):
@@ -42,9 +42,9 @@ def needless_waits(log):
 
 def starved_at_gate(log):
     """Pods that wait beyond the gate for a node that never comes keep their quota, as they should."""
-    for at, (state, waiting) in log.of(Drained):
+    for at, (state, waiting, _) in log.of(Drained):
         lasting = state.without({p.name for p in state.pods.values() if p.waits and p.name not in waiting})
-        lasting = lasting.with_pods(pod._replace(succeeded=True) for pod in lasting.pods.values() if pod.runs)
+        lasting = lasting.once_jobs_end()
         ways = list(_ways_at_gate(lasting))
         for placed in could_ever_start(state.without_our_gate(), waiting):
             pods = [state.pods[pod.name] for pod in placed if state.pods[pod.name].is_at_gate]

@@ -1,12 +1,11 @@
 """On what ground a pod may be evicted for another. The checker is not told which, so any one will do."""
 
-from itertools import combinations
-
-from tests.checker.limits import capacity, in_pool, total, used
-from tests.checker.mig import with_cards
+from tests.checker.amounts import charged, total
+from tests.checker.borrowing import Standings, as_they_go
+from tests.checker.dra_charges import charged_beside
+from tests.checker.protections import queue_protections, takes_below_guarantee
 from tests.checker.room import is_open_to, places_on, tenants_by_node
 from tests.checker.run_times import least_run, most_run, since_start
-from tests.checker.shares import due
 
 _MORE_RUN = 4
 
@@ -17,6 +16,8 @@ def why_groundless(eviction, victim):
     if place := new_place(eviction, victim):
         return _why_not_moved(eviction, victim, place)
     is_higher = victim.priority > preemptor.priority
+    if victim.is_filler:
+        return None if victim.priority < preemptor.priority else "for a lower priority"
     if (
         borrows(state, victim)
         and not is_higher
@@ -57,6 +58,8 @@ def _why_not_moved(eviction, victim, place):
         return "which is not movable"
     if not victim.owner or state.is_in_gang(victim):
         return "which is moved without a controller, or out of a gang"
+    if victim.volume_claims:
+        return "which is moved with a volume claim"
     if node is None or node.pool != state.pool_of(victim):
         return "which is moved out of its pool"
     moves = (each for each in eviction.holds.kept if each != place and each.pod in eviction.victims)
@@ -68,45 +71,61 @@ def _why_not_moved(eviction, victim, place):
     return None
 
 
-def _why_not_reclaimed(eviction, victim, preemptor):
-    state, tree = eviction.before, eviction.before.tree
-    ours, theirs = tree.apart(preemptor.queue, victim.queue), tree.apart(victim.queue, preemptor.queue)
-    takes_any = any(tree.queue(branch).any_priority for branch in (*ours, preemptor.queue))
-    if victim.priority > preemptor.priority and not takes_any:
-        return "for a lower priority"
-    for queue in map(tree.queue, (*theirs, victim.queue)):
-        if not queue.reclaimable or (queue.is_volcanos and not state.reclaims_from_volcano):
-            return "whose queue is not reclaimable"
-    reclaimed = {name for name in eviction.victims if not borrows(state, state.pods[name])}
-    for pool in (None, *filter(None, [state.pool_of(victim)])):
-        staying = [pod for pod in in_pool(state, pool).without(reclaimed).pods.values() if pod.runs]
-        for branch in theirs:
-            left = total(pod for pod in staying if tree.contains(branch, pod.queue))
-            if any(left[name] < tree.guarantee(branch, pool)[name] for name in victim.request):
-                return "which takes its queue below its guarantee"
-    has_guarantee = any(tree.guarantee(branch) for branch in ours)
-    fellows = [state.pods[name] for name in eviction.victims if state.pods[name].job == victim.job]
-    if not has_guarantee and not any(_may_be_above(eviction, pod, theirs) for pod in fellows):
-        return "whose queue is within its entitlement"
-    return None
+def reclaimed(eviction):
+    """The running victims of other queues, but for those that are moved or only had room on loan."""
+    state, queue = eviction.before, eviction.before.pods[eviction.preemptors[0].pod].queue
+    victims = (pod for pod in map(state.pods.get, eviction.victims) if pod.runs and pod.queue != queue)
+    return [pod for pod in victims if not (pod.is_filler or new_place(eviction, pod) or borrows(state, pod))]
 
 
-def _may_be_above(eviction, victim, branches):
-    """In the victim's pool and any resource, whichever of the other queues count as having work there."""
+def branches_at_stake(eviction, victim):
+    """Those that must be borrowers for the victim to go, each with its victims in the lists that go at once.
+
+    A guarantee goes before all that others deserve, and a deserved for the pool before one for all pools.
+    """
     state, tree, pool = eviction.before, eviction.before.tree, eviction.before.pool_of(victim)
-    has_pools = len({node.pool for node in state.nodes.values()}) > 1
-    if pool is None or (has_pools and any(any(queue.overall[1:]) for queue in state.queues.values())):
-        return True  # amounts that count over all pools leave it open what is due in one
-    leaves = sorted({tree.leaf(pod.queue) for pod in state.pods.values()})
-    choices = [{branches[0], *busy} for size in range(len(leaves) + 1) for busy in combinations(leaves, size)]
-    here = in_pool(state, pool)
-    sizes = with_cards(capacity(here))
-    plans = [plan for plan in eviction.holds.plans if plan.pods and set(plan.pods) <= state.pods.keys()]
+    queue = state.pods[eviction.preemptors[0].pod].queue
+    ours, theirs = tree.apart(queue, victim.queue), tree.apart(victim.queue, queue)
+    if any(
+        _stays_within(eviction, b, where, tree.guarantee(b, where)) for b in ours for where in (None, pool)
+    ):
+        return []
+    if any(_stays_within(eviction, b, pool, tree.queue(b).allotment(pool).deserved) for b in ours if pool):
+        theirs = [
+            b for b in theirs if tree.queue(b).allotment(pool).deserved or not tree.queue(b).overall.deserved
+        ]
+    victims = reclaimed(eviction)
+    return [(b, as_they_go(pod for pod in victims if tree.contains(b, pod.queue))) for b in theirs]
 
-    def is_above(branch, name):
-        dues = (due(tree, branch, pool, name, sizes[name], busy) for busy in choices)
-        taken = with_cards(used(here, branch, plans))[name]
-        return taken and any(taken > each.entitlement + 1e-4 for each in dues)
 
-    # Room that is kept for a replacement counts against its queue, as it lies in no plan.
-    return eviction.holds.kept or all(any(is_above(b, name) for name in sizes) for b in branches)
+def standings_at(eviction):
+    """Room that is kept for a replacement counts against its queue, so it stands in as a pod."""
+    state = eviction.before
+    return Standings(
+        state.with_pods(eviction.kept), state.pods[eviction.preemptors[0].pod].queue, eviction.holds.plans
+    )
+
+
+def _stays_within(eviction, branch, pool, amounts):
+    """Perhaps: whether the preemptors keep the branch within any one of the amounts."""
+    state = eviction.before
+    placed = charged_beside(state, [state.pods[p.pod]._replace(node=p.node) for p in eviction.preemptors])
+    staying = [pod for pod in charged(state, branch) if pod.runs and pod.name not in eviction.victims]
+    taken = total(pod for pod in (*staying, *placed) if pool in (None, state.pool_of(pod)))
+    return any(amount and taken[name] <= amount for name, amount in amounts.items())
+
+
+def _why_not_reclaimed(eviction, victim, preemptor):
+    state, victims = eviction.before, reclaimed(eviction)
+    protections = queue_protections(state, victim, preemptor)
+    if "priority" in protections:
+        return "for a lower priority"
+    if "reclaimable" in protections:
+        return "whose queue is not reclaimable"
+    if takes_below_guarantee(state, victims, victim, preemptor):
+        return "which takes its queue below its guarantee"
+    standings = standings_at(eviction)
+    for branch, lists in branches_at_stake(eviction, victim) if victim in victims else ():
+        if not any(standings.maybe_above(branch, victims, last) for last in lists):
+            return "whose queue is within its entitlement"
+    return None

@@ -8,14 +8,14 @@ from functools import partial
 from math import inf
 
 from app.lab.objects import HAMI_MEMORY, VGPU_MEMORY, scheduling_message
-from tests.checker import pod_rules
+from tests.checker import pod_rules, volumes
 from tests.checker.api_server import Timers
-from tests.checker.log import BindRefused, Bound, Evicted, Filtered, FirstTried, Holds, Note, Place
+from tests.checker.log import BindRefused, Bound, Filtered, FirstTried, Holds, Note, Place
 from tests.checker.room import broken_rule, lacking
 
 _IGNORED = {VGPU_MEMORY, HAMI_MEMORY}  # by NodeResourcesFit, in Berth's profile
 _LONGEST_BACKOFF = 8
-_UNRESOLVABLE = (pod_rules.AFFINITY, pod_rules.SPREAD_LABEL)  # no eviction mends these
+_UNRESOLVABLE = (pod_rules.AFFINITY, pod_rules.SPREAD_LABEL, volumes.CONFLICT)  # no eviction mends these
 
 
 class KubeScheduler:
@@ -36,6 +36,10 @@ class KubeScheduler:
     @property
     def next_time(self):
         return min(self.timers.next, self._free_at if self._active else inf)
+
+    @property
+    def has_work(self):
+        return bool(self._active) and self.api.now >= self._free_at
 
     def retry(self, name):
         if name in self.state.pods and self.state.pods[name].waits and name not in self._assumed:
@@ -79,7 +83,7 @@ class KubeScheduler:
 
     def schedule_one(self):
         """Whether there was a pod to try."""
-        if not self._active or self.api.now < self._free_at:
+        if not self.has_work:
             return False
         self._free_at = self.api.now + self._pace
         pod = max(map(self.state.pods.get, self._active), key=lambda pod: pod.priority)
@@ -132,6 +136,8 @@ class KubeScheduler:
         rule = judge([*present, *nominated])
         if rule != pod_rules.PORTS and (short := self._insufficient(pod, node, tenants[node])):
             return short
+        if rule != pod_rules.PORTS and not volumes.reaches_volumes(self.state, pod, self.state.nodes[node]):
+            return [volumes.CONFLICT]
         rule = rule or (nominated and judge(present))
         return [rule] if rule else []
 
@@ -196,7 +202,11 @@ class KubeScheduler:
     # Preemption.
 
     def _preempt(self, pod, nodes):
-        """Returns the pod's nomination. Only a search that finds no candidate clears it; a veto does not."""
+        """Returns the pod's nomination. Only a search that finds no candidate clears it; a veto does not.
+
+        It waits only for its own victims. So for a pod that Berth has evicted for and nominated, it
+        searches again at each try, and clears the nomination if those victims are of no lower priority.
+        """
         tenants = self._tenants(pod)
         on_nominated = tenants[pod.nominated] if pod.nominated in nodes else ()
         awaits_victims = any(t.name in self._preempted and t.priority < pod.priority for t in on_nominated)
@@ -232,8 +242,9 @@ class KubeScheduler:
 
     def _evict(self, pod, node, victims):
         if victims:
-            place, holds = Place(pod.name, node), self.berth.holds()
-            self.api.record(Evicted("kube-scheduler", (place,), tuple(victims), self.state.copy(), holds))
+            self.api.record_eviction(
+                "kube-scheduler", (Place(pod.name, node),), tuple(victims), self.berth.holds()
+            )
         self._preempted.update(victims)
         for victim in victims:
             self.cluster.delete_pod(victim)

@@ -17,7 +17,8 @@ def ties(state, pod):
     if pod.subgroup_level and (name := pod.labels.get(SUBGROUP)):
         found.append((pod.subgroup_level, [f for f in fellows if f.labels.get(SUBGROUP) == name]))
     if pod.template_level:
-        found.append((pod.template_level, [f for f in fellows if (f.owner, f.role) == (pod.owner, pod.role)]))
+        alike = [f for f in fellows if f.template_level and (f.owner, f.role) == (pod.owner, pod.role)]
+        found.append((pod.template_level, alike))
     if tier := state.group_of(pod).tier:
         found.append((tier, fellows))
     if (subgroup := subgroup_of(state, pod)) and subgroup[0].tier:

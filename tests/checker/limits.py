@@ -1,80 +1,51 @@
 """Whether a queue may start some pods, however much room the nodes have. Its ancestors' limits count too."""
 
 from collections import Counter
-from dataclasses import replace
 from math import inf
 
-from tests.checker.dra_charges import charged_beside
+from tests.checker.amounts import (
+    capacity,
+    charged,
+    held_by,
+    held_pods,
+    in_pool,
+    owner,
+    plans_of,
+    total,
+    used,
+)
+from tests.checker.counting import counted
 from tests.checker.gangs import has_started
 from tests.checker.mig import with_cards
 from tests.checker.room import tenants_by_node
-from tests.checker.shares import due
+from tests.checker.shares import Shares
 from tests.checker.tree import ROOT
 
 
-def broken_limit(state, pods, plans=()):
-    """For the pods of one workload, beside what `plans` hold for others."""
-    limits = (barred, _group_number, _min_resources, _broken_amount)
-    return next(filter(None, (limit(state, pods, plans) for limit in limits)), None)
+def broken_limit(state, pods, plans=(), *, for_certain=False):
+    """For the pods of one workload, beside what `plans` hold for others.
+
+    Where the manual leaves a limit open, it is taken at its strictest, or `for_certain` at its mildest.
+    """
+    state = state.without_fillers() if for_certain else state
+    return limit_beyond_eviction(state, pods, plans, for_certain) or _broken_amount(state, pods, plans)
 
 
-def broken_pool_limit(state, placed, plans=()):
+def broken_pool_limit(state, placed, plans=(), *, for_certain=False):
     """The same for each pool's own limits, once the pods have nodes."""
+    state = state.without_fillers() if for_certain else state
     for pool in state.tree.limited_pools:
-        pods = [pod for pod in placed if state.pool_of(pod) == pool]
-        if pods and (limit := _broken_amount(in_pool(state, pool), pods, plans, pool)):
-            return f"{limit}, in pool {pool}"
+        if pods := [pod for pod in placed if state.pool_of(pod) == pool]:
+            limit = _broken_amount(in_pool(state, pool), pods, plans, pool)
+            if limit := limit or _non_preemptible_share(state, pods, plans, pool, for_certain):
+                return f"{limit}, in pool {pool}"
     return None
 
 
-def in_pool(state, pool):
-    """As if there were no other nodes. None stands for all pools."""
-    if pool is None:
-        return state
-    nodes = {name: node for name, node in state.nodes.items() if node.pool == pool}
-    pods = {name: pod for name, pod in state.pods.items() if pod.waits or pod.node in nodes}
-    return replace(state, nodes=nodes, pods=pods)
-
-
-def total(pods):
-    amounts = Counter()
-    for pod in pods:
-        for name, amount in pod.request.items():
-            amounts[name] += amount
-    return amounts
-
-
-def charged(state, branch):
-    """The pods that count against a branch."""
-    pods = filter(state.is_charged, state.pods.values())
-    return [pod for pod in pods if branch == ROOT or state.tree.contains(branch, pod.queue)]
-
-
-def held_pods(state, plans):
-    def held(plan):
-        places = (place for place in plan.places if place.node in state.nodes)
-        return [state.pods[p.pod]._replace(node=p.node, cards=p.cards, devices=p.devices) for p in places]
-
-    return [pod for plan in plans for pod in charged_beside(state, held(plan))]
-
-
-def owner(state, plan):
-    """One pod that stands for the plan's workload."""
-    return state.pods[plan.pods[0]]
-
-
-def used(state, branch, plans=()):
-    """Holds count on top of the pods that they wait for."""
-    return total(charged(state, branch)) + _held(state, _plans_of(state, branch, plans))
-
-
-def capacity(state):
-    """A node that takes no pods counts only as far as queues still use it."""
-    amounts = Counter()
-    for node in state.nodes.values():
-        amounts.update(node.allocatable if node.takes_pods else {})
-    pods = charged(state, ROOT)
-    return amounts + total(p for p in pods if p.node in state.nodes and not state.nodes[p.node].takes_pods)
+def limit_beyond_eviction(state, pods, plans, for_certain=False):
+    """The limits for which nobody is promised an eviction."""
+    found = (limit(state, pods, plans) for limit in (barred, _group_number, _min_resources))
+    return next(filter(None, found), None) or _non_preemptible_share(state, pods, plans, None, for_certain)
 
 
 def yet_to_take(state, pod):
@@ -83,14 +54,6 @@ def yet_to_take(state, pod):
     if any(member.succeeded for member in members):
         return Counter()
     return Counter(state.group_of(pod).min_resources) - total(member for member in members if member.runs)
-
-
-def _held(state, plans):
-    return sum((Counter(plan.quota) for plan in plans), total(held_pods(state, plans)))
-
-
-def _plans_of(state, branch, plans):
-    return [plan for plan in plans if state.tree.contains(branch, owner(state, plan).queue)]
 
 
 def barred(state, pods, plans):
@@ -105,8 +68,7 @@ def barred(state, pods, plans):
 
 
 def _broken_amount(state, pods, plans, pool=None):
-    limits = (_capability, _guarantees, _non_preemptible_share)
-    return next(filter(None, (limit(state, pods, plans, pool) for limit in limits)), None)
+    return _capability(state, pods, plans, pool) or _guarantees(state, pods, plans, pool)
 
 
 def _capability(state, pods, plans, pool):
@@ -116,7 +78,7 @@ def _capability(state, pods, plans, pool):
             if wanted[name] and used(state, branch, plans)[name] + wanted[name] > most:
                 return f"the capability of {most} {name}"
         # Without a capability, a group's minResources are collected out of what the cluster has.
-        own_plans = _plans_of(state, branch, plans)
+        own_plans = plans_of(state, branch, plans)
         for name in {name for plan in own_plans for name in plan.quota if wanted[name]}:
             held = _idle_and_held(state, name, plans)[1][branch]
             held += sum(plan.quota.get(name, 0) for plan in own_plans)
@@ -135,27 +97,43 @@ def _guarantees(state, pods, plans, pool):
 
 
 def _takes_a_guarantee(state, queue, name, amount, plans, pool):
-    """Level by level it must leave what its siblings are owed, until a guarantee of its own covers it all."""
-    tree, kept = state.tree, 0
+    """A guarantee is kept free. So after the start, all that is guaranteed and unused must still be there.
+
+    That holds for the cluster, and under each ancestor's capability. A start that only uses up what was
+    kept for it changes nothing for the others, even where too little is left for them.
+    """
+    tree, line = state.tree, state.tree.upward(queue)
     idle, held = _idle_and_held(state, name, plans)
 
-    def owed(branch):
-        promised = tree.guarantee(branch, pool)[name]
-        for each in tree.limited_pools if pool is None else ():  # a pool keeps no more than it has
-            promised -= max(tree.guarantee(branch, each)[name] - capacity(in_pool(state, each))[name], 0)
-        promised = max(promised, Counter(tree.queue(branch).allotment(pool).guarantee)[name])
-        unused = promised - used(state, branch)[name] - held[branch]
-        return max(unused, sum(map(owed, tree.children(branch))))
+    def kept_for(branch, starting):
+        """A parent's guarantee is for its children, so the two are not added up."""
+        if branch in line:
+            unused = tree.guarantee(branch, pool)[name] - used(state, branch, plans)[name] - starting
+        else:
+            unused = _keepable(state, branch, pool, name) - used(state, branch)[name] - held[branch]
+        return max(unused, kept_within(branch, starting))
 
-    for branch in tree.upward(queue):
-        if used(state, branch, plans)[name] + amount + kept <= tree.guarantee(branch, pool)[name]:
-            return False
-        parent = tree.parents[branch]
-        kept += sum(owed(sibling) for sibling in tree.children(parent) if sibling != branch)
+    def kept_within(parent, starting):
+        return sum(kept_for(child, starting) for child in tree.children(parent))
+
+    for parent in (*line[1:], ROOT):
+        before, after = kept_within(parent, 0), kept_within(parent, amount)
         most = tree.queue(parent).allotment(pool).capability.get(name, inf)
-        if kept and amount + kept > (idle if parent == ROOT else most - used(state, parent, plans)[name]):
+        room = idle if parent == ROOT else most - used(state, parent, plans)[name]
+        if after and after + amount > max(before, room):
             return True
     return False
+
+
+def _keepable(state, branch, pool, name):
+    """Its guarantee, of which no pool can keep more than it has."""
+    tree = state.tree
+    lacking = sum(
+        max(tree.guarantee(branch, each)[name] - capacity(in_pool(state, each))[name], 0)
+        for each in (tree.limited_pools if pool is None else ())
+    )
+    written = tree.queue(branch).allotment(pool).guarantee.get(name, 0)
+    return max(tree.guarantee(branch, pool)[name] - lacking, written)
 
 
 def _idle_and_held(state, name, plans):
@@ -170,21 +148,19 @@ def _idle_and_held(state, name, plans):
     return idle.total(), held
 
 
-def _non_preemptible_share(state, pods, plans, pool):
+def _non_preemptible_share(state, pods, plans, pool, for_certain):
     if pods[0].preemptable is not False or len(state.queues) == 1:
         return None
 
     def is_alike(pod):
         return pod.queue == pods[0].queue and pod.preemptable is False
 
-    taken = total(pod for pod in state.pods.values() if pod.runs and is_alike(pod))
-    taken += _held(state, [plan for plan in plans if is_alike(owner(state, plan))])
-    leaf = state.tree.leaf(pods[0].queue)
-    busy = {leaf, *state.tree.teams()}
-    taken, whole = with_cards(taken), with_cards(capacity(state))
-    sizes = {each: with_cards(capacity(in_pool(state, each))) for each in state.tree.limited_pools}
-    for name, amount in with_cards(total(pods)).items():
-        if taken[name] + amount > due(state.tree, leaf, pool, name, whole[name], busy, sizes).share + 1e-6:
+    here, leaf = in_pool(state, pool), state.tree.leaf(pods[0].queue)
+    taken = total([*pods, *(pod for pod in here.pods.values() if pod.runs and is_alike(pod))])
+    taken = with_cards(taken + held_by(here, [plan for plan in plans if is_alike(owner(state, plan))]))
+    surely, perhaps = counted(state.tree, leaf, pool, pods)
+    for name in sorted(surely if for_certain else perhaps):
+        if taken[name] > Shares(state, pool, name).if_all_were_busy(leaf, most=for_certain):
             return f"the queue's share of {name}, for pods that are not preemptable"
     return None
 
@@ -230,5 +206,5 @@ def _beyond_preemption(state, branch, pod, plans):
     for other in _admitted_groups(state, branch, plans).values():
         if stays(other) and other.group != pod.group:
             own = [plan for plan in plans if owner(state, plan).group == other.group]
-            taken += yet_to_take(state, other) - _held(state, own)
-    return taken + _held(state, _plans_of(state, branch, plans))
+            taken += yet_to_take(state, other) - held_by(state, own)
+    return taken + held_by(state, plans_of(state, branch, plans))

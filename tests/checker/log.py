@@ -143,6 +143,10 @@ class Evicted(NamedTuple):
     victims: tuple
     before: State
     holds: Holds
+    kept: tuple = ()  # a running pod for each place that is kept for a replacement
+    graces: tuple = ()  # the seconds that Berth gave each victim
+    is_interrupted: bool = False  # an event or a verb came during a pause of the search
+    is_stale: bool = False  # anything at all has changed since the search began
 
     def __str__(self):
         purpose = ", ".join(map(str, self.preemptors)) or "being a short gang"
@@ -162,10 +166,11 @@ class Held(NamedTuple):
 
 
 class Rest(NamedTuple):
-    """No pod has started or left for longer than any back-off."""
+    """No pod has started or left, and Berth has not stirred, for longer than any back-off."""
 
     state: State
     samples: tuple  # Holds, at two moments of the rest
+    summaries: dict  # what explain says of the first pod of each waiting workload, if anybody looks
 
     def __str__(self):
         waiting = [pod.name for pod in self.state.pods.values() if not pod.node]
@@ -184,6 +189,7 @@ class Drained(NamedTuple):
 
     state: State
     waiting: tuple
+    has_evicting_newcomers: bool  # of the queue default, and of priority 0
 
     def __str__(self):
         return f"drained; still waiting: {', '.join(self.waiting) or 'nobody'}"

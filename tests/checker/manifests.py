@@ -9,11 +9,18 @@ from tests.checker.rule_manifests import add_rules, group_rules
 from tests.checker.state import JOB_LABEL, MOVABLE, NODE_GROUP, POOL, ROLE
 
 _DEDICATED = {"key": "dedicated", "effect": "NoSchedule"}
+_HOST = "kubernetes.io/hostname"
+_GRACE = 5
 
 
-def node(name, gpus=2, cards=0, cpu=8, zone="x", rack=None, tainted=False, pool=None, node_group=None, mig=0):
-    labels = place_labels(zone, rack) | queue_labels(pool, node_group)
-    common = {"cpu": cpu, "labels": labels, "taints": [_DEDICATED] if tainted else []}
+def node(name, gpus=2, cards=0, cpu=8, memory=256, zone="x", rack=None, tainted=False, mig=0, **for_queues):
+    labels = place_labels(zone, rack) | queue_labels(**for_queues)
+    common = {
+        "cpu": cpu,
+        "memory": f"{memory}Gi",
+        "labels": labels,
+        "taints": [_DEDICATED] if tainted else [],
+    }
     if mig:
         return quartered_node(name, cards=mig, **common)
     return (
@@ -26,13 +33,15 @@ def place_labels(zone, rack):
     return {"zone": zone} | ({"rack": f"{zone}{rack}"} if rack else {})
 
 
-def queue_labels(pool, node_group):
+def queue_labels(pool=None, node_group=None):
     return given(**{POOL: pool, NODE_GROUP: node_group})
 
 
 def pod(name, job, member):
     member = job.get("each", {}) | member
     asks = {GPU: member.get("gpus"), "cpu": member.get("cpu")}
+    if "memory" in member:
+        asks["memory"] = f"{member['memory']}Gi"
     if "share" in member:
         asks |= {VGPU_NUMBER: member.get("cards", 1), VGPU_MEMORY: member["share"]}
     by_default = {} if "devices" in member or "shares" in job else {GPU: 1}
@@ -46,14 +55,28 @@ def pod(name, job, member):
         annotations={batch.QUEUE_NAME: job["queue"]} if "queue" in job else {},
         priority=job.get("priority", 0),
         preemptionPolicy="Never" if job.get("never_preempts") else "PreemptLowerPriority",
-        nodeSelector=given(**{"zone": member.get("zone"), POOL: member.get("pool")}),
+        nodeSelector=given(
+            **{"zone": member.get("zone"), POOL: member.get("pool"), _HOST: member.get("host")}
+        ),
+        terminationGracePeriodSeconds=job.get("grace", _GRACE),
         tolerations=[_DEDICATED | {"operator": "Exists"}] if member.get("tolerates") else [],
     )
     built["status"] = {"phase": "Pending"}
+    if "volume_in" in job:
+        built["spec"]["volumes"] = [{"name": "data", "persistentVolumeClaim": {"claimName": job["name"]}}]
     built["metadata"]["annotations"] |= given(**{USE: member.get("model"), NOUSE: member.get("not_model")})
     if not job.get("bare"):
         owner = f"{job['name']}-run-{job.get('run', 0)}"
-        built["metadata"]["ownerReferences"] = [{"kind": "Job", "uid": owner, "controller": True}]
+        kind = job.get("service", "Job")
+        built["metadata"]["ownerReferences"] = [
+            {
+                "apiVersion": "batch/v1" if kind == "Job" else "apps/v1",
+                "kind": kind,
+                "name": job["name"],
+                "uid": owner,
+                "controller": True,
+            }
+        ]
     if "role" in member:
         built["metadata"]["annotations"][ROLE] = member["role"]
     add_rules(built, job, member)

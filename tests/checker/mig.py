@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from fractions import Fraction
 
 from app.lab.mig_objects import MIG_RECORD, PRODUCT, QUARTERS
 from app.lab.objects import GPU, HAMI_MEMORY, HAMI_REGISTER
@@ -35,7 +36,10 @@ def read_pod(pod, obj):
 
 def with_cards(amounts):
     """An instance is also a part of a card. No queue has settings for that, so it goes by weight."""
-    return amounts + Counter({GPU: amounts[HAMI_MEMORY] / _CARD_MEMORY})
+    amounts = Counter(amounts)
+    if amounts[HAMI_MEMORY]:
+        amounts[GPU] += Fraction(amounts[HAMI_MEMORY], _CARD_MEMORY)
+    return amounts
 
 
 def has_its_model(pod, node):

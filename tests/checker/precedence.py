@@ -1,8 +1,10 @@
 """A gang that runs below its minimum is served before all other queues."""
 
+from tests.checker.amounts import in_pool
+from tests.checker.borrowing import Standings
 from tests.checker.gangs import is_short
-from tests.checker.limits import in_pool
 from tests.checker.log import BindRefused, Bound, Evicted, FirstTried, Held, Holds
+from tests.checker.protections import queue_protections
 from tests.checker.workloads import could_start, stays_within_guarantee, waiting_workloads
 
 _NOTICE = 1  # seconds; far less than the wait for an ordinary reservation
@@ -49,6 +51,16 @@ def _is_guaranteed(state, pod, rival):
     )
 
 
+def _might_reclaim(state, pod, workload):
+    """From the gang, once that ran. Keeping the pod out would then only end in the gang's eviction."""
+    member = workload[0]
+    if not pod.preempts or member.preemptable is False or queue_protections(state, member, pod):
+        return False
+    running = [each._replace(node=pod.node) for each in workload]
+    standings = Standings(state.with_pods(running), pod.queue)
+    return all(standings.maybe_above(b, [], running) for b in state.tree.apart(member.queue, pod.queue))
+
+
 def _passing(state, workload, pods, plans):
     """Those of `pods` beside which it cannot start: now, or else not even once all others have ended."""
     member = workload[0]
@@ -57,7 +69,7 @@ def _passing(state, workload, pods, plans):
         for pod in pods
         if pod.queue != member.queue and not is_short(state, pod)
         if not any(other.backfills for other in pods if other.job == pod.job)
-        if not _is_guaranteed(state, pod, member)
+        if not _is_guaranteed(state, pod, member) and not _might_reclaim(state, pod, workload)
     ]
     if not rivals:
         return []

@@ -1,8 +1,12 @@
-"""The seven properties. Each reads a log, and yields the time and a sentence for each fault."""
+"""The properties. Each reads a log, and yields the time and a sentence for each fault."""
 
 from itertools import combinations, zip_longest
 from math import inf
 
+from tests.checker.amounts import held_pods
+from tests.checker.borrowing import Standings
+from tests.checker.claims import unmet_claims
+from tests.checker.deserved import lost_deserved
 from tests.checker.dra_charges import charged_beside
 from tests.checker.dra_properties import unsafe_devices
 from tests.checker.gangs import are_enough, is_short, subgroup_is_short
@@ -13,8 +17,10 @@ from tests.checker.gate_properties import (
     wrong_explanations,
 )
 from tests.checker.grounds import new_place, why_groundless
+from tests.checker.harm import grace_due, needless_harm, wait_for
+from tests.checker.idle_room import idle_holds
 from tests.checker.levels import broken_level, ties
-from tests.checker.limits import broken_limit, broken_pool_limit, held_pods
+from tests.checker.limits import broken_limit, broken_pool_limit
 from tests.checker.log import (
     BindRefused,
     Bound,
@@ -47,8 +53,28 @@ _KEPT_FOR_A_MOVE = 75  # while the pod leaves, and a minute more
 _NEXT_ROUND = 1  # a reservation is judged again in a round, and not at once
 
 
+def gets_what_it_deserves(log):
+    """Promise 1. Within its entitlement a workload starts, or explain names what protects the borrower."""
+    return unmet_claims(log)
+
+
+def keeps_what_it_deserves(log):
+    """Promise 2. No reclaim takes devices from a queue within its written deserved."""
+    return lost_deserved(log)
+
+
+def least_harm(log):
+    """Promise 3, of which `thrift` is the other half. No permitted set of victims does less harm."""
+    return needless_harm(log)
+
+
+def no_idle_room(log):
+    """Promise 4. Nothing is held for a start that is not coming."""
+    return idle_holds(log)
+
+
 def safety(log):
-    """1. Nothing is overbooked, no limit or required rule is broken, and no gang starts short."""
+    """Nothing is overbooked, no limit or required rule is broken, and no gang starts short."""
     for at, bound in log.of(Bound):
         yield from ((at, fault) for fault in _unsafe_bindings(bound))
     yield from unsafe_devices(log)
@@ -57,6 +83,9 @@ def safety(log):
         for victim in eviction.victims:
             if why := _why_protected(eviction, eviction.before.pods[victim]):
                 yield at, f"a protected pod is evicted: {victim}, {why}"
+        for victim, grace in zip(eviction.victims, eviction.graces, strict=False):
+            if grace != (due := grace_due(eviction.before, eviction.before.pods[victim])):
+                yield at, f"a victim gets the wrong grace period: {victim}, {grace} s for {due} s"
 
 
 def _unsafe_bindings(bound):
@@ -65,7 +94,8 @@ def _unsafe_bindings(bound):
         workloads.setdefault(pod.group or pod.name, []).append(pod)
     for name, pods in workloads.items():
         pods = charged_beside(state, pods)
-        if limit := broken_limit(state, pods) or broken_pool_limit(state, pods):
+        limit = broken_limit(state, pods, for_certain=True)
+        if limit := limit or broken_pool_limit(state, pods, for_certain=True):
             yield f"a limit is broken: {name} starts against {limit}"
         if not are_enough(state, pods) and not are_enough(state, [*pods, *_followers(bound, pods)]):
             yield f"a gang starts short: {name}"
@@ -127,7 +157,7 @@ def _why_protected(eviction, victim):
 
 
 def progress(log):
-    """2. A workload that could start in free room has started, unless a plan that outranks it holds that."""
+    """A workload that could start in free room has started, unless a plan that outranks it holds that."""
     for at, rest in log.of(Rest):
         for workload in waiting_workloads(rest.state):
             # At any one moment, a plan may have just lapsed.
@@ -140,14 +170,15 @@ def progress(log):
 
 
 def thrift(log):
-    """3. Every eviction leads to its workload's start, and no victim could have been spared."""
+    """Every eviction leads to its workload's start, and no victim could have been spared."""
     for position, (at, eviction) in enumerate(log):
         if isinstance(eviction, Evicted) and eviction.preemptors:
             preemptor = eviction.before.pods[eviction.preemptors[0].pod]
             workload = workload_of(eviction.before, preemptor)
             if _was_in_vain(eviction, workload, log[position + 1 :]):
                 yield at, f"an eviction is in vain: {preemptor.name} does not start"
-            yield from ((at, fault) for fault in _needless_victims(eviction, workload, _kept(log, eviction)))
+            if not eviction.is_interrupted:
+                yield from ((at, fault) for fault in _needless_victims(eviction, workload))
     for at, moved in stranded_moves(log):
         yield at, f"a moved pod's replacement does not start: {moved}"
 
@@ -168,21 +199,10 @@ def _was_in_vain(eviction, workload, afterwards):
     return False
 
 
-def _kept(log, eviction):
-    """Room that is kept for a replacement, as pods that run there."""
-    bound = {pod.name: pod for _, entry in log.of(Bound) for pod in entry.pods}
-    return [
-        bound[name]._replace(
-            name=f"after {name}", node=node, cards=cards, devices=devices, group="", owner=""
-        )
-        for name, node, cards, devices in eviction.holds.kept
-        if name in bound
-    ]
-
-
-def _needless_victims(eviction, workload, kept):
-    before = eviction.before.with_pods(kept)
-    leaving = {name for name, pod in before.pods.items() if before.is_leaving(pod)}
+def _needless_victims(eviction, workload):
+    before = eviction.before.with_pods(eviction.kept)
+    # A long wait for a pod that is leaving may do more harm than one more victim.
+    leaving = {name for name, p in before.pods.items() if before.is_leaving(p) and not wait_for(before, p)}
     victims = [before.pods[name] for name in eviction.victims]
     for job in dict.fromkeys(victim.job for victim in victims):
         own = [victim for victim in victims if victim.job == job]
@@ -200,7 +220,7 @@ def _needless_victims(eviction, workload, kept):
 
 
 def termination(log):
-    """4. With no new work, evictions end. So does every other kind of churn."""
+    """Promise 5. With no new events, plans, evictions and writes stop."""
     for at, restless in log.of(Restless):
         yield at, restless.why
     for at, taker, victim in reversals(log):
@@ -208,7 +228,7 @@ def termination(log):
 
 
 def agreement(log):
-    """5. Bind accepts what filter passed, and explain agrees with both."""
+    """Bind accepts what filter passed, and explain agrees with both."""
     yield from wrong_explanations(log)
     for at, refused in log.of(BindRefused):
         # While a bind is late, or waits at a barrier, a workload that outranks it may take its room.
@@ -226,7 +246,7 @@ def agreement(log):
 
 
 def liveness(log):
-    """6. Nothing is held without a live plan. When pods keep ending, all that could ever fit starts."""
+    """Nothing is held without a live plan. When pods keep ending, all that could ever fit starts."""
     for at, (holds, state) in log.of(Held):
         planned = {place for plan in holds.plans for place in plan.places}
         for place in holds.room:
@@ -241,9 +261,22 @@ def liveness(log):
     yield from starved_at_gate(log)
     for at, rest in log.of(Rest):
         yield from ((at, fault) for fault in _leftovers(rest))
-    for at, (state, waiting) in log.of(Drained):
+    for at, (state, waiting, has_evicting_newcomers) in log.of(Drained):
         for placed in could_ever_start(state, waiting):
-            yield at, f"a workload starves: {_places(placed)}"
+            if not (has_evicting_newcomers and _may_be_kept_out(state, placed)):
+                yield at, f"a workload starves: {_places(placed)}"
+
+
+def _may_be_kept_out(state, placed):
+    """A job that is larger than its entitlement gives way to entitled newcomers of no lower priority."""
+    pod, tree, emptied = placed[0], state.tree, state.once_jobs_end()
+    if pod.priority > 0 or pod.queue == "default":
+        return False
+    standings = Standings(emptied, pod.queue)
+    by_pool = (
+        [each for each in placed if state.pool_of(each) == pool] for pool in {*map(state.pool_of, placed)}
+    )
+    return not all(standings.surely_within(pods, tree.apart(pod.queue, "default")) for pods in by_pool)
 
 
 def _why_dead(state, plan):
@@ -300,7 +333,7 @@ def _leftovers(rest):
 
 
 def determinism(log, replayed, difference):
-    """7. The same history gives the same decisions, with any hash seed, and whether or not anybody looked."""
+    """The same history gives the same decisions, with any hash seed, and whether or not anybody looked."""
     for ours, theirs in zip_longest(log.trace(), replayed, fillvalue="nothing"):
         if ours != theirs:
             yield log[-1][0], f"decisions differ {difference}: '{ours.strip()}' against '{theirs.strip()}'"
@@ -317,4 +350,16 @@ def _places(pods):
 
 
 # Those that one log is enough for.
-PROPERTIES = (safety, progress, thrift, termination, agreement, liveness, no_crash)
+PROPERTIES = (
+    gets_what_it_deserves,
+    keeps_what_it_deserves,
+    least_harm,
+    no_idle_room,
+    termination,
+    safety,
+    progress,
+    thrift,
+    agreement,
+    liveness,
+    no_crash,
+)

@@ -7,6 +7,7 @@ GROUP_CAP = "kube-berth.io/pod-group-number"
 AFFINITIES = ("nodeGroupAffinity", "nodeGroupAntiAffinity")
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
+_NO_QUEUE = "(no queue)"
 _SECONDS = {"s": 1, "m": 60, "h": 3600}
 
 
@@ -32,6 +33,7 @@ def _ours(queue, spec):
         any_priority=spec.get("reclaimAnyPriority", False),
         min_runtime=_seconds(spec.get("minRuntime")),
         yield_after=_seconds(spec.get("yieldAfter")),
+        max_grace=_seconds(spec.get("maxGracePeriod")),
         movable=spec.get("movable"),
     )
 
@@ -64,6 +66,8 @@ def follow_queues(state, obj, old, new):
     name = obj["metadata"]["name"]
     if obj["kind"] == "Queue":
         state.tree = Tree(state.queues)
+        if old != new:
+            state.evicted_for = frozenset()
     elif obj["kind"] == "Namespace":
         named = obj["metadata"].get("annotations", {}).get(QUEUE_NAME, "default")
         state.namespace_queues = state.namespace_queues | {name: named}
@@ -74,6 +78,8 @@ def follow_queues(state, obj, old, new):
 
 def _in_its_queue(state, pod):
     """Volcano writes `default` into a group that names no queue."""
+    if pod.is_filler:
+        return pod._replace(queue=_NO_QUEUE)
     of_group = state.group_of(pod).queue
     named = "" if of_group == "default" else of_group or pod.named_queue
     return pod._replace(queue=named or state.namespace_queues.get(pod.namespace, "default"))

@@ -9,6 +9,7 @@ from tests.checker.dra_room import with_devices
 from tests.checker.levels import broken_level, ties
 from tests.checker.pod_rules import broken_pod_rule
 from tests.checker.state import NODE_GROUP
+from tests.checker.volumes import reaches_volumes
 
 
 def broken_rule(pod, node):
@@ -64,7 +65,7 @@ def tenants_by_node(state, held=()):
     return tenants
 
 
-def arrange(state, pods, held=(), accepts=bool):
+def arrange(state, pods, held=(), accepts=bool, pool=None):
     """Some way that it `accepts` to place all of `pods` beside the bound and the `held` ones, or None."""
     tied, bound, tried = {pod.name: ties(state, pod) for pod in pods}, state.present(), set()
     # A held pod may never come, so it can keep a pod out but not let it in.
@@ -72,7 +73,8 @@ def arrange(state, pods, held=(), accepts=bool):
     order_matters = any(pod.affinity or pod.spread for pod in pods)
 
     def is_allowed(pod, node, placed):
-        return is_open_to(state, pod, node) and not any(
+        is_open = is_open_to(state, pod, node) and reaches_volumes(state, pod, node)
+        return is_open and not any(
             broken_level(tied[pod.name], node.name, others) or broken_pod_rule(state, pod, node, others)
             for others in ([*crowd, *placed] for crowd in crowds)
         )
@@ -92,7 +94,7 @@ def arrange(state, pods, held=(), accepts=bool):
         for pod in rest if order_matters else rest[:1]:
             later = [other for other in rest if other is not pod]
             for name, node in state.nodes.items():
-                places = places_on(pod, node, tenants[name])
+                places = places_on(pod, node, tenants[name]) if pool in (None, node.pool) else []
                 places = [each for place in places for each in with_devices(state, place, tenants)]
                 for place in places if places and is_allowed(pod, node, placed) else ():
                     if found := search(later, [*placed, place], tenants | {name: [*tenants[name], place]}):

@@ -1,7 +1,6 @@
 """Adds to a history what says where pods belong: rules between pods, levels, subgroups, and a gang's life."""
 
 from tests.checker.dice import Dice, given
-from tests.checker.state import GROUP_COMES_WITHIN
 
 _RACKS = (("x", 1), ("x", 2), ("y", 1), ("y", 2))
 
@@ -94,9 +93,6 @@ class RuleGenerator(Dice):
             job.pop("min_resources", None)  # Berth would collect them for a group whose pods have gone
         if not job["each"]:
             del job["each"]
-
-    def starts_before_its_group(self, job):
-        return job.get("adopted_after", 0) > (GROUP_COMES_WITHIN if self.adopts else 0)
 
     def add_rules_between(self, job):
         job["each"] |= given(app=self.pick("a", "a", "b", None))

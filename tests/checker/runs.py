@@ -16,8 +16,8 @@ def remember(state, obj, old, new):
 
 def _begins_a_run(state, pod):
     earlier = [member for member in state.members(pod.group) if member.name != pod.name]
-    if not pod.owner and not any(member.node for member in earlier if member.name in state.pods):
-        return True  # nothing ties it to the members that have gone
+    if not pod.owner and not any(m.node and not m.deleted_at for m in earlier if m.name in state.pods):
+        return True  # nothing ties it to the members that have gone, or are leaving
     if any(member.name in state.pods for member in earlier):
         return False
     return is_whole(state, pod) and all(subgroup_is_whole(state, member) for member in earlier)

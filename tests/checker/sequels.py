@@ -33,7 +33,7 @@ def _reclaimed(entry):
         victim
         for victim in _victims(entry)
         if victim.queue != (taker := entry.before.pods[entry.preemptors[0].pod]).queue
-        if not (new_place(entry, victim) or borrows(entry.before, victim))
+        if not (victim.is_filler or new_place(entry, victim) or borrows(entry.before, victim))
         if not must_yield(entry.before, victim, taker)
     ]
 

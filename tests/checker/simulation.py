@@ -27,7 +27,8 @@ from tests.checker.queue_objects import follow_queues
 from tests.checker.run_times import time_runs
 from tests.checker.runs import remember
 from tests.checker.state import NOMINATED, STUCK_AFTER
-from tests.checker.workloads import could_ever_start
+from tests.checker.stirs import NoRest, Stirs
+from tests.checker.workloads import could_ever_start, waiting_workloads
 
 # Berth's, in seconds. They are short, so that a rest can outlast them all.
 TIMES = {
@@ -39,14 +40,10 @@ TIMES = {
     "stuck_after": STUCK_AFTER,
 }
 _QUIET_FOR, _SAMPLES_APART = 22, 11
-_MOST_EVICTIONS, _MOST_TURNS = 40, 1000  # on the way to one rest; at one moment
+_MOST_EVICTIONS = 40  # on the way to one rest
 _ROUND, _PATIENCE, _MOST_ROUNDS = 4, 25, 150  # of the drain
 _LONGEST_KEPT = 90  # room for a replacement that never comes
 _STREAM = "stream"
-
-
-class _NoRest(Exception):
-    pass
 
 
 def play(history, *, looks=True, driver=Driver):
@@ -57,7 +54,7 @@ def play(history, *, looks=True, driver=Driver):
             simulation.apply(**event)
         simulation.rest()
         simulation.drain()
-    except _NoRest as error:
+    except NoRest as error:
         simulation.api.record(Restless(str(error)))
     except Exception:
         simulation.api.record(Crashed(traceback.format_exc(limit=-6)))
@@ -82,11 +79,14 @@ class Simulation:
             self.cluster, self.berth, partial(self.apply, "restart"), explains=looks, **options
         )
         self._last_change, self._last_holds = self.api.now, Holds()
+        self._stirs = Stirs(self.state, TIMES["backoff"])
+        self._pauses, self._interruption, self._pauses_to_go = 0, None, 0
+        self._evicting, self._is_interrupted, self._is_stale = [], False, False
 
     def apply(self, do, **fields):
         if do not in ("wait", "rest"):
             self.api.record(Changed(f"{do} {json.dumps(fields) if fields else ''}"))
-            self._last_change = self.api.now
+            self._note_change()
         getattr(self if do in ("wait", "rest", "restart") else self.cluster, do)(**fields)
 
     def restart(self):
@@ -96,8 +96,10 @@ class Simulation:
         self.berth = self.scheduler.berth = self._start_berth()
         self.scheduler.lose_connection()
 
-    def wait(self, seconds=1):
+    def wait(self, seconds=1, then=None, at_pause=1):
+        """The event `then` comes at that pause of Berth's searches, or else when the time is over."""
         until = self.api.now + seconds
+        self._interruption, self._pauses_to_go = then, at_pause
         self._settle()
         while (due := self._next_time()) <= until:
             self.state.now = due
@@ -105,31 +107,36 @@ class Simulation:
         self.state.now = until
         if self._looks:
             self.berth.look(self.api.now)
+        self._interrupt()
 
     def rest(self):
-        """A job whose Bindings are denied goes on trying, so only pods that come, start or go count.
-
-        Yielding never ends, but each turn is four times as long as the last, so a rest fits in between.
-        """
+        """Yielding never ends, but each turn is four times as long as the last, so a rest fits between."""
         position = len(self.api.log)
         while True:
-            self.wait(max(self._last_change + _QUIET_FOR - self.api.now, 1))
-            since, first = self._last_change, self.berth.holds()
-            is_keeping = first.kept and self.api.now < since + _LONGEST_KEPT
-            if self.api.now >= since + _QUIET_FOR and not is_keeping and self.cluster.timers.next == inf:
+            self.wait(max(self._calm_at() - self.api.now, 1))
+            calm_at, first = self._calm_at(), self.berth.holds()
+            is_keeping = first.kept and self.api.now < self._last_change + _LONGEST_KEPT
+            if self.api.now >= calm_at and not is_keeping and self.cluster.timers.next == inf:
                 self.wait(_SAMPLES_APART)
-                if self._last_change == since:
+                if self._calm_at() == calm_at:
                     break
+            elif self.api.now < self.cluster.timers.next < inf:
+                self.wait(self.cluster.timers.next - self.api.now)
             entries = [entry for _, entry in self.api.log[position:]]
             if sum(isinstance(entry, Evicted) for entry in entries) > _MOST_EVICTIONS:
-                raise _NoRest("evictions do not end")
-        self.api.record(Rest(self.state.copy(), (first, self.berth.holds())))
+                raise NoRest("evictions do not end")
+        waiting = waiting_workloads(self.state) if self._looks else ()
+        summaries = {pod.name: self.berth.explain(pod.name, self.api.now).summary for pod, *_ in waiting}
+        self.api.record(Rest(self.state.copy(), (first, self.berth.holds()), summaries))
         for pod in self.state.pods.values():
             if self._looks and pod.is_at_gate:
                 self.api.record(ExplainedAtGate(pod.name, self.berth.explain(pod.name, self.api.now)))
 
     def drain(self):
-        """The oldest jobs keep ending. With `stream`, small new ones keep coming for their room."""
+        """The oldest jobs keep ending. With `stream`, small new ones keep coming for their room.
+
+        Those may evict, unless the stream is "meek".
+        """
         idle_rounds = 0
         for number in range(_MOST_ROUNDS):
             waiting = self._waiting()
@@ -138,12 +145,12 @@ class Simulation:
             if is_hopeless or idle_rounds >= (
                 _PATIENCE if running else (_QUIET_FOR + _SAMPLES_APART) / _ROUND
             ):
-                self.api.record(Drained(self.state.copy(), waiting))
+                self.api.record(Drained(self.state.copy(), waiting, self._settings.get("stream") is True))
                 return
             newcomers = sum(not pod.node for pod in self.state.pods.values()) - len(waiting)
             if self._settings.get("stream") and newcomers < 2:
-                # If they could evict, they would rightly keep out any job larger than its entitlement.
-                small = {"queue": "default", "pods": [{"gpus": 1}] * 2, "never_preempts": True}
+                is_meek = self._settings["stream"] == "meek"
+                small = {"queue": "default", "pods": [{"gpus": 1}] * 2, "never_preempts": is_meek}
                 self.apply("job", name=f"{_STREAM}{number}", **small)
             for pods in running[: ceil(len(running) / 3)]:
                 for name in pods:
@@ -152,16 +159,16 @@ class Simulation:
             ended_own = any(not pods[0].startswith(_STREAM) for pods in running)
             is_busy = ended_own or self._waiting() != waiting or self.cluster.timers.next < inf
             idle_rounds = 0 if is_busy or self.berth.holds().kept else idle_rounds + 1
-        raise _NoRest("evictions do not end while the cluster drains")
+        raise NoRest("evictions do not end while the cluster drains")
 
     def _waiting(self):
         return tuple(p.name for p in self.state.pods.values() if not p.node and not p.job.startswith(_STREAM))
 
     def _running_jobs(self):
         """The names of the pods that end together, those that started first in front."""
-        jobs = {}
-        for pod in (pod for _, bound in self.api.log.of(Bound) for pod in bound.pods):
-            if pod.name in self.state.pods and self.state.pods[pod.name].runs:
+        jobs, fillers = {}, [pod for pod in self.state.pods.values() if pod.is_filler]
+        for pod in (*fillers, *(pod for _, bound in self.api.log.of(Bound) for pod in bound.pods)):
+            if pod.name in self.state.pods and self.state.pods[pod.name].runs and not pod.is_service:
                 jobs.setdefault(pod.group or pod.name, []).append(pod.name)
         return list(jobs.values())
 
@@ -181,7 +188,16 @@ class Simulation:
     def _on_change(self, obj, old, new):
         (self.berth.drop if new is None else self.berth.put)(obj)
         if obj["kind"] == "Pod" and not (old and new and old.waits and new.waits):
-            self._last_change = self.api.now
+            self._note_change()
+
+    def _note_change(self):
+        self._last_change, self._is_stale = self.api.now, True
+        self._stirs.reset()
+
+    def _calm_at(self):
+        """When every back-off that is running now will have ended, and been acted on."""
+        stirred = max(self._last_change, self._stirs.last)
+        return max(stirred + _QUIET_FOR, self._stirs.backed_off_until + 1)
 
     def _next_time(self):
         return min(self.cluster.timers.next, self.scheduler.next_time, self.berth.next_deadline())
@@ -189,29 +205,62 @@ class Simulation:
     def _settle(self):
         """Lets everybody act until nobody has anything left to do at this moment."""
         now = self.api.now
-        for _ in range(_MOST_TURNS):
+        while True:
             if self.cluster.timers.next <= now:
-                self._last_change = now
+                self._note_change()
                 self.cluster.timers.fire(now)
             self.scheduler.timers.fire(now)
             # A hasty kube-scheduler tries all its pods before Berth takes a step.
             if self._settings.get("hasty") and self.scheduler.schedule_one():
+                self._stirs.turn(self.berth.holds().plans)
+                self._is_stale = True
                 continue
-            self.berth.step(now, self)
+            self._step()
             if not (self.scheduler.poll_binds() or self.scheduler.schedule_one()) and self._next_time() > now:
                 break
-        else:
-            raise _NoRest("it spins while no time passes")
         holds = self.berth.holds()
         if holds != Holds() or holds != self._last_holds:
             self.api.record(Held(holds, self.state.copy()))
         self._last_holds = holds
+
+    def _step(self):
+        if not self.berth.is_searching:
+            self._is_interrupted = self._is_stale = False
+        if self._interruption or "verbs_every" in self._settings:
+            self._evicting = self._evicting_plans()
+        self.berth.step(self.api.now, self)
+        self._stirs.turn(self.berth.holds().plans)
+
+    def _evicting_plans(self):
+        return [plan.places for plan in self.berth.holds().plans if plan.phase == "evicting"]
+
+    def _interrupt(self):
+        event, self._interruption = self._interruption, None
+        if event:
+            self.apply(**event)
+
+    def pause(self):
+        """Where the server would take in an event or answer a verb."""
+        self._pauses += 1
+        self._pauses_to_go -= self.berth.is_searching
+        is_event_due = self._interruption and self._pauses_to_go <= 0
+        is_verb_due = self._pauses % self._settings.get("verbs_every", inf) == 0 and self.scheduler.has_work
+        # No server can take back an eviction that is decided and on its way, so nothing overtakes one.
+        if not (is_event_due or is_verb_due) or self._evicting_plans() != self._evicting:
+            return
+        self._is_interrupted = self._is_stale = True
+        self.api.record(Note("in a pause", "an event" if is_event_due else "a verb"))
+        if is_event_due:
+            self._interrupt()
+        else:
+            self.scheduler.schedule_one()
 
     # What Berth's server asks of the API server.
 
     def wake(self, name, retry, nominate):
         if not (name in self.state.pods and self.state.pods[name].waits):
             return
+        self._stirs.stir("pods are woken or nominated")
         if nominate is not None:
             self.api.record(Note("Berth nominates", f"{name} on {nominate or 'no node'}"))
             self.api.patch_pod(
@@ -223,7 +272,7 @@ class Simulation:
             self.scheduler.notice_patch(name)
 
     def ungate(self, names):
-        self._last_change = self.api.now
+        self._note_change()
         if (failed := self.cluster.gate.lift(names)) is None:
             self.apply("restart")
         return failed
@@ -237,13 +286,22 @@ class Simulation:
         """Each dry run is judged by itself, so together they can pass more than a budget allows."""
         return [name for name in victims if self.cluster.refuses_eviction(name)]
 
-    def evict(self, preemptors, victims):
-        """Returns those that a budget did not save."""
-        present = tuple(name for name in victims if name in self.state.pods)
-        self.api.record(Evicted("Berth", tuple(preemptors), present, self.state.copy(), self.berth.holds()))
+    def evict(self, preemptors, victims, graces=None):
+        """Returns those that a budget did not save. Without `graces`, each pod gets what it asks for."""
+        preemptors, present = tuple(preemptors), tuple(name for name in victims if name in self.state.pods)
+        graces = graces or {name: self.state.pods[name].grace for name in present}
+        self.api.record_eviction(
+            "Berth",
+            preemptors,
+            present,
+            self.berth.holds(),
+            graces=tuple(graces[name] for name in present),
+            is_interrupted=self._is_interrupted,
+            is_stale=self._is_stale,
+        )
         evicted = []
         for name in victims:
             if not self.cluster.refuses_eviction(name):
-                self.cluster.delete_pod(name)
+                self.cluster.delete_pod(name, graces.get(name))
                 evicted.append(name)
         return evicted

@@ -12,6 +12,7 @@ from tests.checker import mig
 from tests.checker.dra_objects import read_device_class, read_resource_claim, read_slice
 from tests.checker.queue_objects import REQUIRED, read_queue
 from tests.checker.tree import Queue, Tree
+from tests.checker.volumes import read_volume, read_volume_claim
 
 GATE = "kube-berth.io/queue"
 ADMITTED = "kube-berth.io/admitted"
@@ -28,6 +29,8 @@ TEMPLATE_LEVEL = "kueue.x-k8s.io/podset-required-topology"
 MOVABLE = "kube-berth.io/movable"
 POOL = "nvidia.com/gpu.product"
 NODE_GROUP = "volcano.sh/nodegroup-name"
+
+SERVICE_KINDS = ("ReplicaSet", "StatefulSet")
 
 STUCK_AFTER = 10
 GROUP_COMES_WITHIN = 10
@@ -95,6 +98,10 @@ class Pod(NamedTuple):
     not_model: str = ""
     gates: tuple = ()
     admitted_at: float | None = None
+    grace: int = 0  # the seconds that it asks for, or has got once it is leaving
+    volume_claims: tuple = ()
+    is_service: bool = False  # it never ends by itself
+    is_filler: bool = False  # another scheduler's, of negative priority, and in no queue
 
     @property
     def waits(self):
@@ -177,6 +184,8 @@ def read_pod(obj):
     deleted, nominated = metadata.get("deletionTimestamp"), status.get("nominatedNodeName", "")
     affinity, ports = spec.get("affinity", {}), spec["containers"][0].get("ports", ())
     starts = (c["lastTransitionTime"] for c in status.get("conditions", ()) if c["status"] == "True")
+    # The pods of a template have the same selectors, until Kueue has given each one its domain.
+    is_placed = notes.get(TEMPLATE_LEVEL) in spec.get("nodeSelector", {})
     return Pod(
         name=metadata["name"],
         job=labels[JOB_LABEL],
@@ -209,12 +218,16 @@ def read_pod(obj):
         ports=[(port["hostPort"], port["protocol"], port.get("hostIP", "0.0.0.0")) for port in ports],
         level=notes.get(LEVEL, ""),
         subgroup_level=notes.get(SUBGROUP_LEVEL, ""),
-        template_level=notes.get(TEMPLATE_LEVEL, ""),
+        template_level="" if is_placed else notes.get(TEMPLATE_LEVEL, ""),
         movable={"true": True, "false": False}.get(notes.get(MOVABLE)),
         started_at=next((datetime.fromisoformat(start).timestamp() for start in starts), None),
         resource_claims=tuple(resource_claim_names(obj)),
         gates=tuple(gate["name"] for gate in spec.get("schedulingGates", ())),
         admitted_at=datetime.fromisoformat(notes[ADMITTED]).timestamp() if ADMITTED in notes else None,
+        grace=metadata.get("deletionGracePeriodSeconds", spec["terminationGracePeriodSeconds"]),
+        volume_claims=tuple(each["persistentVolumeClaim"]["claimName"] for each in spec.get("volumes", ())),
+        is_service=any(owner["kind"] in SERVICE_KINDS for owner in metadata.get("ownerReferences", ())),
+        is_filler=spec["schedulerName"] != "berth",
     )
 
 
@@ -260,8 +273,8 @@ def read_budget(obj):
 
 
 def _amounts(quantities):
-    """No generated pod asks for memory, and no node runs out of pods."""
-    return {name: int(amount) for name, amount in quantities.items() if name not in ("memory", "pods")}
+    """Memory is in Gi. No node runs out of pods."""
+    return {name: int(str(n).removesuffix("Gi")) for name, n in quantities.items() if name != "pods"}
 
 
 # By kind: the field of State that keeps it, and its reader.
@@ -276,6 +289,9 @@ KINDS = {
     "ResourceSlice": ("slices", read_slice),
     "DeviceClass": ("device_classes", read_device_class),
     "ResourceClaim": ("resource_claims", read_resource_claim),
+    "StorageClass": ("storage_classes", lambda obj: obj["volumeBindingMode"]),
+    "PersistentVolume": ("volumes", read_volume),
+    "PersistentVolumeClaim": ("volume_claims", read_volume_claim),
 }
 
 
@@ -293,6 +309,10 @@ class State:
     slices: dict = field(default_factory=dict)
     device_classes: dict = field(default_factory=dict)
     resource_claims: dict = field(default_factory=dict)
+    storage_classes: dict = field(default_factory=dict)
+    volumes: dict = field(default_factory=dict)
+    volume_claims: dict = field(default_factory=dict)
+    evicted_for: frozenset = frozenset()  # pairs of a victim's job and its evictor's, since a Queue changed
     departed: tuple = ()  # members that succeeded and were deleted, in a run that goes on
     topology_labels: tuple = ()
     adopts: bool = False  # whether Volcano's controller may yet give a pod its group
@@ -313,6 +333,17 @@ class State:
 
     def without(self, names):
         return replace(self, pods={name: pod for name, pod in self.pods.items() if name not in names})
+
+    def without_fillers(self):
+        return self.without({name for name, pod in self.pods.items() if pod.is_filler})
+
+    def once_jobs_end(self):
+        """Services stay, and so do pods that are stuck."""
+        ending = (pod for pod in self.pods.values() if pod.runs and not pod.is_service)
+        return self.with_pods(pod._replace(succeeded=True) for pod in ending)
+
+    def note_eviction(self, victims, preemptor):
+        self.evicted_for |= {(self.pods[name].job, self.pods[preemptor].job) for name in victims}
 
     def group_of(self, pod):
         """A pod without a group is like a group of one."""
@@ -340,6 +371,8 @@ class State:
 
     def is_charged(self, pod):
         """One that is stuck on a node that cannot be reached is written off."""
+        if pod.is_filler:
+            return False
         node = self.nodes.get(pod.node)
         return pod.takes_room and not (self.is_stuck(pod) and (node is None or UNREACHABLE in node.taints))
 

@@ -32,8 +32,9 @@ class Queue(NamedTuple):
     is_valid: bool = True
     is_volcanos: bool = False
     is_cluster: bool = False
-    min_runtime: float | None = None  # where these four are None, its parent's hold
+    min_runtime: float | None = None  # where these five are None, its parent's hold
     yield_after: float | None = None
+    max_grace: float | None = None
     movable: bool | None = None
     node_groups: tuple | None = None  # the required and the forbidden
 

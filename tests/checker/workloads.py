@@ -3,10 +3,13 @@
 from functools import partial
 from itertools import combinations
 
+from tests.checker.amounts import held_pods, owner, still_waiting, total, used
+from tests.checker.borrowing import Standings, wanted_resources
 from tests.checker.dra_charges import charged_beside, recharged
 from tests.checker.gangs import are_enough, has_started, in_subgroup_of, is_short, is_whole, subgroup_is_whole
 from tests.checker.levels import lacks_domain
-from tests.checker.limits import broken_limit, broken_pool_limit, held_pods, owner, total, used, yet_to_take
+from tests.checker.limits import broken_limit, broken_pool_limit, yet_to_take
+from tests.checker.protections import own_protections, queue_protections
 from tests.checker.room import arrange
 
 
@@ -40,39 +43,81 @@ def could_start(state, workload, plans=()):
     """Where it could start now, beside the plans that outrank it, or None."""
     if lacks_domain(state, workload[0]):
         return None
-    state, names = recharged(state), {pod.name for pod in workload}
-    others = [plan for plan in _still_waiting(state, plans) if names.isdisjoint(plan.pods)]
+    state = recharged(state)
     for pods in ways_to_start(state, workload):
         pods = charged_beside(state, pods)
-        ahead = [plan for plan in others if not must_let_pass(state, plan, pods, others)]
-        if broken_limit(state, pods, ahead):
-            continue
-        held = [*held_pods(state, ahead), *_nominees(state, pods, ahead)]
-        if placed := arrange(state, pods, held, partial(_keeps_limits, state, ahead)):
+        if placed := could_place(state, pods, plans_ahead(state, workload, pods, plans)):
             return placed
     return None
 
 
+def could_place(state, pods, plans, pool=None):
+    """Where just these pods could start beside all of the plans, and in that pool if one is given."""
+    if broken_limit(state, pods, plans):
+        return None
+    held = [*held_pods(state, plans), *_nominees(state, pods, plans)]
+    return arrange(state, pods, held, partial(_keeps_limits, state, plans), pool)
+
+
 def could_ever_start(state, names):
-    """Where each workload of these pods could start once all running pods have ended. Stuck ones stay."""
-    emptied = state.with_pods(pod._replace(succeeded=True) for pod in state.pods.values() if pod.runs)
+    """Where each workload of these pods could start once all jobs have ended."""
+    emptied = state.once_jobs_end()
     workloads = (workload for workload in waiting_workloads(emptied) if workload[0].name in names)
     return filter(None, (could_start(emptied, workload) for workload in workloads))
+
+
+def plans_ahead(state, workload, pods, plans):
+    """The plans of others that these pods of the workload may have to respect."""
+    names = {pod.name for pod in workload}
+    others = [plan for plan in still_waiting(state, plans) if names.isdisjoint(plan.pods)]
+    return [plan for plan in others if not must_let_pass(state, plan, pods, others)]
 
 
 def must_let_pass(state, plan, pods, plans):
     if plan.phase not in ("quota", "reserved"):
         return False
-    pod, holder = pods[0], owner(state, plan)
-    if pod.queue != holder.queue and is_short(state, pod) != is_short(state, holder):
-        return is_short(state, pod)
-    leaf = state.tree.leaf(pod.queue)
-    is_unfinished = has_started(state, pod.group) and (is_short(state, pod) or yet_to_take(state, pod))
+    leaf = state.tree.leaf(pods[0].queue)
     return (
-        (pod.queue == holder.queue and pod.priority > holder.priority)
-        or _queue_priority(state, pod, holder) > _queue_priority(state, holder, pod)
-        or (is_unfinished and pod.priority >= holder.priority)
+        _surely_comes_earlier(state, pods[0], owner(state, plan))
         or stays_within_guarantee(state, pods, plans, leaf, state.tree.queue(leaf).overall.guarantee)
+        or _could_reclaim_from(state, pods, plan, plans)
+    )
+
+
+def _surely_comes_earlier(state, pod, holder):
+    """In the one order, and without being of a lower priority, which could only borrow."""
+    ours, theirs = _queue_priority(state, pod, holder), _queue_priority(state, holder, pod)
+    if pod.priority < holder.priority and ours <= theirs:
+        return False
+    if is_short(state, pod) != is_short(state, holder):
+        return is_short(state, pod)
+    if pod.queue != holder.queue:
+        return ours > theirs
+    is_unfinished = has_started(state, pod.group) and yet_to_take(state, pod)
+    return pod.priority > holder.priority or (is_unfinished and not has_started(state, holder.group))
+
+
+def _could_reclaim_from(state, pods, plan, plans):
+    """For certain, if the reserving workload ran. Only a cluster of one pool tells where that is judged."""
+    pod, held, tree = pods[0], held_pods(state, [plan]), state.tree
+    if not held or held[0].queue == pod.queue or len({node.pool for node in state.nodes.values()}) > 1:
+        return False
+    holder = held[0]
+    if holder.job in state.budgets or (pod.job, holder.job) in state.evicted_for or holder.resource_claims:
+        return False
+    held = [each._replace(started_at=state.now) for each in held]
+    # The pods that it waits for will have gone by then, and may be its own queue's.
+    nodes = {each.node for each in held}
+    running = state.without({p.name for p in state.pods.values() if p.node in nodes}).with_pods(held)
+    if own_protections(running, held, pod) or queue_protections(running, holder, pod):
+        return False
+    before, after = Standings(state, pod.queue, plans), Standings(running, pod.queue)
+    placed, wanted = [each._replace(node=holder.node) for each in pods], wanted_resources(pods)
+    return before.surely_within(placed, tree.apart(pod.queue, holder.queue)) and all(
+        not tree.guarantee(branch)
+        and after.surely_above(branch, held, held, wanted)
+        and after.surely_beyond_deserved(branch, held, held, wanted)
+        for branch in tree.apart(holder.queue, pod.queue)
     )
 
 
@@ -81,7 +126,7 @@ def stays_within_guarantee(state, pods, plans, branch, guarantee):
     wanted = total(pods)
     deciding = [name for name in wanted if "/" in name or name in guarantee] or wanted
     taken = used(state, branch, plans)
-    return all(taken[name] + wanted[name] <= guarantee.get(name, 0) for name in deciding)
+    return bool(wanted) and all(taken[name] + wanted[name] <= guarantee.get(name, 0) for name in deciding)
 
 
 def _keeps_limits(state, plans, placed):
@@ -98,14 +143,6 @@ def _queue_priority(state, pod, rival):
     """Of its highest branch that is not also the rival's."""
     branches = state.tree.apart(pod.queue, rival.queue)
     return state.tree.queue(branches[-1]).priority if branches else 0
-
-
-def _still_waiting(state, plans):
-    """In the middle of a step, a plan may still name a pod that has just been bound or deleted."""
-    waiting = {name for name, pod in state.pods.items() if pod.waits}
-    for plan in plans:
-        if pods := tuple(name for name in plan.pods if name in waiting):
-            yield plan._replace(pods=pods, places=[place for place in plan.places if place.pod in waiting])
 
 
 def _nominees(state, pods, plans):

@@ -1,0 +1,78 @@
+"""Promise 4: at rest, neither room nor quota is held for a start that is not coming."""
+
+from tests.checker.amounts import held_pods, still_waiting
+from tests.checker.borrowing import Standings
+from tests.checker.grounds import borrows
+from tests.checker.log import Rest
+from tests.checker.protections import own_protections, queue_protections
+from tests.checker.room import lacking, tenants_by_node
+from tests.checker.workloads import could_start, waiting_workloads, workload_of
+
+
+def idle_holds(log):
+    for at, (state, (first, last), _) in log.of(Rest):
+        for plan in still_waiting(state, last.plans):
+            pod = state.pods[plan.pods[0]]
+            if pod.job in state.denied or not any(pod.name in each.pods for each in first.plans):
+                continue
+            if plan.phase == "ready":
+                yield at, f"room is held for a pod that is never bound: {plan}"
+            elif plan.phase != "evicting" and (
+                services := services_in_the_way(state, workload_of(state, pod))
+            ):
+                yield at, f"a plan waits for a service to end: {plan}, for one of {', '.join(services)}"
+            elif plan.phase == "reserved" and _lies_on_a_service(state, plan, pod):
+                yield at, f"a reservation lies on a service: {plan}"
+
+
+def is_anybody_behind_a_service(state):
+    return any(services_in_the_way(state, workload) for workload in waiting_workloads(state))
+
+
+def services_in_the_way(state, workload):
+    """Those that it may not evict, if it can start without them and never beside them."""
+    if not (staying := _staying(state, workload[0])):
+        return []
+    beside, without = _with_only(state, staying), _with_only(state, ())
+    return staying if not could_start(beside, workload) and could_start(without, workload) else []
+
+
+def _lies_on_a_service(state, plan, pod):
+    beside = _with_only(state, _staying(state, pod))
+    tenants = tenants_by_node(beside)
+    for held in held_pods(state, [plan]):
+        services = [tenant for tenant in tenants[held.node] if not state.is_stuck(tenant)]
+        if lacking(held, state.nodes[held.node], services):
+            return True
+        tenants[held.node].append(held)
+    return False
+
+
+def _with_only(state, services):
+    ending = (pod for pod in state.pods.values() if pod.runs and pod.name not in services)
+    return state.with_pods(pod._replace(succeeded=True) for pod in ending)
+
+
+def _staying(state, pod):
+    services = [other for other in state.pods.values() if other.is_service and other.runs]
+    standings = Standings(state, pod.queue)
+    return [service.name for service in services if not _might_evict(standings, pod, service)]
+
+
+def _might_evict(standings, pod, service):
+    """Now, or once some time has passed."""
+    state, tree = standings.state, standings.tree
+    if own_protections(state, [service], pod) - {"minRuntime"}:
+        return False
+    is_movable = tree.inherited(service.queue, "movable") if service.movable is None else service.movable
+    if is_movable or borrows(state, service):
+        return True
+    if service.queue == pod.queue:
+        yields = service.priority == pod.priority and tree.inherited(pod.queue, "yield_after")
+        return service.priority < pod.priority or bool(yields)
+    if queue_protections(state, service, pod):
+        return False
+    ours, theirs = tree.apart(pod.queue, service.queue), tree.apart(service.queue, pod.queue)
+    is_privileged = any(tree.guarantee(branch) or tree.queue(branch).pools for branch in ours)
+    is_safe = any(standings.within_deserved(branch, [], [service]) for branch in theirs)
+    return is_privileged or (not is_safe and all(standings.maybe_above(b, [], [service]) for b in theirs))
