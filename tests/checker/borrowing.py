@@ -126,7 +126,7 @@ class Standings:
 
 
 def wanted_resources(pods):
-    """Those in which a queue must borrow for its pods to be in the way of these: devices, if they have any."""
+    """What a queue must have borrowed to be in the way of these pods: devices, if they ask for any."""
     asked = set(with_cards(total(pods)))
     return set(filter(is_of_a_card, asked)) or asked
 

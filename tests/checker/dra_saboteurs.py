@@ -5,7 +5,7 @@ import copy
 from tests.checker.driver import Driver
 
 
-class _MisreadsDevices(Driver):
+class MisreadsDevices(Driver):
     def put(self, obj):
         obj = copy.deepcopy(obj)
         for device in obj["spec"]["devices"] if obj["kind"] == "ResourceSlice" else ():
@@ -13,22 +13,22 @@ class _MisreadsDevices(Driver):
         super().put(obj)
 
 
-class IgnoresTaints(_MisreadsDevices):
+class IgnoresTaints(MisreadsDevices):
     def distort(self, device):
         device.pop("taints", None)
 
 
-class SeesOneRoot(_MisreadsDevices):
+class SeesOneRoot(MisreadsDevices):
     def distort(self, device):
         device["attributes"]["resource.kubernetes.io/pcieRoot"] = {"string": "pci0"}
 
 
-class SeesMoreMemory(_MisreadsDevices):
+class SeesMoreMemory(MisreadsDevices):
     def distort(self, device):
         device["capacity"]["memory"]["value"] = "32000"
 
 
-class SeesOneModel(_MisreadsDevices):
+class SeesOneModel(MisreadsDevices):
     def distort(self, device):
         device["attributes"]["model"] = {"string": "a100"}
 

@@ -74,7 +74,8 @@ class Comparison:
                 if is_lower(victims):
                     yield f"a lower priority of the queue would do: {both}"
                 elif is_better(victims, wait):
-                    yield f"less harm would do: {both}; {float(self._harm(victims, wait)):g} against {float(harm):g}"
+                    less = self._harm(victims, wait)
+                    yield f"less harm would do: {both}; {float(less):g} against {float(harm):g}"
 
     def has_a_rival(self):
         """Whether some other set would do, at another harm."""

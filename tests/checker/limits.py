@@ -88,10 +88,9 @@ def _capability(state, pods, plans, pool):
 
 
 def _guarantees(state, pods, plans, pool):
-    if not any(queue.overall.guarantee or queue.pools for queue in state.queues.values()):
-        return None
+    guaranteed = state.tree.guarantee(ROOT, pool)
     for name, amount in total(pods).items():
-        if _takes_a_guarantee(state, pods[0].queue, name, amount, plans, pool):
+        if guaranteed[name] and _takes_a_guarantee(state, pods[0].queue, name, amount, plans, pool):
             return f"other queues' guarantees of {name}"
     return None
 

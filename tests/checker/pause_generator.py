@@ -8,13 +8,17 @@ def with_pauses(history, seed):
     if not dice.chance(0.35):
         return history
     settings = history["settings"] | ({"verbs_every": dice.pick(2, 5, 13)} if dice.chance(0.5) else {})
-    events, has_jobs = [], False
+    events, has_begun = [], False
     for event in history["events"]:
         # Only the next Berth would go on after a restart, and it has no search.
-        if has_jobs and event["do"] not in ("wait", "rest", "restart") and dice.chance(0.7):
-            is_plain_wait = events[-1]["do"] == "wait" and "then" not in events[-1]
-            if is_plain_wait:
-                event = events.pop() | {"then": event, "at_pause": dice.pick(1, 2, 3, 5, 8, 13, 21)}
-        has_jobs = has_jobs or event["do"] == "job"
+        if has_begun and event["do"] not in ("wait", "rest", "restart") and dice.chance(0.7):
+            if events[-1]["do"] == "job":  # the search for a new job is the likeliest to evict
+                events.append({"do": "wait", "seconds": 0.25})
+            if events[-1]["do"] == "wait" and "then" not in events[-1]:
+                event = events.pop() | {
+                    "then": event,
+                    "at_pause": dice.random.randint(1, dice.pick(10, 25, 60)),
+                }
+        has_begun = has_begun or event["do"] == "wait"
         events.append(event)
     return {"settings": settings, "events": events}

@@ -16,8 +16,8 @@ class PlatformGenerator(HistoryGenerator):
         self.size = self.pick(2, 4, 4, 4)  # of a node
         self.has_pools, self.has_departments = self.chance(0.2), self.chance(0.45)
         self.has_rivals = self.chance(0.2)
-        self.protects = self.pick(0, 0.1, 0.3)
-        self.quotas, self.parents, self.owners = {}, {}, []
+        self.protects = self.pick(0, 0, 0.3, 0.8)
+        self.quotas, self.parents = {}, {}
 
     def history(self):
         events = [self.node() for _ in range(self.pick(2, 3, 3, 4))]
@@ -90,19 +90,25 @@ class PlatformGenerator(HistoryGenerator):
     def first_jobs(self):
         """They fill the cluster, and one team has more than its part of them."""
         idle, jobs, borrower = self.size * len(self.nodes), [], self.pick(*self.queues)
-        self.owners = [*self.queues, *(team for team in self.queues * 2 if team != borrower)]
         while idle:
             gpus = self.pick(*(size for size in (1, 1, 2, self.size) if size <= idle))
             count = min(self.pick(1, 2, 2, 3, 4), idle // gpus)
             team = self.pick(borrower, borrower, *self.queues)
-            jobs.append(self.team_job(team, count, gpus, self.pick(0, 0, 0, 1)))
+            jobs.append(self.team_job(team, count, gpus, self.pick(0, 0, int(self.protects > 0), 1)))
             idle -= count * gpus
         return jobs
 
     def claimant(self):
         gpus = self.pick(1, 1, 2, self.size)
         count = self.pick(1, 1, 2, 2 if gpus > 1 else 3)
-        return self.team_job(self.pick(*self.owners), count, gpus, self.pick(0, 0, 0, 1, 1, 2))
+        team = max(self.queues, key=self.unused) if self.chance(0.6) else self.pick(*self.queues)
+        return self.team_job(team, count, gpus, self.pick(0, 0, 0, 1, 1, 2))
+
+    def unused(self, team):
+        asked = sum(
+            pod.get("gpus", 0) for job in self.jobs if job.get("queue") == team for pod in job["pods"]
+        )
+        return sum(self.quotas[team].values()) - asked
 
     def rivals(self):
         """Three or four jobs that can run only on one node, and want all or half of it."""
@@ -143,7 +149,7 @@ class PlatformGenerator(HistoryGenerator):
 
     def gpu_pod(self, gpus):
         pod = {"gpus": gpus} | {name: amount * gpus for name, amount in _POD_PER_GPU.items()}
-        if 2 * gpus < self.size and self.chance(0.12):  # it strands the node's other GPUs
+        if 2 * gpus < self.size and self.chance(0.2):  # it strands the node's other GPUs
             name = self.pick("cpu", "memory")
             pod[name] = _POD_PER_GPU[name] * self.pick(3, 4)
         return pod

@@ -13,7 +13,7 @@ from tests.checker.volumes import CONFLICT
 
 def promise_features(entry):
     match entry:
-        case Rest(state, samples):
+        case Rest(state):
             found = [claim for _, claim in claims(entry)]
             return {
                 "promise 1: a borrower is protected": any(claim.protections for claim in found),

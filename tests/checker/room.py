@@ -65,6 +65,18 @@ def tenants_by_node(state, held=()):
     return tenants
 
 
+def has_room(state, pods):
+    """Whether each of them, by itself, is within the totals of some node."""
+    tenants = tenants_by_node(state)
+    return all(
+        any(
+            not (broken_rule(pod, node) or lacking(pod, node, tenants[name]))
+            for name, node in state.nodes.items()
+        )
+        for pod in pods
+    )
+
+
 def arrange(state, pods, held=(), accepts=bool, pool=None):
     """Some way that it `accepts` to place all of `pods` beside the bound and the `held` ones, or None."""
     tied, bound, tried = {pod.name: ties(state, pod) for pod in pods}, state.present(), set()

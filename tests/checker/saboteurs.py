@@ -11,33 +11,33 @@ from tests.checker.mig import NOUSE, USE
 from tests.checker.state import JOB_LABEL, LEVEL, SUBGROUP_LEVEL, TEMPLATE_LEVEL
 
 
-class _Misreads(Driver):
+class Misreads(Driver):
     def put(self, obj):
         self.distort(obj := copy.deepcopy(obj))
         super().put(obj)
 
 
-class SeesLargerCards(_Misreads):
+class SeesLargerCards(Misreads):
     def distort(self, obj):
         if obj["kind"] == "Node":
             notes = obj["metadata"]["annotations"]
             notes[VGPU_REGISTER] = notes[VGPU_REGISTER].replace("16000", "24000")
 
 
-class ForgetsPlacements(_Misreads):
+class ForgetsPlacements(Misreads):
     def distort(self, obj):
         notes = obj["metadata"].get("annotations", {})
         if MIG_RECORD in notes:
             notes[MIG_RECORD] = notes[MIG_RECORD].replace('"start":1', '"start":0')
 
 
-class IgnoresModels(_Misreads):
+class IgnoresModels(Misreads):
     def distort(self, obj):
         for key in (USE, NOUSE):
             obj["metadata"].get("annotations", {}).pop(key, None)
 
 
-class IgnoresLimits(_Misreads):
+class IgnoresLimits(Misreads):
     def distort(self, obj):
         if obj["kind"] == "Queue":
             obj["spec"] = {}
@@ -50,7 +50,7 @@ class IgnoresLimits(_Misreads):
 def ignoring(field):
     """Of a Queue's spec."""
 
-    class IgnoresAField(_Misreads):
+    class IgnoresAField(Misreads):
         def distort(self, obj):
             if obj["kind"] == "Queue":
                 obj["spec"].pop(field, None)
@@ -61,7 +61,7 @@ def ignoring(field):
 def assuming(**spec):
     """Of every Queue."""
 
-    class AssumesFields(_Misreads):
+    class AssumesFields(Misreads):
         def distort(self, obj):
             if obj["kind"] == "Queue":
                 obj["spec"] |= spec
@@ -74,13 +74,13 @@ class SeesOnePool(Driver):
         super().__init__(**settings, pool_label="none")
 
 
-class IgnoresNamespaceQueues(_Misreads):
+class IgnoresNamespaceQueues(Misreads):
     def distort(self, obj):
         if obj["kind"] == "Namespace":
             obj["metadata"]["annotations"] = {}
 
 
-class TakesRootForATeam(_Misreads):
+class TakesRootForATeam(Misreads):
     def distort(self, obj):
         if obj["metadata"]["name"] == "root":
             obj["metadata"]["name"] = "team"
@@ -103,32 +103,32 @@ class TakesItBack(Driver):
             server.evict([Place("j-2", "n")], ["k-0"])
 
 
-class IgnoresGangs(_Misreads):
+class IgnoresGangs(Misreads):
     def distort(self, obj):
         obj["metadata"].get("labels", {}).pop(GROUP_LABEL, None)
         obj["metadata"].get("annotations", {}).pop(MIN_MEMBER, None)
 
 
-class IgnoresBudgets(_Misreads):
+class IgnoresBudgets(Misreads):
     def distort(self, obj):
         if obj["kind"] == "PodDisruptionBudget":
             obj["status"]["disruptionsAllowed"] = 9
 
 
-class IgnoresRulesBetweenPods(_Misreads):
+class IgnoresRulesBetweenPods(Misreads):
     def distort(self, obj):
         if obj["kind"] == "Pod":
             obj["spec"] |= {"affinity": {}, "topologySpreadConstraints": []}
             obj["spec"]["containers"][0]["ports"] = []
 
 
-class IgnoresNamespaceLabels(_Misreads):
+class IgnoresNamespaceLabels(Misreads):
     def distort(self, obj):
         if obj["kind"] == "Namespace":
             obj["metadata"]["labels"] = {}
 
 
-class IgnoresLevels(_Misreads):
+class IgnoresLevels(Misreads):
     def distort(self, obj):
         if obj["kind"] == "Pod":
             for key in (LEVEL, SUBGROUP_LEVEL, TEMPLATE_LEVEL):
@@ -144,25 +144,25 @@ class IgnoresHyperNodes(Driver):
             super().put(obj)
 
 
-class RequiresPreferredLevels(_Misreads):
+class RequiresPreferredLevels(Misreads):
     def distort(self, obj):
         notes = obj["metadata"].get("annotations", {})
         notes |= {key.replace("preferred", "required"): value for key, value in notes.items()}
 
 
-class IgnoresSubgroups(_Misreads):
+class IgnoresSubgroups(Misreads):
     def distort(self, obj):
         if obj["kind"] == "PodGroup":
             obj["spec"].pop("subGroupPolicy", None)
 
 
-class ForgetsWhoSucceeded(_Misreads):
+class ForgetsWhoSucceeded(Misreads):
     def distort(self, obj):
         if obj["kind"] == "Pod" and obj["status"]["phase"] == "Succeeded":
             obj["status"]["phase"] = "Failed"
 
 
-class SeesOneLongRun(_Misreads):
+class SeesOneLongRun(Misreads):
     def distort(self, obj):
         for owner in obj["metadata"].get("ownerReferences", ()):
             owner["uid"] = obj["metadata"]["labels"][JOB_LABEL]

@@ -79,7 +79,7 @@ class Simulation:
             self.cluster, self.berth, partial(self.apply, "restart"), explains=looks, **options
         )
         self._last_change, self._last_holds = self.api.now, Holds()
-        self._stirs = Stirs(self.state, TIMES["backoff"])
+        self._stirs = Stirs(self.api, TIMES["backoff"])
         self._pauses, self._interruption, self._pauses_to_go = 0, None, 0
         self._evicting, self._is_interrupted, self._is_stale = [], False, False
 
@@ -242,7 +242,7 @@ class Simulation:
     def pause(self):
         """Where the server would take in an event or answer a verb."""
         self._pauses += 1
-        self._pauses_to_go -= self.berth.is_searching
+        self._pauses_to_go -= 1
         is_event_due = self._interruption and self._pauses_to_go <= 0
         is_verb_due = self._pauses % self._settings.get("verbs_every", inf) == 0 and self.scheduler.has_work
         # No server can take back an eviction that is decided and on its way, so nothing overtakes one.

@@ -2,7 +2,9 @@
 
 from collections import Counter
 
-# On the way from one event to rest. Each is several times what any history needs that does come to rest.
+from tests.checker.log import Restless
+
+# From one event to the next. Each is several times what a history needs that does come to rest.
 _MOST_STIRS, _MOST_TURNS = 60, 400
 _MOST_DOUBLINGS = 8
 
@@ -12,10 +14,10 @@ class NoRest(Exception):
 
 
 class Stirs:
-    def __init__(self, state, backoff):
-        self._state, self._backoff = state, backoff
-        self.last = self.backed_off_until = state.now
-        self._plans, self._endings = set(), Counter()
+    def __init__(self, api, backoff):
+        self._api, self._backoff = api, backoff
+        self.last = self.backed_off_until = api.now
+        self._plans, self._endings, self._is_restless = set(), Counter(), False
         self.reset()
 
     def reset(self):
@@ -24,27 +26,29 @@ class Stirs:
 
     def turn(self, plans):
         """After each step. A reservation that only moves to other nodes is still the same plan."""
-        now, plans = self._state.now, {(plan.phase, frozenset(plan.pods)) for plan in plans}
-        for _, pods in self._plans - plans:
-            if not self._is_denial_about():
+        plans = {(plan.phase, frozenset(plan.pods)) for plan in plans}
+        if plans != self._plans and self._is_watching():
+            for _, pods in self._plans - plans:
+                backoff = self._backoff * 2 ** min(self._endings[pods], _MOST_DOUBLINGS)
+                self.backed_off_until = max(self.backed_off_until, self._api.now + backoff)
                 self._endings[pods] += 1
-                backoff = self._backoff * 2 ** min(self._endings[pods] - 1, _MOST_DOUBLINGS)
-                self.backed_off_until = max(self.backed_off_until, now + backoff)
-        if plans != self._plans:
-            self._plans = plans
             self.stir("plans are made and ended")
-        self._turns += 1
+        self._plans, self._turns = plans, self._turns + 1
         if self._turns > _MOST_TURNS:
             raise NoRest("Berth spins")
 
     def stir(self, what):
-        if not self._is_denial_about():
-            self.last = self._state.now
+        if self._is_watching():
+            self.last = self._api.now
             self._counts[what] += 1
             if self._counts[what] > _MOST_STIRS:
-                raise NoRest(f"{what} without end")
+                # The history goes on, so that the other properties can say what else is wrong.
+                self._api.record(Restless(f"{what} without end"))
+                self._is_restless, self.backed_off_until = True, self._api.now
+                self._turns = 0
 
-    def _is_denial_about(self):
+    def _is_watching(self):
         """A job whose Bindings are denied rightly goes on trying, and each try moves the others too."""
-        state = self._state
-        return state.denied and any(pod.waits and pod.job in state.denied for pod in state.pods.values())
+        state = self._api.state
+        is_denied = state.denied and any(pod.waits and pod.job in state.denied for pod in state.pods.values())
+        return not (is_denied or self._is_restless)

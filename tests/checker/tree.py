@@ -49,6 +49,7 @@ class Tree:
         self.parents = {name: self._parent(name) for name in queues}
         self.parents |= {parent + _OWN: parent for parent in self.parents.values() if parent != ROOT}
         self.limited_pools = sorted({pool for queue in queues.values() for pool in queue.pools})
+        self._lines, self._guarantees = {}, {}  # a tree never changes, and the searches ask these often
 
     def queue(self, branch):
         """A parent's own pods have no settings, and neither has a queue that is missing."""
@@ -65,10 +66,11 @@ class Tree:
 
     def upward(self, queue):
         """The branches in which that queue's pods count."""
-        branches = [self.leaf(queue)]
-        while parent := self.parents.get(branches[-1]):
-            branches.append(parent)
-        return branches
+        if queue not in self._lines:
+            branches = self._lines[queue] = [self.leaf(queue)]
+            while parent := self.parents.get(branches[-1]):
+                branches.append(parent)
+        return self._lines[queue]
 
     def contains(self, branch, queue):
         return branch in self.upward(queue)
@@ -83,6 +85,11 @@ class Tree:
 
     def guarantee(self, branch, pool=None):
         """Its own, or the sum of its children's, or over all pools the sum of each one's: the largest."""
+        if (branch, pool) not in self._guarantees:
+            self._guarantees[branch, pool] = self._largest_guarantee(branch, pool)
+        return self._guarantees[branch, pool]
+
+    def _largest_guarantee(self, branch, pool):
         largest = Counter(self.queue(branch).allotment(pool).guarantee)
         largest |= sum((self.guarantee(child, pool) for child in self.children(branch)), Counter())
         if pool is None:

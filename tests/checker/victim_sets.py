@@ -27,7 +27,7 @@ class VictimSets:
         self._wanted, self._placed = wanted_resources(pods), {}
 
     def that_would_do(self, *, from_own_queue, protected=False, is_worth=bool, gone=frozenset()):
-        """Yields each set, and where the pods would then be. No set is grown once it does.
+        """Yields each set, and where the pods would then be. None has a job to spare.
 
         With `protected`, protections do not count. Whatever `is_worth` refuses, it must refuse with more
         victims too. The pods in `gone` leave anyway.
@@ -52,7 +52,9 @@ class VictimSets:
 
     def _search(self, pool, chosen, jobs, protected, is_worth, gone):
         if placed := self._place(pool, chosen, gone):
-            yield chosen, placed
+            without_one_job = ([v for v in chosen if v.job != job] for job in {v.job for v in chosen})
+            if not any(self._place(pool, fewer, gone) for fewer in without_one_job):
+                yield chosen, placed
             return
         for at, choices in enumerate(jobs):
             rest = {pod.name: pod for later in jobs[at:] for choice in later for pod in choice}

@@ -10,7 +10,7 @@ from tests.checker.gangs import are_enough, has_started, in_subgroup_of, is_shor
 from tests.checker.levels import lacks_domain
 from tests.checker.limits import broken_limit, broken_pool_limit, yet_to_take
 from tests.checker.protections import own_protections, queue_protections
-from tests.checker.room import arrange
+from tests.checker.room import arrange, has_room
 
 
 def workload_of(state, pod):
@@ -46,14 +46,17 @@ def could_start(state, workload, plans=()):
     state = recharged(state)
     for pods in ways_to_start(state, workload):
         pods = charged_beside(state, pods)
-        if placed := could_place(state, pods, plans_ahead(state, workload, pods, plans)):
+        # Most have no room even where nothing is held, and that is the cheaper thing to find out.
+        if has_room(state, pods) and (
+            placed := could_place(state, pods, plans_ahead(state, workload, pods, plans))
+        ):
             return placed
     return None
 
 
 def could_place(state, pods, plans, pool=None):
     """Where just these pods could start beside all of the plans, and in that pool if one is given."""
-    if broken_limit(state, pods, plans):
+    if not has_room(state, pods) or broken_limit(state, pods, plans):
         return None
     held = [*held_pods(state, plans), *_nominees(state, pods, plans)]
     return arrange(state, pods, held, partial(_keeps_limits, state, plans), pool)
