@@ -299,7 +299,9 @@ class Ledger:
         if old == new:
             return
         if (hold := self.holds.get(uid)) and not (old and new and new.pending and new.asks_as(old)):
-            self.release(uid, opens=not (new and new.takes_the_same_as(hold.task)))
+            # A hold with a spread keeps out the pods that would skew it, and a bound pod does not.
+            is_same = new and new.takes_the_same_as(hold.task) and not hold.task.pod.rules.spread
+            self.release(uid, opens=not is_same)
         if new is None or not new.node:
             for uids in (self.evicting, self.leaving, self.stuck):
                 uids.pop(uid, None)

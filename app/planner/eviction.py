@@ -5,7 +5,7 @@ from itertools import islice
 
 from app.planner.plans.plan import Phase
 from app.planner.policy.balance import Ground, parts_of
-from app.planner.policy.claimant import Claimant
+from app.planner.policy.claimant import claimant_of
 from app.planner.policy.disruption import may_evict
 from app.planner.policy.passing import giving_way
 from app.planner.policy.preemption import Preemption
@@ -52,7 +52,7 @@ def would_lose_the_room(view: View, workload: Workload, draft: Draft) -> Search[
     vacated = view.draft(workload.key)
     for victim in draft.victims.values():
         vacated.remove(victim)
-    gains, now = parts_of(view, job.queue, draft.placed.values()), Claimant(view, workload).now
+    gains, now = parts_of(view, job.queue, draft.placed.values()), claimant_of(view, workload).now
     after = now._replace(draft=vacated).after(gains)
     branches = view.ledger.catalog.tree.path(job.queue)
     if not any(

@@ -56,14 +56,10 @@ class _InPool:
         path = self._tree.path(self._workload.job.queue)
         if not self._claimant.own_grounds(self._pool):
             return NoReclaim(self._beyond_entitlement(path[-1]))
-        borrowers = [
-            queue for queue in others if set(self._claimant.spare(queue, self._pool)) - {Ground.YIELD}
-        ]
+        spare = {queue: self._claimant.spare(queue, self._pool) for queue in others}
+        borrowers = [q for q in others if any(n > 0 for g, n in spare[q].items() if g is not Ground.YIELD)]
         protections = [why for queue in borrowers for why in self._protections(queue)]
-        reasons = [
-            *protections,
-            *filter(None, (self._deserves(queue) for queue in others if queue not in borrowers)),
-        ]
+        reasons = [*protections, *filter(None, map(self._deserves, others))]
         beyond = next(filter(None, map(self._beyond_entitlement, reversed(path))), "")
         if beyond:
             reasons.insert(0, beyond)
@@ -86,13 +82,15 @@ class _InPool:
         return ""
 
     def _deserves(self, queue: str) -> str:
-        """For a queue that only its own or an ancestor's `deserved` keeps from being a borrower."""
+        """For a queue above its entitlement, if it or an ancestor deserves more than that."""
         now, pool = self._claimant.now, self._pool
         for branch in reversed(self._tree.apart(self._workload.job.queue, queue)[1]):
             for name in now.judged_by(branch, pool, self._claimant.wanted):
                 due = now.shares.due(branch, pool, name)
-                if due.entitlement < now.use(branch, pool, name) <= due.deserved:
-                    return f"queue {branch.rstrip('/')} is within its deserved {spell(name, due.deserved)} {name}"
+                use = now.use(branch, pool, name) + now.use(branch, pool, name, stranded=True)
+                if due.entitlement < min(use, due.deserved):
+                    how = "is within" if use <= due.deserved else "keeps"
+                    return f"queue {branch.rstrip('/')} {how} its deserved {spell(name, due.deserved)} {name}"
         return ""
 
     def _protections(self, queue: str) -> list[str]:

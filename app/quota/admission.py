@@ -1,6 +1,7 @@
 """Whether a job may start pods at all: its group and queue exist, and the queue lets it in."""
 
 from collections.abc import Callable, Mapping, Sequence
+from itertools import islice
 from math import inf
 from typing import NamedTuple
 
@@ -95,6 +96,14 @@ class Admission:
         """The same limits by bound pods alone, which may have changed since the group was given its holds."""
         limiting = self._limiting(job) if job.is_group and not job.placed else ()
         return next(filter(None, (self._beside(job, queue, _is_bound, NOBODY) for queue in limiting)), None)
+
+    def has_limits(self, job: Job) -> bool:
+        """Whether anything but room could hold it up, and could be collected for it."""
+        lineage = self._ledger.catalog.tree.lineage(job.queue)
+        is_kept = any(task.pod.member.preemptable is False for task in islice(job.pending.values(), 1))
+        return is_kept or any(
+            queue.capability or queue.pools or queue.most_groups is not None for queue in lineage
+        )
 
     def running_groups(self, queue: str) -> int:
         return sum(

@@ -19,7 +19,7 @@ def over_quota(used: Used, queue: Queue, more: Demand, *, may_grow: bool = False
 
     If the cluster `may_grow`, the limits that follow from its size do not count.
     """
-    if not has_limits(used, queue, bool(more.non_preemptible)):
+    if not _has_limits(used, queue, bool(more.non_preemptible)):
         return None
     used.usage.catch_up()
     for pool in (None, *sorted(used.usage.catalog.tree.limited_pools.intersection(more.by_pool))):
@@ -55,7 +55,7 @@ def overruns_of(
     placed_on: Callable[[str], Task | None],
 ) -> Overruns | None:
     """`pools` are those that it could use. None if it meets no limit."""
-    if not has_limits(used, queue, task.pod.member.preemptable is False):
+    if not _has_limits(used, queue, task.pod.member.preemptable is False):
         return None
     usage = used.usage
     usage.catch_up()
@@ -76,7 +76,7 @@ def overruns_of(
     return Overruns(usage, refusals) if any(refusals.values()) else None
 
 
-def has_limits(used: Used, queue: Queue, non_preemptible: bool) -> bool:
+def _has_limits(used: Used, queue: Queue, non_preemptible: bool) -> bool:
     catalog = used.usage.catalog
     tree = catalog.tree
     if tree.guaranteed or tree.limited_pools or (non_preemptible and len(catalog.queues) > 1):

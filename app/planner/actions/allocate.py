@@ -15,7 +15,7 @@ from app.planner.free_room import free_room
 from app.planner.plans.plan import Phase
 from app.planner.plans.retries import NO_FREE_ROOM
 from app.planner.policy.lending import lenders
-from app.planner.policy.order import Order
+from app.planner.policy.order import Order, current_order
 from app.planner.policy.passing import giving_way
 from app.planner.search.draft import Draft
 from app.planner.search.pauses import Search
@@ -95,7 +95,7 @@ class _Walk:
                 hopeful[queue] = True
         if not hopeful:
             return
-        order = Order(self._context)
+        order = current_order(self._context)
         turns = Turns(order, {queue: line_of(order, queue) for queue in hopeful})
         while job := turns.next():
             # Since it was last asked, other queues may have taken all the room that this one could use.

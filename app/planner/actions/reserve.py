@@ -19,7 +19,7 @@ from app.planner.search.pauses import Search
 from app.planner.search.victims import make_room, out_of_reach
 from app.planner.search.workload import Workload
 from app.quota.charges import add
-from app.quota.limits import has_limits, over_quota
+from app.quota.limits import over_quota
 from app.quota.used import Demand
 
 _MOST_RIVALS = 4  # reservations on the same nodes; each leaves room idle, and costs time whenever a pod ends
@@ -61,10 +61,12 @@ class Reserve:
     def run(self, workload: Workload, catch_up: CatchUp) -> Search[bool]:
         """Makes or renews its plan, for all that it needs. One that could never fit keeps nothing idle."""
         context, job, own = self._context, workload.job, self._plans.get(workload.key)
-        passed, demand = outranked(context, workload), context.least_demand(workload)
-        beside = context.draft()
-        if job.is_group or has_limits(beside, context.queue(job), bool(demand.non_preemptible)):
-            beside = context.draft(workload.key, *(plan.key for plan in passed))
+        passed = outranked(context, workload)
+        ahead = [plan for plan in self._plans.collecting() if plan not in passed]
+        could_collect_quota = context.admission.has_limits(job)
+        if not could_collect_quota and len(self._rivals(ahead, workload, by_quota=False)) >= _MOST_RIVALS:
+            return False  # as for most of a long line, so nothing costly is asked before
+        demand, beside = context.least_demand(workload), context.draft(workload.key, *(p.key for p in passed))
         waits = context.admission.must_wait(job, beside.quota_holds())
         over, capped = self._over_limits(beside, workload, demand)
         by_quota = bool(
@@ -72,7 +74,7 @@ class Reserve:
         )
         if by_quota and own and not own.stalled and bool(own.quota) == bool(over):
             return False  # it collects just that already
-        rivals = [plan for plan in self._plans.collecting() if self._is_rival(plan, workload, by_quota)]
+        rivals = self._rivals(self._plans.collecting(), workload, by_quota=by_quota)
         most = 1 if by_quota else _MOST_RIVALS
         if sum(plan not in passed for plan in rivals) >= most or out_of_reach(context, workload, demand):
             return False
@@ -151,13 +153,19 @@ class Reserve:
         is_tied = any(constraints_of(task, self._ledger) for task in plan.workload.root.pods)
         return bool(plan.reservation.progressed) or not is_tied
 
-    def _is_rival(self, plan: Plan, workload: Workload, by_quota: bool) -> bool:
-        if plan.key == workload.key or by_quota != (plan.phase is Phase.QUOTA):
-            return False
+    def _rivals(self, plans: Sequence[Plan], workload: Workload, *, by_quota: bool) -> list[Plan]:
+        """Those that collect the same quota, or room that it could use."""
+        others = [plan for plan in plans if plan.key != workload.key]
         if by_quota:
-            return plan.workload.job.queue == workload.job.queue
+            return [
+                p for p in others if p.phase is Phase.QUOTA and p.workload.job.queue == workload.job.queue
+            ]
         shapes, nodes = {task.shape for task in workload.root.pods}, self._ledger.nodes
-        return any(could_ever_fit(shape, nodes[h.task.node]) for h in plan.holds.values() for shape in shapes)
+        return [
+            p
+            for p in others
+            if any(could_ever_fit(s, nodes[h.task.node]) for h in p.holds.values() for s in shapes)
+        ]
 
     def _displace(
         self, plan: Plan, draft: Draft, passed: Sequence[Plan], rivals: Sequence[Plan], most: int

@@ -63,7 +63,7 @@ class Retries:
         self._forgetting: Timers[_Key] = Timers()  # until then, a further setback is one in a row
         self._tree: object = None
         self.revision = 0  # counts the waits that have ended, and so may let a search find more
-        self.rested = 0  # the same for rests, after which a search finds what it would have found anyway
+        self.rested = 0  # the same for those that only put a search off
         ledger.indexes.append(self)
 
     def task_changed(self, old: Task | None, new: Task | None) -> None:
@@ -129,7 +129,7 @@ class Retries:
             kind = key[0]
             if key not in self._forgetting:
                 self._drop(key)
-            if kind is Retry.SEARCH:
+            if kind is Retry.SEARCH or kind is Retry.PLAN:
                 self.rested += 1
             else:
                 self.revision += 1

@@ -17,6 +17,24 @@ from app.quota.charges import UNIT, Amounts, add, is_device
 from app.quota.used import Demand
 
 
+def claimant_of(view: View, workload: Workload) -> "Claimant":
+    """Like workloads share one until anything changes, since nearly every decision asks about it."""
+    job, pods, plan = workload.job, workload.root.pods, view.plans.get(workload.key)
+    if len(pods) > 1 or not _is_demand(view, workload) or (plan and not plan.phase.collects):
+        return Claimant(view, workload)
+    known = view.remembered()
+    if (key := ("claimant", job.queue, job.priority, pods[0].shape)) not in known:
+        known[key] = Claimant(view, workload)
+    found: Claimant = known[key]
+    return found
+
+
+def _is_demand(view: View, workload: Workload) -> bool:
+    """A pod that was only posted, or is gated, is in no queue's demand yet."""
+    pod = workload.root.pods[0].pod
+    return pod.uid in view.ledger.pending and not (pod.waiting and pod.waiting.gated)
+
+
 class Claimant:
     """It keeps its answers, and so is good for one search. They say yes too often, and never no."""
 
@@ -43,9 +61,8 @@ class Claimant:
 
     @cached_property
     def now(self) -> Balance:
-        """Without its own holds. A pod that was only posted, or is gated, is in no queue's demand yet."""
-        view, key, pod = self._view, self._workload.key, self._workload.root.pods[0].pod
-        is_demand = pod.uid in view.ledger.pending and not (pod.waiting and pod.waiting.gated)
+        """Without its own holds."""
+        view, key, is_demand = self._view, self._workload.key, _is_demand(self._view, self._workload)
         shares = view.shares.fair_shares() if is_demand else view.shares.if_asked(self._own, self.wanted)
         counts = (plan := view.plans.get(key)) and not plan.phase.collects
         return Balance(view, shares, view.draft(key) if counts else None)
@@ -107,7 +124,7 @@ class Claimant:
         for task in tasks:
             by_job[task.pod.member.group or task.uid] += task.shape.request[resource]
         for ground, excess in self.spare(queue, self._view.usage.pool_of(tasks[0].node)).items():
-            if ground in (Ground.ENTITLEMENT, Ground.YIELD) and excess < inf:
+            if ground in (Ground.ENTITLEMENT, Ground.YIELD) and 0 < excess < inf:
                 most = max(most, ceil(excess) - 1 + max(by_job.values()))  # the last may bring it below
             else:
                 small = (task for task in tasks if self._least_loss(task, resource) <= excess)

@@ -3,7 +3,7 @@
 from app.planner.plans.plan import Phase, Plan
 from app.planner.plans.retries import Retry
 from app.planner.policy.balance import Ground
-from app.planner.policy.claimant import Claimant
+from app.planner.policy.claimant import Claimant, claimant_of
 from app.planner.policy.disruption import Disruption, may_evict
 from app.planner.policy.order import Standing, standing
 from app.planner.search.workload import Workload
@@ -12,8 +12,7 @@ from app.planner.view import View
 
 def outranked(view: View, workload: Workload) -> list[Plan]:
     """The collecting plans that it may displace, to wait in their place. They come later in the order."""
-    claimant = Claimant(view, workload)
-    return [plan for plan in _rivals(view, workload) if _outranks(view, workload, claimant, plan)]
+    return [plan for plan in _rivals(view, workload) if _outranks(view, workload, plan)]
 
 
 def giving_way(view: View, workload: Workload) -> list[Plan]:
@@ -25,12 +24,10 @@ def giving_way(view: View, workload: Workload) -> list[Plan]:
             return others  # or it would start in the room of another's victims
         evicting = (p for p in view.plans.waiting.values() if p.phase is Phase.EVICTING and p is not own)
         return [*others, *(p for p in evicting if place_in_line(view, p) > place_in_line(view, own))]
-    claimant = Claimant(view, workload)
-    return [
-        plan
-        for plan in _rivals(view, workload)
-        if _outranks(view, workload, claimant, plan) or _could_evict(view, workload, claimant, plan)
-    ]
+    if not (rivals := _rivals(view, workload)):
+        return []
+    claimant = claimant_of(view, workload)
+    return [p for p in rivals if _outranks(view, workload, p) or _could_evict(view, workload, claimant, p)]
 
 
 def place_in_line(view: View, plan: Plan) -> tuple[bool, bool, Standing, int]:
@@ -44,7 +41,7 @@ def _rivals(view: View, workload: Workload) -> list[Plan]:
     return [plan for plan in view.plans.collecting() if plan.key != workload.key]
 
 
-def _outranks(view: View, workload: Workload, claimant: Claimant, plan: Plan) -> bool:
+def _outranks(view: View, workload: Workload, plan: Plan) -> bool:
     job, other, tree = workload.job, plan.workload.job, view.ledger.catalog.tree
     if standing(view, job) >= standing(view, other):
         return False
@@ -54,7 +51,8 @@ def _outranks(view: View, workload: Workload, claimant: Claimant, plan: Plan) ->
     ours, theirs = tree.apart(job.queue, other.queue)
     if not (ours and theirs):
         return False
-    return tree.queue(ours[0]).priority > tree.queue(theirs[0]).priority or _is_guaranteed(view, claimant)
+    is_higher = tree.queue(ours[0]).priority > tree.queue(theirs[0]).priority
+    return is_higher or _is_guaranteed(view, claimant_of(view, workload))
 
 
 def _could_evict(view: View, workload: Workload, claimant: Claimant, plan: Plan) -> bool:

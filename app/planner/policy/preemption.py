@@ -12,7 +12,7 @@ from app.model.pod import USUAL_GRACE
 from app.planner.effects import Cause, Victim
 from app.planner.plans.retries import Retry
 from app.planner.policy.balance import Ground, Part, parts_of
-from app.planner.policy.claimant import Claimant
+from app.planner.policy.claimant import claimant_of
 from app.planner.policy.disruption import Disruption, may_evict
 from app.planner.policy.harm import Cost, cost_of, devices, expected_wait, price
 from app.planner.policy.lending import borrows_from, is_lent
@@ -46,7 +46,7 @@ class Preemption(Rule):
         self._workload, self._job, self._priority = workload, workload.job, workload.job.priority
         self._evicts, self._by_scheduler = evicts, by_scheduler
         view.usage.catch_up()
-        self.disruption, self.claimant = Disruption(view, self._may_go), Claimant(view, workload)
+        self.disruption, self.claimant = Disruption(view, self._may_go), claimant_of(view, workload)
         self._yielding = Yielding(view, workload, self.disruption)
         self._yields = self._yielding.is_on and not by_scheduler
         # A search asks several times about each pod.

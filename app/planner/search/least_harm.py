@@ -104,9 +104,13 @@ class _AllSets:
         if found and not self._rule.permits(found):
             confined = self._rule.confine(draft)
             found = (yield from self._place(confined)) if confined else None
-        if found is None or not self._rule.permits(found):
+        if found is None:
             return False
-        self._best, self._sets.bound = found, self._rule.price(victims)._replace(ties=())
+        # A victim must be needed for room or for a limit, and not only to earn a ground against another.
+        found = yield from give_back(self._view, found, self._workload, self._rule)
+        if not self._rule.permits(found):
+            return False
+        self._best, self._sets.bound = found, self._rule.price(self._new_victims(found))._replace(ties=())
         return True
 
     def _without(self, victims: Sequence[Task]) -> Draft:

@@ -1,9 +1,11 @@
 """What makes workloads alike, so that a long line of them costs one search and not one each."""
 
 from collections.abc import Hashable
+from functools import lru_cache
 
 from app.ledger.job import run_key
 from app.ledger.records import Task
+from app.model.membership import Membership
 from app.placement.constraints import constraints_of
 from app.planner.plans.retries import Retry
 from app.planner.search.workload import Workload
@@ -12,8 +14,12 @@ from app.planner.view import View
 
 def traits(task: Task) -> Hashable:
     """All that a pod says of itself, but for which job it belongs to. A new field counts by itself."""
-    member = task.pod.member
-    return task.shape, task.pod.is_service, member._replace(group=None, owner="")
+    return task.shape, _without_job(task.pod.member)
+
+
+@lru_cache(maxsize=4096)
+def _without_job(member: Membership) -> Membership:
+    return member._replace(group=None, owner="")
 
 
 def signature(view: View, workload: Workload) -> Hashable:
