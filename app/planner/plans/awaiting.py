@@ -40,13 +40,8 @@ def wait_on(
         if uid == task.uid or is_behind:
             draft.remove(hold.task)
     rule = _Leaving(view) if plan.phase is Phase.EVICTING else AwaitEnd(view, plan.workload)
-    victims, far = cheapest_victims(draft, task, node, rule), []
-    if victims is None and task.shape.dra:  # pods on other nodes may have devices that this one reaches
-        far = [other for other in draft.elsewhere(node) if rule.may_take(other)]
-        for other in far:
-            draft.take(other)
-        victims = cheapest_victims(draft, task, node, rule) if far else None
-    return None if victims is None else (draft, [*far, *victims])
+    victims = cheapest_victims(draft, task, node, rule)
+    return None if victims is None else (draft, victims)
 
 
 def weigh(view: View, plan: Plan, pods: Collection[Task]) -> Awaited:

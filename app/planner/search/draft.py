@@ -251,7 +251,9 @@ class Draft:
         return not self._counts or not self.breaking_rules(self.placed.values())
 
     def near(self, tasks: Sequence[Task]) -> list[str]:
-        """The nodes of placed pods whose rules these may bear on. Affinity heeds pods anywhere."""
+        """The nodes of placed pods that these may bear on: by a rule, or by devices that both reach."""
+        if any(task.uid in self._far_removed for task in tasks):
+            return [task.node for task in self.placed.values()]
         domains = [
             (counts, at) for counts in self._counts for t in tasks if (at := counts.domain_of(t)) is not None
         ]

@@ -19,6 +19,22 @@ _MOST_STEPS = 200
 
 def cheapest_victims(draft: Draft, task: Task, node: str, rule: Rule) -> list[Task] | None:
     """Whom to remove besides those that the draft has, or None if no permitted choice would do."""
+    victims = _on_its_node(draft, task, node, rule)
+    if victims is not None or not (task.shape.dra and draft.elsewhere(node)):
+        return victims
+    # Pods on other nodes may have devices that this one reaches. Those that need not go are given back later.
+    far, draft = [], draft.fork()
+    for tenant in filter(rule.may_take, draft.elsewhere(node)):
+        if draft.has_tenant(tenant):
+            for victim in rule.in_full(draft, [tenant]) or ():
+                draft.take(victim)
+                far.append(victim)
+            if (victims := _on_its_node(draft, task, node, rule)) is not None:
+                return [*far, *victims]
+    return None
+
+
+def _on_its_node(draft: Draft, task: Task, node: str, rule: Rule) -> list[Task] | None:
     if (neighbours := draft.neighbours(task)) is None:
         return _for_room(draft, task.shape, node, rule)
     if (in_the_way := _in_the_way(draft, neighbours, node, rule)) is None:

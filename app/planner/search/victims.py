@@ -203,6 +203,8 @@ class _Options:
 
     def _nodes(self, task: Task, within: Nodes, *, has_rules: bool) -> Iterator[str]:
         """Under rules, a node that has room may lack only a victim elsewhere in its domain."""
+        if task.shape.dra and self._view.ledger.far.claims:  # or one that has a device which it reaches
+            return _each_once(chain(self._rule.nodes(), list(self._view.ledger.dra.stocked)))
         if within is not None:
             promising = sorted(filter(self._places.__contains__, within), key=self._places.__getitem__)
             return _each_once(chain(promising, within if has_rules else ()))
