@@ -1,6 +1,9 @@
 """What a queue deserves, it gets and it keeps."""
 
+from pathlib import Path
+
 import pytest
+import yaml
 
 from app.lab.batch_objects import (
     PREEMPTABLE,
@@ -12,6 +15,7 @@ from app.lab.batch_objects import (
 )
 from app.lab.objects import GPU, a_priority_class, hami_node, hami_pod
 from app.report.findings import findings
+from app.report.queues import queue_reports
 from tests.unit.teams import H100, L4, POOL, budget, gang, job, jobs_of, nodes, team
 from tests.unit.world import World
 
@@ -163,3 +167,22 @@ def test_a_job_does_not_take_back_what_it_was_evicted_for_until_quotas_change():
     assert world.run().evicted == [victim]
     assert "is what this job was evicted for" in world.explain("a-2")["noReclaim"]
     assert jobs_of(world.add(team("a", 9)).run().evicted) == ["a", "b"]
+
+
+def test_the_worked_table_of_the_manual_is_what_its_example_comes_to():
+    root = Path(__file__).parents[2]
+    objects = list(yaml.safe_load_all((root / "manifests/examples/batch/organisation.yaml").read_text()))
+    world = World(*nodes(2), *nodes(1, L4, "l"), *(obj for obj in objects if obj["kind"] == "Queue"))
+    world.add(*job("vision", 20, gpus=1, queue="vision")).run()
+    for name, size in (("llm", 6), ("serving", 3)):
+        world.add(*job(name, size, gpus=1, queue=name, nodeSelector={POOL: H100})).run()
+    found = {}
+    for queue in queue_reports(world.scheduler):
+        for pool in (pool for pool in queue["pools"] if pool["name"] == H100):
+            written = [pool[key].get(GPU, "") for key in ("deserved", "guarantee", "capability")]
+            wants = pool["allocated"][GPU] + pool["waiting"].get(GPU, 0)
+            cells = (pool["weight"], *written, wants, pool["entitlement"][GPU], pool["share"][GPU])
+            found[queue["name"]] = list(map(str, cells))
+    table = (root / "docs/queues.md").read_text().partition("| Entitlement | Share |")[2].partition("\n\n")[0]
+    rows = [[cell.strip(" └") for cell in row.strip("|").split("|")] for row in table.splitlines()[2:]]
+    assert {name: cells for name, *cells in rows} == found
