@@ -12,6 +12,7 @@ class PlatformGenerator(HistoryGenerator):
     def __init__(self, seed):
         super().__init__(seed)
         self.shared, self.teams, self.is_contest = 0, None, False
+        self.spice = 1
         self.rules = self.rules if self.chance(0.3) else None
         self.size = self.pick(2, 4, 4, 4)  # of a node
         self.has_pools, self.has_departments = self.chance(0.2), self.chance(0.45)
@@ -23,8 +24,8 @@ class PlatformGenerator(HistoryGenerator):
         events = [self.node() for _ in range(self.pick(2, 3, 3, 4))]
         events += self.rules.setting_up(self.nodes) if self.rules else []
         events += [*self.organisation(), *self.first_jobs(), {"do": "wait", "seconds": 2}]
-        events += self.rivals() if self.has_rivals else []
-        for _ in range(self.random.randint(1, 3) if self.has_rivals else self.random.randint(2, 4)):
+        events += self.rivals() if self.has_rivals else [self.claimant(), {"do": "wait", "seconds": 2}]
+        for _ in range(self.random.randint(1, 3)):
             events += [self.event(), *self.pause()]
         settings = given(
             nominate=self.pick(None, None, True),
@@ -89,11 +90,11 @@ class PlatformGenerator(HistoryGenerator):
 
     def first_jobs(self):
         """They fill the cluster, and one team has more than its part of them."""
-        idle, jobs, borrower = self.size * len(self.nodes), [], self.pick(*self.queues)
+        idle, jobs, borrower = self.size * len(self.nodes), [], min(self.queues, key=self.unused)
         while idle:
             gpus = self.pick(*(size for size in (1, 1, 2, self.size) if size <= idle))
-            count = min(self.pick(1, 2, 2, 3, 4), idle // gpus)
-            team = self.pick(borrower, borrower, *self.queues)
+            count = min(self.pick(1, 2, 2, 3, 4), idle // gpus, 2 * self.size // gpus)
+            team = self.pick(*[borrower] * 4, *self.queues)
             jobs.append(self.team_job(team, count, gpus, self.pick(0, 0, int(self.protects > 0), 1)))
             idle -= count * gpus
         return jobs
@@ -101,7 +102,7 @@ class PlatformGenerator(HistoryGenerator):
     def claimant(self):
         gpus = self.pick(1, 1, 2, self.size)
         count = self.pick(1, 1, 2, 2 if gpus > 1 else 3)
-        team = max(self.queues, key=self.unused) if self.chance(0.6) else self.pick(*self.queues)
+        team = max(self.queues, key=self.unused) if self.chance(0.75) else self.pick(*self.queues)
         return self.team_job(team, count, gpus, self.pick(0, 0, 0, 1, 1, 2))
 
     def unused(self, team):
@@ -136,7 +137,7 @@ class PlatformGenerator(HistoryGenerator):
             priority=priority or None,
             replaces=self.pick(None, "at once", "when gone"),
             lingers=self.maybe(0.4, 2, 5, 12),
-            preemptable=self.maybe(0.6 * self.protects, False),
+            preemptable=self.maybe(0.4 * self.protects, False),
             min_available=self.maybe(0.6 * self.protects, count, count, count - 1),
             never_preempts=self.maybe(0.4 * self.protects),
         )

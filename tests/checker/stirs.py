@@ -5,7 +5,7 @@ from collections import Counter
 from tests.checker.log import Restless
 
 # From one event to the next. Each is several times what a history needs that does come to rest.
-_MOST_STIRS, _MOST_TURNS = 60, 400
+_MOST_STIRS, _MOST_TURNS = 60, 600
 _MOST_DOUBLINGS = 8
 
 

@@ -10,7 +10,8 @@ class WorkloadGenerator(Dice):
     def __init__(self, seed, is_platform):
         super().__init__(f"workloads {seed}")
         often = 0.35 if is_platform else 0.2
-        self.services, self.graces, self.volumes, self.fillers = (self.chance(often) for _ in range(4))
+        self.services, self.graces = self.chance(often), self.chance(often + 0.1)
+        self.volumes, self.fillers = self.chance(0.2), self.chance(0.15)
 
     def convert(self, history):
         events, is_setting_up = [], True
@@ -20,7 +21,7 @@ class WorkloadGenerator(Dice):
             if event["do"] == "job":
                 self.job(event)
             elif event["do"] == "queue" and self.graces:
-                event |= given(maxGracePeriod=self.maybe(0.35, "10s", "1m", "2m"))
+                event |= given(maxGracePeriod=self.maybe(0.5, "10s", "1m", "2m"))
             elif event["do"] == "node" and "gpus" in event and is_setting_up and self.fillers:
                 events += [self.filler(event, number) for number in range(self.pick(0, 1, 1, 2))]
         return history | {"events": events}
