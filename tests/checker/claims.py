@@ -63,4 +63,6 @@ def _claim(state, pods, plans):
     found = [
         victims for victims, _ in islice(sets.that_would_do(from_own_queue=False, protected=True), _ENOUGH)
     ]
+    # Fillers are owed to everybody, so only the pods of other queues are protected borrowers.
+    found = [victims for victims in found if not all(victim.is_filler for victim in victims)]
     return found and Claim(pods, found[0], set().union(*map(sets.protections, found)))

@@ -29,10 +29,10 @@ class GateCluster:
         owed = (pod for pod in self.state.pods.values() if pod.name in self.owed)
         return self.state.copy().with_pods(pod.let_through(self.api.now) for pod in owed)
 
-    def lift(self, names):
+    def lift(self, names, earlier=None):
         """The pods whose patches fail, or None if Berth crashes on the way."""
         if new := tuple(name for name in names if name not in self.owed):
-            self.api.record(Admitted(new, self.as_decided()))
+            self.api.record(Admitted(new, self.as_decided(), earlier))
         self.owed.update(names)
         for name in names:
             job = self._jobs[self.state.pods[name].job]

@@ -11,19 +11,33 @@ from tests.checker.workloads import could_ever_start, waiting_workloads, ways_to
 
 
 def unsafe_admissions(log):
-    for at, (names, state) in log.of(Admitted):
-        pods = [state.pods[name] for name in names]
-        for pod in pods:
-            if not pod.is_at_gate:
-                yield at, f"a gate that is not Berth's is patched: {pod.name}"
-            if state.awaits_group(pod):
-                yield at, f"a pod is let through before its group could come: {pod.name}"
-            if not _is_enough(state, pod, names):
-                yield at, f"a gang is let through in part: {pod.name}"
-        for pod in pods:
-            if limit := surely_broken(state, [pod]):
-                yield at, f"a pod is let through beyond a limit: {pod.name}, against {limit}"
-            state = state.with_pods([pod.let_through(state.now)])
+    for at, (names, state, earlier) in log.of(Admitted):
+        faults = list(_unsafe(names, state))
+        if faults and earlier and earlier.pods.keys() >= set(names):
+            # Berth may have decided just before the event, when the pods that it deleted were still there.
+            jobs = {earlier.pods[name].job for name in names}
+            gone = [
+                p.name
+                for p in earlier.pods.values()
+                if p.is_at_gate and p.job in jobs and p.name not in state.pods
+            ]
+            faults = faults if any(_unsafe([*names, *gone], earlier)) else []
+        yield from ((at, fault) for fault in faults)
+
+
+def _unsafe(names, state):
+    pods = [state.pods[name] for name in names]
+    for pod in pods:
+        if not pod.is_at_gate:
+            yield f"a gate that is not Berth's is patched: {pod.name}"
+        if state.awaits_group(pod):
+            yield f"a pod is let through before its group could come: {pod.name}"
+        if not _is_enough(state, pod, names):
+            yield f"a gang is let through in part: {pod.name}"
+    for pod in pods:
+        if limit := surely_broken(state, [pod]):
+            yield f"a pod is let through beyond a limit: {pod.name}, against {limit}"
+        state = state.with_pods([pod.let_through(state.now)])
 
 
 def _is_enough(state, pod, names):

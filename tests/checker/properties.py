@@ -16,7 +16,7 @@ from tests.checker.gate_properties import (
     unsafe_admissions,
     wrong_explanations,
 )
-from tests.checker.grounds import new_place, why_groundless
+from tests.checker.grounds import new_place, reclaimed, why_groundless
 from tests.checker.harm import grace_due, needless_harm, wait_for
 from tests.checker.idle_room import idle_holds
 from tests.checker.levels import broken_level, ties
@@ -50,7 +50,7 @@ from tests.checker.workloads import (
 
 _KEPT_FOR = 15  # seconds
 _KEPT_FOR_A_MOVE = 75  # while the pod leaves, and a minute more
-_NEXT_ROUND = 1  # a reservation is judged again in a round, and not at once
+_NEXT_ROUND = 1  # a plan that needs a search is judged again in a round, and not at once
 
 
 def gets_what_it_deserves(log):
@@ -214,9 +214,17 @@ def _needless_victims(eviction, workload):
                 continue  # a gang loses its elastic members, or all
             if any(subgroup_is_short(state, victim) for victim in own if victim.name not in names):
                 continue
-            if placed := could_start(state, workload, eviction.holds.plans):
+            placed = could_start(state, workload, eviction.holds.plans)
+            if placed and _has_the_same_right(eviction, placed, names):
                 yield f"a victim could be spared: {', '.join(names)}, with {_places(placed)}"
                 return
+
+
+def _has_the_same_right(eviction, placed, spared):
+    """The right to reclaim is judged in each pool, so it may not hold for a placement in other pools."""
+    state = eviction.before
+    chosen = {state.pool_of(place) for place in eviction.preemptors}
+    return all(pod.name in spared for pod in reclaimed(eviction)) or {*map(state.pool_of, placed)} == chosen
 
 
 def termination(log):
@@ -281,7 +289,7 @@ def _may_be_kept_out(state, placed):
 
 def _why_dead(state, plan):
     waiting = [state.pods[name] for name in plan.pods if name in state.pods and state.pods[name].waits]
-    if not state.now - (_NEXT_ROUND if plan.phase in ("quota", "reserved") else 0) <= plan.deadline < inf:
+    if not state.now - (_NEXT_ROUND if plan.phase != "ready" else 0) <= plan.deadline < inf:
         return "has no deadline ahead"
     if not waiting or not ways_to_start(state, workload_of(state, waiting[0])):
         return "is for a workload that lacks pods"

@@ -82,6 +82,7 @@ class Simulation:
         self._stirs = Stirs(self.api, TIMES["backoff"])
         self._pauses, self._interruption, self._pauses_to_go = 0, None, 0
         self._evicting, self._is_interrupted, self._is_stale = [], False, False
+        self._before_event = None
 
     def apply(self, do, **fields):
         if do not in ("wait", "rest"):
@@ -225,7 +226,7 @@ class Simulation:
 
     def _step(self):
         if not self.berth.is_searching:
-            self._is_interrupted = self._is_stale = False
+            self._is_interrupted, self._is_stale, self._before_event = False, False, None
         if self._interruption or "verbs_every" in self._settings:
             self._evicting = self._evicting_plans()
         self.berth.step(self.api.now, self)
@@ -251,6 +252,7 @@ class Simulation:
         self._is_interrupted = self._is_stale = True
         self.api.record(Note("in a pause", "an event" if is_event_due else "a verb"))
         if is_event_due:
+            self._before_event = self.cluster.gate.as_decided()
             self._interrupt()
         else:
             self.scheduler.schedule_one()
@@ -273,7 +275,7 @@ class Simulation:
 
     def ungate(self, names):
         self._note_change()
-        if (failed := self.cluster.gate.lift(names)) is None:
+        if (failed := self.cluster.gate.lift(names, self._before_event)) is None:
             self.apply("restart")
         return failed
 
