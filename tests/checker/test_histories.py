@@ -1,9 +1,9 @@
-"""Berth on a few hundred generated histories. `make explore` runs more, and shrinks those that fail."""
+"""Berth on generated histories. `make explore` runs more, and shrinks those that fail."""
 
 import pytest
 
 from tests.checker.check import check_seeds
-from tests.checker.generator import FIRST_WITH_GATE
+from tests.checker.generator import FIRST_WITH_ALL, FIRST_WITH_GATE
 
 FEATURES = {
     "a backfill",
@@ -119,6 +119,32 @@ FEATURES = {
     "gate: kept, over capability",
     "gate: kept, podGroupNumber",
     "gate: subgroups pass",
+    "promise 1: a borrower is protected",
+    "promise 1: an entitled workload had to reclaim",
+    "promise 1: protected by PodDisruptionBudget",
+    "promise 1: protected by deserved",
+    "promise 1: protected by guarantee",
+    "promise 1: protected by minRuntime",
+    "promise 1: protected by preemptable",
+    "promise 1: protected by preemptionPolicy",
+    "promise 1: protected by priority",
+    "promise 1: protected by reclaimable",
+    "promise 2: a reclaim from a queue with a deserved",
+    "promise 3: a set of another harm would do",
+    "promise 3: an eviction is compared",
+    "promise 4: a workload waits behind a service",
+    "promise 5: a rest while pods wait",
+    "promise 5: three rivals for a reserved node",
+    "real: a filler is evicted",
+    "real: a grace period is capped",
+    "real: a pod is nominated while its victims leave",
+    "real: a refusal for a volume",
+    "real: a service starts",
+    "real: a start with a volume",
+    "real: a verb in a pause",
+    "real: a victim strands its node",
+    "real: an event in a pause",
+    "real: an eviction after an interrupted search",
 }
 WITH_DRA = (
     324,
@@ -138,7 +164,7 @@ WITH_DRA = (
 WITH_GATE = [
     FIRST_WITH_GATE + n for n in (7, 8, 9, 31, 76, 104, 112, 136, 225, 253, 338, 410, 446, 468, 1373, 1405)
 ]
-
+WITH_ALL = [FIRST_WITH_ALL + n for n in (*range(2000, 2040), 2051, 2052)]
 
 RARE = (
     299,  # a leader starts alone
@@ -166,7 +192,7 @@ RARE = (
 @pytest.mark.timeout(900)
 def test_every_property_holds_and_every_feature_occurs():
     """As two tests, on two workers, they would play every history twice."""
-    faults, seen = check_seeds([*range(200), *WITH_DRA, *WITH_GATE, *RARE])
+    faults, seen = check_seeds([*range(70), *WITH_DRA, *WITH_GATE, *WITH_ALL, *RARE])
     failing = {
         fault.property: f"--seed {seed}: {fault.text}" for seed, found in faults.items() for fault in found
     }
