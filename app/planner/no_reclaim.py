@@ -118,7 +118,8 @@ class _InPool:
             return next(whys, "")
         for budget in view.ledger.catalog.budgets_of(task.pod):
             if budget.charges(task.pod):
-                return f"is under the PodDisruptionBudget {budget.name}, which allows {budget.allowed} to be evicted"
+                allows = f"allows {budget.allowed} to be evicted"
+                return f"is under the PodDisruptionBudget {budget.name}, which {allows}"
         lost = parts_of(view, queue, going)
         after = self._after.after([], lost)
         for branch in self._tree.apart(self._workload.job.queue, queue)[1]:

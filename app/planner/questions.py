@@ -121,7 +121,7 @@ class Questions:
         return why_no_reclaim(self._view, workload) if workload else NoReclaim()
 
     def services_in_the_way(self, task: Task) -> Search[list[Task]]:
-        """Those that would have to end for it to start, if no other pods' end would do. It reserves nothing."""
+        """The services that would have to end for the pod to start, if no other pods' end would do."""
         view, workload = self._view, self._admitted_workload(task)
         if workload is None or not view.usage.services or view.plans.get(workload.key):
             return []

@@ -163,9 +163,8 @@ def _services(scheduler: Scheduler, task: Task) -> Search[list[str]]:
     names = [service.pod.key for service in (yield from scheduler.ask.services_in_the_way(task))]
     if not names:
         return []
-    return [
-        f"Nothing is reserved for it, since it needs the room or quota of services, which never end: {some(names)}."
-    ]
+    why = "it needs the room or quota of services, which never end"
+    return [f"Nothing is reserved for it, since {why}: {some(names)}."]
 
 
 def _move(move: WouldMove) -> str:

@@ -1,4 +1,4 @@
-"""Builders for a cluster as a platform team has it: quotas in GPUs, and pods that also ask for CPU and memory."""
+"""Builders for a platform team's cluster: quotas in GPUs, and pods that also ask for CPU and memory."""
 
 from app.lab.batch_objects import BUDGET, a_gang, a_job, a_queue, an_object
 from app.lab.objects import GPU, a_pod, whole_node

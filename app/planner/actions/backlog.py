@@ -77,7 +77,7 @@ class Backlog:
             del self._rows[queue]
 
     def _row_for(self, job: Job) -> Hashable:
-        """Only a lone pod that has nothing of its own to it is in one. Others are ranked and tried one by one."""
+        """Only a lone pod whose job holds and runs nothing has a row. Others are tried one by one."""
         if job.is_group or len(job.pending) > 1 or job.holds or job.key in self._view.usage.by_job:
             return None
         (task,) = job.pending.values()

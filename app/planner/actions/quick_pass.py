@@ -56,7 +56,7 @@ class QuickPass:
             yield from self._allocate.run()
 
     def _resume_preemptors(self) -> Search[None]:
-        """Their nominations are all that is left of their plans, and their victims' replacements are waiting."""
+        """A restart leaves only the preemptors' nominations, and victims' replacements want that room."""
         context, jobs, found = self._context, self._ledger.jobs, {}
         for task in self._ledger.pending.values():
             if task.pod.waiting and task.pod.waiting.nominated_by_us and context.feedback.is_parked(task):

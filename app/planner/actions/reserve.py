@@ -186,7 +186,7 @@ class Reserve:
                 self._plans.end(other, ending)
 
     def _is_kept_out_from_afar(self, plan: Plan) -> bool:
-        """A hold on another node can keep a pod out too: by a rule between pods, or a device that both reach."""
+        """A hold on another node can keep a pod out too: by a rule between pods, or a shared device."""
         held = {(task.node, task.shape): task for task in plan.placements.values()}.values()
         exposed = (task for task in held if task.devices or constraints_of(task, self._ledger))
         return not all(wait_on(self._context, plan, task, task.node) for task in exposed)

@@ -67,7 +67,8 @@ class Binding:
             key = job.key if job.is_gang else claim.uid
             if outcome.denied:
                 retries.back_off(Retry.DENIED, key, context.now, outcome.error)
-            else:  # one failure may be chance, and a gang that is partly bound should not lose its room for that
+            else:
+                # One failure may be chance, and a gang that is partly bound should not lose its room for it.
                 retries.back_off(Retry.START, key, context.now, outcome.error, free=1)
             if retries.current(NO_FREE_ROOM, key) and (plan := context.plans.get(workload_key(job, pending))):
                 context.plans.end(plan, Ending(End.BIND_FAILED, outcome.error))

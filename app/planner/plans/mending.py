@@ -38,7 +38,7 @@ def _shuts_out_a_member(context: Context, plan: Plan, moved: Draft) -> bool:
 
 
 def swap_members(context: Context, plan: Plan, task: Task, offered: Container[str]) -> bool:
-    """The pod trades places with a member that has not come yet. A spread allows each node only in its turn."""
+    """The pod trades places with a member that is yet to come. A spread allows each node only in turn."""
     if not task.pod.rules.spread:
         return False
     pending, held = plan.workload.job.pending, plan.holds[task.uid].task

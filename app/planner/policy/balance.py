@@ -105,7 +105,7 @@ class Balance(NamedTuple):
         return True
 
     def _is_over_in_all(self, branch: str, resource: str) -> bool:
-        """An overall `deserved` is the entitlement in each pool, but a gang over two must not have it twice."""
+        """An overall `deserved` is the entitlement in each pool, but a gang in two may not have it twice."""
         tree = self.view.ledger.catalog.tree
         deserved = tree.queue(branch).deserved.get(resource, inf)
         most = max(deserved, tree.guarantee(branch, None).get(resource, 0))

@@ -20,7 +20,7 @@ from app.quota.used import Demand
 def claimant_of(view: View, workload: Workload) -> "Claimant":
     """Like workloads share one until anything changes, since nearly every decision asks about it."""
     job, pods, plan = workload.job, workload.root.pods, view.plans.get(workload.key)
-    if len(pods) > 1 or not _is_demand(view, workload) or (plan and not plan.phase.collects):
+    if len(pods) != 1 or not _is_demand(view, workload) or (plan and not plan.phase.collects):
         return Claimant(view, workload)
     known = view.remembered()
     if (key := ("claimant", job.queue, job.priority, pods[0].shape)) not in known:
@@ -31,8 +31,8 @@ def claimant_of(view: View, workload: Workload) -> "Claimant":
 
 def _is_demand(view: View, workload: Workload) -> bool:
     """A pod that was only posted, or is gated, is in no queue's demand yet."""
-    pod = workload.root.pods[0].pod
-    return pod.uid in view.ledger.pending and not (pod.waiting and pod.waiting.gated)
+    pods = (task.pod for task in workload.root.pods)
+    return any(pod.uid in view.ledger.pending and not (pod.waiting and pod.waiting.gated) for pod in pods)
 
 
 class Claimant:
@@ -46,7 +46,7 @@ class Claimant:
 
     @cached_property
     def wanted(self) -> Amounts:
-        """The least that it comes to. Of several DRA classes that would do, each that some node has counts."""
+        """The least that it comes to. Of several DRA classes that would do, each that a node has counts."""
         capacity, wanted = self._view.usage.capacity, Amounts()
         for shape in dict.fromkeys(task.shape for task in self._workload.root.pods):
             if shape.dra and shape.dra.class_varies:

@@ -129,7 +129,7 @@ class Disruption:
         return ""
 
     def _is_needed_by_a_preemptor(self, task: Task) -> bool:
-        """If this pod went, the pod that needs it could not start, and its victims would have gone in vain."""
+        """If this pod went, a preemptor that needs it could not start, and would have evicted in vain."""
         terms = set(self._ledger.census.awaiting.selecting(task.pod))
         if not terms:
             return False

@@ -74,7 +74,7 @@ class Order:
         return fullness(usage.by_job[job.key], usage.capacity) if job.key in usage.by_job else 0
 
     def fullness(self, branch: str, waiting_in: str) -> tuple[float, float]:
-        """How much the branch has of its share of what is contended, and then of the devices by its weight."""
+        """How much the branch has of its share of what is contended, and then of the devices by weight."""
         of_share = of_devices = 0.0
         for pool in self._pools_for(waiting_in):
             capacity, use = self.view.usage.books(pool).capacity, self.view.shares.in_use(branch, pool)

@@ -22,7 +22,7 @@ class Loss(NamedTuple):
 
 
 def judge(before: Balance, gains: Sequence[Part], losses: Sequence[Loss]) -> dict[str, Ground] | None:
-    """By queue, the ground on which it bears its losses. None if one has none, or could take the room back."""
+    """The ground on which each queue bears its losses. None if one has none, or could take the room back."""
     view, tree = before.view, before.view.ledger.catalog.tree
     parts = [parts_of(view, loss.queue, loss.tasks) for loss in losses]
     after = before.after(gains, [part for each in parts for part in each])

@@ -14,7 +14,7 @@ _STEPS_AT_ONCE = 16
 
 @dataclass
 class CheaperSets:
-    """Depth first. It leaves a branch whose price has reached the best so far, or that could never be enough."""
+    """A depth-first search, which leaves a branch that costs as much as the best or cannot be enough."""
 
     rule: Rule
     could_do: Callable[[Sequence[Task]], bool]  # a quick test, which is never wrong when it says no
@@ -44,7 +44,7 @@ class CheaperSets:
 
 
 def by_kind(draft: Draft, tasks: Sequence[Task], rule: Rule, *, labels: bool = False) -> list[list[Task]]:
-    """The cheapest first. Pods of a kind differ only in what breaks ties, so a set takes the first of them."""
+    """The cheapest first. Pods of a kind differ only in what breaks ties, so a set takes the first ones."""
     ledger, kinds = draft.ledger, dict[Hashable, list[Task]]()
     prices = {task.uid: rule.price([task]) for task in tasks}
     for task in sorted(tasks, key=lambda task: prices[task.uid]):

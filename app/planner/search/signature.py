@@ -23,7 +23,7 @@ def _without_job(member: Membership) -> Membership:
 
 
 def signature(view: View, workload: Workload) -> Hashable:
-    """Where a search fails for one workload, it fails for those of equal signature that come later in the order.
+    """Where a search fails for one workload, it fails for later ones that have the same signature.
 
     A workload with a plan or a history of its own has its own key as its signature.
     """
@@ -48,7 +48,7 @@ _SETBACKS = (Retry.DENIED, Retry.EVICT, Retry.STUCK)
 
 
 def speaks_for_its_row(view: View, workload: Workload) -> bool:
-    """Whether a search that has failed for this lone pod would fail for any later one with the same traits."""
+    """Whether a search that has failed for this lone pod would fail for every later one of its row."""
     job, ledger, task = workload.job, view.ledger, workload.root.pods[0]
     if job.is_group or len(job.pending) != 1 or job.holds or view.plans.get(workload.key):
         return False
