@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterator
 from itertools import islice
 
 from app.planner.plans.plan import Phase
-from app.planner.policy.balance import Ground, parts_of
+from app.planner.policy.balance import parts_of
 from app.planner.policy.claimant import claimant_of
 from app.planner.policy.disruption import may_evict
 from app.planner.policy.passing import giving_way
@@ -55,18 +55,12 @@ def would_lose_the_room(view: View, workload: Workload, draft: Draft) -> Search[
     gains, now = parts_of(view, job.queue, draft.placed.values()), claimant_of(view, workload).now
     after = now._replace(draft=vacated).after(gains)
     branches = view.ledger.catalog.tree.path(job.queue)
-    if not any(
-        now.is_within(Ground.ENTITLEMENT, branch, gains)
-        and not after.is_within(Ground.ENTITLEMENT, branch, gains)
-        for branch in branches
-    ):
+    if not any(after.borrows(branch, gains) and not now.borrows(branch, gains) for branch in branches):
         return False
     nodes = {task.node for task in draft.placed.values()}
     for rival in _rivals(view, workload):
         rule = Preemption(view, rival, evicts=may_evict(view, rival.job))
-        if may_evict(view, rival.job) and rule.claimant.could_reclaim(
-            job, draft.demand, list(draft.demand.by_pool), vacated
-        ):
+        if may_evict(view, rival.job) and rule.claimant.could_reclaim(job, gains, vacated):
             theirs = yield from make_room(view, vacated, rival, rule)
             if isinstance(theirs, Draft) and any(task.node in nodes for task in theirs.placed.values()):
                 return True

@@ -186,6 +186,10 @@ RARE = (
     1700083,  # an elastic member with no controller waits until all its fellows have succeeded
     1700273,  # a pod that asks for no level is held for beside one that does
     1900720,  # gated pods ask for shares of several cards, and no node has such cards
+    2002260,  # a preemptor is a borrower only by the GPUs that it strands
+    2002312,  # a service starts in the room that a workload collects quota for
+    2002364,  # services keep a group from its minResources
+    2002445,  # a service and an idle guarantee leave a gang too little
 )
 
 

@@ -141,11 +141,15 @@ class Reserve:
 
     def _will_have_quota(self, workload: Workload, rule: AwaitEnd, not_in: Collection[str]) -> Search[bool]:
         """Services keep their part of a limit for good, as they keep their room."""
-        context = self._context
-        alone = context.draft(*(plan.key for plan in self._plans.collecting()))
-        demand = context.least_demand(workload)
-        if not (context.usage.services and any(self._over_limits(alone, workload, demand))):
+        context, job = self._context, workload.job
+        if not context.usage.services:
             return True
+        needs_minimum = context.admission.minimum_of(job) and not job.placed
+        if needs_minimum and context.admission.beyond_reach(job, rule.kept_in_its_queue()):
+            return False
+        if not (context.admission.has_limits(job) or self._ledger.catalog.tree.guaranteed):
+            return True
+        alone = context.draft(*(plan.key for plan in self._plans.collecting()))
         return isinstance((yield from make_room(context, alone, workload, rule, not_in=not_in)), Draft)
 
     def _stays(self, plan: Plan) -> bool:

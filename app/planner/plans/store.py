@@ -38,6 +38,10 @@ class Plans(PlanIndex):
     def task_changed(self, old: Task | None, new: Task | None) -> None:
         if not self._plans:
             return
+        if new and new.node and new.pod.is_service and not (old and old.node):
+            # A plan that holds no room cannot tell from its nodes that the room it counted on is gone.
+            for plan in (plan for plan in self.collecting() if plan.phase is Phase.QUOTA):
+                self.stall(plan, Ending(End.NO_ROOM, "its room will not come free"))
         for task in filter(None, (old, new)):
             for key in (task.uid, task.pod.member.group):
                 if key in self._plans:

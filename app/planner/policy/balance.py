@@ -147,6 +147,14 @@ class Balance(NamedTuple):
         deserved = 0 if for_pool and not due.names_pool else due.deserved
         return use - max(deserved, due.share if ground is Ground.SHARE else due.entitlement)
 
+    def borrows(self, branch: str, parts: Sequence[Part]) -> bool:
+        """Whether the branch is above its entitlement in what these have, if only by what its pods strand."""
+        return not self.is_within(Ground.ENTITLEMENT, branch, parts) or any(
+            self.excess(Ground.ENTITLEMENT, branch, part.pool or "", name, for_pool=False) > 0
+            for part in parts
+            for name in filter(is_device, part.amounts)
+        )
+
     def counts_stranded(self, branch: str, resource: str) -> bool:
         """Where a quota ignores CPU and memory, a pod must not get a whole node for one GPU of it."""
         return resource in self.view.ledger.catalog.tree.named(branch)

@@ -157,17 +157,14 @@ class Claimant:
         branches = (self._own, *self._tree.apart(self._own, queue)[0])
         return any(self._tree.queue(branch).reclaim_any_priority for branch in branches)
 
-    def could_reclaim(
-        self, job: Job, demand: Demand, pools: Sequence[str], draft: Draft | None = None
-    ) -> bool:
-        """Whether its entitlement would let it evict that job's waiting workload, once that ran."""
+    def could_reclaim(self, job: Job, parts: Sequence[Part], draft: Draft | None = None) -> bool:
+        """Whether its entitlement would let it evict that job's waiting workload, once that had a part."""
         if self.kept_by(job.queue) or not self.reaches(job.queue, job.priority):
             return False
         now = self.now._replace(draft=draft) if draft else self.now
-        for pool in (pool for pool in pools if pool in self.pools):
-            gains = [Part(self._own, pool, self.wanted)]
-            lost = [Part(job.queue, pool, (demand.within(pool) if demand.by_pool else demand).amounts)]
-            if ground_for(now.after(gains), gains, lost, [Ground.ENTITLEMENT]):
+        for part in (part for part in parts if part.pool in self.pools):
+            gains = [Part(self._own, part.pool, self.wanted)]
+            if ground_for(now.after(gains), gains, [part], [Ground.ENTITLEMENT]):
                 return True
         return False
 

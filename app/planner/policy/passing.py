@@ -2,7 +2,7 @@
 
 from app.planner.plans.plan import Phase, Plan
 from app.planner.plans.retries import Retry
-from app.planner.policy.balance import Ground
+from app.planner.policy.balance import Ground, Part
 from app.planner.policy.claimant import Claimant, claimant_of
 from app.planner.policy.disruption import Disruption, may_evict
 from app.planner.policy.order import Standing, standing
@@ -64,8 +64,9 @@ def _could_evict(view: View, workload: Workload, claimant: Claimant, plan: Plan)
         return True
     if not (claimant.has_ground(Ground.ENTITLEMENT) and may_evict(view, job)):
         return False
-    pools = list(plan.demand.by_pool) or view.pools_for(plan.workload)
-    return claimant.could_reclaim(other, plan.demand, pools) and not _would_be_protected(view, plan)
+    by_pool = plan.demand.by_pool or dict.fromkeys(view.pools_for(plan.workload), plan.demand)
+    parts = [Part(other.queue, pool, demand.amounts) for pool, demand in by_pool.items()]
+    return claimant.could_reclaim(other, parts) and not _would_be_protected(view, plan)
 
 
 def _would_be_protected(view: View, plan: Plan) -> bool:

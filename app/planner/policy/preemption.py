@@ -78,7 +78,7 @@ class Preemption(Rule):
                 found = Relation.LEAVING
             elif not jobs.is_ours(task):
                 found = Relation.OTHER_SCHEDULER
-            elif is_lent(self._view, task, self._job):
+            elif borrows_from(self._view, task, self._job):
                 found = Relation.BORROWER
             else:
                 found = Relation.OWN_QUEUE if jobs.queue_of(task) == self._job.queue else Relation.OTHER_QUEUE
@@ -123,9 +123,11 @@ class Preemption(Rule):
         return not (plan.workload.job.is_broken and self.relation(held) is Relation.OTHER_QUEUE)
 
     def _may_go(self, task: Task) -> bool:
-        """Also a member that only goes with its gang, from a pool in which its queue is no borrower."""
+        """Also a member that has borrowed nothing itself, and only goes with a gang that has."""
         if self.may_take(task):
             return True
+        if self._evicts and is_lent(self._view, task, self._job):
+            return not self.disruption.protection(task)
         job = self.disruption.gang_of(task)
         if job is None or self.relation(task) is not Relation.OTHER_QUEUE or self.protection(task):
             return False
@@ -192,17 +194,18 @@ class Preemption(Rule):
         losses = []
         for tasks in by_workload.values():
             grounds = tuple(Ground) if self._must_yield(tasks[0]) else RECLAIM
-            is_reclaim = any(self.relation(task) is Relation.OTHER_QUEUE for task in tasks)
+            relations = set(map(self.relation, tasks))
+            is_reclaim = Relation.OTHER_QUEUE in relations and Relation.BORROWER not in relations
             losses.append(Loss(self._ledger.jobs.queue_of(tasks[0]), tasks, grounds if is_reclaim else None))
         return judge(self.claimant.now._replace(draft=draft), gains, losses)
 
     def _with_cause(self, task: Task, grounds: dict[str, Ground]) -> Victim:
         name, jobs, usage = self._workload.name, self._ledger.jobs, self._view.usage
-        if self.relation(task) is Relation.BORROWER:
+        queue = jobs.queue_of(task)
+        if is_lent(self._view, task, self._job) and queue not in grounds:
             return Victim(task, Cause.BACKFILL, f"it borrowed room that was reserved for {name}")
         if self.relation(task) is not Relation.OTHER_QUEUE and jobs.priority_of(task) < self._priority:
             return Victim(task, Cause.PREEMPTION, f"{name} has the higher priority {self._priority}")
-        queue = jobs.queue_of(task)
         if (ground := grounds.get(queue, Ground.YIELD)) is Ground.YIELD:
             return Victim(task, Cause.YIELD, self._yielding.why(task))
         gang = self.disruption.gang_of(task)

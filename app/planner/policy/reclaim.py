@@ -27,16 +27,20 @@ def judge(before: Balance, gains: Sequence[Part], losses: Sequence[Loss]) -> dic
     parts = [parts_of(view, loss.queue, loss.tasks) for loss in losses]
     after = before.after(gains, [part for each in parts for part in each])
     reclaimed = [(loss, each) for loss, each in zip(losses, parts, strict=True) if loss.grounds]
-    by_pool: dict[tuple[str, str | None], tuple[list[Part], set[Ground]]] = {}
+    by_pool: dict[tuple[str, str | None], tuple[list[Part], list[Part], set[Ground]]] = {}
     for loss, its_parts in reclaimed:
         theirs = tree.apart(gains[0].queue, loss.queue)[1]
         for part in its_parts:
             if not all(after.keeps_guarantee(branch, part) for branch in theirs):
                 return None
-            lost, grounds = by_pool.setdefault((loss.queue, part.pool), ([], set(Ground)))
-            lost.append(part)
+            running, held, grounds = by_pool.setdefault((loss.queue, part.pool), ([], [], set(Ground)))
+            (held if loss.tasks[0].uid in view.ledger.holds else running).append(part)
             grounds.intersection_update(loss.grounds or ())
-    found = {key: ground_for(after, gains, lost, grounds) for key, (lost, grounds) in by_pool.items()}
+    # Holds go first, so room that a queue gives up anyway is no reason to evict its running pods.
+    found = {
+        key: ground_for(after, gains, running or held, grounds)
+        for key, (running, held, grounds) in by_pool.items()
+    }
     verdict = {}
     for loss, its_parts in reclaimed:
         # A gang that goes whole need be a borrower in only one of its pools.

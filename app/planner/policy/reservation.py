@@ -13,6 +13,7 @@ from app.planner.search.draft import Draft
 from app.planner.search.rule import Price, Rule
 from app.planner.search.workload import Workload
 from app.planner.view import View
+from app.quota.charges import Amounts, add
 
 
 class AwaitEnd(Rule):
@@ -52,6 +53,15 @@ class AwaitEnd(Rule):
         return (
             task.pod.is_service or not self._ledger.jobs.is_ours(task)
         ) and task.uid not in self._ledger.leaving
+
+    def kept_in_its_queue(self) -> Amounts:
+        """What the services of the workload's own queue have, but for those that it may evict."""
+        jobs, kept = self._ledger.jobs, Amounts()
+        for task in self._ledger.tasks.values():
+            is_service = task.node and task.pod.is_service and jobs.is_ours(task)
+            if is_service and jobs.queue_of(task) == self._workload.job.queue and not self.may_take(task):
+                add(kept, self._view.usage.charge(task))
+        return kept
 
     def in_full(self, draft: Draft, victims: Sequence[Task]) -> list[Task] | None:
         """The workload must be able to evict those that stay, all together, once the others have ended."""
