@@ -190,7 +190,7 @@ class Drained(NamedTuple):
 
     state: State
     waiting: tuple
-    has_evicting_newcomers: bool  # of the queue default, and of priority 0
+    newcomers: bool | str  # of the queue default, and of priority 0. They evict, unless they are "meek"
 
     def __str__(self):
         return f"drained; still waiting: {', '.join(self.waiting) or 'nobody'}"

@@ -3,7 +3,7 @@
 from itertools import combinations, zip_longest
 from math import inf
 
-from tests.checker.amounts import held_pods
+from tests.checker.amounts import charged, held_pods
 from tests.checker.borrowing import Standings
 from tests.checker.claims import unmet_claims
 from tests.checker.deserved import lost_deserved
@@ -269,16 +269,21 @@ def liveness(log):
     yield from starved_at_gate(log)
     for at, rest in log.of(Rest):
         yield from ((at, fault) for fault in _leftovers(rest))
-    for at, (state, waiting, has_evicting_newcomers) in log.of(Drained):
+    for at, (state, waiting, newcomers) in log.of(Drained):
         for placed in could_ever_start(state, waiting):
-            if not (has_evicting_newcomers and _may_be_kept_out(state, placed)):
+            if not (newcomers and _may_be_kept_out(state, placed, newcomers)):
                 yield at, f"a workload starves: {_places(placed)}"
 
 
-def _may_be_kept_out(state, placed):
-    """A job that is larger than its entitlement gives way to entitled newcomers of no lower priority."""
+def _may_be_kept_out(state, placed, newcomers):
+    """A job that is larger than its entitlement gives way to entitled newcomers of no lower priority.
+
+    Those that may not evict get ahead only by the order, and so only of a team whose services keep running.
+    """
     pod, tree, emptied = placed[0], state.tree, state.once_jobs_end()
     if pod.priority > 0 or pod.queue == "default":
+        return False
+    if newcomers == "meek" and not any(charged(emptied, each) for each in tree.apart(pod.queue, "default")):
         return False
     standings = Standings(emptied, pod.queue)
     by_pool = (

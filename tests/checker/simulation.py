@@ -146,7 +146,7 @@ class Simulation:
             if is_hopeless or idle_rounds >= (
                 _PATIENCE if running else (_QUIET_FOR + _SAMPLES_APART) / _ROUND
             ):
-                self.api.record(Drained(self.state.copy(), waiting, self._settings.get("stream") is True))
+                self.api.record(Drained(self.state.copy(), waiting, self._settings.get("stream", False)))
                 return
             newcomers = sum(not pod.node for pod in self.state.pods.values()) - len(waiting)
             if self._settings.get("stream") and newcomers < 2:
