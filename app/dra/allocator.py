@@ -216,9 +216,9 @@ class _Search:
                 return
             if taken.obstacle(pick.result) or not _goes_with(pick, picks, constraints):
                 continue
-            if (likeness := self._likeness(pick.device, taken)) in tried:
+            if (signature := self._likeness(pick.device, taken)) in tried:
                 continue
-            tried.add(likeness)
+            tried.add(signature)
             rest = candidates[at + 1 :]
             rest = [each for each in rest if _goes_with(each, [pick], constraints)] if constraints else rest
             self._tries_left -= 1 + len(rest) // 16

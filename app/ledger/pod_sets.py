@@ -18,7 +18,7 @@ class SetKey(NamedTuple):
 
 
 WHOLE_GANG = SetKey(0, "")
-_TEMPLATE, _POLICY, _SUBGROUP, COMPANY = 1, 2, 3, 4  # the last is for pods that have affinity to each other
+_TEMPLATE, _POLICY, _SUBGROUP, AFFINE = 1, 2, 3, 4  # the last is for pods that have affinity to each other
 
 
 def template_of(pod: Pod) -> SetKey | None:

@@ -69,7 +69,7 @@ class Room:
         return self._site
 
     @property
-    def likeness(self) -> object:
+    def signature(self) -> object:
         """The same object for rooms that differ only in names, so that they can share one verdict.
 
         DRA devices are left out: a selector can tell any two apart.

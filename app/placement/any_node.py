@@ -60,6 +60,6 @@ class AnyNode:
             groups: dict[object, list[NodeState]] = {}
             for name in states if changed is None else changed:
                 if (state := states.get(name)) and state.offer and self._includes(state):
-                    groups.setdefault(self._room_of(state).likeness, []).append(state)
+                    groups.setdefault(self._room_of(state).signature, []).append(state)
             self._grouped[key] = list(groups.values())
         return self._grouped[key]

@@ -91,10 +91,10 @@ class ShapeVerdicts:
                 room = state.room
                 if one_by_one or state.holds:
                     refusal = lacks_room(shape, state, room)
-                elif (likeness := room.likeness) in alike:
-                    refusal = alike[likeness]
+                elif (signature := room.signature) in alike:
+                    refusal = alike[signature]
                 else:
-                    refusal = alike[likeness] = lacks_room(shape, state, room)
+                    refusal = alike[signature] = lacks_room(shape, state, room)
             if refusal is None:
                 passing.add(state.name)
                 continue
@@ -116,13 +116,13 @@ class ShapeVerdicts:
     def _find_causes(self) -> None:
         shape, alike = self.shape, dict[object, Cause]()
         for name in self.hopeless.keys() - self._causes.keys():
-            state, likeness = self._states.get(name), object()
+            state, signature = self._states.get(name), object()
             if state and state.offer and not shape.names_cards:
-                likeness = (self.hopeless[name], state.empty.likeness, excluded_by(shape, state.offer))
-            if likeness not in alike and (refusal := judge(shape, state)):
-                alike[likeness] = cause_of(shape, state, refusal)
-            if likeness in alike:
-                self._causes[name] = alike[likeness]
+                signature = (self.hopeless[name], state.empty.signature, excluded_by(shape, state.offer))
+            if signature not in alike and (refusal := judge(shape, state)):
+                alike[signature] = cause_of(shape, state, refusal)
+            if signature in alike:
+                self._causes[name] = alike[signature]
 
     def sort(self, names: Sequence[str]) -> FilterResult:
         # When all nodes are offered, their hashes prove it in a third of the time that looking each up takes.

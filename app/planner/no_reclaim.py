@@ -28,7 +28,7 @@ def why_no_reclaim(view: View, workload: Workload) -> NoReclaim:
     resources = list(filter(is_device, rule.claimant.wanted)) or list(rule.claimant.wanted)
     reasons, is_protected = [], False
     for pool in rule.claimant.pools:
-        accounts = sorted(view.usage.books(pool).accounts.items())
+        accounts = sorted(view.usage.in_pool(pool).accounts.items())
         others = [
             q
             for q, account in accounts

@@ -59,7 +59,7 @@ class Questions:
 
     def is_refused(self, task: Task) -> bool:
         """Whether kube-scheduler has tried the pod, and it waits for room."""
-        return self._view.feedback.is_parked(task)
+        return self._view.feedback.is_unschedulable(task)
 
     def limits(self, task: Task) -> "NodeLimits":
         return NodeLimits(self._view, task)
@@ -244,12 +244,12 @@ class Questions:
 
     def capacity(self, pool: str | None = None) -> Amounts:
         self._view.usage.catch_up()
-        return self._view.usage.books(pool).capacity
+        return self._view.usage.in_pool(pool).capacity
 
     def offered(self, pool: str | None) -> Collection[str]:
         """The resources that some node has, even if it takes no pods now."""
         self._view.usage.catch_up()
-        return self._view.usage.books(pool).offered
+        return self._view.usage.in_pool(pool).offered
 
     def due(self, queue: str, pool: str) -> dict[str, Due]:
         """By resource, for the queue with all below it."""

@@ -32,7 +32,9 @@ class RunTimes:
         ledger.indexes.append(self)
 
     def task_changed(self, old: Task | None, new: Task | None) -> None:
-        for task, change in ((old, -1), (new, 1)) if self._is_on else ():
+        if not self._is_on:
+            return
+        for task, change in ((old, -1), (new, 1)):
             if task and self._ledger.jobs.is_ours(task):
                 record = self._records.setdefault(run_key(task), _Record())
                 record.pods += change
@@ -45,7 +47,7 @@ class RunTimes:
     def follow(self, now: float) -> None:
         if self._is_on != bool(self._ledger.catalog.tree.anywhere.yield_after):
             self._is_on, self._records, self._stopped = not self._is_on, {}, {}
-            for task in self._ledger.tasks.values() if self._is_on else ():
+            for task in self._ledger.tasks.values():
                 self.task_changed(None, task)
         for key in self._stopped:
             record = self._records[key]

@@ -46,8 +46,8 @@ class Waiting:
             for pool, amounts in self.startable(queue).confined.items() if len(usage.pool_names) > 1 else ():
                 add(wanted.setdefault(pool, {}), amounts)
         return any(
-            name in books.capacity and amount + books.cluster.used.of(name, CLAIMED) > books.capacity[name]
-            for books, amounts in ((usage.books(pool), amounts) for pool, amounts in wanted.items())
+            name in sums.capacity and amount + sums.cluster.used.of(name, CLAIMED) > sums.capacity[name]
+            for sums, amounts in ((usage.in_pool(pool), amounts) for pool, amounts in wanted.items())
             for name, amount in amounts.items()
         )
 

@@ -91,7 +91,7 @@ class _Limits:
 
     def __init__(self, used: Used, queue: Queue, pool: str | None, may_grow: bool) -> None:
         self._used, self._queue, self._pool, self._may_grow = used, queue, pool, may_grow
-        self._tree, self._capacity = used.usage.catalog.tree, used.usage.books(pool).capacity
+        self._tree, self._capacity = used.usage.catalog.tree, used.usage.in_pool(pool).capacity
         self._where = "" if pool is None else f" in pool {pool}"
         self._held: dict[str, Amounts] = {}  # by the queue against whose limits
         for hold in used.quota_holds():
@@ -172,7 +172,7 @@ class _Limits:
         for pool in (
             self._tree.limited_pools if self._pool is None else ()
         ):  # a pool keeps no more than it has
-            size = self._used.usage.books(pool).capacity.get(resource, 0)
+            size = self._used.usage.in_pool(pool).capacity.get(resource, 0)
             own -= max(self._tree.guarantee(branch, pool).get(resource, 0) * UNIT - size, 0)
         own = max(own, self._tree.queue(branch).allotment(self._pool).guarantee.get(resource, 0) * UNIT)
         below = sum(self._idle_guarantee(child, resource) for child in self._tree.guaranteed.get(branch, ()))

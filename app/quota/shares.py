@@ -13,7 +13,7 @@ from app.model.shared import Frozen
 from app.quota.charges import UNIT, Amounts, add
 from app.quota.demand import Waiting
 from app.quota.split import Due, Quota, divide
-from app.quota.usage import LASTING, Account, Standing, Usage
+from app.quota.usage import LASTING, Account, Status, Usage
 
 _NOTHING_DUE = Due()
 
@@ -68,7 +68,7 @@ class Shares:
             self._usage.catch_up()
             self._summed_at, self._sums = stamp, {}
         if (key := (branch, pool, of)) not in self._sums:
-            accounts = self._usage.books(pool).accounts
+            accounts = self._usage.in_pool(pool).accounts
             total = self._sums[key] = {}
             for account in filter(None, map(accounts.get, ledger.catalog.tree.members(branch))):
                 add(total, of(account))
@@ -77,24 +77,22 @@ class Shares:
     def _divide(self, asker: str, more: Mapping[str, int], pool: str, resource: str) -> Mapping[str, Due]:
         usage, tree = self._usage, self._ledger.catalog.tree
         usage.catch_up()
-        books = usage.books(pool)
-        if resource == PODS or resource not in books.capacity:
+        sums = usage.in_pool(pool)
+        if resource == PODS or resource not in sums.capacity:
             return {}
-        demand = {
-            q: n for q, each in books.accounts.items() if (n := each.used[Standing.RUNNING].get(resource))
-        }
+        demand = {q: n for q, each in sums.accounts.items() if (n := each.used[Status.RUNNING].get(resource))}
         for queue in self._ledger.jobs.lines:
             add(demand, {queue: self._waiting.startable(queue).by_pool.get(pool, {}).get(resource, 0)})
-        for queue, account in books.accounts.items():
+        for queue, account in sums.accounts.items():
             # A hold may come to more than its pod's least charge, and must not put its queue above its share.
             if (lasting := account.used.of(resource, LASTING)) > demand.get(queue, 0):
                 demand[queue] = lasting
         add(demand, {asker: more.get(resource, 0)})
         is_only = not any(
-            resource in usage.books(other).capacity for other in usage.pool_names if other != pool
+            resource in usage.in_pool(other).capacity for other in usage.pool_names if other != pool
         )
         elsewhere = {} if is_only else self._elsewhere(pool, resource)
-        inputs, key = (tree, books.capacity[resource], demand, elsewhere, is_only), (pool, resource)
+        inputs, key = (tree, sums.capacity[resource], demand, elsewhere, is_only), (pool, resource)
         if key not in self._divided or self._divided[key][0] != inputs:
 
             def quota_of(branch: str, has_work: bool) -> Quota:
@@ -103,7 +101,7 @@ class Shares:
                 return _quota(queue, local, resource, elsewhere.get(branch, 0), has_work or is_only)
 
             by_leaf = {tree.path(queue)[-1]: amount for queue, amount in demand.items()}
-            self._divided[key] = inputs, divide(books.capacity[resource], tree.children, quota_of, by_leaf)
+            self._divided[key] = inputs, divide(sums.capacity[resource], tree.children, quota_of, by_leaf)
         return self._divided[key][1]
 
     def _elsewhere(self, pool: str, resource: str) -> Amounts:
@@ -121,7 +119,7 @@ def _lasting(account: Account) -> Amounts:
 
 
 def _in_use(account: Account) -> Amounts:
-    return account.used.total((Standing.RUNNING, Standing.READY))
+    return account.used.total((Status.RUNNING, Status.READY))
 
 
 def _stranded(account: Account) -> Amounts:
@@ -159,11 +157,11 @@ def _all_pools(queue: Queue, resource: str, sizes: Mapping[str, int]) -> Allotme
 
 
 def share_if_all_busy(usage: Usage, queue: str, pool: str | None, resource: str) -> float:
-    tree, total = usage.catalog.tree, usage.books(pool).capacity.get(resource)
+    tree, total = usage.catalog.tree, usage.in_pool(pool).capacity.get(resource)
     if total is None or resource == PODS or queue not in usage.catalog.queues:  # deleted during a search
         return inf
     leaf = tree.path(queue)[-1]
-    sizes = Frozen({name: usage.books(name).capacity.get(resource, 0) for name in tree.limited_pools})
+    sizes = Frozen({name: usage.in_pool(name).capacity.get(resource, 0) for name in tree.limited_pools})
     dues = _all_busy(tree, "" if tree.is_team(leaf) else leaf, pool, resource, total, sizes)
     return dues.get(leaf, _NOTHING_DUE).share
 

@@ -32,7 +32,7 @@ from app.quota.charges import (
 )
 
 
-class Standing(IntEnum):
+class Status(IntEnum):
     RUNNING = 0
     LEAVING = 1  # terminating, or being evicted
     READY = 2  # held, in room that is free
@@ -41,28 +41,28 @@ class Standing(IntEnum):
     STUCK = 5  # counts against limits, but does its queue no good
 
 
-CLAIMED = (Standing.RUNNING, Standing.LEAVING, Standing.STUCK)
-GRANTED = (*CLAIMED, Standing.READY)
-LASTING = (Standing.RUNNING, Standing.READY, Standing.EVICTING)  # what is there once the leaving have gone
-EVERYTHING = tuple(Standing)
+CLAIMED = (Status.RUNNING, Status.LEAVING, Status.STUCK)
+GRANTED = (*CLAIMED, Status.READY)
+LASTING = (Status.RUNNING, Status.READY, Status.EVICTING)  # what is there once the leaving have gone
+EVERYTHING = tuple(Status)
 
 _MOST_SHAPES = 20_000
-_WAITING = {HoldKind.PREEMPTOR: Standing.EVICTING, HoldKind.RESERVATION: Standing.RESERVED}
+_WAITING = {HoldKind.PREEMPTOR: Status.EVICTING, HoldKind.RESERVATION: Status.RESERVED}
 
 
 class Sums(list[Amounts]):
-    """Amounts by standing."""
+    """Amounts by status."""
 
     def __init__(self) -> None:
-        super().__init__({} for _ in Standing)
+        super().__init__({} for _ in Status)
 
-    def of(self, resource: str, standings: tuple[Standing, ...]) -> int:
-        return sum([self[standing].get(resource, 0) for standing in standings])
+    def of(self, resource: str, statuses: tuple[Status, ...]) -> int:
+        return sum([self[status].get(resource, 0) for status in statuses])
 
-    def total(self, standings: tuple[Standing, ...]) -> Amounts:
+    def total(self, statuses: tuple[Status, ...]) -> Amounts:
         total: Amounts = {}
-        for standing in standings:
-            add(total, self[standing])
+        for status in statuses:
+            add(total, self[status])
         return total
 
 
@@ -92,7 +92,7 @@ class Account:
 
 
 @dataclass
-class Books:
+class PoolUsage:
     """Of one pool, or of the whole cluster."""
 
     capacity: Amounts = field(default_factory=dict)  # less what other schedulers' pods take, but for fillers
@@ -101,19 +101,19 @@ class Books:
     cluster: Account = field(default_factory=Account)  # all queues together
 
 
-_NO_BOOKS = Books()
+_NO_USAGE = PoolUsage()
 
 
 class _Entry(NamedTuple):
     task: Task
     queue: str | None
-    standing: Standing
+    status: Status
     priority: int
     charge: Charge
 
 
 @dataclass(slots=True)
-class _Page:
+class _NodeUsage:
     offer: Offer | None = None
     entries: dict[str, _Entry] = field(default_factory=dict)
     awaited: dict[str, Amounts] = field(default_factory=dict)  # by queue
@@ -133,9 +133,9 @@ class Usage:
         self.ledger, self.catalog, self.pool_label = ledger, ledger.catalog, pool_label
         self._position: int | None = None
         self._stale: set[str] = set()
-        self._pages: dict[str, _Page] = {}
-        self._books: defaultdict[str | None, Books] = defaultdict(Books)
-        overall = self._books[None]
+        self._by_node: dict[str, _NodeUsage] = {}
+        self._by_pool: defaultdict[str | None, PoolUsage] = defaultdict(PoolUsage)
+        overall = self._by_pool[None]
         self.capacity, self.accounts, self.cluster = overall.capacity, overall.accounts, overall.cluster
         self.pool_names: list[str] = []  # of the nodes that we manage
         self._pool_sizes: dict[str, int] = {}
@@ -152,7 +152,7 @@ class Usage:
         ledger = self.ledger
         if self._position != ledger.changes.position:
             changed, self._position = ledger.changes.since(self._position), ledger.changes.position
-            self._stale.update(ledger.nodes.keys() | self._pages.keys() if changed is None else changed)
+            self._stale.update(ledger.nodes.keys() | self._by_node.keys() if changed is None else changed)
         if ledger.jobs.requeued:
             self._stale |= ledger.jobs.requeued
             ledger.jobs.requeued.clear()
@@ -160,14 +160,14 @@ class Usage:
             self._redo(self._stale.pop())
         return not self._stale
 
-    def books(self, pool: str | None) -> Books:
+    def in_pool(self, pool: str | None) -> PoolUsage:
         """None stands for all pools."""
-        return self._books.get(pool, _NO_BOOKS)
+        return self._by_pool.get(pool, _NO_USAGE)
 
     def account(self, queue: str | None, pool: str | None) -> Account:
         """None stands for all queues."""
-        books = self._books.get(pool, _NO_BOOKS)
-        return books.cluster if queue is None else books.accounts.get(queue, _NO_BOOKS.cluster)
+        sums = self._by_pool.get(pool, _NO_USAGE)
+        return sums.cluster if queue is None else sums.accounts.get(queue, _NO_USAGE.cluster)
 
     def pool_of(self, node: str) -> str | None:
         state = self.ledger.nodes.get(node)
@@ -180,17 +180,19 @@ class Usage:
             return None
         return ledger.jobs.queue_of(task) if ledger.jobs.is_ours(task) else None
 
-    def standing(self, uid: str) -> Standing:
+    def status(self, uid: str) -> Status:
         if hold := self.ledger.holds.get(uid):
-            return _WAITING.get(hold.kind, Standing.READY)
+            return _WAITING.get(hold.kind, Status.READY)
         if uid in self.ledger.leaving:
-            return Standing.LEAVING
-        return Standing.STUCK if uid in self.ledger.stuck else Standing.RUNNING
+            return Status.LEAVING
+        return Status.STUCK if uid in self.ledger.stuck else Status.RUNNING
 
     def charge(self, task: Task) -> Charge:
         """Of a pod that has a node."""
-        state, page = self.ledger.nodes.get(task.node), self._pages.get(task.node)
-        known = page.entries.get(task.pod.uid) if page and state and page.offer is state.offer else None
+        state, on_node = self.ledger.nodes.get(task.node), self._by_node.get(task.node)
+        known = (
+            on_node.entries.get(task.pod.uid) if on_node and state and on_node.offer is state.offer else None
+        )
         if known and known.task is task and not shared_keys(task):
             return known.charge
         return charge_of(task, state.offer.inventory if state and state.offer else None)
@@ -255,50 +257,50 @@ class Usage:
         return awaited
 
     def _redo(self, name: str) -> None:
-        page, state = self._pages.pop(name, None) or _Page(), self.ledger.nodes.get(name)
+        on_node, state = self._by_node.pop(name, None) or _NodeUsage(), self.ledger.nodes.get(name)
         offer = state.offer if state else None
-        self._count_awaited(page, -1)
-        if page.offer is not offer:
-            for entry in page.entries.values():
-                self._count(entry, page.offer, -1)
-            self._count_offer(page.offer, -1)
+        self._count_awaited(on_node, -1)
+        if on_node.offer is not offer:
+            for entry in on_node.entries.values():
+                self._count(entry, on_node.offer, -1)
+            self._count_offer(on_node.offer, -1)
             self._count_offer(offer, 1)
-            page = _Page(offer)
-        old, page.entries = page.entries, {}
+            on_node = _NodeUsage(offer)
+        old, on_node.entries = on_node.entries, {}
         for task in state.tenants() if state else ():
             uid = task.pod.uid
-            queue, standing, known = self.queue_of(task), self.standing(uid), old.get(uid)
+            queue, status, known = self.queue_of(task), self.status(uid), old.get(uid)
             priority = self.ledger.jobs.priority_of(task)
-            is_same = known and known.task is task and known[1:4] == (queue, standing, priority)
+            is_same = known and known.task is task and known[1:4] == (queue, status, priority)
             if is_same and not (task.devices and uid in self.ledger.far.holds):
-                page.entries[uid] = old.pop(uid)
+                on_node.entries[uid] = old.pop(uid)
             else:
-                page.entries[uid] = entry = _Entry(task, queue, standing, priority, self.counted(task))
+                on_node.entries[uid] = entry = _Entry(task, queue, status, priority, self.counted(task))
                 self._count(entry, offer, 1)
         for entry in old.values():
             self._count(entry, offer, -1)
         if state:
-            page.awaited = self.awaited(state)
-            self._count_awaited(page, 1)
-            self._pages[name] = page
+            on_node.awaited = self.awaited(state)
+            self._count_awaited(on_node, 1)
+            self._by_node[name] = on_node
 
     def _pool(self, offer: Offer | None) -> str | None:
         return offer.node.labels.get(self.pool_label) or DEFAULT_POOL if offer else None
 
-    def _books_of(self, offer: Offer | None) -> tuple[Books, ...]:
-        return (self._books[None], self._books[self._pool(offer)]) if offer else (self._books[None],)
+    def _sums_of(self, offer: Offer | None) -> tuple[PoolUsage, ...]:
+        return (self._by_pool[None], self._by_pool[self._pool(offer)]) if offer else (self._by_pool[None],)
 
-    def _count_awaited(self, page: _Page, sign: int) -> None:
-        for queue, amounts in page.awaited.items():
-            for books in self._books_of(page.offer):
-                add(books.accounts[queue].awaited, amounts, sign)
-                add(books.cluster.awaited, amounts, sign)
+    def _count_awaited(self, on_node: _NodeUsage, sign: int) -> None:
+        for queue, amounts in on_node.awaited.items():
+            for sums in self._sums_of(on_node.offer):
+                add(sums.accounts[queue].awaited, amounts, sign)
+                add(sums.cluster.awaited, amounts, sign)
 
     def _count_offer(self, offer: Offer | None, sign: int) -> None:
         if offer and offer.managed:
-            for books in self._books_of(offer):
-                add(books.capacity, capacity_of(offer) if offer.node.takes_pods else {}, sign)
-                add(books.offered, dict.fromkeys(capacity_of(offer), 1), sign)
+            for sums in self._sums_of(offer):
+                add(sums.capacity, capacity_of(offer) if offer.node.takes_pods else {}, sign)
+                add(sums.offered, dict.fromkeys(capacity_of(offer), 1), sign)
             tally(self._pool_sizes, self._pool(offer) or "", sign)
             if len(self._pool_sizes) != len(self.pool_names):
                 self.pool_names = sorted(self._pool_sizes)
@@ -311,36 +313,36 @@ class Usage:
                 self._least.clear()
 
     def _count(self, entry: _Entry, offer: Offer | None, sign: int) -> None:
-        task, queue, standing, priority, charge = entry
+        task, queue, status, priority, charge = entry
         is_filler = queue is None and self.ledger.jobs.is_filler(task)
         if is_filler:
             tally(self.filler_nodes, task.node, sign)
-        elif offer and offer.managed and standing in CLAIMED:
+        elif offer and offer.managed and status in CLAIMED:
             # Others' pods shrink what is shared out. A node that takes no pods adds what queues still use.
             change = (queue is not None) - offer.node.takes_pods
-            for books in self._books_of(offer):
-                add(books.capacity, charge, sign * change)
+            for sums in self._sums_of(offer):
+                add(sums.capacity, charge, sign * change)
         if queue is None:
             return
         self.services += sign * task.pod.is_service
-        for books in self._books_of(offer):
-            add(books.cluster.used[standing], charge, sign)
-            self._count_in(books.accounts[queue], entry, offer, sign)
-        if standing in CLAIMED:
+        for sums in self._sums_of(offer):
+            add(sums.cluster.used[status], charge, sign)
+            self._count_in(sums.accounts[queue], entry, offer, sign)
+        if status in CLAIMED:
             tiers = self.accounts[queue].tiers
             tier = tiers.get(priority) or tiers.setdefault(priority, Tier())
             tally(tier.nodes, task.node, sign)
             if not add(tier.amounts, charge, sign):
                 del tiers[priority]
-        if (task.pod.member.group or task.pod.member.owner) and standing in LASTING:
+        if (task.pod.member.group or task.pod.member.owner) and status in LASTING:
             key = job_key(task)
             if not add(self.by_job.setdefault(key, {}), charge, sign):
                 del self.by_job[key]
 
     def _count_in(self, account: Account, entry: _Entry, offer: Offer | None, sign: int) -> None:
-        task, _, standing, _, charge = entry
-        add(account.used[standing], charge, sign)
-        if task.pod.member.preemptable is False and standing not in (Standing.LEAVING, Standing.STUCK):
-            add(account.non_preemptible[standing], charge, sign)
-        if standing in LASTING and task.shape.wants_devices:
+        task, _, status, _, charge = entry
+        add(account.used[status], charge, sign)
+        if task.pod.member.preemptable is False and status not in (Status.LEAVING, Status.STUCK):
+            add(account.non_preemptible[status], charge, sign)
+        if status in LASTING and task.shape.wants_devices:
             add(account.stranded, _stranded(charge, offer), sign)

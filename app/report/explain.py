@@ -24,7 +24,7 @@ from app.report.line import (
     would_evict,
     would_move,
 )
-from app.report.shortfall import FITS, Examiner, Shortfall, Standing
+from app.report.shortfall import FITS, Closeness, Examiner, Shortfall
 from app.report.words import count, ordinal, some
 
 _MOST_HOLDERS = 10  # of one shortfall, in a paged answer
@@ -53,7 +53,7 @@ class Explanation(TypedDict):
     line: Place | None
 
 
-def _standings(scheduler: Scheduler, task: Task, examiner: Examiner) -> Search[list[Standing]]:
+def _standings(scheduler: Scheduler, task: Task, examiner: Examiner) -> Search[list[Closeness]]:
     """Closest first. A bound pod needs none."""
     standings = []
     for name in () if task.node else [name for name, state in scheduler.ledger.nodes.items() if state.offer]:
@@ -223,14 +223,16 @@ def _unjudged(scheduler: Scheduler, task: Task) -> str:
     return f"Only kube-scheduler can check its {', '.join(rules)}{why}." if rules else ""
 
 
-def _why_never(scheduler: Scheduler, task: Task, nodes: Sequence[Standing]) -> str:
+def _why_never(scheduler: Scheduler, task: Task, nodes: Sequence[Closeness]) -> str:
     """What is wrong with the request itself, for a pod that fits nowhere."""
     if why := task.shape.flaw or too_large({node.node: node.cause for node in nodes if node.cause}):
         return f"{_NEVER}{why}."
     return _on_offer(scheduler, task) if nodes and nodes[0].relevance is Relevance.UNRELATED else ""
 
 
-def _why_nowhere(scheduler: Scheduler, examiner: Examiner, nodes: Sequence[Standing], said: str) -> list[str]:
+def _why_nowhere(
+    scheduler: Scheduler, examiner: Examiner, nodes: Sequence[Closeness], said: str
+) -> list[str]:
     if not nodes:
         return ["Berth sees no nodes."]
     closest = nodes[0]

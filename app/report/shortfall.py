@@ -50,7 +50,7 @@ class Detail(NamedTuple):
     shortfalls: list[Shortfall]
 
 
-class Standing(NamedTuple):
+class Closeness(NamedTuple):
     """A verdict without its details. These sort closest first."""
 
     is_refused: bool
@@ -80,19 +80,19 @@ class Examiner:
         job = scheduler.ledger.jobs.of(task)
         self._fellows = set(job.holds) if job.gathers(task) else set()
 
-    def standing(self, name: str) -> Standing:
+    def standing(self, name: str) -> Closeness:
         state = self._ledger.nodes.get(name)
         refusal = judge(self._task.shape, state, self._task.uid)
         if state and (overruled := self._overruled(state, refusal)):
             refusal = overruled.refusal
         if refusal is None:
-            return Standing(False, Relevance.FULL, 0, name, None)
+            return Closeness(False, Relevance.FULL, 0, name, None)
         cause = cause_of(self._task.shape, state, refusal)
         if self._is_held_by_fellows(state, refusal):
             cause = cause._replace(text=_HELD_BY_ITS_GANG)
         gaps = _gaps(self._task, state, refusal) if state else ()
         missing = min(((gap.wanted - gap.idle) / max(gap.wanted, 1) for gap in gaps), default=inf)
-        return Standing(True, cause.relevance, missing, name, cause)
+        return Closeness(True, cause.relevance, missing, name, cause)
 
     def detail(self, state: NodeState | None) -> Detail:
         refusal = judge(self._task.shape, state, self._task.uid)

@@ -394,7 +394,8 @@ def test_a_scheduler_is_ready_once_it_has_synced_even_as_a_standby(tmp_path):
             {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata, "spec": lease}
         )
         # Like a kind that the API server does not serve, one that may not be listed never syncs.
-        lab.cluster.delete("rbac.authorization.k8s.io/v1/ClusterRoleBinding", "berth-volume-scheduler")
+        for binding in ("berth", "berth-volume-scheduler"):  # each allows listing StorageClasses
+            lab.cluster.delete("rbac.authorization.k8s.io/v1/ClusterRoleBinding", binding)
         kubeconfig = lab.control_plane.service_account_kubeconfig(NAMESPACE, "berth")
         with shipped_scheduler(lab, lab.add_berth(), kubeconfig, *installed(lab)) as probe:
             assert probe("readinessProbe") == 500

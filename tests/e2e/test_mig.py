@@ -20,7 +20,7 @@ from app.lab.waiting import wait_until
 def test_hami_cuts_a_card_for_a_gang_and_for_a_preemptor(stage, cluster, kubelets, berth):
     kubelets.plugins = mig_plugins()
     stage.add(hami_mig_node("gpu-1", cards=1))
-    stage.add(*a_gang("g", 3, hami_pod, memory=4_000))
+    stage.add(*a_gang("g", 3, hami_pod, memory=4_000, priorityClassName="high"))
     stage.wait_placed(running=3, refused=0)
     stage.run(hami_pod("half", memory=20_000))
     stage.restart()

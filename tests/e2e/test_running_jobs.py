@@ -20,7 +20,7 @@ def test_min_runtime_shields_a_pod_until_it_is_over(stage, cluster, berth):
     stage.add(a_queue("b"), *a_job("a", 2, queue="a"))
     running = stage.wait_placed(running=2, refused=0)
     stage.add(whole_pod("b", annotations={QUEUE_NAME: "b"}))
-    wait_explained(berth, "b", "within their minRuntime")
+    wait_explained(berth, "b", "within its queue's minRuntime")
 
     # Still in the future, so that time alone has to end it.
     first = min(map(started, running))

@@ -175,7 +175,7 @@ class Scores:
                 key = (
                     name
                     if shape.names_cards
-                    else (room.likeness, id(room.offer.inventory and room.offer.inventory.links))
+                    else (room.signature, id(room.offer.inventory and room.offer.inventory.links))
                 )
                 if key not in known:
                     known[key] = link_cost(shape, room)

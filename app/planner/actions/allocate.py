@@ -168,7 +168,9 @@ class _Walk:
             return False
         if plan := context.plans.get(task.uid):
             return plan.phase is not Phase.READY
-        return context.feedback.is_parked(task) or (self._contended and not context.feedback.is_blocked(task))
+        return context.feedback.is_unschedulable(task) or (
+            self._contended and not context.feedback.is_blocked(task)
+        )
 
     # Quick tests, which spare a full cluster nearly all searches.
 

@@ -103,9 +103,9 @@ def hand_over(context: Context) -> None:
 
 
 def _is_enough_idle(view: View, workload: Workload) -> bool:
-    books = [view.usage.books(pool) for pool in view.pools_for(workload)]
+    sums = [view.usage.in_pool(pool) for pool in view.pools_for(workload)]
     return all(
-        amount <= sum(each.capacity.get(name, 0) - each.cluster.used.of(name, GRANTED) for each in books)
+        amount <= sum(each.capacity.get(name, 0) - each.cluster.used.of(name, GRANTED) for each in sums)
         for name, amount in view.least_demand(workload).amounts.items()
         if name in view.usage.capacity
     )

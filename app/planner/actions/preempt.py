@@ -57,7 +57,7 @@ def may_cost_pods(context: Context, draft: Draft, workload: Workload) -> bool:
     tasks = [pending[uid] for uid in draft.placed if uid in pending]
     unseen = list(filter(feedback.is_unseen, tasks))
     feedback.ask_for_offers(unseen)
-    return not unseen and all(map(feedback.is_parked, tasks))
+    return not unseen and all(map(feedback.is_unschedulable, tasks))
 
 
 def is_wanted(context: Context, order: Evict) -> bool:

@@ -118,7 +118,7 @@ class Round:
         for task in job.in_order:
             if job.gathers(task) or context.late_groups.waits(task) or task.uid not in job.pending:
                 continue
-            is_refused = context.feedback.is_parked(task) or (job.is_group and not job.placed)
+            is_refused = context.feedback.is_unschedulable(task) or (job.is_group and not job.placed)
             is_new = is_refused and not (unhelped and self._among_its_job(task) in unhelped)
             if (is_new or self._plans.get(task.uid)) and self._needs_help(task.uid):
                 yield single(job, task)
@@ -132,7 +132,7 @@ class Round:
             task.pod.rules,
             is_plain or task.pod.labels,
             feedback.usable(task) is None or task.uid,
-            feedback.is_parked(task),
+            feedback.is_unschedulable(task),
         )
 
     def _needs_help(self, key: object) -> bool:
@@ -145,8 +145,8 @@ class Round:
         if workload.is_gang or (job.is_group and not job.placed and workload.key == job.in_order[0].uid):
             yield from self._diagnose(workload, alike)
         if plan is None:
-            is_parked = any(map(context.feedback.is_parked, workload.root.pods))
-            if not is_parked or context.retries.current(NO_NEW_PLAN, workload.key, job.key):
+            is_unschedulable = any(map(context.feedback.is_unschedulable, workload.root.pods))
+            if not is_unschedulable or context.retries.current(NO_NEW_PLAN, workload.key, job.key):
                 return False
         stalled = plan.stalled if plan else None
         if plan and stalled:

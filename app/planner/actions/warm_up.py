@@ -28,13 +28,13 @@ class WarmUp:
         offers_changed, self._offers_at = self._offers_at != ledger.offers.position, ledger.offers.position
         for count, name in enumerate(list(ledger.nodes if changed is None else changed), 1):
             if offers_changed and (state := ledger.nodes.get(name)) and state.offer:
-                _ = state.room.likeness, state.empty.likeness
+                _ = state.room.signature, state.empty.signature
             if count % _NODES_AT_ONCE == 0:
                 yield
         while not view.usage.catch_up(_NODES_AT_ONCE):
             yield
-        for shape in (
-            [s for line in ledger.jobs.lines.values() for s in line.shapes] if offers_changed else ()
-        ):
+        if not offers_changed:
+            return
+        for shape in [s for line in ledger.jobs.lines.values() for s in line.shapes]:
             view.placer.fits_ever(shape)
             yield

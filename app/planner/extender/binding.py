@@ -96,17 +96,17 @@ class Binding:
         return self._ledger.tasks[task.uid]
 
     def _has_assembled(self, plan: Plan) -> bool:
-        """None waits for a member that lacks company: kube-scheduler retries that after a bind."""
+        """Nobody waits for a member whose pod affinity is unmet: the scheduler retries it after a bind."""
         job, feedback = plan.workload.job, self._context.feedback
         for uid in plan.holds.keys() - plan.binds.arrived.keys():
             task = job.pending.get(uid)
             if uid in plan.binds.offered or not (
-                task and feedback.lacks_company(task) and self._has_company(plan, task)
+                task and feedback.lacks_affinity(task) and self._has_affinity(plan, task)
             ):
                 return False
         return bool(plan.binds.arrived) and is_whole(job, plan.placements.values())
 
-    def _has_company(self, plan: Plan, task: Task) -> bool:
+    def _has_affinity(self, plan: Plan, task: Task) -> bool:
         """Among the members of its own plan."""
         wanted = Selected(task.pod.rules.affinity, "")
         return any(

@@ -143,7 +143,7 @@ class Feedback:
             self._avoided.pop(uid, None)
         return bool(ended)
 
-    def is_parked(self, task: Task) -> bool:
+    def is_unschedulable(self, task: Task) -> bool:
         """It was refused for room, for other pods, or by us, and may not be tried again unless woken."""
         if (waiting := task.pod.waiting) is None:
             return False
@@ -151,7 +151,7 @@ class Feedback:
         for_others = names_rule_between_pods(waiting.refusal) and not is_blind(task, self._ledger)
         return waits_for_room(waiting.refusal) or bool(preempting) or for_others
 
-    def lacks_company(self, task: Task) -> bool:
+    def lacks_affinity(self, task: Task) -> bool:
         """The scheduler has refused it for its pod affinity, and not asked us."""
         refusal = (task.pod.waiting and task.pod.waiting.refusal) or ""
         return bool(task.pod.rules.affinity) and "pod affinity" in refusal and SIGNATURE not in refusal
@@ -159,7 +159,7 @@ class Feedback:
     def is_blocked(self, task: Task) -> bool:
         """The scheduler refuses it for something that room will not mend."""
         refusal = task.pod.waiting and task.pod.waiting.refusal
-        return bool(refusal) and task.uid not in self._outdated and not self.is_parked(task)
+        return bool(refusal) and task.uid not in self._outdated and not self.is_unschedulable(task)
 
     def avoided(self, task: Task) -> Container[str]:
         return self._avoided.get(task.uid, ())

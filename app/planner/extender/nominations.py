@@ -24,7 +24,7 @@ class Nominations:
         self._ours: dict[str, str] = {}
         self._theirs: dict[str, str] = {}  # made by kube-scheduler's own preemption
         self._adopted: set[str] = set()  # those of theirs that a plan of ours stood behind
-        self._jolts: dict[str, bool] = {}  # whether it has yet to be carried out
+        self._requeues: dict[str, bool] = {}  # whether it has yet to be carried out
         self._cleared: dict[str, int] = {}  # how often the scheduler has cleared a preemptor's nomination
         self.paused: Timers[str] = Timers()  # preemptors that it may be about to try again
         self._pause, self._paused_until = _FIRST_PAUSE, 0.0
@@ -52,7 +52,7 @@ class Nominations:
 
     def forbidden(self) -> None:
         self._forbidden_until = self._context.now + _ASK_AGAIN_AFTER
-        self._jolts.clear()
+        self._requeues.clear()
 
     def outdated(self) -> Iterator[str]:
         self.paused.expire(self._context.now)
@@ -79,11 +79,11 @@ class Nominations:
         if not self._is_permitted or (uid in self._theirs and not self._is_superseded(uid)):
             return None
         if self._is_preemptor(uid):
-            self._jolts.pop(uid, None)  # the turn that it was to hear of is over
+            self._requeues.pop(uid, None)  # the turn that it was to hear of is over
             wanted = "" if self._is_futile(uid) else node
-        elif self._jolts.get(uid):
+        elif self._requeues.get(uid):
             wanted = "" if present else node
-            self._jolts[uid] = bool(wanted)
+            self._requeues[uid] = bool(wanted)
         else:
             saves_time = self.is_on and not task.shape.rules.has_preferences
             wanted = node if saves_time or uid in self._ours else ""
@@ -91,23 +91,23 @@ class Nominations:
 
     # A pod that only the scheduler's own checks refused is deaf to a patch, and if it asks for a resource
     # that nodes do not advertise, also to a node's new GPUs. It is tried again when a nomination is taken
-    # away. So we jolt it: we make one, and clear it.
+    # away. So we requeue it by making one and clearing it.
 
-    def may_go_unheard(self, task: Task) -> bool:
+    def may_ignore_wake(self, task: Task) -> bool:
         offer = self._ledger.nodes[self._place(task.uid)].empty.offer
         unadvertised = any(name not in offer.node.allocatable for name in task.shape.request)
         refusal = (task.pod.waiting and task.pod.waiting.refusal) or ""
-        return unadvertised and SIGNATURE not in refusal and task.uid not in self._jolts
+        return unadvertised and SIGNATURE not in refusal and task.uid not in self._requeues
 
-    def unheard(self, uid: str) -> None:
-        if self.may_go_unheard(self._ledger.pending[uid]):
-            self._jolts[uid] = self._is_permitted
+    def wake_ignored(self, uid: str) -> None:
+        if self.may_ignore_wake(self._ledger.pending[uid]):
+            self._requeues[uid] = self._is_permitted
 
-    def is_jolting(self, uid: str) -> bool:
-        return self._jolts.get(uid, False)
+    def is_requeuing(self, uid: str) -> bool:
+        return self._requeues.get(uid, False)
 
     def offered(self, uid: str) -> None:
-        self._jolts.pop(uid, None)
+        self._requeues.pop(uid, None)
 
     @property
     def _is_permitted(self) -> bool:

@@ -95,7 +95,7 @@ class Wakes:
         for uid in self.again.expire(context.now):
             self._patched.pop(uid, None)
             if self._has_turn(uid):
-                self.nominations.unheard(uid)
+                self.nominations.wake_ignored(uid)
                 self.wake(uid)
         for uid in self.nominations.outdated():
             self.nominate(uid)
@@ -122,10 +122,10 @@ class Wakes:
 
     def _patch(self, task: Task, retry: bool) -> Wake | None:
         context, nominate = self._context, self.nominations.change_for(task)
-        if self.nominations.is_jolting(task.uid):
+        if self.nominations.is_requeuing(task.uid):
             self._queue(task, retry=True)
         if retry and self._has_turn(task.uid):
-            if self.nominations.may_go_unheard(task):
+            if self.nominations.may_ignore_wake(task):
                 self.wake_later(task.uid)
             if plan := context.plans.get(self._ledger.holds[task.uid].plan):
                 context.plans.expect(plan, task, offered=False)

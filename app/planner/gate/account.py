@@ -101,7 +101,9 @@ class GateAccount:
 
     def _lacks(self, job: Job, used: Used) -> Refusal | None:
         """Of its minResources."""
-        for resource, amount in self._view.admission.minimum_of(job).items() if not job.placed else ():
+        if job.placed:
+            return None
+        for resource, amount in self._view.admission.minimum_of(job).items():
             for queue in self._tree.lineage(job.queue):
                 members = self._tree.members(queue.name)
                 taken = sum(used.committed(name, resource, None) for name in members)

@@ -213,9 +213,9 @@ class Walk:
         yield first
         job, pods, charge = workload.job, workload.root.pods, self._view.usage.least_charge
         charges = {shape: charge(shape) for shape in job.shapes} if len(pods) > len(first) else {}
-        for resource in (
-            sorted({name for each in charges.values() for name in each}) if len(charges) > 1 else ()
-        ):
+        if len(charges) < 2:
+            return
+        for resource in sorted({name for each in charges.values() for name in each}):
             smallest = sorted(pods, key=lambda task: charges[task.shape].get(resource, 0))
             if (choice := gang(job, smallest).root.first_choice()) != first and not self._is_early(choice):
                 yield choice

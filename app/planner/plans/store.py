@@ -92,10 +92,10 @@ class Plans(PlanIndex):
     def end(self, plan: Plan, ending: Ending) -> None:
         if not self.is_live(plan):
             return
+        self.withdraw_proposal(plan)
         if not plan.binds.tentative:  # that was only a guess at kube-scheduler's next bind
             self.endings[ending.kind] += 1
             self._back_off(plan, ending)
-        self.withdraw_proposal(plan)
         del self._plans[plan.key]
         for uid in list(plan.holds):
             self._ledger.release(uid)

@@ -11,7 +11,7 @@ from app.planner.search.draft import Draft, Gone
 from app.planner.view import View
 from app.quota.charges import UNIT, Amounts, add, is_device, named_devices
 from app.quota.shares import FairShares
-from app.quota.usage import Standing
+from app.quota.usage import Status
 
 
 class Ground(Enum):
@@ -165,7 +165,7 @@ class Balance(NamedTuple):
         for pool in (lost.pool, None):
             for name, amount in tree.guarantee(branch, pool).items():
                 accounts = (usage.account(queue, pool) for queue in tree.members(branch))
-                held = sum(account.used.of(name, (Standing.READY, Standing.EVICTING)) for account in accounts)
+                held = sum(account.used.of(name, (Status.READY, Status.EVICTING)) for account in accounts)
                 if name in lost.amounts and self.use(branch, pool, name) - held < UNIT * amount:
                     return False
         return True

@@ -92,8 +92,10 @@ class Claimant:
     @cached_property
     def borrowers(self) -> list[tuple[str, str]]:
         """The queues from which it may take something, each with the pool."""
+        if len(self._view.ledger.catalog.queues) == 1:
+            return []
         found = []
-        for pool in self.pools if len(self._view.ledger.catalog.queues) > 1 else []:
+        for pool in self.pools:
             if self.own_grounds(pool) or self._tree.inherited(self._own).yield_after:
                 found += [
                     (q, pool) for q in self._suspects(pool) if self.spare(q, pool) and not self.kept_by(q)
@@ -178,7 +180,7 @@ class Claimant:
     def _suspects(self, pool: str) -> list[str]:
         """The queues above their entitlement, which many workloads ask for. For a guarantee, all."""
         view, now = self._view, self.now._replace(draft=None)
-        accounts = view.usage.books(pool).accounts
+        accounts = view.usage.in_pool(pool).accounts
         if Ground.GUARANTEE in self.own_grounds(pool):
             return sorted(accounts)
         known = view.remembered()

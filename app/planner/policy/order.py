@@ -77,7 +77,7 @@ class Order:
         """How much the branch has of its share of what is contended, and then of the devices by weight."""
         of_share = of_devices = 0.0
         for pool in self._pools_for(waiting_in):
-            capacity, use = self.view.usage.books(pool).capacity, self.view.shares.in_use(branch, pool)
+            capacity, use = self.view.usage.in_pool(pool).capacity, self.view.shares.in_use(branch, pool)
             weight = self._tree.queue(branch).allotment(pool).weight
             for name in named_devices(self._tree.named(branch), use) or use:
                 due = self._shares.due(branch, pool, name)

@@ -115,9 +115,9 @@ class Arranger:
         counted = dict.fromkeys(c.counted for task in tasks for c in constraints_of(task, ledger))
         divisions = [draft.placer.tallies.of(each).division.domain_of for each in counted]
 
-        def likeness(node: str) -> Hashable:
+        def signature(node: str) -> Hashable:
             bars = (barred(shape, ledger.nodes[node]) for shape in shapes)
-            room = node if any(shape.names_cards for shape in shapes) else draft.room(node).likeness
+            room = node if any(shape.names_cards for shape in shapes) else draft.room(node).signature
             return (room, *bars, *(domain_of.get(node) for domain_of in divisions))
 
         def extend(at: int) -> Search[bool]:
@@ -132,7 +132,7 @@ class Arranger:
             for placed in islice(
                 self._options(draft, candidates, tasks[at], 1, _ALL_BUT_SKEW), 8 * _MOST_BRANCHES * is_needed
             ):
-                unlike.setdefault(likeness(placed.node), placed)
+                unlike.setdefault(signature(placed.node), placed)
             for placed in list(unlike.values())[:_MOST_BRANCHES]:
                 if not draft.fits(placed.shape, placed.node):  # the cluster changed during a pause
                     continue
@@ -156,13 +156,15 @@ class Arranger:
 
     def _reshuffled(self, draft: Draft, task: Task) -> Task | None:
         allows, neighbours = self._allowed_nodes(draft, task), draft.neighbours(task)
+        if not allows:
+            return None
         queue = self.view.queue(self.workload.job)
-        for node in dict.fromkeys(each.node for each in draft.placed.values()) if allows else ():
+        for node in dict.fromkeys(each.node for each in draft.placed.values()):
             tried = (node, task.shape, len(draft.removed), *(each.uid for each in draft.placed_on(node)))
             if tried in self._reshuffled_in_vain:
                 continue
             self._reshuffled_in_vain.add(tried)
-            if not (allows and allows(node)) or (neighbours and neighbours.refusal(node)):
+            if not allows(node) or (neighbours and neighbours.refusal(node)):
                 continue
             if found := reshuffled(draft, task, node):
                 *moved, placed = found

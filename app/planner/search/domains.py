@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from app.ledger.job import Job
 from app.ledger.levels import EACH_NODE, Division
-from app.ledger.pod_sets import COMPANY, WHOLE_GANG, SetKey
+from app.ledger.pod_sets import AFFINE, WHOLE_GANG, SetKey
 from app.ledger.records import Task
 from app.model.topology import Level
 from app.placement.constraints import wishes_for
@@ -26,7 +26,7 @@ class Domain(NamedTuple):
     name: str
     nodes: Nodes
     room: float = inf  # for the set's largest kind of pod
-    is_cramped: bool = False  # even if emptied, it could not also take the set's pods that come later
+    is_too_small: bool = False  # even if emptied, it could not also take the set's pods that come later
 
 
 class Request(NamedTuple):
@@ -72,8 +72,10 @@ class Domains:
     def steps(self) -> Iterator[Iterator[Domain]]:
         """For each level from the narrowest, the domains that may do, best first."""
         # A narrow domain must not tie the set to a required one in which its later pods have no room.
-        hoped, is_elastic = self._hoped, bool(self.required) and self._hoped > self._needed
-        roomy = is_elastic and any(d.room >= hoped for d in self._candidates(self._levels.of(*self.required)))
+        full_size, is_elastic = self._full_size, bool(self.required) and self._full_size > self._needed
+        roomy = is_elastic and any(
+            d.room >= full_size for d in self._candidates(self._levels.of(*self.required))
+        )
         for level in self._soft:
             width = self._levels.of(level).width
             wider = [other for other in self._preferred if self._levels.of(other).width > width]
@@ -86,7 +88,7 @@ class Domains:
                     # The operator's level must not keep the pods from nodes that they prefer.
                     best = [domain for domain in best if self._reluctance(domain) <= self._least_reluctance]
                 domains = iter(best[:_MOST_UNASKED])
-            yield (domain for domain in domains if domain.room >= hoped or not roomy)
+            yield (domain for domain in domains if domain.room >= full_size or not roomy)
         if self.required:
             yield self._likely(self._levels.of(*self.required))
         else:
@@ -107,7 +109,7 @@ class Domains:
         return self._request.missing - sum(task.shape != self._lead.shape for task in self._request.members)
 
     @property
-    def _hoped(self) -> int:
+    def _full_size(self) -> int:
         return max(sum(task.shape == self._lead.shape for task in self._request.members), self._needed)
 
     def _likely(self, division: Division) -> Iterator[Domain]:
@@ -121,13 +123,13 @@ class Domains:
             sorted(full, key=lambda domain: -domain.room),
             sorted(full, key=lambda d: promise(d.nodes or ())),
         )
-        cramped = []
+        too_small = []
         for domain in {domain.name: domain for pair in zip(*orders, strict=True) for domain in pair}.values():
-            if (places := self._survey.emptied(self._lead, domain.nodes or ())) >= self._hoped:
+            if (places := self._survey.emptied(self._lead, domain.nodes or ())) >= self._full_size:
                 yield domain
             elif places >= needed:
-                cramped.append(domain._replace(is_cramped=True))
-        yield from cramped
+                too_small.append(domain._replace(is_too_small=True))
+        yield from too_small
 
     def _roomy(self, candidates: Sequence[Domain], *, few_nodes: bool) -> list[Domain]:
         """The preferred first, and of those the tightest, so that whole ones stay free.
@@ -135,12 +137,12 @@ class Domains:
         But above all, the pods that are yet to start should fit too.
         """
         shape, request, needed, room = self._lead.shape, self._request, self._needed, self._free()
-        wanted, hoped = sum(task.shape == shape for task in request.wanted), self._hoped
+        wanted, full_size = sum(task.shape == shape for task in request.wanted), self._full_size
 
         def rank(domain: Domain) -> tuple[float, ...]:
             counts = sorted((room.get(name, 0) for name in domain.nodes or ()), reverse=True)
             nodes = bisect_left(list(accumulate(counts)), wanted)
-            lacking = max(hoped - domain.room, 0)
+            lacking = max(full_size - domain.room, 0)
             return (lacking, self._reluctance(domain), nodes if few_nodes else 0, domain.room, nodes)
 
         return sorted((domain for domain in candidates if domain.room >= needed), key=rank)
@@ -215,7 +217,7 @@ class Domains:
         return [
             Level(term.key)
             for term in (
-                terms if self._request.key.depth in (WHOLE_GANG.depth, COMPANY) and len(wanted) > 1 else ()
+                terms if self._request.key.depth in (WHOLE_GANG.depth, AFFINE) and len(wanted) > 1 else ()
             )
             if any(term.selects(task.pod.namespace, dict(task.pod.labels), namespaces) for task in wanted)
         ]

@@ -19,7 +19,7 @@ from app.placement.placer import Placer
 from app.placement.refusal import Reason
 from app.placement.tallies import Tally, changes_to
 from app.quota.charges import shared_keys, without_shared
-from app.quota.usage import EVERYTHING, LASTING, Standing, Usage
+from app.quota.usage import EVERYTHING, LASTING, Status, Usage
 from app.quota.used import NO_DEMAND, Demand
 
 
@@ -365,12 +365,12 @@ class Draft:
                 self._set_part(other.uid, self._sums_of(other))
 
     def _sums_of(self, task: Task) -> _Sums:
-        queue, standing, member = self.usage.queue_of(task), self.usage.standing(task.uid), task.pod.member
+        queue, status, member = self.usage.queue_of(task), self.usage.status(task.uid), task.pod.member
         sums: _Sums = {}
         charge = self.usage.counted(task) if queue is not None else {}
         if charge and (staying := [key for key in shared_keys(task) if self._has_payer(key)]):
             charge = without_shared(charge, task, staying)  # its charge would only pass to them
-        is_kept = member.preemptable is False and standing not in (Standing.LEAVING, Standing.STUCK)
+        is_kept = member.preemptable is False and status not in (Status.LEAVING, Status.STUCK)
         pools = {None, self.usage.pool_of(task.node)}
         for pool in pools:
             own, everybody = (queue, pool), (None, pool)
@@ -378,11 +378,11 @@ class Draft:
                 sums[Gone.COMMITTED, own, resource] = sums[Gone.COMMITTED, everybody, resource] = amount
                 if is_kept:
                     sums[Gone.NON_PREEMPTIBLE, own, resource] = amount
-        if queue is not None and standing in LASTING:
+        if queue is not None and status in LASTING:
             for whose in product(self.ledger.catalog.tree.path(queue), pools):
                 for what, amounts in ((Gone.LASTING, charge), (Gone.STRANDED, self.usage.stranded(task))):
                     sums.update({(what, whose, resource): amount for resource, amount in amounts.items()})
-        if standing is Standing.RUNNING:
+        if status is Status.RUNNING:
             for budget in self.ledger.catalog.budgets_of(task.pod):
                 sums[Gone.UNDER_BUDGET, budget.namespace, budget.name] = budget.charges(task.pod)
             if member.group:

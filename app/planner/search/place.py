@@ -99,7 +99,7 @@ class _Walk:
                 if finder is None or not victims:
                     return outcome
                 price = finder.price(victims)
-                rank = (domain.is_cramped, price.rank, price.harm, depth, price.ties)
+                rank = (domain.is_too_small, price.rank, price.harm, depth, price.ties)
                 best = (rank, outcome) if best is None or rank < best[0] else best
                 if (compared := compared + 1) == self._compared:
                     break

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from app.ledger.pod_sets import COMPANY, SetKey, sets_of
+from app.ledger.pod_sets import AFFINE, SetKey, sets_of
 from app.ledger.records import Task
 from app.planner.search.arrange import Arranger
 
@@ -14,7 +14,7 @@ class Subsets:
         numbers = {terms: at for at, terms in enumerate(dict.fromkeys(t.pod.rules.affinity for t in pods))}
         # One company is the gang's own concern. Several, as a JobSet makes them, each want their own domain.
         self._companies = {
-            t.uid: SetKey(COMPANY, str(numbers[t.pod.rules.affinity])) for t in pods if len(numbers) > 1
+            t.uid: SetKey(AFFINE, str(numbers[t.pod.rules.affinity])) for t in pods if len(numbers) > 1
         }
         self._below: dict[str, list[SetKey]] = {}
 

@@ -110,7 +110,7 @@ class Survey:
         return by_place
 
     def _places_in(self, shape: Shape, room: Room) -> float:
-        key = (shape, room if shape.names_cards else room.likeness)
+        key = (shape, room if shape.names_cards else room.signature)
         if key not in self._in_room:
             self._in_room[key] = (
                 0 if misfit(shape, room) else max(self._placer.scores.places_in(shape, room), 1)
