@@ -123,7 +123,7 @@ def test_json_and_the_log(save, tmp_path):
         "first_fit": 9.912,
     }
     assert "replaying 2 jobs on 16 GPUs" in result.stderr
-    assert (tmp_path / "log.csv").read_text() == "job,start,end,nodes\n0,0,1200,n0:8 n1:4\n1,1200,1250,n0:8\n"
+    assert (tmp_path / "log.csv").read_text() == "job,start,end,nodes\n0,0,1200,n0:8 n1:4\n1,1200,1250,n1:8\n"
 
 
 def test_a_teams_name_stays_text(save, tmp_path):
