@@ -98,7 +98,7 @@ class Claimant:
         for pool in self.pools:
             if self.own_grounds(pool) or self._tree.inherited(self._own).yield_after:
                 found += [
-                    (q, pool) for q in self._suspects(pool) if self.spare(q, pool) and not self.kept_by(q)
+                    (q, pool) for q in self._suspects(pool) if not self.kept_by(q) and self.spare(q, pool)
                 ]
         return found
 
