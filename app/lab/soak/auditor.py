@@ -4,7 +4,7 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Iterator
-from math import ceil
+from math import ceil, inf
 from typing import NamedTuple
 
 from app.lab import objects
@@ -14,13 +14,14 @@ from app.lab.cluster import Cluster
 from app.lab.follower import Follower
 from app.lab.mig_audit import free_placements
 from app.lab.objects import GIVEN, Json, annotations_of, is_finished, key_of, uid_of
+from app.lab.soak.faults import Faults
 from app.lab.soak.guarantees import Guarantees
 from app.lab.soak.rules import broken_rules, places_within_rules
 from app.lab.soak.workload import CARD_MEMORY, CARDS, JOB, POOL, SIZE, Workload
 
 _RECORDS = (objects.VGPU_IDS, objects.HAMI_IDS, objects.GPU_INDEX, objects.ALIYUN_INDEX)
 _RECENT = 10  # an eviction was ordered on a view that may be this much older
-_TO_COMPLETE = 60  # for the rest of a gang whose Bindings a fault has interrupted
+_TO_COMPLETE = 60  # of uptime, for the rest of a gang whose Bindings a fault has interrupted
 
 
 class _Want(NamedTuple):
@@ -33,10 +34,10 @@ class _Want(NamedTuple):
 
 
 class Auditor:
-    def __init__(self, cluster: Cluster, workload: Workload, dead_cards: dict[str, set[int]]) -> None:
-        """`dead_cards` holds those that are taken away now."""
+    def __init__(self, cluster: Cluster, workload: Workload, faults: Faults) -> None:
         self._nodes = {node["metadata"]["name"]: node for node in cluster.items("Node")}
-        self._workload, self._ended, self._dead_cards = workload, workload.ended, dead_cards
+        self._workload, self._ended, self._dead_cards = workload, workload.ended, faults.dead_cards
+        self._uptime = faults.uptime
         self._guarantees = Guarantees(self._nodes.values())
         self._pods: dict[str, Json] = {}
         self._wants: dict[str, _Want] = {}
@@ -96,8 +97,8 @@ class Auditor:
         self.violations += broken_rules(pod, self._members(job), self._nodes)
         self.violations += self._guarantees.broken_by(pod, self._pods.values())
         if len(self._ever_bound[job]) < _minimum(pod):
-            self._short_since.setdefault(job, time.monotonic())
-        elif time.monotonic() - self._short_since.pop(job, time.monotonic()) > _TO_COMPLETE:
+            self._short_since.setdefault(job, self._uptime.now())
+        elif self._uptime.now() - self._short_since.pop(job, inf) > _TO_COMPLETE:
             self.violations.append(f"gang {job} ran short for more than {_TO_COMPLETE} s")
 
     def _evicted(self, victim: Json) -> None:

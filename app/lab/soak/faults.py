@@ -9,6 +9,7 @@ from app.lab.denial import bindings_denied, has_admission_policies
 from app.lab.lab import Lab
 from app.lab.proxy import BINDINGS
 from app.lab.replicas import LEASE, Replica
+from app.lab.soak.uptime import Uptime
 from app.lab.soak.workload import CARDS, POOLS, Workload
 from app.lab.waiting import wait_until
 
@@ -20,6 +21,7 @@ class Faults:
         """The first replica's Berth is never killed, so that its memory can be followed."""
         self._lab, self._replicas, self._workload, self._rng = lab, replicas, workload, rng
         self.dead_cards: dict[str, set[int]] = {}
+        self.uptime = Uptime()
         self.failovers: list[float] = []  # seconds until a pod was bound again
         self.all: list[Callable[[], None]] = [
             self.fail_over,
@@ -47,18 +49,21 @@ class Faults:
         killed, probe = time.monotonic(), f"probe-{len(self.failovers)}"
         # Ahead of the jobs that pile up meanwhile: it is the first bind that is timed, not the last.
         self._lab.cluster.create(objects.a_pod(probe, priorityClassName="system-cluster-critical"))
-        self._lab.cluster.wait_bound(probe, timeout=90)
+        with self.uptime.outage():
+            self._lab.cluster.wait_bound(probe, timeout=90)
         self.failovers.append(time.monotonic() - killed)
         self._lab.cluster.delete("Pod", probe)
 
     def kill_berth(self) -> None:
         if self._leader() is self._replicas[0]:
             self.fail_over()
-        self._replicas[1].berth.start()
+        with self.uptime.outage():
+            self._replicas[1].berth.start()
 
     def kill_the_api_server(self) -> None:
-        self._lab.control_plane.api_server.kill()
-        self._lab.control_plane.start_api_server()
+        with self.uptime.outage():
+            self._lab.control_plane.api_server.kill()
+            self._lab.control_plane.start_api_server()
 
     def cut_watches(self) -> None:
         self._leader().proxy.cut_watches()

@@ -55,7 +55,7 @@ def soak(folder: Path, seconds: float, seed: int, lease_seconds: int, calm: floa
             stack.callback(replica.proxy.close)
         rng = random.Random(f"faults {seed}")
         faults = Faults(lab, replicas, workload, rng)
-        auditor = Auditor(lab.cluster, workload, faults.dead_cards)
+        auditor = Auditor(lab.cluster, workload, faults)
         stack.callback(auditor.stop)
         dra_auditor = dra.start(lab, stack)
 
