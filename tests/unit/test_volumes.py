@@ -219,6 +219,15 @@ def test_nobody_is_evicted_on_a_node_that_the_scheduler_has_not_vouched_for():
     assert victims(propose(world, IN_B)) == IN_B
 
 
+@pytest.mark.parametrize("pause", range(40))
+def test_a_refusal_that_comes_during_the_search_vouches_for_no_node(pause):
+    world = World(*full_zones(), *a_gang("g", 2, user, priority=9))
+    world.refuse("g-0", FULL)
+    world.scheduler.filter(world.task("g-0"), IN_B, world.now)
+    world.interrupted(pause, lambda: world.refuse("g-1", FULL))
+    assert world.evicted == []
+
+
 def test_a_proposal_vouches_for_nothing_if_its_victim_may_be_what_frees_the_volume():
     gang = a_gang("g", 2, sized_pod, priority=9)
     gang[0]["spec"]["volumes"] = mounting("data")

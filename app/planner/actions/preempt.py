@@ -41,7 +41,8 @@ def preempt(
             continue
         # Budgets, shares and gangs may have changed during the search.
         victims = Preemption.of(context, workload).verdict(outcome)
-        if victims is not None and (plan := context.plans.propose(outcome, workload, Phase.EVICTING)):
+        may_go = victims is not None and may_cost_pods(context, outcome, workload)
+        if may_go and (plan := context.plans.propose(outcome, workload, Phase.EVICTING)):
             if victims:
                 orders.append(Evict(list(plan.placements.values()), victims, plan.key))
             return True
@@ -57,7 +58,11 @@ def may_cost_pods(context: Context, draft: Draft, workload: Workload) -> bool:
     tasks = [pending[uid] for uid in draft.placed if uid in pending]
     unseen = list(filter(feedback.is_unseen, tasks))
     feedback.ask_for_offers(unseen)
-    return not unseen and all(map(feedback.is_unschedulable, tasks))
+    if unseen or not all(map(feedback.is_unschedulable, tasks)):
+        return False
+    # The search may have placed a pod before the scheduler had said anything about it.
+    vouched = {task.uid: feedback.usable(task) for task in tasks}
+    return all(nodes is None or draft.placed[uid].node in nodes for uid, nodes in vouched.items())
 
 
 def is_wanted(context: Context, order: Evict) -> bool:
