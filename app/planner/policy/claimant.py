@@ -16,6 +16,8 @@ from app.planner.view import View
 from app.quota.charges import UNIT, Amounts, add, is_device
 from app.quota.used import Demand
 
+_MAY_TAKE_MORE = (Ground.ENTITLEMENT, Ground.YIELD)  # than the excess, if the last victim is large
+
 
 def claimant_of(view: View, workload: Workload) -> "Claimant":
     """Like workloads share one until anything changes, since nearly every decision asks about it."""
@@ -110,41 +112,42 @@ class Claimant:
                 return found
             if queue not in self._view.ledger.catalog.queues:
                 return found
-            both_yield = all(self._tree.inherited(name).yield_after for name in (queue, self._own))
-            for ground in (*self.own_grounds(pool), *[Ground.YIELD] * both_yield):
+            for ground in (*self.own_grounds(pool), *[Ground.YIELD] * self._must_yield(queue, pool)):
                 excess = {name: self._excess(ground, queue, pool, name) for name in self.wanted}
                 if above := [name for name, amount in excess.items() if amount > 0]:
-                    devices = list(filter(is_device, excess))
                     named = self._tree.named(self._tree.path(queue)[-1])
-                    is_bound = len(devices) == 1 and named.isdisjoint(set(above) - set(devices))
-                    found[ground] = excess[devices[0]] / UNIT if is_bound else inf
+                    is_bound = self._device and named.isdisjoint(set(above) - {self._device})
+                    found[ground] = excess[self._device] / UNIT if is_bound else inf
         return self._spare[queue, pool]
 
-    def most_devices(self, queue: str, tasks: Sequence[Task], resource: str) -> int:
-        """How many whole devices it could take from these pods, which are that queue's on one node."""
-        by_job, most = Counter[Hashable](), 0.0
+    def grounds_against(self, task: Task) -> list[Ground]:
+        """Those of `spare` on which this pod of another queue is not too large to go."""
+        spare = self.spare(self._view.ledger.jobs.queue_of(task), self._view.usage.pool_of(task.node))
+        return [
+            ground
+            for ground, excess in spare.items()
+            if ground in _MAY_TAKE_MORE or self._least_loss(task) <= max(excess, 0)
+        ]
+
+    def most_devices(self, ground: Ground, tasks: Sequence[Task], resource: str) -> int:
+        """How many whole devices it could take from these pods, which are one queue's on one node."""
+        by_job, first = Counter[Hashable](), tasks[0]
         for task in tasks:
             by_job[task.pod.member.group or task.uid] += task.shape.request[resource]
-        for ground, excess in self.spare(queue, self._view.usage.pool_of(tasks[0].node)).items():
-            if ground in (Ground.ENTITLEMENT, Ground.YIELD) and 0 < excess < inf:
-                most = max(most, ceil(excess) - 1 + max(by_job.values()))  # the last may bring it below
-            else:
-                small = (task for task in tasks if self._least_loss(task, resource) <= excess)
-                most = max(most, min(sum(task.shape.request[resource] for task in small), excess))
-        return int(min(by_job.total(), most))
+        most = self.spare(self._view.ledger.jobs.queue_of(first), self._view.usage.pool_of(first.node))[
+            ground
+        ]
+        if ground in _MAY_TAKE_MORE and 0 < most < inf:
+            most = ceil(most) - 1 + max(by_job.values())
+        return int(min(by_job.total(), max(most, 0)))
 
-    def _least_loss(self, task: Task, resource: str) -> float:
-        """Its queue's, in the pod's pool. A gang with no member to spare goes whole."""
+    def _least_loss(self, task: Task) -> float:
+        """In devices, to its queue in the pod's pool. A gang with no member to spare goes whole."""
         usage, job = self._view.usage, task.pod.member.group and self._view.ledger.jobs.of(task)
-        if (
-            job
-            and job.is_gang
-            and len(job.placed) == job.minimum
-            and not job.finished
-            and len(usage.pool_names) == 1
-        ):
-            return usage.by_job.get(job.key, {}).get(resource, 0) / UNIT
-        return task.shape.request[resource]
+        goes_whole = job and job.is_gang and len(job.placed) == job.minimum and not job.finished
+        if job and goes_whole and len(usage.pool_names) == 1:
+            return usage.by_job.get(job.key, {}).get(self._device, 0) / UNIT
+        return usage.charge(task).get(self._device, 0) / UNIT
 
     def kept_by(self, queue: str) -> str:
         """The queue or ancestor that is not reclaimable, if there is one."""
@@ -169,6 +172,13 @@ class Claimant:
             if ground_for(now.after(gains), gains, [part], [Ground.ENTITLEMENT]):
                 return True
         return False
+
+    def _must_yield(self, queue: str, pool: str) -> bool:
+        """Not a queue that would reclaim the room at once, because it has less than its share and we do not."""
+        if not all(self._tree.inherited(name).yield_after for name in (queue, self._own)):
+            return False
+        theirs, ours = ([Part(name, pool, self.wanted)] for name in (queue, self._own))
+        return not ground_for(self.now, theirs, ours, [Ground.SHARE])
 
     def _excess(self, ground: Ground, queue: str, pool: str, resource: str) -> float:
         """What the queue and its ancestors all have beyond their own."""
@@ -199,6 +209,12 @@ class Claimant:
         if self._tree.guaranteed and any(after.is_within(Ground.GUARANTEE, branch, gains) for branch in path):
             grounds.append(Ground.GUARANTEE)
         return grounds
+
+    @cached_property
+    def _device(self) -> str:
+        """The kind of device that it wants. Empty if it wants none, or several."""
+        devices = list(filter(is_device, self.wanted))
+        return devices[0] if len(devices) == 1 else ""
 
     @cached_property
     def _least_in_a_pool(self) -> Mapping[str, int]:

@@ -1,5 +1,6 @@
 """Whom a workload may evict for its own sake, and which of them do the least harm."""
 
+from collections import Counter
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from enum import Enum, auto
 from functools import cached_property
@@ -88,8 +89,7 @@ class Preemption(Rule):
     def _is_due(self, task: Task) -> bool:
         jobs, relation = self._ledger.jobs, self.relation(task)
         if relation is Relation.OTHER_QUEUE:
-            grounds = () if self._by_scheduler else self._grounds(task)
-            return any(ground is not Ground.YIELD or self._must_yield(task) for ground in grounds)
+            return not self._by_scheduler and bool(self._grounds(task))
         if relation is Relation.OTHER_SCHEDULER:
             return (self._by_scheduler or jobs.is_filler(task)) and task.pod.priority < self._priority
         is_lower = jobs.priority_of(task) < self._priority
@@ -133,8 +133,12 @@ class Preemption(Rule):
             return False
         return any(map(self.may_take, job.placed.values()))
 
-    def _grounds(self, task: Task) -> Collection[Ground]:
-        return self.claimant.spare(self._ledger.jobs.queue_of(task), self._view.usage.pool_of(task.node))
+    def _grounds(self, task: Task) -> list[Ground]:
+        grounds = self.claimant.grounds_against(task)
+        return [ground for ground in grounds if ground is not Ground.YIELD or self._must_yield(task)]
+
+    def _is_last_resort(self, queue: str, pool: str | None) -> bool:
+        return list(self.claimant.spare(queue, pool)) == [Ground.GUARANTEE]
 
     def _must_yield(self, task: Task) -> bool:
         if not self._yields or self._ledger.jobs.priority_of(task) > self._priority:
@@ -227,11 +231,13 @@ class Preemption(Rule):
 
     def _cost(self, task: Task) -> Cost:
         if (cost := self._costs.get(task.pod.uid)) is None:
-            relation, rank = self.relation(task), self._lowest_own
-            is_own = self._ledger.jobs.is_ours(task) and self._ledger.jobs.queue_of(task) == self._job.queue
+            relation, rank, queue = self.relation(task), self._lowest_own, self._ledger.jobs.queue_of(task)
+            is_own = self._ledger.jobs.is_ours(task) and queue == self._job.queue
             if task.uid in self._ledger.holds:
                 rank = -inf
-            elif relation is Relation.OTHER_QUEUE and list(self._grounds(task)) == [Ground.GUARANTEE]:
+            elif relation is Relation.OTHER_QUEUE and self._is_last_resort(
+                queue, self._view.usage.pool_of(task.node)
+            ):
                 rank += _LAST_RESORT
             elif relation is not Relation.LEAVING and (is_own or self._by_scheduler):
                 rank = max(rank, self._ledger.jobs.priority_of(task))
@@ -272,32 +278,44 @@ class Preemption(Rule):
         yield from sorted(usage.filler_nodes)
         tiers = {(False, p, own) for p in usage.account(own, None).tiers if p < self._priority + self._yields}
         for queue, pool in [] if self._by_scheduler else self.claimant.borrowers:
-            is_last_resort = list(self.claimant.spare(queue, pool)) == [Ground.GUARANTEE]
             reached = (p for p in usage.accounts[queue].tiers if self.claimant.reaches(queue, p))
-            tiers.update((is_last_resort, priority, queue) for priority in reached)
+            tiers.update((self._is_last_resort(queue, pool), priority, queue) for priority in reached)
         for _, priority, queue in sorted(tiers):
             if tier := usage.accounts[queue].tiers.get(priority):
                 yield from sorted(tier.nodes)
 
-    def least_price(self, shape: Shape, node: str, shared_by: int) -> Price | None:
+    def least_price(self, draft: Draft, shape: Shape, node: str, shared_by: int) -> Price | None:
         """By counting whole devices. Most searches fail, and this spares them the trouble of each node."""
         state = self._ledger.nodes[node]
         inventory = state.empty.offer.inventory
         resource = inventory.resource if inventory and inventory.kubelet_picks else ""
-        short = shape.request.get(resource, 0) - state.room.idle.get(resource, 0)
+        wanted = shape.request.get(resource, 0)
+        short = wanted - draft.room(node).idle.get(resource, 0)
         if short <= 0 or resource in state.empty.offer.unchecked:
             return Price()
-        candidates, by_queue = [], dict[str, list[Task]]()
+        candidates, may_stay = [], state.empty.idle.get(resource, 0) - wanted
         for task in state.tenants():
-            if resource in task.shape.request and self.may_take(task):
-                candidates.append(task)
-                if self.relation(task) is Relation.OTHER_QUEUE:
-                    by_queue.setdefault(self._ledger.jobs.queue_of(task), []).append(task)
-                else:
-                    short -= task.shape.request[resource]
-        for queue, tasks in by_queue.items():
-            short -= self.claimant.most_devices(queue, tasks, resource)
-        return None if short > 0 else min(self.price([task], shared_by) for task in candidates)
+            if resource in task.shape.request and task.pod.uid not in draft.removed:
+                if self.may_take(task):
+                    candidates.append(task)
+                elif (may_stay := may_stay - task.shape.request[resource]) < 0:
+                    return None
+        if self._most_devices(candidates, resource) < short:
+            return None
+        return min(self.price([task], shared_by) for task in candidates)
+
+    def _most_devices(self, candidates: Sequence[Task], resource: str) -> int:
+        """All of another queue's victims go on one ground."""
+        most, by_ground = Counter[str](), dict[tuple[str, Ground], list[Task]]()
+        for task in candidates:
+            if self.relation(task) is not Relation.OTHER_QUEUE:
+                most[self._job.queue] += task.shape.request[resource]
+                continue
+            for ground in self._grounds(task):
+                by_ground.setdefault((self._ledger.jobs.queue_of(task), ground), []).append(task)
+        for (queue, ground), tasks in by_ground.items():
+            most[queue] = max(most[queue], self.claimant.most_devices(ground, tasks, resource))
+        return most.total()
 
 
 def may_evict_now(view: View, workload: Workload) -> bool:

@@ -38,8 +38,8 @@ class Rule(ABC):
         """Whether a leaving pod's room is as good as free. Otherwise it is a candidate like any other."""
         return True
 
-    def least_price(self, shape: Shape, node: str, shared_by: int) -> Price | None:
-        """A quick bound for a node that the draft has not changed. None only if no victims there would do."""
+    def least_price(self, draft: Draft, shape: Shape, node: str, shared_by: int) -> Price | None:
+        """A quick bound, for a pod that no rule ties to others. None only if no victims there would do."""
         return Price()
 
     @abstractmethod

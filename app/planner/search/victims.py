@@ -153,8 +153,9 @@ class _Options:
         while True:
             while len(heap) < self._rule.nodes_compared and (node := next(untried, None)):
                 if is_allowed(node):
-                    is_plain = not (constraints or draft.has_changed(node))
-                    bound = self._rule.least_price(task.shape, node, to_come) if is_plain else Price()
+                    bound = (
+                        Price() if constraints else self._rule.least_price(draft, task.shape, node, to_come)
+                    )
                     if bound is not None:
                         heappush(heap, _Option(bound, next(self._serials), node))
                 yield
