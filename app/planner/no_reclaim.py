@@ -87,8 +87,9 @@ class _InPool:
         for branch in reversed(self._tree.apart(self._workload.job.queue, queue)[1]):
             for name in now.judged_by(branch, pool, self._claimant.wanted):
                 due = now.shares.due(branch, pool, name)
-                use = now.use(branch, pool, name) + now.use(branch, pool, name, stranded=True)
-                if due.entitlement < min(use, due.deserved):
+                where = pool if due.names_pool else None
+                here, use = (now.use(branch, p, name) + now.stranded(branch, p, name) for p in (pool, where))
+                if due.entitlement < min(here, due.deserved - (use - here)):
                     how = "is within" if use <= due.deserved else "keeps"
                     return f"queue {branch.rstrip('/')} {how} its deserved {spell(name, due.deserved)} {name}"
         return ""

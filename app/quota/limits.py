@@ -194,7 +194,10 @@ class _Limits:
         used, name, pool, asked = self._used, self._queue.name, self._pool, more.non_preemptible
         if not asked or len(used.usage.catalog.queues) == 1:
             return None
-        judged = named_devices(self._tree.named(name), asked) or asked
+        named = self._tree.named(name)
+        judged = named_devices(named, asked) or list(asked)
+        if more.sharers and any(map(is_class_resource, named)):  # another pod may pay for its devices
+            judged = [resource for resource in asked if resource in named]
         for resource in sorted(judged, key=is_device, reverse=True):
             total = used.non_preemptible(name, resource, pool) + asked[resource]
             if total > share_if_all_busy(used.usage, name, pool, resource):

@@ -58,6 +58,10 @@ class Shares:
         """The same, without the holds that still wait for their victims."""
         return self._sum(branch, pool, _in_use)
 
+    def held(self, branch: str, pool: str | None) -> Amounts:
+        """The part of what is lasting that does not run yet."""
+        return self._sum(branch, pool, _held)
+
     def stranded(self, branch: str, pool: str | None) -> Amounts:
         return self._sum(branch, pool, _stranded)
 
@@ -122,6 +126,10 @@ def _in_use(account: Account) -> Amounts:
     return account.used.total((Status.RUNNING, Status.READY))
 
 
+def _held(account: Account) -> Amounts:
+    return account.used.total((Status.READY, Status.EVICTING))
+
+
 def _stranded(account: Account) -> Amounts:
     return account.stranded
 
@@ -142,6 +150,7 @@ def _quota(queue: Queue, local: Allotment | None, resource: str, elsewhere: int,
         max(kept[0] or 0, (kept[1] or 0) * is_here),
         deserved[1] if deserved[0] is None else deserved[0],
         min((amount for amount in most if amount is not None), default=inf),
+        written=queue.deserved.get(resource, 0) * UNIT if deserved[0] is None else deserved[0],
         names_pool=deserved[0] is not None,
     )
 

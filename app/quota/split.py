@@ -37,8 +37,9 @@ class Quota(NamedTuple):
 
     weight: int
     guarantee: float
-    deserved: float | None
+    deserved: float | None  # less what it has in other pools, if that counts over all
     capability: float
+    written: float = 0  # its `deserved`, whatever it has elsewhere
     names_pool: bool = False  # its `deserved` is written for this pool, and not over all
 
 
@@ -48,7 +49,7 @@ class Due(NamedTuple):
     share: int = 0  # given what every queue wants now
     is_contended: bool = False  # it and its siblings want more than their parent has
     deserved: int = 0  # as written, however small the pool is, but no more than its part of its parent's
-    names_pool: bool = False
+    names_pool: bool = False  # or else `deserved` counts over all pools
 
 
 class _Sum(NamedTuple):
@@ -90,7 +91,7 @@ def divide(
 
 def _sum(quota: Quota, has_work: bool, below: Sequence[_Sum], demand: float) -> _Sum:
     guarantee, wanted = quota.guarantee, demand
-    deserved = promised = quota.deserved or 0
+    deserved, promised = quota.written, quota.deserved or 0
     names_pool = quota.names_pool
     if below:
         guarantee = max(guarantee, sum(each.guarantee for each in below))

@@ -30,8 +30,9 @@ class Fault(NamedTuple):
         return self.property, self.text.partition(":")[0]
 
 
-def judge(log):
-    return [Fault(check.__name__, *fault) for check in PROPERTIES for fault in check(log)]
+def judge(log, only=None):
+    checks = [check for check in PROPERTIES if only in (None, check.__name__)]
+    return [Fault(check.__name__, *fault) for check in checks for fault in check(log)]
 
 
 def replay_unobserved(history, log, driver=Driver):
@@ -74,9 +75,9 @@ def check_seeds(seeds):
 
 
 def check_history(history, kind=None):
-    """Its log and all its faults. Given a `kind` of fault, it skips the replays that cannot show that."""
+    """Its log and all its faults. Given a `kind` of fault, it skips the checks that cannot show that."""
     log = play(history)
-    faults = judge(log)
+    faults = judge(log, kind and kind[0])
     if kind is None or "looks" in kind[1]:
         faults += replay_unobserved(history, log)
     if kind is None or "hash seed" in kind[1]:

@@ -14,7 +14,7 @@ def unsafe_admissions(log):
     for at, (names, state, earlier) in log.of(Admitted):
         faults = list(_unsafe(names, state))
         if faults and earlier and earlier.pods.keys() >= set(names):
-            # Berth may have decided just before the event, when the pods that it deleted were still there.
+            # Berth may have decided just before the pause, when no further pod was bound or deleted.
             jobs = {earlier.pods[name].job for name in names}
             gone = [
                 p.name

@@ -110,7 +110,7 @@ class Admitted(NamedTuple):
 
     pods: tuple
     before: State
-    earlier: State | None  # before an event that came in a pause of that step
+    earlier: State | None  # before the first event or verb that came in a pause of that step
 
     def __str__(self):
         return f"LET THROUGH {', '.join(self.pods)}"

@@ -251,8 +251,8 @@ class Simulation:
             return
         self._is_interrupted = self._is_stale = True
         self.api.record(Note("in a pause", "an event" if is_event_due else "a verb"))
+        self._before_event = self._before_event or self.cluster.gate.as_decided()
         if is_event_due:
-            self._before_event = self.cluster.gate.as_decided()
             self._interrupt()
         else:
             self.scheduler.schedule_one()

@@ -11,7 +11,6 @@ from app.planner.search.draft import Draft, Gone
 from app.planner.view import View
 from app.quota.charges import UNIT, Amounts, add, is_device, named_devices
 from app.quota.shares import FairShares
-from app.quota.usage import Status
 
 
 class Ground(Enum):
@@ -30,14 +29,17 @@ class Part(NamedTuple):
     pool: str | None
     amounts: Mapping[str, int]
     stranded: Mapping[str, int] = {}
+    held: Mapping[str, int] = {}  # of the amounts, what only holds have
 
 
 def parts_of(view: View, queue: str, tasks: Iterable[Task]) -> list[Part]:
-    usage, by_pool = view.usage, dict[str | None, tuple[Amounts, Amounts]]()
+    usage, by_pool = view.usage, dict[str | None, tuple[Amounts, Amounts, Amounts]]()
     for task in tasks:
-        amounts, stranded = by_pool.setdefault(usage.pool_of(task.node), ({}, {}))
+        amounts, stranded, held = by_pool.setdefault(usage.pool_of(task.node), ({}, {}, {}))
         add(amounts, usage.charge(task))
         add(stranded, usage.stranded(task))
+        if task.uid in view.ledger.holds:
+            add(held, usage.charge(task))
     return [Part(queue, pool, *sums) for pool, sums in by_pool.items()]
 
 
@@ -49,21 +51,32 @@ class Balance(NamedTuple):
     draft: Draft | None
     gains: Sequence[Part] = ()
     losses: Sequence[Part] = ()
+    counts_holds: bool = True  # towards an excess
 
     def after(self, gains: Sequence[Part], losses: Sequence[Part] = ()) -> "Balance":
         return Balance(self.view, self.shares, self.draft, (*self.gains, *gains), (*self.losses, *losses))
 
-    def use(self, branch: str, pool: str | None, resource: str, *, stranded: bool = False) -> int:
-        """With `stranded`, what its pods strand instead."""
-        shares, path = self.view.shares, self.view.ledger.catalog.tree.path
-        total = (shares.stranded if stranded else shares.lasting)(branch, pool).get(resource, 0)
-        if self.draft:
-            total -= self.draft.gone(Gone.STRANDED if stranded else Gone.LASTING, (branch, pool), resource)
+    def use(self, branch: str, pool: str | None, resource: str) -> int:
+        total = self.view.shares.lasting(branch, pool).get(resource, 0)
+        return total + self._change(Gone.LASTING, "amounts", branch, pool, resource)
+
+    def stranded(self, branch: str, pool: str | None, resource: str) -> int:
+        total = self.view.shares.stranded(branch, pool).get(resource, 0)
+        return total + self._change(Gone.STRANDED, "stranded", branch, pool, resource)
+
+    def held(self, branch: str, pool: str | None, resource: str) -> int:
+        """The part of its use that does not run yet, and may never."""
+        total = self.view.shares.held(branch, pool).get(resource, 0)
+        return total and total + self._change(Gone.HELD, "held", branch, pool, resource)
+
+    def _change(self, what: Gone, field: str, branch: str, pool: str | None, resource: str) -> int:
+        path = self.view.ledger.catalog.tree.path
+        change = -self.draft.gone(what, (branch, pool), resource) if self.draft else 0
         for sign, parts in ((1, self.gains), (-1, self.losses)):
             for part in parts:
                 if pool in (None, part.pool) and branch in path(part.queue):
-                    total += sign * (part.stranded if stranded else part.amounts).get(resource, 0)
-        return total
+                    change += sign * getattr(part, field).get(resource, 0)
+        return change
 
     # The side of the queue that takes.
 
@@ -136,16 +149,24 @@ class Balance(NamedTuple):
         Its written `deserved` is its own however the pool shrinks. Only if that counts over all pools does it
         yield, to a claimant whose `deserved` is written `for_pool`.
         """
-        due, use = self.shares.due(branch, pool, resource), self.use(branch, pool, resource)
+        due, is_named = self.shares.due(branch, pool, resource), self.counts_stranded(branch, resource)
+
+        def has(where: str | None) -> int:
+            use = self.use(branch, where, resource)
+            if not self.counts_holds:
+                use -= self.held(branch, where, resource)
+            if is_named and ground is not Ground.GUARANTEE:
+                use += self.stranded(branch, where, resource)
+            return use
+
         if ground is Ground.GUARANTEE:
-            return use - due.guarantee
-        is_named = self.counts_stranded(branch, resource)
+            return has(pool) - due.guarantee
         if not due.is_contended and (ground is Ground.SHARE or not (is_named or is_device(resource))):
             return -inf
-        if is_named:
-            use += self.use(branch, pool, resource, stranded=True)
-        deserved = 0 if for_pool and not due.names_pool else due.deserved
-        return use - max(deserved, due.share if ground is Ground.SHARE else due.entitlement)
+        excess = has(pool) - (due.share if ground is Ground.SHARE else due.entitlement)
+        if due.deserved and (due.names_pool or not for_pool):
+            return min(excess, has(pool if due.names_pool else None) - due.deserved)
+        return excess
 
     def borrows(self, branch: str, parts: Sequence[Part]) -> bool:
         """Whether the branch is above its entitlement in what these have, if only by what its pods strand."""
@@ -161,11 +182,9 @@ class Balance(NamedTuple):
 
     def keeps_guarantee(self, branch: str, lost: Part) -> bool:
         """With pods that run, and not with holds that may yet lapse."""
-        tree, usage = self.view.ledger.catalog.tree, self.view.usage
-        for pool in (lost.pool, None):
-            for name, amount in tree.guarantee(branch, pool).items():
-                accounts = (usage.account(queue, pool) for queue in tree.members(branch))
-                held = sum(account.used.of(name, (Status.READY, Status.EVICTING)) for account in accounts)
-                if name in lost.amounts and self.use(branch, pool, name) - held < UNIT * amount:
-                    return False
-        return True
+        return all(
+            self.use(branch, pool, name) - self.held(branch, pool, name) >= UNIT * amount
+            for pool in (lost.pool, None)
+            for name, amount in self.view.ledger.catalog.tree.guarantee(branch, pool).items()
+            if name in lost.amounts
+        )

@@ -36,9 +36,9 @@ def judge(before: Balance, gains: Sequence[Part], losses: Sequence[Loss]) -> dic
             running, held, grounds = by_pool.setdefault((loss.queue, part.pool), ([], [], set(Ground)))
             (held if loss.tasks[0].uid in view.ledger.holds else running).append(part)
             grounds.intersection_update(loss.grounds or ())
-    # Holds go first, so room that a queue gives up anyway is no reason to evict its running pods.
+    # A hold may yet lapse, or be taken, so it is no reason to evict its queue's running pods.
     found = {
-        key: ground_for(after, gains, running or held, grounds)
+        key: ground_for(after._replace(counts_holds=not running), gains, running or held, grounds)
         for key, (running, held, grounds) in by_pool.items()
     }
     verdict = {}

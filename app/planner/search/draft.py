@@ -31,6 +31,7 @@ class Gone(IntEnum):
     AWAITED = auto()  # the same: what holds need no longer wait for
     LASTING = auto()  # (branch, pool or None for all), resource: what would have stayed
     STRANDED = auto()  # the same: what those pods strand
+    HELD = auto()  # the same: what those have that do not run yet
     UNDER_BUDGET = auto()  # namespace, budget: running pods
     MEMBERS = auto()  # group, role: running pods
 
@@ -379,8 +380,11 @@ class Draft:
                 if is_kept:
                     sums[Gone.NON_PREEMPTIBLE, own, resource] = amount
         if queue is not None and status in LASTING:
+            parts = {Gone.LASTING: charge, Gone.STRANDED: self.usage.stranded(task)}
+            if status is not Status.RUNNING:
+                parts[Gone.HELD] = charge
             for whose in product(self.ledger.catalog.tree.path(queue), pools):
-                for what, amounts in ((Gone.LASTING, charge), (Gone.STRANDED, self.usage.stranded(task))):
+                for what, amounts in parts.items():
                     sums.update({(what, whose, resource): amount for resource, amount in amounts.items()})
         if status is Status.RUNNING:
             for budget in self.ledger.catalog.budgets_of(task.pod):
