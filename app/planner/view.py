@@ -94,6 +94,10 @@ class View:
     def not_admitted(self, draft: Draft, job: Job) -> Refusal | None:
         return self.admission.forbidden(job) or self.admission.must_wait(job, draft.quota_holds())
 
+    def meets_limits(self, job: Job) -> bool:
+        """Whether anything but room could hold it up."""
+        return self.admission.has_limits(job) or bool(self.ledger.catalog.tree.guaranteed)
+
     def within_limits(self, draft: Draft, job: Job) -> bool:
         """Whether the job's queue lets it start the pods that the draft has placed."""
         return not (self.not_admitted(draft, job) or over_quota(draft, self.queue(job), draft.demand))

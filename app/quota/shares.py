@@ -155,14 +155,16 @@ def _quota(queue: Queue, local: Allotment | None, resource: str, elsewhere: int,
     )
 
 
-def _all_pools(queue: Queue, resource: str, sizes: Mapping[str, int]) -> Allotment | None:
-    """What its pools promise it together. None promises more than it has."""
-    promised = sum(
-        min(max(each.deserved.get(resource, 0), each.guarantee.get(resource, 0)), sizes[pool] // UNIT)
-        for pool, each in queue.pools.items()
-    )
+def _over_all_pools(queue: Queue, resource: str, sizes: Mapping[str, int]) -> Quota:
+    """With what its pools promise it together. None promises more than it has."""
+    quota, guarantee, promised = _quota(queue, None, resource, 0, True), 0, 0
+    for pool, each in queue.pools.items():
+        guarantee += min(each.guarantee.get(resource, 0) * UNIT, sizes[pool])
+        promised += min(
+            max(each.deserved.get(resource, 0), each.guarantee.get(resource, 0)) * UNIT, sizes[pool]
+        )
     # It keeps its part by weight of the other pools, so what it deserves in some is only a floor.
-    return Allotment(queue.weight, guarantee=Frozen({resource: promised})) if queue.pools else None
+    return quota._replace(guarantee=max(quota.guarantee, guarantee), floor=promised, names_pool=promised > 0)
 
 
 def share_if_all_busy(usage: Usage, queue: str, pool: str | None, resource: str) -> float:
@@ -181,8 +183,9 @@ def _all_busy(
 ) -> dict[str, Due]:
     def quota_of(branch: str, _: bool) -> Quota:
         queue = tree.queue(branch)
-        local = queue.pools.get(pool) if pool else _all_pools(queue, resource, sizes)
-        return _quota(queue, local, resource, 0, True)
+        if pool is None:
+            return _over_all_pools(queue, resource, sizes)
+        return _quota(queue, queue.pools.get(pool), resource, 0, True)
 
     teams = (branch for branch in tree.parents if tree.is_team(branch) and branch not in tree.children)
     return divide(total, tree.children, quota_of, dict.fromkeys((*teams, also), total))

@@ -41,6 +41,7 @@ class Quota(NamedTuple):
     capability: float
     written: float = 0  # its `deserved`, whatever it has elsewhere
     names_pool: bool = False  # its `deserved` is written for this pool, and not over all
+    floor: float = 0  # like a `deserved`, but it still gets its part by weight if that is more
 
 
 class Due(NamedTuple):
@@ -79,12 +80,12 @@ def divide(
         below = [sums[child] for child in children.get(branch, ())]
         has_work = bool(demand.get(branch)) or any(each.has_work for each in below)
         sums[branch] = _sum(quota_of(branch, has_work), has_work, below, demand.get(branch, 0))
-    dues = {CLUSTER: Due(0, total, total)}
+    dues, safe = {CLUSTER: Due(0, total, total)}, {CLUSTER: inf}
     for parent in filter(children.__contains__, order):
         siblings = {c: sums[c] for c in children[parent] if sums[c].has_work or sums[c].guarantee}
         if siblings and parent in dues:  # an idle parent's capability can cancel its children's guarantees
-            most_deserved = inf if parent == CLUSTER else dues[parent].deserved
-            divided = _among(dues[parent], list(siblings.values()), most_deserved)
+            safe.update(zip(siblings, _within(safe[parent], list(siblings.values())), strict=True))
+            divided = _among(dues[parent], list(siblings.values()), [safe[child] for child in siblings])
             dues.update(zip(siblings, divided, strict=True))
     return dues
 
@@ -99,15 +100,21 @@ def _sum(quota: Quota, has_work: bool, below: Sequence[_Sum], demand: float) -> 
     if below and quota.deserved is None:
         deserved = sum(each.deserved for each in below)
         promised = sum(each.promised for each in below)
-        names_pool = any(each.names_pool and each.has_work for each in below)
+        names_pool = names_pool or any(each.names_pool and each.has_work for each in below)
     most = quota.capability
     guarantee = min(guarantee, most)
-    promised = min(max(promised, guarantee), most) if has_work else guarantee
+    promised = min(max(promised, guarantee, quota.floor), most) if has_work else guarantee
     wanted = min(max(wanted, guarantee), most)
     return _Sum(quota, has_work, guarantee, deserved if has_work else 0, promised, wanted, names_pool)
 
 
-def _among(parent: Due, siblings: Sequence[_Sum], most_deserved: float) -> list[Due]:
+def _within(most: float, siblings: Sequence[_Sum]) -> list[float]:
+    """What each deserves, if together they cannot have more than their parent."""
+    written = sum(each.deserved for each in siblings)
+    return [each.deserved if written <= most else each.deserved * most // written for each in siblings]
+
+
+def _among(parent: Due, siblings: Sequence[_Sum], safe: Sequence[float]) -> list[Due]:
     entitlements = _entitlements(parent.entitlement, siblings)
     is_contended = sum(each.wanted for each in siblings) > parent.share
     if is_contended:
@@ -115,12 +122,12 @@ def _among(parent: Due, siblings: Sequence[_Sum], most_deserved: float) -> list[
         shares = split(parent.share, [Claimant(s.quota.weight, min(s.wanted, n), s.wanted) for s, n in pairs])
     else:
         shares = [int(each.wanted) for each in siblings]
-    written = sum(each.deserved for each in siblings)
     dues = []
-    for each, entitlement, share in zip(siblings, entitlements, shares, strict=True):
-        deserved = each.deserved if written <= most_deserved else each.deserved * most_deserved // written
+    for each, entitlement, share, amount in zip(siblings, entitlements, shares, safe, strict=True):
+        # What its children deserve protects them, and not a sibling of theirs that has borrowed.
+        deserved = int(amount) if each.quota.written else 0
         guarantee = min(int(each.guarantee), entitlement)
-        dues.append(Due(guarantee, entitlement, share, is_contended, int(deserved), each.names_pool))
+        dues.append(Due(guarantee, entitlement, share, is_contended, deserved, each.names_pool))
     return dues
 
 

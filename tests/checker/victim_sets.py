@@ -4,6 +4,7 @@ from itertools import product
 
 from tests.checker.amounts import in_pool
 from tests.checker.borrowing import Standings, as_they_go, wanted_resources
+from tests.checker.dra_charges import charged_beside
 from tests.checker.gangs import is_short, subgroup_is_short
 from tests.checker.limits import limit_beyond_eviction
 from tests.checker.protections import own_protections, queue_protections, takes_below_guarantee
@@ -66,6 +67,7 @@ class VictimSets:
 
     def _place(self, pool, victims, gone):
         placed = self._fits(pool, gone | {pod.name for pod in victims})
+        placed = placed and charged_beside(self.state, placed)  # by the devices that it would really get
         queues = {victim.queue for victim in self._reclaimed(victims)}
         branches = {branch for queue in queues for branch in self.state.tree.apart(self._pod.queue, queue)}
         return placed if placed and self._standings.surely_within(placed, sorted(branches)) else None

@@ -147,7 +147,7 @@ class Reserve:
         needs_minimum = context.admission.minimum_of(job) and not job.placed
         if needs_minimum and context.admission.beyond_reach(job, rule.kept_in_its_queue()):
             return False
-        if not (context.admission.has_limits(job) or self._ledger.catalog.tree.guaranteed):
+        if not context.meets_limits(job):
             return True
         alone = context.draft(*(plan.key for plan in self._plans.collecting()))
         return isinstance((yield from make_room(context, alone, workload, rule, not_in=not_in)), Draft)

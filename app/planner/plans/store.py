@@ -39,9 +39,10 @@ class Plans(PlanIndex):
         if not self._plans:
             return
         if new and new.node and new.pod.is_service and not (old and old.node):
-            # A plan that holds no room cannot tell from its nodes that the room it counted on is gone.
-            for plan in (plan for plan in self.collecting() if plan.phase is Phase.QUOTA):
-                self.stall(plan, Ending(End.NO_ROOM, "its room will not come free"))
+            # A plan cannot tell from its own nodes that a service has taken quota on which it counted.
+            for plan in self.collecting():
+                if plan.phase is Phase.QUOTA or self._view.meets_limits(plan.workload.job):
+                    self.stall(plan, Ending(End.NO_ROOM, "its room will not come free"))
         for task in filter(None, (old, new)):
             for key in (task.uid, task.pod.member.group):
                 if key in self._plans:

@@ -73,6 +73,16 @@ class AwaitEnd(Rule):
                 return None
         return list(victims)
 
+    def permits(self, draft: Draft) -> bool:
+        """The same for a finished draft, where it is known what the workload would have in each pool."""
+        if not (staying := list(filter(self.stays, draft.victims.values()))):
+            return True
+        evicting, start = draft.fork(), self._view.draft(self._workload.key)
+        evicting.victims = {}
+        for task in self._preemption.disruption.in_full(start, staying) or staying:
+            evicting.take(task)
+        return self._preemption.permits(evicting)
+
     def rank(self, task: Task) -> float:
         if task.uid in self._ledger.leaving or borrows_from(self._view, task, self._workload.job):
             return -inf
