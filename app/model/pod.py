@@ -24,12 +24,16 @@ class Waiting:
     gates: tuple[str, ...] = ()
     refusal: str | None = None  # the message of PodScheduled=False
     nominated: str = ""
-    nominated_by_us: bool = False
+    meant_for: str = ""  # the node that we last nominated it for, also if kube-scheduler has cleared that
     admitted: float | None = None  # when Berth lifted its gate
 
     @property
     def gated(self) -> bool:
         return bool(self.gates)
+
+    @property
+    def nominated_by_us(self) -> bool:
+        return bool(self.nominated) and self.nominated == self.meant_for
 
 
 class Controller(NamedTuple):
@@ -204,6 +208,6 @@ def _read_waiting(metadata: Json, spec: Json, status: Json) -> Waiting:
         gates=shared(tuple(gate["name"] for gate in spec.get("schedulingGates") or ())),
         refusal=shared(next(refusals, None)),
         nominated=nominated,
-        nominated_by_us=bool(nominated) and notes.get(NOMINATED) == nominated,
+        meant_for=notes.get(NOMINATED) or "",
         admitted=read_time(notes[ADMITTED]) or inf if ADMITTED in notes else None,
     )

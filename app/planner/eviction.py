@@ -29,7 +29,9 @@ def by_eviction(
     view: View, workload: Workload, rule: Preemption, draft: Draft | None = None
 ) -> Search[Draft | Failure]:
     own, first = view.plans.get(workload.key), workload.root.pods[0].pod
-    has_victims = (own and own.phase is Phase.EVICTING) or (first.waiting and first.waiting.nominated)
+    has_victims = (own and own.phase is Phase.EVICTING) or (
+        first.waiting and (first.waiting.nominated or first.waiting.meant_for)
+    )
     if not has_victims and next(rule.nodes(), None) is None:
         return Failure(0, None)
     draft = draft or starting_point(view, workload)

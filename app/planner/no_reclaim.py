@@ -25,15 +25,10 @@ class NoReclaim(NamedTuple):
 def why_no_reclaim(view: View, workload: Workload) -> NoReclaim:
     """For a workload whose search for victims has failed."""
     rule, own = Preemption(view, workload, evicts=True), workload.job.queue
-    resources = list(filter(is_device, rule.claimant.wanted)) or list(rule.claimant.wanted)
     reasons, is_protected = [], False
     for pool in rule.claimant.pools:
         accounts = sorted(view.usage.in_pool(pool).accounts.items())
-        others = [
-            q
-            for q, account in accounts
-            if q != own and any(r in used for used in account.used for r in resources)
-        ]
+        others = [q for q, account in accounts if q != own and any(account.used)]
         if others:
             found = _InPool(view, workload, rule, pool).why(others)
             reasons.append((f"in pool {pool}, " if len(view.usage.pool_names) > 1 else "") + found.why)
@@ -74,7 +69,7 @@ class _InPool:
         after, pool = self._after, self._pool
         for name in sorted(after.judged_by(branch, pool, self._claimant.wanted), key=is_device, reverse=True):
             use, entitled = after.use(branch, pool, name), after.shares.due(branch, pool, name).entitlement
-            if use > entitled:
+            if use > entitled and not after.is_entitled(branch, pool, name):
                 has = f"{spell(name, use)} {name}"
                 return (
                     f"queue {branch.rstrip('/')} would have {has}, and is entitled to {spell(name, entitled)}"

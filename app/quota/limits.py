@@ -192,14 +192,20 @@ class _Limits:
     def _borrows_for_good(self, more: Demand) -> Refusal | None:
         """What cannot be taken back must not be borrowed."""
         used, name, pool, asked = self._used, self._queue.name, self._pool, more.non_preemptible
-        if not asked or len(used.usage.catalog.queues) == 1:
+        if not (asked and more.protected) or len(used.usage.catalog.queues) == 1:
             return None
-        named = self._tree.named(name)
-        judged = named_devices(named, asked) or list(asked)
-        if more.sharers and any(map(is_class_resource, named)):  # another pod may pay for its devices
-            judged = [resource for resource in asked if resource in named]
-        for resource in sorted(judged, key=is_device, reverse=True):
+        named = named_devices(
+            self._tree.named(name), [*asked, *_used_by_its_gang(used.usage, more.protected)]
+        )
+        for resource in sorted((r for r in asked if r in named or not named), key=is_device, reverse=True):
             total = used.non_preemptible(name, resource, pool) + asked[resource]
             if total > share_if_all_busy(used.usage, name, pool, resource):
                 return Refusal(Reason.OVER_SHARE, resource + self._where, resource, name, pool)
         return None
+
+
+def _used_by_its_gang(usage: Usage, task: Task) -> set[str]:
+    """A launcher belongs to a workload with devices, and so does a pod whose devices another pays for."""
+    job = usage.ledger.jobs.of(task)
+    shapes, running = (job.shapes, usage.by_job.get(job.key, ())) if job.is_gang else ((), ())
+    return {*running, *(name for shape in (task.shape, *shapes) for name in usage.least_charge(shape))}

@@ -164,7 +164,8 @@ def _over_all_pools(queue: Queue, resource: str, sizes: Mapping[str, int]) -> Qu
             max(each.deserved.get(resource, 0), each.guarantee.get(resource, 0)) * UNIT, sizes[pool]
         )
     # It keeps its part by weight of the other pools, so what it deserves in some is only a floor.
-    return quota._replace(guarantee=max(quota.guarantee, guarantee), floor=promised, names_pool=promised > 0)
+    quota = quota._replace(guarantee=max(quota.guarantee, guarantee), written=max(quota.written, promised))
+    return quota._replace(floor=promised, names_pool=promised > 0)
 
 
 def share_if_all_busy(usage: Usage, queue: str, pool: str | None, resource: str) -> float:
@@ -174,7 +175,9 @@ def share_if_all_busy(usage: Usage, queue: str, pool: str | None, resource: str)
     leaf = tree.path(queue)[-1]
     sizes = Frozen({name: usage.in_pool(name).capacity.get(resource, 0) for name in tree.limited_pools})
     dues = _all_busy(tree, "" if tree.is_team(leaf) else leaf, pool, resource, total, sizes)
-    return dues.get(leaf, _NOTHING_DUE).share
+    due = dues.get(leaf, _NOTHING_DUE)
+    # What it deserves is not borrowed, however the cluster shrinks.
+    return max(due.share, due.deserved if due.names_pool or pool is None else 0)
 
 
 @lru_cache(maxsize=64)

@@ -16,6 +16,7 @@ class Demand(NamedTuple):
     non_preemptible: Mapping[str, int] = {}
     by_pool: Mapping[str, "Demand"] = {}  # of the pods whose pool is known
     sharers: Mapping[str, int] = {}  # how many of its pods use each shared ResourceClaim, which counts once
+    protected: Task | None = None  # one of its pods that are not preemptable
 
     def plus(self, task: Task, charge: Mapping[str, int], pool: str | None, times: int = 1) -> "Demand":
         kept, by_pool, sharers = self.non_preemptible, self.by_pool, self.sharers
@@ -24,9 +25,10 @@ class Demand(NamedTuple):
         if keys := shared_keys(task):
             charge = without_shared(charge, task, [key for key in keys if sharers.get(key, 0) > (times < 0)])
             sharers = add(dict(sharers), dict.fromkeys(keys, 1), times)
+        protected = self.protected
         if task.pod.member.preemptable is False and not task.pod.terminating:
-            kept = add(dict(kept), charge, times)
-        return Demand(add(dict(self.amounts), charge, times), kept, by_pool, sharers)
+            kept, protected = add(dict(kept), charge, times), task
+        return Demand(add(dict(self.amounts), charge, times), kept, by_pool, sharers, protected)
 
     def with_pod(self, task: Task, usage: Usage, times: int = 1) -> "Demand":
         """For a pod that has no node yet, the least that it can come to."""

@@ -161,7 +161,8 @@ class Cluster:
 
     def succeed(self, name):
         if (pod := self.state.pods.get(name)) and pod.runs and not pod.is_service:
-            self.api.patch_pod(name, status={"phase": "Succeeded"})
+            ended = [{"state": {"terminated": {"finishedAt": timestamp(self.api.now)}}}]
+            self.api.patch_pod(name, status={"phase": "Succeeded", "containerStatuses": ended})
             self._update_budget(pod.job)
             if not pod.group or self._jobs[pod.job].get("collects"):
                 self.api.remove("Pod", name)

@@ -159,9 +159,17 @@ def _non_preemptible_share(state, pods, plans, pool, for_certain):
     taken = with_cards(taken + held_by(here, [plan for plan in plans if is_alike(owner(state, plan))]))
     surely, perhaps = counted(state.tree, leaf, pool, pods)
     for name in sorted(surely if for_certain else perhaps):
-        if taken[name] > Shares(state, pool, name).if_all_were_busy(leaf, most=for_certain):
+        share = Shares(state, pool, name).if_all_were_busy(leaf, most=for_certain)
+        if taken[name] > max(share, _written(state.tree.queue(leaf), pool, name) * for_certain):
             return f"the queue's share of {name}, for pods that are not preemptable"
     return None
+
+
+def _written(queue, pool, name):
+    """What a queue deserves is not borrowed."""
+    pools = queue.pools if pool is None else [pool]
+    in_pools = sum(queue.allotment(each).deserved.get(name, 0) for each in pools)
+    return max(in_pools, queue.overall.deserved.get(name, 0))
 
 
 def _admitted_groups(state, branch, plans):

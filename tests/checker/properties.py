@@ -214,7 +214,7 @@ def _needless_victims(eviction, workload):
                 continue  # a gang loses its elastic members, or all
             if any(subgroup_is_short(state, victim) for victim in own if victim.name not in names):
                 continue
-            placed = could_start(state, workload, eviction.holds.plans)
+            placed = could_start(state, workload, eviction.holds.plans, before)
             if placed and _has_the_same_right(eviction, placed, names):
                 yield f"a victim could be spared: {', '.join(names)}, with {_places(placed)}"
                 return
@@ -278,18 +278,18 @@ def liveness(log):
 def _may_be_kept_out(state, placed, newcomers):
     """A job that is larger than its entitlement gives way to entitled newcomers of no lower priority.
 
-    Those that may not evict get ahead only by the order, and so only of a team whose services keep running.
+    Other newcomers get ahead only by the order, and so only of a team whose services keep running.
     """
     pod, tree, emptied = placed[0], state.tree, state.once_jobs_end()
-    if pod.priority > 0 or pod.queue == "default":
+    has_services = any(charged(emptied, each) for each in tree.apart(pod.queue, "default"))
+    if (pod.priority > 0 or newcomers == "meek") and not has_services:
         return False
-    if newcomers == "meek" and not any(charged(emptied, each) for each in tree.apart(pod.queue, "default")):
-        return False
+    branches = tree.apart(pod.queue, "default") or [tree.leaf(pod.queue)]
     standings = Standings(emptied, pod.queue)
     by_pool = (
         [each for each in placed if state.pool_of(each) == pool] for pool in {*map(state.pool_of, placed)}
     )
-    return not all(standings.surely_within(pods, tree.apart(pod.queue, "default")) for pods in by_pool)
+    return not all(standings.surely_within(pods, branches) for pods in by_pool)
 
 
 def _why_dead(state, plan):

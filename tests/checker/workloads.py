@@ -39,8 +39,11 @@ def ways_to_start(state, workload):
     return list(ways.values())
 
 
-def could_start(state, workload, plans=()):
-    """Where it could start now, beside the plans that outrank it, or None."""
+def could_start(state, workload, plans=(), before=None):
+    """Where it could start now, beside the plans that outrank it, or None.
+
+    Whom it may pass is judged as things stood `before`, if that is given: no eviction earns it that right.
+    """
     if lacks_domain(state, workload[0]):
         return None
     state = recharged(state)
@@ -48,7 +51,7 @@ def could_start(state, workload, plans=()):
         pods = charged_beside(state, pods)
         # Most have no room even where nothing is held, and that is the cheaper thing to find out.
         if has_room(state, pods) and (
-            placed := could_place(state, pods, plans_ahead(state, workload, pods, plans))
+            placed := could_place(state, pods, plans_ahead(before or state, workload, pods, plans))
         ):
             return placed
     return None
@@ -84,6 +87,24 @@ def must_let_pass(state, plan, pods, plans):
         _surely_comes_earlier(state, pods[0], owner(state, plan))
         or stays_within_guarantee(state, pods, plans, leaf, state.tree.queue(leaf).overall.guarantee)
         or _could_reclaim_from(state, pods, plan, plans)
+        or _is_entitled_beside_an_oversize_job(state, pods, plan, plans)
+    )
+
+
+def _is_entitled_beside_an_oversize_job(state, pods, plan, plans):
+    """Of its own queue. Only a cluster of one pool tells where that is judged."""
+    held, pod, leaf = held_pods(state, [plan]), pods[0], state.tree.leaf(pods[0].queue)
+    if not held or held[0].queue != pod.queue or held[0].priority > pod.priority or is_short(state, held[0]):
+        return False
+    if len({node.pool for node in state.nodes.values()}) > 1 or held[0].resource_claims:
+        return False
+    alone = state.without({p.name for p in state.pods.values() if p.runs and p.queue == pod.queue})
+    after, wanted = Standings(alone.with_pods(held), pod.queue), wanted_resources(held)
+    placed = [each._replace(node=held[0].node) for each in pods]
+    return (
+        Standings(state, pod.queue, plans).surely_within(placed, [leaf])
+        and after.surely_above(leaf, held, held, wanted)
+        and after.surely_beyond_deserved(leaf, held, held, wanted)
     )
 
 

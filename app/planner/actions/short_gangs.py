@@ -6,6 +6,7 @@ from app.ledger.job import Job, JobKey
 from app.ledger.records import Task
 from app.planner.context import Context
 from app.planner.effects import Cause, Evict, Victim
+from app.planner.plans.retries import Retry
 from app.planner.policy.disruption import Disruption
 
 
@@ -18,15 +19,15 @@ class EndShortGangs:
         return min(self._due.values(), default=inf)
 
     def run(self) -> list[Evict]:
-        context, ledger, after = (
-            self._context,
-            self._context.ledger,
-            self._context.settings.evict_short_gangs_after,
-        )
-        if after is None or not context.settings.evictions:
+        context, ledger, retries = self._context, self._context.ledger, self._context.retries
+        if (after := context.settings.evict_short_gangs_after) is None or not context.settings.evictions:
             return []
-        groups = (job for jobs in ledger.jobs.groups.values() for job in jobs.values())
-        short = [job for job in groups if job.is_broken and not job.has_room]
+        short = []
+        for job in (job for jobs in ledger.jobs.groups.values() for job in jobs.values()):
+            if job.placed and not job.is_forming:
+                retries.cancel(job.key, Retry.SHORT)
+            elif job.is_broken and not job.has_room and not retries.current((Retry.SHORT,), job.key):
+                short.append(job)
         self._due = {job.key: self._due.get(job.key, context.now + after) for job in short}
         orders = []
         for job in short:
@@ -37,6 +38,7 @@ class EndShortGangs:
                 for task in rest:
                     ledger.mark_evicting(task.uid, True)
                 if rest:
+                    retries.back_off(Retry.SHORT, job.key, context.now)
                     orders.append(Evict([], [Victim(task, Cause.SHORT_GANG, why) for task in rest]))
         return orders
 

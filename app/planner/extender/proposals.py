@@ -6,8 +6,9 @@ from app.ledger.records import Task
 from app.placement.constraints import unjudged
 from app.placement.refusal import names_unjudged_rule
 from app.planner.context import Context
-from app.planner.eviction import starting_point, would_lose_the_room
+from app.planner.eviction import by_eviction, starting_point, would_lose_the_room
 from app.planner.plans.plan import End, Ending, Phase
+from app.planner.plans.retries import NO_NEW_PLAN
 from app.planner.policy.preemption import Preemption
 from app.planner.refusals import live, overruns, refusal_everywhere
 from app.planner.search.draft import Draft
@@ -50,6 +51,8 @@ def answer(
         yield
     if known and options:
         node = min(options, key=lambda node: (rule.price(options[node].victims.values()), node))
+        if (yield from _would_do_better(context, workload, options[node])):
+            return {}  # the next round evicts for it
         if (yield from would_lose_the_room(context, workload, options[node])):
             return {}
         victims = _listed(options[node], node, proposed[node], rule)
@@ -60,6 +63,20 @@ def answer(
 
 def _rule(context: Context, workload: Workload) -> Preemption:
     return Preemption(context, workload, evicts=workload.root.pods[0].pod.member.preempts, by_scheduler=True)
+
+
+def _would_do_better(context: Context, workload: Workload, theirs: Draft) -> Search[bool]:
+    """The scheduler knows nothing of harm, of what other queues have borrowed, or of maxGracePeriod."""
+    ledger, job, (task,) = context.ledger, workload.job, workload.root.pods
+    has_failed = context.retries.last(NO_NEW_PLAN, workload.key, job.key)
+    if has_failed or not ledger.jobs.is_ours(task) or unjudged(task, ledger):
+        return False
+    rule = Preemption.of(context, workload)
+    ours = yield from by_eviction(context, workload, rule)
+    if not isinstance(ours, Draft):
+        return False
+    is_cheaper = rule.price(ours.victims.values())[:2] < rule.price(theirs.victims.values())[:2]
+    return is_cheaper or any(ledger.grace_of(victim) < victim.pod.grace for victim in theirs.to_evict())
 
 
 def _avoid_free_room(context: Context, task: Task) -> None:

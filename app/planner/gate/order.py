@@ -22,10 +22,10 @@ class GateOrder(Order):
         allotments = (queue.allotment(pool) for queue in queues for pool in (*queue.pools, None))
         return fullness(used, {name: n for each in allotments for name, n in scaled(each.capability).items()})
 
-    def fullness(self, branch: str, waiting_in: str) -> tuple[float, float]:
+    def fullness(self, branch: str) -> tuple[float, float]:
         """Siblings compete only for an ancestor's capability, so that is what their use is a part of."""
         tree, part = self._tree, 0.0
-        path = tree.path(waiting_in)
+        path = tree.path(branch.rstrip("/"))
         for ancestor in map(tree.queue, path[: path.index(branch)]):
             for pool in (None, *ancestor.pools):
                 for resource, limit in ancestor.allotment(pool).capability.items():

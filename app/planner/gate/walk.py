@@ -14,6 +14,7 @@ from app.placement.refusal import Reason, Refusal
 from app.planner.actions.turns import Line, Turns
 from app.planner.gate.account import GateAccount
 from app.planner.gate.order import GateOrder
+from app.planner.policy.claimant import claimant_of
 from app.planner.policy.preemption import Preemption
 from app.planner.policy.reservation import AwaitEnd
 from app.planner.search.pauses import Search
@@ -36,6 +37,12 @@ class Kept(NamedTuple):
     collected_for: str = ""  # a workload that has waited longer
 
 
+class _Collector(NamedTuple):
+    workload: Workload
+    hold: QuotaHold
+    is_oversize: bool  # larger than its queue's entitlement
+
+
 @dataclass
 class GateVerdicts:
     admitted: dict[str, Task] = field(default_factory=dict)  # in order
@@ -54,7 +61,7 @@ class Walk:
         self._account, self._verdicts = GateAccount(view), GateVerdicts()
         self._done = 0
         self._failed: dict[Hashable, Kept] = {}
-        self._collecting: dict[str, str] = {}  # for whom, by the queue whose limit it is
+        self._collecting: dict[str, _Collector] = {}  # by the queue whose limit it is
 
     def run(self) -> Search[GateVerdicts]:
         jobs = self._ledger.jobs
@@ -181,6 +188,7 @@ class Walk:
             self._verdicts.kept.setdefault(job.key, kept)
             return False
         refused, account.passed = [], self._goes_before(workload)
+        account.held = self._holds_against(workload)
         for tasks in self._choices(workload, first):
             yield
             demand = account.demand_of(job, tasks)
@@ -207,6 +215,21 @@ class Walk:
             account.count_group(job)
         self._verdicts.admitted |= {t.uid: t for t in tasks if t.pod.waiting and GATE in t.pod.waiting.gates}
         return True
+
+    def _holds_against(self, workload: Workload) -> list[QuotaHold]:
+        """What is collected for a job that is larger than its entitlement keeps no queue from its own."""
+        job, collectors = workload.job, list(self._collecting.values())
+        passed = [c for c in collectors if c.is_oversize and c.workload.job.priority <= job.priority]
+        if passed:
+            wanted = self._view.least_demand(workload).amounts
+            total = {name: n + self._account.committed(job.queue, name, None) for name, n in wanted.items()}
+            if self._is_entitled(workload, total):
+                return [each.hold for each in collectors if each not in passed]
+        return [each.hold for each in collectors]
+
+    def _is_entitled(self, workload: Workload, amounts: Mapping[str, int]) -> bool:
+        claimant = claimant_of(self._view, workload)
+        return claimant.now.covers(workload.job.queue, claimant.pools, amounts)
 
     def _choices(self, workload: Workload, first: list[Task]) -> Iterator[list[Task]]:
         """Where a gang has unlike members to spare, it may pass with those that ask least of a resource."""
@@ -266,20 +289,20 @@ class Walk:
             self._verdicts.changes_at = min(self._verdicts.changes_at, due)
             return
         if self._view.usage.services:  # they keep their part of the limit for good
-            account.passed, held, account.held = account.waiting, account.held, []
-            will_pass = yield from self._would_pass_without(job, demand, AwaitEnd(self._view, workload))
-            account.held = held
-            if not will_pass:
+            account.passed, account.held = account.waiting, []
+            if not (yield from self._would_pass_without(job, demand, AwaitEnd(self._view, workload))):
                 return
-        self._collecting[refusal.queue] = workload.name
         amounts = demand.within(refusal.pool).amounts
         least = self._view.admission.minimum_of(job) if refusal.reason is Reason.MIN_RESOURCES else {}
-        account.held.append(QuotaHold(job.queue, {**amounts, **least}, None, refusal.queue, refusal.pool))
+        hold = QuotaHold(job.queue, {**amounts, **least}, None, refusal.queue, refusal.pool)
+        is_oversize = not (job.is_broken or self._is_entitled(workload, amounts))
+        self._collecting[refusal.queue] = _Collector(workload, hold, is_oversize)
 
     def _kept(self, refusal: Refusal) -> Kept:
         waiting = (self._account.waiting.get(name, NO_DEMAND) for name in self._tree.members(refusal.queue))
         beyond = sum(demand.within(refusal.pool).amounts.get(refusal.resource, 0) for demand in waiting)
-        return Kept(refusal, beyond, self._collecting.get(refusal.queue, ""))
+        collector = self._collecting.get(refusal.queue)
+        return Kept(refusal, beyond, collector.workload.name if collector else "")
 
 
 def _has_other_gates(task: Task) -> bool:

@@ -95,8 +95,6 @@ def recheck(context: Context, plan: Plan, task: Task) -> None:
 
 def _why_it_ends(context: Context, plan: Plan, changed_pods: Collection[str]) -> Ending | None:
     job, key, is_gang = plan.workload.job, plan.key, plan.workload.is_gang
-    if refusal := context.admission.forbidden(job):
-        return Ending(End.LIMIT, refusal.text)
     waiting = (
         job.pending.get(key)
         if isinstance(key, str)
@@ -104,6 +102,8 @@ def _why_it_ends(context: Context, plan: Plan, changed_pods: Collection[str]) ->
     )
     if waiting is None or workload_key(job, waiting) != key:
         return Ending(End.GONE)
+    if refusal := context.admission.forbidden(job):
+        return Ending(End.LIMIT, refusal.text)
     if is_gang and (len(job.pending) < job.missing or _holds_too_many_members(plan)):
         return _MEMBERS_CHANGED
     changed = [job.pending[uid] for uid in changed_pods if uid in job.pending]

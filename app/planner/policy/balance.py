@@ -109,13 +109,30 @@ class Balance(NamedTuple):
                 for name in names
             )
         for name in self.judged_by(branch, pool, gain.amounts):
-            due, use = self.shares.due(branch, pool, name), self.use(branch, pool, name)
             if ground is Ground.SHARE:
-                if due.is_contended and use > due.share:
+                due = self.shares.due(branch, pool, name)
+                if due.is_contended and self.use(branch, pool, name) > due.share:
                     return False
-            elif use > due.entitlement or (not due.names_pool and self._is_over_in_all(branch, name)):
+            elif not self.is_entitled(branch, pool, name):
                 return False
         return True
+
+    def is_entitled(self, branch: str, pool: str, resource: str) -> bool:
+        """What it deserves counts too, or one dead GPU would void the quota of a gang that fills it."""
+        due = self.shares.due(branch, pool, resource)
+        if due.deserved and self.use(branch, pool if due.names_pool else None, resource) <= due.deserved:
+            return True
+        is_within = self.use(branch, pool, resource) <= due.entitlement
+        return is_within and (due.names_pool or not self._is_over_in_all(branch, resource))
+
+    def covers(self, queue: str, pools: Iterable[str], amounts: Mapping[str, int]) -> bool:
+        """Whether the queue would be entitled to these amounts in some pool, if it had nothing else."""
+        leaf = self.view.ledger.catalog.tree.path(queue)[-1]
+        for pool in pools:
+            dues = {name: self.shares.due(leaf, pool, name) for name in self.judged_by(leaf, pool, amounts)}
+            if all(amounts[name] <= max(due.entitlement, due.deserved) for name, due in dues.items()):
+                return True
+        return False
 
     def _is_over_in_all(self, branch: str, resource: str) -> bool:
         """An overall `deserved` is the entitlement in each pool, but a gang in two may not have it twice."""
@@ -179,6 +196,10 @@ class Balance(NamedTuple):
     def counts_stranded(self, branch: str, resource: str) -> bool:
         """Where a quota ignores CPU and memory, a pod must not get a whole node for one GPU of it."""
         return resource in self.view.ledger.catalog.tree.named(branch)
+
+    def strands(self, queue: str, pool: str | None) -> bool:
+        leaf = self.view.ledger.catalog.tree.path(queue)[-1]
+        return any(self.counts_stranded(leaf, name) for name in self.view.shares.stranded(leaf, pool))
 
     def keeps_guarantee(self, branch: str, lost: Part) -> bool:
         """With pods that run, and not with holds that may yet lapse."""

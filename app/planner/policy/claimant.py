@@ -44,6 +44,7 @@ class Claimant:
         self._view, self._workload, self._own = view, workload, workload.job.queue
         self._tree = view.ledger.catalog.tree
         self._own_grounds: dict[str, list[Ground]] = {}
+        self._hoped: dict[str, list[Ground]] = {}
         self._spare: dict[tuple[str, str | None], dict[Ground, float]] = {}
 
     @cached_property
@@ -83,12 +84,25 @@ class Claimant:
         gains = [Part(self._own, pool, each.amounts) for pool, each in demand.by_pool.items() if each.amounts]
         return bool(self._grounds_with(gains))
 
+    def hoped_grounds(self, pool: str) -> list[Ground]:
+        """Those that it would have, if its queue's lower priorities went too."""
+        if pool not in self._hoped:
+            gains, lower = (
+                [Part(self._own, pool, self._least_in_a_pool)],
+                [Part(self._own, pool, self._lower)],
+            )
+            self._hoped[pool] = self._grounds_with(gains, lower) if self._lower else self.own_grounds(pool)
+        return self._hoped[pool]
+
     def expected_gains(self, draft: Draft, pool: str | None) -> list[Part]:
-        """What a draft has placed and, unless it is finished, the least that is yet to come in that pool."""
+        """What a draft has placed and, unless it is finished, the least that is yet to come in that pool.
+
+        Where later victims may be of its own queue or department, they pay for the later pods.
+        """
         gains = {name: demand.amounts for name, demand in draft.demand.by_pool.items() if demand.amounts}
         if pool and len(draft.placed) < self._workload.root.minimum:
-            placed = dict(gains.get(pool, {})) if len(self.pools) > 1 else {}
-            gains[pool] = add(placed, self._least_in_a_pool)
+            is_pod_by_pod = len(self.pools) > 1 or self._lower or len(self._tree.path(self._own)) > 1
+            gains[pool] = add(dict(gains.get(pool, {})), self._least_pod) if is_pod_by_pod else self.wanted
         return [Part(self._own, name, amounts) for name, amounts in gains.items()]
 
     @cached_property
@@ -98,7 +112,7 @@ class Claimant:
             return []
         found = []
         for pool in self.pools:
-            if self.own_grounds(pool) or self._tree.inherited(self._own).yield_after:
+            if self.hoped_grounds(pool) or self._tree.inherited(self._own).yield_after:
                 found += [
                     (q, pool) for q in self._suspects(pool) if not self.kept_by(q) and self.spare(q, pool)
                 ]
@@ -112,7 +126,7 @@ class Claimant:
                 return found
             if queue not in self._view.ledger.catalog.queues:
                 return found
-            for ground in (*self.own_grounds(pool), *[Ground.YIELD] * self._must_yield(queue, pool)):
+            for ground in (*self.hoped_grounds(pool), *[Ground.YIELD] * self._must_yield(queue, pool)):
                 excess = {name: self._excess(ground, queue, pool, name) for name in self.wanted}
                 if above := [name for name, amount in excess.items() if amount > 0]:
                     named = self._tree.named(self._tree.path(queue)[-1])
@@ -174,7 +188,7 @@ class Claimant:
         return False
 
     def _must_yield(self, queue: str, pool: str) -> bool:
-        """Not a queue that would reclaim the room at once, because it has less than its share and we do not."""
+        """Not a queue that would reclaim the room at once, because only it is within its share."""
         if not all(self._tree.inherited(name).yield_after for name in (queue, self._own)):
             return False
         theirs, ours = ([Part(name, pool, self.wanted)] for name in (queue, self._own))
@@ -191,7 +205,7 @@ class Claimant:
         """The queues above their entitlement, which many workloads ask for. For a guarantee, all."""
         view, now = self._view, self.now._replace(draft=None)
         accounts = view.usage.in_pool(pool).accounts
-        if Ground.GUARANTEE in self.own_grounds(pool):
+        if Ground.GUARANTEE in self.hoped_grounds(pool):
             return sorted(accounts)
         known = view.remembered()
         if (key := ("above entitlement", now.shares, pool, *self.wanted)) not in known:
@@ -203,8 +217,8 @@ class Claimant:
             ]
         return list(known[key])
 
-    def _grounds_with(self, gains: Sequence[Part]) -> list[Ground]:
-        after, path = self.now.after(gains), self._tree.path(self._own)
+    def _grounds_with(self, gains: Sequence[Part], losses: Sequence[Part] = ()) -> list[Ground]:
+        after, path = self.now.after(gains, losses), self._tree.path(self._own)
         grounds = [g for g in (Ground.ENTITLEMENT, Ground.SHARE) if after.is_within(g, path[-1], gains)]
         if self._tree.guaranteed and any(after.is_within(Ground.GUARANTEE, branch, gains) for branch in path):
             grounds.append(Ground.GUARANTEE)
@@ -217,9 +231,22 @@ class Claimant:
         return devices[0] if len(devices) == 1 else ""
 
     @cached_property
+    def _lower(self) -> Amounts:
+        """What its own queue's lower priorities have."""
+        lower: Amounts = {}
+        for priority, tier in self._view.usage.account(self._own, None).tiers.items():
+            if priority < self._workload.job.priority:
+                add(lower, tier.amounts)
+        return lower
+
+    @property
     def _least_in_a_pool(self) -> Mapping[str, int]:
         """A gang that can use several pools need take only one pod's room in each."""
-        if len(self.pools) == 1 or not self._workload.is_gang:
+        return self.wanted if len(self.pools) == 1 else self._least_pod
+
+    @cached_property
+    def _least_pod(self) -> Mapping[str, int]:
+        if not self._workload.is_gang:
             return self.wanted
         charges = [self._view.usage.least_charge(shape) for shape in self._workload.job.shapes]
         return {

@@ -33,8 +33,8 @@ def price(costs: Sequence[Cost], wanted: float, shared_by: int) -> Price:
     return Price(max(ranks), round(harm, 3), ties)
 
 
-def cost_of(view: View, victim: Task, rank: float, reclaimed_by: str | None) -> Cost:
-    ledger, pod, wait = view.ledger, victim.pod, expected_wait(view, victim)
+def cost_of(view: View, victim: Task, rank: float, wait: float, reclaimed_by: str | None) -> Cost:
+    ledger, pod = view.ledger, victim.pod
     if pod.uid in ledger.holds or pod.uid in ledger.leaving:
         return Cost(rank, 0, wait)  # a hold loses no work, and a pod that is leaving loses its work anyway
     stopped, priority, queue = (
@@ -53,16 +53,18 @@ def devices(view: View, tasks: Iterable[Task]) -> float:
     return sum(view.usage.devices(task) or _WITHOUT_DEVICES for task in tasks)
 
 
-def expected_wait(view: View, victim: Task) -> float:
+def expected_wait(view: View, victim: Task, *, in_full: bool = False) -> float:
     """Seconds until it has gone. Most pods exit early, but one that is there after ten minutes will not."""
     pod = victim.pod
     if pod.uid in view.ledger.holds:
         return 0
-    if not pod.terminating:
-        return min(view.ledger.grace_of(victim), _LONGEST_WAIT)
-    left = max(pod.deleted_at - view.now, 0)
-    has_lingered = pod.grace - left >= _LONGEST_WAIT
-    return left if has_lingered else min(left, _LONGEST_WAIT)
+    left = max(pod.deleted_at - view.now, 0) if pod.terminating else view.ledger.grace_of(victim)
+    return left if in_full or lingers(view, victim) else min(left, _LONGEST_WAIT)
+
+
+def lingers(view: View, task: Task) -> bool:
+    pod = task.pod
+    return pod.terminating and pod.grace - max(pod.deleted_at - view.now, 0) >= _LONGEST_WAIT
 
 
 def _fills_its_node(view: View, task: Task) -> bool:

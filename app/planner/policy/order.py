@@ -1,5 +1,6 @@
 """The one order. Free room, reservations, the slow round and the gate all serve jobs by their standing."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 from app.ledger.job import Job
@@ -38,6 +39,7 @@ class Order:
         self.view, self._tree = view, view.ledger.catalog.tree
         self._shares = view.shares.fair_shares()  # giving out room changes no share
         self._queues: dict[str, QueueRank] = {}
+        self._branches: dict[str, QueueRank] = {}
 
     def standing(self, queue: str, rank: JobRank) -> Standing:
         return Standing(rank.progress, self.of_queue(queue), rank)
@@ -58,7 +60,9 @@ class Order:
             path, rank = self._tree.path(name), list[float]()
             if len(self.view.ledger.catalog.queues) > 1:
                 for branch in path:
-                    rank += (-self._tree.queue(branch).priority, *self.fullness(branch, name))
+                    if branch not in self._branches:
+                        self._branches[branch] = (-self._tree.queue(branch).priority, *self.fullness(branch))
+                    rank += self._branches[branch]
             # A shallow queue must not go first for that alone.
             self._queues[name] = (*rank, *(0, 0, 0) * (self._tree.depth - len(path)))
         return self._queues[name]
@@ -66,6 +70,7 @@ class Order:
     def reconsider(self) -> None:
         """After some job has been given room."""
         self._queues.clear()
+        self._branches.clear()
 
     def share_of(self, job: Job) -> float:
         """The job's dominant share of the cluster."""
@@ -73,10 +78,10 @@ class Order:
         usage.catch_up()
         return fullness(usage.by_job[job.key], usage.capacity) if job.key in usage.by_job else 0
 
-    def fullness(self, branch: str, waiting_in: str) -> tuple[float, float]:
+    def fullness(self, branch: str) -> tuple[float, float]:
         """How much the branch has of its share of what is contended, and then of the devices by weight."""
         of_share = of_devices = 0.0
-        for pool in self._pools_for(waiting_in):
+        for pool in self._pools_for(branch):
             capacity, use = self.view.usage.in_pool(pool).capacity, self.view.shares.in_use(branch, pool)
             weight = self._tree.queue(branch).allotment(pool).weight
             for name in named_devices(self._tree.named(branch), use) or use:
@@ -87,15 +92,22 @@ class Order:
                     of_devices = max(of_devices, use[name] / max(capacity[name], 1) / weight)
         return of_share, of_devices
 
-    def _pools_for(self, queue: str) -> list[str]:
+    def _pools_for(self, branch: str) -> Collection[str]:
         """What a queue has in one pool must not cost it its turn in another, where it could start a pod."""
-        view = self.view
+        view, lines = self.view, self.view.ledger.jobs.lines
         view.usage.catch_up()
-        line = view.ledger.jobs.lines.get(queue)
-        if len(view.usage.pool_names) == 1 or line is None:
+        if len(view.usage.pool_names) == 1:
             return view.usage.pool_names
-        with_room = {pool for shape in line.shapes for pool in view.pools.for_shape(shape, queue, now=True)}
-        return list(with_room or view.waiting.startable(queue).by_pool)
+        waiting = [queue for queue in self._tree.members(branch) if queue in lines]
+        with_room = {pool for queue in waiting for pool in self._pools_with_room(queue)}
+        return with_room or {pool for queue in waiting for pool in view.waiting.startable(queue).by_pool}
+
+    def _pools_with_room(self, queue: str) -> list[str]:
+        known, pools = self.view.remembered(), self.view.pools
+        if (key := ("pools with room", queue)) not in known:
+            shapes = self.view.ledger.jobs.lines[queue].shapes
+            known[key] = [pool for shape in shapes for pool in pools.for_shape(shape, queue, now=True)]
+        return list(known[key])
 
 
 def current_order(view: View) -> Order:

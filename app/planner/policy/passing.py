@@ -27,7 +27,13 @@ def giving_way(view: View, workload: Workload) -> list[Plan]:
     if not (rivals := _rivals(view, workload)):
         return []
     claimant = claimant_of(view, workload)
-    return [p for p in rivals if _outranks(view, workload, p) or _could_evict(view, workload, claimant, p)]
+    return [
+        plan
+        for plan in rivals
+        if _outranks(view, workload, plan)
+        or _could_evict(view, workload, claimant, plan)
+        or _keeps_its_queue_from_its_due(view, workload, claimant, plan)
+    ]
 
 
 def place_in_line(view: View, plan: Plan) -> tuple[bool, bool, Standing, int]:
@@ -67,6 +73,17 @@ def _could_evict(view: View, workload: Workload, claimant: Claimant, plan: Plan)
     by_pool = plan.demand.by_pool or dict.fromkeys(view.pools_for(plan.workload), plan.demand)
     parts = [Part(other.queue, pool, demand.amounts) for pool, demand in by_pool.items()]
     return claimant.could_reclaim(other, parts) and not _would_be_protected(view, plan)
+
+
+def _keeps_its_queue_from_its_due(view: View, workload: Workload, claimant: Claimant, plan: Plan) -> bool:
+    """A job that is larger than its queue's entitlement may wait for days, and keep that idle."""
+    job, other = workload.job, plan.workload.job
+    if job.queue != other.queue or job.priority < other.priority or other.is_broken:
+        return False
+    pools = plan.demand.by_pool or view.pools_for(plan.workload)
+    return claimant.has_ground(Ground.ENTITLEMENT) and not claimant.now.covers(
+        job.queue, pools, plan.demand.amounts
+    )
 
 
 def _would_be_protected(view: View, plan: Plan) -> bool:

@@ -15,7 +15,7 @@ from app.planner.plans.retries import Retry
 from app.planner.policy.balance import Ground, Part, parts_of
 from app.planner.policy.claimant import claimant_of
 from app.planner.policy.disruption import Disruption, may_evict
-from app.planner.policy.harm import Cost, cost_of, devices, expected_wait, price
+from app.planner.policy.harm import Cost, cost_of, devices, expected_wait, lingers, price
 from app.planner.policy.lending import borrows_from, is_lent
 from app.planner.policy.reclaim import RECLAIM, Loss, judge
 from app.planner.policy.yielding import Yielding
@@ -215,6 +215,8 @@ class Preemption(Rule):
         gang = self.disruption.gang_of(task)
         borrower = next(filter(self._is_due, gang.placed.values()), task) if gang else task
         where = f" of pool {usage.pool_of(borrower.node)}" if len(usage.pool_names) > 1 else ""
+        if self.claimant.now.strands(queue, usage.pool_of(borrower.node)):
+            where += ", counting the devices that its pods' CPU or memory leave unusable"
         own = f"{name} of queue {self._job.queue} is within its own"
         return Victim(task, Cause.RECLAIM, f"queue {queue} is above its {ground.value}{where}, and {own}")
 
@@ -241,9 +243,20 @@ class Preemption(Rule):
                 rank += _LAST_RESORT
             elif relation is not Relation.LEAVING and (is_own or self._by_scheduler):
                 rank = max(rank, self._ledger.jobs.priority_of(task))
+            wait = expected_wait(self._view, task, in_full=self._has_slow_victims)
             taker = self._job.queue if relation is Relation.OTHER_QUEUE else None
-            cost = self._costs[task.pod.uid] = cost_of(self._view, task, rank, taker)
+            cost = self._costs[task.pod.uid] = cost_of(self._view, task, rank, wait, taker)
         return cost
+
+    @cached_property
+    def _has_slow_victims(self) -> bool:
+        """It then takes every grace period at its word, or it would evict one slow pod after another."""
+        nodes = {task.pod.waiting.meant_for for task in self._workload.root.pods if task.pod.waiting}
+        nodes.update(
+            hold.task.node for hold in self._ledger.holds_by_plan.get(self._workload.key, {}).values()
+        )
+        leaving = (self._ledger.tasks[uid] for uid in self._ledger.leaving)
+        return any(task.node in nodes and lingers(self._view, task) for task in leaving)
 
     @cached_property
     def _devices_wanted(self) -> float:

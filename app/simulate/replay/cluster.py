@@ -120,7 +120,7 @@ class Cluster:
         if wake.nominate is None:
             self._patch(uid)
         else:
-            self._patch(uid, nominated=wake.nominate, nominated_by_us=bool(wake.nominate))
+            self._patch(uid, nominated=wake.nominate, meant_for=wake.nominate)
         return Outcome()
 
     def _evict(self, order: Evict) -> Outcome:
