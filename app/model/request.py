@@ -28,7 +28,9 @@ def pod_request(spec: Json, status: Json) -> Resources:
         running |= {name: n for name, n in chosen.items() if _allowed_at_pod_level(name)}
     _add(running, _read(spec.get("overhead")))
 
-    request = {intern(name): in_units(name, milli) for name, milli in running.items() if milli > 0}
+    # A refusal names the first resource that is short, and a node without an idle GPU lacks that above all.
+    names = sorted((name for name, milli in running.items() if milli > 0), key=lambda name: "/" not in name)
+    request = {intern(name): in_units(name, running[name]) for name in names}
     return shared(Frozen(request | {PODS: 1}))
 
 

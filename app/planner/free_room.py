@@ -1,8 +1,8 @@
 """Whether a workload can start now, without anybody's eviction."""
 
-from app.planner.plans.plan import Plan
+from app.planner.plans.plan import Phase, Plan
 from app.planner.policy.lending import lenders, marked
-from app.planner.policy.passing import giving_way
+from app.planner.policy.passing import giving_way, place_in_line
 from app.planner.search.arrange import Among
 from app.planner.search.draft import Draft
 from app.planner.search.failure import Failure
@@ -45,8 +45,11 @@ def _start(view: View, draft: Draft, workload: Workload, among: Among) -> Search
 
 
 def _in_place(view: View, draft: Draft, plan: Plan) -> Search[Draft | None]:
-    """On the very nodes that it holds."""
+    """On the very nodes that it holds. Later reservations do not count, or two could keep each other out."""
     job = plan.workload.job
+    for other in view.plans.collecting():
+        if other.phase is Phase.RESERVED and place_in_line(view, other) > place_in_line(view, plan):
+            draft.lift(other.key)
     for uid, held in plan.placements.items():
         if not (uid in job.pending and (placed := draft.fit_room(job.pending[uid], held.node))):
             return None

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from app.dra.specs import is_class_resource
 from app.ledger.queue_tree import CLUSTER
 from app.ledger.records import Task
 from app.model.queue import Queue
@@ -158,10 +157,8 @@ class _Limits:
     def _is_kept_by_holds(self, resource: str, branch: str) -> bool:
         """Whether a sibling's guarantee is idle, if plans that still wait do not count as using it.
 
-        Such a plan may wait for one DRA device while another is idle, so room alone does not keep that one.
+        Such a plan may wait for one card or device while another is idle, so room alone does not keep that.
         """
-        if not is_class_resource(resource):
-            return False
         granted = _Limits(Granted(self._used.usage), self._queue, self._pool, self._may_grow)
         siblings = (other for other in self._tree.guaranteed.get(CLUSTER, ()) if other != branch)
         return any(granted._idle_guarantee(other, resource) for other in siblings)

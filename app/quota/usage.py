@@ -173,6 +173,11 @@ class Usage:
         state = self.ledger.nodes.get(node)
         return self._pool(state.offer) if state else None
 
+    def is_draining(self, node: str) -> bool:
+        """Such a node adds to the capacity only what its pods have, so their end leaves nothing idle."""
+        offer = state.offer if (state := self.ledger.nodes.get(node)) else None
+        return offer is not None and offer.managed and not offer.node.takes_pods
+
     def queue_of(self, task: Task) -> str | None:
         """None for another scheduler's pod, and for one that is stuck on a node that cannot be reached."""
         ledger = self.ledger

@@ -101,7 +101,8 @@ class Standings:
         pods = [
             p for p in charged(state, branch) if p.runs and p.name not in gone and state.pool_of(p) == pool
         ]
-        names_devices = any(map(is_device, written_deserved(self.tree.queue(branch), pool)))
+        written, asked = written_deserved(self.tree.queue(branch), pool), with_cards(total(last))
+        names_devices = any(is_device(name) and asked[name] for name in written)
         return with_stranded(state, pods, last if names_devices else ())
 
     def _maybe_taken(self, branch, pool, victims, last):

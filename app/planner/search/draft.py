@@ -373,10 +373,13 @@ class Draft:
             charge = without_shared(charge, task, staying)  # its charge would only pass to them
         is_kept = member.preemptable is False and status not in (Status.LEAVING, Status.STUCK)
         pools = {None, self.usage.pool_of(task.node)}
+        frees_room = not self.usage.is_draining(task.node)
         for pool in pools:
             own, everybody = (queue, pool), (None, pool)
             for resource, amount in charge.items():
-                sums[Gone.COMMITTED, own, resource] = sums[Gone.COMMITTED, everybody, resource] = amount
+                sums[Gone.COMMITTED, own, resource] = amount
+                if frees_room:
+                    sums[Gone.COMMITTED, everybody, resource] = amount
                 if is_kept:
                     sums[Gone.NON_PREEMPTIBLE, own, resource] = amount
         if queue is not None and status in LASTING:
