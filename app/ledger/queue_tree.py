@@ -78,6 +78,8 @@ class QueueTree:
     def apart(self, one: str, other: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
         """The paths of two queues, below their nearest common ancestor."""
         ours, theirs = self.path(one), self.path(other)
+        if ours[0] != theirs[0]:
+            return ours, theirs
         common = sum(a == b for a, b in zip(ours, theirs, strict=False))
         return ours[common:], theirs[common:]
 

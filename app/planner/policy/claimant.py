@@ -202,14 +202,16 @@ class Claimant:
         return min(self.now.excess(ground, branch, pool, resource, for_pool=for_pool) for branch in branches)
 
     def _suspects(self, pool: str) -> list[str]:
-        """The queues above their entitlement, which many workloads ask for. For a guarantee, all."""
+        """The reclaimable queues above their entitlement, which many ask for. For a guarantee, all."""
         view, now = self._view, self.now._replace(draft=None)
         accounts = view.usage.in_pool(pool).accounts
         if Ground.GUARANTEE in self.hoped_grounds(pool):
             return sorted(accounts)
         known = view.remembered()
         if (key := ("above entitlement", now.shares, pool, *self.wanted)) not in known:
-            leaves = {queue: self._tree.path(queue)[-1] for queue in sorted(accounts)}
+            from_volcano = view.settings.reclaim_from_volcano
+            reclaimable = (q for q in sorted(accounts) if self._tree.queue(q).is_reclaimable(from_volcano))
+            leaves = {queue: self._tree.path(queue)[-1] for queue in reclaimable}
             known[key] = [
                 queue
                 for queue, leaf in leaves.items()

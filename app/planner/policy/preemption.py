@@ -286,7 +286,7 @@ class Preemption(Rule):
             if key == self._workload.key:
                 claims = (claim for hold in held for claim in ledger.nodes[hold.task.node].claims.values())
                 yield from [claim.node for claim in claims if borrows_from(self._view, claim, self._job)]
-            elif held and held[0].kind is not HoldKind.RESERVATION and self.may_take(held[0].task):
+            elif held and self._may_take_hold(held[0].task) and self.may_take(held[0].task):
                 yield from [hold.task.node for hold in held]
         yield from sorted(usage.filler_nodes)
         tiers = {(False, p, own) for p in usage.account(own, None).tiers if p < self._priority + self._yields}

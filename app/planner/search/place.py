@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import filterfalse, islice
-from math import inf
+from math import inf, isqrt
 from random import Random
 
 from app.ledger.job import Job
@@ -27,7 +27,7 @@ from app.quota.used import Used
 SMALL = 16  # pods; up to here, other arrangements are worth trying
 _MOST_SEARCHED = 8  # domains in which they are
 _MOST_SHUFFLED, _SHUFFLES = 128, 8  # pods, and the orders in which their subsets are tried
-_PODS_COMPARED = 1024  # over all the domains of one level whose victims are compared
+_PODS_COMPARED = 1024  # over all the domains whose victims are compared
 _MOST_COMPARED, _MOST_NAMED = 32, 3
 
 
@@ -58,9 +58,7 @@ def place(
     members = {task.uid: task for task in (*root.pods, *later) if not draft.has_place(task.uid)}
     request = Request(job, WHOLE_GANG, wanted, list(members.values()), missing, None)
     return (
-        yield from _Walk(arranger, subsets, Survey(draft, workload), len(wanted)).in_best_domain(
-            draft, request
-        )
+        yield from _Walk(arranger, subsets, Survey(draft, workload), wanted).in_best_domain(draft, request)
     )
 
 
@@ -75,10 +73,13 @@ def _fellows(job: Job, task: Task) -> Iterator[Task]:
 class _Walk:
     """Down the tree of pod sets. Every fit checks the required levels, so the walk only has to guess well."""
 
-    def __init__(self, arranger: Arranger, subsets: Subsets, survey: Survey, size: int) -> None:
+    def __init__(self, arranger: Arranger, subsets: Subsets, survey: Survey, wanted: Sequence[Task]) -> None:
         self._arranger, self._survey, self._workload = arranger, survey, arranger.workload
-        self._subsets = subsets
-        self._compared = min(max(_PODS_COMPARED // size, 2), _MOST_COMPARED)
+        self._subsets, size = subsets, len(wanted)
+        # Each domain that the gang compares has each of its subsets compare some in turn.
+        tries = _PODS_COMPARED // size
+        is_nested = any(subsets.split(WHOLE_GANG, wanted))
+        self._compared = min(max(isqrt(tries) if is_nested else tries, 2), _MOST_COMPARED)
         self._named = _MOST_NAMED if size <= 4 * SMALL else 1
         self._searches = _MOST_SEARCHED
 
