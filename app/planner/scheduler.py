@@ -252,5 +252,7 @@ class Scheduler:
 
     def _plan_before_a_verb(self) -> None:
         """So that freed room goes by the fair order, and not to whichever pod the scheduler retries first."""
-        for _ in islice(self._quick.run(), _BEFORE_A_VERB):
+        # A pass that is under way may have begun before this pod came, so a new one follows it.
+        passes = (pause for _ in range(2) for pause in self._quick.run())
+        for _ in islice(passes, _BEFORE_A_VERB):
             pass

@@ -3,7 +3,7 @@
 from fractions import Fraction
 
 from tests.checker.amounts import charged, held_by, held_pods, plans_of, still_waiting, total
-from tests.checker.counting import counted, is_device, is_of_a_card, with_stranded, written_deserved
+from tests.checker.counting import counted, devices, is_device, is_of_a_card, with_stranded, written_deserved
 from tests.checker.mig import with_cards
 from tests.checker.shares import Shares
 from tests.checker.tree import ROOT
@@ -40,6 +40,8 @@ class Standings:
         pool = self.state.pool_of(last[0])
         taken = self._surely_taken(branch, victims, last)
         names = counted(self.tree, branch, pool, last)[0] & wanted
+        if devices(last) and devices([pod for pod in self.state.pods.values() if pod.waits]):
+            names = set(filter(is_of_a_card, names))  # where devices may be short, they alone decide
         return any(taken[name] > self.shares(pool, name).most(branch) for name in names)
 
     def surely_beyond_deserved(self, branch, victims, last, wanted):

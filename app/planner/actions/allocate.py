@@ -6,14 +6,15 @@ and otherwise only the jobs that changed themselves.
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
 
-from app.ledger.job import Job, JobKey
+from app.ledger.job import Job, JobKey, run_key
 from app.ledger.records import Shape, Task
+from app.model.membership import GroupKey
 from app.planner.actions.backlog import Backlog
 from app.planner.actions.turns import Line, Turns
 from app.planner.context import Context
 from app.planner.free_room import free_room
 from app.planner.plans.plan import Phase
-from app.planner.plans.retries import NO_FREE_ROOM
+from app.planner.plans.retries import NO_FREE_ROOM, Retry
 from app.planner.policy.lending import lenders
 from app.planner.policy.order import Order, current_order
 from app.planner.policy.passing import giving_way
@@ -133,6 +134,8 @@ class _Walk:
         context = self._context
         if not self._is_worth_a_search(workload):
             return False
+        for job in self._evicted_for(workload):
+            yield from self._serve(job)
         for _ in range(_TRIES):
             draft = yield from free_room(context, workload)
             if not isinstance(draft, Draft):
@@ -144,6 +147,14 @@ class _Walk:
             if context.plans.propose(draft, workload, Phase.READY):
                 return True
         return False
+
+    def _evicted_for(self, workload: Workload) -> list[Job]:
+        """Those that still wait go first, whatever the order, or they would only evict it again."""
+        keys = self._context.retries.about(Retry.TAKE_BACK, run_key(workload.root.pods[0]))
+        jobs, pending = self._context.ledger.jobs, self._context.ledger.pending
+        found = [jobs.of(pending[key]) for key in keys if isinstance(key, str) and key in pending]
+        found += [jobs.by_key[key] for key in keys if isinstance(key, GroupKey) and key in jobs.by_key]
+        return sorted(filter(self.wants_room, found), key=lambda job: job.serial)
 
     def _waiting(self, job: Job) -> Iterator[Workload]:
         context = self._context

@@ -26,14 +26,14 @@ def move_members(context: Context, plan: Plan, uids: Iterable[str], among: Among
 
 
 def _shuts_out_a_member(context: Context, plan: Plan, moved: Draft) -> bool:
-    """A member that stays may have a spread which the one that moves does not share."""
+    """A member that stays may need the company of the one that moves, or have a spread that it lacks."""
 
     def is_refused(draft: Draft, task: Task) -> bool:
         return bool((near := draft.neighbours(task)) and near.refusal(task.node))
 
     staying = (hold.task for uid, hold in plan.holds.items() if uid not in moved.removed)
     shared = {(), *(task.pod.rules.spread for task in moved.placed.values())}
-    others = (task for task in staying if task.pod.rules.spread not in shared)
+    others = (task for task in staying if task.pod.rules.affinity or task.pod.rules.spread not in shared)
     return any(is_refused(moved, task) and not is_refused(context.draft(), task) for task in others)
 
 

@@ -84,6 +84,10 @@ class Order:
         for pool in self._pools_for(branch):
             capacity, use = self.view.usage.in_pool(pool).capacity, self.view.shares.in_use(branch, pool)
             weight = self._tree.queue(branch).allotment(pool).weight
+            # Room that it got beyond a share of nothing would be reclaimed at once.
+            dues = (self._shares.due(branch, pool, name) for name in capacity if is_device(name))
+            if any(due.is_contended and not due.share for due in dues):
+                of_share = max(of_share, 1)
             for name in named_devices(self._tree.named(branch), use) or use:
                 due = self._shares.due(branch, pool, name)
                 if due.is_contended:

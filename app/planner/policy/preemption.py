@@ -170,19 +170,21 @@ class Preemption(Rule):
         return confined
 
     def permits(self, draft: Draft) -> bool:
-        return self.verdict(draft) is not None
+        return self._judge_finished(draft) is not None
 
     def verdict(self, draft: Draft) -> list[Victim] | None:
-        """Judges a finished draft. Returns each pod to evict with its cause, or None if they may not go."""
+        """Each pod to evict for a finished draft, with its cause, or None if they may not go."""
+        grounds = self._judge_finished(draft)
+        return None if grounds is None else [self._with_cause(task, grounds) for task in draft.to_evict()]
+
+    def _judge_finished(self, draft: Draft) -> dict[str, Ground] | None:
         start, victims = self._view.draft(self._workload.key), draft.to_evict()
         full = self.disruption.in_full(start, victims)
         if full is None or any(task.uid not in draft.removed for task in full):
             return None
         gains = parts_of(self._view, self._job.queue, draft.placed.values())
         grounds = self._judge(start, gains, list(draft.victims.values()))
-        if grounds is None or not all(map(self._may_go, victims)):
-            return None
-        return [self._with_cause(task, grounds) for task in victims]
+        return grounds if all(map(self._may_go, victims)) else None
 
     def _judge(
         self, draft: Draft, gains: Sequence[Part], victims: Sequence[Task]
@@ -197,7 +199,7 @@ class Preemption(Rule):
                 by_workload.setdefault(key, []).append(task)
         losses = []
         for tasks in by_workload.values():
-            grounds = tuple(Ground) if self._must_yield(tasks[0]) else RECLAIM
+            grounds = (*RECLAIM, Ground.YIELD) if self._must_yield(tasks[0]) else RECLAIM
             relations = set(map(self.relation, tasks))
             is_reclaim = Relation.OTHER_QUEUE in relations and Relation.BORROWER not in relations
             losses.append(Loss(self._ledger.jobs.queue_of(tasks[0]), tasks, grounds if is_reclaim else None))

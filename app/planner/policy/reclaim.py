@@ -31,7 +31,7 @@ def judge(before: Balance, gains: Sequence[Part], losses: Sequence[Loss]) -> dic
     for loss, its_parts in reclaimed:
         theirs = tree.apart(gains[0].queue, loss.queue)[1]
         for part in its_parts:
-            if not all(after.keeps_guarantee(branch, part) for branch in theirs):
+            if tree.guaranteed and not all(after.keeps_guarantee(branch, part) for branch in theirs):
                 return None
             running, held, grounds = by_pool.setdefault((loss.queue, part.pool), ([], [], set(Ground)))
             (held if loss.tasks[0].uid in view.ledger.holds else running).append(part)
@@ -86,8 +86,8 @@ def _could_take_it_back(after: Balance, gains: Sequence[Part], losses: Sequence[
     """Whether any victim, once it has come back, would have a ground against the workload."""
     view, tried = after.view, set[Hashable]()
     for queue, tasks, _ in losses:
-        job, usage = view.ledger.jobs.of(tasks[0]), view.usage
-        is_elastic = job.is_gang and len(job.placed) > (job.minimum or 0)
+        job, usage = tasks[0].pod.member.group and view.ledger.jobs.of(tasks[0]), view.usage
+        is_elastic = job and job.is_gang and len(job.placed) > (job.minimum or 0)
         amounts: Amounts = {}
         for task in [min(tasks, key=usage.devices)] if is_elastic else tasks:
             add(amounts, usage.charge(task))
