@@ -51,7 +51,10 @@ def _in_place(view: View, draft: Draft, plan: Plan) -> Search[Draft | None]:
         if other.phase is Phase.RESERVED and place_in_line(view, other) > place_in_line(view, plan):
             draft.lift(other.key)
     for uid, held in plan.placements.items():
-        if not (uid in job.pending and (placed := draft.fit_room(job.pending[uid], held.node))):
+        task = job.pending.get(uid)
+        if task is None or held.node in view.feedback.avoided(task):
+            return None
+        if (placed := draft.fit_room(task, held.node)) is None:
             return None
         draft.place(placed)
         yield

@@ -73,7 +73,7 @@ class Standings:
                 return False
             for name in written:
                 where = pool if name in queue.allotment(pool).deserved else None
-                if self._maybe_taken(branch, where, victims, last)[name] > self._safe(branch, pool, name):
+                if self._maybe_taken(branch, where, victims, last)[name] > self.safe(branch, pool, name):
                     return False
         return True
 
@@ -81,7 +81,7 @@ class Standings:
         line = (self.tree.queue(each) for each in self.tree.upward(branch))
         return any(is_device(name) for queue in line for name in written_deserved(queue, pool))
 
-    def _safe(self, branch, pool, name):
+    def safe(self, branch, pool, name):
         """Its written deserved. Children that are promised more than their parent's share that."""
 
         def written(each):
@@ -95,7 +95,7 @@ class Standings:
         parent = next((each for each in above if written(each) is not None), ROOT)
         if parent == ROOT or not (asked := sum(map(promised, self.tree.children(parent)))):
             return written(branch)
-        return written(branch) * min(Fraction(self._safe(parent, pool, name), asked), 1)
+        return written(branch) * min(Fraction(self.safe(parent, pool, name), asked), 1)
 
     def _surely_taken(self, branch, victims, last):
         state, pool = self.state, self.state.pool_of(last[0])

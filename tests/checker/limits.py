@@ -14,6 +14,7 @@ from tests.checker.amounts import (
     total,
     used,
 )
+from tests.checker.borrowing import Standings
 from tests.checker.counting import counted
 from tests.checker.gangs import has_started
 from tests.checker.mig import with_cards
@@ -160,16 +161,19 @@ def _non_preemptible_share(state, pods, plans, pool, for_certain):
     surely, perhaps = counted(state.tree, leaf, pool, pods)
     for name in sorted(surely if for_certain else perhaps):
         share = Shares(state, pool, name).if_all_were_busy(leaf, most=for_certain)
-        if taken[name] > max(share, _written(state.tree.queue(leaf), pool, name) * for_certain):
+        if taken[name] > max(share, _deserved(state, leaf, pool, name, for_certain)):
             return f"the queue's share of {name}, for pods that are not preemptable"
     return None
 
 
-def _written(queue, pool, name):
+def _deserved(state, leaf, pool, name, at_most):
     """What a queue deserves is not borrowed."""
-    pools = queue.pools if pool is None else [pool]
-    in_pools = sum(queue.allotment(each).deserved.get(name, 0) for each in pools)
-    return max(in_pools, queue.overall.deserved.get(name, 0))
+    queue = state.tree.queue(leaf)
+    if at_most:
+        pools = queue.pools if pool is None else [pool]
+        in_pools = sum(queue.allotment(each).deserved.get(name, 0) for each in pools)
+        return max(in_pools, queue.overall.deserved.get(name, 0))
+    return Standings(state, leaf).safe(leaf, pool, name) if name in queue.allotment(pool).deserved else 0
 
 
 def _admitted_groups(state, branch, plans):

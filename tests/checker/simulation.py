@@ -39,7 +39,8 @@ TIMES = {
     "reserve_after": 6,
     "stuck_after": STUCK_AFTER,
 }
-_QUIET_FOR, _SAMPLES_APART = 22, 11
+_QUIET_FOR, _LONGEST_DENIAL = 600  # or a job would go on trying through all of a day's grace period
+_SAMPLES_APART = 22, 11
 _MOST_EVICTIONS = 40  # on the way to one rest
 _ROUND, _PATIENCE, _MOST_ROUNDS = 4, 25, 150  # of the drain
 _LONGEST_KEPT = 90  # room for a replacement that never comes
@@ -122,6 +123,10 @@ class Simulation:
                 if self._calm_at() == calm_at:
                     break
             elif self.api.now < self.cluster.timers.next < inf:
+                if self.state.denied and self.cluster.timers.next > self.api.now + _LONGEST_DENIAL:
+                    self.state.denied = type(self.state.denied)()
+                    self.api.record(Changed("Bindings are no longer denied"))
+                    self._note_change()
                 self.wait(self.cluster.timers.next - self.api.now)
             entries = [entry for _, entry in self.api.log[position:]]
             if sum(isinstance(entry, Evicted) for entry in entries) > _MOST_EVICTIONS:

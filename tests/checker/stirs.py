@@ -16,7 +16,7 @@ class NoRest(Exception):
 class Stirs:
     def __init__(self, api, backoff):
         self._api, self._backoff = api, backoff
-        self.last = self.backed_off_until = self._turned_at = api.now
+        self.last = self.backed_off_until = api.now
         self._plans, self._endings, self._is_restless = set(), Counter(), False
         self.reset()
 
@@ -33,9 +33,7 @@ class Stirs:
                 self.backed_off_until = max(self.backed_off_until, self._api.now + backoff)
                 self._endings[pods] += 1
             self.stir("plans are made and ended")
-        if self._is_denied() and self._api.now > self._turned_at:
-            self._turns = 0  # its tries are not spinning, however long the history is
-        self._plans, self._turns, self._turned_at = plans, self._turns + 1, self._api.now
+        self._plans, self._turns = plans, self._turns + 1
         if self._turns > _MOST_TURNS:
             raise NoRest("Berth spins")
 
@@ -51,8 +49,6 @@ class Stirs:
 
     def _is_watching(self):
         """A job whose Bindings are denied rightly goes on trying, and each try moves the others too."""
-        return not (self._is_denied() or self._is_restless)
-
-    def _is_denied(self):
         state = self._api.state
-        return state.denied and any(pod.waits and pod.job in state.denied for pod in state.pods.values())
+        is_denied = state.denied and any(pod.waits and pod.job in state.denied for pod in state.pods.values())
+        return not (is_denied or self._is_restless)

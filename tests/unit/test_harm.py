@@ -133,3 +133,24 @@ def test_after_a_restart_a_preemptor_gets_the_room_that_its_victims_have_left():
     after.add(*job("again", 3))
     assert after.run().delete("low-0").run().running == {"high": 4}
     assert (after.evicted, [name for name in after.starts if name.startswith("again")]) == ([], [])
+
+
+class Unhurried(World):
+    """Its victims use all of their grace period."""
+
+    def terminate(self, name):
+        grace = self.pods[name]["spec"]["terminationGracePeriodSeconds"]
+        leaving = {"deletionTimestamp": write_time(self.now + grace), "deletionGracePeriodSeconds": grace}
+        self.pods[name]["metadata"] |= leaving
+        self.changed(name)
+
+
+@pytest.mark.parametrize("grace", [3600, 7200])
+def test_a_slow_victim_is_not_followed_by_others_that_are_as_slow(grace):
+    borrowers = job("b", 8, queue="b", terminationGracePeriodSeconds=grace)
+    world = Unhurried(*nodes(8), team("a", 48), team("b", 16), *borrowers).run()
+    world.linger = True
+    world.add(*job("a", 1, queue="a")).run()
+    for _ in range(29):
+        world.run(120)
+    assert len(world.evicted) == 1

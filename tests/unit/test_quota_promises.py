@@ -11,9 +11,11 @@ from app.lab.batch_objects import (
     a_job,
     a_queue,
     an_object,
+    in_gang,
     in_volcano_group,
 )
-from app.lab.objects import GPU, a_priority_class, hami_node, hami_pod
+from app.lab.objects import GPU, a_pod, a_priority_class, hami_node, hami_pod
+from app.model.pod import GATE
 from app.report.findings import findings
 from app.report.queues import queue_reports
 from tests.unit.teams import H100, L4, POOL, budget, gang, job, jobs_of, nodes, team
@@ -186,3 +188,87 @@ def test_the_worked_table_of_the_manual_is_what_its_example_comes_to():
     table = (root / "docs/queues.md").read_text().partition("| Entitlement | Share |")[2].partition("\n\n")[0]
     rows = [[cell.strip(" └") for cell in row.strip("|").split("|")] for row in table.splitlines()[2:]]
     assert {name: cells for name, *cells in rows} == found
+
+
+@pytest.mark.parametrize(("scale", "gpus"), [(1, 1), (3, 8)], ids=["small pods", "large cluster"])
+def test_a_gang_reclaims_from_a_sibling_and_from_another_department(scale, gpus):
+    research = team("research", 48 * scale), team("llm", 32 * scale, parent="research")
+    others = team("vision", 16 * scale, parent="research"), team("product", 16 * scale)
+    world = World(*nodes(8 * scale), *research, *others)
+    world.add(*job("p", 24 * scale // gpus, gpus=gpus, queue="product")).run()
+    world.add(*job("v", 40 * scale // gpus, gpus=gpus, queue="vision")).run()
+    left = 16 * scale // gpus
+    assert world.add(*gang("llm", 4 * scale, queue="llm")).run().running == {
+        "llm": 4 * scale,
+        "p": left,
+        "v": left,
+    }
+
+
+def test_a_gang_takes_its_own_lower_priority_and_what_another_queue_has_borrowed():
+    world = World(*nodes(8), team("a", 32), team("b", 32), *job("b", 6, queue="b")).run()
+    world.add(*job("low", 2, queue="a")).run()
+    assert world.add(*gang("high", 4, queue="a", priority=10)).run().running == {"high": 4, "b": 4}
+
+
+def test_one_dead_gpu_does_not_void_the_quota_of_a_gang_that_fills_it():
+    cluster = nodes(8)
+    cluster[7]["status"]["allocatable"][GPU] = "7"
+    world = World(*cluster, team("llm", 32), team("vision", 16), team("speech", 16))
+    world.add(*job("s", 1, gpus=1, queue="speech")).run().add(*job("v", 62, gpus=1, queue="vision")).run()
+    assert world.add(*gang("llm", 4, queue="llm")).run().running == {"llm": 4, "s": 1, "v": 30}
+
+
+def test_a_cordon_does_not_keep_a_protected_gang_from_what_its_queue_deserves():
+    cluster = nodes(8)
+    cluster[7]["spec"]["unschedulable"] = True
+    world = World(*cluster, *TEAMS, *gang("llm", 6, queue="llm", annotations={PREEMPTABLE: "false"}))
+    assert world.run().running == {"llm": 6}
+
+
+def test_a_protected_launcher_is_counted_with_its_gang():
+    protected = {"queue": "llm", "annotations": {PREEMPTABLE: "false"}}
+    (launcher,) = a_job("launcher", 1, a_pod, limits={"cpu": 4}, **protected)
+    members = *gang("llm", 2, minimum=3, **protected), in_gang(launcher, "llm", 3)
+    world = World(*nodes(4), team("llm", 16), team("vision", 16), *members)
+    assert world.run().running == {"llm": 2, "launcher": 1}
+
+
+@pytest.mark.parametrize(("size", "passes"), [(8, True), (4, False)], ids=["oversize", "within its quota"])
+def test_only_a_gang_that_is_larger_than_its_quota_lets_its_queues_other_work_pass(size, passes):
+    protected = {"annotations": {PREEMPTABLE: "false"}}
+    world = World(*nodes(8), team("a", 32), team("b", 40), *gang("b", 5, queue="b", **protected)).run()
+    world.add(*gang("large", size, queue="a")).run().run(100)
+    assert ("small" in world.add(*job("small", 1, queue="a")).run().running) == passes
+
+
+@pytest.mark.parametrize("gates", [[], [{"name": GATE}]], ids=["no gate", "gate"])
+def test_a_gang_that_is_larger_than_its_quota_does_not_keep_a_sibling_from_its_own(gates):
+    queues = team("r", 32, capability={GPU: 32}), team("a", 16, parent="r"), team("b", 16, parent="r")
+    world = World(*nodes(8), *queues, team("p", 32), *job("x", 1, queue="b", schedulingGates=gates)).run()
+    world.add(*gang("huge", 4, queue="a", schedulingGates=gates)).run().run(100)
+    small = job("small", 1, gpus=1, queue="b", schedulingGates=gates)
+    assert world.add(*small).run().running == {"x": 1, "small": 1}
+
+
+def test_a_gang_that_is_deleted_and_submitted_again_starts_afresh():
+    world = World(*nodes(4), team("a", 16), team("b", 16), *job("b", 4, queue="b")).run()
+    world.linger = True
+    world.add(*gang("g", 2, queue="a")).run().delete("g-0", "g-1").run(10)
+    world.delete(*world.evicted).add(*job("again", 2, queue="b")).run().run(60)
+    world.linger, members = False, gang("g", 2, queue="a")
+    for pod in members:
+        pod["metadata"]["name"] += "x"
+    assert world.add(*members).run().running["g"] == 2
+
+
+def test_an_owner_is_told_when_the_cpu_that_it_lacks_is_not_borrowed():
+    etl = a_job("etl", 28, a_pod, limits={"cpu": 16})
+    world = World(*nodes(4), team("llm", 32), *etl).run().add(*job("llm", 4, queue="llm")).run()
+    assert world.explain("llm-3")["noReclaim"] == "no other queue is above its entitlement"
+
+
+def test_a_victim_is_told_when_its_queue_borrows_by_stranding():
+    world = World(*nodes(2), team("a", 8), team("b", 8), *job("b", 2, gpus=1, cpu=100, queue="b")).run()
+    (victim,) = world.add(*job("a", 1, queue="a")).explain("a-0")["evicts"]
+    assert "counting the devices that its pods' CPU or memory leave unusable" in str(victim)

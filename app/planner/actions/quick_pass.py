@@ -59,7 +59,7 @@ class QuickPass:
         """A restart leaves only the preemptors' nominations, and victims' replacements want that room."""
         context, jobs, found = self._context, self._ledger.jobs, {}
         for task in self._ledger.pending.values():
-            if task.pod.waiting and task.pod.waiting.meant_for and context.feedback.is_unschedulable(task):
+            if task.pod.waiting and task.pod.waiting.meant_for and not context.feedback.is_blocked(task):
                 job = jobs.of(task)
                 found[workload_key(job, task)] = job, task
         for job, task in sorted(found.values(), key=lambda pair: standing(context, pair[0])):

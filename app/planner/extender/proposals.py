@@ -39,12 +39,7 @@ def answer(
     start = starting_point(context, workload)
     if known and context.ledger.leaving:
         waiting = yield from make_room(context, start, workload, Preemption(context, workload, evicts=False))
-        backs_off = context.retries.current(NO_NEW_PLAN, workload.key, job.key)
-        if (
-            isinstance(waiting, Draft)
-            and not waiting.victims
-            and (backs_off or _hold(context, waiting, workload))
-        ):
+        if isinstance(waiting, Draft) and not waiting.victims and _hold(context, waiting, workload):
             return {}
     rule = _rule(context, workload)
     options: dict[str, Draft] = {}

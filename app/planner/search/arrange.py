@@ -150,7 +150,7 @@ class Arranger:
         if placed is None and task.shape.dra and draft.placed and not self._refusal:
             placed = self._reshuffled(draft, task)
         if placed is None and self.finder and (allows := self._allowed_nodes(draft, task)):
-            node = yield from self.finder.find(draft, task, to_come, allows, candidates.within)
+            node = yield from self.finder.find(draft, task, max(to_come, 1), allows, candidates.within)
             placed = draft.fit(task, node) if node else None
         return placed
 
