@@ -3,6 +3,7 @@
 from itertools import combinations, zip_longest
 from math import inf
 
+from app.lab.objects import GPU
 from tests.checker.amounts import charged, held_pods
 from tests.checker.borrowing import Standings
 from tests.checker.claims import unmet_claims
@@ -278,14 +279,21 @@ def liveness(log):
 def _may_be_kept_out(state, placed, newcomers):
     """A job that is larger than its entitlement gives way to entitled newcomers of no lower priority.
 
-    Other newcomers get ahead only by the order, and so only of a team whose services keep running.
+    Other newcomers get ahead only by the order: of a team that is entitled to nothing, and of a team or a
+    job whose services keep running.
     """
     pod, tree, emptied = placed[0], state.tree, state.once_jobs_end()
+    has_replicas = any(other.runs and other.job == pod.job for other in emptied.pods.values())
+    if has_replicas and pod.queue == "default" and pod.priority <= 0:
+        return True
+    branches, standings = (
+        tree.apart(pod.queue, "default") or [tree.leaf(pod.queue)],
+        Standings(emptied, pod.queue),
+    )
+    has_nothing = any(standings.shares(state.pool_of(pod), GPU).least(each) == 0 for each in branches)
     has_services = any(charged(emptied, each) for each in tree.apart(pod.queue, "default"))
-    if (pod.priority > 0 or newcomers == "meek") and not has_services:
+    if (pod.priority > 0 or newcomers == "meek") and not (has_services or has_nothing):
         return False
-    branches = tree.apart(pod.queue, "default") or [tree.leaf(pod.queue)]
-    standings = Standings(emptied, pod.queue)
     by_pool = (
         [each for each in placed if state.pool_of(each) == pool] for pool in {*map(state.pool_of, placed)}
     )

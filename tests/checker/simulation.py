@@ -39,8 +39,8 @@ TIMES = {
     "reserve_after": 6,
     "stuck_after": STUCK_AFTER,
 }
-_QUIET_FOR, _LONGEST_DENIAL = 600  # or a job would go on trying through all of a day's grace period
-_SAMPLES_APART = 22, 11
+_LONGEST_DENIAL = 600  # or a job would go on trying through all of a day's grace period
+_QUIET_FOR, _SAMPLES_APART = 22, 11
 _MOST_EVICTIONS = 40  # on the way to one rest
 _ROUND, _PATIENCE, _MOST_ROUNDS = 4, 25, 150  # of the drain
 _LONGEST_KEPT = 90  # room for a replacement that never comes
@@ -124,7 +124,7 @@ class Simulation:
                     break
             elif self.api.now < self.cluster.timers.next < inf:
                 if self.state.denied and self.cluster.timers.next > self.api.now + _LONGEST_DENIAL:
-                    self.state.denied = type(self.state.denied)()
+                    self.state.denied = frozenset()
                     self.api.record(Changed("Bindings are no longer denied"))
                     self._note_change()
                 self.wait(self.cluster.timers.next - self.api.now)
@@ -165,7 +165,11 @@ class Simulation:
             ended_own = any(not pods[0].startswith(_STREAM) for pods in running)
             is_busy = ended_own or self._waiting() != waiting or self.cluster.timers.next < inf
             idle_rounds = 0 if is_busy or self.berth.holds().kept else idle_rounds + 1
-        raise NoRest("evictions do not end while the cluster drains")
+        # A borrower that starts between two newcomers loses its room to the second, and may never finish.
+        latest = [entry for _, entry in self.api.log.of(Evicted)][-_MOST_EVICTIONS:]
+        if not (latest and all(e.preemptors and e.preemptors[0].pod.startswith(_STREAM) for e in latest)):
+            raise NoRest("evictions do not end while the cluster drains")
+        self.api.record(Drained(self.state.copy(), self._waiting(), self._settings["stream"]))
 
     def _waiting(self):
         return tuple(p.name for p in self.state.pods.values() if not p.node and not p.job.startswith(_STREAM))

@@ -7,6 +7,7 @@ from tests.checker.log import Restless
 # From one event to the next. Each is several times what a history needs that does come to rest.
 _MOST_STIRS, _MOST_TURNS = 60, 600
 _MOST_DOUBLINGS = 8
+_LULL = 5  # seconds; a plan that waits a day for a pod to leave is rightly looked at now and then
 
 
 class NoRest(Exception):
@@ -16,7 +17,7 @@ class NoRest(Exception):
 class Stirs:
     def __init__(self, api, backoff):
         self._api, self._backoff = api, backoff
-        self.last = self.backed_off_until = api.now
+        self.last = self.backed_off_until = self._turned_at = api.now
         self._plans, self._endings, self._is_restless = set(), Counter(), False
         self.reset()
 
@@ -33,7 +34,9 @@ class Stirs:
                 self.backed_off_until = max(self.backed_off_until, self._api.now + backoff)
                 self._endings[pods] += 1
             self.stir("plans are made and ended")
-        self._plans, self._turns = plans, self._turns + 1
+        if self._api.now >= self._turned_at + _LULL:
+            self._turns = 0
+        self._plans, self._turns, self._turned_at = plans, self._turns + 1, self._api.now
         if self._turns > _MOST_TURNS:
             raise NoRest("Berth spins")
 

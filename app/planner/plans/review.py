@@ -32,6 +32,7 @@ class Reviewer:
         self._context, self._ledger, self._plans = context, context.ledger, context.plans
         self._changes_at = self._catalog_at = 0
         self._rules_at: object = None
+        self._tree: object = None
 
     @property
     def is_due(self) -> bool:
@@ -75,6 +76,11 @@ class Reviewer:
                 for hold in plan.holds.values():
                     recheck(self._context, plan, hold.task)
                 suspects.setdefault(plan.key, {})
+        if ledger.catalog.tree is not self._tree:
+            self._tree = ledger.catalog.tree
+            if self._context.usage.services:  # only a search can tell whether they leave it enough
+                for plan in plans.collecting():
+                    plans.stall(plan, Ending(End.LIMIT, "its queue's limits have changed"))
         return suspects
 
 

@@ -148,6 +148,8 @@ class _Walk:
                 task for task in request.wanted if not self._arranger.follows(task)
             ] or followers[:1]
             orders.append(list({task.uid: task for task in (first, *followers, *others)}.values()))
+        if len(root.pods) <= SMALL and any(task.pod.rules.affinity for task in request.wanted):
+            orders.append(list(reversed(request.wanted)))  # the first to come may be the others' company
         for wanted in [*orders, *(self._shuffled(request) if is_worth_more else ())]:
             if wanted != request.wanted:
                 again = yield from self._greedily(start, request._replace(wanted=wanted), domains)
