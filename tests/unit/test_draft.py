@@ -8,7 +8,8 @@ import pytest
 from app.lab.batch_objects import PREEMPTABLE, a_job, a_queue
 from app.lab.objects import GPU, VGPU_MEMORY, vgpu_node, vgpu_pod, whole_node, whole_pod
 from app.ledger.holds import Hold, HoldKind
-from app.planner.search.draft import Draft, Gone
+from app.planner.search.draft import Draft
+from app.planner.search.gone import Gone
 from app.quota.usage import LASTING, Usage
 from tests.unit.world import World
 

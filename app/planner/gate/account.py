@@ -9,7 +9,8 @@ from app.ledger.job import Job, JobKey
 from app.ledger.records import Task
 from app.model.queue import Queue
 from app.placement.refusal import Reason, Refusal
-from app.planner.search.draft import Draft, Gone
+from app.planner.search.draft import Draft
+from app.planner.search.gone import Gone
 from app.planner.search.victims import if_nothing_else_ran
 from app.planner.search.workload import Workload
 from app.planner.view import View

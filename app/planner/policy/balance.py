@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from app.ledger.records import Task
 from app.model.quantity import PODS
-from app.planner.search.draft import Draft, Gone
+from app.planner.search.draft import Draft
+from app.planner.search.gone import Gone
 from app.planner.view import View
 from app.quota.charges import UNIT, Amounts, add, is_device, named_devices
 from app.quota.shares import FairShares

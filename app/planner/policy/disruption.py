@@ -10,7 +10,8 @@ from app.ledger.pod_sets import SetKey, size_of
 from app.ledger.records import Task
 from app.model.disruption import Budget
 from app.planner.plans.retries import Retry
-from app.planner.search.draft import Draft, Gone
+from app.planner.search.draft import Draft
+from app.planner.search.gone import Gone
 from app.planner.view import View
 
 

@@ -292,7 +292,8 @@ class Preemption(Rule):
                 yield from [hold.task.node for hold in held]
         yield from sorted(usage.filler_nodes)
         tiers = {(False, p, own) for p in usage.account(own, None).tiers if p < self._priority + self._yields}
-        for queue, pool in [] if self._by_scheduler else self.claimant.borrowers:
+        borrowers = [] if self._by_scheduler else self.claimant.borrowers
+        for queue, pool in borrowers:
             reached = (p for p in usage.accounts[queue].tiers if self.claimant.reaches(queue, p))
             tiers.update((self._is_last_resort(queue, pool), priority, queue) for priority in reached)
         for _, priority, queue in sorted(tiers):

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Sequence, Set
 from copy import copy
 from dataclasses import dataclass
-from enum import IntEnum, auto
 from itertools import product
 
 from app.ledger.holds import QuotaHold
@@ -12,31 +11,17 @@ from app.ledger.ledger import Ledger
 from app.ledger.levels import Division
 from app.ledger.records import Shape, Task
 from app.ledger.room import Room
+from app.model.shared import Frozen
 from app.placement.constraints import constraints_of
 from app.placement.fit import barred, misfit
 from app.placement.neighbours import Neighbours, neighbours_of
 from app.placement.placer import Placer
 from app.placement.refusal import Reason
 from app.placement.tallies import Tally, changes_to
+from app.planner.search.gone import Gone, Sums, sums_of
 from app.quota.charges import shared_keys, without_shared
-from app.quota.usage import EVERYTHING, LASTING, Status, Usage
+from app.quota.usage import EVERYTHING, Usage
 from app.quota.used import NO_DEMAND, Demand
-
-
-class Gone(IntEnum):
-    """Sums over what a draft has removed. Each is keyed as its comment says."""
-
-    COMMITTED = auto()  # (queue or None for all, pool or None for all), resource
-    NON_PREEMPTIBLE = auto()  # the same
-    AWAITED = auto()  # the same: what holds need no longer wait for
-    LASTING = auto()  # (branch, pool or None for all), resource: what would have stayed
-    STRANDED = auto()  # the same: what those pods strand
-    HELD = auto()  # the same: what those have that do not run yet
-    UNDER_BUDGET = auto()  # namespace, budget: running pods
-    MEMBERS = auto()  # group, role: running pods
-
-
-_Sums = dict[tuple[Gone, Hashable, str], int]
 
 
 @dataclass(slots=True)
@@ -65,8 +50,8 @@ class Draft:
         self._far_placed: dict[str, Task] = {}
         self._far_removed: dict[str, Task] = {}
         self._lifted: frozenset[Hashable] = frozenset()
-        self._sums: _Sums = {}
-        self._parts: dict[str | tuple[str], _Sums] = {}  # of the sums: by pod UID, or by (node,)
+        self._sums: Sums = {}
+        self._parts: dict[str | tuple[str], Sums] = {}  # of the sums: by pod UID, or by (node,)
         self._unsummed: dict[str, None] = {}  # nodes
         self._roomy: dict[Shape, dict[str, None]] = {}  # changed nodes that are not known to be too full
         # Its changes to the tallies that were asked about.
@@ -365,39 +350,14 @@ class Draft:
             for other in self._bound_users(key, removed=True):
                 self._set_part(other.uid, self._sums_of(other))
 
-    def _sums_of(self, task: Task) -> _Sums:
-        queue, status, member = self.usage.queue_of(task), self.usage.status(task.uid), task.pod.member
-        sums: _Sums = {}
-        charge = self.usage.counted(task) if queue is not None else {}
+    def _sums_of(self, task: Task) -> Sums:
+        charge = self.usage.counted(task) if self.usage.queue_of(task) is not None else Frozen()
         if charge and (staying := [key for key in shared_keys(task) if self._has_payer(key)]):
             charge = without_shared(charge, task, staying)  # its charge would only pass to them
-        is_kept = member.preemptable is False and status not in (Status.LEAVING, Status.STUCK)
-        pools = {None, self.usage.pool_of(task.node)}
-        frees_room = not self.usage.is_draining(task.node)
-        for pool in pools:
-            own, everybody = (queue, pool), (None, pool)
-            for resource, amount in charge.items():
-                sums[Gone.COMMITTED, own, resource] = amount
-                if frees_room:
-                    sums[Gone.COMMITTED, everybody, resource] = amount
-                if is_kept:
-                    sums[Gone.NON_PREEMPTIBLE, own, resource] = amount
-        if queue is not None and status in LASTING:
-            parts = {Gone.LASTING: charge, Gone.STRANDED: self.usage.stranded(task)}
-            if status is not Status.RUNNING:
-                parts[Gone.HELD] = charge
-            for whose in product(self.ledger.catalog.tree.path(queue), pools):
-                for what, amounts in parts.items():
-                    sums.update({(what, whose, resource): amount for resource, amount in amounts.items()})
-        if status is Status.RUNNING:
-            for budget in self.ledger.catalog.budgets_of(task.pod):
-                sums[Gone.UNDER_BUDGET, budget.namespace, budget.name] = budget.charges(task.pod)
-            if member.group:
-                sums[Gone.MEMBERS, member.group, member.role] = 1
-        return sums
+        return sums_of(self.usage, task, charge)
 
     def _sum_awaited(self, node: str) -> None:
-        sums: _Sums = {}
+        sums: Sums = {}
         if (state := self.ledger.nodes.get(node)) and state.holds:
             for sign, gone in ((1, frozenset[str]()), (-1, self._changes[node].gone)):
                 for queue, amounts in self.usage.awaited(state, gone).items():
@@ -407,7 +367,7 @@ class Draft:
                             sums[key] = sums.get(key, 0) + sign * amount
         self._set_part((node,), sums)
 
-    def _set_part(self, key: str | tuple[str], part: _Sums) -> None:
+    def _set_part(self, key: str | tuple[str], part: Sums) -> None:
         for sign, sums in ((-1, self._parts.pop(key, {})), (1, part)):
             for name, amount in sums.items():
                 self._sums[name] = self._sums.get(name, 0) + sign * amount
