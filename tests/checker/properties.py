@@ -175,7 +175,10 @@ def thrift(log):
     for position, (at, eviction) in enumerate(log):
         if isinstance(eviction, Evicted) and eviction.preemptors:
             preemptor = eviction.before.pods[eviction.preemptors[0].pod]
-            workload = workload_of(eviction.before, preemptor)
+            # Where a subgroup's size is one, a fellow may have a plan of its own.
+            plans = (p for p in eviction.holds.plans if p.places and preemptor.name not in p.pods)
+            served = {name for plan in plans for name in plan.pods}
+            workload = [pod for pod in workload_of(eviction.before, preemptor) if pod.name not in served]
             if _was_in_vain(eviction, workload, log[position + 1 :]):
                 yield at, f"an eviction is in vain: {preemptor.name} does not start"
             if not eviction.is_interrupted:
