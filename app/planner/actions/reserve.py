@@ -10,6 +10,7 @@ from app.placement.fit import could_ever_fit
 from app.placement.refusal import Reason, Refusal
 from app.planner.actions.preempt import CatchUp
 from app.planner.context import Context
+from app.planner.eviction import would_lose_the_room
 from app.planner.plans.awaiting import wait_on
 from app.planner.plans.plan import End, Ending, Phase, Plan
 from app.planner.policy.passing import outranked, place_in_line
@@ -136,6 +137,11 @@ class Reserve:
         for start in starts:
             draft = yield from make_room(context, start, workload, rule, quota=False, not_in=not_in)
             if isinstance(draft, Draft):
+                # A service goes only by eviction, and nobody is evicted for room that would not last.
+                if any(map(rule.stays, draft.victims.values())) and (
+                    yield from would_lose_the_room(context, workload, draft)
+                ):
+                    return None
                 return draft if (yield from self._will_have_quota(workload, rule, not_in)) else None
         return None
 

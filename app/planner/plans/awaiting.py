@@ -5,6 +5,7 @@ from math import inf
 
 from app.ledger.holds import Hold, HoldKind
 from app.ledger.records import Task
+from app.placement.constraints import constraints_of
 from app.placement.fit import barred
 from app.placement.refusal import Reason
 from app.planner.plans.plan import Awaited, Phase, Plan
@@ -39,6 +40,9 @@ def wait_on(
         is_behind = other and other is not plan and place_in_line(view, other) > place_in_line(view, plan)
         if uid == task.uid or is_behind:
             draft.remove(hold.task)
+    if plan.phase is Phase.EVICTING and constraints_of(task, view.ledger):
+        for reservation in view.plans.collecting():  # it passes them all, also those that repel it from afar
+            draft.lift(reservation.key)
     rule = _Leaving(view) if plan.phase is Phase.EVICTING else AwaitEnd(view, plan.workload)
     victims = cheapest_victims(draft, task, node, rule)
     return None if victims is None else (draft, victims)

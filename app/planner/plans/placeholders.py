@@ -10,7 +10,7 @@ from app.ledger.node_state import NodeState
 from app.ledger.records import Task
 from app.ledger.room import Room
 from app.model.pod import Waiting
-from app.placement.fit import misfit
+from app.placement.fit import barred, misfit
 from app.planner.timers import Timers
 
 _FOR_A_MEMBER = 15  # a Job replaces a failed pod after 10 s
@@ -47,7 +47,8 @@ class Placeholders:
             if is_free and task.uid not in ledger.tasks and _awaits_members(job, ledger):
                 self.keep(task, task, now + _FOR_A_MEMBER)
         for uid, task in list(self._kept.items()):
-            if uid not in self.until or uid not in ledger.holds:
+            hold = ledger.holds.get(uid)
+            if uid not in self.until or hold is None or barred(task.shape, ledger.nodes[hold.task.node]):
                 self.release(uid)
             elif uid in self._moves:
                 self._follow_move(uid, task, now)

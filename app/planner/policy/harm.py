@@ -35,8 +35,12 @@ def price(costs: Sequence[Cost], wanted: float, shared_by: int) -> Price:
 
 def cost_of(view: View, victim: Task, rank: float, wait: float, reclaimed_by: str | None) -> Cost:
     ledger, pod = view.ledger, victim.pod
-    if pod.uid in ledger.holds or pod.uid in ledger.leaving:
-        return Cost(rank, 0, wait)  # a hold loses no work, and a pod that is leaving loses its work anyway
+    if hold := ledger.holds.get(pod.uid):
+        # A hold loses no work, but whoever was evicted for it has then gone in vain.
+        has_evicted = (plan := view.plans.get(hold.plan)) and plan.has_evicted
+        return Cost(rank, devices(view, [victim]) if has_evicted else 0, wait)
+    if pod.uid in ledger.leaving:
+        return Cost(rank, 0, wait)  # it loses its work anyway
     stopped, priority, queue = (
         devices(view, [victim]),
         ledger.jobs.priority_of(victim),
