@@ -39,6 +39,8 @@ def preempt(
         yield from catch_up()
         if not outcome.refresh() or (tries_left and context.ledger.freed.position != freed):
             continue
+        if not (outcome.victims or context.ledger.leaving) and context.plans.get(workload.key):
+            return False  # it would have nobody to wait for, and only be stalled again
         # Budgets, shares and gangs may have changed during the search.
         victims = Preemption.of(context, workload).verdict(outcome)
         may_go = victims is not None and may_cost_pods(context, outcome, workload)

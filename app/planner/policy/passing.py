@@ -22,7 +22,12 @@ def giving_way(view: View, workload: Workload) -> list[Plan]:
         others = view.plans.collecting()
         if any(uid in view.ledger.tasks for uid in own.eviction.victims):
             return others  # or it would start in the room of another's victims
-        evicting = (p for p in view.plans.waiting.values() if p.phase is Phase.EVICTING and p is not own)
+        nodes = {task.node for task in own.placements.values()}
+        evicting = (
+            plan
+            for plan in view.plans.waiting.values()
+            if plan.phase is Phase.EVICTING and any(hold.task.node in nodes for hold in plan.holds.values())
+        )
         return [*others, *(p for p in evicting if place_in_line(view, p) > place_in_line(view, own))]
     if not (rivals := _rivals(view, workload)):
         return []
