@@ -3,11 +3,12 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from app.dra.specs import is_class_resource
 from app.ledger.queue_tree import CLUSTER
 from app.ledger.records import Task
 from app.model.queue import Queue
 from app.placement.refusal import Reason, Refusal
-from app.quota.charges import UNIT, Amounts, add, is_device, named_devices, spell
+from app.quota.charges import UNIT, Amounts, add, is_device, named_devices, shared_keys, spell
 from app.quota.shares import share_if_all_busy
 from app.quota.usage import Model, Usage, model_of
 from app.quota.used import Demand, Granted, Used
@@ -204,5 +205,7 @@ class _Limits:
 def _used_by_its_gang(usage: Usage, task: Task) -> set[str]:
     """A launcher belongs to a workload with devices, and so does a pod whose devices another pays for."""
     job = usage.ledger.jobs.of(task)
-    shapes, running = (job.shapes, usage.by_job.get(job.key, ())) if job.is_gang else ((), ())
-    return {*running, *(name for shape in (task.shape, *shapes) for name in usage.least_charge(shape))}
+    used = set(filter(is_class_resource, usage.capacity)) if shared_keys(task) else set()
+    if job.is_gang:
+        used.update(usage.by_job.get(job.key, ()), *map(usage.least_charge, job.shapes))
+    return used

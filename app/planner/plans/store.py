@@ -39,9 +39,10 @@ class Plans(PlanIndex):
         if not self._plans:
             return
         if new and new.node and new.pod.is_service and not (old and old.node):
-            # A plan cannot tell from its own nodes that a service has taken quota on which it counted.
+            # Only a search can tell whether a plan can do without the room or quota that a service took.
             for plan in self.collecting():
-                if plan.phase is Phase.QUOTA or self._view.meets_limits(plan.workload.job):
+                is_near = new.node in plan.awaited or not plan.holds
+                if is_near or self._view.meets_limits(plan.workload.job):
                     self.stall(plan, Ending(End.NO_ROOM, "its room will not come free"))
         for task in filter(None, (old, new)):
             for key in (task.uid, task.pod.member.group):
