@@ -15,7 +15,7 @@ from tests.checker.amounts import (
     used,
 )
 from tests.checker.borrowing import Standings
-from tests.checker.counting import counted
+from tests.checker.counting import counted, devices
 from tests.checker.gangs import has_started
 from tests.checker.mig import with_cards
 from tests.checker.room import tenants_by_node
@@ -159,6 +159,8 @@ def _non_preemptible_share(state, pods, plans, pool, for_certain):
     taken = total([*pods, *(pod for pod in here.pods.values() if pod.runs and is_alike(pod))])
     taken = with_cards(taken + held_by(here, [plan for plan in plans if is_alike(owner(state, plan))]))
     surely, perhaps = counted(state.tree, leaf, pool, pods)
+    if pods[0].resource_claims and not devices(pods):
+        surely = set()  # it has devices that another pod pays for, so its CPU may not count
     for name in sorted(surely if for_certain else perhaps):
         share = Shares(state, pool, name).if_all_were_busy(leaf, most=for_certain)
         if taken[name] > max(share, _deserved(state, leaf, pool, name, for_certain)):
