@@ -94,14 +94,13 @@ class Client:
                     data = await response.read()
                 if response.status < 300:
                     return data
-                if response.status == 401 and may_renew and await self._replace_login(login, deadline):
+                status = _rejection(response.status, data).status
+                if status == 401 and may_renew and await self._replace_login(login, deadline):
                     may_renew, waited = False, True
                     continue
-                rejection = self._rejection(response.status, data)
                 pause = go_int(response.headers.get("Retry-After")) or 1
-                throttled = response.status == 429 and not rejection.is_veto
-                if not throttled or loop.time() + pause >= deadline:
-                    raise rejection
+                if status != 429 or loop.time() + pause >= deadline:
+                    raise self._rejection(response.status, data)
                 await asyncio.sleep(pause)
                 waited = True
 

@@ -18,13 +18,12 @@ class NoAnswer(KubeError):
 class Rejected(KubeError):
     def __init__(self, status: int, message: str, causes: tuple[str, ...] = ()) -> None:
         super().__init__(f"the API server answered {status}: {message}")
-        self.status = status
         self.causes = causes
-
-    @property
-    def is_veto(self) -> bool:
-        """A disruption budget, a webhook or an admission policy said no. A webhook may choose any status."""
-        return "DisruptionBudget" in self.causes or _DENIED.search(str(self)) is not None
+        # A disruption budget, a webhook or an admission policy said no.
+        self.is_veto = "DisruptionBudget" in causes or _DENIED.search(message) is not None
+        # A webhook may choose any status. Its 404 does not mean that the object has gone, nor its 429 that
+        # the server is busy, so callers see every veto as what it is: forbidden.
+        self.status = 403 if self.is_veto else status
 
 
 class Withdrawn(Rejected):

@@ -1,4 +1,4 @@
-"""One team's slow admission webhook delays that team alone."""
+"""One team's slow admission webhook delays that team alone, and its verdicts are taken for what they are."""
 
 import asyncio
 import contextlib
@@ -8,6 +8,8 @@ import pytest
 
 from app.kube.client import Client
 from app.kube.credentials import load_credentials
+from app.kube.errors import Rejected
+from app.kube.eviction_errors import is_refusal
 from app.kube.pods import Pods
 from app.lab.objects import a_node, a_pod
 from app.lab.waiting import wait_until
@@ -118,3 +120,46 @@ def test_no_kind_of_slow_write_holds_up_other_calls(stage, cluster, webhook, slo
             webhook.released.set()
 
     asyncio.run(scenario())
+
+
+def with_pods(stage, work):
+    async def scenario():
+        client = Client(await load_credentials(str(stage.lab.kubeconfig)), timeout=5)
+        try:
+            return await work(Pods(client))
+        finally:
+            await client.close()
+
+    return asyncio.run(scenario())
+
+
+def test_a_webhook_is_told_which_evictions_are_dry_runs(stage, cluster, webhook):
+    webhook.released.set()
+    pod = read_pod(cluster.get("Pod", "slow/probe"))
+    webhook.dry_runs.clear()
+    with_pods(stage, lambda pods: pods.evict(pod, dry_run=True))
+    assert cluster.find("Pod", "slow/probe")
+    with_pods(stage, lambda pods: pods.evict(pod, dry_run=False))
+    assert (webhook.dry_runs, cluster.find("Pod", "slow/probe")) == ([True, False], None)
+
+
+def test_a_webhooks_denial_is_one_whatever_its_status(stage, cluster, webhook):
+    webhook.released.set()
+    pod = read_pod(cluster.get("Pod", "slow/probe"))
+    for webhook.denies_with in (429, 400, 401, 403, 404, 409, 500, 503):
+        webhook.seen.clear()
+        with pytest.raises(Rejected, match=f"answered {webhook.denies_with}") as raised:
+            with_pods(stage, lambda pods: pods.evict(pod, dry_run=False))
+        assert is_refusal(raised.value)
+        assert "not this UID" in with_pods(stage, lambda pods: pods.why_binding_is_denied(pod, "n0"))
+        assert webhook.seen == ["eviction", "binding"]
+
+
+@pytest.mark.parametrize("status", [404, 409])
+def test_a_denied_binding_is_sent_once_and_its_pod_is_not_forgotten(stage, berth, webhook, status):
+    webhook.released.set()
+    pod = stage.add(a_pod("denied", namespace="slow", scheduler=BY_HAND))
+    webhook.denies_with = status
+    assert "not this UID" in berth.bind(pod, "n0")
+    assert (webhook.seen.count("binding"), berth.status("/api/explain/slow/denied")) == (1, 200)
+    webhook.denies_with = None

@@ -1,4 +1,4 @@
-"""An admission webhook that keeps one namespace's calls waiting until it is released."""
+"""An admission webhook that keeps one namespace's calls waiting until it is released, and may deny them."""
 
 import base64
 import json
@@ -21,6 +21,8 @@ class SlowWebhook(ThreadingHTTPServer):
             self.socket, server_side=True, do_handshake_on_connect=False
         )
         self.seen = []  # the subresource of each call
+        self.dry_runs = []  # whether each call was said to be one
+        self.denies_with = None  # a status code
         self.released = threading.Event()
         self.released.set()
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
@@ -57,8 +59,12 @@ class _Handler(BaseHTTPRequestHandler):
         review = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         request = review.pop("request")
         self.server.seen.append(request.get("subResource", ""))
+        self.server.dry_runs.append(request["dryRun"])
         self.server.released.wait()
-        reply = json.dumps(review | {"response": {"uid": request["uid"], "allowed": True}}).encode()
+        response = {"uid": request["uid"], "allowed": True}
+        if code := self.server.denies_with:
+            response |= {"allowed": False, "status": {"code": code, "message": "not this UID"}}
+        reply = json.dumps(review | {"response": response}).encode()
         self.send_response(200)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(reply)))
