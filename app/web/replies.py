@@ -10,6 +10,14 @@ from pydantic.json_schema import models_json_schema
 
 _REFERENCE = "#/components/schemas/{model}"
 _REQUESTS: list[type[BaseModel]] = []
+_DRY_RUN = {
+    "name": "dryRun",
+    "in": "query",
+    "description": "Change nothing, ignore the shortlist, and give each node's numbers. "
+    "Without it the call is real, as kube-scheduler's are: it holds room, or binds the pod.",
+    "schema": {"type": "boolean"},
+    "example": True,  # the page fills this in, so that trying a verb out changes nothing
+}
 
 
 def json_reply(content: object, status: int = 200) -> Response:
@@ -30,10 +38,7 @@ def takes(model: type[BaseModel], example: object, *media: str, dry_run: bool = 
     content = {kind: {"schema": schema, "example": example} for kind in ("application/json", *media)}
     described: dict[str, Any] = {"requestBody": {"required": True, "content": content}}
     if dry_run:
-        about = "Change nothing, ignore the shortlist, and give each node's numbers."
-        described["parameters"] = [
-            {"name": "dryRun", "in": "query", "description": about, "schema": {"type": "boolean"}}
-        ]
+        described["parameters"] = [_DRY_RUN]
     return described
 
 

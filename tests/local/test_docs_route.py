@@ -33,4 +33,14 @@ def test_the_routes_are_listed_and_can_be_tried_with_nothing_from_elsewhere(serv
         page.get_by_role("button", name="Try it out").click()
         page.get_by_role("button", name="Execute").click()
         expect(page.locator(".live-responses-table")).to_contain_text("gpu-1", timeout=60_000)
+        page.get_by_role("button", name="Cancel").click()
+
+        bind = page.locator(".opblock", has=page.locator('[data-path="/bind"]'))
+        bind.locator(".opblock-summary-path").click()
+        bind.get_by_role("button", name="Try it out").click()
+        with page.expect_request("**/bind*") as sent:
+            bind.get_by_role("button", name="Execute").click()
+        assert sent.value.url == f"{served.url}/bind?dryRun=true"
     assert faults == []
+    for verb in ("/filter", "/prioritize", "/preempt"):
+        assert routes[verb]["post"]["parameters"] == routes["/bind"]["post"]["parameters"]
