@@ -77,10 +77,22 @@ async def load_credentials(kubeconfig: str | None, context: str | None = None) -
     if not (paths := existing_files(names)):
         raise NoCredentials(f"the kubeconfig {names} does not exist")
     try:
-        chosen = choose_context(paths, context)
+        chosen = _without_secrets_in_the_clear(choose_context(paths, context))
         return await _credentials(await configure(msgspec.to_builtins(chosen.cluster), {}), chosen)
     except (NoCredentials, config.ConfigException, OSError, ValueError) as error:
         raise NoCredentials(f"cannot use the kubeconfig {names}: {error}") from error
+
+
+def _without_secrets_in_the_clear(chosen: Chosen) -> Chosen:
+    """Like kubectl, we log in only over TLS. An http:// server, such as `kubectl proxy`, does that for us."""
+    user = chosen.user
+    bare = User(
+        as_user=user.as_user, as_uid=user.as_uid, as_groups=user.as_groups, as_user_extra=user.as_user_extra
+    )
+    if user == bare or URL(chosen.cluster.server).scheme == "https":
+        return chosen
+    log.warning("the kubeconfig's credentials are not sent, because its server is not https://")
+    return chosen._replace(user=bare)
 
 
 async def _of_service_account() -> Credentials:

@@ -50,7 +50,10 @@ class Exec(msgspec.Struct, rename="camel"):
 class AuthProvider(msgspec.Struct):
     name: str = ""
     config: dict[str, str] = {}
-    file: str = ""  # ours: the kubeconfig that it came from
+    # Ours: the kubeconfig and the user that it came from, and the tokens that the file had at our last look.
+    file: str = ""
+    user: str = ""
+    saved: dict[str, str] = {}
 
 
 class User(msgspec.Struct, rename="kebab"):
@@ -125,6 +128,11 @@ def choose_context(paths: list[Path], name: str | None) -> Chosen:
     return Chosen(cluster, user, context.namespace or "default")
 
 
+def provider_in(path: Path, user: str) -> AuthProvider | None:
+    """That user's auth-provider, as the file has it now."""
+    return _first("user", user, [_read(path).users]).user.auth_provider
+
+
 def _first(kind: str, name: str, lists: list[tuple[_Entry, ...]]) -> _Entry:
     for entries in lists:
         found = [entry for entry in entries if entry.name == name]
@@ -160,12 +168,12 @@ def _resolve_paths(file: _File, origin: Path) -> None:
 
     for cluster in (entry.cluster for entry in file.clusters):
         cluster.certificate_authority = resolved(cluster.certificate_authority)
-    for user in (entry.user for entry in file.users):
+    for name, user in ((entry.name, entry.user) for entry in file.users):
         user.client_certificate = resolved(user.client_certificate)
         user.client_key = resolved(user.client_key)
         user.token_file = resolved(user.token_file)
         if user.auth_provider:
-            user.auth_provider.file = str(origin)
+            user.auth_provider.file, user.auth_provider.user = str(origin), name
         if user.exec and os.sep in user.exec.command:  # a bare name is looked up in PATH
             user.exec.command = resolved(user.exec.command)
 

@@ -1,11 +1,12 @@
 """A proxy that injects faults between one client and the lab's API server.
 
-It speaks plain HTTP on loopback and passes the client's own credentials on.
+It shows the API server's own certificate, on loopback, and passes the client's own credentials on.
 """
 
 import contextlib
 import re
 import socket
+import ssl
 import threading
 import time
 from dataclasses import dataclass, field
@@ -69,7 +70,11 @@ class FaultProxy(ThreadingHTTPServer):
 
     def __init__(self, upstream: str, ca_file: Path) -> None:
         super().__init__((LOOPBACK, 0), _Handler)
-        self.url = f"http://{LOOPBACK}:{self.server_port}"
+        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        tls.load_cert_chain(ca_file, ca_file.with_suffix(".key"))
+        # Each connection shakes hands in its own thread, at its first read.
+        self.socket = tls.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
+        self.url = f"https://{LOOPBACK}:{self.server_port}"
         self.requests: list[str] = []
         self.clock_off = 0.0  # seconds that are added to the Date of each reply
         self.upstream = urllib3.connection_from_url(

@@ -2,6 +2,8 @@
 
 import asyncio
 import base64
+import contextlib
+import json
 import os
 import shutil
 import ssl
@@ -21,6 +23,7 @@ from app.lab.control_plane import ControlPlane
 from app.lab.programs import find_programs
 from tests.certificates import Certificates
 from tests.e2e.kubeconfigs import (
+    V1,
     Plugin,
     TunnelProxy,
     kubectl_user,
@@ -37,6 +40,7 @@ ID_TOKEN, EXPIRED_ID_TOKEN = (
     f"e30.{base64.urlsafe_b64encode(claims).decode().rstrip('=')}.e30"
     for claims in (b'{"exp":9999999999}', b'{"exp":1}')
 )
+OIDC = {"client-id": "berth", "idp-issuer-url": "https://127.0.0.1:1"}
 
 
 @pytest.fixture(scope="module")
@@ -169,37 +173,139 @@ def test_an_oidc_token_is_used_while_it_lasts(plane, use):
 
 
 def test_a_refreshed_oidc_token_is_saved_for_kubectl(plane, use):
-    async def answer(request):
-        if request.method == "GET":
-            return web.json_response({"token_endpoint": str(request.url.with_path("/token"))})
-        assert (await request.post())["refresh_token"] == "first"
-        return web.json_response({"id_token": ID_TOKEN, "refresh_token": "second"})
-
     async def refresh():
-        async with test_utils.RawTestServer(answer) as provider:
-            settings = {"id-token": EXPIRED_ID_TOKEN, "refresh-token": "first", "client-id": "berth"}
-            settings["idp-issuer-url"] = str(provider.make_url(""))
-            path = use({"auth-provider": {"name": "oidc", "config": settings}})
+        async with identity_provider() as (issuer, shown):
+            path = use(oidc_user(issuer))
             await load_credentials(None)
+            assert shown == ["first"]
             return path
 
     assert 'refresh-token: "second"' in asyncio.run(refresh()).read_text()
     assert both_are(plane) == "oidc"
 
 
-def test_a_password_and_disable_compression_are_sent(use):
+@contextlib.asynccontextmanager
+async def identity_provider():
+    """Yields its address, and the refresh tokens that it has been shown."""
+    shown = []
+
+    async def answer(request):
+        if request.method == "GET":
+            return web.json_response({"token_endpoint": str(request.url.with_path("/token"))})
+        shown.append((await request.post())["refresh_token"])
+        return web.json_response({"id_token": ID_TOKEN, "refresh_token": "second"})
+
+    async with test_utils.RawTestServer(answer) as provider:
+        yield str(provider.make_url("")), shown
+
+
+def oidc_user(issuer, **settings):
+    usual = OIDC | {"id-token": EXPIRED_ID_TOKEN, "refresh-token": "first", "idp-issuer-url": issuer}
+    return {"auth-provider": {"name": "oidc", "config": usual | settings}}
+
+
+@pytest.mark.parametrize("spelt", ["first", "'first'", '"f\\x69rst"', ">-\n          first"])
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+def test_only_that_users_oidc_tokens_are_replaced(use, spelt, line_end):
+    async def refresh():
+        async with identity_provider() as (issuer, _):
+            path = use(oidc_user(issuer))
+            twin = f"- {json.dumps({'name': 'twin', 'user': oidc_user(issuer)})}\n"
+            text = "# zoë's refresh-token: first\n" + path.read_text().replace(" first", " REFRESH") + twin
+            text = text.replace(EXPIRED_ID_TOKEN, "ID-TOKEN", 1).replace("\n", line_end)
+            old = text.replace("REFRESH", spelt.replace("\n", line_end)).replace("ID-TOKEN", EXPIRED_ID_TOKEN)
+            path.write_bytes(old.encode())
+            await load_credentials(None)
+            return path, text.replace("REFRESH", '"second"').replace("ID-TOKEN", f'"{ID_TOKEN}"')
+
+    path, expected = asyncio.run(refresh())
+    assert path.read_bytes().decode() == expected
+
+
+def test_kubectl_and_berth_share_a_lock_on_the_kubeconfig(plane, use, tmp_path, monkeypatch):
+    async def check():
+        async with identity_provider() as (issuer, _):
+            path = use(oidc_user(issuer))
+            before = path.read_text()
+            lock.touch()
+            assert await asyncio.to_thread(kubectl_user, plane) is None
+            credentials = await load_credentials(None)
+            assert (credentials.login.authorization, path.read_text()) == (f"Bearer {ID_TOKEN}", before)
+
+            lock.unlink()
+            await credentials.renew()
+            assert ('"second"' in path.read_text(), lock.exists()) == (True, False)
+
+    lock = tmp_path / "config.lock"
+    monkeypatch.setattr("app.kube.oidc._LOCK_PAUSE", 0.001)
+    asyncio.run(check())
+
+
+def test_a_refresh_token_is_saved_where_there_is_no_id_token(use):
+    async def refresh():
+        async with identity_provider() as (issuer, _):
+            path = use(oidc_user(issuer, **{"id-token": None}))
+            await load_credentials(None)
+            return path
+
+    assert 'refresh-token: "second"' in asyncio.run(refresh()).read_text()
+
+
+def test_a_refresh_token_that_kubectl_has_saved_is_used(use):
+    async def shown():
+        async with identity_provider() as (issuer, tokens):
+            use(oidc_user(issuer, **{"id-token": ID_TOKEN}))
+            credentials = await load_credentials(None)
+            use(oidc_user(issuer, **{"refresh-token": "kubectl's"}))
+            await credentials.renew()
+            return tokens
+
+    assert asyncio.run(shown()) == ["kubectl's"]
+
+
+def test_a_password_and_disable_compression_are_sent(use, tmp_path):
     """No API server takes passwords any more, but a gateway before one may."""
 
     async def echo(request):
         return web.json_response([request.headers[name] for name in ("Authorization", "Accept-Encoding")])
 
     async def sent():
-        async with test_utils.RawTestServer(echo) as gateway:
+        gateway, certificates = test_utils.RawTestServer(echo), Certificates(tmp_path)
+        await gateway.start_server(ssl=certificates.server_context())
+        async with gateway:
             cluster = {"server": str(gateway.make_url("")), "disable-compression": True}
+            cluster["certificate-authority"] = str(certificates.certificate)
             use({"username": "ann", "password": "x"}, cluster)
             return await asyncio.to_thread(with_client, lambda client: client.get("/version"))
 
     assert asyncio.run(sent()) == ["Basic YW5uOng=", "identity"]
+
+
+@pytest.mark.parametrize(
+    "user",
+    [
+        ANN,
+        {"tokenFile": "token"},
+        {"username": "ann", "password": "x"},
+        {"auth-provider": {"name": "oidc", "config": OIDC | {"id-token": ID_TOKEN}}},
+        {"exec": {"apiVersion": V1, "command": "./plugin", "interactiveMode": "Never"}},
+    ],
+    ids=lambda user: next(iter(user)),
+)
+def test_no_credentials_go_to_an_http_server(plane, use, plugin, tmp_path, caplog, user):
+    async def echo(request):
+        sent = {name: request.headers.get(name) for name in ("Authorization", "Impersonate-User")}
+        return web.json_response({"status": {"userInfo": sent}})
+
+    async def seen():
+        async with test_utils.RawTestServer(echo) as server:
+            use(user | {"as": "eve"}, {"server": str(server.make_url(""))})
+            return await asyncio.to_thread(lambda: [with_client(user_of), kubectl_user(plane)])
+
+    (tmp_path / "token").write_text("bob-token")
+    plugin.give(token="bob-token")
+    assert asyncio.run(seen()) == [{"Authorization": None, "Impersonate-User": "eve"}] * 2
+    assert "credentials are not sent" in caplog.text
 
 
 def test_an_authority_needs_no_key_usage(plane, use, monkeypatch):
