@@ -232,8 +232,13 @@ def running_number_pod(name: str, *, node: str, cards: Collection[int], **pod: A
     return number_pod(name, cards=len(cards), node=node, running=True, annotations=record, **pod)
 
 
-def a_namespace(name: str) -> Json:
-    return {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}
+def a_namespace(name: str, *, queue: str = "", managed: bool = False) -> Json:
+    metadata = {
+        "name": name,
+        "labels": {"kube-berth.io/managed": "true"} if managed else {},
+        "annotations": {"scheduling.volcano.sh/queue-name": queue} if queue else {},
+    }
+    return {"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}
 
 
 def a_priority_class(name: str, value: int) -> Json:

@@ -8,12 +8,14 @@ from app.model.membership import VOLCANO
 from app.model.pod import Pod
 from app.model.queue import DEFAULT_QUEUE, OURS, Queue
 
+MANAGED = "kube-berth.io/managed"  # on a namespace that has been handed over to Berth
+
 
 class Catalog:
     def __init__(self) -> None:
         self.revision = 0  # counts the changes to any of them, and to PodGroups
         self.queues: dict[str, Queue] = {DEFAULT_QUEUE: Queue(DEFAULT_QUEUE)}
-        self.namespace_queues: dict[str, str] = {}  # for pods that name none
+        self.namespace_queues: dict[str, str] = {}  # for pods that name none, and to confine the others
         self._tree: QueueTree | None = None
         self.priority_classes: dict[str, PriorityClass] = {}
         self.namespaces: dict[str, dict[str, str]] = {}  # their labels; none, if we may not read them
@@ -42,6 +44,19 @@ class Catalog:
 
     def default_queue(self, namespace: str) -> str:
         return self.namespace_queues.get(namespace, DEFAULT_QUEUE)
+
+    def charged_queue(self, namespace: str, named: str) -> str:
+        """A pod that names a queue which it may not use counts in its namespace's."""
+        home = self.default_queue(namespace)
+        return named if named not in ("", home) and self.may_use(self.tree, namespace, named) else home
+
+    def may_use(self, tree: QueueTree, namespace: str, queue: str) -> bool:
+        """Under that tree, which may be an earlier one."""
+        home = self.namespace_queues.get(namespace, queue)
+        return tree.is_within_reach(queue, namespace, home) and not tree.excluding(queue, namespace)
+
+    def is_managed(self, namespace: str) -> bool:
+        return self.namespaces.get(namespace, {}).get(MANAGED) == "true"
 
     def set_budget(self, namespace: str, name: str, budget: Budget | None) -> None:
         self._covering.cache_clear()

@@ -11,7 +11,7 @@ from app.ledger.holds import Hold, HoldKind
 from app.ledger.pod_sets import WHOLE_GANG, SetKey, asked_by, lacking_subgroups, size_of, volcano_subgroup_of
 from app.ledger.records import Shape, Task
 from app.model.group import Group, GroupStatus
-from app.model.membership import VOLCANO, GroupKey
+from app.model.membership import VOLCANO, BoundAs, GroupKey
 from app.model.pod import Pod
 from app.model.queue import DEFAULT_QUEUE
 from app.model.topology import SubgroupPolicy, Togetherness
@@ -60,7 +60,7 @@ class Job:
         self.group: Group | None = None
         self.was_ours = False
         self.status = _NO_STATUS  # as the API server has it
-        self.queue = DEFAULT_QUEUE
+        self.queue = DEFAULT_QUEUE  # that it counts in, which differs from one that it may not use
         self.filed_priority = 0  # the one under which usage was last told to count it
         self.pending: dict[str, Task] = {}
         self.placed: dict[str, Task] = {}
@@ -72,6 +72,8 @@ class Job:
         self._priorities: dict[int, int] = {}  # of the unfinished ones
         self._queues: dict[str, int] = {}  # that the same name
         self._minimums: dict[int, int] = {}  # that any of them declares
+        self._bound_as: dict[BoundAs, int] = {}  # of those that are placed
+        self._with_devices = 0  # of the same
         self._roles: dict[str, int] = {}  # of those that are placed or have succeeded
         self._in_order: list[Task] | None = None
         self._topology: dict[SetKey, dict[Togetherness, int]] = {}  # that the unfinished ones ask for
@@ -144,7 +146,7 @@ class Job:
     def name(self) -> str:
         if isinstance(self.key, GroupKey):
             return str(self.key)
-        return min((task.pod.key for task in self.pending.values()), default="")
+        return min((task.pod.key for task in (self.pending or self.others).values()), default="")
 
     @property
     def priority(self) -> int:
@@ -152,6 +154,11 @@ class Job:
             return self.key.priority
         named = self.group and self._catalog.priority_classes.get(self.group.priority_class)
         return named.value if named else max(self._priorities, default=0)
+
+    @property
+    def highest_priority(self) -> int:
+        """A member keeps its own if that is above its PodGroup's."""
+        return max([self.priority, *self._priorities])
 
     @property
     def minimum(self) -> int | None:
@@ -165,6 +172,8 @@ class Job:
         default = self._catalog.default_queue(self.key.namespace)
         if isinstance(self.key, Batch):
             return self.key.queue or default
+        if self._bound_as:
+            return min(record.queue for record in self._bound_as)
         if self.group and self.group.queue:
             # Volcano writes `default` into a group that names none.
             return (
@@ -174,6 +183,18 @@ class Job:
             )
         # Members that disagree still form one gang, in one queue, whatever order they came in.
         return min(self._queues, default=default)
+
+    @property
+    def charged_queue(self) -> str:
+        return self._catalog.charged_queue(self.key.namespace, self.named_queue)
+
+    @property
+    def is_barred(self) -> bool:
+        """Whether the queue that it names is not for its namespace, or not for its priority."""
+        tree, named = self._catalog.tree, self.named_queue
+        most = tree.inherited(named).max_priority
+        is_too_high = most is not None and self.highest_priority > most
+        return is_too_high or not self._catalog.may_use(tree, self.key.namespace, named)
 
     @property
     def waiting_since(self) -> float:
@@ -301,9 +322,22 @@ class Job:
         return self.is_group and self.is_gang and (not self.could_reach_minimum(0) or self.missing > 0)
 
     @property
-    def is_broken(self) -> bool:
+    def is_short(self) -> bool:
         """Its running members idle until the rest have started."""
         return bool(self.placed) and self.is_forming
+
+    @property
+    def is_broken(self) -> bool:
+        """It is short because it has lost members, and so goes before other jobs.
+
+        Raising the minimum loses none. Nor does an idle pod without devices justify a claim to some.
+        """
+        if not self.is_short:
+            return False
+        minimum = self.minimum or 0
+        if minimum > max((record.min_member for record in self._bound_as), default=minimum):
+            return False
+        return self._with_devices > 0 or not any(shape.asks_for_devices for shape in self.shapes)
 
     @property
     def has_room(self) -> bool:
@@ -342,6 +376,10 @@ class Job:
             return
         if member.min_member and tasks is not self._departed:
             tally(self._minimums, member.min_member, change)
+        if tasks is self.placed:
+            self._with_devices += change * task.shape.asks_for_devices
+            if member.bound_as:
+                tally(self._bound_as, member.bound_as, change)
         if self._counts(tasks, task):
             tally(self._roles, member.role, change)
         if not pod.finished or tasks is self.others:

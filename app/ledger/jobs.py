@@ -24,6 +24,7 @@ class Line:
 
     jobs: dict[JobKey, Job] = field(default_factory=dict)
     shapes: Counter[Shape] = field(default_factory=Counter)
+    barred: dict[JobKey, Job] = field(default_factory=dict)  # those of its jobs that `is_barred`
 
 
 class Jobs:
@@ -40,6 +41,9 @@ class Jobs:
         self.revision = 0
         self.revisions: Counter[str] = Counter()  # by queue
         self.requeued: set[str] = set()  # nodes with claims whose queue or priority has changed
+        self.set_aside: set[JobKey] = set()  # planning them has failed, so their pods stand in no line
+        self._named: dict[tuple[str, str], int] = {}  # running pods, by namespace and the queue they name
+        self._tree = catalog.tree  # as last followed
 
     @property
     def waiting_teams(self) -> int:
@@ -55,7 +59,7 @@ class Jobs:
             return job
         job = Job(key, self._catalog)
         job.add(job.pending, task)
-        job.queue = job.named_queue
+        job.queue = job.charged_queue
         return job
 
     def imagine(self, key: JobKey) -> Job:
@@ -63,13 +67,32 @@ class Jobs:
         job = self._imagined[key] = Job(key, self._catalog)
         return job
 
+    def named_by(self, task: Task) -> str:
+        """The queue that the pod asks for, whether or not it may use it."""
+        member = task.pod.member
+        job = member.group and not member.bound_as and self._group(member.group)
+        return job.named_queue if job else _own_queue(task) or self._catalog.default_queue(task.pod.namespace)
+
     def queue_of(self, task: Task) -> str:
         member = task.pod.member
-        job = member.group and (self.by_key.get(member.group) or self._imagined.get(member.group))
-        return job.queue if job else member.queue or self._catalog.default_queue(task.pod.namespace)
+        job = member.group and not member.bound_as and self._group(member.group)
+        return job.queue if job else self._catalog.charged_queue(task.pod.namespace, _own_queue(task))
+
+    def payer_of(self, task: Task) -> str | None:
+        """The queue that is charged for a claim, if any is."""
+        if self.is_ours(task):
+            return self.queue_of(task)
+        return self._catalog.default_queue(task.pod.namespace) if self.is_outsider(task) else None
+
+    def is_outsider(self, task: Task) -> bool:
+        """Whether it is in a managed namespace, and has passed Berth by."""
+        is_foreign = task.is_pod and not (self.is_ours(task) or self.is_filler(task))
+        return is_foreign and self._catalog.is_managed(task.pod.namespace)
 
     def priority_of(self, task: Task) -> int:
         """A member of a group has the group's priority, if that is higher than its own."""
+        if record := task.pod.member.bound_as:
+            return max(task.pod.priority, record.priority)
         job = task.pod.member.group and self.by_key.get(task.pod.member.group)
         return max(task.pod.priority, job.priority) if job else task.pod.priority
 
@@ -83,6 +106,31 @@ class Jobs:
         for job in [job for key, job in self.by_key.items() if key.namespace == namespace]:
             self._refile(job)
 
+    def follow_queues(self, nodes: Iterable[str]) -> None:
+        """A changed Queue may admit or bar a namespace. Queues come by the thousand, so this is put off."""
+        catalog, before = self._catalog, self._tree
+        if before is catalog.tree:
+            return
+        self._tree = catalog.tree
+        for job in list(self.by_key.values()):
+            was_barred = job.queue in self.lines and job.key in self.lines[job.queue].barred
+            if job.queue != job.charged_queue or was_barred != (bool(job.pending) and job.is_barred):
+                self._refile(job)
+        if any(catalog.may_use(before, *pair) != catalog.may_use(self._tree, *pair) for pair in self._named):
+            self.requeued.update(nodes)
+
+    def put_aside(self, key: JobKey, aside: bool) -> None:
+        """Takes the job's waiting pods out of their line, or puts them back."""
+        if aside:
+            self.set_aside.add(key)
+        else:
+            self.set_aside.discard(key)
+        if job := self.by_key.get(key):
+            for task in list(filter(self._waits, chain(job.pending.values(), job.others.values()))):
+                self._remove(job, task)
+                self._add(job, task)
+            self._refile(job)
+
     def reprioritize(self, priority_class: str) -> None:
         """After that class has come, gone or changed."""
         for job in [j for j in self.by_key.values() if j.group and j.group.priority_class == priority_class]:
@@ -94,6 +142,9 @@ class Jobs:
         self._refile(job)
 
     def task_changed(self, old: Task | None, new: Task | None) -> None:
+        for task, change in ((old, -1), (new, 1)):
+            if task and task.node and not task.pod.finished and (named := _own_queue(task)):
+                tally(self._named, (task.pod.namespace, named), change)
         before = self.by_key.get(job_key(old)) if old and (old.pod.member.group or not old.node) else None
         if old and before:
             self._remove(before, old)
@@ -122,18 +173,21 @@ class Jobs:
             self.dirty[job.key] = job
             self.revision += 1
 
+    def _group(self, key: GroupKey) -> Job | None:
+        return self.by_key.get(key) or self._imagined.get(key)
+
     def _waits(self, task: Task) -> bool:
         return task.pending and self.is_ours(task) and not (task.pod.waiting and task.pod.waiting.gated)
 
     def _job(self, key: JobKey) -> Job:
         if key not in self.by_key:
             job = self.by_key[key] = self._between_pods.pop(key, Job(key, self._catalog))
-            job.queue = job.named_queue
+            job.queue = job.charged_queue
         return self.by_key[key]
 
     def _add(self, job: Job, task: Task) -> None:
         job.was_ours = self.is_ours(task)
-        if self._waits(task):
+        if self._waits(task) and job.key not in self.set_aside:
             job.add(job.pending, task)
             self.lines.setdefault(job.queue, Line()).shapes[task.shape] += 1
         elif not self.is_ours(task):
@@ -154,7 +208,7 @@ class Jobs:
     def _refile(self, job: Job) -> None:
         self.revision += 1
         self.refiled[job.key] = None
-        old, job.queue = job.queue, job.named_queue
+        old, job.queue = job.queue, job.charged_queue
         priority, job.filed_priority = job.filed_priority, job.priority
         if old != job.queue or priority != job.filed_priority:
             self.requeued.update(task.node for task in chain(job.placed.values(), job.others.values()))
@@ -174,6 +228,8 @@ class Jobs:
         self.dirty[job.key] = job
         if job.pending:
             self.lines[job.queue].jobs[job.key] = job
+            if job.is_barred:
+                self.lines[job.queue].barred[job.key] = job
             if not (isinstance(job.key, Batch) and job.key.alone):
                 self._teams.add(job.key)
         if job.is_group:
@@ -184,7 +240,13 @@ class Jobs:
         self._teams.discard(job.key)
         if line := self.lines.get(queue):
             line.jobs.pop(job.key, None)
+            line.barred.pop(job.key, None)
             if not line.shapes:
                 del self.lines[queue]
         if queue in self.groups:
             self.groups[queue].pop(job.key, None)
+
+
+def _own_queue(task: Task) -> str:
+    member = task.pod.member
+    return member.bound_as.queue if member.bound_as else member.queue

@@ -64,7 +64,7 @@ def _store_priority_class(ledger: Ledger, _: str, name: str, obj: Json | None) -
 
 
 def _store_namespace(ledger: Ledger, _: str, name: str, obj: Json | None) -> None:
-    catalog = ledger.catalog
+    catalog, was_managed = ledger.catalog, ledger.catalog.is_managed(name)
     labels = {**(obj["metadata"].get("labels") or {}), NAMESPACE_NAME: name} if obj else None
     if catalog.namespaces.pop(name, None) != labels:
         catalog.namespaces_revision += 1
@@ -72,6 +72,8 @@ def _store_namespace(ledger: Ledger, _: str, name: str, obj: Json | None) -> Non
         ledger.openings += 1
     if labels:
         catalog.namespaces[name] = labels
+    if catalog.is_managed(name) != was_managed:
+        ledger.jobs.requeued.update(ledger.nodes)
     queue = (obj["metadata"].get("annotations") or {}).get(QUEUE_NAME) or None if obj else None
     if catalog.namespace_queues.get(name) != queue:
         catalog.namespace_queues.pop(name, None)

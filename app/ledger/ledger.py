@@ -2,6 +2,7 @@
 
 Whatever the order, loss or repetition of events, the ledger equals one rebuilt from the current
 objects, because every update replaces a pod's or a node's one record and nothing is ever subtracted.
+Only edits to the standing of a bound pod are left out, which the admission policy refuses in the first place.
 """
 
 from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping, Sequence
@@ -115,7 +116,7 @@ class Ledger:
                 self.drop_node(state.name)
 
     def put_pod(self, task: Task) -> None:
-        uid, task = task.uid, self.resolve(task)
+        uid, task = task.uid, self.resolve(self._as_when_bound(task))
         if task.leftover:
             self.leftovers[uid] = task
         else:
@@ -273,13 +274,25 @@ class Ledger:
             self._set_rest(state, "")
         return self._rests.next_end
 
+    def _as_when_bound(self, task: Task) -> Task:
+        """The first version that shows the pod bound fixes its standing, whatever its owner writes later."""
+        then = self.tasks.get(task.uid) or self.finished.get(task.uid)
+        if then and then.node and then.node == task.node and task.uid not in self._unconfirmed:
+            return task.as_when_bound(then)
+        return task
+
     def _rest_after(self, failed: Task) -> None:
         state = self.nodes.get(failed.node)
         inventory = state and state.offer and state.offer.inventory
         if not (state and inventory and failed.shape.wish.resources) or state.rests_after:
             return
-        # A sound sharing plugin, too, fails a pod that is being deleted or that was given no card.
-        if inventory.kubelet_picks or (failed.cards and not failed.pod.terminating):
+        # A sound plugin, too, fails a pod for which there is no room.
+        offered, idle = state.empty.idle, state.claimed.idle
+        if any(idle[name] < 0 for name in failed.shape.request if name in offered):
+            return
+        # A sharing one also fails a pod that is being deleted, or that Berth did not give its cards.
+        is_servable = self.jobs.is_ours(failed) and failed.cards and not failed.pod.terminating
+        if inventory.kubelet_picks or is_servable:
             self._rests.begin(state.name)
             self._set_rest(state, failed.pod.key)
 

@@ -20,6 +20,7 @@ class Inherited(NamedTuple):
     movable: bool = False
     node_groups: NodeGroups | None = None
     max_grace_period: float | None = None
+    max_priority: int | None = None
 
 
 _UNSET = Inherited()
@@ -90,6 +91,17 @@ class QueueTree:
     def is_team(self, branch: str) -> bool:
         """Whether it is meant to have pods, as a parent and the cluster's root are not."""
         return branch in self._queues and not self._queues[branch].is_cluster
+
+    def excluding(self, name: str, namespace: str) -> Queue | None:
+        """The nearest of the queue and its ancestors whose `namespaces` leave that one out."""
+        listing = (queue for queue in self.lineage(name) if queue.namespaces is not None)
+        return next((queue for queue in listing if namespace not in (queue.namespaces or ())), None)
+
+    def is_within_reach(self, name: str, namespace: str, home: str) -> bool:
+        """For a namespace that is confined to `home`. A parent's list only restricts, and invites nobody."""
+        if name == home or any(queue.name == home for queue in self.lineage(name)):
+            return True
+        return name not in self.children and namespace in (self.queue(name).namespaces or ())
 
     def inherited(self, name: str) -> Inherited:
         return self._inherited.get(name, _UNSET)

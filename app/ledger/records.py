@@ -1,8 +1,8 @@
 """The two facts that the ledger stores: what a node offers, and what a pod takes."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from app.devices.cards import Allocation, Inventory
+from app.devices.cards import Allocation, Grant, Inventory, Stage
 from app.devices.dialect import Leftover
 from app.devices.registry import NO_WISH, Wish
 from app.dra.demand import DeviceDemand
@@ -56,6 +56,11 @@ class Shape:
     @property
     def wants_devices(self) -> bool:
         return bool(self.wish.resources or self.dra)
+
+    @property
+    def asks_for_devices(self) -> bool:
+        """As a quota sees it: any extended resource is one, also if no dialect knows it."""
+        return self.dra is not None or any("/" in resource for resource in self.request)
 
     @property
     def unjudged(self) -> tuple[str, ...]:
@@ -127,5 +132,26 @@ class Task:
 
         return taken(self) == taken(other)
 
+    def as_when_bound(self, then: "Task") -> "Task":
+        """A later version of a bound pod, with the standing and the cards that it was bound with."""
+        member = self.pod.member.as_when_bound(then.pod.member)
+        allocation = _fixed(self.allocation, then.allocation)
+        if (member, allocation) == (self.pod.member, self.allocation):
+            return self
+        return replace(self, pod=replace(self.pod, member=member), allocation=allocation)
+
     def on(self, node: str, allocation: Allocation | None, devices: tuple[Given, ...] = ()) -> "Task":
         return Task(self.pod, self.shape, node, allocation, devices=devices)
+
+
+def _fixed(now: Allocation | None, then: Allocation | None) -> Allocation | None:
+    """Cards that were known stay, but for those of init containers, which end."""
+    if then is None or then.grants is None:
+        return now
+    if now and now.dialect == then.dialect and now.grants in (then.grants, _after_init(then.grants)):
+        return now
+    return replace(then, awaiting_since=now.awaiting_since if now else None)
+
+
+def _after_init(grants: tuple[Grant, ...]) -> tuple[Grant, ...]:
+    return tuple(grant for grant in grants if grant.stage is not Stage.INIT or grant.placement.size)

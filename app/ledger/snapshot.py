@@ -16,6 +16,7 @@ def load_snapshot(documents: Iterable[Any], ledger: Ledger, reader: Reader) -> N
     if not kinds["ResourceSlice"] and not ledger.dra.resource_claims:
         ledger.dra.set_blind("the snapshot has no resourceclaims, resourceslices or deviceclasses")
     deque(ledger.dra.catch_up(), 0)
+    ledger.jobs.follow_queues(ledger.nodes)
     if not kinds["Node"]:
         found = ", ".join(f"{count} {kind}" for kind, count in kinds.items()) or "nothing"
         raise BadDocument(f"it holds {found}, but no nodes; save it with: kubectl get nodes,pods -A -o json")

@@ -1,6 +1,9 @@
 """What a pod says about its job: its group, its queue, and how it takes part in preemption."""
 
+from contextlib import suppress
 from typing import NamedTuple
+
+import msgspec
 
 from app.model.scalars import go_bool, go_int
 from app.model.shared import Json, shared
@@ -13,6 +16,7 @@ MIN_MEMBER = "kube-berth.io/min-member"
 QUEUE_NAME = "scheduling.volcano.sh/queue-name"
 MOVABLE = "kube-berth.io/movable"
 BACKFILL = "kube-berth.io/backfill"
+BOUND_AS = "kube-berth.io/bound-as"
 
 _CRITICAL = ("system-cluster-critical", "system-node-critical")
 
@@ -24,6 +28,17 @@ class GroupKey(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.namespace}/{self.name}"
+
+
+class BoundAs(msgspec.Struct, frozen=True, rename="camel"):
+    """What a pod's group was when the pod was bound.
+
+    Its owner can edit the PodGroup, or add members that say otherwise, so the pod itself keeps this record.
+    """
+
+    queue: str
+    priority: int
+    min_member: int
 
 
 class Membership(NamedTuple):
@@ -39,6 +54,18 @@ class Membership(NamedTuple):
     backfill: str = ""  # the job whose reserved room the pod borrows
     topology: PodTopology | None = None
     movable: bool | None = None  # None leaves it to its queue
+    bound_as: BoundAs | None = None
+
+    def as_when_bound(self, then: "Membership") -> "Membership":
+        """A running pod may still lose its controller, or offer to be moved. The rest is fixed."""
+        return shared(then._replace(owner=self.owner, movable=self.movable))
+
+    def marks(self) -> dict[str, str]:
+        """The annotations that its Binding carries, for a Berth that starts later."""
+        marks = {BACKFILL: self.backfill} if self.backfill else {}
+        if self.bound_as:
+            marks[BOUND_AS] = msgspec.json.encode(self.bound_as).decode()
+        return marks
 
 
 def read_membership(metadata: Json, spec: Json) -> Membership:
@@ -66,8 +93,16 @@ def read_membership(metadata: Json, spec: Json) -> Membership:
             notes.get(BACKFILL) or "",
             read_pod_topology(notes, labels, spec, role),
             bool(go_bool(notes[MOVABLE])) if MOVABLE in notes else None,
+            _read_bound_as(notes) if group and spec.get("nodeName") else None,
         )
     )
+
+
+def _read_bound_as(notes: Json) -> BoundAs | None:
+    """A member with no sound record goes by what its group says now."""
+    with suppress(KeyError, ValueError, msgspec.DecodeError):
+        return msgspec.json.decode(notes[BOUND_AS], type=BoundAs)
+    return None
 
 
 def membership_flaw(member: Membership, annotations: Json) -> str:

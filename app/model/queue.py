@@ -92,7 +92,7 @@ class QueueSpec(BaseModel):
     pod_group_number: int | None = Field(None, ge=0, le=2**31 - 1)
     """The most pod groups that run at once."""
     namespaces: list[str] | None = None
-    """Who may use the queue. Unset means everybody, and an empty list nobody."""
+    """Who may use the queue. Unset means all but those that name another, and an empty list nobody."""
     parent: str | None = None
     """The queue whose share this one divides with its siblings, and whose limits also bind it."""
     deserved: Quantities = {}
@@ -109,6 +109,8 @@ class QueueSpec(BaseModel):
     """Whether its pods may be moved to gather scattered room. Inherited."""
     max_grace_period: Duration | None = None
     """The most time that its pods get to shut down when Berth evicts them. Inherited."""
+    max_priority: int | None = Field(None, ge=-(2**31), le=2**31 - 1)
+    """A pod or pod group of a higher priority waits. Inherited."""
 
 
 class Allotment(NamedTuple):
@@ -159,6 +161,7 @@ class Queue:
     yield_after: float | None = None
     movable: bool | None = None
     max_grace_period: float | None = None
+    max_priority: int | None = None
     node_groups: NodeGroups | None = None
     unhonoured: tuple[str, ...] = ()
     problem: str = ""
@@ -210,6 +213,7 @@ def _with_spec(queue: Queue, given: Json) -> Queue:
         yield_after=None if spec.yield_after is None else read_duration(spec.yield_after),
         movable=spec.movable,
         max_grace_period=None if spec.max_grace_period is None else read_duration(spec.max_grace_period),
+        max_priority=spec.max_priority,
     )
 
 

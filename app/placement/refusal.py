@@ -67,6 +67,8 @@ class Reason(Enum):
     NO_QUEUE = "there is no queue {}"
     BAD_QUEUE = "the queue is invalid: {}"
     QUEUE_FORBIDDEN = "this namespace may not use queue {}"
+    OVER_MAX_PRIORITY = "over maxPriority: its priority is {}"
+    SET_ASIDE = "planning it failed, so it is set aside for a while; `berth doctor` has the error"
     QUEUE_CLOSED = "closed queue {} starts no pods"
     GROUP_CAP = "podGroupNumber is reached in queue {}"
     OVER_CAPABILITY = "over capability: {}"

@@ -61,11 +61,12 @@ def would_lose_the_room(view: View, workload: Workload, draft: Draft) -> Search[
         return False
     nodes = {task.node for task in draft.placed.values()}
     for rival in _rivals(view, workload):
-        rule = Preemption(view, rival, evicts=may_evict(view, rival.job))
-        if may_evict(view, rival.job) and rule.claimant.could_reclaim(job, gains, vacated):
-            theirs = yield from make_room(view, vacated, rival, rule)
-            if isinstance(theirs, Draft) and any(task.node in nodes for task in theirs.placed.values()):
-                return True
+        with view.faults.blaming(rival.job):
+            rule = Preemption(view, rival, evicts=may_evict(view, rival.job))
+            if may_evict(view, rival.job) and rule.claimant.could_reclaim(job, gains, vacated):
+                theirs = yield from make_room(view, vacated, rival, rule)
+                if isinstance(theirs, Draft) and any(task.node in nodes for task in theirs.placed.values()):
+                    return True
         yield
     return False
 

@@ -186,6 +186,14 @@ class Questions:
                 )
             yield job, refusal
 
+    def faults(self) -> Iterator[tuple[Job, str]]:
+        """The jobs that are set aside, each with its error."""
+        jobs = self._ledger.jobs
+        for key in list(jobs.set_aside):
+            kept = jobs.by_key.get(key) or next(map(jobs.of, self.gated(key)), None)
+            if kept and (last := self._view.retries.last((Retry.FAULT,), key)):
+                yield kept, last.reason
+
     def has_enough_pods(self, job: Job) -> bool:
         """For the gang, or for a further subgroup."""
         return gang(job, job.in_order).root.is_complete

@@ -3,19 +3,22 @@
 It does no I/O and reads no clock, so the server, the tests and the simulator all run the same code.
 """
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from itertools import islice
 from math import inf
 
+from app.ledger.job import Job
 from app.ledger.records import Task
-from app.placement.refusal import Refusal
-from app.placement.verdicts import FilterResult
+from app.placement.refusal import Reason, Refusal
+from app.placement.verdicts import FilterResult, refuse_all
 from app.planner.actions import preempt
 from app.planner.actions.allocate import Allocate
 from app.planner.actions.backlog import Backlog
 from app.planner.actions.defragment import Move
 from app.planner.actions.quick_pass import QuickPass
 from app.planner.actions.round import Round
+from app.planner.actions.set_aside import contained, follow_faults
 from app.planner.actions.warm_up import WarmUp
 from app.planner.context import Context
 from app.planner.effects import Cause, Evict, Outcome, Ungate, Victim, Wake
@@ -59,6 +62,7 @@ __all__ = [
     "finish",
 ]  # fmt: skip
 
+_SET_ASIDE = Refusal(Reason.SET_ASIDE)
 _MOST_UNFILED = 1000
 _BEFORE_A_VERB = 1000  # pauses of the quick pass; a caller that can wait runs `catch_up` first
 
@@ -93,13 +97,17 @@ class Scheduler:
         self._plan_before_a_verb()
         if known:
             self._wakes.offered(known)
-        return self._filtering.filter(task, names)
+        with self._blaming(task):
+            return self._filtering.filter(task, names)
+        return refuse_all(names, _SET_ASIDE)
 
     def prioritize(self, task: Task, names: Sequence[str], now: float | None) -> list[tuple[str, int]]:
         """Without `now`, nothing is held."""
         if now is not None:
             self._at(now).placer.scores.learn()
-        return self._filtering.prioritize(task, names, holds=now is not None)
+        with self._blaming(task):
+            return self._filtering.prioritize(task, names, holds=now is not None)
+        return []
 
     def preempt(
         self, task: Task, proposed: Mapping[str, Collection[str]], now: float, *, dry_run: bool
@@ -107,14 +115,17 @@ class Scheduler:
         if not dry_run:
             self._at(now)
             self._plan_before_a_verb()
-        return proposals.answer(self._context, task, proposed, dry_run=dry_run)
+        return self._answer_proposal(task, proposed, dry_run)
 
     def bind(self, task: Task, node: str, now: float) -> Task | Refusal | None:
         """The claim, or why not. None while the pod waits at its gang's barrier: ask again later."""
         self._at(now)
         if task.pod.member.group and not self.ledger.is_binding(task):
             self._plan_before_a_verb()
-        return self._binding.bind(task, node)
+        with self._blaming(task):
+            return self._binding.bind(task, node)
+        self.ledger.forget(task.uid)
+        return _SET_ASIDE
 
     def bound(self, claim: Task, outcome: Outcome, now: float) -> None:
         """What became of a Binding. After a failure the claim is freed, so it must never be able to land."""
@@ -137,13 +148,14 @@ class Scheduler:
 
     def step(self, now: float) -> Iterator[Wake | Ungate | Evict | None]:
         """At each None the caller may answer a verb. It reports on every effect with `done`."""
+        context = self._context
         self._mark(now)
         self.placer.scores.learn()
         yield from self.catch_up(now)
-        yield from self._ahead.run(self._allocate.contended)
+        yield from contained(context, self._ahead.run(self._allocate.contended))
         yield from self._wakes.effects()
-        yield from self._gatekeeper.run()
-        yield from self._round.run()
+        yield from contained(context, self._gatekeeper.run())
+        yield from contained(context, self._round.run())
         while self._orders:
             yield self._orders.pop(0)
 
@@ -169,6 +181,8 @@ class Scheduler:
         """When `step` next has work, if nothing else changes. It may be in the past."""
         context = self._context
         if self._quick.is_due or self._wakes.is_due or self._ahead.is_due or self._orders:
+            return -inf
+        if context.faults.new:
             return -inf
         timers = (context.plans.deadlines, context.feedback.avoiding, *self._wakes.timers, *self._waits)
         others = (
@@ -211,6 +225,10 @@ class Scheduler:
         """Whether a pod that the scheduler is about to take has yet to be nominated."""
         return self._ahead.is_behind
 
+    def contain_faults(self, report: Callable[[Job, Exception], None]) -> None:
+        """From now on, an error in planning a job is reported, and sets that job aside."""
+        self._context.faults.on_fault = report
+
     def drop_plans(self) -> None:
         """As a restart would."""
         self._round.abandon()
@@ -226,10 +244,25 @@ class Scheduler:
         """Keeps the facts and caches current, also in a process that only looks. It decides nothing."""
         self._mark(now)
         self.ledger.mark_unserved(now, self.settings.handover_timeout)
+        yield from contained(self._at(now), self._keep_caches())
+
+    def _keep_caches(self) -> Search[None]:
         yield from self._warm_up.run()
         if len(self.ledger.jobs.refiled) > _MOST_UNFILED:  # a process that only looks never needs it
             self._backlog.catch_up()
         self.placer.scores.learn()
+
+    def _blaming(self, task: Task) -> AbstractContextManager[None]:
+        """A pod that was only posted has no job to set aside."""
+        known = live(self._context, task)
+        return self._context.faults.blaming(self.ledger.jobs.of(known)) if known else nullcontext()
+
+    def _answer_proposal(
+        self, task: Task, proposed: Mapping[str, Collection[str]], dry_run: bool
+    ) -> Search[dict[str, list[str]]]:
+        with self._blaming(task):
+            return (yield from proposals.answer(self._context, task, proposed, dry_run=dry_run))
+        return {}
 
     def _at(self, now: float) -> Context:
         """Lets time pass."""
@@ -241,6 +274,8 @@ class Scheduler:
             context.retries.expire(now)
             if any([context.feedback.expire(now), *(timers.expire(now) for timers in self._waits)]):
                 self.ledger.openings += 1
+        follow_faults(context)
+        self.ledger.jobs.follow_queues(self.ledger.nodes)
         context.retries.follow_quotas()
         context.run_times.follow(context.now)
         self.placer.scores.follow_offers()

@@ -10,6 +10,7 @@ from app.model.queue import Queue
 from app.placement.placer import Placer
 from app.placement.refusal import Refusal
 from app.planner.extender.feedback import Feedback
+from app.planner.faults import Faults
 from app.planner.late_groups import LateGroups
 from app.planner.plans.plan import PlanIndex
 from app.planner.plans.retries import Retries
@@ -41,6 +42,7 @@ class View:
         self.shares = Shares(ledger, self.usage, self.waiting)
         self.run_times = RunTimes(ledger)
         self.feedback = Feedback(ledger)
+        self.faults = Faults(ledger.jobs.set_aside)
         self.retries = Retries(ledger, settings)
         self.late_groups = LateGroups(ledger, settings)
         self._remembered_at: object = None

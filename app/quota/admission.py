@@ -53,23 +53,34 @@ class Admission:
 
     def closed_to(self, job: Job) -> Refusal | None:
         """What no new node will mend either."""
+        if job.key in self._ledger.jobs.set_aside:
+            return Refusal(Reason.SET_ASIDE)
         if job.minimum is None:
             return Refusal(Reason.NO_GROUP, job.name)
         if job.group and job.group.problem:
             return Refusal(Reason.BAD_GROUP, job.group.problem)
-        if not (lineage := self._ledger.catalog.tree.lineage(job.queue)):
-            return Refusal(Reason.NO_QUEUE, job.queue)
+        if not (lineage := self._ledger.catalog.tree.lineage(job.named_queue)):
+            return Refusal(Reason.NO_QUEUE, job.named_queue)
+        if job.is_barred:
+            return self._why_barred(job)
         for queue in lineage:
             if queue.problem:
                 whose = "" if queue is lineage[0] else f"its ancestor {queue.name}: "
                 return Refusal(Reason.BAD_QUEUE, whose + queue.problem)
-            if queue.namespaces is not None and job.key.namespace not in queue.namespaces:
-                return Refusal(Reason.QUEUE_FORBIDDEN, queue.name)
             if queue.closed:
                 return Refusal(Reason.QUEUE_CLOSED, queue.name)
             if queue.most_groups == 0 and job.is_group and not job.placed:
                 return Refusal(Reason.GROUP_CAP, queue.name, queue=queue.name)
         return None
+
+    def _why_barred(self, job: Job) -> Refusal:
+        catalog, namespace, named = self._ledger.catalog, job.key.namespace, job.named_queue
+        if excluding := catalog.tree.excluding(named, namespace):
+            return Refusal(Reason.QUEUE_FORBIDDEN, excluding.name)
+        if not catalog.may_use(catalog.tree, namespace, named):
+            return Refusal(Reason.QUEUE_FORBIDDEN, f"{named}, since it is confined to queue {job.queue}")
+        most = catalog.tree.inherited(named).max_priority
+        return Refusal(Reason.OVER_MAX_PRIORITY, f"{job.highest_priority}, and queue {named} allows {most}")
 
     def must_wait(self, job: Job, holds: Sequence[QuotaHold]) -> Refusal | None:
         """For a group that has not started: podGroupNumber and minResources, beside what is held of them."""

@@ -90,7 +90,8 @@ def _without_devices(task: Task, inventory: Inventory | None) -> Charge:
 
 def _metered_ask(task: Task, inventory: Inventory | None) -> Ask | None:
     """What it asks of its node's plugin, if that gives out parts of cards."""
-    source = task.allocation or inventory
+    # Where the kubelet picks the cards, the pod has what it asked for, whatever record it carries.
+    source = inventory if inventory and inventory.kubelet_picks else task.allocation or inventory
     ask = task.shape.wish.ask_in(source.dialect if source else "")
     return ask if ask and ask.meters else None
 

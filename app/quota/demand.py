@@ -80,9 +80,7 @@ class Waiting:
             return Counter()
         shapes, groups = line.shapes.copy(), ledger.jobs.groups.get(queue, {})
         capped = bool(groups) and any(self._has_its_groups(each) for each in lineage)
-        for job in (
-            line.jobs.values() if groups or any(each.namespaces is not None for each in lineage) else ()
-        ):
+        for job in (line.jobs if groups else line.barred).values():
             hopeless = job.is_forming and (len(job.pending) < job.missing or self._outgrows_its_level(job))
             if hopeless or admission.forbidden(job) or (capped and job.is_group and not job.placed):
                 shapes.subtract(job.shapes)

@@ -179,11 +179,11 @@ class Usage:
         return offer is not None and offer.managed and not offer.node.takes_pods
 
     def queue_of(self, task: Task) -> str | None:
-        """None for another scheduler's pod, and for one that is stuck on a node that cannot be reached."""
+        """None for a pod of no queue, and for one that is stuck on a node that cannot be reached."""
         ledger = self.ledger
         if task.pod.terminating and ledger.is_written_off(task):
             return None
-        return ledger.jobs.queue_of(task) if ledger.jobs.is_ours(task) else None
+        return ledger.jobs.payer_of(task)
 
     def status(self, uid: str) -> Status:
         if hold := self.ledger.holds.get(uid):

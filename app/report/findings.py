@@ -12,6 +12,7 @@ from app.report.groups import group_problems, podless_groups
 from app.report.nodes import Trouble, problems
 from app.report.queue_problems import QueueProblems
 from app.report.queues import queue_names
+from app.report.tenants import tenant_problems
 from app.report.words import count, some
 
 
@@ -83,6 +84,10 @@ def findings(scheduler: Scheduler) -> Iterator[Finding | None]:
     if podless := [job.name for job in podless_groups(scheduler)]:
         fix = "If no Volcano scheduler runs, start Berth with --own-podless-groups."
         yield finding("groups", "warning", f"{some(podless)}: no pods, and not admitted", fix)
+    yield from (found and finding("tenants", "warning", *found) for found in tenant_problems(scheduler))
+    for job, error in scheduler.ask.faults():
+        fix = "This is a bug in Berth: report the traceback from its log. Deleting the job ends it."
+        yield finding("planning", "error", f"{job.name} is set aside, since planning it raised {error}", fix)
     yield from _protected_borrowers(scheduler)
     yield from _stranded_gates(scheduler)
     others = Counter(t.pod.scheduler for t in ledger.pending.values() if t.shape.wants_devices)

@@ -93,7 +93,7 @@ def group_problems(scheduler: Scheduler, job: Job) -> Iterator[str]:
         if group.priority_class and group.priority_class not in scheduler.ledger.catalog.priority_classes:
             yield f"there is no priority class {group.priority_class}"
     yield from topology_problems(scheduler.ledger, job)
-    if job.is_broken and not job.has_room:
+    if job.is_short and not job.has_room:
         yield f"below its minimum: {job.counted.total()} of {job.minimum} members are bound"
 
 

@@ -13,7 +13,6 @@ from app.kube.nodes import Nodes
 from app.kube.pods import Pods
 from app.ledger.reader import Reader
 from app.ledger.records import Task
-from app.model.membership import BACKFILL
 from app.placement.refusal import Refusal
 from app.planner.scheduler import Outcome, Scheduler
 from app.service.allocations import Allocations
@@ -111,7 +110,7 @@ class Binder:
             await self._allocations.write_for(claim)
             if claim.allocation is None:
                 await self._confirm()
-                await self._writer.write(claim, _marks(claim))
+                await self._writer.write(claim, claim.pod.member.marks())
             else:
                 async with self._handovers.turn(claim):
                     claim = await self._write_with_cards(claim)
@@ -146,7 +145,8 @@ class Binder:
                 raise BindError("the node's device plugin has changed")
             if any(self._ledger.nodes[claim.node].awaiting()):
                 raise BindError("the node's device plugin has another pod to serve")
-            await self._writer.write(renewed, self._hand_over(renewed) | _marks(renewed), version)
+            annotations = self._hand_over(renewed) | renewed.pod.member.marks()
+            await self._writer.write(renewed, annotations, version)
         except BindError:
             if lock and claim.uid in self._writer.in_doubt:
                 self._writer.in_doubt[claim.uid] = partial(self._locks.release, lock, claim)
@@ -181,7 +181,3 @@ class Binder:
         self._ledger.assume(replace(claim, allocation=replace(claim.allocation, awaiting_since=now())))
         handover = Handover(claim.pod, claim.node, inventory, ask, claim.allocation.grants, int(now() * 1e9))
         return self._reader.devices.annotations(handover)
-
-
-def _marks(claim: Task) -> dict[str, str]:
-    return {BACKFILL: claim.pod.member.backfill} if claim.pod.member.backfill else {}

@@ -17,7 +17,6 @@ from app.service.pacing import paced
 _NEVER_FORMS = (
     "Its pods are made one by one, so its gang could never form. Set podManagementPolicy: Parallel."
 )
-_MANAGED = "kube-berth.io/managed"
 _serials = count()
 
 
@@ -75,7 +74,7 @@ async def imagine(posted: PostedJob, file: PostedFile, extender: Extender) -> Im
                 job.set_group(posted.group or _group_called(named_group, file, extender))
             jobs[job_key(task)].add(jobs[job_key(task)].pending, task)
         for job in jobs.values():
-            job.queue = _queue_of(job)
+            _give_queue(job)
     obstacle = posted.obstacle
     if posted.is_ordered and any(job.is_gang for job in jobs.values()):
         obstacle = _NEVER_FORMS
@@ -85,13 +84,13 @@ async def imagine(posted: PostedJob, file: PostedFile, extender: Extender) -> Im
 
 
 def _on_its_scheduler(tasks: list[Task], extender: Extender) -> str:
-    served, labels = extender.scheduler.settings.scheduler_names, extender.scheduler.ledger.catalog.namespaces
+    served = extender.scheduler.settings.scheduler_names
     if not (others := {task.pod.scheduler or "default-scheduler" for task in tasks} - served):
         return ""
     if others != {"default-scheduler"}:
         named = min(others - {"default-scheduler"})
         return f"It names scheduler {named}, and is judged as if it named {min(served)}."
-    if labels.get(tasks[0].pod.namespace, {}).get(_MANAGED) == "true":
+    if extender.scheduler.ledger.catalog.is_managed(tasks[0].pod.namespace):
         return ""
     return f"For Berth to place it, set schedulerName: {min(served)}, or label its namespace for admission."
 
@@ -101,7 +100,9 @@ def _group_called(key: GroupKey | None, file: PostedFile, extender: Extender) ->
     return (file.groups.get(key) if key else None) or (real.group if real else None)
 
 
-def _queue_of(job: Job) -> str:
+def _give_queue(job: Job) -> None:
     """Volcano's controllers take the pods' queue for a group that names none."""
-    names_none = job.group and (job.group.key.api, job.group.queue) == (VOLCANO, DEFAULT_QUEUE)
-    return (names_none and job.in_order[0].pod.member.queue) or job.named_queue
+    group, named = job.group, job.in_order[0].pod.member.queue
+    if group and named and (group.key.api, group.queue) == (VOLCANO, DEFAULT_QUEUE):
+        job.set_group(replace(group, queue=named))
+    job.queue = job.charged_queue

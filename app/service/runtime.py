@@ -11,6 +11,7 @@ from app.kube.client import Client
 from app.kube.nodes import Nodes
 from app.kube.pods import Pods
 from app.kube.resource_claims import ResourceClaims
+from app.ledger.job import Job
 from app.ledger.reader import Reader
 from app.planner.scheduler import Scheduler
 from app.service.allocations import Allocations
@@ -45,6 +46,7 @@ class Runtime:
         self, client: Client, scheduler: Scheduler, reader: Reader, settings: RuntimeSettings
     ) -> None:
         self._scheduler = scheduler
+        scheduler.contain_faults(_log_fault)
         client.on_date = CLOCK.observe
         self.pods = pods = Pods(client)
         self.cache = Cache(client, scheduler.ledger, reader, settings.stale_after)
@@ -71,18 +73,12 @@ class Runtime:
             group.create_task(fail_if_set_back())
             if self.leadership:
                 group.create_task(self.leadership.run(self.cache.catch_up))
-            for loop in (self.stepper.run, self._status.run, self.usage.run, self._half_binds.run):
-                group.create_task(self._persist(loop))
-
-    async def _persist(self, loop: Callable[[], Awaitable[None]]) -> None:
-        """A fault in planning must not stop binds. Holds can always be dropped, as they are by a restart."""
-        while True:
-            try:
-                await loop()
-            except Exception:
-                log.exception("planning failed, so all holds are dropped")
-                self._scheduler.drop_plans()
-                await asyncio.sleep(_REST_AFTER_FAILURE)
+            # For a fault that is no one job's. Holds can always be dropped, as they are by a restart.
+            failed = "planning failed, so all holds are dropped"
+            group.create_task(_persist(self.stepper.run, failed, self._scheduler.drop_plans))
+            group.create_task(_persist(self._status.run, "writing statuses failed"))
+            group.create_task(_persist(self.usage.run, "measuring usage failed"))
+            group.create_task(_persist(self._half_binds.run, "undoing allocations failed"))
 
     async def _warm_up(self) -> None:
         started = time.monotonic()
@@ -99,3 +95,20 @@ class Runtime:
                 "seconds": round(time.monotonic() - started, 2),
             },
         )
+
+
+async def _persist(
+    loop: Callable[[], Awaitable[None]], failed: str, recover: Callable[[], object] = tuple
+) -> None:
+    """A fault in one of the loops must not stop binds."""
+    while True:
+        try:
+            await loop()
+        except Exception:
+            log.exception(failed)
+            recover()
+            await asyncio.sleep(_REST_AFTER_FAILURE)
+
+
+def _log_fault(job: Job, error: Exception) -> None:
+    log.error("planning a job failed, so it is set aside", exc_info=error, extra={"job": job.name})

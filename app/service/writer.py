@@ -48,6 +48,8 @@ class BindingWriter:
         """`version` is the pod's, if the caller knows a later one than the ledger does."""
         pending = self._ledger.unconfirmed(claim.uid)
         for tries_left in reversed(range(_TRIES)):
+            if pending and not _says_the_same(pending, claim):
+                raise BindError("the pod's queue, gang or protection was changed during its bind")
             version = max(version, (pending or claim).pod.version)
             try:
                 return await self._pods.bind(claim.pod, str(version), claim.node, annotations)
@@ -104,6 +106,13 @@ class BindingWriter:
                 self._ledger.forget(claim.uid)
             break
         del self.in_doubt[claim.uid]
+
+
+def _says_the_same(pending: Task, claim: Task) -> bool:
+    """Or it would be bound under one queue's limits, and charged to another."""
+    judged = claim.pod.member
+    said = pending.pod.member._replace(backfill=judged.backfill, bound_as=judged.bound_as)
+    return said == said.as_when_bound(judged)
 
 
 def expect_on(bound: Task, node: str) -> None:

@@ -4,6 +4,7 @@ from collections import Counter
 from functools import partial
 
 from app.lab.batch_objects import GROUP_NAME, QUEUE_NAME
+from app.lab.objects import a_namespace
 from tests.checker import manifests, queue_manifests, rule_manifests
 from tests.checker.api_server import Timers, timestamp
 from tests.checker.dra_cluster import DraCluster
@@ -131,11 +132,24 @@ class Cluster:
         """Another scheduler starts one pod there, if it has room."""
         if "default" not in self.state.namespaces:
             self.namespace("default")
-        self._jobs[name] = job = {"name": name, **fields}
+        self._start_elsewhere({"name": name, **fields}, node, gpus, priority=-1)
+
+    def outsider(self, name, node=None, gpus=1, queue=None):
+        """The same in a managed namespace: a service that kube-scheduler cannot preempt."""
+        self.api.put(a_namespace(name, queue=queue or "", managed=True))
+        self._start_elsewhere({"name": name, "namespace": name, "service": "ReplicaSet"}, node, gpus, 100)
+
+    def edit_group(self, name, queue="default"):
+        if (group := self.api.objects.get(("PodGroup", name))) and "queue" in group["spec"]:
+            self.api.put(group | {"spec": group["spec"] | {"queue": queue}})
+
+    def _start_elsewhere(self, job, node, gpus, priority):
+        name = job["name"]
+        self._jobs[name] = job
         pod = manifests.pod(f"{name}-0", job, {"gpus": gpus})
         pod["metadata"]["creationTimestamp"] = timestamp(self.api.now)
         if node in self.state.nodes and places_on(read_pod(pod), self.state.nodes[node], self._pods_on(node)):
-            pod["spec"] |= {"schedulerName": "default-scheduler", "nodeName": node, "priority": -1}
+            pod["spec"] |= {"schedulerName": "default-scheduler", "nodeName": node, "priority": priority}
             self.api.put(pod | {"status": self._running()})
 
     def rerun(self, name):

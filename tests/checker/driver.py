@@ -16,7 +16,6 @@ from app.report.groups import group_statuses
 from app.report.queues import queue_reports
 from tests.checker.dra_objects import Grant
 from tests.checker.log import Explanation, Holds, Place, Plan
-from tests.checker.state import BACKFILL
 
 _READER = Reader(Devices())
 _END = object()
@@ -95,7 +94,7 @@ class Driver:
         return self._ledger.unconfirmed(pod) or self._ledger.tasks[pod]
 
     def _annotations(self, claim):
-        notes = {BACKFILL: claim.pod.member.backfill} if claim.pod.member.backfill else {}
+        notes = claim.pod.member.marks()
         if claim.allocation:
             inventory = self._ledger.nodes[claim.node].offer.inventory
             ask = claim.shape.wish.ask_in(inventory.dialect)

@@ -27,6 +27,15 @@ def is_short(state, pod):
     return has_started(state, pod.group) and not is_whole(state, pod)
 
 
+def goes_first(state, pod):
+    """Whether its gang is short, and either keeps devices idle or waits for none."""
+    members = state.members(pod.group)
+    with_devices = [m for m in members if m.resource_claims or any("/" in name for name in m.request)]
+    return is_short(state, pod) and (
+        any(member.runs for member in with_devices) or not any(member.waits for member in with_devices)
+    )
+
+
 def subgroup_of(state, pod):
     """Its policy and the values that set it apart, or None."""
     for policy in state.group_of(pod).policies:

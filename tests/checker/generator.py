@@ -11,12 +11,14 @@ from tests.checker.history_generator import HistoryGenerator
 from tests.checker.mig_generator import recast
 from tests.checker.pause_generator import with_pauses
 from tests.checker.platform_generator import PlatformGenerator
+from tests.checker.tenant_generator import TenantGenerator
 from tests.checker.workload_generator import WorkloadGenerator
 
 # Lower seeds have fewer themes, so that a new theme leaves the histories that tests name as they are.
 FIRST_WITH_DRA = 300  # and every third from there
 FIRST_WITH_GATE = 1_000_000  # and all from there
 FIRST_WITH_ALL = 2_000_000
+FIRST_WITH_TENANTS = 10_000_000
 
 
 def generate(seed):
@@ -36,6 +38,8 @@ def _with_all_themes(seed):
     history = (PlatformGenerator if is_platform else HistoryGenerator)(seed).history()
     has_dra = dice.chance(0.1 if is_platform else 0.33)
     history = WorkloadGenerator(seed, is_platform).convert(history)
+    if seed >= FIRST_WITH_TENANTS:
+        history = TenantGenerator(seed).convert(history)
     if dice.chance(0.15 if is_platform else 0.35):
         history = GateGenerator(seed).convert(history)
     if has_dra:

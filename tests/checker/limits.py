@@ -58,13 +58,16 @@ def yet_to_take(state, pod):
 
 
 def barred(state, pods, plans):
+    if pods[0].is_shut_out:
+        return "a queue's namespaces, or the queue that its own is confined to"
+    most = state.tree.inherited(pods[0].queue, "max_priority")
+    if most is not None and pods[0].priority > most:
+        return "a queue's maxPriority"
     if pods[0].queue not in state.queues:
         return "a queue that does not exist"
     for queue in map(state.tree.queue, state.tree.upward(pods[0].queue)):
         if queue.closed or not queue.is_valid:
             return "a queue that is closed or invalid"
-        if queue.namespaces is not None and pods[0].namespace not in queue.namespaces:
-            return "a queue's namespaces"
     return None
 
 

@@ -2,7 +2,7 @@
 
 from tests.checker.amounts import in_pool
 from tests.checker.borrowing import Standings
-from tests.checker.gangs import is_short
+from tests.checker.gangs import goes_first
 from tests.checker.log import BindRefused, Bound, Evicted, FirstTried, Held, Holds
 from tests.checker.protections import queue_protections
 from tests.checker.workloads import could_start, stays_within_guarantee, waiting_workloads
@@ -31,7 +31,7 @@ def passed_short_gangs(log):
                     is_known = all(tried_at.get(pod.name, at) <= at - _NOTICE for pod in workload)
                     if (
                         is_known
-                        and is_short(before, workload[0])
+                        and goes_first(before, workload[0])
                         and excused.isdisjoint(p.name for p in workload)
                     ):
                         rivals = [pod for pod in pods if pod.name not in promised]
@@ -67,7 +67,7 @@ def _passing(state, workload, pods, plans):
     rivals = [
         pod
         for pod in pods
-        if pod.queue != member.queue and not is_short(state, pod)
+        if pod.queue != member.queue and not goes_first(state, pod)
         if not any(other.backfills for other in pods if other.job == pod.job)
         if not _is_guaranteed(state, pod, member) and not _might_reclaim(state, pod, workload)
     ]

@@ -12,6 +12,7 @@ def own_protections(state, victims, pod):
     min_runtime = state.tree.inherited(victim.queue, "min_runtime") or 0
     found = {
         "preemptionPolicy": not pod.preempts,
+        "scheduler": victim.is_outsider,
         "preemptable": victim.preemptable is False,
         "PodDisruptionBudget": len(victims) > state.budgets.get(victim.job, inf),
         "minRuntime": any(since_start(state, each) < min_runtime for each in victims),

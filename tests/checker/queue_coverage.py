@@ -19,6 +19,9 @@ def queue_features(entry):
                 "a start in Volcano's root": queue.is_cluster,
                 "a start under a queue's affinity": tree.inherited(pod.queue, "node_groups"),
                 "a start in a namespace's queue": pod.queue != (pod.named_queue or "default"),
+                "tenant: a start beside its queue's outsider": any(
+                    other.is_outsider and other.queue == pod.queue for other in state.pods.values()
+                ),
                 "a start in a pool with settings": state.pool_of(pod) in queue.pools,
                 "a non-preemptable pod starts in a tree": pod.preemptable is False
                 and tree.parents.get(pod.queue),
@@ -29,10 +32,17 @@ def queue_features(entry):
         case Changed(what):
             return {
                 "a queue is deleted": what.startswith("delete_queue"),
+                "tenant: running pods are edited": what.startswith("edit_pods"),
+                "tenant: a PodGroup is edited": what.startswith("edit_group"),
+                "tenant: an odd object": what.startswith("post_odd"),
                 "a node changes its pool or group": what.startswith("move_node"),
             }
         case Note("refused", text):
-            return {"a refusal for a pool's limit": " in pool " in text}
+            return {
+                "a refusal for a pool's limit": " in pool " in text,
+                "tenant: a refusal for confinement": "confined" in text,
+                "tenant: a refusal for maxPriority": "maxPriority" in text,
+            }
     return {}
 
 

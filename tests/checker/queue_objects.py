@@ -34,6 +34,7 @@ def _ours(queue, spec):
         min_runtime=_seconds(spec.get("minRuntime")),
         yield_after=_seconds(spec.get("yieldAfter")),
         max_grace=_seconds(spec.get("maxGracePeriod")),
+        max_priority=spec.get("maxPriority"),
         movable=spec.get("movable"),
     )
 
@@ -63,23 +64,41 @@ def _seconds(duration):
 
 def follow_queues(state, obj, old, new):
     """A watcher, which must be the first."""
-    name = obj["metadata"]["name"]
-    if obj["kind"] == "Queue":
+    name, kind = obj["metadata"]["name"], obj["kind"]
+    affected = list(state.pods.values())
+    if kind == "Queue":
         state.tree = Tree(state.queues)
         if old != new:
             state.evicted_for = frozenset()
-    elif obj["kind"] == "Namespace":
-        named = obj["metadata"].get("annotations", {}).get(QUEUE_NAME, "default")
+    elif kind == "Namespace":
+        named = obj["metadata"].get("annotations", {}).get(QUEUE_NAME)
         state.namespace_queues = state.namespace_queues | {name: named}
-        state.pods |= {pod.name: _in_its_queue(state, pod) for pod in state.pods.values()}
-    elif obj["kind"] == "Pod" and new:
-        state.pods[name] = _in_its_queue(state, new)
+    elif kind == "Pod":
+        pod = new or old
+        if new and old and new.group and new.node:
+            state.pods[name] = new._replace(bound_in=old.bound_in if old.node else old.queue)
+        affected = [p for p in state.pods.values() if p.name == name or (p.group and p.group == pod.group)]
+    elif kind != "PodGroup":
+        return
+    state.pods |= {pod.name: _in_its_queue(state, pod) for pod in affected}
 
 
 def _in_its_queue(state, pod):
-    """Volcano writes `default` into a group that names no queue."""
+    """A pod that may not use the queue that it names counts in its namespace's."""
     if pod.is_filler:
         return pod._replace(queue=_NO_QUEUE)
+    home = state.namespace_queues.get(pod.namespace)
+    named = _named_queue(state, pod) or home or "default"
+    is_let_in = state.tree.lets_in(named, pod.namespace, home)
+    return pod._replace(queue=named if is_let_in else home or "default", is_shut_out=not is_let_in)
+
+
+def _named_queue(state, pod):
+    """A group stays in the queue that it runs in. Volcano writes `default` into one that names none."""
+    if pod.is_outsider:
+        return ""
+    running = (other.bound_in for other in state.pods.values() if other.group == pod.group and other.runs)
+    if bound_in := pod.bound_in or min(filter(None, running), default=""):
+        return bound_in
     of_group = state.group_of(pod).queue
-    named = "" if of_group == "default" else of_group or pod.named_queue
-    return pod._replace(queue=named or state.namespace_queues.get(pod.namespace, "default"))
+    return "" if of_group == "default" else of_group or pod.named_queue

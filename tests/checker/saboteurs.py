@@ -80,6 +80,21 @@ class IgnoresNamespaceQueues(Misreads):
             obj["metadata"]["annotations"] = {}
 
 
+class IgnoresManagedNamespaces(Misreads):
+    def distort(self, obj):
+        if obj["kind"] == "Namespace":
+            obj["metadata"]["labels"] = {}
+
+
+class BelievesEdits(Driver):
+    """Takes each version of a pod for a new pod."""
+
+    def put(self, obj):
+        if obj["kind"] == "Pod" and obj["spec"].get("nodeName"):
+            self.drop(obj)
+        super().put(obj)
+
+
 class TakesRootForATeam(Misreads):
     def distort(self, obj):
         if obj["metadata"]["name"] == "root":

@@ -28,6 +28,7 @@ from tests.checker.run_times import time_runs
 from tests.checker.runs import remember
 from tests.checker.state import NOMINATED, STUCK_AFTER
 from tests.checker.stirs import NoRest, Stirs
+from tests.checker.tenant import Tenant
 from tests.checker.workloads import could_ever_start, waiting_workloads
 
 # Berth's, in seconds. They are short, so that a rest can outlast them all.
@@ -70,6 +71,7 @@ class Simulation:
         self.state.topology_labels = tuple(settings.get("topology_labels", ()))
         self.state.adopts = settings.get("adopts", False)
         self.state.reclaims_from_volcano = settings.get("reclaim_from_volcano", False)
+        self._tenant = Tenant(self.api)
         self.berth = self._start_berth()
         self.api.watchers += [
             partial(watch, self.state) for watch in (follow_queues, follow_devices, remember, time_runs)
@@ -89,10 +91,19 @@ class Simulation:
         if do not in ("wait", "rest"):
             self.api.record(Changed(f"{do} {json.dumps(fields) if fields else ''}"))
             self._note_change()
-        getattr(self if do in ("wait", "rest", "restart") else self.cluster, do)(**fields)
+        is_own = do in ("wait", "rest", "restart", "edit_pods", "post_odd")
+        getattr(self if is_own else self.cluster, do)(**fields)
+
+    def edit_pods(self, **fields):
+        self._tenant.edit_pods(**fields)
+
+    def post_odd(self, **fields):
+        for obj in self._tenant.post_odd(**fields):
+            self.berth.put(obj)
 
     def restart(self):
         self.state.departed = ()
+        self._tenant.forget_edits()
         self.cluster.gate.owed.clear()
         self.state.remembers_from = max(self.state.remembers_from, self.api.now)
         self.berth = self.scheduler.berth = self._start_berth()
@@ -191,12 +202,12 @@ class Simulation:
             own_podless_groups=self.state.adopts,
             reclaim_from_volcano=self.state.reclaims_from_volcano,
         )
-        for obj in self.api.objects.values():
+        for obj in (*self.api.objects.values(), *self._tenant.posted.values()):
             berth.put(obj)
         return berth
 
     def _on_change(self, obj, old, new):
-        (self.berth.drop if new is None else self.berth.put)(obj)
+        (self.berth.drop if new is None else self.berth.put)(self._tenant.as_edited(obj))
         if obj["kind"] == "Pod" and not (old and new and old.waits and new.waits):
             self._note_change()
 

@@ -92,8 +92,10 @@ class Pod(NamedTuple):
     movable: bool | None
     started_at: float | None
     resource_claims: tuple
-    queue: str = ""  # `follow_queues` fills it in
-    devices: tuple = ()  # and `follow_devices` this
+    queue: str = ""  # `follow_queues` fills in these three
+    bound_in: str = ""  # the queue, for a member of a group
+    is_shut_out: bool = False  # of the queue that it names
+    devices: tuple = ()  # and `follow_devices` this one
     model: str = ""
     not_model: str = ""
     gates: tuple = ()
@@ -102,6 +104,7 @@ class Pod(NamedTuple):
     volume_claims: tuple = ()
     is_service: bool = False  # it never ends by itself
     is_filler: bool = False  # another scheduler's, of negative priority, and in no queue
+    is_outsider: bool = False  # any other pod of another scheduler. Its namespace is managed
 
     @property
     def waits(self):
@@ -227,7 +230,8 @@ def read_pod(obj):
         grace=metadata.get("deletionGracePeriodSeconds", spec["terminationGracePeriodSeconds"]),
         volume_claims=tuple(each["persistentVolumeClaim"]["claimName"] for each in spec.get("volumes", ())),
         is_service=any(owner["kind"] in SERVICE_KINDS for owner in metadata.get("ownerReferences", ())),
-        is_filler=spec["schedulerName"] != "berth",
+        is_filler=spec["schedulerName"] != "berth" and spec["priority"] < 0,
+        is_outsider=spec["schedulerName"] != "berth" and spec["priority"] >= 0,
     )
 
 

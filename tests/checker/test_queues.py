@@ -89,6 +89,22 @@ CASES = [
         history(node(), queue(capability=ONE), event("namespace_queue", "default", queue="a"), job("j", 2)),
         "capability",
     ),
+    (
+        saboteurs.IgnoresNamespaceQueues,
+        history(node(), queue(), queue("b"), event("namespace_queue", "default", queue="b"), TWO_PODS),
+        "confined",
+    ),
+    (NO_PARENTS, under(job("j", queue="a", priority=1), maxPriority=0), "maxPriority"),
+    (
+        saboteurs.BelievesEdits,
+        history(node(), queue(capability=ONE), TWO_PODS, WAIT, event("edit_pods", "j", edit="queue")),
+        "capability",
+    ),
+    (
+        saboteurs.IgnoresManagedNamespaces,
+        history(node(), queue(capability=ONE), event("outsider", "o", node="n", queue="a"), TWO_PODS),
+        "capability",
+    ),
     (assuming(yieldAfter="3s"), contest(job("k", queue="a"), yieldAfter="15s"), "equal priority"),
     (assuming(movable=True), scattered(), "not movable"),
     (saboteurs.SeesOnePool, scattered(*POOLS, movable=True), "out of its pool"),

@@ -32,9 +32,10 @@ class Queue(NamedTuple):
     is_valid: bool = True
     is_volcanos: bool = False
     is_cluster: bool = False
-    min_runtime: float | None = None  # where these five are None, its parent's hold
+    min_runtime: float | None = None  # where these six are None, its parent's hold
     yield_after: float | None = None
     max_grace: float | None = None
+    max_priority: int | None = None
     movable: bool | None = None
     node_groups: tuple | None = None  # the required and the forbidden
 
@@ -82,6 +83,14 @@ class Tree:
     def inherited(self, queue, field):
         values = (getattr(self.queue(branch), field) for branch in self.upward(queue))
         return next((value for value in values if value is not None), None)
+
+    def lets_in(self, queue, namespace, home):
+        """Whether a namespace may use the queue. `home` is the queue that it names itself, if any."""
+        lists = [self.queue(branch).namespaces for branch in self.upward(queue)]
+        if any(names is not None and namespace not in names for names in lists):
+            return False
+        is_invited = self.leaf(queue) == queue and lists[0] is not None
+        return home is None or self.contains(home, queue) or is_invited
 
     def guarantee(self, branch, pool=None):
         """Its own, or the sum of its children's, or over all pools the sum of each one's: the largest."""

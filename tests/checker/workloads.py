@@ -6,7 +6,14 @@ from itertools import combinations
 from tests.checker.amounts import held_pods, owner, still_waiting, total, used
 from tests.checker.borrowing import Standings, wanted_resources
 from tests.checker.dra_charges import charged_beside, recharged
-from tests.checker.gangs import are_enough, has_started, in_subgroup_of, is_short, is_whole, subgroup_is_whole
+from tests.checker.gangs import (
+    are_enough,
+    goes_first,
+    has_started,
+    in_subgroup_of,
+    is_whole,
+    subgroup_is_whole,
+)
 from tests.checker.levels import lacks_domain
 from tests.checker.limits import broken_limit, broken_pool_limit, yet_to_take
 from tests.checker.protections import own_protections, queue_protections
@@ -94,7 +101,12 @@ def must_let_pass(state, plan, pods, plans):
 def _is_entitled_beside_an_oversize_job(state, pods, plan, plans):
     """Of its own queue. Only a cluster of one pool tells where that is judged."""
     held, pod, leaf = held_pods(state, [plan]), pods[0], state.tree.leaf(pods[0].queue)
-    if not held or held[0].queue != pod.queue or held[0].priority > pod.priority or is_short(state, held[0]):
+    if (
+        not held
+        or held[0].queue != pod.queue
+        or held[0].priority > pod.priority
+        or goes_first(state, held[0])
+    ):
         return False
     if len({node.pool for node in state.nodes.values()}) > 1 or held[0].resource_claims:
         return False
@@ -113,8 +125,8 @@ def _surely_comes_earlier(state, pod, holder):
     ours, theirs = _queue_priority(state, pod, holder), _queue_priority(state, holder, pod)
     if pod.priority < holder.priority and ours <= theirs:
         return False
-    if is_short(state, pod) != is_short(state, holder):
-        return is_short(state, pod)
+    if goes_first(state, pod) != goes_first(state, holder):
+        return goes_first(state, pod)
     if pod.queue != holder.queue:
         return ours > theirs
     is_unfinished = has_started(state, pod.group) and yet_to_take(state, pod)

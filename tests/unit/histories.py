@@ -1,5 +1,7 @@
 """Random objects for property tests, awkward ones included."""
 
+import random
+
 from app.lab import objects as lab
 
 NODES = [f"n{number}" for number in range(4)]
@@ -36,15 +38,19 @@ def random_pod(rng, name):
     node = rng.choice(NODES)
     unrecorded = random_pending_pod(rng, name)
     unrecorded["spec"]["nodeName"] = node
-    pod = rng.choice(
+    # A pod keeps the cards that it was bound with, so on one node it always has the same record.
+    fixed = random.Random(f"{name} on {node}")
+    bound = fixed.choice(
         [
-            random_pending_pod(rng, name),
             unrecorded,
-            lab.running_number_pod(name, node=node, cards=rng.sample(range(4), 2)),
-            lab.running_vgpu_pod(name, node=node, card=rng.randrange(3), memory=rng.choice([3_000, 9_000])),
+            lab.running_number_pod(name, node=node, cards=fixed.sample(range(4), 2)),
+            lab.running_vgpu_pod(
+                name, node=node, card=fixed.randrange(3), memory=fixed.choice([3_000, 9_000])
+            ),
             lab.a_pod(name, {"cpu": "garbage"}, node=node),
         ]
     )
+    pod = random_pending_pod(rng, name) if rng.random() < 0.2 else bound
     pod["metadata"]["uid"] = name
     pod["status"] = {"phase": rng.choice(["Pending", "Running", "Running", "Succeeded"])}
     return pod

@@ -20,6 +20,7 @@ from app.ledger.kinds import STORES
 from app.planner.scheduler import Evict, Outcome, finish
 from app.report.groups import group_report, group_statuses
 from tests.unit.racks import HOST, marked
+from tests.unit.teams import budget
 from tests.unit.world import World
 
 VOLUME = [{"name": "v", "persistentVolumeClaim": {"claimName": "c"}}]
@@ -196,13 +197,14 @@ def test_a_gang_whose_victims_linger_takes_other_room_that_comes_free(size):
 def test_a_victim_that_is_protected_mid_preempt_is_not_proposed():
     for at in range(1, 3):
         world = full(2).add(whole_pod("urgent", priority=9))
+        world.pods["low-1"]["metadata"]["labels"]["app"] = "kept"
+        world.changed("low-1")
         search = world.scheduler.preempt(
             world.task("urgent"), {"n001": ["low-1"], "n000": ["low-0"]}, world.now, dry_run=False
         )
         for _ in range(at):
             next(search)
-        world.pods["low-1"]["metadata"]["annotations"][PREEMPTABLE] = "false"
-        world.changed("low-1")
+        world.add(budget("kept", 0))
         assert finish(search) != {"n001": ["low-1"]}
 
 

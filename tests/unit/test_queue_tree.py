@@ -190,8 +190,8 @@ def test_a_namespace_names_the_queue():
     grouped = [an_object(VOLCANO_GROUP, "g", queue="default"), in_volcano_group(a_job("g", 1)[0], "g")]
     world = World(*nodes(1), a_queue("q"), *a_job("plain", 1), *grouped, *pods("default", 1)).run()
     assert {name: r["runningPods"] for name, r in reports(world.add(namespace)).items()} == {
-        "q": 2,
-        "default": 1,
+        "q": 3,  # even the pod that names `default`, since the namespace is now confined
+        "default": 0,
     }
 
 

@@ -9,7 +9,6 @@ from app.devices.registry import Devices, DeviceSettings
 from app.lab.audit import overbooked
 from app.ledger.kinds import STORES
 from app.ledger.reader import Reader
-from app.model.membership import BACKFILL
 from app.model.pod import ADMITTED, GATE, NOMINATED
 from app.model.scalars import write_time
 from app.placement.fit import judge
@@ -186,7 +185,7 @@ class World:
         pod["spec"]["nodeName"] = claim.node
         self._set_status(claim.uid, phase="Running", conditions=[scheduled])
         notes = pod["metadata"]["annotations"]
-        notes |= {BACKFILL: claim.pod.member.backfill} if claim.pod.member.backfill else {}
+        notes |= claim.pod.member.marks()
         if claim.allocation:
             inventory = self.ledger.nodes[claim.node].offer.inventory
             ask = claim.shape.wish.ask_in(inventory.dialect)

@@ -121,13 +121,14 @@ class _Walk:
         """Starts the job's next workload that can start."""
         if job.key not in self._workloads:
             self._workloads[job.key] = self._waiting(job)
-        for workload in self._workloads[job.key]:
-            alike = signature(self._context, workload)
-            if alike not in self._failed:
-                if (yield from self._start(workload)):
-                    return True
-                self._failed.add(alike)
-                yield
+        with self._context.faults.blaming(job):
+            for workload in self._workloads[job.key]:
+                alike = signature(self._context, workload)
+                if alike not in self._failed:
+                    if (yield from self._start(workload)):
+                        return True
+                    self._failed.add(alike)
+                    yield
         return False
 
     def _start(self, workload: Workload) -> Search[bool]:

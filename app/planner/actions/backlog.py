@@ -39,7 +39,7 @@ class Backlog:
 
     def catch_up(self) -> None:
         jobs = self._ledger.jobs
-        changed, jobs.refiled = jobs.refiled, {}
+        changed = jobs.refiled
         if self._tree is not self._ledger.catalog.tree:  # the order depends on yieldAfter
             self._tree = self._ledger.catalog.tree
             changed |= dict.fromkeys(self._filed)
@@ -51,6 +51,7 @@ class Backlog:
             self._remove(key)
             if (job := jobs.by_key.get(key)) and job.pending:
                 self._add(order, job)
+        jobs.refiled = {}  # only now, so that an error loses no job
 
     def _add(self, order: Order, job: Job) -> None:
         if (row := self._row_for(job)) is None:

@@ -94,11 +94,12 @@ def hand_over(context: Context) -> None:
         ]:
             if (plan := context.plans.get(task.uid)) and not plan.phase.collects:
                 continue
-            workload, draft = single(job, task), context.draft(hold.plan, task.uid)
-            placed = finish(place(context, draft, workload, among={hold.task.node}))
-            if isinstance(placed, Draft) and context.within_limits(placed, job):
-                context.placeholders.release(hold.task.uid)
-                context.plans.propose(placed, workload, Phase.READY)
+            with context.faults.blaming(job):
+                workload, draft = single(job, task), context.draft(hold.plan, task.uid)
+                placed = finish(place(context, draft, workload, among={hold.task.node}))
+                if isinstance(placed, Draft) and context.within_limits(placed, job):
+                    context.placeholders.release(hold.task.uid)
+                    context.plans.propose(placed, workload, Phase.READY)
             break
 
 

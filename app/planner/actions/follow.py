@@ -12,17 +12,22 @@ from app.planner.search.pauses import Search
 
 def follow_freed_room(context: Context, freed: Collection[str]) -> Search[None]:
     for plan in context.plans.collecting():
-        is_tied = _members_are_tied(plan)
-        for node in freed:
-            if not context.plans.is_live(plan) or plan.phase is not Phase.RESERVED or plan.stalled:
-                break
-            if state := context.ledger.nodes.get(node):
-                for hold in list(state.holds.values()):
-                    if hold.plan == plan.key and hold.task.cards:  # another card may be nearer to free
-                        _move(context, plan, hold.task, node, Awaited(inf, inf))
-            while plan.awaited and not is_tied and _move_the_worst(context, plan, node):
-                pass
-            yield
+        with context.faults.blaming(plan.workload.job):
+            yield from _follow(context, plan, freed)
+
+
+def _follow(context: Context, plan: Plan, freed: Collection[str]) -> Search[None]:
+    is_tied = _members_are_tied(plan)
+    for node in freed:
+        if not context.plans.is_live(plan) or plan.phase is not Phase.RESERVED or plan.stalled:
+            break
+        if state := context.ledger.nodes.get(node):
+            for hold in list(state.holds.values()):
+                if hold.plan == plan.key and hold.task.cards:  # another card may be nearer to free
+                    _move(context, plan, hold.task, node, Awaited(inf, inf))
+        while plan.awaited and not is_tied and _move_the_worst(context, plan, node):
+            pass
+        yield
 
 
 def _move_the_worst(context: Context, plan: Plan, node: str) -> bool:

@@ -7,6 +7,7 @@ from app.planner.actions.defragment import hand_over
 from app.planner.actions.follow import follow_freed_room
 from app.planner.actions.preempt import preempt
 from app.planner.actions.runner import Runner
+from app.planner.actions.set_aside import contained
 from app.planner.actions.warm_up import WarmUp
 from app.planner.context import Context
 from app.planner.effects import Evict
@@ -31,7 +32,7 @@ class QuickPass:
     def run(self) -> Iterator[None]:
         """To the end of the pass that is under way, or else of a new one."""
         if not self._runner.is_running and self.is_due:
-            self._runner.start(self._pass())
+            self._runner.start(contained(self._context, self._pass()))
         return self._runner.run()
 
     def catch_up(self) -> Iterator[None]:
@@ -64,6 +65,7 @@ class QuickPass:
                 found[workload_key(job, task)] = job, task
         for job, task in sorted(found.values(), key=lambda pair: standing(context, pair[0])):
             if task.uid in job.pending and not context.plans.of(job, task.uid):
-                workload = context.workload_of(job, task)
-                if workload.root.pods and workload.root.is_complete:
-                    yield from preempt(context, workload, self._orders)
+                with context.faults.blaming(job):
+                    workload = context.workload_of(job, task)
+                    if workload.root.pods and workload.root.is_complete:
+                        yield from preempt(context, workload, self._orders)

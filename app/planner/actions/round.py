@@ -94,14 +94,15 @@ class Round:
     def _help_job(self, job: Job) -> Search[bool]:
         """Returns whether nothing can be done for later jobs like it either."""
         is_past_help, unhelped = False, set[Hashable]()
-        for workload in self._workloads(job, unhelped):
-            alike = signature(self._context, workload)
-            if (yield from self._help(workload, alike)):
-                self._forget_failures()
-            elif alike != workload.key and not workload.is_gang:
-                unhelped.add(self._among_its_job(workload.root.pods[0]))
-                was_tried = all(self._skips((action, alike)) for action in ("preempt", "reserve"))
-                is_past_help = was_tried and speaks_for_its_row(self._context, workload)
+        with self._context.faults.blaming(job):
+            for workload in self._workloads(job, unhelped):
+                alike = signature(self._context, workload)
+                if (yield from self._help(workload, alike)):
+                    self._forget_failures()
+                elif alike != workload.key and not workload.is_gang:
+                    unhelped.add(self._among_its_job(workload.root.pods[0]))
+                    was_tried = all(self._skips((action, alike)) for action in ("preempt", "reserve"))
+                    is_past_help = was_tried and speaks_for_its_row(self._context, workload)
         return is_past_help
 
     def _workloads(self, job: Job, unhelped: set[Hashable]) -> Iterator[Workload]:
@@ -109,7 +110,7 @@ class Round:
         context = self._context
         if self._ledger.jobs.by_key.get(job.key) is not job or context.admission.forbidden(job):
             return
-        if job.is_broken and not self._ledger.evicting.keys().isdisjoint(job.placed):
+        if job.is_short and not self._ledger.evicting.keys().isdisjoint(job.placed):
             return  # it is about to lack more members, so victims chosen now would go in vain
         if job.is_gathering and self._needs_help(job.key) and (gang := context.gang_of(job)).root.is_complete:
             yield gang

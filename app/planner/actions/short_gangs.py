@@ -26,7 +26,7 @@ class EndShortGangs:
         for job in (job for jobs in ledger.jobs.groups.values() for job in jobs.values()):
             if job.placed and not job.is_forming:
                 retries.cancel(job.key, Retry.SHORT)
-            elif job.is_broken and not job.has_room and not retries.current((Retry.SHORT,), job.key):
+            elif job.is_short and not job.has_room and not retries.current((Retry.SHORT,), job.key):
                 short.append(job)
         self._due = {job.key: self._due.get(job.key, context.now + after) for job in short}
         orders = []
@@ -34,7 +34,9 @@ class EndShortGangs:
             if context.now >= self._due[job.key]:
                 self._due[job.key] = context.now + after
                 why = f"gang {job.name} has been below its minimum of {job.minimum} for {after:g} s"
-                rest = self._evictable(job)
+                rest = []
+                with context.faults.blaming(job):
+                    rest = self._evictable(job)
                 for task in rest:
                     ledger.mark_evicting(task.uid, True)
                 if rest:

@@ -87,7 +87,8 @@ class Ahead:
                     self._forget(uid)  # the scheduler did not come for it
             elif (task := self._ledger.pending.get(uid)) and not task.shape.rules.has_preferences:
                 if not contended:
-                    self._plan(task)
+                    with self._context.faults.blaming(self._ledger.jobs.of(task)):
+                        self._plan(task)
                 if (hold := self._ledger.holds.get(uid)) and self._is_worth_a_patch(hold):
                     self._planned.add(uid)
                     self._wakes.nominate(uid)

@@ -5,6 +5,8 @@ from dataclasses import replace
 from app.ledger.holds import HoldKind
 from app.ledger.job import Job, job_key
 from app.ledger.records import Task
+from app.model.membership import BoundAs
+from app.model.shared import shared
 from app.placement.fit import barred, lacks_room, unfit_to_bind
 from app.placement.neighbours import OURS_ALONE
 from app.placement.refusal import Reason, Refusal
@@ -46,8 +48,9 @@ class Binding:
         """The pods at a barrier whose plan has ended, or has moved them."""
         plans = self._context.plans
         for plan in dict.fromkeys(self._at_barrier.values()):  # a follower may have been refused since
-            if plans.is_live(plan) and plan.key not in plans.suspect and self._has_assembled(plan):
-                self._open_barrier(plan)
+            with self._context.faults.blaming(plan.workload.job):
+                if plans.is_live(plan) and plan.key not in plans.suspect and self._has_assembled(plan):
+                    self._open_barrier(plan)
         return [
             uid
             for uid, plan in self._at_barrier.items()
@@ -159,7 +162,7 @@ class Binding:
             return refusal
         own = demand_of([hold.task], context.usage) if hold and not hold.kind.waits else NO_DEMAND
         granted, more = Granted(context.usage, job.queue, own), demand_of([placed], context.usage)
-        return over_quota(granted, context.queue(job), more) or placed
+        return over_quota(granted, context.queue(job), more) or _with_record(placed, job)
 
     def _fit(self, task: Task, node: str) -> Task | Refusal:
         """With the cards that it has there already, if they are still free."""
@@ -183,3 +186,10 @@ class Binding:
             or lacks_room(task.shape, state, room)
             or Refusal(Reason.CARDS_BUSY)
         )
+
+
+def _with_record(claim: Task, job: Job) -> Task:
+    if not job.is_group:
+        return claim
+    member = claim.pod.member._replace(bound_as=BoundAs(job.queue, job.priority, job.minimum or 1))
+    return replace(claim, pod=replace(claim.pod, member=shared(member)))

@@ -80,17 +80,19 @@ class Walk:
             real = jobs.by_key.get(key)
             job = real.without_waiting_pods() if real else Job(key, self._ledger.catalog)
             tasks = [*(real.pending.values() if real else ()), *self._gated.get(key, {}).values()]
-            job.queue = real.queue if real else job.named_queue
-            if kept_by_others := list(filter(_has_other_gates, tasks)):
-                last.append((job, kept_by_others))
-            yield from self._enter(job, filterfalse(_has_other_gates, tasks), is_counted=False)
-            seen.append(job)
+            job.queue = real.queue if real else job.charged_queue
+            with self._view.faults.blaming(real or job):
+                if kept_by_others := list(filter(_has_other_gates, tasks)):
+                    last.append((job, kept_by_others))
+                yield from self._enter(job, filterfalse(_has_other_gates, tasks), is_counted=False)
+                seen.append(job)
             if self._should_pause():
                 yield
         yield from self._admit_in_order(seen)
         for job, tasks in last:
             self._verdicts.kept.pop(job.key, None)
-            yield from self._enter(job, tasks, is_counted=bool(job.placed))
+            with self._view.faults.blaming(job):
+                yield from self._enter(job, tasks, is_counted=bool(job.placed))
         yield from self._admit_in_order([job for job, _ in last])
         return self._verdicts
 
@@ -137,7 +139,7 @@ class Walk:
     def _goes_before(self, workload: Workload) -> Mapping[str, Demand]:
         """A gang whose running members idle passes all that wait. What some node suits passes the overdue."""
         account, job = self._account, workload.job
-        if workload.is_gang and any(task.node for task in job.placed.values()) and job.is_forming:
+        if workload.is_gang and any(task.node for task in job.placed.values()) and job.is_broken:
             own = account.by_job.get(job.key, NO_DEMAND)
             return {**account.waiting, job.queue: account.waiting.get(job.queue, NO_DEMAND).beside(own, -1)}
         is_suited = account.overdue and all(map(self._view.placer.fits_ever, job.shapes))
@@ -160,12 +162,13 @@ class Walk:
                 yield
         turns, workloads = Turns(order, lines), dict[Job, Iterator[Workload]]()
         while next_job := turns.next():
-            for workload in workloads.setdefault(next_job, self._workloads(next_job)):
-                if (yield from self._admit(workload)):
-                    turns.served(next_job)
-                    break
-                if self._should_pause():
-                    yield
+            with self._view.faults.blaming(next_job):
+                for workload in workloads.setdefault(next_job, self._workloads(next_job)):
+                    if (yield from self._admit(workload)):
+                        turns.served(next_job)
+                        break
+                    if self._should_pause():
+                        yield
 
     def _workloads(self, job: Job) -> Iterator[Workload]:
         if refusal := self._view.admission.closed_to(job):

@@ -39,11 +39,12 @@ class End(StrEnum):
     NOT_EVICTED = auto()  # a victim's eviction was not carried out
     LAPSED = auto()  # kube-scheduler did not come to bind it
     BIND_FAILED = auto()
+    FAULT = auto()  # planning its job raised an error
 
     @property
     def wastes_victims(self) -> bool:
         """Whether its victims went and it could not use their room, so that the next might go in vain too."""
-        return self in (End.CHANGED, End.LIMIT, End.NO_ROOM, End.LAPSED, End.BIND_FAILED)
+        return self in (End.CHANGED, End.LIMIT, End.NO_ROOM, End.LAPSED, End.BIND_FAILED, End.FAULT)
 
 
 class Ending(NamedTuple):

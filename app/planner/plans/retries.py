@@ -21,6 +21,7 @@ class Retry(Enum):
     START = auto()  # a job or pod that was given room and did not get bound: taking free room
     DENIED = auto()  # the same, after the API server has denied its Binding
     PLAN = auto()  # a job whose plan ended without a start: reserving and evicting
+    FAULT = auto()  # a job whose planning raised an error: being looked at
     EVICT = auto()  # a workload whose victims went in vain: evicting
     STUCK = auto()  # a workload: evicting from a job whose pods keep getting stuck
     TAKE_BACK = auto()  # an evicted job: reclaiming from the workload that it was evicted for
@@ -53,6 +54,7 @@ class Retries:
             Retry.START: _Schedule(settings.backoff, doubles=True),
             Retry.DENIED: _Schedule(settings.backoff, doubles=True),
             Retry.PLAN: _Schedule(settings.backoff, doubles=True),
+            Retry.FAULT: _Schedule(settings.backoff, doubles=True),
             Retry.EVICT: _Schedule(settings.eviction_backoff),
             Retry.STUCK: _Schedule(inf, free=2),
             Retry.SHORT: _Schedule(inf, free=2),

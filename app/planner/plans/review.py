@@ -41,12 +41,14 @@ class Reviewer:
         return bool(plans.suspect) or (changed and bool(ledger.holds or plans.waiting))
 
     def run(self) -> Search[None]:
+        faults = self._context.faults
         for key, pods in self._suspects().items():
             while plan := self._plans.get(key):
-                review(self._context, plan, pods)
+                with faults.blaming(plan.workload.job):
+                    review(self._context, plan, pods)
                 yield
                 pods = {}
-                if not plan.unchecked:
+                if not plan.unchecked or plan.workload.job.key in faults.new:
                     break
 
     def _suspects(self) -> dict[object, dict[str, None]]:

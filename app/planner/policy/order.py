@@ -46,7 +46,7 @@ class Order:
 
     def of_job(self, job: Job) -> JobRank:
         view, progress, run_time = self.view, _NEW, 0.0
-        if job.placed and job.is_forming:
+        if job.is_broken:
             progress = _BROKEN
         elif job.placed and view.admission.yet_to_take(job):
             progress = _BEGUN

@@ -100,6 +100,8 @@ class Preemption(Rule):
         """What keeps this workload from a pod that is otherwise due, in words that follow the pod's name."""
         if task.uid in self._ledger.holds and not self._may_take_hold(task):
             return "is about to start"
+        if not self._by_scheduler and self._ledger.jobs.is_outsider(task):
+            return f"was placed by scheduler {task.pod.scheduler}, whose pods Berth does not evict"
         if self.relation(task) is Relation.OTHER_QUEUE:
             queue = self._ledger.jobs.queue_of(task)
             if kept_by := self.claimant.kept_by(queue):

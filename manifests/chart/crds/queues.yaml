@@ -98,8 +98,8 @@ spec:
                 items:
                   type: string
                 type: array
-                description: Who may use the queue. Unset means everybody, and an
-                  empty list nobody.
+                description: Who may use the queue. Unset means all but those that
+                  name another, and an empty list nobody.
               parent:
                 type: string
                 description: The queue whose share this one divides with its siblings,
@@ -179,6 +179,11 @@ spec:
                 type: string
                 description: The most time that its pods get to shut down when Berth
                   evicts them. Inherited.
+              maxPriority:
+                maximum: 2147483647
+                minimum: -2147483648
+                type: integer
+                description: A pod or pod group of a higher priority waits. Inherited.
             type: object
             default: {}
           status:

@@ -1,0 +1,51 @@
+"""Who runs outside Berth, and who names a queue that is not theirs."""
+
+from collections.abc import Iterator
+
+from app.planner.scheduler import Scheduler
+from app.report.words import some
+
+_AT_ONCE = 500
+
+
+def tenant_problems(scheduler: Scheduler) -> Iterator[tuple[str, str] | None]:
+    """Each with its fix, and a None now and then, where the caller may pause."""
+    ledger, catalog = scheduler.ledger, scheduler.ledger.catalog
+    outsiders: dict[str, list[str]] = {}
+    intruders: dict[tuple[str, str], list[str]] = {}
+    for number, task in enumerate(list(ledger.tasks.values())):
+        if number % _AT_ONCE == 0:
+            yield None
+        namespace = task.pod.namespace
+        if ledger.jobs.is_ours(task):
+            named = ledger.jobs.named_by(task)
+            if named in catalog.queues and not catalog.may_use(catalog.tree, namespace, named):
+                intruders.setdefault((namespace, named), []).append(task.pod.key)
+        elif task.node and task.shape.asks_for_devices and ledger.jobs.is_outsider(task):
+            outsiders.setdefault(namespace, []).append(task.pod.key)
+
+    for namespace, pods in sorted(outsiders.items()):
+        message = (
+            f"managed namespace {namespace} has devices outside Berth, in {some(sorted(pods))}. "
+            f"They are charged to queue {catalog.default_queue(namespace)}, but no queue can reclaim them"
+        )
+        fix = (
+            "Recreate those pods so that Berth places them. The chart's admission policy keeps new ones out."
+        )
+        yield message, fix
+    for (namespace, named), pods in sorted(intruders.items()):
+        home = catalog.default_queue(namespace)
+        message = (
+            f"namespace {namespace} may not use queue {named}, which is that of {some(sorted(pods))}. "
+            f"Its new pods wait, and running ones are charged to queue {home}"
+        )
+        yield message, _how_to_admit(scheduler, namespace, named)
+
+
+def _how_to_admit(scheduler: Scheduler, namespace: str, named: str) -> str:
+    tree = scheduler.ledger.catalog.tree
+    if excluding := tree.excluding(named, namespace):
+        return f"Name another queue, or add {namespace} to spec.namespaces of Queue {excluding.name}."
+    if named in tree.children:
+        return f"Name another queue, or make {named} the namespace's own."
+    return f"Name another queue, or list {namespace} and the other users in spec.namespaces of Queue {named}."
