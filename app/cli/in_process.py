@@ -46,7 +46,7 @@ class InProcess:
 
 def read_snapshot(file: Path, scheduler: Scheduler, reader: Reader) -> None:
     try:
-        load_snapshot(read_documents(file.read_bytes()), scheduler.ledger, reader)
+        load_snapshot(read_documents(file.read_bytes(), marks_faults=True), scheduler.ledger, reader)
     except (OSError, BadDocument) as error:
         fail(f"{file}: {getattr(error, 'strerror', error)}")
 

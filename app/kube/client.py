@@ -9,6 +9,7 @@ import tempfile
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping
 from email.utils import parsedate_to_datetime
+from typing import Any
 from urllib.parse import urlencode
 
 import aiohttp
@@ -20,6 +21,7 @@ from app.kube.credentials import Credentials
 from app.kube.errors import NoAnswer, NoCredentials, Rejected, Unauthenticated, Withdrawn
 from app.kube.lanes import Lanes, lane_of
 from app.kube.logins import Login
+from app.model.decoding import decode_if_sound, salvage
 from app.model.scalars import go_int
 from app.model.shared import Json
 
@@ -67,8 +69,8 @@ class Client:
     ) -> Json:
         data = await self.send(method, path, body and orjson.dumps(body), content_type, timeout)
         try:
-            reply: Json = orjson.loads(data)
-        except orjson.JSONDecodeError as error:
+            reply: Json = await decoded(data)
+        except ValueError as error:
             raise NoAnswer(f"the API server's answer is not JSON: {error}") from error
         return reply
 
@@ -225,6 +227,15 @@ class Client:
             raise NoAnswer(f"the connection to the API server failed: {error}") from error
 
 
+async def decoded(data: bytes) -> Any:
+    """One object, a list or an event. Raises ValueError for what is not JSON at all."""
+    if (document := decode_if_sound(data)) is None:
+        # The largest object that the server takes can cost a second, and the verbs must not wait for that.
+        salvaged = await asyncio.to_thread(salvage, data)
+        (document,) = salvaged.documents
+    return document
+
+
 def _date_of(response: aiohttp.ClientResponse) -> float | None:
     """Only of a success: an error may come from a load balancer, which has a clock of its own."""
     try:
@@ -238,5 +249,5 @@ def _rejection(status: int, data: bytes) -> Rejected:
         reply = orjson.loads(data)
         causes = (reply.get("details") or {}).get("causes") or ()
         return Rejected(status, reply["message"], tuple(cause.get("reason", "") for cause in causes))
-    except (ValueError, KeyError, AttributeError):
+    except (ValueError, KeyError, AttributeError, TypeError):
         return Rejected(status, data[:200].decode(errors="replace"))

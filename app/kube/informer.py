@@ -12,9 +12,7 @@ import time
 from collections.abc import Callable, Set
 from typing import Protocol
 
-import orjson
-
-from app.kube.client import Client
+from app.kube.client import Client, decoded
 from app.kube.errors import KubeError, NoAnswer, Rejected
 from app.model.scalars import go_int
 from app.model.shared import Json
@@ -210,16 +208,16 @@ class Informer:
         async with contextlib.aclosing(stream):
             async for lines in stream:
                 for line in lines:
-                    self._event(line)
+                    await self._event(line)
                     await self._take_turns()
                 self._heard()
         if time.monotonic() - started >= seconds / 2:
             self.error = ""
             self._heard()
 
-    def _event(self, line: bytes) -> None:
+    async def _event(self, line: bytes) -> None:
         try:
-            event = orjson.loads(line)
+            event = await decoded(line)
             kind, obj = event["type"], event["object"]
         except (ValueError, KeyError, TypeError) as error:
             self._relist_at = 0

@@ -2,7 +2,6 @@
 
 import codecs
 import json
-import re
 import sys
 from collections.abc import Iterator
 from typing import Any
@@ -10,14 +9,14 @@ from typing import Any
 import orjson
 import yaml
 
-DEEPEST = 254  # the most that orjson writes back
+from app.model.decoding import DEEPEST, can_be_written, salvage
+
 TOO_DEEP = f"it is nested more than {DEEPEST} levels deep"
 
 _CHUNK = 2**20
 _MOST_ALIASED = 100_000  # values that YAML aliases may stand for
 _CHARACTERS_A_VALUE = 32  # so that a long text counts as many
 _MOST_TAGS = 100  # libyaml compares each %TAG directive with all before it
-_NOT_BLANK = re.compile(r"\S")
 
 
 class BadDocument(ValueError):
@@ -67,17 +66,22 @@ def check_depth(document: Any) -> None:
         ) from None
 
 
-def read_documents(data: bytes, most_values: int = sys.maxsize) -> list[Any]:
-    """Any number of documents, in JSON or in YAML."""
+def read_documents(data: bytes, most_values: int = sys.maxsize, *, marks_faults: bool = False) -> list[Any]:
+    """Any number of documents, in JSON or in YAML.
+
+    If it `marks_faults`, as for a whole cluster's objects, one that cannot be decoded spoils only itself.
+    """
     if len(data) > most_values and count_values(data) > most_values:
         raise too_many_values("it", most_values)
     text = decode(data).replace("\n\ufeff", "\n")  # files that were joined keep their marks
+    not_json = TOO_DEEP
     try:
-        return [orjson.loads(text)]
+        if can_be_written(document := orjson.loads(text)):
+            return [document]
     except orjson.JSONDecodeError as error:
         not_json = f"this is not JSON: {error}"
     looks_like_json = text.lstrip().startswith(("{", "["))
-    if looks_like_json and (documents := _json_in_a_row(text)):
+    if looks_like_json and (documents := _json_in_a_row(text, marks_faults=marks_faults)):
         return documents
     try:
         _check_yaml(text, most_values)
@@ -90,15 +94,14 @@ def read_documents(data: bytes, most_values: int = sys.maxsize) -> list[Any]:
         ) from None
 
 
-def _json_in_a_row(text: str) -> list[Any]:
+def _json_in_a_row(text: str, *, marks_faults: bool) -> list[Any]:
     """As two `kubectl get` commands leave them in one file."""
-    documents, decoder, end = [], json.JSONDecoder(), 0
     try:
-        while start := _NOT_BLANK.search(text, end):
-            document, end = decoder.raw_decode(text, start.start())
-            documents.append(document)
-    except (ValueError, RecursionError):
+        documents, faults = salvage(text.encode())
+    except ValueError:
         return []
+    if not marks_faults and (harm := next((fault for fault in faults if not fault.is_harmless), None)):
+        raise BadDocument(harm.why)
     return documents
 
 

@@ -4,6 +4,7 @@ Parsing cannot be interrupted, and builds up to thirty times the body's size. So
 which builds next to nothing, and each pod or node in it is parsed by itself, within limits of its own.
 """
 
+import contextlib
 import re
 import time
 from collections.abc import Callable, Mapping
@@ -14,6 +15,7 @@ import msgspec
 import orjson
 from pydantic import BaseModel, ValidationError
 
+from app.model.decoding import decode_if_sound, salvage
 from app.model.documents import (
     TOO_DEEP,
     BadDocument,
@@ -118,7 +120,7 @@ _NULL = msgspec.Raw(b"null")
 
 
 def whole_body(data: bytes) -> Part:
-    utf8, values = bytearray(), 0
+    data, utf8, values = _without_bad_bookkeeping(data), bytearray(), 0
     for text in decode_in_pieces(data):
         utf8 += (piece := text.encode())
         if (values := values + count_values(piece)) > MOST_VALUES:
@@ -138,6 +140,19 @@ def whole_body(data: bytes) -> Part:
         raise BadDocument(f"the body is not JSON: {str(error).removeprefix('JSON is malformed: ')}") from None
     except RecursionError:
         raise BadDocument(f"the body is not JSON that Berth can read: {TOO_DEEP}") from None
+
+
+def _without_bad_bookkeeping(data: bytes) -> bytes:
+    """A pod must not escape admission, or be refused, for what its managedFields hold."""
+    if len(data) > LARGEST_OBJECT or b'"managedFields"' not in data or count_values(data) > MOST_IN_AN_OBJECT:
+        return data
+    if decode_if_sound(data):
+        return data
+    with contextlib.suppress(ValueError):
+        (document,), faults = salvage(data)
+        if all(fault.is_harmless for fault in faults):
+            return orjson.dumps(document)
+    return data
 
 
 def checked(model: type[Model], given: object, path: str = "") -> Model:
