@@ -1,7 +1,9 @@
 """Queues, namespaces, priority classes and disruption budgets, as the API server has them."""
 
+from collections.abc import Iterable
 from functools import lru_cache
 
+from app.ledger.budgets import Budgets
 from app.ledger.queue_tree import QueueTree
 from app.model.disruption import Budget, PriorityClass
 from app.model.membership import VOLCANO
@@ -21,7 +23,7 @@ class Catalog:
         self.namespaces: dict[str, dict[str, str]] = {}  # their labels; none, if we may not read them
         self.namespaces_revision = 0
         self.has_volcano_groups = False  # whether that CRD exists
-        self._budgets: dict[str, dict[str, Budget]] = {}
+        self._budgets: dict[str, Budgets] = {}  # by namespace
         self._queues_by_api: dict[str, dict[str, Queue]] = {VOLCANO: {}, OURS: {}}
         self._covering = lru_cache(maxsize=4096)(self._select)
 
@@ -30,11 +32,14 @@ class Catalog:
             self._queues_by_api[api][name] = queue
         else:
             self._queues_by_api[api].pop(name, None)
-        queues = (
-            {DEFAULT_QUEUE: Queue(DEFAULT_QUEUE)} | self._queues_by_api[VOLCANO] | self._queues_by_api[OURS]
-        )
-        if queues != self.queues:
-            self.queues, self._tree = queues, None
+        known = (self._queues_by_api[OURS].get(name), self._queues_by_api[VOLCANO].get(name))
+        counting = next(filter(None, known), Queue(DEFAULT_QUEUE) if name == DEFAULT_QUEUE else None)
+        if counting != self.queues.get(name):
+            self.queues, self._tree = self.queues.copy(), None  # a tree keeps those that it was made of
+            if counting:
+                self.queues[name] = counting
+            else:
+                del self.queues[name]
 
     @property
     def tree(self) -> QueueTree:
@@ -60,18 +65,20 @@ class Catalog:
 
     def set_budget(self, namespace: str, name: str, budget: Budget | None) -> None:
         self._covering.cache_clear()
-        if budget:
-            self._budgets.setdefault(namespace, {})[name] = budget
-        else:
-            self._budgets.get(namespace, {}).pop(name, None)
+        self._budgets.setdefault(namespace, Budgets()).put(name, budget)
+        if not self._budgets[namespace]:
+            del self._budgets[namespace]
 
     @property
     def has_budgets(self) -> bool:
-        return any(self._budgets.values())
+        return bool(self._budgets)
+
+    def budget_keys(self, namespace: str) -> Iterable[str]:
+        """The label keys that its budgets read."""
+        return self._budgets[namespace].keys_read if namespace in self._budgets else ()
 
     def budgets_of(self, pod: Pod) -> tuple[Budget, ...]:
-        return self._covering(pod.namespace, pod.labels) if self._budgets.get(pod.namespace) else ()
+        return self._covering(pod.namespace, pod.labels) if pod.namespace in self._budgets else ()
 
     def _select(self, namespace: str, labels: tuple[tuple[str, str], ...]) -> tuple[Budget, ...]:
-        by_key, budgets = dict(labels), self._budgets[namespace].values()
-        return tuple(budget for budget in budgets if budget.selector and budget.selector.matches(by_key))
+        return self._budgets[namespace].covering(dict(labels))

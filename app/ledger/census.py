@@ -3,15 +3,19 @@
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from functools import lru_cache
 
+from cachetools import LRUCache
+
 from app.ledger.job import T, tally
 from app.ledger.records import Task
 from app.model.pod import Pod
 from app.model.pod_rules import NO_POD_RULES, Term
+from app.model.rule_limits import why_too_large
 from app.model.selector import Requirement
 
 Namespaces = Mapping[str, Mapping[str, str]]  # their labels
 
 _MOST_KEYS = 16  # label keys that are indexed at once
+_MOST_REPELLED = 256  # kinds of pods
 
 
 class Terms:
@@ -20,6 +24,8 @@ class Terms:
     def __init__(self, namespaces: Namespaces) -> None:
         self._namespaces = namespaces
         self._by_label: dict[tuple[str, str] | None, dict[Term, int]] = {}
+        self.keys: dict[str, int] = {}  # the label keys that they read
+        self.revision = 0  # counts the terms that are new, or gone
 
     def __bool__(self) -> bool:
         return bool(self._by_label)
@@ -30,9 +36,14 @@ class Terms:
             for label in (
                 [(needed.key, value) for value in dict.fromkeys(needed.values)] if needed else [None]
             ):
-                tally(self._by_label.setdefault(label, {}), term, change)
-                if not self._by_label[label]:
+                filed = self._by_label.setdefault(label, {})
+                before = len(filed)
+                tally(filed, term, change)
+                self.revision += len(filed) != before
+                if not filed:
                     del self._by_label[label]
+            for requirement in term.selector.requirements if term.selector else ():
+                tally(self.keys, requirement.key, change)
 
     def selecting(self, pod: Pod) -> Iterator[Term]:
         labels = dict(pod.labels)
@@ -51,6 +62,9 @@ class Census:
         self.movable = 0  # pods that say so themselves
         self._by_mark: dict[Hashable, dict[str, int]] = {}
         self._by_label: dict[str, dict[str, dict[str, int]]] = {}  # only for keys that some rule has used
+        self._namespaces = namespaces
+        self._repelled: LRUCache[Hashable, dict[str, frozenset[Term]]] = LRUCache(_MOST_REPELLED)
+        self._repelled_at = 0
 
     @property
     def binds_others(self) -> bool:
@@ -62,13 +76,31 @@ class Census:
             if task is None:
                 continue
             self.movable += change * bool(task.pod.member.movable)
-            if (rules := task.pod.rules) is not NO_POD_RULES:
+            # A waiting pod whose rules are too large is refused, so they will never bind anybody.
+            if (rules := task.pod.rules) is not NO_POD_RULES and (task.node or not why_too_large(rules)):
                 self.repelling.count(rules.anti_affinity, change)
                 if not task.node:
                     self.awaiting.count((*rules.affinity, *(s.term for s in rules.spread)), change)
                     self.spreading.count((spread.term for spread in rules.spread), change)
             if task.node and (rules is not NO_POD_RULES or self._by_label or task.pod.member.topology):
                 self._count_claim(task, change)
+
+    def repelled_by(self, pod: Pod) -> Mapping[str, frozenset[Term]]:
+        """By their topology key, the terms of others' anti-affinity that can be told to select it."""
+        if self._repelled_at != self.repelling.revision:
+            self._repelled_at = self.repelling.revision
+            self._repelled.clear()
+        read, namespace = self.repelling.keys, self._namespaces.get(pod.namespace, {})
+        labels = tuple(label for label in pod.labels if label[0] in read)
+        if (
+            alike := (pod.namespace, labels, bool(self._namespaces), *namespace.items())
+        ) not in self._repelled:
+            by_key: dict[str, list[Term]] = {}
+            for term in self.repelling.selecting(pod):
+                if self._namespaces or not term.needs_namespace_labels:
+                    by_key.setdefault(term.key, []).append(term)
+            self._repelled[alike] = {key: frozenset(terms) for key, terms in by_key.items()}
+        return self._repelled[alike]
 
     def nodes_marked(self, mark: Hashable) -> Iterable[str]:
         """Those with a claim that has this anti-affinity term, this host port's number, or this owner."""

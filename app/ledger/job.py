@@ -1,18 +1,18 @@
 """One job: a group, or the pods of one controller."""
 
+from bisect import bisect_left, insort
 from collections import Counter
 from collections.abc import Iterable
-from itertools import count
-from math import inf
+from itertools import count, islice
 from typing import NamedTuple, TypeVar
 
 from app.ledger.catalog import Catalog
+from app.ledger.ended import CLOCK_SKEW, Ended
 from app.ledger.holds import Hold, HoldKind
-from app.ledger.pod_sets import WHOLE_GANG, SetKey, asked_by, lacking_subgroups, size_of, volcano_subgroup_of
+from app.ledger.pod_sets import WHOLE_GANG, SetKey, asked_by, size_of, volcano_subgroup_of
 from app.ledger.records import Shape, Task
 from app.model.group import Group, GroupStatus
 from app.model.membership import VOLCANO, BoundAs, GroupKey
-from app.model.pod import Pod
 from app.model.queue import DEFAULT_QUEUE
 from app.model.topology import SubgroupPolicy, Togetherness
 
@@ -27,13 +27,22 @@ class Batch(NamedTuple):
     alone: bool
 
 
+class TaskOrder(NamedTuple):
+    """A pod's place in its job. The least goes first."""
+
+    priority: int  # negated
+    created: float
+    name: str
+    uid: str
+
+
 JobKey = GroupKey | Batch
 T = TypeVar("T")
+_Sizes = dict[tuple[SubgroupPolicy | None, int], int]  # how many subgroups of a policy have so many members
 
 _serials = count()
 _NO_STATUS = GroupStatus()
 _MOST_DEPARTED = 4096
-_CLOCK_SKEW = 5  # seconds by which a kubelet's clock may be ahead of the API server's
 
 
 def job_key(task: Task) -> JobKey:
@@ -58,6 +67,7 @@ class Job:
         self.is_group = isinstance(key, GroupKey)
         self.serial = next(_serials)  # breaks ties: creation times are in whole seconds
         self.group: Group | None = None
+        self.revision = 0  # counts the changes to its group, its holds, and the members that count
         self.was_ours = False
         self.status = _NO_STATUS  # as the API server has it
         self.queue = DEFAULT_QUEUE  # that it counts in, which differs from one that it may not use
@@ -75,18 +85,23 @@ class Job:
         self._bound_as: dict[BoundAs, int] = {}  # of those that are placed
         self._with_devices = 0  # of the same
         self._roles: dict[str, int] = {}  # of those that are placed or have succeeded
-        self._in_order: list[Task] | None = None
+        self._sorted: list[Task] = []  # the pending pods
+        self._in_order: list[Task] | None = None  # a copy, which a paused search may keep
         self._topology: dict[SetKey, dict[Togetherness, int]] = {}  # that the unfinished ones ask for
         self._subgroups: dict[SetKey, int] = {}  # Volcano's: members that are placed or have succeeded
+        self._sizes: _Sizes = {}  # of the same
         self._pending_subgroups: dict[SetKey, int] = {}
+        self._owners: dict[str, int] = {}  # the controllers of a group's pending pods
+        self._departed_owners: dict[str, int] = {}
+        self._ended: Ended | None = None  # the finished and the departed, once there is one
         self._succeeded: dict[str, Task] = {}  # not those that were told to end
         self._departed: dict[str, Task] = {}  # by name: those of them that have been deleted since
 
     def set_group(self, group: Group | None) -> None:
         regroups = (self.group.subgroups if self.group else ()) != (group.subgroups if group else ())
-        self.group = group
+        self.group, self.revision = group, self.revision + 1
         if regroups:
-            self._subgroups, self._pending_subgroups = {}, {}
+            self._subgroups, self._sizes, self._pending_subgroups = {}, {}, {}
             for tasks in (self.pending, self.placed, self.finished, self._departed):
                 for task in tasks.values():
                     self._tally_subgroup(tasks, task, 1)
@@ -120,20 +135,21 @@ class Job:
     def note_deleted(self, task: Task) -> None:
         """A member that has succeeded counts toward the minimum for as long as this run lasts."""
         if (done := self._succeeded.pop(task.uid, None)) and len(self._departed) < _MOST_DEPARTED:
+            if namesake := self._departed.get(done.pod.name):
+                self._tally(self._departed, namesake, -1)
             self._departed[done.pod.name] = done
             self._tally(self._departed, done, 1)
 
     def note_created(self, task: Task) -> None:
         """It may begin a new run, or take the place of a member that was remembered."""
         pod, minimum = task.pod, self.minimum or task.pod.member.min_member or 0
-        owners = {done.pod.member.owner for done in self._departed.values()} - {""}
         is_over = (
             len(self._departed) >= minimum
             and not (self.finished or self.pending or self.others)
             and not (self.missing or any(map(self._is_short, self._subgroups)))
         )
         is_new_run = not self.placed and (
-            is_over or pod.name in self._departed or pod.member.owner not in owners
+            is_over or pod.name in self._departed or pod.member.owner not in self._departed_owners
         )
         for name in list(self._departed) if is_new_run else self._departed.keys() & {pod.name}:
             self._tally(self._departed, self._departed.pop(name), -1)
@@ -204,35 +220,30 @@ class Job:
     def in_order(self) -> list[Task]:
         """The pending pods, by task priority and age."""
         if self._in_order is None:
-            self._in_order = sorted(self.pending.values(), key=_task_order)
+            self._in_order = self._sorted.copy()
         return self._in_order
+
+    @property
+    def first(self) -> Task:
+        """Of the same, if there are any."""
+        return self._sorted[0]
 
     @property
     def counted(self) -> Counter[str]:
         """The members that count toward the minimum, by role."""
-        if self.finished and self.pending and not (self.group or self.placed):
+        if self._ended and self.finished and self.pending and not (self.group or self.placed):
             # No PodGroup tells this run from the last one with the same label, but their controllers do.
-            owners = {task.pod.member.owner for task in self.pending.values()} - {""}
-            ended = (*self.finished.values(), *self._departed.values())
-            succeeded = (task.pod for task in ended if task.pod.phase == "Succeeded")
-            since = inf if owners else self._run_began(task.pod for task in ended)
-            return Counter(
-                pod.member.role
-                for pod in succeeded
-                if (pod.member.owner in owners if pod.member.owner else since <= pod.started)
-            )
+            if self._owners:
+                return self._ended.succeeded_under(self._owners)
+            return self._ended.succeeded_since(self._run_began(self._ended))
         return Counter(self._roles)
 
-    def _run_began(self, ended: Iterable[Pod]) -> float:
+    def _run_began(self, ended: Ended) -> float:
         """At the latest. Bare pods that are too few for a run belong to the one that they were made in."""
-        began = running_since = max(self._created)
-        gated = sum(bool(task.pod.waiting and task.pod.waiting.gated) for task in self.others.values())
-        if len(self.pending) + gated < (self.minimum or 0):
-            lives = ((pod.end.at, pod.started, pod.created) for pod in ended if pod.end)
-            for end, started, created in sorted(lives, reverse=True):
-                if running_since < end - _CLOCK_SKEW:  # not `began`: a run may have waited beside the last
-                    running_since, began = min(running_since, started), min(began, created)
-        return began
+        lacking = (self.minimum or 0) - len(self.pending)
+        gated = (task for task in self.others.values() if task.pod.waiting and task.pod.waiting.gated)
+        is_too_few = lacking > 0 and len(list(islice(gated, lacking))) < lacking
+        return ended.run_began(max(self._created)) if is_too_few else max(self._created)
 
     @property
     def counted_in_this_run(self) -> Counter[str]:
@@ -247,7 +258,7 @@ class Job:
             pod.member.role
             for pod in succeeded
             if pod.member.owner not in owners and pod.started < first
-            if pod.end and pod.end.at < first + _CLOCK_SKEW
+            if pod.end and pod.end.at < first + CLOCK_SKEW
         )
         return own if own.total() >= (self.minimum or 0) else roles
 
@@ -294,20 +305,27 @@ class Job:
             return 0, Counter()
         roles, beside = self.counted, list(beside)
         roles.update(task.pod.member.role for task in beside)
-        if not self.policies:
-            return self.lacks_with(roles, Counter())
-        joining = Counter(filter(None, map(self.subgroup_of, beside)))
-        members = self.subgroups + joining
-        missing, by_role = self.lacks_with(roles, members)
-        return max(missing, sum(max(size_of(key) - members[key], 0) for key in joining)), by_role
+        joining = Counter(filter(None, map(self.subgroup_of, beside))) if self.policies and beside else {}
+        sizes, incomplete = self._sizes.copy(), 0
+        for key, more in joining.items():
+            members = self._subgroups.get(key, 0)
+            _resize(sizes, key, members, members + more)
+            incomplete += max(size_of(key) - members - more, 0)
+        missing, by_role = self._lacks_with(roles, sizes)
+        return max(missing, incomplete), by_role
 
     def lacks_with(self, roles: Counter[str], subgroups: Counter[SetKey]) -> tuple[int, Counter[str]]:
         """The same, if these were all its members."""
+        return self._lacks_with(roles, Counter((key.policy, members) for key, members in subgroups.items()))
+
+    def _lacks_with(self, roles: Counter[str], sizes: _Sizes) -> tuple[int, Counter[str]]:
         by_role = Counter(dict(self.group.min_by_role if self.group else ())) - roles
         for_subgroups = 0
-        for policy, more in lacking_subgroups(self.policies, subgroups).items() if self.policies else ():
-            begun = sorted(n for key, n in subgroups.items() if key.policy == policy and n < policy.size)
-            for_subgroups += more * policy.size - sum(begun[-more:])
+        for policy in dict.fromkeys(self.policies):
+            more, begun = policy.minimum, [(n, number) for (of, n), number in sizes.items() if of == policy]
+            for members, number in (*sorted(begun, reverse=True), (0, policy.minimum)):  # the fullest first
+                for_subgroups += min(number, more) * max(policy.size - members, 0)
+                more -= min(number, more)
         return max((self.minimum or 0) - roles.total(), by_role.total(), for_subgroups), by_role
 
     @property
@@ -368,6 +386,10 @@ class Job:
         pod, member = task.pod, task.pod.member
         if tasks is self.pending:
             self._in_order = None
+            if change > 0:
+                insort(self._sorted, task, key=task_order)
+            else:
+                del self._sorted[bisect_left(self._sorted, task_order(task), key=task_order)]
             tally(self.shapes, task.shape, change)
             tally(self._created, pod.created, change)
         if member.topology and not (pod.finished or pod.terminating):
@@ -381,7 +403,13 @@ class Job:
             if member.bound_as:
                 tally(self._bound_as, member.bound_as, change)
         if self._counts(tasks, task):
+            self.revision += 1
             tally(self._roles, member.role, change)
+        if member.owner and (tasks is self.pending or tasks is self._departed):
+            tally(self._owners if tasks is self.pending else self._departed_owners, member.owner, change)
+        if tasks is self.finished or tasks is self._departed:
+            self._ended = self._ended or Ended()
+            self._ended.count(pod, change)
         if not pod.finished or tasks is self.others:
             tally(self._priorities, pod.priority, change)
             if member.queue:
@@ -396,6 +424,8 @@ class Job:
             if tasks is self.pending:
                 tally(self._pending_subgroups, key, change)
             elif self._counts(tasks, task):
+                members = self._subgroups.get(key, 0)
+                _resize(self._sizes, key, members, members + change)
                 tally(self._subgroups, key, change)
 
     def _tally_topology(self, task: Task, change: int) -> None:
@@ -413,10 +443,13 @@ def tally(counts: dict[T, int], key: T, change: int) -> None:
         del counts[key]
 
 
-def _task_order(task: Task) -> tuple[int, float, str]:
+def _resize(sizes: _Sizes, subgroup: SetKey, before: int, after: int) -> None:
+    for members, change in ((before, -1), (after, 1)):
+        if members:
+            tally(sizes, (subgroup.policy, members), change)
+
+
+def task_order(task: Task) -> TaskOrder:
     pod = task.pod
-    return (
-        -(pod.priority if pod.member.task_priority is None else pod.member.task_priority),
-        pod.created,
-        pod.name,
-    )
+    priority = pod.priority if pod.member.task_priority is None else pod.member.task_priority
+    return TaskOrder(-priority, pod.created, pod.name, pod.uid)

@@ -9,6 +9,7 @@ from weakref import WeakValueDictionary
 from cachetools import LRUCache
 
 from app.ledger.catalog import Catalog
+from app.ledger.changes import ChangeLog
 from app.ledger.holds import Hold
 from app.ledger.job import Batch, Job, JobKey, job_key, tally
 from app.ledger.records import Shape, Task
@@ -38,8 +39,10 @@ class Jobs:
         self.dirty: dict[JobKey, Job] = {}  # changed since the planner last looked
         self._between_pods: LRUCache[JobKey, Job] = LRUCache(_MOST_REMEMBERED)  # their run may go on
         self.refiled: dict[JobKey, None] = {}  # the same, for its backlog
+        self.changes = ChangeLog[JobKey]()
         self.revision = 0
-        self.revisions: Counter[str] = Counter()  # by queue
+        self.revisions: Counter[str] = Counter()  # the latest of each queue that has a line or a group
+        self._in_namespace: dict[str, int] = {}  # how many jobs and pods
         self.requeued: set[str] = set()  # nodes with claims whose queue or priority has changed
         self.set_aside: set[JobKey] = set()  # planning them has failed, so their pods stand in no line
         self._named: dict[tuple[str, str], int] = {}  # running pods, by namespace and the queue they name
@@ -102,6 +105,8 @@ class Jobs:
 
     def requeue(self, namespace: str, nodes: Iterable[str]) -> None:
         """After the namespace has named another queue."""
+        if namespace not in self._in_namespace:
+            return
         self.requeued.update(nodes)
         for job in [job for key, job in self.by_key.items() if key.namespace == namespace]:
             self._refile(job)
@@ -143,6 +148,8 @@ class Jobs:
 
     def task_changed(self, old: Task | None, new: Task | None) -> None:
         for task, change in ((old, -1), (new, 1)):
+            if task:
+                tally(self._in_namespace, task.pod.namespace, change)
             if task and task.node and not task.pod.finished and (named := _own_queue(task)):
                 tally(self._named, (task.pod.namespace, named), change)
         before = self.by_key.get(job_key(old)) if old and (old.pod.member.group or not old.node) else None
@@ -163,6 +170,7 @@ class Jobs:
     def hold_changed(self, task: Task, hold: Hold | None) -> None:
         if job := self.by_key.get(job_key(task)):
             self.refiled[job.key] = None
+            job.revision += 1
             if hold and task.uid in job.pending:
                 job.holds[task.uid] = hold
             else:
@@ -182,6 +190,7 @@ class Jobs:
     def _job(self, key: JobKey) -> Job:
         if key not in self.by_key:
             job = self.by_key[key] = self._between_pods.pop(key, Job(key, self._catalog))
+            tally(self._in_namespace, key.namespace, 1)
             job.queue = job.charged_queue
         return self.by_key[key]
 
@@ -208,6 +217,7 @@ class Jobs:
     def _refile(self, job: Job) -> None:
         self.revision += 1
         self.refiled[job.key] = None
+        self.changes.note(job.key)
         old, job.queue = job.queue, job.charged_queue
         priority, job.filed_priority = job.filed_priority, job.priority
         if old != job.queue or priority != job.filed_priority:
@@ -218,9 +228,9 @@ class Jobs:
                 self._uncount(old, task.shape)
                 self.lines.setdefault(job.queue, Line()).shapes[task.shape] += 1
         self._unfile(job, old)
-        self.revisions[job.queue] += 1
         if not (job.group or job.pending or job.placed or job.finished or job.others):
             del self.by_key[job.key]
+            tally(self._in_namespace, job.key.namespace, -1)
             if job.remembers_members:
                 self._between_pods[job.key] = job
             self.dirty.pop(job.key, None)
@@ -234,9 +244,9 @@ class Jobs:
                 self._teams.add(job.key)
         if job.is_group:
             self.groups.setdefault(job.queue, {})[job.key] = job
+        self._note_revision(job.queue)
 
     def _unfile(self, job: Job, queue: str) -> None:
-        self.revisions[queue] += 1
         self._teams.discard(job.key)
         if line := self.lines.get(queue):
             line.jobs.pop(job.key, None)
@@ -245,6 +255,15 @@ class Jobs:
                 del self.lines[queue]
         if queue in self.groups:
             self.groups[queue].pop(job.key, None)
+            if not self.groups[queue]:
+                del self.groups[queue]
+        self._note_revision(queue)
+
+    def _note_revision(self, queue: str) -> None:
+        if queue in self.lines or queue in self.groups:
+            self.revisions[queue] = self.revision
+        else:
+            self.revisions.pop(queue, None)
 
 
 def _own_queue(task: Task) -> str:

@@ -51,9 +51,9 @@ class Ledger:
         self.volumes = VolumeTracker(self)
         self.far = FarTenants({}, {})
         self.indexes: list[Index] = [self.jobs, self.census, self.dra, self.volumes]
-        self.changes = ChangeLog()
-        self.freed = ChangeLog()  # only the changes that may have left more room
-        self.offers = ChangeLog()  # only those in what a node could take if it were empty
+        self.changes = ChangeLog[str]()
+        self.freed = ChangeLog[str]()  # only the changes that may have left more room
+        self.offers = ChangeLog[str]()  # only those in what a node could take if it were empty
         self.openings = 0  # counts the changes that could let a waiting pod start
         self.placements = 0  # counts new claims
         self._unconfirmed: dict[str, Task] = {}  # the pending pod behind each assumed claim

@@ -1,6 +1,6 @@
 """How each level divides the nodes into domains: by a node label, or by a tier of HyperNodes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
@@ -40,11 +40,19 @@ class Levels:
         self.revision = 0
         self._divisions: dict[tuple[Level, ...], Division] = {}
         self._resolved: tuple[dict[str, dict[str, None]], list[str]] | None = None
+        self._label_keys: set[str] | None = None
 
     def forget(self) -> None:
         """After a node has come or gone, or its labels or a HyperNode have changed."""
         self.revision += 1
-        self._divisions, self._resolved = {}, None
+        self._divisions, self._resolved, self._label_keys = {}, None, None
+
+    @property
+    def label_keys(self) -> Set[str]:
+        """Those that some node has."""
+        if self._label_keys is None:
+            self._label_keys = set[str]().union(*(node.labels for node in self._nodes().values()))
+        return self._label_keys
 
     @property
     def ladder(self) -> list[Level]:

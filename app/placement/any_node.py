@@ -20,7 +20,7 @@ class AnyNode:
     def __init__(
         self,
         ledger: Ledger,
-        log: ChangeLog,
+        log: ChangeLog[str],
         room_of: Callable[[NodeState], Room],
         includes: Callable[[NodeState], bool] = bool,
     ) -> None:

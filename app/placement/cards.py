@@ -1,8 +1,8 @@
 """Which cards of one node a pod gets."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from enum import Enum
+from functools import lru_cache
 from itertools import islice, product
 from typing import NamedTuple
 
@@ -20,6 +20,7 @@ from app.devices.cards import (
 )
 from app.devices.mig import Instance, ranked_instances
 from app.model.strategy import Strategy
+from app.placement.card_packing import pack
 from app.placement.geometries import Waiting
 from app.placement.links import card_sets
 
@@ -101,7 +102,7 @@ def one_by_one(ask: Ask, inventory: Inventory) -> bool:
 
 def cards_fit(ask: Ask, inventory: Inventory, uses: Sequence[Use]) -> bool:
     if len(ask.needs) != 1 or ask.one_numa or (ask.needs[0].cards > 1 and one_by_one(ask, inventory)):
-        return _any_cards(ask, inventory, uses) is not None
+        return _any_cards(ask, inventory.cards, tuple(uses)) is not None
     need = ask.needs[0]
     missing = need.cards
     for card, use in zip(inventory.cards, uses, strict=True):
@@ -133,14 +134,18 @@ def _is_on_offer(grant: Grant, need: Need, card: Card, use: Use) -> bool:
 def choose_cards(
     ask: Ask, inventory: Inventory, uses: Sequence[Use], order: CardOrder, waiting: Waiting | None = None
 ) -> tuple[Grant, ...] | None:
-    return _Search(ask, inventory, uses, order, waiting).first() or _any_cards(ask, inventory, uses)
+    best = _Search(ask, inventory, uses, order, waiting).first()
+    return best or _any_cards(ask, inventory.cards, tuple(uses))
 
 
-def _any_cards(ask: Ask, inventory: Inventory, uses: Sequence[Use]) -> tuple[Grant, ...] | None:
-    """Ranking every set by its links is too slow for a yes or no."""
-    return _Search(
-        ask, replace(inventory, links=()) if inventory.links else inventory, uses, _tightest
-    ).first()
+@lru_cache(maxsize=2048)
+def _any_cards(ask: Ask, cards: tuple[Card, ...], uses: tuple[Use, ...]) -> tuple[Grant, ...] | None:
+    """Ranking every set by its packing and its links is too slow for a yes or no."""
+    if any(card.instances for card in cards):
+        return _Search(ask, Inventory(ask.dialect, "", cards), uses, _tightest).first()
+    if not 0 < len(ask.needs) <= _MOST_INSTANCES:
+        return None
+    return pack(ask, cards, uses, lambda card, use, need: obstacle(card, use, need, ask) is None)
 
 
 class _Search(NamedTuple):

@@ -12,6 +12,7 @@ from app.ledger.pod_sets import SetKey, asked_by, sets_of
 from app.ledger.records import Task
 from app.model.pod_rules import NO_POD_RULES
 from app.model.queue import NodeGroups
+from app.model.rule_limits import why_too_large
 from app.model.topology import Togetherness
 from app.placement.refusal import Reason, Refusal
 from app.placement.tallies import (
@@ -19,6 +20,7 @@ from app.placement.tallies import (
     Fellows,
     HeldToSpread,
     InNodeGroups,
+    Nowhere,
     OnPorts,
     Repelling,
     Selected,
@@ -38,10 +40,16 @@ def constraints_of(task: Task, ledger: Ledger) -> tuple[Constraint, ...]:
     has_others = ledger.census.binds_others or ledger.catalog.tree.anywhere.node_groups
     if pod.rules is NO_POD_RULES and not (pod.member.group or pod.member.topology or has_others):
         return ()
+    if flaw := flaw_in_rules(task):
+        return (Constraint(Nowhere(), Refusal(Reason.FLAWED_POD, flaw), False),)
     found = (*_node_groups(task, ledger), *_levels(task, ledger), *_between_pods(task, ledger))
     return tuple(
         Constraint(counted, refusal, _counts_itself(counted, task, ledger)) for counted, refusal in found
     )
+
+
+def flaw_in_rules(task: Task) -> str:
+    return "" if task.pod.rules is NO_POD_RULES else why_too_large(task.pod.rules)
 
 
 def kind_of_pod(task: Task, ledger: Ledger) -> Hashable:
@@ -103,9 +111,9 @@ def _between_pods(task: Task, ledger: Ledger) -> Iterator[tuple[Counted, Refusal
     for term in rules.anti_affinity:
         if knows_namespaces or not term.needs_namespace_labels:
             yield Selected((term,), term.key), Refusal(Reason.ANTI_AFFINITY, term.key)
-    for term in ledger.census.repelling.selecting(task.pod) if ledger.census.repelling else ():
-        if knows_namespaces or not term.needs_namespace_labels:
-            yield Repelling(term), Refusal(Reason.REPELLED, term.key)
+    for key, terms in ledger.census.repelled_by(task.pod).items() if ledger.census.repelling else ():
+        if key in ledger.levels.label_keys:  # any pod can name a new key, and each would cost a division
+            yield Repelling(terms, key), Refusal(Reason.REPELLED, key)
     for term in ledger.census.spreading.selecting(task.pod) if ledger.census.spreading else ():
         if all(spread.term != term for spread in rules.spread):
             yield HeldToSpread(term, task.pod.member.group), Refusal(Reason.SPREAD_HELD, term.key)

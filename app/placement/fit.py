@@ -6,6 +6,7 @@ from app.ledger.room import Room
 from app.placement.cards import cards_fit
 from app.placement.counted import unsuited
 from app.placement.dra import devices_fit, why_never
+from app.placement.node_rules import node_rules
 from app.placement.refusal import Reason, Refusal
 
 
@@ -48,15 +49,17 @@ def unfit_to_bind(shape: Shape, state: NodeState, offer: Offer) -> Refusal | Non
 
 
 def _breaks_rules(shape: Shape, offer: Offer) -> Refusal | None:
-    rules, node = shape.rules, offer.node
-    if node.cordoned and rules.barred_by_cordon(node):
-        return Refusal(Reason.CORDONED)
-    if node.taints and rules.untolerated(node):
-        return Refusal(Reason.TAINTED)
-    if rules.selector.requirements and not rules.selector.matches(node.labels):
-        return Refusal(Reason.SELECTOR)
-    if rules.affinity is not None and not rules.affinity_allows(node):
-        return Refusal(Reason.AFFINITY)
+    given, node = shape.rules, offer.node
+    if node.cordoned or node.taints or given.selector.requirements or given.affinity is not None:
+        rules = node_rules(shape)
+        if node.cordoned and rules.barred_by_cordon(node):
+            return Refusal(Reason.CORDONED)
+        if node.taints and rules.barred_by_taint(node):
+            return Refusal(Reason.TAINTED)
+        if not rules.selector_allows(node):
+            return Refusal(Reason.SELECTOR)
+        if not rules.affinity_allows(node):
+            return Refusal(Reason.AFFINITY)
     if shape.volumes.topologies and shape.volumes.excluding(node):
         return Refusal(Reason.VOLUME)
     return None

@@ -36,7 +36,7 @@ class Limit(NamedTuple):
         if (domain := self.tally.division.domain_of.get(node)) is None:
             if isinstance(counted, Fellows):
                 return Refusal(Reason.NO_LABEL, counted.level.label) if counted.level.label else _NO_TIER
-            if refusal.reason is Reason.NODE_GROUP:
+            if refusal.reason in (Reason.NODE_GROUP, Reason.FLAWED_POD):
                 return refusal
             return None if refusal.reason in APART else Refusal(Reason.NO_LABEL, refusal.subject)
         if self.least <= (count := self.count(domain)) <= self.most:
@@ -87,8 +87,8 @@ def neighbours_of(
     itself = [
         t for t in (own.task if own else ledger.tasks.get(task.uid),) if t and t.node and t.uid not in gone
     ]
-    for constraint in constraints:
-        counts, absent = tallies.of(constraint.counted), itself
+    for constraint, counts in zip(constraints, tallies.of_all([c.counted for c in constraints]), strict=True):
+        absent = itself
         if (reason := constraint.refusal.reason) in (Reason.POD_AFFINITY, Reason.SKEW):
             # Lone pods of one kind keep each other company. Any other pod waits until its company is bound.
             is_kin = reason is Reason.SKEW or (constraint.counts_itself and not task.pod.member.group)

@@ -18,6 +18,7 @@ from app.placement.dra import choose_devices, most_pods
 from app.placement.fit import judge, misfit
 from app.placement.geometries import Waiting
 from app.placement.neighbours import Neighbours, neighbours_of
+from app.placement.node_rules import node_rules
 from app.placement.packing.fleet import Array
 from app.placement.packing.scores import Scores
 from app.placement.tallies import Tallies
@@ -50,6 +51,11 @@ class Placer:
         constraints = constraints_of(task, self._ledger)
         return neighbours_of(task, constraints, self.tallies, self._ledger) if constraints else None
 
+    def prepare(self, task: Task) -> Iterator[None]:
+        """Does in small steps what judging this pod on every node would do in one, if that is much."""
+        yield from self.verdicts.prepare(task.shape)
+        yield from self.tallies.prepare([each.counted for each in constraints_of(task, self._ledger)])
+
     def reluctance(self, task: Task) -> Array | None:
         """By place in the fleet, if its queue's node groups or its own affinity prefer some nodes to others.
 
@@ -66,7 +72,9 @@ class Placer:
             if state is None or state.offer is None:
                 return 0
             node = state.offer.node
-            return (2 * groups.reluctance(node) if groups else 0) + rules.unmet_preference(node)
+            return (2 * groups.reluctance(node) if groups else 0) + node_rules(task.shape).unmet_preference(
+                node
+            )
 
         fleet = self.scores.fleet
         key = (groups, rules.preferred, self._ledger.levels.revision, fleet.layout)

@@ -14,6 +14,7 @@ from app.ledger.records import Offer, Shape
 from app.model.quantity import show
 from app.placement.dra import why_never
 from app.placement.fit import lacks_room
+from app.placement.node_rules import node_rules
 from app.placement.refusal import Reason, Refusal
 
 
@@ -88,8 +89,8 @@ def cause_of(shape: Shape, state: NodeState | None, refusal: Refusal) -> Cause:
 
 
 def excluded_by(shape: Shape, offer: Offer) -> Reason | None:
-    rules = shape.rules
-    if not rules.selector.matches(offer.node.labels):
+    rules = node_rules(shape)
+    if not rules.selector_allows(offer.node):
         return Reason.SELECTOR
     if not rules.affinity_allows(offer.node):
         return Reason.AFFINITY

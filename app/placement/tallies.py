@@ -1,7 +1,8 @@
 """How many pods of some kind each domain has, claims and holds together."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property, partial
 from itertools import chain
 from typing import Protocol
 
@@ -20,11 +21,15 @@ from app.model.pod import Pod
 from app.model.pod_rules import Port, Spread, Term
 from app.model.queue import NodeGroups
 from app.model.rules import Rules
+from app.model.selector import Selector
 from app.model.topology import Level, Togetherness
+from app.placement.node_rules import indexed
 
 _ABOUT_TO_START = (HoldKind.PREEMPTOR, HoldKind.TURN, HoldKind.GANG)
 _MOST_TALLIES = 1024
 _MANY_CHANGES = 256  # nodes; beyond them, the census finds the pods sooner
+_MOST_LOOKUPS = 4  # in the census, where each new label key costs a look at every pod
+_NODES_AT_ONCE = 64
 
 
 class Counted(Hashable, Protocol):
@@ -58,18 +63,19 @@ class Selected:
 
 @dataclass(frozen=True)
 class Repelling:
-    """Those that have this term in their own anti-affinity."""
+    """Those that have any of these terms in their own anti-affinity. All terms are over `key`."""
 
-    term: Term
+    terms: frozenset[Term]
+    key: str
 
     def matches(self, pod: Pod, ledger: Ledger) -> bool:
-        return self.term in pod.rules.anti_affinity
+        return not self.terms.isdisjoint(pod.rules.anti_affinity)
 
     def nodes(self, ledger: Ledger) -> Iterable[str] | None:
-        return ledger.census.nodes_marked(self.term)
+        return sorted({node for term in self.terms for node in ledger.census.nodes_marked(term)})
 
     def division(self, ledger: Ledger) -> Division:
-        return ledger.levels.of(Level(self.term.key))
+        return ledger.levels.of(Level(self.key))
 
 
 @dataclass(frozen=True)
@@ -97,7 +103,17 @@ class OnPorts:
     ports: tuple[Port, ...]
 
     def matches(self, pod: Pod, ledger: Ledger) -> bool:
-        return any(theirs.collides_with(port) for theirs in pod.rules.ports for port in self.ports)
+        by_number = self._by_number
+        return any(
+            theirs.collides_with(p) for theirs in pod.rules.ports for p in by_number.get(theirs.number, ())
+        )
+
+    @cached_property
+    def _by_number(self) -> dict[int, list[Port]]:
+        found: dict[int, list[Port]] = {}
+        for port in self.ports:
+            found.setdefault(port.number, []).append(port)
+        return found
 
     def nodes(self, ledger: Ledger) -> Iterable[str] | None:
         return [node for port in self.ports for node in ledger.census.nodes_marked(port.number)]
@@ -123,20 +139,17 @@ class Spreading:
         return ledger.census.nodes_selected(self.spread.term)
 
     def division(self, ledger: Ledger) -> Division:
-        whole = ledger.levels.of(Level(self.spread.term.key))
-        nodes = ((ledger.nodes[name].empty.offer.node, domain) for name, domain in whole.domain_of.items())
-        included = {node.name: domain for node, domain in nodes if self._includes(node)}
-        return whole if len(included) == len(whole.domain_of) else division_of(whole.name, included)
+        spread, rules, keys = self.spread, indexed(self.rules), frozenset(self.keys)
 
-    def _includes(self, node: Node) -> bool:
-        spread, rules = self.spread, self.rules
-        if spread.honours_affinity and not (
-            rules.selector.matches(node.labels) and rules.affinity_allows(node)
-        ):
-            return False
-        return all(key in node.labels for key in self.keys) and not (
-            spread.honours_taints and rules.untolerated(node)
-        )
+        def includes(node: Node) -> bool:
+            if spread.honours_affinity and not (rules.selector_allows(node) and rules.affinity_allows(node)):
+                return False
+            return node.labels.keys() >= keys and not (spread.honours_taints and rules.barred_by_taint(node))
+
+        whole = ledger.levels.of(Level(spread.term.key))
+        nodes = ((ledger.nodes[name].empty.offer.node, domain) for name, domain in whole.domain_of.items())
+        included = {node.name: domain for node, domain in nodes if includes(node)}
+        return whole if len(included) == len(whole.domain_of) else division_of(whole.name, included)
 
 
 @dataclass(frozen=True)
@@ -178,6 +191,27 @@ class InNodeGroups:
         return division_of("node group", {o.node.name: "" for o in offers if self.groups.allows(o.node)})
 
 
+@dataclass(frozen=True)
+class Nowhere:
+    """For a pod that no node will do for."""
+
+    def matches(self, pod: Pod, ledger: Ledger) -> bool:
+        return False
+
+    def nodes(self, ledger: Ledger) -> Iterable[str] | None:
+        return ()
+
+    def division(self, ledger: Ledger) -> Division:
+        return division_of("", {})
+
+
+def _selectors_of(counted: Counted) -> Sequence[Selector]:
+    """Where there are any, it goes by a pod's namespace, by these, and by whether the pod is terminating."""
+    if isinstance(counted, Spreading):
+        return [counted.spread.term.selector or Selector()]
+    return [term.selector or Selector() for term in counted.terms] if isinstance(counted, Selected) else []
+
+
 def bound_members(ledger: Ledger, job: GroupKey | str) -> list[Task]:
     """Of a group, or those of a controller that ask for a topology."""
     if isinstance(job, GroupKey):
@@ -194,7 +228,7 @@ class Tally:
         self.division = counted.division(ledger)
         self.by_domain: dict[str, int] = {}
         self._by_node: dict[str, int] = {}
-        self._position: int | None = None
+        self.position: int | None = None
         self._namespaces_at = ledger.catalog.namespaces_revision
         self._divided_at = (ledger.offers.position, ledger.levels.revision)
 
@@ -209,31 +243,38 @@ class Tally:
         nodes = (self._ledger.nodes[name] for name in self.division.domains[domain] if name in self._by_node)
         return [task for state in nodes for task in state.tenants() if self.matches(task)]
 
-    def catch_up(self) -> None:
+    @property
+    def is_current(self) -> bool:
+        ledger = self._ledger
+        return (
+            self.position == ledger.changes.position
+            and self._namespaces_at == ledger.catalog.namespaces_revision
+            and self._divided_at == (ledger.offers.position, ledger.levels.revision)
+        )
+
+    def follow_labels(self) -> None:
+        """Of nodes and of namespaces."""
         ledger = self._ledger
         if self._divided_at != (stamp := (ledger.offers.position, ledger.levels.revision)):
             self._divided_at, self.division, self.by_domain = stamp, self.counted.division(ledger), {}
             for name, count in self._by_node.items():
                 self._add(name, count)
         if self._namespaces_at != ledger.catalog.namespaces_revision:
-            self._namespaces_at, self._position = ledger.catalog.namespaces_revision, None
-        if self._position != ledger.changes.position:
-            for name in self._nodes_to_count():
-                state = ledger.nodes.get(name)
-                count = sum(map(self.matches, state.tenants())) if state else 0
-                if change := count - self._by_node.get(name, 0):
-                    tally(self._by_node, name, change)
-                    self._add(name, change)
-            self._position = ledger.changes.position
+            self._namespaces_at, self.position = ledger.catalog.namespaces_revision, None
 
-    def _nodes_to_count(self) -> Iterable[str]:
-        ledger, changed = self._ledger, self._ledger.changes.since(self._position)
+    def nodes_to_count(self, *, looks_up: bool) -> Iterable[str]:
+        ledger, changed = self._ledger, self._ledger.changes.since(self.position)
         if changed is not None and len(changed) < _MANY_CHANGES:
             return changed
-        if (claimed := self.counted.nodes(ledger)) is None:
+        if not looks_up or (claimed := self.counted.nodes(ledger)) is None:
             return [*self._by_node, *ledger.nodes] if changed is None else changed
         held = (hold.task.node for hold in ledger.holds.values() if self.matches(hold.task))
         return dict.fromkeys(chain(self._by_node, claimed, held))
+
+    def set_count(self, node: str, count: int) -> None:
+        if change := count - self._by_node.get(node, 0):
+            tally(self._by_node, node, change)
+            self._add(node, change)
 
     def _add(self, node: str, change: int) -> None:
         if (domain := self.division.domain_of.get(node)) is not None:
@@ -246,10 +287,87 @@ class Tallies:
         self._kept: LRUCache[Counted, Tally] = LRUCache(_MOST_TALLIES)
 
     def of(self, counted: Counted) -> Tally:
+        return self.of_all([counted])[0]
+
+    def of_all(self, all_counted: Sequence[Counted]) -> list[Tally]:
+        found = list(map(self._tally, all_counted))
+        if stale := [each for each in found if not each.is_current]:
+            for _ in self._catch_up(stale):
+                pass
+        return found
+
+    def prepare(self, all_counted: Sequence[Counted]) -> Iterator[None]:
+        """Does the work of `of_all` with pauses. In a small cluster there are none."""
+        found = []
+        for counted in all_counted:
+            is_new = counted not in self._kept
+            if not (each := self._tally(counted)).is_current:
+                each.follow_labels()
+                found.append(each)
+                if is_new and len(self._ledger.nodes) > _NODES_AT_ONCE:
+                    yield
+        yield from self._catch_up(found)
+
+    def _tally(self, counted: Counted) -> Tally:
         if (found := self._kept.get(counted)) is None:
             found = self._kept[counted] = Tally(counted, self._ledger)
-        found.catch_up()
         return found
+
+    def _catch_up(self, stale: Sequence[Tally]) -> Iterator[None]:
+        """Those that go by labels share one look at each pod."""
+        for each in stale:
+            each.follow_labels()
+        if by_labels := [each for each in stale if _selectors_of(each.counted)]:
+            yield from self._count(by_labels, _ByLabels(by_labels).counts)
+        for each in stale:
+            if each not in by_labels:
+                yield from self._count([each], partial(_count_matches, each))
+
+    def _count(self, tallies: Sequence[Tally], counts: Callable[[list[Task]], list[int]]) -> Iterator[None]:
+        ledger, looks_up = self._ledger, len(tallies) <= _MOST_LOOKUPS
+        position, namespaces = ledger.changes.position, ledger.catalog.namespaces_revision
+        names = dict.fromkeys(chain(*(each.nodes_to_count(looks_up=looks_up) for each in tallies)))
+        for done, name in enumerate(names, 1):
+            state = ledger.nodes.get(name)
+            for each, count in zip(tallies, counts(state.tenants() if state else []), strict=True):
+                each.set_count(name, count)
+            if done % _NODES_AT_ONCE == 0:
+                yield
+                if namespaces != ledger.catalog.namespaces_revision:  # all must be counted anew
+                    return
+        for each in tallies:
+            each.position = max(each.position or 0, position)  # a verb may have gone further meanwhile
+
+
+def _count_matches(counts: Tally, tasks: list[Task]) -> list[int]:
+    return [sum(map(counts.matches, tasks))]
+
+
+class _ByLabels:
+    """Judges pods once if they differ only in labels that no selector names."""
+
+    def __init__(self, tallies: Sequence[Tally]) -> None:
+        selectors = (selector for each in tallies for selector in _selectors_of(each.counted))
+        self._keys = {requirement.key for selector in selectors for requirement in selector.requirements}
+        self._tallies = tallies
+        self._matching: dict[Hashable, list[int]] = {}
+
+    def counts(self, tasks: list[Task]) -> list[int]:
+        counts, keys = [0] * len(self._tallies), self._keys
+        for task in tasks:
+            pod = task.pod
+            alike = (
+                pod.namespace,
+                pod.terminating,
+                task.is_pod,
+                *[each for each in pod.labels if each[0] in keys],
+            )
+            if (matching := self._matching.get(alike)) is None:
+                matching = [at for at, each in enumerate(self._tallies) if each.matches(task)]
+                self._matching[alike] = matching
+            for at in matching:
+                counts[at] += 1
+        return counts
 
 
 def changes_to(

@@ -1,7 +1,7 @@
 """Every node's verdict for a request shape, kept up to date from the log of changed nodes."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import filterfalse
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from app.placement.refusal import SIGNATURE, Reason, Refusal
 from app.placement.relevance import Cause, cause_of, excluded_by, leading_cause
 
 _MOST_VERDICTS = 400_000  # over all shapes; about 25 MiB
+_SEARCHES_AT_ONCE = 16  # nodes
 _WORTH_COMPARING = 200  # nodes; for fewer, finding those that are alike costs more than judging each
 
 
@@ -70,10 +71,12 @@ class ShapeVerdicts:
     def size(self) -> int:
         return len(self.passing) + len(self.failed) + len(self.hopeless)
 
-    def redo(self, names: Collection[str], states: dict[str, NodeState]) -> None:
+    def redo(
+        self, names: Collection[str], states: dict[str, NodeState], alike: dict[object, Refusal | None]
+    ) -> None:
+        """`alike` has the verdicts that are known already, by the signature of the room."""
         shape, passing, failed, hopeless = self.shape, self.passing, self.failed, self.hopeless
-        one_by_one = len(names) < _WORTH_COMPARING or shape.names_cards
-        alike: dict[object, Refusal | None] = {}
+        one_by_one = shape.names_cards or (len(names) < _WORTH_COMPARING and not _takes_a_search(shape))
         self._states, self._leading = states, ""
         for name in names if self._causes else ():
             self._causes.pop(name, None)
@@ -139,6 +142,11 @@ class ShapeVerdicts:
         return FilterResult(passed, failed, hopeless)
 
 
+def _takes_a_search(shape: Shape) -> bool:
+    """Several containers' cards are searched for on each node, which can take a millisecond or more."""
+    return any(len(ask.needs) > 1 for ask in shape.wish.asks)
+
+
 def _among(messages: dict[str, str], names: set[str]) -> dict[str, str]:
     if len(messages) > 2 * len(names):
         return {name: messages[name] for name in names if name in messages}
@@ -162,13 +170,29 @@ class Verdicts:
             verdicts, changed = ShapeVerdicts(shape), ledger.nodes
         verdicts.position = ledger.changes.position
         if changed:
-            verdicts.redo(changed, ledger.nodes)
+            verdicts.redo(changed, ledger.nodes, {})
             self._by_shape[shape] = verdicts  # again, because its size may have changed
         return verdicts
+
+    def prepare(self, shape: Shape) -> Iterator[None]:
+        """Does the work of `of` with pauses, for a shape that is costly to judge."""
+        if not _takes_a_search(shape):
+            return
+        ledger, known = self._ledger, self._by_shape.get(shape)
+        changed = ledger.changes.since(known.position) if known else None
+        names, position = list(ledger.nodes if changed is None else changed), ledger.changes.position
+        verdicts = ShapeVerdicts(shape) if known is None or changed is None else known
+        alike: dict[object, Refusal | None] = {}
+        for first in range(0, len(names), _SEARCHES_AT_ONCE):
+            if first:
+                yield
+            verdicts.redo(names[first : first + _SEARCHES_AT_ONCE], ledger.nodes, alike)
+        verdicts.position = max(verdicts.position or 0, position)  # a verb may have gone further meanwhile
+        self._by_shape[shape] = verdicts
 
     def sort(self, shape: Shape, names: Sequence[str]) -> FilterResult:
         if shape in self._by_shape or len(names) * 8 >= len(self._ledger.nodes):
             return self.of(shape).sort(names)
         few = ShapeVerdicts(shape)  # not worth judging the whole cluster
-        few.redo(names, self._ledger.nodes)
+        few.redo(names, self._ledger.nodes, {})
         return few.sort(names)

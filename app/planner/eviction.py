@@ -79,7 +79,7 @@ def _rivals(view: View, workload: Workload) -> Iterator[Workload]:
             continue
         for job in list(islice(line.jobs.values(), _MOST_RIVALS)):
             if job.pending and not job.has_room and not view.admission.forbidden(job):
-                rival = view.workload_of(job, job.in_order[0])
+                rival = view.workload_of(job, job.first)
                 if (
                     rival.root.pods
                     and rival.root.is_complete

@@ -280,9 +280,7 @@ class Questions:
             add(use.committed, view.usage.account(name, pool).used.total(EVERYTHING))
             add(
                 use.waiting,
-                view.waiting.in_all(name)
-                if pool is None
-                else view.waiting.startable(name).by_pool.get(pool, {}),
+                view.waiting.in_all(name) if pool is None else view.waiting.startable(name).get(pool, {}),
             )
         for hold in self._ledger.quota_holds.values():
             add(use.committed, hold.amounts if hold.queue in members and hold.pool == pool else {})
@@ -299,9 +297,13 @@ class Questions:
         """What the queue is entitled to, or would be if it had work in the pool."""
         tree, known = self._ledger.catalog.tree, self._view.remembered()
         settings, dues = tree.queue(queue), self.due(queue, pool)
-        # Each idle queue costs a division of the pool, so siblings that have only a weight share one.
-        is_plain = not (queue in tree.children or settings.pools or any(settings.allotment(None)[1:]))
-        alike = (tree.parents.get(queue), settings.weight) if is_plain else queue
+        # Each idle queue costs a division of the pool, so siblings that are alike share one.
+        is_plain = not (settings.pools or any(settings.allotment(None)[1:]))
+        is_idle = queue not in self._ledger.jobs.lines and not self._view.shares.lasting(queue, None)
+        is_like_others = queue not in tree.children and (is_plain or is_idle)
+        alike = (
+            (tree.parents.get(queue), settings.allotment(None), settings.pools) if is_like_others else queue
+        )
         found = {}
         for name in self.capacity(pool):
             if name in dues and dues[name].share > dues[name].guarantee:

@@ -1,6 +1,7 @@
 """What keeps one pod from starting, beside its fit on each node. Filter, bind and explain all ask here."""
 
 from app.ledger.records import Task
+from app.placement.constraints import flaw_in_rules
 from app.placement.refusal import Reason, Refusal
 from app.planner.free_room import free_room
 from app.planner.plans.plan import Phase
@@ -29,8 +30,8 @@ def is_ours(view: View, task: Task) -> bool:
 
 def refusal_everywhere(view: View, task: Task) -> Refusal | None:
     """What keeps the pod off every node, before any is looked at."""
-    if task.shape.flaw:
-        return Refusal(Reason.FLAWED_POD, task.shape.flaw)
+    if flaw := task.shape.flaw or flaw_in_rules(task):
+        return Refusal(Reason.FLAWED_POD, flaw)
     if not is_ours(view, task):
         return Refusal(Reason.OTHER_SCHEDULER, task.pod.scheduler) if task.pod.member.group else None
     job = view.ledger.jobs.of(task)

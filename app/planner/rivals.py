@@ -24,7 +24,7 @@ def contested(view: View, shape: Shape, queue: str) -> PoolResources:
 
 
 def competes(view: View, queue: str, wanted: PoolResources) -> Search[bool]:
-    startable = view.waiting.startable(queue).by_pool
+    startable = view.waiting.startable(queue)
     if not any(name in startable.get(pool, ()) for pool, name in wanted):
         return False
     tried = set()

@@ -164,6 +164,13 @@ class Scheduler:
         self._at(now)
         return self._quick.run()
 
+    def prepare(self, task: Task, now: float) -> Iterator[None]:
+        """The same, and then whatever else would make filter's answer for this pod take long."""
+        if self._quick.is_due:
+            yield from self.catch_up(now)
+        with self._blaming(task):
+            yield from self.placer.prepare(task)
+
     def is_wanted(self, order: Evict) -> bool:
         return preempt.is_wanted(self._context, order)
 

@@ -1,6 +1,7 @@
 """What the planner knows. Policy, search and explain get only this, and so cannot write a plan."""
 
 from collections.abc import Hashable
+from itertools import chain
 from typing import Any
 
 from app.ledger.job import Job
@@ -14,6 +15,7 @@ from app.planner.faults import Faults
 from app.planner.late_groups import LateGroups
 from app.planner.plans.plan import PlanIndex
 from app.planner.plans.retries import Retries
+from app.planner.pod_rows import PodLine, PodRows
 from app.planner.run_times import RunTimes
 from app.planner.search.draft import Draft
 from app.planner.search.workload import Workload, gang, single
@@ -45,6 +47,7 @@ class View:
         self.faults = Faults(ledger.jobs.set_aside)
         self.retries = Retries(ledger, settings)
         self.late_groups = LateGroups(ledger, settings)
+        self._pod_rows = PodRows(ledger, _condition)
         self._remembered_at: object = None
         self._remembered: dict[Hashable, Any] = {}
 
@@ -77,6 +80,16 @@ class View:
     def queue(self, job: Job) -> Queue:
         """A paused search may outlive the queue. It then meets no limits, and is not committed."""
         return self.ledger.catalog.tree.queue(job.queue)
+
+    def pods_of(self, job: Job) -> PodLine:
+        """Its pending pods. One with a plan, or a call that its condition does not show, is like no other."""
+        pending = job.pending
+        if len(pending) <= 1:
+            return PodLine(pending, (), pending)
+        apart = (
+            pending.keys() & uids.keys() for uids in (self.plans.waiting, self.feedback.beyond_condition)
+        )
+        return PodLine(pending, self._pod_rows.of(job, pending), chain(*apart))
 
     def gang_of(self, job: Job) -> Workload:
         return gang(job, [task for task in job.in_order if not self.feedback.is_blocked(task)])
@@ -117,3 +130,8 @@ class View:
             return self.pools.for_shape(task.shape, job.queue)
 
         return overruns_of(used, self.queue(job), task, beside, pools, placed_on)
+
+
+def _condition(task: Task) -> Hashable:
+    waiting = task.pod.waiting
+    return waiting and (waiting.refusal, waiting.nominated, waiting.meant_for)

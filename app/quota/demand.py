@@ -1,126 +1,114 @@
-"""What each queue's pending pods ask for, in all and in each pool that they could use."""
+"""What each queue's pending pods ask for, in all and in each pool that they could use.
 
-from collections import Counter
+The sums follow the log of changed jobs, so one more pod costs the same beside any number of others.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-from app.ledger.job import Job
+from app.ledger.job import tally
 from app.ledger.ledger import Ledger
-from app.ledger.pod_sets import WHOLE_GANG
 from app.ledger.records import Shape
-from app.model.queue import Queue
-from app.model.topology import Level
 from app.quota.admission import Admission
-from app.quota.charges import Amounts, add, capacity_of
+from app.quota.charges import Amounts, Charge, add
 from app.quota.pools import Pools
+from app.quota.startable import Entry, WaitingJobs
 from app.quota.usage import CLAIMED, Usage
 
+_ANY_POOL = ""
 
-class Startable(NamedTuple):
-    by_pool: dict[str, Amounts]
-    confined: dict[str, Amounts]  # the part that could use no other pool
+
+class _Part(NamedTuple):
+    """What one queue's pods of one shape have added."""
+
+    pods: int
+    charge: Charge
+    pools: Sequence[str]
+
+
+class _Sums:
+    """Pods are counted at once, and what they come to is worked out when somebody asks."""
+
+    def __init__(self, usage: Usage, pools_for: Callable[[Shape, str], Sequence[str]]) -> None:
+        self._usage, self._pools_for = usage, pools_for
+        self.by_queue: dict[str, dict[str, Amounts]] = {}  # and by pool
+        self.confined: dict[str, Amounts] = {}  # by pool: all queues' pods that could use no other
+        self._counts: dict[tuple[str, Shape], int] = {}
+        self._parts: dict[tuple[str, Shape], _Part] = {}
+        self._changed: dict[tuple[str, Shape], None] = {}
+        self._summed_at: object = None
+
+    def count(self, entry: Entry, sign: int) -> None:
+        for shape, count in entry.shapes.items():
+            tally(self._counts, key := (entry.queue, shape), sign * count)
+            if self._counts.get(key, 0) == (self._parts[key].pods if key in self._parts else 0):
+                self._changed.pop(key, None)
+            else:
+                self._changed[key] = None
+
+    def catch_up(self) -> None:
+        ledger = self._usage.ledger
+        if self._summed_at != (stamp := (ledger.offers.position, ledger.catalog.tree)):
+            self._summed_at, self._changed = stamp, dict.fromkeys(self._counts)
+            self.by_queue, self.confined, self._parts = {}, {}, {}
+        for key in self._changed:
+            queue, shape = key
+            if old := self._parts.pop(key, None):
+                self._add(queue, old, -1)
+            if count := self._counts.get(key):
+                self._parts[key] = _Part(count, self._usage.wanted(shape), self._pools_for(shape, queue))
+                self._add(queue, self._parts[key], 1)
+        self._changed = {}
+
+    def _add(self, queue: str, part: _Part, sign: int) -> None:
+        by_pool = self.by_queue.setdefault(queue, {})
+        for pool in part.pools:
+            for sums in (by_pool, self.confined) if len(part.pools) == 1 else (by_pool,):
+                if not add(sums.setdefault(pool, {}), part.charge, sign * part.pods):
+                    del sums[pool]
+        if not by_pool:
+            del self.by_queue[queue]
 
 
 class Waiting:
+    """What it returns is good until the ledger changes."""
+
     def __init__(self, ledger: Ledger, usage: Usage, admission: Admission, pools: Pools) -> None:
-        self._ledger, self._usage, self._admission, self._pools = ledger, usage, admission, pools
-        self._startable: dict[str, tuple[object, Startable]] = {}
-        self._all: dict[str, tuple[object, Amounts]] = {}
-        self._largest: tuple[object, dict[Level, Amounts]] = (None, {})
+        self._usage, self._jobs = usage, WaitingJobs(ledger, usage, admission)
+        self._all = _Sums(usage, lambda shape, queue: [_ANY_POOL])
+        self._startable = _Sums(usage, pools.for_shape)
 
     def in_all(self, queue: str) -> Amounts:
-        jobs = self._ledger.jobs
-        if queue not in jobs.lines:
-            self._all.pop(queue, None)
-            return {}
-        self._usage.catch_up()
-        stamp = (jobs.revisions[queue], self._ledger.offers.position)
-        if queue not in self._all or self._all[queue][0] != stamp:
-            self._all[queue] = (stamp, self._total(jobs.lines[queue].shapes))
-        return self._all[queue][1]
+        return self._current(self._all).by_queue.get(queue, {}).get(_ANY_POOL, {})
+
+    def startable(self, queue: str) -> Mapping[str, Amounts]:
+        """By pool. Pods that room would not start must not take a share from other queues."""
+        return self._current(self._startable).by_queue.get(queue, {})
+
+    def startable_in(self, pool: str, resource: str) -> Amounts:
+        """The same by queue."""
+        by_queue = self._current(self._startable).by_queue
+        return {q: n for q, pools in by_queue.items() if pool in pools and (n := pools[pool].get(resource))}
 
     def is_short(self) -> bool:
         """Whether there is less room than the pending pods ask for, in the cluster or in some pool."""
-        usage, wanted = self._usage, dict[str | None, Amounts]()
-        for queue in self._ledger.jobs.lines:
-            add(wanted.setdefault(None, {}), self.in_all(queue))
-            for pool, amounts in self.startable(queue).confined.items() if len(usage.pool_names) > 1 else ():
-                add(wanted.setdefault(pool, {}), amounts)
+        usage = self._usage
+        wanted = [(usage.in_pool(None), self._current(self._all).confined.get(_ANY_POOL, {}))]
+        if len(usage.pool_names) > 1:
+            wanted += [
+                (usage.in_pool(pool), n) for pool, n in self._current(self._startable).confined.items()
+            ]
         return any(
             name in sums.capacity and amount + sums.cluster.used.of(name, CLAIMED) > sums.capacity[name]
-            for sums, amounts in ((usage.in_pool(pool), amounts) for pool, amounts in wanted.items())
+            for sums, amounts in wanted
             for name, amount in amounts.items()
         )
 
-    def startable(self, queue: str) -> Startable:
-        """Pods that room would not start must not take a share from other queues."""
-        ledger = self._ledger
-        if queue not in ledger.jobs.lines or queue not in ledger.catalog.queues:
-            self._startable.pop(queue, None)
-            return Startable({}, {})
+    def _current(self, sums: _Sums) -> _Sums:
         self._usage.catch_up()
-        # Whether a group's minResources could ever fit depends on the capacity.
-        capacity = tuple(self._usage.capacity.values()) if ledger.jobs.groups.get(queue) else ()
-        capped = [self._has_its_groups(each) for each in ledger.catalog.tree.lineage(queue)[1:]]
-        revisions = (ledger.jobs.revisions[queue], ledger.offers.position, ledger.levels.revision, capped)
-        if self._startable.get(queue, (None,))[0] != (stamp := (revisions, ledger.catalog.tree, capacity)):
-            found = Startable({}, {})
-            for shape, count in self._startable_shapes(queue).items():
-                pools, charge = self._pools.for_shape(shape, queue), self._usage.wanted(shape)
-                for pool in pools:
-                    add(found.by_pool.setdefault(pool, {}), charge, count)
-                if len(pools) == 1:
-                    add(found.confined.setdefault(pools[0], {}), charge, count)
-            self._startable[queue] = (stamp, found)
-        return self._startable[queue][1]
-
-    def _startable_shapes(self, queue: str) -> Counter[Shape]:
-        ledger, admission = self._ledger, self._admission
-        line, lineage = ledger.jobs.lines[queue], ledger.catalog.tree.lineage(queue)
-        if any(each.closed or each.problem for each in lineage):
-            return Counter()
-        shapes, groups = line.shapes.copy(), ledger.jobs.groups.get(queue, {})
-        capped = bool(groups) and any(self._has_its_groups(each) for each in lineage)
-        for job in (line.jobs if groups else line.barred).values():
-            hopeless = job.is_forming and (len(job.pending) < job.missing or self._outgrows_its_level(job))
-            if hopeless or admission.forbidden(job) or (capped and job.is_group and not job.placed):
-                shapes.subtract(job.shapes)
-        return +shapes
-
-    def _has_its_groups(self, queue: Queue) -> bool:
-        if queue.most_groups is None:
-            return False
-        groups = (
-            self._ledger.jobs.groups.get(name, {}) for name in self._ledger.catalog.tree.members(queue.name)
-        )
-        return sum(bool(job.placed) for jobs in groups for job in jobs.values()) >= queue.most_groups
-
-    def _outgrows_its_level(self, job: Job) -> bool:
-        levels = (
-            [wish.level for wish in job.topology_of(WHOLE_GANG) if wish.required] if job.has_topology else []
-        )
-        charges = [self._usage.least_charge(shape) for shape in job.shapes] if levels else []
-        return any(
-            job.missing * min(charge.get(name, 0) for charge in charges) > amount
-            for level in levels
-            for name, amount in self._largest_domain(level).items()
-        )
-
-    def _largest_domain(self, level: Level) -> Amounts:
-        """Of each resource, the most that any domain has."""
-        ledger = self._ledger
-        if self._largest[0] != (stamp := (ledger.offers.position, ledger.levels.revision)):
-            self._largest = stamp, {}
-        if level not in self._largest[1]:
-            most = self._largest[1][level] = {}
-            for nodes in ledger.levels.of(level).domains.values():
-                total: Amounts = {}
-                for name in nodes:
-                    add(total, capacity_of(ledger.nodes[name].empty.offer))
-                most |= {name: amount for name, amount in total.items() if amount > most.get(name, 0)}
-        return self._largest[1][level]
-
-    def _total(self, counts: Counter[Shape]) -> Amounts:
-        total: Amounts = {}
-        for shape, count in counts.items():
-            add(total, self._usage.wanted(shape), count)
-        return total
+        for entry, sign in self._jobs.changes():
+            self._all.count(entry, sign)
+            if entry.is_startable:
+                self._startable.count(entry, sign)
+        sums.catch_up()
+        return sums

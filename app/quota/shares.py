@@ -1,12 +1,13 @@
 """What each branch of the queue tree is due in each pool, and where it stands against that."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import lru_cache, partial
+from itertools import chain, pairwise
 from math import inf
 from operator import attrgetter
 
 from app.ledger.ledger import Ledger
-from app.ledger.queue_tree import QueueTree
+from app.ledger.queue_tree import CLUSTER, QueueTree
 from app.model.quantity import PODS
 from app.model.queue import Allotment, Queue
 from app.model.shared import Frozen
@@ -85,8 +86,7 @@ class Shares:
         if resource == PODS or resource not in sums.capacity:
             return {}
         demand = {q: n for q, each in sums.accounts.items() if (n := each.used[Status.RUNNING].get(resource))}
-        for queue in self._ledger.jobs.lines:
-            add(demand, {queue: self._waiting.startable(queue).by_pool.get(pool, {}).get(resource, 0)})
+        add(demand, self._waiting.startable_in(pool, resource))
         for queue, account in sums.accounts.items():
             # A hold may come to more than its pod's least charge, and must not put its queue above its share.
             if (lasting := account.used.of(resource, LASTING)) > demand.get(queue, 0):
@@ -95,7 +95,8 @@ class Shares:
         is_only = not any(
             resource in usage.in_pool(other).capacity for other in usage.pool_names if other != pool
         )
-        elsewhere = {} if is_only else self._elsewhere(pool, resource)
+        children = _branches_that_count(tree, frozenset(demand))
+        elsewhere = {} if is_only else self._elsewhere(pool, resource, chain(*children.values()))
         inputs, key = (tree, sums.capacity[resource], demand, elsewhere, is_only), (pool, resource)
         if key not in self._divided or self._divided[key][0] != inputs:
 
@@ -105,17 +106,31 @@ class Shares:
                 return _quota(queue, local, resource, elsewhere.get(branch, 0), has_work or is_only)
 
             by_leaf = {tree.path(queue)[-1]: amount for queue, amount in demand.items()}
-            self._divided[key] = inputs, divide(sums.capacity[resource], tree.children, quota_of, by_leaf)
+            self._divided[key] = inputs, divide(sums.capacity[resource], children, quota_of, by_leaf)
         return self._divided[key][1]
 
-    def _elsewhere(self, pool: str, resource: str) -> Amounts:
+    def _elsewhere(self, pool: str, resource: str, branches: Iterable[str]) -> Amounts:
         """What the queues whose settings count over all pools have in the others."""
         found = {}
-        for name, queue in self._ledger.catalog.queues.items():
+        for queue in filter(None, map(self._ledger.catalog.queues.get, branches)):
+            name = queue.name
             if resource in queue.capability or resource in queue.guarantee or resource in queue.deserved:
                 everywhere, here = self.lasting(name, None), self.lasting(name, pool)
                 found[name] = everywhere.get(resource, 0) - here.get(resource, 0)
         return found
+
+
+@lru_cache(maxsize=16)
+def _branches_that_count(tree: QueueTree, busy: frozenset[str]) -> dict[str, list[str]]:
+    """By parent, in the tree's order. One that has neither work nor a guarantee changes nobody's part."""
+    children = {parent: set(guaranteed) for parent, guaranteed in tree.guaranteed.items()}
+    for queue in filter(tree.parents.__contains__, busy):
+        for parent, branch in pairwise((CLUSTER, *tree.path(queue))):
+            children.setdefault(parent, set()).add(branch)
+    return {
+        parent: sorted(branches, key=lambda branch: (branch not in tree.parents, branch))
+        for parent, branches in children.items()
+    }
 
 
 def _lasting(account: Account) -> Amounts:

@@ -83,7 +83,7 @@ ENTRY_POINTS = [
     ("planner.plans.review:review", bad(gang)),
     ("planner.actions.follow:_members_are_tied", bad(gang)),
     ("planner.gate.walk:Walk._admit", bad(**GATED)),
-    ("planner.gate.walk:_has_other_gates", bad(gang, **GATED)),
+    ("planner.gate.entry:gate_state", bad(gang, **GATED)),
     ("planner.policy.order:Order.of_job", bad(gang)),
     ("placement.any_node:AnyNode.fits", bad()),
     ("quota.pools:Pools.for_shape", bad()),

@@ -193,8 +193,20 @@ def test_a_gang_passes_with_its_small_members_if_the_first_is_beyond_the_limit()
 
 
 def test_a_walk_pauses_among_the_pods_of_one_job():
-    world = World(a_node("n"), capped(0), *gated(a_job("p", 1000, queue="q")))
+    pods = gated(a_job("p", 1000, queue="q"))
+    for number, pod in enumerate(pods):
+        pod["spec"]["containers"][0]["resources"]["limits"]["cpu"] = f"{1 + number}m"
+    world = World(a_node("n"), capped(0), *pods)
     assert len(list(world.scheduler.ask.look_at_gate())) >= 10
+
+
+@pytest.mark.parametrize("build", [a_job, lambda *job, **more: a_gang(*job, minimum=2, **more)])
+def test_a_walk_passes_over_the_like_pods_of_one_job(build):
+    world = World(whole_node("n"), capped(3), *gated(build("p", 1000, queue="q"))).run()
+    assert through(world) == ["p-0", "p-1", "p-2"]
+    world.delete("p-0")
+    assert len(list(world.scheduler.ask.look_at_gate())) < 5
+    assert through(world.run()) == ["p-1", "p-2", "p-3"]
 
 
 def test_gangs_that_are_alike_are_refused_at_once():

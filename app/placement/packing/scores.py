@@ -13,6 +13,7 @@ from app.ledger.room import Room
 from app.model.strategy import Strategy
 from app.placement.cards import CardOrder, instance_loss
 from app.placement.dra import device_cost, most_pods
+from app.placement.node_rules import node_rules
 from app.placement.packing.costs import Costing
 from app.placement.packing.fabric import WholeDomains, link_cost, wants_links
 from app.placement.packing.fleet import LONG_QUEUE, Array, Fleet, Nodes
@@ -164,7 +165,7 @@ class Scores:
 
     def _discourage(self, shape: Shape, costs: Array, names: Iterable[str]) -> None:
         for name in names:
-            if shape.rules.discouraged_by(self._ledger.nodes[name].empty.offer.node):
+            if node_rules(shape).discouraged_by(self._ledger.nodes[name].empty.offer.node):
                 costs[self.fleet.places[name]] += _LAST_CHOICE
 
     def _weigh_links(self, shape: Shape, costs: Array, names: Collection[str]) -> None:

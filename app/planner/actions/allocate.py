@@ -21,7 +21,7 @@ from app.planner.policy.passing import giving_way
 from app.planner.search.draft import Draft
 from app.planner.search.pauses import Search
 from app.planner.search.place import SMALL
-from app.planner.search.signature import signature, speaks_for_its_row
+from app.planner.search.signature import signature, speaks_for_its_row, speaks_for_like_pods
 from app.planner.search.workload import Workload, single
 from app.quota.limits import over_quota
 from app.quota.used import Granted
@@ -163,26 +163,35 @@ class _Walk:
             return
         if (
             job.is_gathering
+            and job.could_reach_minimum(len(job.pending))
             and not context.plans.is_ready(job.key)
             and any(map(self._may_have_room, job.shapes))
         ):
             gang = context.gang_of(job)
             if gang.root.is_complete:
                 yield gang
-        if not job.is_forming:
-            for task in job.in_order:
-                if task.shape not in self._roomless and not job.gathers(task) and self._may_have_turn(task):
-                    yield single(job, task)
+        if job.is_forming:
+            return
+        for task in (pods := context.pods_of(job)):
+            if task.shape in self._roomless or job.gathers(task) or not self._wants_turn(task):
+                pods.skip_alike()
+            elif self._may_have_turn(task):
+                yield (workload := single(job, task))
+                alike = signature(context, workload)
+                if alike in self._failed and speaks_for_like_pods(context, workload, alike):
+                    pods.skip_alike()
+
+    def _wants_turn(self, task: Task) -> bool:
+        feedback = self._context.feedback
+        if self._context.plans.get(task.uid) or feedback.is_unschedulable(task):
+            return True
+        return self._contended and not feedback.is_blocked(task)
 
     def _may_have_turn(self, task: Task) -> bool:
         context = self._context
         if context.retries.current(NO_FREE_ROOM, task.uid) or context.late_groups.waits(task):
             return False
-        if plan := context.plans.get(task.uid):
-            return plan.phase is not Phase.READY
-        return context.feedback.is_unschedulable(task) or (
-            self._contended and not context.feedback.is_blocked(task)
-        )
+        return not context.plans.is_ready(task.uid)
 
     # Quick tests, which spare a full cluster nearly all searches.
 

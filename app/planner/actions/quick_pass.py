@@ -16,6 +16,8 @@ from app.planner.policy.order import standing
 from app.planner.search.pauses import Search
 from app.planner.search.workload import workload_key
 
+_MANY_NODES = 64  # whose pods may have changed their queue
+
 
 class QuickPass:
     def __init__(self, context: Context, allocate: Allocate, warm_up: WarmUp, orders: list[Evict]) -> None:
@@ -44,7 +46,7 @@ class QuickPass:
     def _pass(self) -> Search[None]:
         context, ledger = self._context, self._ledger
         freed, self._freed_at = ledger.freed.since(self._freed_at), ledger.freed.position
-        if self._warm_up.is_due:
+        if self._warm_up.is_due or len(ledger.jobs.requeued) > _MANY_NODES:
             yield from self._warm_up.run()
         context.placeholders.follow(context.now)
         hand_over(context)

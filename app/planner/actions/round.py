@@ -112,17 +112,22 @@ class Round:
             return
         if job.is_short and not self._ledger.evicting.keys().isdisjoint(job.placed):
             return  # it is about to lack more members, so victims chosen now would go in vain
-        if job.is_gathering and self._needs_help(job.key) and (gang := context.gang_of(job)).root.is_complete:
+        may_be_whole = job.is_gathering and job.could_reach_minimum(len(job.pending))
+        if may_be_whole and self._needs_help(job.key) and (gang := context.gang_of(job)).root.is_complete:
             yield gang
         if job.is_forming:
             return
-        for task in job.in_order:
-            if job.gathers(task) or context.late_groups.waits(task) or task.uid not in job.pending:
-                continue
-            is_refused = context.feedback.is_unschedulable(task) or (job.is_group and not job.placed)
-            is_new = is_refused and not (unhelped and self._among_its_job(task) in unhelped)
-            if (is_new or self._plans.get(task.uid)) and self._needs_help(task.uid):
-                yield single(job, task)
+        for task in (pods := context.pods_of(job)):
+            if job.gathers(task):
+                pods.skip_alike()
+            elif not context.late_groups.waits(task):
+                is_refused = context.feedback.is_unschedulable(task) or (job.is_group and not job.placed)
+                is_new = is_refused and not (unhelped and self._among_its_job(task) in unhelped)
+                if (is_new or self._plans.get(task.uid)) and self._needs_help(task.uid):
+                    yield single(job, task)
+                is_past_help = unhelped and self._among_its_job(task) in unhelped
+                if not is_refused or (is_past_help and not context.feedback.is_unjudged(task)):
+                    pods.skip_alike()
 
     def _among_its_job(self, task: Task) -> Hashable:
         """A cheap part of the signature, which is enough to tell apart the thousands of pods of one job."""
@@ -143,7 +148,7 @@ class Round:
     def _help(self, workload: Workload, alike: Hashable) -> Search[bool]:
         """Whether anything was planned for it."""
         context, job, plan = self._context, workload.job, self._plans.get(workload.key)
-        if workload.is_gang or (job.is_group and not job.placed and workload.key == job.in_order[0].uid):
+        if workload.is_gang or (job.is_group and not job.placed and workload.key == job.first.uid):
             yield from self._diagnose(workload, alike)
         if plan is None:
             is_unschedulable = any(map(context.feedback.is_unschedulable, workload.root.pods))

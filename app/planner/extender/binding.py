@@ -1,6 +1,7 @@
 """Bind is the authority: it checks room and limits and claims in one step, for a whole gang at once."""
 
 from dataclasses import replace
+from itertools import filterfalse
 
 from app.ledger.holds import HoldKind
 from app.ledger.job import Job, job_key
@@ -101,7 +102,7 @@ class Binding:
     def _has_assembled(self, plan: Plan) -> bool:
         """Nobody waits for a member whose pod affinity is unmet: the scheduler retries it after a bind."""
         job, feedback = plan.workload.job, self._context.feedback
-        for uid in plan.holds.keys() - plan.binds.arrived.keys():
+        for uid in filterfalse(plan.binds.arrived.__contains__, reversed(plan.holds)):
             task = job.pending.get(uid)
             if uid in plan.binds.offered or not (
                 task and feedback.lacks_affinity(task) and self._has_affinity(plan, task)

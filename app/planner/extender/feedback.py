@@ -63,6 +63,7 @@ class Feedback:
         self._proposals: dict[str, NodeSet] = {}
         self._outdated: set[str] = set()  # the pod has reached filter since its condition was written
         self._preempting: set[str] = set()
+        self.beyond_condition: dict[str, None] = {}  # pods whose calls have said more than their condition
         self._numbers: dict[str, int] = {}
         self._numbered_at = -1
         ledger.indexes.append(self)
@@ -75,23 +76,26 @@ class Feedback:
                 self._outdated.discard(new.uid)
             if old and old.shape.volumes != new.shape.volumes:
                 self._forget_offers(new.uid)
+            self._compare_with_condition(new)
         elif old and not old.node:
             self._avoided.pop(old.uid, None)
             self._forget_offers(old.uid)
             self._outdated.discard(old.uid)
             self._preempting.discard(old.uid)
+            self.beyond_condition.pop(old.uid, None)
             if self.refused and not ((job := self._ledger.jobs.by_key.get(job_key(old))) and job.pending):
                 self.refused.discard(job_key(old))
 
     def offered(self, task: Task, names: Collection[str]) -> None:
         if self.is_blocked(task):
             self._outdated.add(task.uid)
+            self._compare_with_condition(task)
             self._ledger.jobs.touch(task)
         if (avoided := self._avoided.get(task.uid)) and any(name in avoided for name in names):
             self._avoided[task.uid] = self._node_set(n for n in self._numbers.keys() - names if n in avoided)
             self._ledger.jobs.touch(task)
         nominated_only = len(names) == 1 and task.pod.waiting and task.pod.waiting.nominated in names
-        if self._is_unjudged(task) and not (nominated_only and task.uid in self._offers):
+        if self.is_unjudged(task) and not (nominated_only and task.uid in self._offers):
             self._offers[task.uid] = self._node_set(names)
 
     def proposed(self, task: Task, victims_by_node: Mapping[str, Collection[str]]) -> None:
@@ -114,6 +118,7 @@ class Feedback:
 
     def preempting(self, task: Task) -> None:
         self._preempting.add(task.uid)
+        self._compare_with_condition(task)
         self.refused.add(job_key(task))
         self._ledger.jobs.touch(task)
 
@@ -166,7 +171,7 @@ class Feedback:
 
     def is_unseen(self, task: Task) -> bool:
         """It has rules that we cannot judge, and was refused before we could see which nodes they leave."""
-        return self._is_unjudged(task) and task.uid not in self._offers and not _lacks_room(task)
+        return self.is_unjudged(task) and task.uid not in self._offers and not _lacks_room(task)
 
     def usable(self, task: Task) -> Container[str] | None:
         """The nodes on which pods may be evicted for it: those that the scheduler has vouched for.
@@ -174,7 +179,7 @@ class Feedback:
         None means all. That is so if we judge every rule ourselves, and for a pod that `is_unseen`, whose
         search ends in asking for offers and evicts nobody.
         """
-        if not self._is_unjudged(task) or self.is_unseen(task):
+        if not self.is_unjudged(task) or self.is_unseen(task):
             return None
         return _Either(self._offers.get(task.uid, ()), self._proposals.get(task.uid, ()))
 
@@ -190,9 +195,17 @@ class Feedback:
         )
         return None if _lacks_room(task) and not has_conflict else self.usable(task)
 
-    def _is_unjudged(self, task: Task) -> bool:
+    def is_unjudged(self, task: Task) -> bool:
         """A node's limit on attached volumes is rarely reached, so it counts once the scheduler names it."""
         return bool(unjudged(task, self._ledger)) or names_volume_limit(_refusal(task))
+
+    def _compare_with_condition(self, task: Task) -> None:
+        if task.uid in self._outdated or (
+            task.uid in self._preempting and not waits_for_room(_refusal(task))
+        ):
+            self.beyond_condition[task.uid] = None
+        else:
+            self.beyond_condition.pop(task.uid, None)
 
     def _forget_offers(self, uid: str) -> None:
         self._offers.pop(uid, None)

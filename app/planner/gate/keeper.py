@@ -8,7 +8,9 @@ from app.ledger.records import Task
 from app.model.pod import GATE
 from app.planner.actions.runner import SLICE, Runner
 from app.planner.effects import Outcome, Ungate
+from app.planner.gate.entry import gate_state
 from app.planner.gate.walk import GateVerdicts, Kept, Walk
+from app.planner.pod_rows import PodRows
 from app.planner.search.pauses import Search
 from app.planner.timers import Timers
 from app.planner.view import View
@@ -22,6 +24,7 @@ class Gatekeeper:
         self._view, self._ledger = view, view.ledger
         # Our unbound pods that have the gate, or that we let through and another gate still keeps.
         self.gated: dict[JobKey, dict[str, Task]] = {}
+        self._rows = PodRows(view.ledger, gate_state)
         self._verdicts = GateVerdicts()  # the latest, for reports
         self._errors: dict[str, str] = {}  # why a pod's gate could not be lifted
         self._lifting: dict[str, None] = {}  # admitted, and not yet seen without the gate
@@ -74,7 +77,7 @@ class Gatekeeper:
         """Brings the verdicts up to date, and decides nothing."""
         stamp = self._stamp
         if self.gated and (stamp != self._looked or self._view.now >= self._verdicts.changes_at):
-            self._verdicts = yield from Walk(self._view, self.gated, self._lifting).run()
+            self._verdicts = yield from Walk(self._view, self.gated, self._lifting, self._rows).run()
             self._looked = stamp
 
     def verdict_on(self, task: Task) -> tuple[Kept | None, str]:
@@ -102,7 +105,7 @@ class Gatekeeper:
 
     def _walk(self) -> Search[None]:
         stamp, pending, tree = self._stamp, self._ledger.pending, self._ledger.catalog.tree
-        verdicts = yield from Walk(self._view, self.gated, self._lifting).run()
+        verdicts = yield from Walk(self._view, self.gated, self._lifting, self._rows).run()
         self.changes += verdicts.kept != self._verdicts.kept
         self._verdicts, self._looked, self._alarm = verdicts, stamp, verdicts.changes_at
         if tree is not self._ledger.catalog.tree:  # a limit has changed during the walk

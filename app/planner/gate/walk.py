@@ -1,8 +1,8 @@
 """Which gated workloads their queues' limits admit, in the fair order. It changes nothing."""
 
-from collections.abc import Container, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import chain, filterfalse
+from itertools import chain
 from math import inf
 from typing import NamedTuple
 
@@ -13,13 +13,15 @@ from app.model.pod import GATE
 from app.placement.refusal import Reason, Refusal
 from app.planner.actions.turns import Line, Turns
 from app.planner.gate.account import GateAccount
+from app.planner.gate.entry import Entry
 from app.planner.gate.order import GateOrder
+from app.planner.pod_rows import PodRows
 from app.planner.policy.claimant import claimant_of
 from app.planner.policy.preemption import Preemption
 from app.planner.policy.reservation import AwaitEnd
 from app.planner.search.pauses import Search
 from app.planner.search.rule import Rule
-from app.planner.search.signature import signature
+from app.planner.search.signature import signature, speaks_for_like_pods
 from app.planner.search.victims import counting_against
 from app.planner.search.workload import Workload, gang, single
 from app.planner.view import View
@@ -54,12 +56,17 @@ class Walk:
     """Pods that never had the gate take their turns too, so that neither kind can starve the other."""
 
     def __init__(
-        self, view: View, gated: Mapping[JobKey, Mapping[str, Task]], lifting: Container[str]
+        self,
+        view: View,
+        gated: Mapping[JobKey, Mapping[str, Task]],
+        lifting: Mapping[str, None],
+        rows: PodRows,
     ) -> None:
         self._view, self._ledger, self._tree = view, view.ledger, view.ledger.catalog.tree
-        self._gated, self._lifting = gated, lifting
+        self._gated, self._lifting, self._rows = gated, lifting, rows
         self._account, self._verdicts = GateAccount(view), GateVerdicts()
         self._done = 0
+        self._limited: dict[str, bool] = {}
         self._failed: dict[Hashable, Kept] = {}
         self._collecting: dict[str, _Collector] = {}  # by the queue whose limit it is
 
@@ -67,47 +74,50 @@ class Walk:
         jobs = self._ledger.jobs
         self._view.usage.catch_up()
         queues = {*jobs.lines, *jobs.groups}
-        limited = {name: self._account.has_limits(name) for name in sorted(queues)}
         counted = (
             job
-            for name in filter(limited.__getitem__, limited)
+            for name in filter(self._has_limits, sorted(queues))
             for kept in (jobs.lines[name].jobs if name in jobs.lines else {}, jobs.groups.get(name, {}))
             for job in kept
         )
         # Pods that another controller keeps too come last: it may be waiting for those that it let go.
-        seen, last = list[Job](), list[tuple[Job, list[Task]]]()
+        seen, last = list[Entry](), list[Entry]()
         for key in list(dict.fromkeys([*self._gated, *counted])):
             real = jobs.by_key.get(key)
             job = real.without_waiting_pods() if real else Job(key, self._ledger.catalog)
-            tasks = [*(real.pending.values() if real else ()), *self._gated.get(key, {}).values()]
             job.queue = real.queue if real else job.charged_queue
-            with self._view.faults.blaming(real or job):
-                if kept_by_others := list(filter(_has_other_gates, tasks)):
-                    last.append((job, kept_by_others))
-                yield from self._enter(job, filterfalse(_has_other_gates, tasks), is_counted=False)
-                seen.append(job)
+            with self._view.faults.blaming(job):
+                rows = self._rows.of(job, real.pending if real else {}, self._gated.get(key, {}))
+                if (entry := Entry(job, real, rows)).has_other_gates:
+                    last.append(entry)
+                yield from self._enter(entry, other_gates=False)
+                seen.append(entry)
             if self._should_pause():
                 yield
         yield from self._admit_in_order(seen)
-        for job, tasks in last:
-            self._verdicts.kept.pop(job.key, None)
-            with self._view.faults.blaming(job):
-                yield from self._enter(job, tasks, is_counted=bool(job.placed))
-        yield from self._admit_in_order([job for job, _ in last])
+        for entry in last:
+            self._verdicts.kept.pop(entry.job.key, None)
+            with self._view.faults.blaming(entry.job):
+                yield from self._enter(entry, other_gates=True)
+        yield from self._admit_in_order(last)
         return self._verdicts
 
-    def _enter(self, job: Job, tasks: Iterable[Task], *, is_counted: bool) -> Search[None]:
-        """Into a copy of their job, where gated pods are pending, and those that are through are placed."""
-        through = []
-        for task in tasks:
-            waiting = task.pod.waiting
-            if task.uid in self._lifting or (waiting and waiting.admitted and GATE not in waiting.gates):
-                through.append(task)
-                job.add(job.placed, task)
-            else:
-                job.add(job.pending, task)
-            if self._should_pause():
-                yield
+    def _has_limits(self, queue: str) -> bool:
+        if queue not in self._limited:
+            self._limited[queue] = self._account.has_limits(queue)
+        return self._limited[queue]
+
+    def _enter(self, entry: Entry, *, other_gates: bool) -> Search[None]:
+        job = entry.job
+        is_counted = other_gates and bool(job.placed)
+        waiting, through = entry.take(
+            self._lifting, other_gates=other_gates, all_through=self._has_limits(job.queue)
+        )
+        for tasks, collection in ((waiting, job.pending), (through, job.placed)):
+            for task in tasks:
+                job.add(collection, task)
+                if self._should_pause():
+                    yield
         if through and not self._view.admission.closed_to(job):
             demand = NO_DEMAND
             for task in through:
@@ -149,7 +159,8 @@ class Walk:
         self._done += 1
         return self._done % _AT_ONCE == 0
 
-    def _admit_in_order(self, jobs: list[Job]) -> Search[None]:
+    def _admit_in_order(self, entries: list[Entry]) -> Search[None]:
+        jobs = {entry.job: entry for entry in entries}
         by_queue: dict[str, list[Job]] = {}
         for job in jobs:
             if job.pending:
@@ -163,14 +174,15 @@ class Walk:
         turns, workloads = Turns(order, lines), dict[Job, Iterator[Workload]]()
         while next_job := turns.next():
             with self._view.faults.blaming(next_job):
-                for workload in workloads.setdefault(next_job, self._workloads(next_job)):
+                for workload in workloads.setdefault(next_job, self._workloads(jobs[next_job])):
                     if (yield from self._admit(workload)):
                         turns.served(next_job)
                         break
                     if self._should_pause():
                         yield
 
-    def _workloads(self, job: Job) -> Iterator[Workload]:
+    def _workloads(self, entry: Entry) -> Iterator[Workload]:
+        job = entry.job
         if refusal := self._view.admission.closed_to(job):
             self._verdicts.kept[job.key] = Kept(refusal)
             return
@@ -182,7 +194,11 @@ class Walk:
                 self._verdicts.kept[job.key] = Kept(Refusal(Reason.GANG_INCOMPLETE, job.name))
             if len(job.pending) == before:
                 break
-        yield from (single(job, task) for task in job.in_order if not job.gathers(task))
+        for task in entry.singles(line := entry.line()):
+            yield (workload := single(job, task))
+            alike = signature(self._view, workload) if task.uid in job.pending else None
+            if alike in self._failed and speaks_for_like_pods(self._view, workload, alike):
+                line.skip_alike()
 
     def _admit(self, workload: Workload) -> Search[bool]:
         job, account, first = workload.job, self._account, workload.root.first_choice()
@@ -306,7 +322,3 @@ class Walk:
         beyond = sum(demand.within(refusal.pool).amounts.get(refusal.resource, 0) for demand in waiting)
         collector = self._collecting.get(refusal.queue)
         return Kept(refusal, beyond, collector.workload.name if collector else "")
-
-
-def _has_other_gates(task: Task) -> bool:
-    return task.pod.waiting is not None and any(gate != GATE for gate in task.pod.waiting.gates)

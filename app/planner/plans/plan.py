@@ -103,6 +103,7 @@ class Plan:
     # These follow from its holds and their nodes, and are kept because a gang may have thousands.
     demand: Demand = NO_DEMAND
     awaited: dict[str, Awaited] = field(default_factory=dict)  # by node
+    whole_at: int | None = None  # the revision of its job at which they were last found to be enough
     awaits_other_nodes: bool = False  # the end of a pod there leaves `awaited` as it was
     unchecked: dict[str, None] = field(default_factory=dict)  # its nodes that changed since the last review
 
@@ -111,7 +112,7 @@ class Plan:
         return self.workload.key
 
     @property
-    def holds(self) -> Mapping[str, Hold]:
+    def holds(self) -> dict[str, Hold]:
         """The ledger drops a hold whose pod or node has gone, so the plan keeps no copy."""
         return self._ledger.holds_by_plan.get(self.key, {})
 

@@ -141,14 +141,16 @@ def _why_it_ends(context: Context, plan: Plan, changed_pods: Collection[str]) ->
 def _holds_too_many_members(plan: Plan) -> bool:
     job = plan.workload.job
     if job.policies:
-        return not all(job.gathers(hold.task) for hold in plan.holds.values())
+        return not job.is_forming and not all(job.gathers(hold.task) for hold in plan.holds.values())
     return len(plan.holds) > job.missing
 
 
 def _holds_too_few_members(plan: Plan) -> bool:
     job = plan.workload.job
     if plan.workload.is_gang and job.policies:
-        return not is_whole(job, plan.placements.values())
+        if plan.whole_at != job.revision and is_whole(job, plan.placements.values()):
+            plan.whole_at = job.revision
+        return plan.whole_at != job.revision
     return len(plan.holds) < max(job.missing, 1)
 
 

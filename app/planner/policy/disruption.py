@@ -18,7 +18,7 @@ from app.planner.view import View
 def may_evict(view: View, job: Job) -> bool:
     """Whether anybody may be evicted for that job."""
     named = job.group and view.ledger.catalog.priority_classes.get(job.group.priority_class)
-    never = (named and not named.preempts) or (job.pending and not job.in_order[0].pod.member.preempts)
+    never = (named and not named.preempts) or (job.pending and not job.first.pod.member.preempts)
     return view.settings.evictions and not never
 
 

@@ -104,7 +104,7 @@ class Order:
             return view.usage.pool_names
         waiting = [queue for queue in self._tree.members(branch) if queue in lines]
         with_room = {pool for queue in waiting for pool in self._pools_with_room(queue)}
-        return with_room or {pool for queue in waiting for pool in view.waiting.startable(queue).by_pool}
+        return with_room or {pool for queue in waiting for pool in view.waiting.startable(queue)}
 
     def _pools_with_room(self, queue: str) -> list[str]:
         known, pools = self.view.remembered(), self.view.pools

@@ -54,6 +54,8 @@ def place(
     )
     if not wanted:
         return Failure(0, None) if missing else draft
+    for task in {(task.shape, task.pod.rules): task for task in wanted}.values():
+        yield from view.placer.prepare(task)
     later = () if workload.is_gang or not job.has_topology else _fellows(job, wanted[0])
     members = {task.uid: task for task in (*root.pods, *later) if not draft.has_place(task.uid)}
     request = Request(job, WHOLE_GANG, wanted, list(members.values()), missing, None)

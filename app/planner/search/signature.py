@@ -47,6 +47,11 @@ def signature(view: View, workload: Workload) -> Hashable:
 _SETBACKS = (Retry.DENIED, Retry.EVICT, Retry.STUCK)
 
 
+def speaks_for_like_pods(view: View, workload: Workload, alike: Hashable) -> bool:
+    """Whether this signature is also that of the job's later pods that are like this one."""
+    return alike != workload.key and not view.feedback.is_unjudged(workload.root.pods[0])
+
+
 def speaks_for_its_row(view: View, workload: Workload) -> bool:
     """Whether a search that has failed for this lone pod would fail for every later one of its row."""
     job, ledger, task = workload.job, view.ledger, workload.root.pods[0]

@@ -7,10 +7,10 @@ import numpy as np
 from app.ledger.pod_sets import SetKey, asked_by, is_bound_by, sets_of
 from app.ledger.records import Shape, Task
 from app.ledger.room import Room
-from app.model.rules import Rules
 from app.model.topology import Togetherness
 from app.placement.fit import barred, misfit
 from app.placement.neighbours import APART
+from app.placement.node_rules import NodeRules, node_rules
 from app.placement.packing.fleet import Array
 from app.placement.placer import MOST_RELUCTANCE
 from app.placement.refusal import Reason
@@ -29,7 +29,7 @@ class Survey:
     def __init__(self, draft: Draft, workload: Workload) -> None:
         self._start, self._ledger, self._placer, self._job = draft, draft.ledger, draft.placer, workload.job
         self._first = workload.root.pods[0]
-        self._reluctance: dict[tuple[Rules, int], Array | None] = {}
+        self._reluctance: dict[tuple[NodeRules, int], Array | None] = {}
         self._scores: dict[Shape, tuple[Array, Array]] = {}
         self._scored_at = -1
         self._in_room: dict[tuple[Shape, object], float] = {}
@@ -72,7 +72,7 @@ class Survey:
         """
         fleet = self._placer.scores.fleet
         fleet.catch_up()
-        key = (task.shape.rules, fleet.layout)
+        key = (node_rules(task.shape), fleet.layout)
         if key not in self._reluctance:
             self._reluctance[key] = self._reluctance_by_place(task)
         by_place = self._reluctance[key]
@@ -100,7 +100,7 @@ class Survey:
         return sum(self._places_in(shape, state.empty) for state in states if not barred(shape, state))
 
     def _reluctance_by_place(self, task: Task) -> Array | None:
-        fleet, states, rules = self._placer.scores.fleet, self._ledger.nodes, task.shape.rules
+        fleet, states, rules = self._placer.scores.fleet, self._ledger.nodes, node_rules(task.shape)
         by_labels = self._placer.reluctance(task)
         tainted = [n for n in fleet.softly_tainted if rules.discouraged_by(states[n].empty.offer.node)]
         if not tainted:
