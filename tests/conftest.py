@@ -21,6 +21,7 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "serve(*flags, direct=False): Berth's flags; direct skips the proxy")
     config.addinivalue_line("markers", "overbooks: the test leaves something overbooked on purpose")
     config.addinivalue_line("markers", "dra: needs resource.k8s.io/v1, so is deselected before 1.34")
+    config.addinivalue_line("markers", "policy: needs admission policies, so is deselected before 1.30")
 
 
 def pytest_collection_finish():
@@ -122,10 +123,11 @@ def checkpoint(stage, request):
 
 def pytest_collection_modifyitems(config, items):
     """The longest tests go first, and tests with the same flags follow each other, to spare restarts."""
-    needing_dra = [item for item in items if item.get_closest_marker("dra")]
-    if needing_dra and minor_version(find_programs()) < 34:
-        config.hook.pytest_deselected(items=needing_dra)
-        items[:] = [item for item in items if item not in needing_dra]
+    for marker, first_version in (("dra", 34), ("policy", 30)):
+        needing = [item for item in items if item.get_closest_marker(marker)]
+        if needing and minor_version(find_programs()) < first_version:
+            config.hook.pytest_deselected(items=needing)
+            items[:] = [item for item in items if item not in needing]
 
     def order(item):
         serve = item.get_closest_marker("serve")

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from app.cli.in_process import InProcess
 from app.cli.options import listed, note
+from app.cli.own_namespace import OwnNamespace
 from app.cli.source_flags import SourceFlags
 from app.cli.sources import TIMEOUT, Session, Source, Unanswered, ask
 from app.kube.client import Client
@@ -33,7 +34,7 @@ async def open_cluster(
     try:
         source = at_url or await _source_in(client, flags)
     except Rejected as error:
-        source = Refused(error)
+        source = OwnNamespace(client, error)
     return Session(source, client, namespace)
 
 
@@ -46,15 +47,6 @@ async def _source_in(client: Client, flags: SourceFlags) -> Source:
     scheduler = Scheduler(flags.settings(_settings_of(installed)))
     await read_cluster(client, scheduler, reader := Reader(flags.devices))
     return InProcess(scheduler, reader)
-
-
-class Refused(NamedTuple):
-    """Fails only when it is asked, so that `doctor` can still check what the user may read."""
-
-    error: Rejected
-
-    async def send(self, method: str, path: str, body: bytes) -> tuple[int, bytes]:
-        raise self.error
 
 
 async def connect(

@@ -1,7 +1,5 @@
 """Reading and writing single pods. Every write names the UID, so it cannot hit a namesake."""
 
-import contextlib
-import time
 from collections.abc import Mapping
 
 import orjson
@@ -106,30 +104,6 @@ class Pods:
         except Rejected as error:
             if error.status != 404 and not (error.status == 409 and "UID" in str(error)):
                 raise
-
-    async def record_event(self, pod: Pod, reason: str, message: str, now: float) -> None:
-        """Best effort, as events are everywhere in Kubernetes."""
-        at = write_time(now)
-        subject = {
-            "apiVersion": "v1",
-            "kind": "Pod",
-            "namespace": pod.namespace,
-            "name": pod.name,
-            "uid": pod.uid,
-        }
-        event = {
-            "metadata": {"name": f"{pod.name[:200].rstrip('-.')}.{time.time_ns():x}"},
-            "involvedObject": subject,
-            "type": "Normal",
-            "reason": reason,
-            "message": message[:1024],
-            "source": {"component": "berth"},
-            "firstTimestamp": at,
-            "lastTimestamp": at,
-            "count": 1,
-        }
-        with contextlib.suppress(KubeError):
-            await self._client.call("POST", f"/api/v1/namespaces/{segment(pod.namespace)}/events", event)
 
 
 def is_denial(error: KubeError) -> bool:

@@ -1,7 +1,7 @@
 """A small synchronous client for the lab's API server. Objects are plain dicts."""
 
 import contextlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -25,9 +25,9 @@ _API_VERSIONS = {
 class Cluster:
     """Names are "name" or "namespace/name"; the namespace defaults to `default`."""
 
-    def __init__(self, url: str, token: str, ca_file: Path) -> None:
+    def __init__(self, url: str, token: str, ca_file: Path, headers: Mapping[str, str] | None = None) -> None:
         self._url = url
-        self._headers = {"Authorization": f"Bearer {token}"}
+        self._headers = {"Authorization": f"Bearer {token}", **(headers or {})}
         self._pool = urllib3.PoolManager(maxsize=32, ca_certs=str(ca_file), retries=False)
         self._resources: dict[str, tuple[str, str, bool]] = {}
 

@@ -2,7 +2,7 @@
 
 import re
 
-from app.model.pod import Pod
+from app.model.pod import Controller, Pod
 
 _SHORT = {
     "deploy": "deployment",
@@ -46,11 +46,12 @@ def belongs_to(pod: Pod, kind: str, name: str) -> bool:
         return pod.member.group is not None and pod.member.group.name == name
     if kind in _BY_LABEL and (_BY_LABEL[kind], name) in pod.labels:
         return True
-    if pod.controller is None:
-        return False
+    return pod.controller is not None and is_or_makes(pod.controller, kind, name)
+
+
+def is_or_makes(made: Controller, kind: str, name: str) -> bool:
+    """Whether the object of that kind and name is `made`, or has made it, as a Deployment a ReplicaSet."""
     if kind in _BY_NAME:
         between, suffix = _BY_NAME[kind]
-        return pod.controller.kind == between and bool(
-            re.fullmatch(re.escape(name) + suffix, pod.controller.name)
-        )
-    return pod.controller.name == name and kind_named(pod.controller.kind) == kind
+        return made.kind == between and bool(re.fullmatch(re.escape(name) + suffix, made.name))
+    return made.name == name and kind_named(made.kind) == kind

@@ -39,6 +39,7 @@ class Waiting:
 class Controller(NamedTuple):
     kind: str
     name: str
+    api_version: str = ""
 
 
 class End(NamedTuple):
@@ -151,7 +152,8 @@ def _read_end(status: Json) -> End:
 
 
 def _read_controller(owners: list[Json]) -> Controller | None:
-    found = (Controller(o.get("kind") or "", o.get("name") or "") for o in owners if o.get("controller"))
+    fields = ("kind", "name", "apiVersion")
+    found = (Controller._make(o.get(field) or "" for field in fields) for o in owners if o.get("controller"))
     return shared(next(found, None))
 
 

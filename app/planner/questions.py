@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from typing import NamedTuple
 
 from app.ledger.job import Job, JobKey
@@ -185,6 +186,10 @@ class Questions:
                     add(dict(ahead.amounts), admission.minimum_of(job)), ahead.groups + (not job.pending)
                 )
             yield job, refusal
+
+    def blaming(self, job: Job) -> AbstractContextManager[None]:
+        """For a report on all jobs, which one job's error must not end."""
+        return self._view.faults.blaming(job)
 
     def faults(self) -> Iterator[tuple[Job, str]]:
         """The jobs that are set aside, each with its error."""

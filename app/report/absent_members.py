@@ -21,7 +21,7 @@ def refused_pods_hint(job: Job) -> str:
     """A sentence, for a gang whose pods some controller makes."""
     if not (controllers := _short_of_pods(job)):
         return ""
-    kind, name = min(controllers)
+    kind, name, _ = min(controllers)
     return (
         f"Berth cannot see why the others are missing. If they stay away, a ResourceQuota in namespace "
         f"{job.key.namespace} may be refusing them, or {kind} {name} may ask for too few: "

@@ -51,7 +51,10 @@ def group_statuses(
         yield from [(job, None) for job in groups if not _is_ours(scheduler, job)]
         ours = (job for job in groups if jobs.by_key.get(job.key) is job and _is_ours(scheduler, job))
         for job, refusal in scheduler.ask.admissions(ours, now):
-            yield job, _status(scheduler, job, refusal, search)
+            status = None
+            with scheduler.ask.blaming(job):
+                status = _status(scheduler, job, refusal, search)
+            yield job, status
 
 
 def _admitted_first(job: Job) -> tuple[bool, int, float, str]:

@@ -37,10 +37,11 @@ class QueueReport(TypedDict):
     priority: int
     reclaimable: bool
     reclaimAnyPriority: bool
-    minRuntime: float  # in seconds. This and the next three may be inherited.
+    minRuntime: float  # in seconds. This and the next four may be inherited.
     yieldAfter: float
     movable: bool
     maxGracePeriod: float | None
+    maxPriority: int | None
     podGroupNumber: int | None
     namespaces: list[str] | None
     capability: dict[str, int]
@@ -112,6 +113,7 @@ def _report(scheduler: Scheduler, queue: Queue, gated: Counter[str], problems: Q
         "yieldAfter": inherited.yield_after,
         "movable": inherited.movable,
         "maxGracePeriod": inherited.max_grace_period,
+        "maxPriority": inherited.max_priority,
         "podGroupNumber": queue.most_groups,
         "namespaces": None if queue.namespaces is None else list(queue.namespaces),
         "capability": queue.capability,

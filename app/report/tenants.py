@@ -24,6 +24,10 @@ def tenant_problems(scheduler: Scheduler) -> Iterator[tuple[str, str] | None]:
         elif task.node and task.shape.asks_for_devices and ledger.jobs.is_outsider(task):
             outsiders.setdefault(namespace, []).append(task.pod.key)
 
+    for job in [job for jobs in ledger.jobs.groups.values() for job in jobs.values() if job.group]:
+        if job.named_queue in catalog.queues and job.named_queue != job.charged_queue:
+            intruders.setdefault((job.key.namespace, job.named_queue), [f"PodGroup {job.name}"])
+
     for namespace, pods in sorted(outsiders.items()):
         message = (
             f"managed namespace {namespace} has devices outside Berth, in {some(sorted(pods))}. "

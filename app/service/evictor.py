@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from itertools import chain
 
 from app.kube.errors import KubeError
@@ -10,10 +10,9 @@ from app.kube.eviction_errors import is_refusal, is_webhook_down, may_have_lande
 from app.kube.pods import Pods
 from app.ledger.records import Task
 from app.planner.scheduler import Cause, Evict, Outcome, Scheduler, Victim
-from app.report.words import some
 from app.service.allocations import Allocations
+from app.service.announcer import Announcer
 from app.service.authority import Authority
-from app.service.background import Background
 from app.service.clock import now
 from app.service.eviction_log import Eviction, EvictionLog
 
@@ -26,11 +25,15 @@ _MOST_MEMBERS = 8  # of a preempting gang, that get a dry run and an event
 
 class Evictor:
     def __init__(
-        self, pods: Pods, scheduler: Scheduler, authority: Authority, allocations: Allocations
+        self,
+        pods: Pods,
+        scheduler: Scheduler,
+        authority: Authority,
+        allocations: Allocations,
+        announcer: Announcer,
     ) -> None:
-        self._allocations = allocations
+        self._allocations, self._announcer = allocations, announcer
         self._pods, self._scheduler, self._authority = pods, scheduler, authority
-        self._work = Background()
         self.recent = EvictionLog()
         self.on_eviction: Callable[[Cause], None] = lambda _: None
 
@@ -50,7 +53,9 @@ class Evictor:
             failures = await self._evict_all(order, dry_run=False)
             evicted = [victim for victim in order.victims if victim.task.uid not in failures]
         if evicted:
-            self._tell_preemptors(order, evicted)
+            self._announcer.tell_owners(evicted)
+            for task in order.preemptors[:_MOST_MEMBERS]:
+                self._announcer.tell_preemptor(task, evicted)
         if errors := sorted(set(map(str, failures.values()))):
             log.warning("eviction abandoned", extra={"errors": errors})
         return Outcome(
@@ -119,13 +124,7 @@ class Evictor:
         self.recent.add(Eviction(now(), task.pod.key, task.node, queue, cause, why, preemptor))
         self.on_eviction(cause)
         log.info("evicted", extra={"pod": task.pod.key, "node": task.node, "cause": cause, "why": why})
-        self._work.start(self._pods.record_event(task.pod, "Preempted", f"Evicted by Berth: {why}.", now()))
-
-    def _tell_preemptors(self, order: Evict, evicted: Sequence[Victim]) -> None:
-        names = some([victim.task.pod.key for victim in evicted])
-        for task in order.preemptors[:_MOST_MEMBERS]:
-            message = f"Berth evicted {names} to make room on {task.node}: {evicted[0].why}."
-            self._work.start(self._pods.record_event(task.pod, "Preempting", message, now()))
+        self._announcer.evicted(victim)
 
 
 def _may_pass(error: KubeError | None) -> bool:

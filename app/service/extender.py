@@ -104,6 +104,7 @@ class Extender:
             if denial:
                 scheduler.bound(task, Outcome(denial, denied=True), now())
                 return {}
+            self.runtime.announcer.preempted_by_scheduler(task, chosen)
         return chosen
 
     async def bind(self, call: BindCall) -> None:

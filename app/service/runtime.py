@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
 from app.kube.client import Client
+from app.kube.events import Events
 from app.kube.nodes import Nodes
 from app.kube.pods import Pods
 from app.kube.resource_claims import ResourceClaims
@@ -15,6 +16,7 @@ from app.ledger.job import Job
 from app.ledger.reader import Reader
 from app.planner.scheduler import Scheduler
 from app.service.allocations import Allocations
+from app.service.announcer import Announcer
 from app.service.authority import Authority
 from app.service.binder import Binder
 from app.service.cache import Cache
@@ -57,7 +59,8 @@ class Runtime:
         self.binder = Binder(
             pods, Nodes(client), scheduler, reader, self.authority, allocations, settings.most_binds
         )
-        self.evictor = Evictor(pods, scheduler, self.authority, allocations)
+        self.announcer = Announcer(Events(client), scheduler, self.authority)
+        self.evictor = Evictor(pods, scheduler, self.authority, allocations, self.announcer)
         self.stepper = Stepper(scheduler, pods, self.authority, self.evictor, self.binder.barrier)
         self.usage = UsageMeter(scheduler, self.cache.unready)
         self._status = StatusWriter(client, scheduler, self.authority)
@@ -77,6 +80,7 @@ class Runtime:
             failed = "planning failed, so all holds are dropped"
             group.create_task(_persist(self.stepper.run, failed, self._scheduler.drop_plans))
             group.create_task(_persist(self._status.run, "writing statuses failed"))
+            group.create_task(_persist(self.announcer.run, "writing Events failed"))
             group.create_task(_persist(self.usage.run, "measuring usage failed"))
             group.create_task(_persist(self._half_binds.run, "undoing allocations failed"))
 

@@ -2,9 +2,13 @@
 
 import asyncio
 import logging
-import time
-from collections.abc import Hashable, Sequence
+from collections.abc import AsyncIterator, Callable, Container
+from dataclasses import dataclass
+from functools import partial
+from math import inf
 from typing import NamedTuple
+
+import orjson
 
 from app.kube.client import MERGE_PATCH, Client
 from app.kube.errors import KubeError, Rejected
@@ -15,118 +19,148 @@ from app.model.queue import OURS
 from app.model.scalars import write_time
 from app.model.shared import Json
 from app.planner.scheduler import Scheduler
+from app.report.causes import for_namespace
 from app.report.groups import group_statuses
 from app.report.queues import queue_reports, queue_status
 from app.service.authority import Authority
-from app.service.background import Background
 from app.service.clock import now
+from app.service.outbox import Outbox, Write
 from app.service.pacing import paced
+from app.service.sweeps import keep_sweeping
 
 log = logging.getLogger(__name__)
 
-_SWEEP_EVERY = 0.4
-_IDLE_SWEEP = 5  # for what time alone changes
-_REST = 10  # times as long as the last sweep's own work took
 _ECHO_WITHIN = 5  # our write comes back on the watch
+_FIRST_WAIT, _LONGEST_WAIT = 1, 30  # for which news that only people read must last
+_CALM_AFTER = 60  # with no write for so long, that wait starts short again
+_LONGEST_BACK_OFF = 300
 
 
-class _Write(NamedTuple):
+class _Change(NamedTuple):
     namespace: str
     uid: str
     status: object
-    path: str
-    body: Json
+    patch: Callable[[], tuple[str, Json]]  # the path and the body
+    is_urgent: bool  # controllers act on a phase, and only people read the rest
+
+
+@dataclass(slots=True)
+class _Progress:
+    """Of one object's status."""
+
+    written: object = None
+    written_at: float = -inf
+    differs_since: float = inf
+    wait: float = _FIRST_WAIT
+    failures: int = 0
+
+    def due_at(self, change: _Change) -> float:
+        if self.failures:
+            return self.written_at + min(2.0 ** min(self.failures, 16), _LONGEST_BACK_OFF)
+        if change.status == self.written:
+            return self.written_at + _ECHO_WITHIN
+        return -inf if change.is_urgent else self.differs_since + self.wait
 
 
 class StatusWriter:
+    """One small pod can change the message of every waiting gang, and change it back as it ends."""
+
     def __init__(self, client: Client, scheduler: Scheduler, authority: Authority) -> None:
-        self._client, self._scheduler, self._cache = client, scheduler, authority.cache
-        self._authority = authority
-        self._written: dict[str, tuple[object, float]] = {}  # by UID
+        self._client, self._scheduler, self._authority = client, scheduler, authority
+        self._progress: dict[str, _Progress] = {}  # by UID
         self._last_error = ""
-        self._background, self._busy = Background(), set[str]()
+        self._urgent, self._casual = Outbox(per_second=50, burst=100), Outbox(per_second=2, burst=10)
 
     async def run(self) -> None:
-        seen: Hashable = None
-        while True:
-            busy = 0.0
-            if not self._authority.refusal() and seen != self._stamp():
-                started = time.process_time()
-                writes = await self._due_writes()
-                seen, busy = self._stamp(), time.process_time() - started
-                by_namespace: dict[str, list[_Write]] = {}
-                for write in writes:
-                    by_namespace.setdefault(write.namespace, []).append(write)
-                for namespace, line in by_namespace.items():
-                    if namespace not in self._busy:
-                        self._busy.add(namespace)
-                        self._background.start(self._write_all(namespace, line))
-                    else:
-                        seen = None
-            await asyncio.sleep(max(_SWEEP_EVERY, min(busy * _REST, _IDLE_SWEEP)))
+        async with asyncio.TaskGroup() as group:
+            group.create_task(self._urgent.run())
+            group.create_task(self._casual.run())
+            await keep_sweeping(self._scheduler, self._authority, self._sweep)
 
-    def _stamp(self) -> Hashable:
-        ledger = self._scheduler.ledger
-        return (
-            ledger.changes.position,
-            ledger.openings,
-            ledger.jobs.revision,
-            self._scheduler.ask.diagnoses,
-            now() // _IDLE_SWEEP,
-        )
+    async def _sweep(self) -> bool:
+        """Returns whether a write will be due in a moment."""
+        alive, is_early = dict[str, _Progress](), False
+        due: list[tuple[_Change, _Progress]] = []
+        async for uid, change in self._changes():
+            progress = alive[uid] = self._progress.get(uid) or _Progress()
+            if change is None:
+                progress.differs_since, progress.failures = inf, 0
+                continue
+            if progress.differs_since == inf and now() > progress.written_at + _CALM_AFTER:
+                progress.wait = _FIRST_WAIT
+            progress.differs_since = min(progress.differs_since, now())
+            if now() >= progress.due_at(change):
+                due.append((change, progress))
+            else:
+                is_early |= progress.due_at(change) < now() + _ECHO_WITHIN
+        self._progress = alive
+        due.sort(key=lambda pair: pair[1].differs_since)
+        writes: dict[bool, list[tuple[str, Write]]] = {True: [], False: []}
+        for change, progress in due:
+            is_urgent = change.is_urgent and not progress.failures
+            writes[is_urgent].append((change.namespace, partial(self._write, change, progress)))
+        self._urgent.replace(writes[True])
+        self._casual.replace(writes[False])
+        return is_early
 
-    async def _due_writes(self) -> list[_Write]:
+    async def _changes(self) -> AsyncIterator[tuple[str, _Change | None]]:
+        """The UID of each object whose status is ours to write, and what it lacks."""
         scheduler = self._scheduler
-        writes: list[_Write] = []
-        alive = set()
         async for job, status in paced(group_statuses(scheduler, now())):
             if job.group and status:
-                alive.add(job.group.uid)
-                if self._differs(job.group, status, job.status):
-                    writes.append(
-                        _Write(job.key.namespace, job.group.uid, status, *_group_patch(job.group, status))
-                    )
+                status = _for_its_team(status, job.key.namespace, scheduler.ledger.catalog.namespaces)
+                yield job.group.uid, self._of_group(job.group, status, job.status)
         ours = {name: queue for name, queue in scheduler.ledger.catalog.queues.items() if queue.api == OURS}
         async for report in paced(queue_reports(scheduler) if ours else ()):
             if queue := ours.get(report["name"]):
-                alive.add(queue.uid)
-                shown, observed = queue_status(report), self._cache.queue_statuses.get(queue.name) or {}
-                if shown != observed and not self._just_wrote(queue.uid, shown):
-                    path = f"{API_ROOTS[OURS]}/queues/{segment(queue.name)}/status"
-                    writes.append(_Write("", queue.uid, shown, path, {"status": _replacing(observed, shown)}))
-        self._written = {uid: entry for uid, entry in self._written.items() if uid in alive}
-        return writes
+                shown = queue_status(report)
+                observed = self._authority.cache.queue_statuses.get(queue.name) or {}
+                patch = partial(_queue_patch, queue.name, observed, shown)
+                is_urgent = shown.get("state") != observed.get("state")
+                yield (
+                    queue.uid,
+                    None if shown == observed else _Change("", queue.uid, shown, patch, is_urgent),
+                )
 
-    def _differs(self, group: Group, status: GroupStatus, observed: GroupStatus) -> bool:
-        if status == observed or self._just_wrote(group.uid, status):
-            return False
+    def _of_group(self, group: Group, status: GroupStatus, observed: GroupStatus) -> _Change | None:
+        last = self._progress.get(group.uid) or _Progress()
+        differs_in_words = status._replace(condition=observed.condition) == observed
         # The upstream scheduling.x-k8s.io CRD has no conditions, and prunes ours.
-        pruned = group.key.api != VOLCANO and status._replace(condition=None) == observed
-        return not (pruned and self._written.get(group.uid, (None,))[0] == status)
+        is_pruned = group.key.api != VOLCANO and differs_in_words and not observed.condition
+        if status == observed or (is_pruned and last.written == status and not last.failures):
+            return None
+        is_first = last.written is None and not observed.condition
+        patch = partial(_group_patch, group, status)
+        return _Change(group.key.namespace, group.uid, status, patch, is_first or not differs_in_words)
 
-    def _just_wrote(self, uid: str, status: object) -> bool:
-        written, at = self._written.get(uid, (None, 0))
-        return written == status and now() - at < _ECHO_WITHIN
-
-    async def _write_all(self, namespace: str, writes: Sequence[_Write]) -> None:
-        """Each namespace by itself, so that one's slow webhook holds up no other."""
-        try:
-            for _, uid, status, path, body in writes:
-                await self._write(uid, status, path, body)
-        finally:
-            self._busy.remove(namespace)
-
-    async def _write(self, uid: str, status: object, path: str, body: Json) -> None:
-        if self._authority.refusal():
+    async def _write(self, change: _Change, progress: _Progress) -> None:
+        if self._authority.refusal() or now() < progress.due_at(change):
             return
-        self._written[uid] = (status, now())
+        progress.written, progress.written_at, progress.differs_since = change.status, now(), inf
+        if not change.is_urgent:
+            progress.wait = min(2 * progress.wait, _LONGEST_WAIT)
+        path, body = change.patch()
         try:
-            await self._client.call("PATCH", path, {"metadata": {"uid": uid}, **body}, MERGE_PATCH)
+            patch = orjson.dumps({"metadata": {"uid": change.uid}, **body})
+            await self._client.send("PATCH", path, patch, MERGE_PATCH)
         except KubeError as error:
-            self._written[uid] = (None, 0)
+            progress.failures += 1
             if not (isinstance(error, Rejected) and error.status == 404) and str(error) != self._last_error:
                 self._last_error = str(error)
                 log.warning("cannot write a status", extra={"path": path, "error": str(error)})
+        else:
+            progress.failures = 0
+
+
+def _for_its_team(status: GroupStatus, namespace: str, namespaces: Container[str]) -> GroupStatus:
+    if (condition := status.condition) is None:
+        return status
+    message = for_namespace(condition.message, namespace, namespaces)
+    return status._replace(condition=condition._replace(message=message))
+
+
+def _queue_patch(name: str, observed: Json, shown: Json) -> tuple[str, Json]:
+    return f"{API_ROOTS[OURS]}/queues/{segment(name)}/status", {"status": _replacing(observed, shown)}
 
 
 def _group_patch(group: Group, status: GroupStatus) -> tuple[str, Json]:

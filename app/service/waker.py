@@ -4,7 +4,7 @@ import logging
 import time
 
 from app.kube.errors import KubeError, Rejected
-from app.kube.pods import Pods
+from app.kube.pods import Pods, is_denial
 from app.planner.scheduler import Outcome, Ungate, Wake
 from app.service.clock import now
 
@@ -37,5 +37,5 @@ async def ungate(pods: Pods, effect: Ungate) -> Outcome:
     except KubeError as error:
         if not (isinstance(error, Rejected) and error.status == 404):
             log.warning("cannot lift a gate", extra={"pod": effect.task.pod.key, "error": str(error)})
-        return Outcome(str(error))
+        return Outcome(str(error), denied=is_denial(error))
     return Outcome()

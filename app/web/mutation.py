@@ -10,7 +10,9 @@ from dataclasses import dataclass
 
 from app.devices.registry import Devices
 from app.model.pod import GATE
+from app.model.request import pod_request
 from app.model.shared import Json
+from app.quota.charges import is_device
 
 _DEFAULT_SCHEDULER = "default-scheduler"
 _MIRROR = "kubernetes.io/config.mirror"
@@ -26,7 +28,7 @@ class Mutation:
 
     def applied(self, pod: Json, namespace: str, namespace_labels: Mapping[str, str]) -> Json:
         metadata = pod.get("metadata") or {}
-        if self.read_only or self._is_exempt(metadata, namespace):
+        if self.read_only or self._is_exempt(metadata, pod["spec"], namespace):
             return pod
         spec = deepcopy(pod["spec"])
         scheduler = spec.get("schedulerName") or _DEFAULT_SCHEDULER
@@ -46,13 +48,18 @@ class Mutation:
             self.devices.apply_defaults(spec, metadata.get("labels") or {}, namespace_labels)
         return pod | {"spec": spec}
 
-    def _is_exempt(self, metadata: Json, namespace: str) -> bool:
+    def _is_exempt(self, metadata: Json, spec: Json, namespace: str) -> bool:
         """Berth must not wait for itself, nor for what it runs on, whatever the selector says."""
         return (
             namespace in ("kube-system", self.own_namespace)
-            or (metadata.get("labels") or {}).get(_APPLICATION) == "berth"
+            or ((metadata.get("labels") or {}).get(_APPLICATION) == "berth" and not _has_devices(spec))
             or _MIRROR in (metadata.get("annotations") or {})
         )
+
+
+def _has_devices(spec: Json) -> bool:
+    """Anybody can copy Berth's label, but Berth's own pods have none."""
+    return bool(spec.get("resourceClaims")) or any(map(is_device, pod_request(spec, {})))
 
 
 def _is_a_daemon(metadata: Json) -> bool:

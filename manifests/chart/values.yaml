@@ -14,6 +14,8 @@ replicas: 2
 # Hands the pods of namespaces labelled kube-berth.io/managed=true to Berth. Not in read-only mode.
 admission:
   enabled: false
+  # From Kubernetes 1.30 on: keeps tenants from passing Berth by, and from editing what it goes by.
+  policy: true
   # 0 is 10250, which GKE's firewall lets the control plane reach, or 8890 on the host's network.
   port: 0
   timeoutSeconds: 3

@@ -4,6 +4,7 @@ import asyncio
 import selectors
 from math import inf
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 
@@ -77,7 +78,7 @@ class Scene:
     async def _carry_out(self):
         allocations = SimpleNamespace(why_denied=self.why_binding_is_denied)
         work = asyncio.create_task(
-            Evictor(self, self.world.scheduler, self, allocations).carry_out(self.order)
+            Evictor(self, self.world.scheduler, self, allocations, Mock()).carry_out(self.order)
         )
         while not (await asyncio.wait([work], timeout=1))[0]:
             self.world.now += 1
@@ -95,9 +96,6 @@ class Scene:
 
     async def why_binding_is_denied(self, *_):
         return ""
-
-    async def record_event(self, *_):
-        pass
 
     async def confirm(self):
         return "stale" if self.calls and self.time.now < self.may_not_act_until else ""

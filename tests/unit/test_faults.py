@@ -135,7 +135,7 @@ def test_the_remaining_verbs_refuse_only_that_pod(poison):
     assert world.scheduler.prioritize(task, world.nodes, world.now) == []
     assert list(world.scheduler.preempt(task, {"n0": []}, world.now, dry_run=False)) == []
     assert "planning it failed" in world.scheduler.bind(task, "n0", world.now).text
-    assert world.faults == ["bad"] * 3
+    assert world.faults == ["bad"]
     assert world.run().running == {"good": 1}
 
 

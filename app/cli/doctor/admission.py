@@ -4,11 +4,10 @@ from collections.abc import AsyncIterator
 
 from app.cli.doctor.survey import Survey
 from app.cli.in_cluster import LABEL
+from app.ledger.catalog import MANAGED
 from app.model.shared import Json
 from app.report.findings import Finding, finding
 from app.report.words import some
-
-_MANAGED = "kube-berth.io/managed"
 
 
 async def our_webhooks(survey: Survey) -> list[tuple[Json, Json]]:
@@ -24,10 +23,10 @@ async def our_webhooks(survey: Survey) -> list[tuple[Json, Json]]:
 
 
 async def namespaces(survey: Survey) -> AsyncIterator[Finding]:
-    managed = await survey.items("/api/v1/namespaces", labelSelector=f"{_MANAGED}=true")
+    managed = await survey.items("/api/v1/namespaces", labelSelector=f"{MANAGED}=true")
     if managed and not await our_webhooks(survey):
         message = (
-            f"{_MANAGED} is set on {some([each['metadata']['name'] for each in managed])}, but no webhook of "
+            f"{MANAGED} is set on {some([each['metadata']['name'] for each in managed])}, but no webhook of "
             "Berth is installed, so new pods there are neither handed to it nor gated"
         )
         level = "error" if (await survey.role()).names else "warning"

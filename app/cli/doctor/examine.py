@@ -3,7 +3,17 @@
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 
-from app.cli.doctor import acting, admission, certificates, installation, replicas, rivals, versions, waiting
+from app.cli.doctor import (
+    acting,
+    admission,
+    certificates,
+    installation,
+    replicas,
+    rivals,
+    tenants,
+    versions,
+    waiting,
+)
 from app.cli.doctor.scheduler_config import check_scheduler_config, installed_config
 from app.cli.doctor.survey import NotChecked, Survey
 from app.cli.in_process import InProcess
@@ -26,7 +36,8 @@ class _Report:
         """One check that cannot read what it needs does not stop the others."""
         try:
             async for found in findings:
-                self.findings.append(found)
+                if found not in self.findings:  # Berth may have said so itself
+                    self.findings.append(found)
         except NotChecked as error:
             self.skip(check, subject, *error.args)
         except KubeError as error:
@@ -73,6 +84,8 @@ async def examine(
             ("waiting", "waiting pods", waiting.unserved(survey)),
             ("gates", "gates", waiting.gated(survey)),
             ("admission", "managed namespaces", admission.namespaces(survey)),
+            ("tenants", "confined namespaces", tenants.confinement(survey)),
+            ("tenants", "the admission policy", tenants.policy(survey)),
             ("certificate", "the webhook's caBundle", certificates.bundles(survey)),
             ("certificate", "the webhook's Secret", certificates.secrets(survey)),
         ):

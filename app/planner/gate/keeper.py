@@ -8,6 +8,7 @@ from app.ledger.records import Task
 from app.model.pod import GATE
 from app.planner.actions.runner import SLICE, Runner
 from app.planner.effects import Outcome, Ungate
+from app.planner.gate.denials import Denials
 from app.planner.gate.entry import gate_state
 from app.planner.gate.walk import GateVerdicts, Kept, Walk
 from app.planner.pod_rows import PodRows
@@ -30,6 +31,7 @@ class Gatekeeper:
         self._lifting: dict[str, None] = {}  # admitted, and not yet seen without the gate
         self._to_lift: dict[str, None] = {}
         self._again: Timers[str] = Timers()
+        self._denials = Denials()
         self._runner = Runner(view, _LONGEST_REST)
         self.arrivals = self.changes = 0
         self._walked: object = None
@@ -51,6 +53,9 @@ class Gatekeeper:
         if old and self._lifting and not (waiting and GATE in waiting.gates):
             for kept in (self._lifting, self._to_lift, self._errors):
                 kept.pop(old.uid, None)
+            self._to_lift |= dict.fromkeys(
+                self._denials.ended(old.pod.namespace, old.uid, lifted=bool(waiting))
+            )
 
     @property
     def is_walking(self) -> bool:
@@ -59,12 +64,13 @@ class Gatekeeper:
     def next_deadline(self) -> float:
         if self.is_walking or self._to_lift:
             return -inf
-        return min(self._again.next, self._next_walk) if self.gated else inf
+        return min(self._again.next, self._denials.next_try.next, self._next_walk) if self.gated else inf
 
     def run(self) -> Iterator[Ungate | None]:
         """One slice of a walk, if one is due."""
         now = self._view.now
-        self._to_lift |= dict.fromkeys(uid for uid in self._again.expire(now) if uid in self._lifting)
+        again = (*self._again.expire(now), *self._denials.due(now))
+        self._to_lift |= dict.fromkeys(uid for uid in again if uid in self._lifting)
         if self.gated and not self.is_walking and now >= self._next_walk:
             self._walked = self._stamp
             self._runner.start(self._walk())
@@ -88,10 +94,14 @@ class Gatekeeper:
         """A pod whose gate stays on still counts as through, or its gang would be split."""
         if outcome.error and (uid := effect.task.uid) in self._lifting:
             self._errors[uid] = outcome.error
-            self._again.start(uid, self._view.now + _RETRY_AFTER)
+            if outcome.denied:
+                self._denials.denied(effect.task.pod.namespace, uid, self._view.now)
+            else:
+                self._again.start(uid, self._view.now + _RETRY_AFTER)
 
     def abandon(self) -> None:
         self._lifting, self._to_lift, self._errors = {}, {}, {}
+        self._denials = Denials()
         self._runner.abandon()
         self._walked = None
 

@@ -28,6 +28,20 @@ securityContext:
 {{- end }}
 {{- end }}
 
+{{/* The names that Berth serves, as JSON: those of the values, and then each form that the flag has in extraArgs. */}}
+{{- define "berth.schedulerNames" -}}
+{{- $names := prepend .Values.scheduler.extraNames .Values.schedulerName }}
+{{- if eq .Values.mode "in-default-scheduler" }}{{ $names = list "default-scheduler" }}{{ end }}
+{{- $previous := "" }}
+{{- range .Values.extraArgs | default list | toStrings }}
+{{- if or (eq $previous "--scheduler-name") (hasPrefix "--scheduler-name=" .) }}
+{{- $names = concat $names (trimPrefix "--scheduler-name=" . | nospace | splitList "," | compact) }}
+{{- end }}
+{{- $previous = . }}
+{{- end }}
+{{- uniq $names | toJson }}
+{{- end }}
+
 {{/* The webhook's port, or nothing while it is off. */}}
 {{- define "berth.admissionPort" -}}
 {{- if dig "admission" "enabled" false .Values.AsMap }}

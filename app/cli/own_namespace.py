@@ -1,0 +1,124 @@
+"""`berth explain` for a user with rights in one namespace: from the pods there, and Berth's Events."""
+
+from typing import NamedTuple
+from urllib.parse import unquote
+
+import orjson
+
+from app.kube.client import Client
+from app.kube.errors import Rejected
+from app.kube.events import JOB_LABEL, PREEMPTED, WAITING, events_path
+from app.kube.paths import segment
+from app.ledger.job import job_key
+from app.ledger.reader import Reader
+from app.ledger.records import Task
+from app.model.owners import belongs_to, is_or_makes, kind_named
+from app.model.pod import Controller
+from app.model.shared import Json
+from app.report.causes import job_id
+from app.report.words import count, some
+
+_EXPLAIN = "/api/explain/"
+_MOST_JOBS = 5
+
+
+class OwnNamespace(NamedTuple):
+    """For all else it raises `error`, and only when asked, so that `doctor` can still check what it may."""
+
+    client: Client
+    error: Rejected
+
+    async def send(self, method: str, path: str, body: bytes) -> tuple[int, bytes]:
+        if method != "GET" or not path.startswith(_EXPLAIN):
+            raise self.error
+        namespace, *kind, name = map(unquote, path.partition("?")[0].removeprefix(_EXPLAIN).split("/"))
+        try:
+            answer = await self._explain(namespace, kind_named(kind[0]) if kind else "pod", name)
+            missing = "and no Event tells of one"
+        except Rejected as error:
+            if error.status != 403:
+                raise
+            answer, missing = None, f"that you may read ({error})"
+        if answer is None:
+            named = f"{''.join(kind)} {namespace}/{name}".lstrip()
+            return 404, orjson.dumps({"Error": f"there is no unfinished pod of {named}, {missing}"})
+        return 200, orjson.dumps(answer)
+
+    async def _explain(self, namespace: str, kind: str, name: str) -> Json | None:
+        tasks = await self._pods(namespace, kind, name)
+        waiting = [task for task in tasks if task.pending]
+        jobs = {job_id(job_key(task)): task for task in sorted(waiting, key=lambda task: task.pod.created)}
+        sentences = _where_they_are(tasks)
+        for job, task in list(jobs.items())[:_MOST_JOBS]:
+            events = await self._events(namespace, WAITING, labelSelector=f"{JOB_LABEL}={job}")
+            sentences.append(_quoted(events[-1]) if events else _without_an_event(task))
+        evictions = await self._events(namespace, PREEMPTED)
+        sentences += [_quoted(event) for event in evictions if _is_about(event, kind, name)][-1:]
+        if not sentences:
+            return None
+        return {
+            "pod": f"{namespace}/{name}" if kind == "pod" else f"{kind} {namespace}/{name}",
+            "schedulable": any(task.node for task in tasks) and not waiting,
+            "summary": " ".join(dict.fromkeys(sentences)),
+            "nodes": [],
+            "nodeCount": 0,
+            "evicts": [],
+            "moves": [],
+            "noReclaim": None,
+            "line": None,
+        }
+
+    async def _pods(self, namespace: str, kind: str, name: str) -> list[Task]:
+        only = {"fieldSelector": f"metadata.name={name}"} if kind == "pod" else {}
+        listed = await self.client.get(f"/api/v1/namespaces/{segment(namespace)}/pods", only)
+        tasks = map(Reader().task, listed["items"])
+        return [task for task in tasks if kind == "pod" or belongs_to(task.pod, kind, name)]
+
+    async def _events(self, namespace: str, reason: str, **selectors: str) -> list[Json]:
+        """The latest last."""
+        listed = await self.client.get(
+            events_path(namespace), {"fieldSelector": f"reason={reason}", **selectors}
+        )
+        return sorted(listed["items"], key=lambda event: (_time_of(event), event["metadata"]["name"]))
+
+
+def _where_they_are(tasks: list[Task]) -> list[str]:
+    running = [task for task in tasks if task.node and not (task.pod.finished or task.pod.terminating)]
+    nodes, waiting = some(sorted({task.node for task in running})), sum(task.pending for task in tasks)
+    if len(tasks) != 1:
+        where = f", on {nodes}" if running else ""
+        return [f"Of {count(len(tasks), 'pod')}, {waiting} wait and {len(running)} are bound{where}."] * bool(
+            tasks
+        )
+    if running:
+        return [f"The pod is bound to {nodes}."]
+    if tasks[0].pod.finished:
+        return [f"The pod has {tasks[0].pod.phase.lower()}."]
+    return [] if waiting else ["The pod is being deleted."]
+
+
+def _is_about(event: Json, kind: str, name: str) -> bool:
+    subject = event["involvedObject"]
+    return is_or_makes(Controller(subject.get("kind") or "", subject.get("name") or ""), kind, name)
+
+
+def _time_of(event: Json) -> str:
+    return str(event.get("lastTimestamp") or event["metadata"]["creationTimestamp"])
+
+
+def _quoted(event: Json) -> str:
+    return f"{event.get('message') or ''} (As of {_time_of(event)}.)"
+
+
+def _without_an_event(task: Task) -> str:
+    waiting = task.pod.waiting
+    assert waiting
+    if waiting.gated:
+        known = f"It has the scheduling gates {some(waiting.gates)}."
+    else:
+        known = (
+            f"kube-scheduler last said: {waiting.refusal}" if waiting.refusal else "It has not been tried."
+        )
+    return (
+        f"Berth has left no Event for {task.pod.name} yet, whose scheduler is {task.pod.scheduler}. {known}"
+    )

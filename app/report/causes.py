@@ -1,0 +1,109 @@
+"""Why each waiting job waits, for its own team: in one sentence, and with no other team's pods in it."""
+
+import hashlib
+import re
+from collections.abc import Container, Iterator
+from typing import NamedTuple
+
+from app.ledger.job import JobKey, job_key
+from app.ledger.records import Task
+from app.model.pod import GATE
+from app.placement.refusal import SIGNATURE, Reason
+from app.planner.scheduler import Scheduler
+from app.report.gangs import diagnose, request_of
+from app.report.gate import why_gated
+from app.report.line import limit_in_numbers
+
+_ANOTHER = "another namespace's pod"
+# A namespace has no dot and is no number, which tells namespace/name from nvidia.com/gpu and 0/3.
+_NAMESPACED = re.compile(r"(?:pod )?(?<![\w./-])(?!\d+/)([a-z0-9-]+)/[a-z0-9](?:[a-z0-9.-]*[a-z0-9])?")
+_PODS_AT_ONCE = 200
+
+
+class Wait(NamedTuple):
+    task: Task  # the job's oldest waiting pod
+    cause: str  # has no count or other job in it, so it changes only when the reason does
+
+
+def job_id(key: JobKey) -> str:
+    """The same in every process, and short enough for a label."""
+    return digest(repr(tuple(key)))
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:20]
+
+
+def for_namespace(text: str, namespace: str, namespaces: Container[str]) -> str:
+    """Without the pods and gangs of other namespaces. With no `namespaces` known, any name may be one."""
+
+    def hide(found: re.Match[str]) -> str:
+        return _ANOTHER if found[1] != namespace and (found[1] in namespaces or not namespaces) else found[0]
+
+    return re.sub(f"{_ANOTHER}(, {_ANOTHER})+", "other namespaces' pods", _NAMESPACED.sub(hide, text))
+
+
+def waits(scheduler: Scheduler) -> Iterator[Wait | None]:
+    """One for each job that has been held up, and a None now and then, where the caller may pause."""
+    ledger, oldest = scheduler.ledger, dict[JobKey, Task]()
+    for number, task in enumerate(list(ledger.pending.values())):
+        waiting = task.pod.waiting
+        if waiting and (waiting.gated or waiting.refusal is not None) and ledger.jobs.is_ours(task):
+            key = job_key(task)
+            oldest[key] = min(oldest.get(key, task), task, key=lambda t: (t.pod.created, t.pod.name))
+        if number % _PODS_AT_ONCE == 0:
+            yield None
+    for uid in (task.uid for task in oldest.values()):
+        found = None
+        if current := ledger.pending.get(uid):
+            with scheduler.ask.blaming(ledger.jobs.of(current)):
+                found = Wait(current, _cause(scheduler, current))
+        yield found
+
+
+def _cause(scheduler: Scheduler, task: Task) -> str:
+    """Empty for a pod that is about to start."""
+    ask, job, waiting = scheduler.ask, scheduler.ledger.jobs.of(task), task.pod.waiting
+    assert waiting
+    if waiting.gated:
+        kept, error = ask.at_gate(task)
+        if GATE not in waiting.gates:
+            return "other gates"
+        return "its gate stays on" if error else f"gated: {kept.refusal.text}" if kept else ""
+    refusal = ask.refusal(task)
+    if refusal and refusal.reason in (Reason.GANG_WAITING, Reason.GANG_INCOMPLETE):
+        failure = ask.last_failure(job)
+        reason = diagnose(scheduler, job, failure).reason
+        return reason + (f": {failure.refusal.text}" if reason and failure and failure.refusal else "")
+    if refusal:
+        return refusal.text
+    return "" if task.uid in scheduler.ledger.holds else _on_the_nodes(scheduler, task)
+
+
+def _on_the_nodes(scheduler: Scheduler, task: Task) -> str:
+    if not scheduler.placer.fits_now(task.shape):
+        return scheduler.placer.verdicts.of(task.shape).commonest_refusal()
+    # It has room, so a limit in one pool, a rule between pods or a volume keeps it out.
+    condition = (task.pod.waiting and task.pod.waiting.refusal) or ""
+    return "its limits or rules" if SIGNATURE in condition else "kube-scheduler's own rules"
+
+
+def in_words(scheduler: Scheduler, task: Task) -> str:
+    """With today's numbers. It may search, so it is for a cause that is about to be told."""
+    ask, job, waiting = scheduler.ask, scheduler.ledger.jobs.of(task), task.pod.waiting
+    assert waiting
+    refusal = None if waiting.gated else ask.refusal(task)
+    if waiting.gated:
+        text = f"The pod is gated: {why_gated(scheduler, task)}."
+    elif refusal and refusal.reason in (Reason.GANG_WAITING, Reason.GANG_INCOMPLETE):
+        text = f"Gang {job.name}: {diagnose(scheduler, job, ask.last_failure(job)).message}."
+    elif refusal:
+        text = f"The pod cannot start: {refusal.text}{limit_in_numbers(scheduler, task, refusal)}."
+    elif scheduler.placer.fits_now(task.shape):
+        text = f"A node has room for the pod, but kube-scheduler says: {waiting.refusal}"
+    else:
+        text = f"No node can take {request_of(task)} now: {_on_the_nodes(scheduler, task)}."
+    lacks_room = not (waiting.gated or task.shape.flaw or scheduler.placer.fits_now(task.shape))
+    if (lacks_room or job.is_forming) and not job.has_room and (why := ask.why_no_reclaim(task).why):
+        text += f" It cannot reclaim: {why}."
+    return f"{text} Its queue is {job.queue}."

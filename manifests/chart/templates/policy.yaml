@@ -1,0 +1,117 @@
+{{- $served := semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version }}
+{{- if and (include "berth.admissionPort" .) (dig "policy" true .Values.admission) $served }}
+{{- $name := printf "%s-tenants" .Release.Name }}
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: {{ $name }}
+  labels:
+    {{- include "berth.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE, UPDATE]}
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: {{ list .Release.Namespace "kube-system" | uniq | toJson }}
+  variables:
+    # Only Berth, other schedulers and device plugins write these annotations.
+    - name: records
+      expression: >-
+        ['kube-berth.io/admitted', 'kube-berth.io/backfill', 'kube-berth.io/bound-as', 'kube-berth.io/nominated',
+         'hami.io/bind-phase', 'hami.io/bind-time', 'hami.io/vgpu-devices-allocated',
+         'hami.io/vgpu-devices-to-allocate', 'hami.io/vgpu-mig-allocations', 'hami.io/vgpu-node', 'hami.io/vgpu-time',
+         'volcano.sh/bind-phase', 'volcano.sh/bind-time', 'volcano.sh/devices-to-allocate',
+         'volcano.sh/vgpu-ids-new', 'volcano.sh/vgpu-node', 'volcano.sh/vgpu-time',
+         'volcano.sh/gpu-assigned', 'volcano.sh/gpu-index', 'volcano.sh/predicate-time',
+         'ALIYUN_COM_GPU_MEM_ASSIGNED', 'ALIYUN_COM_GPU_MEM_ASSUME_TIME', 'ALIYUN_COM_GPU_MEM_DEV',
+         'ALIYUN_COM_GPU_MEM_IDX', 'ALIYUN_COM_GPU_MEM_POD']
+    # A pod's owner writes these, as annotations or labels, until the pod is bound.
+    - name: standing
+      expression: >-
+        ['scheduling.volcano.sh/queue-name', 'volcano.sh/preemptable', 'volcano.sh/task-priority',
+         'scheduling.k8s.io/group-name', 'scheduling.volcano.sh/group-name', 'scheduling.x-k8s.io/pod-group',
+         'kube-berth.io/min-member', 'volcano.sh/task-spec', 'kube-berth.io/subgroup',
+         'kube-berth.io/required-topology', 'kube-berth.io/preferred-topology', 'kube-berth.io/subgroup-topology',
+         'kueue.x-k8s.io/podset-required-topology', 'kueue.x-k8s.io/podset-preferred-topology']
+    - name: isNew
+      expression: request.operation == 'CREATE'
+    - name: isServed
+      expression: object.spec.schedulerName in {{ include "berth.schedulerNames" . }}
+    - name: notes
+      expression: object.metadata.?annotations.orValue({})
+    - name: oldNotes
+      expression: "variables.isNew ? {} : oldObject.metadata.?annotations.orValue({})"
+    - name: controllers
+      expression: object.metadata.?ownerReferences.orValue([]).filter(owner, owner.?controller.orValue(false))
+    # The names of plugins' and controllers' accounts vary, so they are known by their rights in all namespaces.
+    - name: isTrusted
+      expression: >-
+        authorizer.group('').resource('pods').check('patch').allowed() ||
+        authorizer.group('').resource('pods').check('update').allowed()
+    - name: forged
+      expression: variables.records.filter(key, variables.notes[?key] != variables.oldNotes[?key])
+    - name: changed
+      expression: >-
+        variables.isNew || !variables.isServed || oldObject.spec.?nodeName.orValue('') == '' ? [] :
+        variables.standing.filter(key, variables.notes[?key] != variables.oldNotes[?key] ||
+          object.metadata.?labels[?key] != oldObject.metadata.?labels[?key])
+    - name: hasDevices
+      expression: >-
+        size(object.spec.?resourceClaims.orValue([])) > 0 ||
+        (object.spec.containers + object.spec.?initContainers.orValue([])).exists(container,
+          container.?resources.?limits.orValue({}).exists(name,
+            name.contains('/') && string(container.resources.limits[name]) != '0'))
+    # Anybody can write an owner reference, so the maker must also be the controller of DaemonSets.
+    - name: isOfItsNode
+      expression: >-
+        'system:nodes' in request.userInfo.?groups.orValue([]) ||
+        variables.controllers.exists(owner, owner.kind == 'DaemonSet') &&
+        authorizer.group('apps').resource('daemonsets').subresource('status').check('update').allowed()
+    - name: mustGoThroughBerth
+      expression: >-
+        variables.isNew && namespaceObject.metadata.?labels[?'kube-berth.io/managed'].orValue('') == 'true' &&
+        variables.hasDevices && !variables.isOfItsNode
+  validations:
+    # A controller is trusted with its own writes, but makes pods from a tenant's template.
+    - expression: >-
+        size(variables.forged) == 0 ||
+        !(variables.isNew && size(variables.controllers) > 0) && variables.isTrusted
+      messageExpression: >-
+        'only Berth and device plugins write ' + variables.forged.join(', ') +
+        '; leave these annotations out of a pod that you copy'
+      reason: Forbidden
+    - expression: size(variables.changed) == 0 || variables.isTrusted
+      messageExpression: >-
+        'a pod keeps the queue, gang and protection that it was bound with, so ' +
+        variables.changed.join(', ') + ' cannot change; recreate the pod'
+      reason: Forbidden
+    - expression: >-
+        variables.isNew || !variables.isServed ||
+        !oldObject.spec.?schedulingGates.orValue([]).exists(gate, gate.name == 'kube-berth.io/queue') ||
+        object.spec.?schedulingGates.orValue([]).exists(gate, gate.name == 'kube-berth.io/queue') ||
+        variables.isTrusted
+      message: Berth lifts the gate kube-berth.io/queue once the pod's queue admits it; `berth explain` says why it waits
+      reason: Forbidden
+    - expression: object.spec.?nodeName.orValue('') == '' || !variables.mustGoThroughBerth
+      message: in a namespace that Berth manages, a pod with devices cannot set nodeName; use a nodeSelector
+      reason: Forbidden
+    - expression: variables.isServed || object.spec.schedulerName != 'default-scheduler' || !variables.mustGoThroughBerth
+      message: >-
+        in a namespace that Berth manages, a pod with devices goes to Berth, whose webhook did not take this one;
+        try again, or set schedulerName: {{ include "berth.schedulerNames" . | fromJsonArray | first }}
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: {{ $name }}
+  labels:
+    {{- include "berth.labels" . | nindent 4 }}
+spec:
+  policyName: {{ $name }}
+  validationActions: [Deny]
+{{- end }}
