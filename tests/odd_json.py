@@ -3,6 +3,10 @@
 import copy
 import json
 
+import orjson
+
+from app.model.decoding import decode_whole
+
 ODD = "what is odd goes here"
 
 # The API server was seen to take these, as the end-to-end tests show.
@@ -39,3 +43,13 @@ def with_managed_fields(obj):
         "fieldsType": "FieldsV1",
     }
     return obj | {"metadata": obj["metadata"] | {"managedFields": [entry | {"fieldsV1": ODD}]}}
+
+
+def decoded(obj, odd=ACCEPTED["half a surrogate pair"]):
+    """As it comes out of an informer."""
+    return decode_whole(encoded(obj, odd))
+
+
+def create(cluster, obj, odd, query=""):
+    path = cluster.path(f"{obj['apiVersion']}/{obj['kind']}", obj["metadata"].get("namespace", "default"))
+    return cluster.request("POST", path + query, orjson.Fragment(encoded(obj, odd)))

@@ -8,7 +8,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from app.cli.in_process import InProcess
+from app.cli.in_process import InProcess, note_unreadable
 from app.cli.options import listed, note
 from app.cli.own_namespace import OwnNamespace
 from app.cli.source_flags import SourceFlags
@@ -46,6 +46,7 @@ async def _source_in(client: Client, flags: SourceFlags) -> Source:
             note(f"reading the cluster directly, because the installed Berth cannot be asked: {error}")
     scheduler = Scheduler(flags.settings(_settings_of(installed)))
     await read_cluster(client, scheduler, reader := Reader(flags.devices))
+    note_unreadable(scheduler.ledger)
     return InProcess(scheduler, reader)
 
 

@@ -5,8 +5,9 @@ from urllib.parse import unquote
 
 from starlette.types import Message
 
-from app.cli.options import fail
+from app.cli.options import fail, note
 from app.cli.source_flags import SourceFlags
+from app.ledger.ledger import Ledger
 from app.ledger.reader import Reader
 from app.ledger.snapshot import load_snapshot
 from app.model.documents import BadDocument, read_documents
@@ -15,6 +16,8 @@ from app.service.clock import now
 from app.service.extender import Extender
 from app.service.metrics import Metrics
 from app.web.application import full_application
+
+_MOST_NAMED = 5
 
 
 class InProcess:
@@ -49,6 +52,16 @@ def read_snapshot(file: Path, scheduler: Scheduler, reader: Reader) -> None:
         load_snapshot(read_documents(file.read_bytes(), marks_faults=True), scheduler.ledger, reader)
     except (OSError, BadDocument) as error:
         fail(f"{file}: {getattr(error, 'strerror', error)}")
+    note_unreadable(scheduler.ledger)
+
+
+def note_unreadable(ledger: Ledger) -> None:
+    """Or an answer that such an object has changed would look like any other."""
+    harmed = [found for found in ledger.blind_spots.unreadable.values() if not found.fault.is_harmless]
+    for found in harmed[:_MOST_NAMED]:
+        note(f"{found.name} cannot be read, and is set aside: {found.fault.why}")
+    if len(harmed) > _MOST_NAMED:
+        note(f"so are {len(harmed) - _MOST_NAMED:,} more objects; see `berth doctor`")
 
 
 def open_snapshot(file: Path, flags: SourceFlags) -> InProcess:

@@ -116,6 +116,10 @@ class Dialect(ABC):
         """With the node's ConfigMap applied, in place of any earlier one."""
         return inventory
 
+    def depends_on_configs(self, inventory: Inventory) -> bool:
+        """Whether they have a say about that node."""
+        return bool(self.configs)
+
     def apply_defaults(self, pod: NewPod) -> None:
         """Changes the spec as the plugin's own webhook would. A second call must change nothing."""
         return

@@ -6,7 +6,17 @@ from typing import NamedTuple
 
 from app.devices.aliyun import Aliyun
 from app.devices.cards import ANY_CARD, Allocation, Ask, CardFilter, Inventory
-from app.devices.dialect import Container, Dialect, Handover, Leftover, NewPod, NodeLock, NodeView, PodView
+from app.devices.dialect import (
+    Config,
+    Container,
+    Dialect,
+    Handover,
+    Leftover,
+    NewPod,
+    NodeLock,
+    NodeView,
+    PodView,
+)
 from app.devices.hami import Hami, binds_numa, card_filter
 from app.devices.nvidia_labels import is_static_mig, read_counted, static_mig_of
 from app.devices.options import Options
@@ -156,6 +166,11 @@ class Devices:
         dialect = self._dialects[inventory.dialect]
         keys = ((config.namespace, config.name_for(node)) for config in dialect.configs)
         return dialect.configured(inventory, next((config_maps[k] for k in keys if k in config_maps), None))
+
+    def configs_for(self, inventory: Inventory) -> tuple[Config, ...]:
+        """Those that have a say about that node."""
+        dialect = self._dialects[inventory.dialect]
+        return dialect.configs if dialect.depends_on_configs(inventory) else ()
 
     def read_pod(
         self, obj: Json, pod: Pod, request: Resources

@@ -66,6 +66,9 @@ class VolcanoVgpu(Dialect):
             return ""
         return f"{self._memory} reads 0 beside healthy cards; raise the plugin's gpuMemoryFactor"
 
+    def depends_on_configs(self, inventory: Inventory) -> bool:
+        return any(card.mode == "mig" for card in inventory.cards)
+
     def configured(self, inventory: Inventory, data: Mapping[str, str] | None) -> Inventory:
         cards = tuple(volcano_mig.configured(card, data) for card in inventory.cards)
         return inventory if cards == inventory.cards else replace(inventory, cards=cards)

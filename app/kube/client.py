@@ -21,7 +21,7 @@ from app.kube.credentials import Credentials
 from app.kube.errors import NoAnswer, NoCredentials, Rejected, Unauthenticated, Withdrawn
 from app.kube.lanes import Lanes, lane_of
 from app.kube.logins import Login
-from app.model.decoding import decode_if_sound, salvage
+from app.model.decoding import decode_if_sound, decode_whole
 from app.model.scalars import go_int
 from app.model.shared import Json
 
@@ -231,8 +231,7 @@ async def decoded(data: bytes) -> Any:
     """One object, a list or an event. Raises ValueError for what is not JSON at all."""
     if (document := decode_if_sound(data)) is None:
         # The largest object that the server takes can cost a second, and the verbs must not wait for that.
-        salvaged = await asyncio.to_thread(salvage, data)
-        (document,) = salvaged.documents
+        return await asyncio.to_thread(decode_whole, data)
     return document
 
 

@@ -96,6 +96,11 @@ class Informer:
             self._following.cancel()
         await done
 
+    def distrust(self) -> None:
+        """It counts as stale until it next hears from the API server."""
+        if self._heard_at is not None:
+            self._heard_at = min(self._heard_at, time.monotonic() - self._stale_after)
+
     async def _follow(self) -> None:
         pause = _FIRST_PAUSE
         while True:
@@ -234,7 +239,7 @@ class Informer:
         try:
             change(obj)
         except Exception:  # one bad object must not stop the others
-            log.exception("cannot apply an object", extra={"path": self.path, "uid": _uid(obj)})
+            log.exception("cannot apply an object", extra={"path": self.path, "object": _key(obj)})
 
     async def _take_turns(self) -> None:
         if time.monotonic() > self._yield_at:
@@ -244,3 +249,8 @@ class Informer:
 
 def _uid(obj: Json) -> str:
     return str((obj.get("metadata") or {}).get("uid"))
+
+
+def _key(obj: Json) -> str:
+    metadata = obj.get("metadata") or {}
+    return "/".join(str(metadata[part]) for part in ("namespace", "name") if part in metadata)

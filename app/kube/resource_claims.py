@@ -7,6 +7,8 @@ from app.kube.client import MERGE_PATCH, Client
 from app.kube.errors import KubeError
 from app.kube.paths import segment
 from app.kube.pods import is_denial
+from app.ledger import remains
+from app.ledger.reader import UNREADABLE
 from app.model.shared import Json
 
 
@@ -19,7 +21,7 @@ class ResourceClaims:
         listed = await self._client.get(
             _all_in(known.namespace), {"fieldSelector": f"metadata.name={known.name}"}
         )
-        return next((c for c in map(read_resource_claim, listed["items"] or ()) if c.uid == known.uid), None)
+        return next((c for c in map(_read, listed["items"] or ()) if c.uid == known.uid), None)
 
     async def protect(self, known: ResourceClaim) -> ResourceClaim:
         """kube-controller-manager frees only an allocation that has the finalizer."""
@@ -61,7 +63,15 @@ class ResourceClaims:
     ) -> ResourceClaim:
         patch: Json = {"metadata": {"uid": known.uid, "resourceVersion": str(known.version), **metadata}}
         patch |= {"status": status} if status else {}
-        return read_resource_claim(await self._client.call("PATCH", _path(known) + part, patch, MERGE_PATCH))
+        return _read(await self._client.call("PATCH", _path(known) + part, patch, MERGE_PATCH))
+
+
+def _read(obj: Json) -> ResourceClaim:
+    """As the cache does, which also names one that cannot be read."""
+    try:
+        return read_resource_claim(obj)
+    except UNREADABLE as error:
+        return read_resource_claim(remains.of_resource_claim(obj, str(error)))
 
 
 def _all_in(namespace: str) -> str:

@@ -13,6 +13,7 @@ import urllib3
 from app.lab.errors import ApiError, Unreachable
 from app.lab.objects import Json, a_pod, key_of, scheduling_message
 from app.lab.waiting import wait_until
+from app.model.decoding import decode_whole
 
 # Kinds that can be named alone. Any other is written with its API version: "apps/v1/Deployment".
 _API_VERSIONS = {
@@ -37,7 +38,7 @@ class Cluster:
     def request(
         self, method: str, path: str, body: Json | None = None, content_type: str = "application/json"
     ) -> Json:
-        reply: Json = orjson.loads(self._send(method, path, body, content_type).data)
+        reply: Json = decode_whole(self._send(method, path, body, content_type).data)
         return reply
 
     def is_ready(self) -> bool:
@@ -216,7 +217,7 @@ class Watch:
                     return  # a TLS socket that was shut down hands over what is left undecrypted
                 *lines, rest = (rest + chunk).split(b"\n")
                 for line in lines:
-                    event: dict[str, Any] = orjson.loads(line)
+                    event: dict[str, Any] = decode_whole(line)
                     if event["type"] == "ERROR":
                         return
                     yield event["type"], event["object"]

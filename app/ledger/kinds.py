@@ -1,14 +1,17 @@
-"""The kinds beside nodes and pods, and how an object of each enters the ledger. None removes it."""
+"""The kinds beside nodes and pods, and how an object of each is stored. None removes it."""
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from app.dra.resource_claims import DRA, read_resource_claim
 from app.dra.slices import read_slice, read_taint_rule
 from app.dra.specs import read_device_class, read_spec
+from app.ledger.blind_spots import CONFIG_MAPS, Ref
+from app.ledger.intake import take_in
 from app.ledger.ledger import Ledger
-from app.ledger.reader import UNREADABLE, Reader
+from app.ledger.reader import Reader
+from app.ledger.remains import invalid, nothing, of_budget, of_resource_claim
 from app.model.disruption import read_budget, read_priority_class
 from app.model.group import GroupStatus, read_group, read_group_status
 from app.model.hyper_node import read_hyper_node
@@ -19,7 +22,6 @@ from app.model.shared import Json
 from app.model.volumes import has_storage_capacity, read_storage_class, read_volume, read_volume_claim
 
 Store = Callable[[Ledger, str, str, Json | None], None]
-T = TypeVar("T")
 
 _STORAGE = "storage.k8s.io/v1"
 _WITHOUT_VOLUMES = (
@@ -110,42 +112,43 @@ def _store_template(ledger: Ledger, namespace: str, name: str, obj: Json | None)
 
 
 def _store_resource_claim(ledger: Ledger, namespace: str, name: str, obj: Json | None) -> None:
-    ledger.dra.put_resource_claim(f"{namespace}/{name}", *_read_or_error(read_resource_claim, obj))
+    ledger.dra.put_resource_claim(f"{namespace}/{name}", read_resource_claim(obj) if obj else None)
 
 
 def _store_volume_claim(ledger: Ledger, namespace: str, name: str, obj: Json | None) -> None:
-    ledger.volumes.put_claim(f"{namespace or 'default'}/{name}", *_read_or_error(read_volume_claim, obj))
+    ledger.volumes.put_claim(f"{namespace or 'default'}/{name}", read_volume_claim(obj) if obj else None)
 
 
 def _store_volume(ledger: Ledger, _: str, name: str, obj: Json | None) -> None:
-    ledger.volumes.put_volume(name, *_read_or_error(read_volume, obj))
+    ledger.volumes.put_volume(name, read_volume(obj) if obj else None)
 
 
 def _store_storage_class(ledger: Ledger, _: str, name: str, obj: Json | None) -> None:
-    ledger.volumes.put_class(name, *_read_or_error(read_storage_class, obj))
+    ledger.volumes.put_class(name, read_storage_class(obj) if obj else None)
 
 
 def _store_csi_driver(ledger: Ledger, _: str, name: str, obj: Json | None) -> None:
-    ledger.volumes.put_driver(name, *_read_or_error(has_storage_capacity, obj))
-
-
-def _read_or_error(read: Callable[[Json], T], obj: Json | None) -> tuple[T | None, str]:
-    try:
-        return read(obj) if obj else None, ""
-    except UNREADABLE as error:
-        return None, str(error)
+    ledger.volumes.put_driver(name, has_storage_capacity(obj) if obj else None)
 
 
 def store_config_map(reader: Reader, ledger: Ledger, namespace: str, name: str, obj: Json | None) -> None:
+    """Those that no device plugin's dialect reads are passed over."""
     for config in reader.devices.configs:
         node = name.removeprefix(config.name)
         if (namespace, name) == (config.namespace, config.name_for(node)):
-            reader.config_maps.pop((namespace, name), None)
-            if obj:
-                reader.config_maps[namespace, name] = obj.get("data") or {}
-            for state in [ledger.nodes.get(node)] if config.per_node else list(ledger.nodes.values()):
-                if state and state.offer:
-                    ledger.put_node(reader.reconfigured(state.offer))
+            store = partial(_configure, reader, ledger, (namespace, name), node if config.per_node else "")
+            ref = Ref(CONFIG_MAPS, f"{namespace}/{name}")
+            take_in(ledger, "ConfigMap", ref, obj, store)
+
+
+def _configure(reader: Reader, ledger: Ledger, key: tuple[str, str], node: str, obj: Json | None) -> None:
+    """With no `node`, it is for all."""
+    reader.config_maps.pop(key, None)
+    if obj:
+        reader.config_maps[key] = obj.get("data") or {}
+    for state in [ledger.nodes.get(node)] if node else list(ledger.nodes.values()):
+        if state and state.offer:
+            ledger.put_node(reader.reconfigured(state.offer))
 
 
 class Kind(NamedTuple):
@@ -156,6 +159,19 @@ class Kind(NamedTuple):
     plural: str
     store: Store
     without: str = ""  # what is lost if the roles lack it, for a kind that Berth works well enough without
+    is_namespaced: bool = False
+    remains: Callable[[Json, str], Json | None] = nothing
+
+    def put(self, ledger: Ledger, namespace: str, name: str, obj: Json | None) -> None:
+        """Stores the object, or else what remains of it."""
+        store = partial(self.store, ledger, namespace, name)
+        key = f"{namespace or 'default'}/{name}" if self.is_namespaced else name
+        take_in(ledger, self.name, Ref(self.resource, key), obj, store, self.remains)
+
+    @property
+    def resource(self) -> str:
+        """As kubectl takes it."""
+        return f"{self.plural}.{self.group}".rstrip(".")
 
     @property
     def group(self) -> str:
@@ -166,23 +182,53 @@ class Kind(NamedTuple):
         return f"/{'apis' if self.group else 'api'}/{self.version}/{self.plural}"
 
 
+def _pod_groups(api: str, version: str) -> Kind:
+    store = partial(_store_group, api)
+    return Kind(f"{api}/{version}", "PodGroup", "podgroups", store, is_namespaced=True, remains=invalid)
+
+
+def _queues(api: str, version: str) -> Kind:
+    return Kind(f"{api}/{version}", "Queue", "queues", partial(_store_queue, api), remains=invalid)
+
+
 KINDS = (
-    Kind(f"{VOLCANO}/v1beta1", "PodGroup", "podgroups", partial(_store_group, VOLCANO)),
-    Kind(f"{COSCHEDULING}/v1alpha1", "PodGroup", "podgroups", partial(_store_group, COSCHEDULING)),
-    Kind(f"{VOLCANO}/v1beta1", "Queue", "queues", partial(_store_queue, VOLCANO)),
-    Kind(f"{OURS}/v1alpha1", "Queue", "queues", partial(_store_queue, OURS)),
-    Kind("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets", _store_budget),
+    _pod_groups(VOLCANO, "v1beta1"),
+    _pod_groups(COSCHEDULING, "v1alpha1"),
+    _queues(VOLCANO, "v1beta1"),
+    _queues(OURS, "v1alpha1"),
+    Kind(
+        "policy/v1",
+        "PodDisruptionBudget",
+        "poddisruptionbudgets",
+        _store_budget,
+        is_namespaced=True,
+        remains=of_budget,
+    ),
     Kind("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses", _store_priority_class),
-    Kind("topology.volcano.sh/v1alpha1", "HyperNode", "hypernodes", _store_hyper_node),
+    Kind("topology.volcano.sh/v1alpha1", "HyperNode", "hypernodes", _store_hyper_node, remains=invalid),
     Kind("v1", "Namespace", "namespaces", _store_namespace),
     Kind(f"{DRA}/v1", "DeviceClass", "deviceclasses", _store_device_class),
     Kind(f"{DRA}/v1", "ResourceSlice", "resourceslices", _store_slice),
-    Kind(f"{DRA}/v1", "ResourceClaim", "resourceclaims", _store_resource_claim),
-    Kind(f"{DRA}/v1", "ResourceClaimTemplate", "resourceclaimtemplates", _store_template),
+    Kind(
+        f"{DRA}/v1",
+        "ResourceClaim",
+        "resourceclaims",
+        _store_resource_claim,
+        is_namespaced=True,
+        remains=of_resource_claim,
+    ),
+    Kind(f"{DRA}/v1", "ResourceClaimTemplate", "resourceclaimtemplates", _store_template, is_namespaced=True),
     Kind(f"{DRA}/v1alpha3", "DeviceTaintRule", "devicetaintrules", _store_taint_rule),
-    Kind("v1", "PersistentVolumeClaim", "persistentvolumeclaims", _store_volume_claim, _WITHOUT_VOLUMES),
+    Kind(
+        "v1",
+        "PersistentVolumeClaim",
+        "persistentvolumeclaims",
+        _store_volume_claim,
+        _WITHOUT_VOLUMES,
+        is_namespaced=True,
+    ),
     Kind("v1", "PersistentVolume", "persistentvolumes", _store_volume, _WITHOUT_VOLUMES),
     Kind(_STORAGE, "StorageClass", "storageclasses", _store_storage_class, _WITHOUT_VOLUMES),
     Kind(_STORAGE, "CSIDriver", "csidrivers", _store_csi_driver, _WITHOUT_DRIVERS),
 )
-STORES = {(kind.version, kind.name): kind.store for kind in KINDS}
+STORES: dict[tuple[str, str], Store] = {(kind.version, kind.name): kind.put for kind in KINDS}

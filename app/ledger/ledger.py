@@ -10,6 +10,7 @@ from itertools import chain
 from math import inf
 from typing import Protocol
 
+from app.ledger.blind_spots import BlindSpots
 from app.ledger.catalog import Catalog
 from app.ledger.census import Census
 from app.ledger.changes import ChangeLog
@@ -47,10 +48,11 @@ class Ledger:
         self.stuck: dict[str, None] = {}  # still there long after their deletion time
         self.levels = Levels(self.nodes, topology_labels)
         self.census = Census(self.tasks, self.catalog.namespaces)
+        self.blind_spots = BlindSpots(self)
         self.dra = DraTracker(self)
         self.volumes = VolumeTracker(self)
         self.far = FarTenants({}, {})
-        self.indexes: list[Index] = [self.jobs, self.census, self.dra, self.volumes]
+        self.indexes: list[Index] = [self.jobs, self.census, self.dra, self.volumes, self.blind_spots]
         self.changes = ChangeLog[str]()
         self.freed = ChangeLog[str]()  # only the changes that may have left more room
         self.offers = ChangeLog[str]()  # only those in what a node could take if it were empty
@@ -76,10 +78,10 @@ class Ledger:
         return min(victim.pod.grace, max(int(most), 1))
 
     def resolve(self, task: Task) -> Task:
-        """With what follows from its ResourceClaims and its volumes."""
+        """With what follows from its ResourceClaims, its volumes, and what is not known."""
         if task.pod.resource_claims:
             task = self.dra.resolver.resolve(task)
-        return self.volumes.resolve(task)
+        return self.blind_spots.resolve(self.volumes.resolve(task))
 
     # What the API server says.
 

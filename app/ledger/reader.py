@@ -4,21 +4,23 @@ from dataclasses import dataclass, field, replace
 
 from app.devices.health import has_unnamed_loss
 from app.devices.registry import Devices, Wish
+from app.ledger import remains
 from app.ledger.records import Offer, Shape, Task
+from app.model.decoding import fault_from, problem_in
 from app.model.membership import membership_flaw
-from app.model.node import Node, read_node
+from app.model.node import read_node
 from app.model.pod import Pod, read_pod
 from app.model.pod_rules import read_pod_rules
-from app.model.quantity import NOTHING, PODS, Resources
+from app.model.quantity import Resources
 from app.model.request import pod_request
 from app.model.rules import read_rules
 from app.model.selector import Selector
-from app.model.shared import Frozen, Json, shared
+from app.model.shared import Json, shared
 from app.model.strategy import CARD_POLICY, NODE_POLICY, Strategy
 from app.model.topology import topology_flaw
 from app.model.volumes import NO_VOLUMES, UNKNOWN_VOLUMES
 
-UNREADABLE = (ValueError, TypeError, KeyError, AttributeError)
+UNREADABLE = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,11 +42,14 @@ class Reader:
 
     def offer(self, obj: Json) -> Offer:
         try:
-            node, inventory = read_node(obj), self.devices.read_node(obj)
+            return self.strict_offer(obj)
         except UNREADABLE as error:
-            metadata = obj["metadata"]
-            blank = Node(metadata.get("uid", ""), metadata["name"], Frozen(), (), False, NOTHING)
-            return Offer(blank, problem=f"the node cannot be read: {error}")
+            return self.strict_offer(remains.invalid(obj, fault_from(error).why))
+
+    def strict_offer(self, obj: Json) -> Offer:
+        node, inventory = read_node(obj), self.devices.read_node(obj)
+        if problem := problem_in(obj):
+            return Offer(node, problem=f"the node cannot be read: {problem}")
         unchecked = self.ignored | inventory.unmetered if inventory else self.ignored
         return self.reconfigured(
             Offer(node, inventory, self.node_selector.matches(node.labels), shared(unchecked))
@@ -54,10 +59,15 @@ class Reader:
         try:
             return self.strict_task(obj)
         except UNREADABLE as error:
-            shape = Shape(Frozen({PODS: 1}), flaw=f"the pod cannot be read: {error}")
-            return Task(read_pod(obj), shape, (obj.get("spec") or {}).get("nodeName") or "")
+            return self.strict_task(remains.of_pod(obj, fault_from(error).why))
 
     def strict_task(self, obj: Json) -> Task:
+        task = self._task(obj)
+        if problem := problem_in(obj):
+            return replace(task, shape=replace(task.shape, flaw=f"the pod cannot be read: {problem}"))
+        return task
+
+    def _task(self, obj: Json) -> Task:
         metadata, spec = obj.get("metadata") or {}, obj.get("spec") or {}
         labels = metadata.get("labels") or {}
         pod = read_pod(obj, read_pod_rules(metadata.get("namespace") or "default", labels, spec))

@@ -4,6 +4,7 @@ from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from app.ledger.intake import put_node, put_pod
 from app.ledger.kinds import STORES, store_config_map
 from app.ledger.ledger import Ledger
 from app.ledger.reader import UNREADABLE, Reader
@@ -53,9 +54,9 @@ def put_object(obj: Json, ledger: Ledger, reader: Reader) -> str:
                 str(key): _as_text(value) for key, value in (metadata.get(field) or {}).items()
             }
         if kind == "Node":
-            ledger.put_node(reader.offer(obj))
+            put_node(ledger, reader, name, obj)
         elif kind == "Pod":
-            ledger.put_pod(reader.task(obj))
+            put_pod(ledger, reader, obj)
         elif kind == "ConfigMap":
             store_config_map(reader, ledger, namespace, name, obj)
         elif store := STORES.get((str(obj.get("apiVersion")), kind)):

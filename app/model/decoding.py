@@ -39,6 +39,11 @@ def fault_in(obj: Json) -> Fault | None:
     return Fault(str(obj[MARK])[:500]) if MARK in obj else None
 
 
+def fault_from(error: Exception) -> Fault:
+    """Of a reader. Only a ValueError says by itself what is wrong."""
+    return Fault((str(error) if isinstance(error, ValueError) else f"{type(error).__name__}: {error}")[:500])
+
+
 def problem_in(obj: Json) -> str:
     """Why the object cannot be taken at its word; empty if it can."""
     return fault.why if (fault := fault_in(obj)) and not fault.is_harmless else ""
@@ -66,6 +71,13 @@ def salvage(data: bytes) -> Salvage:
         return Salvage([_with_sound_objects(each, faults) for each in _documents(text)], faults)
     except RecursionError:  # brackets within a text that never ends were not counted
         raise ValueError("it is not JSON") from None
+
+
+def decode_whole(data: bytes) -> Any:
+    """One object, a list or an event."""
+    if (document := decode_if_sound(data)) is None:
+        (document,) = salvage(data).documents
+    return document
 
 
 def _without_depths(data: bytes) -> bytes:

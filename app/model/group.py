@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from app.model.decoding import problem_in
 from app.model.membership import QUEUE_NAME, VOLCANO, GroupKey
 from app.model.quantity import NOTHING, Resources, read_resources
 from app.model.scalars import read_time
@@ -86,6 +87,7 @@ def read_group(api: str, obj: Json) -> Group:
             tuple(unhonoured),
             read_network_topology(spec.get("networkTopology")),
             tuple(map(read_subgroup_policy, spec.get("subGroupPolicy") or ())),
+            problem_in(obj),
         )
     except (ValueError, TypeError, AttributeError, KeyError) as error:
         return Group(key, metadata.get("uid", ""), problem=str(error))

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import re2
 
+from app.model.decoding import problem_in
 from app.model.selector import Selector, read_label_selector
 from app.model.shared import Json
 from app.model.topology import whole_number
@@ -42,7 +43,8 @@ def read_hyper_node(obj: Json) -> HyperNode:
     try:
         spec = obj.get("spec") or {}
         members = tuple(map(_read_member, spec.get("members") or ()))
-        return HyperNode(name, whole_number(spec, "tier"), str(spec.get("tierName") or ""), members)
+        tier, tier_name = whole_number(spec, "tier"), str(spec.get("tierName") or "")
+        return HyperNode(name, tier, tier_name, members, problem_in(obj))
     except (ValueError, TypeError, AttributeError, KeyError) as error:
         return HyperNode(name, problem=str(error))
 

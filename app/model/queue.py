@@ -14,6 +14,7 @@ from pydantic import (
 )
 from pydantic.alias_generators import to_camel
 
+from app.model.decoding import problem_in
 from app.model.duration import read_duration
 from app.model.membership import VOLCANO
 from app.model.node import Node
@@ -181,7 +182,7 @@ class Queue:
 
 
 def read_queue(api: str, obj: Json) -> Queue:
-    blank = Queue(obj["metadata"]["name"], api, obj["metadata"].get("uid", ""))
+    blank = Queue(obj["metadata"]["name"], api, obj["metadata"].get("uid", ""), problem=problem_in(obj))
     if isinstance(spec := obj.get("spec"), dict) and isinstance(spec.get("parent"), str):
         blank = replace(blank, parent=spec["parent"])  # its pods count there, even if the rest is invalid
     try:

@@ -96,6 +96,8 @@ class Extender:
         self, task: Task, proposed: Mapping[str, Collection[str]], *, dry_run: bool
     ) -> dict[str, list[str]]:
         scheduler = self.scheduler
+        if scheduler.ledger.blind_spots.against_evicting():
+            return {}
         if not dry_run:
             await self._catch_up_with(task)
         chosen = await run_paced(scheduler.preempt(task, proposed, now(), dry_run=dry_run))

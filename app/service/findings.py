@@ -1,6 +1,7 @@
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from app.kube.informer import Informer
+from app.ledger.blind_spots import NEEDED_BY_EVERY_POD, NEEDED_TO_EVICT, Unreadable
 from app.ledger.kinds import KINDS
 from app.report.findings import Finding, finding, findings
 from app.report.words import some
@@ -8,6 +9,7 @@ from app.service.extender import Extender
 from app.service.pacing import paced
 
 _LOST_WITHOUT = {kind.path: kind.without for kind in KINDS if kind.without}
+_LOST_WITHOUT_KIND = {kind.resource: kind.without for kind in KINDS if kind.without}
 
 
 async def all_findings(extender: Extender) -> list[Finding]:
@@ -15,11 +17,32 @@ async def all_findings(extender: Extender) -> list[Finding]:
     runtime = extender.runtime
     informers = [*runtime.cache.informers.values()] if runtime else []
     informers += [runtime.leadership.informer] if runtime and runtime.leadership else []
-    blind = list(_blind_spots(informers))
+    blind = [*_unfollowed(informers), *_stale(runtime.cache.stale() if runtime else {})]
+    unreadable = list(extender.scheduler.ledger.blind_spots.unreadable.values())
+    blind += [_about(found) async for found in paced(unreadable)]
     return blind + [found async for found in paced(findings(extender.scheduler)) if found]
 
 
-def _blind_spots(informers: Iterable[Informer]) -> Iterator[Finding]:
+def _about(found: Unreadable) -> Finding:
+    if found.fault.is_harmless:
+        message = f"{found.name} is read without its managedFields: {found.fault.why}"
+        return finding("unreadable", "note", message, "None: Berth does not need them.")
+    message = f"{found.name} cannot be read, and is set aside: {found.fault.why}"
+    return finding("unreadable", "warning", message, "Correct or delete it. Only the pods that need it wait.")
+
+
+def _stale(stale: Mapping[str, str]) -> Iterator[Finding]:
+    for kind, why in stale.items():
+        if kind in _LOST_WITHOUT_KIND:
+            loss = _LOST_WITHOUT_KIND[kind]
+        elif kind in NEEDED_BY_EVERY_POD:
+            loss = "nothing is bound"
+        else:
+            loss = "pods that need them wait" + ", and nobody is evicted" * (kind in NEEDED_TO_EVICT)
+        yield finding("cache", "error", f"{why}: {loss}", "Read Berth's log, and the API server's.")
+
+
+def _unfollowed(informers: Iterable[Informer]) -> Iterator[Finding]:
     forbidden: dict[str, list[str]] = {}  # by what is lost
     for informer in informers:
         if informer.error and informer.absent and informer.path in _LOST_WITHOUT:

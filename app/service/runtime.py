@@ -70,6 +70,7 @@ class Runtime:
         async with asyncio.TaskGroup() as group:
             for informer in self.cache.informers.values():
                 group.create_task(informer.run())
+            group.create_task(self.cache.run())
             if self.leadership:
                 group.create_task(self.leadership.informer.run())
             await self._warm_up()

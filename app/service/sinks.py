@@ -3,6 +3,8 @@
 from collections.abc import Callable, Set
 from dataclasses import dataclass, field
 
+from app.ledger.blind_spots import NODES, PODS
+from app.ledger.intake import put_node, put_pod
 from app.ledger.ledger import Ledger
 from app.ledger.reader import Reader
 from app.model.shared import Json
@@ -14,13 +16,14 @@ class NodeSink:
     reader: Reader
 
     def upsert(self, obj: Json) -> None:
-        self.ledger.put_node(self.reader.offer(obj))
+        put_node(self.ledger, self.reader, obj["metadata"]["name"], obj)
 
     def delete(self, obj: Json) -> None:
-        self.ledger.drop_node(obj["metadata"]["name"])
+        put_node(self.ledger, self.reader, obj["metadata"]["name"], None)
 
     def retain(self, uids: Set[str], version: int) -> None:
         self.ledger.retain_nodes(uids)
+        self.ledger.blind_spots.retain(NODES, uids)
 
 
 @dataclass(frozen=True)
@@ -29,13 +32,14 @@ class PodSink:
     reader: Reader
 
     def upsert(self, obj: Json) -> None:
-        self.ledger.put_pod(self.reader.task(obj))
+        put_pod(self.ledger, self.reader, obj)
 
     def delete(self, obj: Json) -> None:
-        self.ledger.drop_pod(obj["metadata"]["uid"])
+        put_pod(self.ledger, self.reader, obj, is_deleted=True)
 
     def retain(self, uids: Set[str], version: int) -> None:
         self.ledger.retain_pods(uids, version)
+        self.ledger.blind_spots.retain(PODS, uids)
 
 
 @dataclass(frozen=True)

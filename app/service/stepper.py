@@ -64,11 +64,21 @@ class Stepper:
             if isinstance(effect, Wake):
                 self._effects.start(self._report(effect, wake(self._pods, effect)))
             elif isinstance(effect, Ungate):
-                self._effects.start(self._report(effect, ungate(self._pods, effect)))
+                self._effects.start(self._report(effect, self._ungate(effect)))
             elif isinstance(effect, Evict):
-                self._effects.start(self._report(effect, self._evictor.carry_out(effect)))
+                self._effects.start(self._report(effect, self._evict(effect)))
         if not self._scheduler.is_behind:
             self._patched.set()
+
+    async def _ungate(self, effect: Ungate) -> Outcome:
+        if why := self._scheduler.ledger.blind_spots.against_starting(effect.task):
+            return Outcome(why)
+        return await ungate(self._pods, effect)
+
+    async def _evict(self, order: Evict) -> Outcome:
+        if why := self._scheduler.ledger.blind_spots.against_evicting():
+            return Outcome(f"nobody is evicted while {why}")
+        return await self._evictor.carry_out(order)
 
     async def _report(self, effect: Wake | Ungate | Evict, work: Awaitable[Outcome]) -> None:
         outcome = Outcome("Berth failed")

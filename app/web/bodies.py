@@ -60,14 +60,14 @@ async def read_question(data: bytes, extender: Extender) -> Question:
         if not (task := known_task(bytes(call.Pod), extender)):
             await take_turn()
             task = task_of(pod_at(Part("Pod", call.Pod)), extender, len(call.NodeNames))
-        return Question(await extender.resolved(task), Names(call.NodeNames), None, {})
+        return Question(await _resolved(task, extender), Names(call.NodeNames), None, {})
     question = await _read(_question, data, extender)
-    return question._replace(task=await extender.resolved(question.task))
+    return question._replace(task=await _resolved(question.task, extender))
 
 
 async def read_proposal(data: bytes, extender: Extender) -> Proposal:
     proposal = await _read(_proposal, data, extender)
-    return proposal._replace(task=await extender.resolved(proposal.task))
+    return proposal._replace(task=await _resolved(proposal.task, extender))
 
 
 def read_bind(data: bytes) -> BindCall:
@@ -85,6 +85,10 @@ async def in_turn(data: bytes, work: Callable[[], T]) -> T:
     """Work on a body that must not hold up the scheduler's calls."""
     await take_turn()
     return await _by_weight(data, work)
+
+
+async def _resolved(task: Task, extender: Extender) -> Task:
+    return extender.scheduler.ledger.blind_spots.resolve(await extender.resolved(task))
 
 
 def _as_the_scheduler_sends(data: bytes) -> _SchedulersCall | None:

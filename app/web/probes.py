@@ -16,9 +16,14 @@ def probe_routes(extender: Extender, metrics: Metrics) -> APIRouter:
 
     @router.get("/readyz")
     async def readyz() -> Response:
-        """The cache is synced and fresh. Otherwise 503, and nothing is bound."""
-        reason = extender.unready()
-        return PlainTextResponse(f"{reason or 'ok'}\n", 503 if reason else 200)
+        """The kinds that every pod needs are synced and fresh. Otherwise 503, and nothing is bound.
+
+        Any other kind that is stale gets a line below the `ok`, and stops only what needs it.
+        """
+        if reason := extender.unready():
+            return PlainTextResponse(f"{reason}\n", 503)
+        stale = extender.runtime.cache.stale() if extender.runtime else {}
+        return PlainTextResponse("".join(f"{line}\n" for line in ("ok", *stale.values())))
 
     @router.get("/metrics")
     async def prometheus() -> Response:

@@ -1,15 +1,13 @@
 """What the API server passes on and orjson refuses costs one object one value, and nothing else."""
 
-import asyncio
 import random
 
 import orjson
 import pytest
 
-from app.kube.client import decoded
 from app.lab.dra_objects import a_template
 from app.lab.objects import whole_pod
-from app.model.decoding import MARK, fault_in, problem_in
+from app.model.decoding import MARK, decode_whole, fault_in, problem_in
 from app.model.documents import BadDocument, read_documents
 from tests.odd_json import UNDECODABLE, encoded, with_managed_fields, with_parameters
 
@@ -25,10 +23,6 @@ SAID = {
 }
 
 
-def decode_objects(data):
-    return asyncio.run(decoded(data))
-
-
 def neighbour(name):
     """It has all that could mislead a search for brackets."""
     return whole_pod(name, annotations={"a": "[" * 300, "b": '\\"{\\', "c": "\U0001f680", "d": "\\ud83d"})
@@ -38,7 +32,7 @@ def neighbour(name):
 def test_the_object_is_marked_and_its_neighbours_are_whole(odd):
     before, after = neighbour("before"), neighbour("after")
     page = {"metadata": {"continue": "x"}, "items": [before, with_parameters(a_template()), after]}
-    read = decode_objects(encoded(page, UNDECODABLE[odd]))
+    read = decode_whole(encoded(page, UNDECODABLE[odd]))
     assert (read["metadata"], read["items"][::2]) == (page["metadata"], [before, after])
     marked = read["items"][1]
     assert problem_in(marked).startswith(PARAMETERS)
@@ -52,9 +46,9 @@ def test_the_object_is_marked_and_its_neighbours_are_whole(odd):
 @pytest.mark.parametrize("depth", range(236, 268))
 def test_an_object_is_judged_alike_wherever_it_comes(depth):
     obj, value = with_parameters(a_template()), b"[" * depth + b"]" * depth
-    alone = decode_objects(encoded(obj, value))
-    event = decode_objects(encoded({"type": "ADDED", "object": obj}, value))
-    page = decode_objects(encoded({"metadata": {}, "items": [obj]}, value))
+    alone = decode_whole(encoded(obj, value))
+    event = decode_whole(encoded({"type": "ADDED", "object": obj}, value))
+    page = decode_whole(encoded({"metadata": {}, "items": [obj]}, value))
     assert alone == event["object"] == page["items"][0]
     assert (MARK in alone) == (depth + 8 > 246)
     orjson.dumps({"status": {"allocation": alone}})
@@ -62,10 +56,10 @@ def test_an_object_is_judged_alike_wherever_it_comes(depth):
 
 @pytest.mark.parametrize("odd", UNDECODABLE)
 def test_managed_fields_are_all_that_is_lost_with_them(odd):
-    pod = decode_objects(encoded(with_managed_fields(whole_pod("p")), UNDECODABLE[odd]))
+    pod = decode_whole(encoded(with_managed_fields(whole_pod("p")), UNDECODABLE[odd]))
     assert (fault_in(pod).is_harmless, problem_in(pod), pod["spec"]) == (True, "", whole_pod("p")["spec"])
     both = with_parameters(with_managed_fields(a_template()))
-    assert problem_in(decode_objects(encoded(both, UNDECODABLE[odd]))).startswith(PARAMETERS)
+    assert problem_in(decode_whole(encoded(both, UNDECODABLE[odd]))).startswith(PARAMETERS)
 
 
 @pytest.mark.parametrize(
@@ -73,7 +67,7 @@ def test_managed_fields_are_all_that_is_lost_with_them(odd):
 )
 def test_what_is_not_json_is_an_error(data):
     with pytest.raises(ValueError, match=r"char \d|unpack|not JSON"):
-        decode_objects(data)
+        decode_whole(data)
 
 
 def test_a_damaged_text_is_an_error_or_can_be_encoded_again():
@@ -83,7 +77,7 @@ def test_a_damaged_text_is_an_error_or_can_be_encoded_again():
         data = bytearray(encoded(page, dice.choice(list(UNDECODABLE.values()))))
         data[dice.randrange(len(data))] = dice.choice(b'"\\[]{}\xff,e')
         try:
-            document = decode_objects(bytes(data))
+            document = decode_whole(bytes(data))
         except ValueError:
             continue
         readable += bool(orjson.dumps(document))

@@ -8,11 +8,12 @@ left to kube-scheduler.
 from collections import Counter
 from typing import NamedTuple
 
+from app.ledger.blind_spots import Ref
 from app.model.pod import Pod, VolumeRef
 from app.model.volumes import StorageClass, Topology, Volume, VolumeClaim, only_on
 
-CLAIM, VOLUME, CLASS, DRIVER = "PersistentVolumeClaim", "PersistentVolume", "StorageClass", "CSIDriver"
-Source = tuple[str, str]  # an object's kind and its name, which for a claim is namespace/name
+CLAIM, VOLUME = "persistentvolumeclaims", "persistentvolumes"
+CLASS, DRIVER = "storageclasses.storage.k8s.io", "csidrivers.storage.k8s.io"
 
 
 class Verdict(NamedTuple):
@@ -28,25 +29,24 @@ class Storage:
         self.classes: dict[str, StorageClass] = {}
         self.drivers: dict[str, bool] = {}  # whether kube-scheduler checks its storage capacity
         self.available: Counter[str] = Counter()  # volumes that no claim has, by class
-        self.unreadable: dict[Source, str] = {}
 
-    def sources(self, key: str) -> list[Source]:
+    def sources(self, key: str) -> list[Ref]:
         """The objects that a verdict on this claim depends on, whether or not they exist."""
         claim = self.claims.get(key)
         if claim is None:
-            return [(CLAIM, key)]
+            return [Ref(CLAIM, key)]
         if claim.is_bound:
-            return [(CLAIM, key), (VOLUME, claim.volume)]
-        found = [(CLAIM, key), (CLASS, claim.storage_class)]
+            return [Ref(CLAIM, key), Ref(VOLUME, claim.volume)]
+        found = [Ref(CLAIM, key), Ref(CLASS, claim.storage_class)]
         if storage_class := self.classes.get(claim.storage_class):
-            found.append((DRIVER, storage_class.provisioner))
+            found.append(Ref(DRIVER, storage_class.provisioner))
         return found
 
     def judge(self, ref: VolumeRef, pod: Pod, *, is_shared: bool) -> Verdict:
         """The claim `is_shared` if another pod names it too."""
-        claim, name = self.claims.get(ref.key), f"{CLAIM} {ref.key}"
+        claim, name = self.claims.get(ref.key), f"PersistentVolumeClaim {ref.key}"
         if claim is None:
-            return self._unseen(CLAIM, ref.key)
+            return Verdict(doubt=f"Berth sees no {name}")
         if claim.is_deleted:
             return Verdict(doubt=f"{name} is being deleted")
         if ref.is_ephemeral and claim.owner != pod.uid:
@@ -61,13 +61,13 @@ class Storage:
     def _bound(self, claim: VolumeClaim) -> Verdict:
         volume = self.volumes.get(claim.volume)
         if volume is None:
-            return self._unseen(VOLUME, claim.volume)
+            return Verdict(doubt=f"Berth sees no PersistentVolume {claim.volume}")
         return Verdict(volume.topologies, is_bound=True)
 
     def _unbound(self, claim: VolumeClaim, name: str) -> Verdict:
         storage_class = self.classes.get(claim.storage_class)
         if claim.storage_class and storage_class is None:
-            return self._unseen(CLASS, claim.storage_class)
+            return Verdict(doubt=f"Berth sees no StorageClass {claim.storage_class}")
         if claim.volume or storage_class is None or not storage_class.waits_for_consumer:
             return Verdict(doubt=f"{name} is not bound yet")
         if not storage_class.provisioner or (storage_class.topology and self.available[claim.storage_class]):
@@ -81,8 +81,3 @@ class Storage:
         if self.drivers.get(storage_class.provisioner):
             return Verdict(allowed, f"{name} needs storage capacity of {storage_class.provisioner}")
         return Verdict(allowed)
-
-    def _unseen(self, kind: str, name: str) -> Verdict:
-        if error := self.unreadable.get((kind, name)):
-            return Verdict(doubt=f"{kind} {name} cannot be read: {error}")
-        return Verdict(doubt=f"Berth sees no {kind} {name}")

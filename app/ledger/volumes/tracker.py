@@ -4,9 +4,10 @@ from collections import Counter
 from dataclasses import replace
 from typing import TYPE_CHECKING, TypeVar
 
+from app.ledger.blind_spots import Ref
 from app.ledger.filing import Filing
 from app.ledger.records import Task
-from app.ledger.volumes.storage import CLAIM, CLASS, DRIVER, VOLUME, Source, Storage, Verdict
+from app.ledger.volumes.storage import CLAIM, CLASS, DRIVER, VOLUME, Storage, Verdict
 from app.model.shared import shared
 from app.model.volumes import StorageClass, Volume, VolumeClaim, VolumeRules
 
@@ -20,27 +21,35 @@ class VolumeTracker:
     def __init__(self, ledger: "Ledger") -> None:
         self._ledger, self._storage = ledger, Storage()
         self._users: Counter[str] = Counter()  # how many pods name each claim, bound or not
-        self._waiting = Filing[Source]()  # pending pods, under the objects that their shapes depend on
+        self._waiting = Filing[Ref]()  # pending pods, under the objects that their shapes depend on
         self._dirty: dict[str, None] = {}  # pods
 
-    # What the API server says. An object with an `error` counts as absent.
+    # What the API server says.
 
-    def put_claim(self, key: str, new: VolumeClaim | None, error: str) -> None:
-        self._put(self._storage.claims, (CLAIM, key), new, error)
+    def put_claim(self, key: str, new: VolumeClaim | None) -> None:
+        self._put(self._storage.claims, Ref(CLAIM, key), new)
 
-    def put_volume(self, name: str, new: Volume | None, error: str) -> None:
+    def put_volume(self, name: str, new: Volume | None) -> None:
         old = self._storage.volumes.get(name)
         if new and new.available_in:
             self._count_available(new.available_in, 1)
         if old and old.available_in:
             self._count_available(old.available_in, -1)
-        self._put(self._storage.volumes, (VOLUME, name), new, error)
+        self._put(self._storage.volumes, Ref(VOLUME, name), new)
 
-    def put_class(self, name: str, new: StorageClass | None, error: str) -> None:
-        self._put(self._storage.classes, (CLASS, name), new, error)
+    def put_class(self, name: str, new: StorageClass | None) -> None:
+        self._put(self._storage.classes, Ref(CLASS, name), new)
 
-    def put_driver(self, name: str, has_capacity: bool | None, error: str) -> None:
-        self._put(self._storage.drivers, (DRIVER, name), has_capacity, error)
+    def put_driver(self, name: str, has_capacity: bool | None) -> None:
+        self._put(self._storage.drivers, Ref(DRIVER, name), has_capacity)
+
+    def doubt_changed(self, source: Ref) -> None:
+        self._changed(source)
+        self.settle()
+
+    def reconsider(self, uid: str) -> None:
+        if (task := self._ledger.pending.get(uid)) and task.pod.volume_claims:
+            self._redo(task)
 
     # Questions about one pod.
 
@@ -88,11 +97,8 @@ class VolumeTracker:
             if task := self._ledger.pending.get(uid):
                 self._redo(task)
 
-    def _put(self, known: dict[str, T], source: Source, new: T | None, error: str) -> None:
-        name = source[1]
-        self._storage.unreadable.pop(source, None)
-        if error:
-            self._storage.unreadable[source] = error
+    def _put(self, known: dict[str, T], source: Ref, new: T | None) -> None:
+        name = source.key
         if known.pop(name, None) != new:
             self._changed(source)
         if new is not None:
@@ -101,25 +107,30 @@ class VolumeTracker:
 
     def _count_available(self, storage_class: str, change: int) -> None:
         if _count(self._storage.available, storage_class, change) == {0, 1}:
-            self._changed((CLASS, storage_class))
+            self._changed(Ref(CLASS, storage_class))
 
     def _count_user(self, key: str, change: int) -> None:
         if _count(self._users, key, change) == {1, 2}:
-            self._changed((CLAIM, key))
+            self._changed(Ref(CLAIM, key))
 
-    def _changed(self, source: Source) -> None:
+    def _changed(self, source: Ref) -> None:
         self._dirty |= dict.fromkeys(self._waiting.get(source))
 
-    def _sources(self, task: Task) -> set[Source]:
+    def _sources(self, task: Task) -> set[Ref]:
         return {source for ref in task.pod.volume_claims for source in self._storage.sources(ref.key)}
 
     def _verdicts(self, task: Task) -> list[Verdict]:
         known = self._ledger.tasks.get(task.uid)
         counted = known.pod.volume_claims if known else ()
         return [
-            self._storage.judge(ref, task.pod, is_shared=self._users[ref.key] > (ref in counted))
+            self._unknown(ref.key)
+            or self._storage.judge(ref, task.pod, is_shared=self._users[ref.key] > (ref in counted))
             for ref in task.pod.volume_claims
         ]
+
+    def _unknown(self, key: str) -> Verdict | None:
+        why = next(filter(None, map(self._ledger.blind_spots.about, self._storage.sources(key))), "")
+        return Verdict(doubt=why) if why else None
 
     def _redo(self, stored: Task) -> None:
         ledger, task = self._ledger, self.resolve(stored)
