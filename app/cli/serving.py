@@ -23,9 +23,9 @@ from app.kube.errors import NoCredentials
 from app.ledger.reader import Reader
 from app.planner.scheduler import Scheduler, Settings, finish
 from app.service.clock import ClockSetBack, now
-from app.service.extender import Extender
 from app.service.metrics import Metrics
 from app.service.runtime import Runtime, RuntimeSettings
+from app.service.selectors import SelectorRunner, ServingExtender
 from app.web.application import admission_application, full_application, probe_application
 from app.web.guard import FOR_REVIEWS, Guard, is_loopback
 from app.web.mutation import Mutation
@@ -68,7 +68,7 @@ def run(serving: Serving, policy: Settings, reader: Reader) -> None:
         if serving.snapshot:
             read_snapshot(serving.snapshot, scheduler, reader)
             finish(scheduler.keep_time(now()))
-            uvloop.run(_serve(serving, Extender(scheduler, reader, None), []))
+            uvloop.run(_serve(serving, scheduler, reader, None, []))
         else:
             uvloop.run(_serve_a_cluster(serving, scheduler, reader))
     except NoCredentials as error:
@@ -90,12 +90,17 @@ async def _serve_a_cluster(serving: Serving, scheduler: Scheduler, reader: Reade
     client = Client(credentials, serving.runtime.request_timeout, read_only=serving.runtime.read_only)
     try:
         runtime = Runtime(client, scheduler, reader, serving.runtime)
-        await _serve(serving, Extender(scheduler, reader, runtime), [runtime.run, credentials.keep_fresh])
+        await _serve(serving, scheduler, reader, runtime, [runtime.run, credentials.keep_fresh])
     finally:
         await client.close()
 
 
-async def _serve(serving: Serving, extender: Extender, duties: list[Duty]) -> None:
+async def _serve(
+    serving: Serving, scheduler: Scheduler, reader: Reader, runtime: Runtime | None, duties: list[Duty]
+) -> None:
+    selectors = SelectorRunner(scheduler.ledger)
+    extender = ServingExtender(scheduler, reader, runtime, selectors)
+    duties = [*duties, lambda: selectors.run(extender.unready)]
     metrics, (host, port) = Metrics(extender), serving.address
     guarded = Guard(full_application(extender, metrics, serving.mutation), loopback_only=is_loopback(host))
     servers = [_listen(guarded, serving.address, serving.tls)]

@@ -4,19 +4,20 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from app.dra.demand import DeviceDemand, Want
+from app.dra.memory import Outcome
 from app.dra.resource_claims import MOST_RESULTS, Given, Result
-from app.dra.slices import Device, Reach
+from app.dra.slices import Device, DeviceId, Reach
 from app.dra.specs import Constraint, Option
-from app.dra.stock import Stock, consumed_by, positions_in
+from app.dra.stock import NO_STOCK, Stock, consumed_by, positions_in
 from app.dra.taken import Taken
 from app.model.node import Node
 from app.model.rules import AffinityTerm
 from app.model.selector import Selector
 
 _MOST_TRIES = 2000  # devices, over one search, which is exponential
+_COMPARISONS_IN_A_TRY = 64  # for a constraint, which take about as long
 
 _Results = tuple[Result, ...]
-_NO_STOCK = Stock((), {}, {}, {}, 0, True)
 
 
 class Site(NamedTuple):
@@ -30,7 +31,7 @@ class Site(NamedTuple):
 
 def site_of(node: Node, stock: Stock | None, given: Mapping[str, Given]) -> Site:
     results = (result for each in given.values() for result in each.results)
-    return Site(node, Taken(stock or _NO_STOCK).plus(results), given, {})
+    return Site(node, Taken(stock or NO_STOCK).plus(results), given, {})
 
 
 def free_for(demand: DeviceDemand, site: Site) -> int | None:
@@ -68,8 +69,7 @@ def allocate(
     kept = [before.get(key) for key, given in zip(keys, settled, strict=True) if not given]
     found = _if_still_free(demand, open_wants, kept, taken)
     if found is None:
-        search = _Search(demand, open_wants, spread)
-        found = next(search.meet(open_wants, taken), None) if search.could_meet(open_wants, taken) else None
+        found = _find(demand, tuple(at for at, given in enumerate(settled) if not given), taken, spread)
     if found is None:
         return None
     chosen = iter(found)
@@ -77,6 +77,47 @@ def allocate(
         given or Given(key, results := next(chosen), _reach(results, site))
         for key, given in zip(keys, settled, strict=True)
     )
+
+
+def _find(
+    demand: DeviceDemand, unsettled: tuple[int, ...], taken: Taken, spread: bool
+) -> tuple[_Results, ...] | None:
+    """Devices for the wants at those places. Nodes that are alike in all that matters share one search."""
+    if not unsettled:
+        return ()
+    stock, (selectors, searches) = taken.stock, taken.stock.knowledge
+    # Idle nodes have an allowance of their own, since their verdict is whether the pod could ever start.
+    effort = searches.of((demand, unsettled, spread, bool(taken.whole or taken.shares)))
+    state = (
+        stock.likeness(demand.readings),
+        tuple(map(stock.pattern, demand.constrained)),
+        taken.likeness(),
+    )
+    if state in effort.outcomes:
+        outcome = effort.outcomes[state]
+    elif not effort.may_search():
+        return None
+    else:
+        search = _Search(demand, [demand.wants[at] for at in unsettled], taken, spread, effort.allowance)
+        misses, outcome = selectors.misses, search.run()
+        effort.spend(search.backtracked, len(search.options) if outcome is None and search.gives_up else 0)
+        if selectors.misses == misses:
+            effort.outcomes[state] = outcome
+    if outcome is None:
+        return None
+    return tuple(tuple(result_for(option, stock.devices[at]) for option, at in picks) for picks in outcome)
+
+
+def first_error(demand: DeviceDemand, stock: Stock) -> str:
+    """Of any of its selectors, on any of these devices."""
+    selectors, searches = stock.knowledge
+    errors, state = searches.of(demand).errors, stock.likeness(demand.readings)
+    if (error := errors.get(state)) is None:
+        misses = selectors.misses
+        error = next(filter(None, (stock.match(option).error for option in demand.options())), "")
+        if selectors.misses == misses:
+            errors[state] = error
+    return error
 
 
 def _is_free(given: Given, site: Site, want: Want) -> bool:
@@ -150,13 +191,43 @@ class _Pick(NamedTuple):
 class _Search:
     """It backtracks, because an early request must leave a later one its only device."""
 
-    def __init__(self, demand: DeviceDemand, wants: Sequence[Want], spread: bool) -> None:
-        self._demand, self._spread = demand, spread
-        self._options = list(dict.fromkeys(option for want in wants for option in want.spec.options()))
-        self._constrained = list({c.attribute: None for want in wants for c in want.spec.constraints})
-        self._tries_left = _MOST_TRIES
+    def __init__(
+        self, demand: DeviceDemand, wants: Sequence[Want], taken: Taken, spread: bool, allowance: float
+    ) -> None:
+        self._demand, self._wants, self._taken, self._spread = demand, wants, taken, spread
+        self.options = list(dict.fromkeys(option for want in wants for option in want.spec.options()))
+        self._has_admin = any(option.is_admin for option in self.options)
+        self._masks: dict[Option, int] = {}
+        self._kinds: dict[DeviceId, Hashable] = {}
+        self._tries_left, self._allowance = float(_MOST_TRIES), allowance
+        self._left_at_dead_end: float | None = None  # the tries, at the first
 
-    def could_meet(self, wants: Sequence[Want], taken: Taken) -> bool:
+    def run(self) -> Outcome:
+        """It keeps a stack of its own, since a gang's ResourceClaims could outnumber Python's frames."""
+        wants, places = self._wants, self._taken.stock.positions
+        if not self._could_meet(wants, self._taken):
+            return None
+        ways, chosen = [self._requests(wants[0], 0, (), self._taken)], list[tuple[_Pick, ...]]()
+        while ways:
+            if (way := next(ways[-1], None)) is None:
+                ways.pop()
+                continue
+            chosen[len(ways) - 1 :] = [way[0]]
+            if len(chosen) == len(wants):
+                return tuple(tuple((p.option, places[p.device.id]) for p in picks) for picks in chosen)
+            ways.append(self._requests(wants[len(ways)], 0, (), way[1]))
+        return None
+
+    @property
+    def backtracked(self) -> float:
+        """Its tries since the first dead end."""
+        return 0 if self._left_at_dead_end is None else self._left_at_dead_end - self._tries_left
+
+    @property
+    def gives_up(self) -> bool:
+        return self._tries_left < 0 or self.backtracked > self._allowance
+
+    def _could_meet(self, wants: Sequence[Want], taken: Taken) -> bool:
         """By counting, which spares most hopeless searches."""
         needed = pool = 0
         for request in (request for want in wants for request in want.spec.requests):
@@ -169,16 +240,13 @@ class _Search:
                     pool |= mask
         return pool.bit_count() >= needed
 
-    def meet(self, wants: Sequence[Want], taken: Taken) -> Iterator[tuple[_Results, ...]]:
-        if not wants:
-            yield ()
-            return
-        for picks, after in self._requests(wants[0], 0, (), taken):
-            for rest in self.meet(wants[1:], after):
-                yield (tuple(pick.result for pick in picks), *rest)
+    def _usable(self, option: Option) -> int:
+        if (mask := self._masks.get(option)) is None:
+            mask = self._masks[option] = usable(self._demand, option, self._taken.stock)
+        return mask
 
     def _open(self, option: Option, taken: Taken) -> int:
-        return usable(self._demand, option, taken.stock) & ~(0 if option.is_admin else taken.whole)
+        return self._usable(option) & ~(0 if option.is_admin else taken.whole)
 
     def _requests(
         self, want: Want, at: int, picks: tuple[_Pick, ...], taken: Taken
@@ -187,6 +255,10 @@ class _Search:
             yield picks, taken
             return
         for option in want.spec.requests[at]:
+            if self.gives_up:
+                return
+            if self._open(option, taken).bit_count() < (option.number or 1):
+                continue
             candidates = self._candidates(option, taken)
             number = option.number or _all_of(option, taken.stock, len(candidates))
             if number and len(picks) + number <= MOST_RESULTS:
@@ -212,8 +284,9 @@ class _Search:
             return
         constraints, tried = want.spec.constraints, set[Hashable]()
         for at, pick in enumerate(candidates[: max(len(candidates) - number + 1, 0)]):
-            if self._tries_left < 0:
+            if self.gives_up:
                 return
+            self._tries_left -= len(constraints) * (1 + len(picks)) / _COMPARISONS_IN_A_TRY
             if taken.obstacle(pick.result) or not _goes_with(pick, picks, constraints):
                 continue
             if (signature := self._likeness(pick.device, taken)) in tried:
@@ -221,19 +294,24 @@ class _Search:
             tried.add(signature)
             rest = candidates[at + 1 :]
             rest = [each for each in rest if _goes_with(each, [pick], constraints)] if constraints else rest
-            self._tries_left -= 1 + len(rest) // 16
+            self._tries_left -= (
+                1 + len(rest) // 16 + len(constraints) * len(candidates) / _COMPARISONS_IN_A_TRY
+            )
             yield from self._devices(want, rest, number - 1, (*picks, pick), taken.plus([pick.result]))
+            if self._left_at_dead_end is None:
+                self._left_at_dead_end = self._tries_left
 
     def _likeness(self, device: Device, taken: Taken) -> Hashable:
         """Where one device has led nowhere, so would another that no request can tell from it."""
-        if device.counters or any(option.is_admin for option in self._options):
+        if device.counters or self._has_admin:
             return device.id
-        at, stock = taken.stock.positions[device.id], taken.stock
-        return (
-            tuple(usable(self._demand, option, stock) >> at & 1 for option in self._options),
-            tuple(map(device.attribute, self._constrained)),
-            device.is_shared and (device.capacity, frozenset(taken.shares.get(device.id, {}).items())),
-        )
+        if device.id not in self._kinds:
+            at = taken.stock.positions[device.id]
+            masks = dict.fromkeys(map(self._usable, self.options))
+            values = tuple(map(device.attribute, self._demand.constrained))
+            self._kinds[device.id] = tuple(mask >> at & 1 for mask in masks), values
+        shares = device.is_shared and (device.capacity, frozenset(taken.shares.get(device.id, {}).items()))
+        return self._kinds[device.id], shares
 
 
 def _all_of(option: Option, stock: Stock, available: int) -> int:

@@ -1,4 +1,4 @@
-"""CEL with the functions that Kubernetes adds for devices. It is large, so it is imported on first use.
+"""CEL with the functions that Kubernetes adds for devices. Only the worker imports it.
 
 A quantity or a version is a tagged list in one canonical form, so that `==` works on it.
 """
@@ -12,21 +12,21 @@ from cel_expr_python import cel
 from cel_expr_python.ext import ext_bindings, ext_optional, ext_strings
 from semver import Version
 
-from app.dra.slices import Device
+from app.dra.questions import Seen
 from app.model.quantity import thousandths
 
 _Tagged = list[str]
 _DOMAINS = re.compile(r"""(?:attributes|capacity)\s*\[\??\s*["']([^"']*)["']""")
 
 
-def compile_selector(text: str) -> Callable[[Device], bool | str]:
+def compile_selector(text: str) -> Callable[[Seen], bool | str]:
     """Raises ValueError if it is not understood. The function answers with the error if there is one."""
     try:
         program, domains = _environment().compile(text), _DOMAINS.findall(text)
     except RuntimeError as error:
         raise ValueError(_first_line(error)) from error
 
-    def evaluate(device: Device) -> bool | str:
+    def evaluate(device: Seen) -> bool | str:
         result = program.eval(data={"device": _as_cel(device, domains)})
         if result.type() == cel.Type.BOOL:
             return bool(result.value())
@@ -39,23 +39,23 @@ def _first_line(error: object) -> str:
     return re.sub(r"^[A-Z_]+: (ERROR: )?(<input>:)?", "", str(error).partition("\n")[0])[:200]
 
 
-def _as_cel(device: Device, domains: list[str]) -> dict[str, object]:
+def _as_cel(device: Seen, domains: list[str]) -> dict[str, object]:
     def by_domain(values: Mapping[str, object]) -> dict[str, dict[str, object]]:
         nested: dict[str, dict[str, object]] = {domain: {} for domain in domains}
         for qualified, value in values.items():
             domain, _, name = qualified.rpartition("/")
-            nested.setdefault(domain or device.id.driver, {})[name] = value
+            nested.setdefault(domain or device.driver, {})[name] = value
         return nested
 
     attributes = {
         name: ["semver", str(value).partition("+")[0]] if kind == "version" else value
-        for name, (kind, value) in device.attributes.items()
+        for name, kind, value in device.attributes
     }
     return {
-        "driver": device.id.driver,
+        "driver": device.driver,
         "allowMultipleAllocations": device.is_shared,
         "attributes": by_domain(attributes),
-        "capacity": by_domain({name: _tagged(each.value) for name, each in device.capacity.items()}),
+        "capacity": by_domain({name: _tagged(milli) for name, milli in device.capacity}),
     }
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from app.dra.lineup import Names, names_read
 from app.dra.resource_claims import Given
 from app.dra.specs import Option, Spec, resource_of
 
@@ -25,14 +26,15 @@ class DeviceDemand:
     flaw: str = ""  # why it cannot be judged or met
     is_early: bool = False  # the flaw is only that something has yet to be made, or to be evaluated
     is_stock: bool = False  # kube-scheduler's own allocator has the last word
-    expected: tuple[Want, ...] = ()  # while it is early: by its templates, for the gate to count
+    expected: tuple[Want, ...] = ()  # while it cannot be judged: by its specs, for limits to count
+    selectors: tuple[str, ...] = ()  # those whose verdicts it rests on, or waits for
 
     def __hash__(self) -> int:
         return self._hash
 
     @cached_property
     def _hash(self) -> int:
-        return hash((self.wants, self.flaw, self.is_stock))
+        return hash((self.wants, self.flaw, self.is_stock, self.expected, self.selectors))
 
     def options(self) -> Iterator[Option]:
         """Those that have yet to be met."""
@@ -45,6 +47,19 @@ class DeviceDemand:
             case [Want(Spec([[option]], ()), "", None)] if option.number and not option.is_admin:
                 return option
         return None
+
+    @cached_property
+    def readings(self) -> dict[Names, list[str]]:
+        """Its selectors, by the attributes that they read."""
+        found: dict[Names, list[str]] = {}
+        for text in dict.fromkeys(text for option in self.options() for text in option.selectors):
+            found.setdefault(names_read(text), []).append(text)
+        return found
+
+    @cached_property
+    def constrained(self) -> tuple[str, ...]:
+        """The attributes that its constraints compare."""
+        return tuple({each.attribute: None for want in self.wants for each in want.spec.constraints})
 
     @cached_property
     def charge_varies(self) -> bool:

@@ -2,9 +2,8 @@
 
 from typing import NamedTuple
 
-from app.dra.slices import DeviceId, Reach, read_node_selector
+from app.dra.slices import DeviceId, Reach, read_amount, read_node_selector
 from app.dra.specs import Spec, read_spec
-from app.model.quantity import thousandths
 from app.model.scalars import go_int
 from app.model.shared import Json, shared
 
@@ -102,7 +101,7 @@ def _read_result(result: Json, spec: Spec) -> Result:
         DeviceId(*(shared(result[part]) for part in ("driver", "pool", "device"))),
         option.device_class if option else "",
         bool(result.get("adminAccess")),
-        tuple(sorted((name, thousandths(n)) for name, n in consumed.items()))
+        tuple(sorted((name, read_amount(n)) for name, n in consumed.items()))
         if result.get("shareID")
         else None,
     )

@@ -104,6 +104,9 @@ class TaintRule(NamedTuple):
     device_class: str = ""
     selectors: tuple[str, ...] = ()
 
+    def names(self, device: Device) -> bool:
+        return all(part in ("", own) for part, own in zip(self.selects, device.id, strict=True))
+
 
 def read_slice(obj: Json) -> Slice:
     spec = obj["spec"]
@@ -143,6 +146,11 @@ def read_node_selector(selector: Json | None) -> Reach:
     return Reach(terms=terms)
 
 
+def read_amount(quantity: object) -> int:
+    """In thousandths. The API server accepts negative amounts, which would make room that is not there."""
+    return max(thousandths(quantity), 0)
+
+
 def _read_reach(spec: Json) -> Reach:
     return (
         Reach(intern(name))
@@ -175,14 +183,14 @@ def _read_capacity(given: Json) -> Capacity:
     policy = given.get("requestPolicy") or {}
     limits = policy.get("validRange") or {}
     optional = (policy.get("default"), limits.get("min"), limits.get("max"), limits.get("step"))
-    default, least, most, step = (None if amount is None else thousandths(amount) for amount in optional)
-    choices = tuple(map(thousandths, policy.get("validValues") or ()))
-    return Capacity(thousandths(given["value"]), default, least, most, step, choices)
+    default, least, most, step = (None if amount is None else read_amount(amount) for amount in optional)
+    choices = tuple(map(read_amount, policy.get("validValues") or ()))
+    return Capacity(read_amount(given["value"]), default, least, most, step, choices)
 
 
 def _read_counters(sets: list[Json] | None, name_field: str) -> Frozen[int]:
     amounts = {
-        f"{each[name_field]}/{name}": thousandths(counter["value"])
+        f"{each[name_field]}/{name}": read_amount(counter["value"])
         for each in sets or ()
         for name, counter in (each.get("counters") or {}).items()
     }

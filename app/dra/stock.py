@@ -1,12 +1,14 @@
 """The devices that one node can reach. A set of them is a mask, with one bit for each position."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from app.dra.selectors import accepts
-from app.dra.slices import Device, DeviceId, Slice
+from app.dra.lineup import Lineup, Names, digest
+from app.dra.memory import SearchMemory
+from app.dra.selectors import Selectors
+from app.dra.slices import Attribute, Device, DeviceId, Slice, TaintRule
 from app.dra.specs import DeviceClass, Option, resource_of
 from app.model.node import Node, Taint
 from app.model.shared import Frozen, shared
@@ -52,6 +54,13 @@ class Match(NamedTuple):
     error: str = ""  # of a selector, on some device
 
 
+class Knowledge(NamedTuple):
+    """What the stocks of one cluster have worked out for each other."""
+
+    selectors: Selectors
+    searches: SearchMemory
+
+
 @dataclass(frozen=True, slots=True)
 class Stock:
     devices: tuple[Device, ...]  # the least capable first
@@ -60,6 +69,10 @@ class Stock:
     positions: Mapping[DeviceId, int] = field(compare=False)
     unknown: int = field(compare=False)  # those with a field that Berth does not know
     is_plain: bool = field(compare=False)  # each device is simply free or taken
+    lineup: Lineup = field(compare=False, repr=False)
+    layout: int = field(compare=False)  # equal for stocks that differ only in names and in their lineups
+    knowledge: Knowledge = field(compare=False, repr=False)
+    revision: int = 0  # it changes when verdicts arrive that this node was judged without
     _matches: dict[Option, Match] = field(default_factory=dict, compare=False, repr=False)
 
     def __hash__(self) -> int:
@@ -69,19 +82,37 @@ class Stock:
         if (found := self._matches.get(option)) is None:
             if len(self._matches) >= _MOST_MATCHES:
                 del self._matches[next(iter(self._matches))]
-            verdicts = [accepts(option.selectors, device) for device in self.devices]
-            selected = mask_of(verdict is True for verdict in verdicts)
-            usable = selected & mask_of(_suits(option, device) for device in self.devices)
-            error = next((verdict for verdict in verdicts if isinstance(verdict, str)), "")
+            selectors = self.knowledge.selectors
+            misses, (selected, error) = selectors.misses, selectors.accepted(option.selectors, self.lineup)
+            if selectors.misses != misses:
+                return Match(0, 0)
+            usable = selected and selected & mask_of(_suits(option, device) for device in self.devices)
             found = self._matches[option] = shared(Match(selected, usable, error))
         return found
+
+    def likeness(self, readings: Mapping[Names, Sequence[str]]) -> Hashable:
+        """Equal for stocks in which options with only those selectors match the same positions."""
+        said = self.knowledge.selectors.said(readings, self.lineup)
+        return self.layout, self.lineup.look(frozenset()), said
+
+    def pattern(self, attribute: str) -> tuple[int, ...]:
+        """Which of its devices agree in that attribute. Those that lack it have 0."""
+        ranks: dict[Attribute | None, int] = {None: 0}
+        return tuple([ranks.setdefault(each.attribute(attribute), len(ranks)) for each in self.devices])
 
     def amounts(self) -> Frozen[int]:
         """As Queues count them."""
         return Frozen({resource_of(name): mask.bit_count() for name, mask in self.classes.items()})
 
 
-def stock_of(node: Node, pools: Iterable[Pool], classes: Mapping[str, DeviceClass]) -> Stock | None:
+def stock_of(
+    node: Node,
+    pools: Iterable[Pool],
+    classes: Mapping[str, DeviceClass],
+    rules: Iterable[TaintRule],
+    knowledge: Knowledge,
+    revision: int,
+) -> Stock | None:
     reached: dict[tuple[str, str], Pool] = {}
     devices: list[Device] = []
     for pool in sorted(pools, key=lambda pool: pool.key):
@@ -92,10 +123,19 @@ def stock_of(node: Node, pools: Iterable[Pool], classes: Mapping[str, DeviceClas
     if not reached:
         return None
     devices.sort(key=lambda device: (device.size, len(device.id.name), device.id.name))
-    by_class = {
-        name: mask_of(accepts(each.selectors, device) is True for device in devices)
-        for name, each in sorted(classes.items())
-    }
+    selectors = knowledge.selectors
+    lineup = selectors.line_up(node.name, tuple(devices))
+    by_class = {name: selectors.accepted(each.selectors, lineup)[0] for name, each in sorted(classes.items())}
+    for rule in rules:
+        named = mask_of(map(rule.names, devices))
+        named &= by_class.get(rule.device_class, 0) if rule.device_class else -1
+        for at in positions_in(named and named & selectors.accepted(rule.selectors, lineup)[0]):
+            devices[at] = replace(devices[at], taints=(*devices[at].taints, rule.taint))
+    places = {key: at for at, key in enumerate(reached)}
+    layout = (
+        [(places[each.id[:2]], each.counters, each.taints, each.unknown_field) for each in devices],
+        [(pool.counters, pool.is_complete, bool(pool.problem)) for pool in reached.values()],
+    )
     return Stock(
         tuple(devices),
         reached,
@@ -103,7 +143,14 @@ def stock_of(node: Node, pools: Iterable[Pool], classes: Mapping[str, DeviceClas
         {device.id: at for at, device in enumerate(devices)},
         mask_of(bool(device.unknown_field) for device in devices),
         not any(device.is_shared or device.counters for device in devices),
+        lineup,
+        digest(layout),
+        knowledge,
+        revision,
     )
+
+
+NO_STOCK = Stock((), {}, {}, {}, 0, True, Lineup("", (), 0), 0, Knowledge(Selectors(), SearchMemory()))
 
 
 def mask_of(flags: Iterable[bool]) -> int:

@@ -1,6 +1,6 @@
 """What some allocations take of one node's devices."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from app.dra.resource_claims import Result
@@ -33,6 +33,17 @@ class Taken(NamedTuple):
                 before = shares.get(device.id, {})
                 shares[device.id] = {**before, **{k: before.get(k, 0) + n for k, n in result.consumed}}
         return Taken(stock, whole, shares, counters)
+
+    def likeness(self) -> Hashable:
+        """The same without the names of devices and pools."""
+        if not (self.shares or self.counters):
+            return self.whole
+        places, pools = self.stock.positions, list(self.stock.pools)
+        return (
+            self.whole,
+            frozenset((places.get(device), *used.items()) for device, used in self.shares.items()),
+            frozenset((pools.index(counter[:2]), counter[2], n) for counter, n in self.counters.items()),
+        )
 
     def obstacle(self, result: Result) -> str:
         """What of that device is too short for it: the device itself, a capacity or a counter."""

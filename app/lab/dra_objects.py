@@ -139,6 +139,18 @@ def attribute(name: str, domain: str = NVIDIA) -> str:
     return f"device.attributes['{domain}'].{name}"
 
 
+def bad_selectors(tag: object = "") -> dict[str, str]:
+    """Three that the API server accepts, by what they do to the CEL library. Each tag gives new texts."""
+    ten, uuid = list(range(10)), attribute("uuid")
+    checks = " && ".join(f"semver('1.2.{n}').major() == 1" for n in range(20))
+    longer = f"cel.bind(s, '{'x' * 20}', " + "cel.bind(s, s.replace('x', s), " * 3
+    return {
+        "crashes": f"sets.contains([optional.of('gpu{tag}')], [{attribute('?type')}])",
+        "is slow": f"{uuid} != '{tag}' && {ten}.all(a, {ten}.all(b, {ten}.all(c, {checks})))",
+        "is large": f"{longer}s != '{tag}'))))",
+    }
+
+
 def a_request(name: str = "gpu", *selectors: str, of: str = NVIDIA, **fields: Any) -> Json:
     """For one device of the class `of`. Further keywords, such as `count`, go beside the class."""
     return {"name": name, "exactly": {"deviceClassName": of, "selectors": _cel(selectors), **fields}}

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from math import inf
 
-from app.dra.allocator import allocate, free_for
+from app.dra.allocator import allocate, first_error, free_for
 from app.dra.demand import DeviceDemand, Want
 from app.dra.resource_claims import Given
 from app.dra.specs import resource_of
@@ -55,8 +55,8 @@ def why_never(demand: DeviceDemand, empty: Room) -> Refusal:
     for given in (want.given for want in demand.wants):
         if given and not given.reach.includes(site.node):
             return Refusal(Reason.ALLOCATED_ELSEWHERE, given.key)
-    stock, options = site.taken.stock, list(demand.options())
-    if error := next(filter(None, (stock.match(option).error for option in options)), ""):
+    stock = site.taken.stock
+    if error := first_error(demand, stock):
         return Refusal(Reason.SELECTOR_ERROR, error)
     for request in (request for want in demand.wants if not want.given for request in want.spec.requests):
         if request and not any(option.device_class in stock.classes for option in request):

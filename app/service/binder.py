@@ -67,6 +67,7 @@ class Binder:
             self._ledger.dra.set_stock(task.pod.scheduler, call.is_stock)
             await self._cache.catch_up_with_resource_claims(task)
             await self._allocations.void_begun()
+            self._ledger.dra.refresh(task.uid)
             task = self._ledger.tasks.get(task.uid, task)
         if task.uid not in self._in_flight:
             if task.uid in self._writer.in_doubt:

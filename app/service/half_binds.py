@@ -43,23 +43,20 @@ class HalfBinds:
         self._due = {version: self._due.get(version, due) for version, due in first_due.items()}
         return [known for known in left if self._due[known.key, known.version] <= now()]
 
-    def _users(self, key: str) -> list[Task]:
-        return [self._ledger.tasks[uid] for uid in self._ledger.dra.resolver.users.get(key, ())]
-
     def _is_in_a_bind(self, key: str) -> bool:
-        return any(map(self._ledger.is_binding, self._users(key)))
+        return any(map(self._ledger.is_binding, self._ledger.dra.resolver.sharers.bound(key)))
 
     def _abandoned(self, known: ResourceClaim) -> list[Task]:
         """Our unbound pods that it is kept for."""
         if self._is_in_a_bind(known.key):
             return []
         is_written = known.key in self._allocations.written
+        users = self._ledger.dra.resolver.users.get(known.key, ())
+        kept_for = [each.uid for each in known.reserved_for] or [known.owner]
         return [
             task
-            for task in self._users(known.key)
-            if not task.node
-            and (is_written or self._allocations.is_ours_to_write(task))
-            and (known.is_reserved_for(task.uid) or (known.owner == task.uid and not known.reserved_for))
+            for task in (self._ledger.tasks[uid] for uid in kept_for if uid in users)
+            if not task.node and (is_written or self._allocations.is_ours_to_write(task))
         ]
 
     async def _undo(self, known: ResourceClaim) -> None:

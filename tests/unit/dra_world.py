@@ -1,7 +1,9 @@
 """A world with stand-ins for kube-controller-manager, and for the writes that a bind makes."""
 
 import copy
+from math import inf
 
+from app.dra.sandbox import own_sandbox
 from app.dra.status import allocation_status
 from app.lab.dra_objects import (
     FINALIZER,
@@ -65,6 +67,22 @@ class DraWorld(World):
             if (users := [user for user in before if user["uid"] in self.pods]) != before:
                 self.add(each | {"status": each["status"] | {"reservedFor": users} if users else {}})
         return self
+
+    def serving(self):
+        """From now on tenants' selectors wait for `evaluate`, as they wait for a server's runner."""
+        self.ledger.dra.selectors.is_deferred = True
+        return self
+
+    def evaluate(self, most=inf):
+        """Does the chores, and returns the questions that the sandbox was asked."""
+        dra, asked = self.ledger.dra, []
+        while dra.chores.turns and len(asked) < most:
+            owner, user = dra.chores.turns.next()
+            if batch := dra.chores.step(owner, user):
+                dra.selectors.record(batch, own_sandbox().ask(batch.question, owner))
+                dra.chores.turns.charge(owner, 1)
+                asked.append(batch.question)
+        return asked
 
     def devices(self, pod):
         names = resource_claim_names(self.pods[pod])

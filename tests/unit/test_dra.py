@@ -222,8 +222,11 @@ def test_a_pod_starts_when_its_class_arrives():
 
 def test_a_new_selector_on_many_devices_is_evaluated_in_steps_and_then_its_pod_starts():
     nodes = [each for n in range(40) for each in node(f"n{n}", 8)]
-    world = DraWorld(*nodes, *node("wanted", 1, model="H100"), *asking("p", a_request("gpu", H100)))
-    assert sum(1 for _ in world.ledger.dra.catch_up()) > 40
+    world = DraWorld(*nodes, *node("wanted", 1, model="H100")).serving()
+    world.add(*asking("p", a_request("gpu", f"{attribute('uuid')} != '' && {H100}")))
+    assert "its selectors are being evaluated" in world.run().refusal("p")
+    asked = [len(question.devices) for question in world.evaluate()]
+    assert (sum(asked), len(asked)) == (321, 3)
     assert world.run().bound == {"p": "wanted"}
 
 

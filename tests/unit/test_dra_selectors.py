@@ -1,15 +1,22 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
-from app.dra.selectors import accepts, flaw_in
+from app.dra.selectors import Selectors
 from app.dra.slices import Capacity, read_slice
 from app.lab.dra_objects import NVIDIA, attribute, nvidia_slice
 from app.lab.objects import card_uuid
 
 FIRST, SECOND = read_slice(nvidia_slice("n", 2)).devices
 MEMORY, VERSION = f"device.capacity['{NVIDIA}'].memory", attribute("cudaComputeCapability")
+
+
+def accepts(texts, device, selectors=None):
+    selectors = selectors or Selectors()
+    accepted, error = selectors.accepted(texts, selectors.line_up("n", [device]))
+    return error or bool(accepted)
 
 
 @pytest.mark.parametrize(
@@ -48,8 +55,8 @@ def test_a_selectors_verdict(selector, verdict):
     ],
 )
 def test_devices_that_differ_only_in_what_is_read_do_not_share_a_verdict(reading):
-    selectors = [f"{reading} == '{card_uuid('n', 1)}'"]
-    assert [accepts(selectors, device) for device in (FIRST, SECOND)] == [False, True]
+    texts, selectors = [f"{reading} == '{card_uuid('n', 1)}'"], Selectors()
+    assert [accepts(texts, device, selectors) for device in (FIRST, SECOND)] == [False, True]
 
 
 def test_a_selector_that_does_not_accept_hides_a_later_ones_error():
@@ -57,7 +64,9 @@ def test_a_selector_that_does_not_accept_hides_a_later_ones_error():
 
 
 def test_an_unknown_function_is_named():
-    assert "undeclared reference to 'cidr'" in flaw_in(["true", "cidr('10.0.0.0/8').containsIP('10.0.0.1')"])
+    assert "undeclared reference to 'cidr'" in Selectors().flaw_of(
+        "cidr('10.0.0.0/8').containsIP('10.0.0.1')"
+    )
 
 
 @pytest.mark.parametrize(
@@ -77,6 +86,18 @@ def test_a_request_is_rounded_up_by_the_policy(capacity, asked, consumed):
     assert capacity.consumed_by(asked) == consumed
 
 
-def test_the_server_does_not_load_cel_until_it_meets_a_selector():
-    code = "import sys, app.web.application, app.cli.serving; sys.exit('cel_expr_python' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+def test_cel_is_never_loaded_in_our_process_and_no_worker_starts_before_a_selector_is_met():
+    code = """
+import os, sys, app.web.application, app.cli.serving
+from app.dra.selectors import Selectors
+from app.lab.objects import a_node, a_pod
+from tests.unit.world import World
+
+def children():
+    return open(f"/proc/self/task/{os.getpid()}/children").read().split()
+
+assert World(a_node("n"), a_pod("p")).run().bound and not children()
+assert Selectors().flaw_of("true") == "" and len(children()) == 1
+assert "cel_expr_python" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", code], check=True, cwd=Path(__file__).parents[2])

@@ -1,5 +1,8 @@
-"""Dynamic Resource Allocation on a real control plane: pods per second, and the cost of a new selector."""
+"""Dynamic Resource Allocation: pods per second, and what a selector or a ResourceClaim can cost."""
 
+import gc
+import itertools
+import random
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -19,9 +22,13 @@ from app.lab.dra_objects import (
     SLICE,
     a_request,
     a_resource_claim,
+    a_slice,
     attribute,
+    bad_selectors,
     dra_pod,
     driver_classes,
+    first_available,
+    nvidia_gpu,
     nvidia_slice,
     results_of,
 )
@@ -29,8 +36,12 @@ from app.lab.errors import LabError
 from app.lab.lab import Lab
 from app.lab.objects import Json, a_node, a_pod, card_uuid
 from app.lab.waiting import wait_until
+from app.ledger.reader import Reader
+from app.ledger.snapshot import put_object
+from app.planner.scheduler import Scheduler, Settings, finish
 
 _CARDS = 8
+_BAD = 300
 _LONGEST_MS = 250
 
 
@@ -69,11 +80,16 @@ def selectors(folder: Path, rounds: int, nodes: int = 5000) -> Iterator[Result]:
             by_uuid = f"{attribute('uuid')}.lowerAscii() == '{card_uuid(names[-1 - at], 0).lower()}'"
             seen["memory"].append(_judge(lab, berth, f"memory-{at}", by_memory, names))
             seen["uuid"].append(_judge(lab, berth, f"uuid-{at}", by_uuid, [names[-1 - at]]))
+        flooded = _flood(lab, berth, names)
     for name, costs in seen.items():
         stall, seconds = min(costs)
         label = f"longest stall in ms, new {name} selector, {nodes * _CARDS:,} devices"
         figures = f"judged in {seconds:.2f} s; {costs[0][0]:.0f} ms in the first round"
         yield Result(label, stall, figures, at_most=_LONGEST_MS)
+    label = f"longest stall in ms, beside {_BAD} bad selectors and more in explain"
+    yield Result(label, flooded[0], f"another team's was judged in {flooded[1]:.2f} s", at_most=_LONGEST_MS)
+    yield from _shared_resource_claim(rounds)
+    yield _long_search()
 
 
 def _judge(lab: Lab, berth: Berth, name: str, selector: str, fitting: list[str]) -> tuple[float, float]:
@@ -99,6 +115,85 @@ def _judge(lab: Lab, berth: Berth, name: str, selector: str, fitting: list[str])
             stalls.append(caller.timed("/filter?dryRun=true", other)[1])
     lab.cluster.delete("Pod", name)
     return max(stalls), asking.result()
+
+
+def _flood(lab: Lab, berth: Berth, nodes: list[str]) -> tuple[float, float]:
+    """Like `_judge`, while one tenant's pods and questions have selectors that crash or cost too much."""
+    texts = (text for tag in itertools.count() for text in bad_selectors(tag).values())
+
+    def asking(name: str, text: str) -> list[Json]:
+        return [
+            a_resource_claim(name, a_request("gpu", text), namespace="flood"),
+            dra_pod(name, resource_claims=[name], namespace="flood"),
+        ]
+
+    lab.cluster.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "flood"}})
+    lab.cluster.create_all([each for at in range(_BAD) for each in asking(f"bad-{at}", next(texts))])
+    with ThreadPoolExecutor(4) as pool:
+        files = [{"kind": "List", "items": asking("posted", next(texts))} for _ in range(24)]
+        answers = pool.map(partial(berth.post, "/api/explain"), files)
+        cost = _judge(lab, berth, "sound", f"{attribute('type')} != 'flood'", nodes)
+        if not all("a selector of ResourceClaim flood/posted" in str(answer) for answer in answers):
+            raise LabError("explain did not name a bad selector")
+    return cost
+
+
+def _shared_resource_claim(rounds: int) -> Iterator[Result]:
+    few, many = (min(_share(count)[0] for _ in range(rounds + 1)) for count in (100, 1000))
+    figures = f"{many:.3f} s, {few:.3f} s"
+    yield Result("CPU for 1,000 pods of one ResourceClaim / for 100", many / few, figures, at_most=12)
+    label = "longest step in ms, a ResourceClaim of 10,000 waiting pods changes"
+    yield Result(label, 1000 * _share(10_000)[1], at_most=_LONGEST_MS)
+
+
+def _share(count: int) -> tuple[float, float]:
+    """CPU seconds for the pods to come and go, and for the longest step when their devices are allocated."""
+    ledger, reader = Scheduler(Settings()).ledger, Reader()
+    ledger.dra.selectors.is_deferred = True  # as in a server
+    one = a_resource_claim("one")
+    for obj in (*driver_classes(), a_node("n"), nvidia_slice("n"), one):
+        put_object(obj, ledger, reader)
+    pods = [dra_pod(f"pod-{at}", resource_claims=["one"]) for at in range(count)]
+    result = {"request": "gpu", "driver": NVIDIA, "pool": "n", "device": "gpu-0"}
+    gc.collect()
+    started = time.process_time()
+    for pod in pods:
+        put_object(pod, ledger, reader)
+    gc.freeze()  # as a server does, once it has read the cluster
+    marks = [time.process_time()]
+    put_object(one | {"status": {"allocation": {"devices": {"results": [result]}}}}, ledger, reader)
+    marks.append(time.process_time())
+    while ledger.dra.chores.turns:
+        ledger.dra.chores.step(*ledger.dra.chores.turns.next())
+        marks.append(time.process_time())
+    ledger.retain_pods(())
+    gc.unfreeze()
+    return time.process_time() - started, max(after - before for before, after in itertools.pairwise(marks))
+
+
+def _long_search(nodes: int = 1000) -> Result:
+    """Two of five requests must agree in what no two devices share, and the nodes are taken at random."""
+    scheduler, reader, rng = Scheduler(Settings()), Reader(), random.Random(1)
+    names, root = [f"node-{at}" for at in range(nodes)], "resource.kubernetes.io/pcieRoot"
+    objects = driver_classes()
+    for name in names:
+        cards = [nvidia_gpu(name, at, root=at) for at in range(_CARDS)]
+        taken = (card["name"] for card in cards if rng.random() < 0.25)
+        results = [{"request": "gpu", "driver": NVIDIA, "pool": name, "device": each} for each in taken]
+        allocated = a_resource_claim(name) | {"status": {"allocation": {"devices": {"results": results}}}}
+        objects += [a_node(name), a_slice(name, cards), allocated]
+    options = [a_request(f"way-{at}", f"{attribute('uuid')} != '{at}'") for at in range(8)]
+    requests = [first_available(f"gpu-{at}", *options) for at in range(5)]
+    constraints = [{"matchAttribute": root, "requests": ["gpu-3", "gpu-4"]}]
+    for obj in (*objects, a_resource_claim("hard", *requests, constraints=constraints)):
+        put_object(obj, scheduler.ledger, reader)
+    put_object(dra_pod("hard", resource_claims=["hard"]), scheduler.ledger, reader)
+    finish(scheduler.keep_time(0))
+    started = time.process_time()
+    if scheduler.filter(scheduler.ledger.tasks["default/hard"], names, 0).passed:
+        raise LabError("a ResourceClaim that cannot be met was passed")
+    label = f"filter in ms, 40 subrequests that cannot be met, {nodes:,} nodes"
+    return Result(label, 1000 * (time.process_time() - started), at_most=_LONGEST_MS)
 
 
 def _add_nodes(lab: Lab, count: int) -> list[str]:

@@ -1,16 +1,14 @@
 """ResourceClaims and the pods that use them, and what each such pod therefore wants or has."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
-from cachetools import LRUCache
-
 from app.dra.demand import DeviceDemand, Want
 from app.dra.resource_claims import MOST_USERS, ResourceClaim
-from app.dra.selectors import flaw_in
-from app.dra.specs import DeviceClass, Option, Spec
+from app.dra.specs import DeviceClass, Spec
+from app.ledger.dra.sharers import Sharers
 from app.ledger.dra.supply import Supply
 from app.ledger.records import Task
 from app.model.pod import ClaimRef
@@ -19,8 +17,9 @@ from app.model.shared import shared
 if TYPE_CHECKING:
     from app.ledger.ledger import Ledger
 
-_FEW_DEVICES = 256  # a new selector is evaluated on so many at once, and on more in small steps
-_MOST_WARM = 48  # fewer than each stock remembers
+# Each is compared with every node. One ResourceClaim can have 32 requests of 8 subrequests.
+_MOST_CLAIMS = _MOST_OPTIONS = _MOST_SELECTORS = 256
+_LONGEST_SELECTOR = 10 * 1024  # as in the API server, which a posted manifest has not been through
 
 
 class _Flaw(Exception):
@@ -48,26 +47,35 @@ _NOT_POSTED = Posted()
 
 class Resolver:
     def __init__(self, supply: Supply, ledger: "Ledger") -> None:
-        self._supply, self._ledger, self._tasks = supply, ledger, ledger.tasks
+        self._supply, self._selectors, self._jobs = supply, supply.selectors, ledger.jobs
+        self.sharers = Sharers(ledger)
         self.resource_claims: dict[str, ResourceClaim] = {}  # by namespace/name
         self.templates: dict[str, Spec] = {}
         self.unreadable: dict[str, str] = {}  # why, by the same keys
-        self.users: dict[str, dict[str, None]] = {}  # the UIDs of the pods that name each
+        self.users = self.sharers.users
+        self.lost: dict[str, dict[str, ResourceClaim]] = {}  # deleted while in use; by pod UID, then by key
         self.blind = ""  # why these objects cannot be seen
         self.stock_schedulers: set[str] = set()  # those whose own allocator is on
-        self.cold: dict[Option, None] = {}
-        self.warm: LRUCache[tuple[str, ...], bool] = LRUCache(_MOST_WARM)
-        self._payers: dict[str, tuple[str | None, bool]] = {}  # and whether any bound user is staying
 
-    def users_changed(self, key: str) -> None:
-        self._payers.pop(key, None)
+    def gist(self, key: str) -> Hashable:
+        """All that `resolve` reads of a ResourceClaim and its pods, but for which of them pays."""
+        found, payer = self.resource_claims.get(key), self.sharers.payer(key)
+        is_full = found and len(found.reserved_for) >= MOST_USERS
+        facts = found and (found.spec, found.given, found.owner, found.is_deleted, is_full)
+        return facts, self.unreadable.get(key), len(self.users[key]) > 1, payer.uid is None, payer.is_kept
+
+    def keys_of(self, task: Task) -> list[str]:
+        lost = self.lost.get(task.uid, {})
+        return [lost[key].key if key in lost else key for key in task.pod.resource_claim_keys]
 
     def resolve(self, task: Task, posted: Posted | None = None) -> Task:
         """With the demand and the devices that its ResourceClaims now give it, in place of any earlier."""
         shape, devices = task.shape, []
         own_flaw = "" if shape.dra and shape.flaw == shape.dra.flaw else shape.flaw
         if task.node:
-            known = filter(None, map(self.resource_claims.get, task.pod.resource_claim_keys))
+            lost = self.lost.get(task.uid, {})
+            keys = task.pod.resource_claim_keys
+            known = filter(None, (lost.get(key) or self.resource_claims.get(key) for key in keys))
             allocated = [(each, each.given) for each in known if each.given]
             devices = [given for _, given in allocated]
             wants = (
@@ -86,28 +94,32 @@ class Resolver:
         return replace(task, shape=shape, devices=tuple(devices))
 
     def _demand(self, task: Task, posted: Posted) -> DeviceDemand:
-        is_stock = task.pod.scheduler in self.stock_schedulers
+        is_stock, refs = task.pod.scheduler in self.stock_schedulers, task.pod.resource_claims or ()
+        texts: tuple[str, ...] = ()
         try:
             if self.blind:
                 raise _Beyond(f"it has ResourceClaims, but {self.blind}")
-            wants = tuple(self._want(ref, task, posted) for ref in task.pod.resource_claims or ())
-            demand = DeviceDemand(wants, is_stock=is_stock)
-            self._check_warm(demand, task)
+            _at_most(len(refs), _MOST_CLAIMS, "ResourceClaims")
+            wants = tuple(self._want(ref, task, posted) for ref in refs)
+            specs = {ref.key: want.spec for ref, want in zip(refs, wants, strict=True) if not want.given}
+            texts = _selectors_of(specs)
+            self._check_selectors(texts, specs, task)
         except _Flaw as flaw:
-            if is_stock and isinstance(flaw, _Beyond):
-                return DeviceDemand(is_stock=True)
+            if is_stock and isinstance(flaw, _Beyond):  # it still counts against its queue's limits
+                return DeviceDemand(is_stock=True, expected=self._expected(task), selectors=texts)
             is_early = isinstance(flaw, _Early)
-            return DeviceDemand((), str(flaw), is_early, is_stock, self._expected(task) if is_early else ())
-        return demand
+            expected = self._expected(task) if is_early else ()
+            return DeviceDemand((), str(flaw), is_early, is_stock, expected, texts)
+        return DeviceDemand(wants, is_stock=is_stock, selectors=texts)
 
     def _expected(self, task: Task) -> tuple[Want, ...]:
-        specs = (
-            found.spec
-            if (found := self.resource_claims.get(ref.key))
-            else self.templates.get(f"{task.pod.namespace}/{ref.template}")
-            for ref in task.pod.resource_claims or ()
-        )
-        return tuple(Want(spec) for spec in specs if spec)
+        wants = []
+        for ref in task.pod.resource_claims or ():
+            if found := self.resource_claims.get(ref.key):
+                wants.append(Want(found.spec, pays=self._pays(ref.key, task)))
+            elif spec := self.templates.get(f"{task.pod.namespace}/{ref.template}"):
+                wants.append(Want(spec))
+        return tuple(wants)
 
     def _want(self, ref: ClaimRef, task: Task, posted: Posted) -> Want:
         if not ref.is_named:
@@ -137,31 +149,37 @@ class Resolver:
     def _checked(self, spec: Spec, owner: str) -> Spec:
         if spec.unknown_field:
             raise _Beyond(f"{owner} has the field {spec.unknown_field}, which Berth does not know")
-        for name in (option.device_class for option in spec.options()):
+        for option in spec.options():
+            name = option.device_class
             if (known := self._supply.classes.get(name)) is None:
                 raise _Flaw(f"there is no DeviceClass {name}")
             if known.unknown_field:
                 raise _Beyond(
                     f"DeviceClass {name} has the field {known.unknown_field}, which Berth does not know"
                 )
-        spec = self._with_classes(spec)
-        if error := flaw_in(selector for option in spec.options() for selector in option.selectors):
-            raise _Beyond(f"a selector of {owner} or of its class cannot be compiled: {error}")
-        return spec
+            for what, amount in (("devices", option.number or 0), *option.capacity):
+                if amount < 0:
+                    raise _Flaw(f"request {option.name} of {owner} asks for a negative amount of {what}")
+        return self._with_classes(spec)
 
     def _with_classes(self, spec: Spec) -> Spec:
         classes = self._supply.classes
         return _merged(spec, tuple(classes.get(o.device_class) or DeviceClass() for o in spec.options()))
 
-    def _check_warm(self, demand: DeviceDemand, task: Task) -> None:
-        if self._supply.size <= _FEW_DEVICES:
+    def _check_selectors(self, texts: tuple[str, ...], specs: Mapping[str, Spec], task: Task) -> None:
+        is_known = True
+        for text in texts:
+            if flaw := self._selectors.flaw_of(text):
+                key = next(k for k, spec in specs.items() if any(text in o.selectors for o in spec.options()))
+                raise _Beyond(f"a selector of {_called(key, task)} or of its class {flaw}")
+            is_known &= flaw is not None
+        if is_known:
             return
-        known = self._tasks.get(task.uid)
-        if known and known.shape.dra and known.shape.dra.wants and not known.shape.dra.flaw:
-            return  # however many other selectors have come since
-        if cold := [option for option in demand.options() if not self.warm.get(option.selectors)]:
-            self.cold |= dict.fromkeys(cold)
-            raise _Early("its selectors are being evaluated")
+        if task.pod.scheduler in self.stock_schedulers and not self._jobs.is_ours(task):
+            raise _Beyond("nobody would wake it")
+        if self._selectors.is_full(task.pod.namespace):
+            raise _Early("its namespace's other waiting pods have too many selectors that tell nodes apart")
+        raise _Early("its selectors are being evaluated")
 
     def _shared_as(self, key: str, task: Task) -> str:
         users = self.users.get(key, {})
@@ -170,15 +188,30 @@ class Resolver:
     def _pays(self, key: str, task: Task) -> bool:
         if not self._shared_as(key, task):
             return True
-        if key not in self._payers:
-            users = (self._tasks[uid] for uid in self.users[key])
-            bound = [user for user in users if user.node and not self._ledger.is_written_off(user)]
-            oldest = min(bound, key=lambda user: (user.pod.started, user.pod.name), default=None)
-            is_kept = any(not user.pod.terminating or user.uid in self._ledger.stuck for user in bound)
-            self._payers[key] = oldest.uid if oldest else None, is_kept
-        payer, is_kept = self._payers[key]
+        payer, is_kept = self.sharers.payer(key)
         # If joining were free, victims' replacements would keep the quota that a preemptor waits for.
         return payer in (None, task.uid) or not (task.node or is_kept)
+
+
+def _at_most(number: int, most: int, what: str) -> None:
+    if number > most:
+        raise _Beyond(f"it has {number:,} {what}, and Berth judges at most {most:,}")
+
+
+def _selectors_of(specs: Mapping[str, Spec]) -> tuple[str, ...]:
+    number = sum(len(request) for spec in specs.values() for request in spec.requests)
+    _at_most(number, _MOST_OPTIONS, "device requests and subrequests")
+    options = (option for spec in specs.values() for option in spec.options())
+    texts = tuple({text: None for option in options for text in option.selectors})
+    _at_most(len(texts), _MOST_SELECTORS, "different device selectors")
+    _at_most(max(map(len, texts), default=0), _LONGEST_SELECTOR, "characters in one device selector")
+    return texts
+
+
+def _called(key: str, task: Task) -> str:
+    """By its template if it has one, so that the pods of a job are refused in the same words."""
+    template = next(ref.template for ref in task.pod.resource_claims or () if ref.key == key)
+    return f"ResourceClaimTemplate {task.pod.namespace}/{template}" if template else f"ResourceClaim {key}"
 
 
 @lru_cache(maxsize=1024)

@@ -1,13 +1,14 @@
 """Keeps offers, tasks and holds in step with DRA's objects, in whatever order those arrive."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import replace
 from math import inf
 from typing import TYPE_CHECKING
 
 from app.dra.resource_claims import FINALIZER, Given, ResourceClaim
 from app.dra.slices import Slice, TaintRule
-from app.dra.specs import DeviceClass, Option, Spec
+from app.dra.specs import DeviceClass, Spec
+from app.ledger.dra.chores import Chores
 from app.ledger.dra.resolver import Resolver
 from app.ledger.dra.stand_ins import is_being_freed, outlasts_its_pods, stand_in
 from app.ledger.dra.supply import PoolKey, Supply
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from app.ledger.ledger import Ledger
 
 _NODES_AT_ONCE = 64  # more are restocked in small steps, by `catch_up`
+_PODS_AT_ONCE = 64  # of more waiting pods, the rest are resolved again as chores
 
 
 class DraTracker:
@@ -25,12 +27,17 @@ class DraTracker:
         self._ledger = ledger
         self.supply = Supply()
         self.resolver = Resolver(self.supply, ledger)
-        self.resource_claims = self.resolver.resource_claims
+        self.resource_claims, self._sharers = self.resolver.resource_claims, self.resolver.sharers
+        self.selectors = self.supply.selectors
+        self.chores = Chores(self.selectors, self._resolve, self._rejudge)
         self.stocked: dict[str, None] = {}  # nodes that reach some pool
         self.half_bound: dict[str, None] = {}  # ResourceClaims that are allocated for a pod that has no node
         self.begun: dict[str, None] = {}  # those that have only the finalizer, for such a pod
         self._undated: dict[str, None] = {}  # stand-ins that began to leave since the time was last told
         self._dirty: dict[str, None] = {}  # ResourceClaims
+        self._changed: dict[str, None] = {}  # pods that have come or changed since the last `settle`
+        self._settled: dict[str, tuple[Hashable, str | None]] = {}  # each ResourceClaim's gist and payer
+        self._by_template = Filing[str]()  # pods whose ResourceClaims have yet to be made
         self._stand_ins: dict[str, str] = {}  # their UIDs
         # Allocated ResourceClaims, and those that need a stand-in by each node that could host it.
         self._by_pool = Filing[PoolKey]()
@@ -39,7 +46,6 @@ class DraTracker:
         self._ahead: dict[str, int] = {}  # versions that we have seen before the watch
         self._without_allocator: set[str] = set()  # schedulers
         self._stale: dict[str, None] = {}  # nodes
-        self._warming: tuple[Option, list[str]] | None = None
 
     # What the API server says.
 
@@ -65,7 +71,7 @@ class DraTracker:
         old = self.resolver.templates.pop(key, None)
         self.resolver.templates |= {key: new} if new is not None else {}
         if old != new:
-            self._resolve_early()
+            self._resolve_many(self._by_template.get(key))
 
     def put_resource_claim(self, key: str, new: ResourceClaim | None, error: str = "") -> None:
         known = self.resource_claims.get(key)
@@ -115,6 +121,8 @@ class DraTracker:
         return offer if stock is offer.stock else replace(offer, stock=stock)
 
     def node_changed(self, name: str) -> None:
+        if name not in self.stocked:
+            self.selectors.forget_node(name)
         self._dirty |= dict.fromkeys((*self._by_host.get(name), *self._by_host.get("")))
         for task in (self._ledger.tasks[uid] for uid in self._ledger.stuck):
             if task.node == name:  # it may have been written off, or count again
@@ -131,34 +139,57 @@ class DraTracker:
     def task_changed(self, old: Task | None, new: Task | None) -> None:
         if not ((old and old.pod.resource_claims) or (new and new.pod.resource_claims)):
             return
+        self._follow_selectors(old, new)
         if old and new and (old.node, old.pod) == (new.node, new.pod):
             return
-        users = self.resolver.users
+        if old:
+            self._by_template.file(old.uid, ())
+            for key in self.resolver.keys_of(old):
+                self._sharers.remove(key, old)
+                self._dirty[key] = None
+        if new:
+            unmade = (ref.template for ref in new.pod.resource_claims or () if not ref.is_named)
+            self._by_template.file(new.uid, {f"{new.pod.namespace}/{template}" for template in unmade})
+            self._changed[new.uid] = None
+            for key in self.resolver.keys_of(new):
+                self._sharers.add(key, new)
+                self._dirty[key] = None
+        elif old:
+            self.resolver.lost.pop(old.uid, None)
         for task in filter(None, (old, new)):
             for key in task.pod.resource_claim_keys:
-                if task is new:
-                    users.setdefault(key, {})[task.uid] = None
-                else:
-                    del users[key][task.uid]
-                    if not users[key]:
-                        del users[key]
                 if task.node and key in self.resource_claims:
                     self._last_node[key] = task.node
-                self.resolver.users_changed(key)
-                self._dirty[key] = None
+
+    def _follow_selectors(self, old: Task | None, new: Task | None) -> None:
+        if new:
+            self.chores.use(new.uid, new.pod.namespace, new.shape.dra.selectors if new.shape.dra else ())
+        elif old:
+            self.chores.drop(old.uid, old.pod.namespace)
 
     def charge_anew(self, task: Task) -> None:
-        for key in task.pod.resource_claim_keys:
-            self.resolver.users_changed(key)
+        for key in self.resolver.keys_of(task):
+            self._sharers.forget_payer(key)
             self._dirty[key] = None
 
     def settle(self) -> None:
-        while self._dirty:
-            key = next(iter(self._dirty))
-            del self._dirty[key]
-            for uid in list(self.resolver.users.get(key, ())):
-                self._resolve(uid)
-            self._account_for(key)
+        while self._dirty or self._changed:
+            keys, uids, self._dirty, self._changed = self._dirty, self._changed, {}, {}
+            for key in keys:
+                uids |= dict.fromkeys(self._affected_by(key))
+            self._resolve_many(uids)
+            for key in keys:
+                self._account_for(key)
+
+    def _affected_by(self, key: str) -> Iterable[str]:
+        """All its pods only if something has changed for all, or each new pod would cost as much as all."""
+        gist_before, payer_before = self._settled.pop(key, (None, None))
+        if key not in self.resolver.users:
+            return ()
+        gist, payer = self._settled[key] = self.resolver.gist(key), self._sharers.payer(key).uid
+        if gist != gist_before:
+            return self.resolver.users[key]
+        return filter(None, (payer, payer_before)) if payer != payer_before else ()
 
     def travels(self, task: Task) -> bool:
         """Whether its devices, or its plan for a shared ResourceClaim, matter on other nodes too."""
@@ -175,25 +206,26 @@ class DraTracker:
 
     @property
     def is_behind(self) -> bool:
-        return bool(self._stale or self.resolver.cold)
+        """Whether `catch_up` has work. A server does its chores elsewhere, so that no pass waits for them."""
+        return bool(self._stale or (self.chores.turns and not self.selectors.is_deferred))
 
     def catch_up(self) -> Iterator[None]:
         """Several callers may take turns."""
-        nodes, cold = self._ledger.nodes, self.resolver.cold
         while self.is_behind:
             if self._stale:
                 self._restock_one(next(iter(self._stale)))
-            elif self._warming is None:
-                self._warming = next(iter(cold)), list(self.stocked)
-            elif self._warming[1]:
-                if (state := nodes.get(self._warming[1].pop())) and state.offer and state.offer.stock:
-                    state.offer.stock.match(self._warming[0])
-            else:
-                (option, _), self._warming = self._warming, None
-                self.resolver.warm[option.selectors] = True
-                del cold[option]
-                self._resolve_early()
+            elif batch := self.chores.step(*self.chores.turns.next()):
+                self.selectors.ask(batch)
             yield
+
+    def refresh(self, uid: str) -> None:
+        """For a pod that a verb asks about before its turn has come."""
+        if (task := self._ledger.tasks.get(uid)) and self.chores.turns.has(task.pod.namespace, uid):
+            self._resolve(uid)
+
+    def _rejudge(self, nodes: Iterable[str]) -> None:
+        self.supply.revision += 1
+        self._restock(nodes)
 
     def _restock(self, nodes: Iterable[str]) -> None:
         self._stale |= dict.fromkeys(names := list(nodes))
@@ -206,7 +238,15 @@ class DraTracker:
         self._stale.pop(name, None)
 
     def _store(self, key: str, new: ResourceClaim | None) -> None:
-        results = new.given.results if new and new.given else ()
+        old, results = self.resource_claims.get(key), new.given.results if new and new.given else ()
+        if old and not (new and new.uid == old.uid):
+            self._keep_for_its_pods(old)
+        # Of a full ResourceClaim's pods, only those that it is reserved for may start.
+        before, after = ({c.uid: None for c in each.reserved_for} if each else {} for each in (old, new))
+        users = self.resolver.users.get(key, ())
+        self._changed |= {
+            uid: None for uid in before | after if uid in users and (uid in before) != (uid in after)
+        }
         self._by_pool.file(key, {result.device[:2] for result in results})
         if new:
             self.resource_claims[key] = new
@@ -216,16 +256,39 @@ class DraTracker:
         self._dirty[key] = None
         self.settle()
 
+    def _keep_for_its_pods(self, gone: ResourceClaim) -> None:
+        """Its owner can take the finalizer off and delete it, but a running pod still has the devices.
+
+        They are kept under another key, since a new ResourceClaim may be given the same name.
+        """
+        if gone.given is None:
+            return
+        kept = gone._replace(name=f"{gone.name}/{gone.uid}")
+        kept = kept._replace(given=gone.given._replace(key=kept.key))
+        for task in list(self._sharers.bound(gone.key)):
+            if gone.given in task.devices and not self._ledger.is_binding(task):
+                self.resolver.lost.setdefault(task.uid, {})[gone.key] = kept
+                self._sharers.remove(gone.key, task)
+                self._sharers.add(kept.key, task)
+                self._dirty[kept.key] = None
+
     def _resolve_all(self) -> None:
-        self._dirty |= dict.fromkeys(self.resolver.users)
+        self._resolve_many({uid: None for uids in self.resolver.users.values() for uid in uids})
         self.settle()
 
-    def _resolve_early(self) -> None:
-        for task in [t for t in self._ledger.pending.values() if t.shape.dra and t.shape.dra.is_early]:
-            self._resolve(task.uid)
+    def _resolve_many(self, uids: Iterable[str]) -> None:
+        """A pod that takes room cannot wait, since others are judged beside it."""
+        ledger, waiting = self._ledger, 0
+        for task in [ledger.tasks[uid] for uid in uids if uid in ledger.tasks]:
+            if task.node or task.uid in ledger.holds or (waiting := waiting + 1) <= _PODS_AT_ONCE:
+                self._resolve(task.uid)
+            else:
+                self.chores.add(task.uid, task.pod.namespace)
 
     def _resolve(self, uid: str) -> None:
         ledger = self._ledger
+        if uid not in ledger.tasks:
+            return
         stored, waiting, hold = ledger.tasks[uid], ledger.unconfirmed(uid), ledger.holds.get(uid)
         task = self.resolver.resolve(waiting or stored)
         if waiting:  # its claim stays, whatever has become of its ResourceClaims
@@ -238,22 +301,24 @@ class DraTracker:
 
     def _account_for(self, key: str) -> None:
         ledger, found = self._ledger, self.resource_claims.get(key)
-        users = [ledger.tasks[uid] for uid in self.resolver.users.get(key, ())]
+        users, unbound = self.resolver.users.get(key, ()), self._sharers.count_unbound(key)
         self._by_host.file(key, ())
         self.half_bound.pop(key, None)
         self.begun.pop(key, None)
-        if found and found.given and any(not user.node for user in users):
+        if found and found.given and unbound:
             self.half_bound[key] = None
-        elif found and FINALIZER in found.finalizers and users and not any(user.node for user in users):
+        elif found and FINALIZER in found.finalizers and users and unbound == len(users):
             self.begun[key] = None
         old, new = ledger.tasks.get(self._stand_ins.pop(key, "")), None
-        is_used = any(found.given in user.devices for user in users) if found else False
+        given = found and found.given
+        is_used = given is not None and any(given in user.devices for user in self._sharers.bound(key))
         if found and found.given and (not is_used or outlasts_its_pods(found)):
             since = old.pod.deleted_at if old and old.pod.terminating else inf
             freed_since = since if is_being_freed(found, ledger.tasks) else None
             self._undated |= {found.uid: None} if freed_since == inf else {}
             # What is about to be freed, or to be charged to a pod, is still the queues' to share.
-            pays = not (is_used or freed_since is not None or key in self.half_bound)
+            is_awaited = key in self.half_bound and FINALIZER in found.finalizers
+            pays = not (is_used or freed_since is not None or is_awaited)
             if node := self._host_for(found.given):
                 new, self._stand_ins[key] = stand_in(found, node, freed_since, pays=pays), found.uid
         if old and not (new and new.uid == old.uid and new.pod.terminating >= old.pod.terminating):
