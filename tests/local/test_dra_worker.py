@@ -51,7 +51,7 @@ def test_a_snapshots_bad_selector_is_named(berth):
 
 
 def test_each_question_gets_its_own_answer(berth):
-    said = {"crashes": "crashes the CEL library", "is slow": "of CPU time", "is large": "of memory"}
+    said = {"crashes": "crashes the CEL library", "is slow": "of CPU time", "is large": "costs too much"}
     expected = {text: said[kind] for tag in range(2) for kind, text in bad_selectors(tag).items()}
     expected |= {"1 == 1": "The pod fits", "1 == 2": "0 of 4 match"}
     with ThreadPoolExecutor(8) as pool:

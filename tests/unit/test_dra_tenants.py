@@ -7,7 +7,8 @@ import types
 import pytest
 
 from app.dra import allocator, selectors
-from app.dra.sandbox import Sandbox
+from app.dra.questions import Question, Seen
+from app.dra.sandbox import Sandbox, own_sandbox
 from app.lab.batch_objects import a_job, a_queue
 from app.lab.dra_objects import (
     HAMI,
@@ -60,7 +61,7 @@ def calls(monkeypatch):
     [
         (BAD["crashes"], "crashes the CEL library (SIGSEGV)"),
         (BAD["is slow"], "costs too much: it took over 0.1 s of CPU time"),
-        (BAD["is large"], "costs too much: it took over 128 MiB of memory"),
+        (BAD["is large"], "costs too much"),
         (f"{list(range(20))}.all(a, " * 4 + "true))))", "cannot be evaluated"),
         ("optional.of(true)", "cannot be evaluated"),
         ("'\ud83d' == ''", "a selector of ResourceClaim default/bad"),
@@ -75,6 +76,11 @@ def test_a_bad_selector_refuses_its_own_pod_and_is_tried_once(text, said, calls)
     assert sorted(world.bound) == ["before", "sound"]
     assert said in world.refusal("bad")
     assert sum(question.text == text for _, question in asked) <= 1
+
+
+def test_memory_is_limited_also_where_there_is_time():
+    question = Question(BAD["is large"], (Seen("driver", False, (), ()),) * 5000)
+    assert own_sandbox().ask(question).flaw == "costs too much: it took over 128 MiB of memory"
 
 
 def test_a_selector_that_crashes_only_on_a_later_device_refuses_its_pod_then():

@@ -25,7 +25,9 @@ class Chores:
 
     def use(self, user: str, owner: str, texts: Collection[str]) -> None:
         self._selectors.use(user, owner, texts)
-        if any(each.swept_to is None for each in self._behind(user)) and user not in self._parked.get(owner, ()):
+        if any(each.swept_to is None for each in self._behind(user)) and user not in self._parked.get(
+            owner, ()
+        ):
             self.add(user, owner)
         for relieved in [each for each in self._parked if not self._selectors.is_full(each)]:
             for each in self._parked.pop(relieved):
