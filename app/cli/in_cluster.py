@@ -17,9 +17,11 @@ from app.kube.client import Client
 from app.kube.credentials import load_credentials
 from app.kube.errors import KubeError, Rejected
 from app.kube.port_forward import request_through
+from app.ledger.catalog import MANAGED
 from app.ledger.kinds import KINDS
 from app.ledger.reader import Reader
 from app.ledger.snapshot import objects_in, put_object
+from app.model.membership import QUEUE_NAME
 from app.model.shared import Json
 from app.planner.scheduler import Scheduler, Settings
 from app.service.clock import CLOCK
@@ -85,8 +87,24 @@ class InPod(NamedTuple):
 
 
 async def installed_pods(client: Client) -> list[Json]:
-    pods: list[Json] = (await client.get("/api/v1/pods", {"labelSelector": LABEL}))["items"]
-    return pods
+    return await not_of_tenants(client, (await client.get("/api/v1/pods", {"labelSelector": LABEL}))["items"])
+
+
+async def not_of_tenants(client: Client, labelled: list[Json]) -> list[Json]:
+    """Anybody can copy Berth's label. So those in teams' namespaces count only if there are no others."""
+    try:
+        namespaces = (await client.get("/api/v1/namespaces"))["items"] if labelled else []
+    except Rejected as error:
+        if error.status != 403:
+            raise
+        return labelled
+    teams = {each["metadata"]["name"] for each in namespaces if _is_a_team_s(each["metadata"])}
+    return [obj for obj in labelled if obj["metadata"]["namespace"] not in teams] or labelled
+
+
+def _is_a_team_s(namespace: Json) -> bool:
+    is_managed = (namespace.get("labels") or {}).get(MANAGED) == "true"
+    return is_managed or QUEUE_NAME in (namespace.get("annotations") or {})
 
 
 async def acting_replica(client: Client, pods: list[Json]) -> InPod:

@@ -40,7 +40,7 @@ def unfit_to_bind(shape: Shape, state: NodeState, offer: Offer) -> Refusal | Non
     if offer.problem:
         return Refusal(Reason.UNREADABLE_NODE)
     if state.unserved and shape.wish.resources:
-        return Refusal(Reason.STUCK, state.unserved.pod.key)
+        return Refusal(Reason.STUCK)
     if state.rests_after and shape.wish.resources:
         return Refusal(Reason.RESTING)
     if offer.unnamed_loss and shape.wish.resources:

@@ -44,7 +44,7 @@ class Reason(Enum):
     NO_SUCH_DEVICES = "too few devices meet the pod's ResourceClaims"
     SELECTOR_ERROR = "a device selector fails: {}"
     ALLOCATED_ELSEWHERE = "ResourceClaim {} is allocated on other nodes"
-    STUCK = "the device plugin has not served pod {}"
+    STUCK = "the device plugin has not served an earlier pod"
     RESTING = "the node rests after an UnexpectedAdmissionError"
     UNNAMED_LOSS = "a card has died, and the device plugin has not said which"
     SHORT = "not enough idle {}"

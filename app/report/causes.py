@@ -15,8 +15,8 @@ from app.report.gate import why_gated
 from app.report.line import limit_in_numbers
 
 _ANOTHER = "another namespace's pod"
-# A namespace has no dot and is no number, which tells namespace/name from nvidia.com/gpu and 0/3.
-_NAMESPACED = re.compile(r"(?:pod )?(?<![\w./-])(?!\d+/)([a-z0-9-]+)/[a-z0-9](?:[a-z0-9.-]*[a-z0-9])?")
+# A namespace has no dot, which tells namespace/name from nvidia.com/gpu.
+_NAMESPACED = re.compile(r"(?:pod )?(?<![\w./-])([a-z0-9-]+)/[a-z0-9](?:[a-z0-9.-]*[a-z0-9])?")
 _PODS_AT_ONCE = 200
 
 
@@ -38,7 +38,8 @@ def for_namespace(text: str, namespace: str, namespaces: Container[str]) -> str:
     """Without the pods and gangs of other namespaces. With no `namespaces` known, any name may be one."""
 
     def hide(found: re.Match[str]) -> str:
-        return _ANOTHER if found[1] != namespace and (found[1] in namespaces or not namespaces) else found[0]
+        is_namespace = found[1] in namespaces if namespaces else not found[1].isdecimal()
+        return _ANOTHER if is_namespace and found[1] != namespace else found[0]
 
     return re.sub(f"{_ANOTHER}(, {_ANOTHER})+", "other namespaces' pods", _NAMESPACED.sub(hide, text))
 

@@ -163,6 +163,8 @@ def _fact(task: Task, state: NodeState, refusal: Refusal) -> str:
             return " or ".join(map(str, rules.affinity or ()))
         case Reason.VOLUME if topology := task.shape.volumes.excluding(offer.node):
             return topology.text
+        case Reason.STUCK if state.unserved:
+            return state.unserved.pod.key
         case Reason.UNREADABLE_NODE:
             return offer.problem
         case Reason.PLUGIN_PROBLEM if inventory:

@@ -43,7 +43,7 @@ class Handovers:
             if not await self._signals.until(claim.node, lambda: self._is_clear(claim), remaining):
                 raise BindError("too many pods are waiting for the node's device plugin")
             if (state := self._ledger.nodes.get(claim.node)) and state.unserved:
-                raise BindError(Refusal(Reason.STUCK, state.unserved.pod.key).text)
+                raise BindError(Refusal(Reason.STUCK).text)
             if self._ledger.leftovers:
                 await self._disarm_leftovers(claim)
             yield
@@ -88,6 +88,5 @@ class Handovers:
                 await self._pods.annotate(task.pod, dict(leftover.cure), str(task.pod.version or ""))
             except KubeError as error:
                 if not (isinstance(error, Rejected) and error.status == 404):
-                    raise BindError(
-                        f"stale annotations on {task.pod.key} would mislead the plugin"
-                    ) from error
+                    # The pod may be another team's, so only `berth doctor` names it.
+                    raise BindError("stale annotations on another pod would mislead the plugin") from error

@@ -234,7 +234,9 @@ def test_a_job_that_is_made_while_the_webhook_is_away_starts_once_it_is_back(
 
 def test_without_the_policy_edits_count_for_nothing_and_outsiders_are_charged(teams, stage, cluster):
     stage.add(*(whole_node(f"n{number}") for number in range(4)))
-    teams.llm.create(trainer("outside", node="n0", scheduler="default-scheduler"))
+    as_berth = {"app.kubernetes.io/name": "berth"}
+    cluster.create(a_pod("replica", namespace="berth-system", scheduler="none", labels=as_berth))
+    teams.llm.create(trainer("outside", node="n0", scheduler="default-scheduler", labels=as_berth))
     teams.llm.create(a_training_job("train", "llm", 3))
     teams.wait_gpus(llm=24, vision=0)
     for pod in cluster.items("Pod", "llm"):
@@ -245,8 +247,9 @@ def test_without_the_policy_edits_count_for_nothing_and_outsiders_are_charged(te
     stage.restart()
     assert teams.gpus() == {"llm": 24, "vision": 0}
 
-    # No Berth is asked, as before an upgrade.
-    found = json.loads(run_berth("doctor", "--json", f"--kubeconfig={stage.lab.kubeconfig}").stdout)
+    # No Berth can be asked. The tenant's pod must not pass for a replica.
+    found = json.loads(run_berth("doctor", "--json", f"--kubeconfig={stage.lab.kubeconfig}", status=1).stdout)
+    assert [each["check"] for each in found["findings"] if "llm/outside" in each["message"]] == ["tenants"]
     messages = [each["message"] for each in found["findings"] if each["check"] == "tenants"]
     assert [message.partition(",")[0] for message in messages] == [
         "managed namespace llm has devices outside Berth",

@@ -1,7 +1,9 @@
 """What the chart renders from its values and the cluster's version."""
 
+import re
 import subprocess
 import tarfile
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -9,7 +11,13 @@ import yaml
 
 from app.devices.registry import Devices, DeviceSettings
 from app.kube.scheduler_profile import scheduler_profile
+from app.lab import objects as lab
+from app.lab.batch_objects import MIN_MEMBER, in_gang
 from app.lab.manifests import helm
+from app.lab.mig_objects import quartered_node
+from app.model.membership import BACKFILL, read_membership
+from app.model.pod import ADMITTED, NOMINATED
+from tests.unit.world import World
 
 ROOT = Path(__file__).parents[2]
 CHART = ROOT / "manifests" / "chart"
@@ -167,3 +175,61 @@ def test_monitoring_scrapes_the_probe_port_and_has_the_shipped_alerts(render):
     assert group["rules"] == [
         rule for rule in alerts["groups"][0]["rules"] if "berth_acting" not in rule["expr"]
     ]
+
+
+def policy_variables(rendered):
+    policy = rendered["ValidatingAdmissionPolicy", "berth-tenants"]
+    return {variable["name"]: variable["expression"] for variable in policy["spec"]["variables"]}
+
+
+@pytest.mark.parametrize(
+    ("version", "admission", "is_shipped"),
+    [
+        ("1.30.0", {"enabled": True}, True),
+        ("1.30.2-gke.100", {"enabled": True}, True),
+        ("1.29.9", {"enabled": True}, False),
+        ("1.34.3", {"enabled": True, "policy": False}, False),
+        ("1.34.3", {"enabled": False}, False),
+    ],
+)
+def test_the_policy_comes_with_admission_wherever_it_is_served(render, version, admission, is_shipped):
+    assert (
+        ("ValidatingAdmissionPolicyBinding", "berth-tenants") in render(version, admission=admission)
+    ) == is_shipped
+
+
+def test_the_policy_comes_with_reused_values_and_knows_every_served_name(render, with_reused_values):
+    extra = ["--scheduler-name", "a", "--scheduler-name=b, c"]
+    rendered = render(chart=with_reused_values, admission={"enabled": True}, extraArgs=extra)
+    assert policy_variables(rendered)["isServed"].endswith('["berth","a","b","c"]')
+
+
+def test_the_policy_guards_every_key_that_a_bind_writes(render):
+    kinds = [
+        (lab.share_node, lab.share_pod),
+        (lab.vgpu_node, lab.vgpu_pod),
+        (quartered_node, partial(lab.hami_pod, memory=4000)),
+        (lab.aliyun_node, lab.aliyun_pod),
+    ]
+    written = {ADMITTED, NOMINATED, BACKFILL}
+    for node, pod in kinds:
+        world = World(node("n"), in_gang(pod("p"), "g", 1)).run()
+        written |= world.pods["p"]["metadata"]["annotations"].keys() - {MIN_MEMBER}
+    assert set(yaml.safe_load(policy_variables(render(admission={"enabled": True}))["records"])) == written
+
+
+def test_the_policy_guards_every_key_that_a_standing_is_read_from(render):
+    """Each key in the readers' source is tried, so that a new one cannot be forgotten."""
+    variables = policy_variables(render(admission={"enabled": True}))
+    guarded = {key for name in ("records", "standing") for key in yaml.safe_load(variables[name])}
+    source = "".join(file.read_text() for file in (ROOT / "app" / "model").glob("*.py"))
+    keys = set(re.findall(r'"([a-z0-9.-]+\.[a-z]+/[a-z0-9.-]+)"', source))
+    blank = read_membership({}, {})
+    read = {
+        key
+        for key in keys
+        for part in ("annotations", "labels")
+        if blank.as_when_bound(read_membership({part: {key: "1"}}, {})) != blank
+    }
+    assert len(read) > 10
+    assert read <= guarded

@@ -41,6 +41,12 @@ def owned(kind, **pod):
         pytest.param(a_pod("p", schedulingGates=[KUEUES]), "berth", [KUEUES, OURS], id="beside other gates"),
         pytest.param(a_pod("p", schedulingGates=[OURS, KUEUES]), "berth", [OURS, KUEUES], id="never twice"),
         pytest.param(a_pod("p", node="n", schedulingGates=[OURS]), "berth", [], id="never with a node"),
+        pytest.param(
+            a_pod("p", {GPU: 1}, scheduler=DEFAULT, labels={"app.kubernetes.io/name": "berth"}),
+            "berth",
+            [OURS],
+            id="Berth's own label is no way out for a pod with devices",
+        ),
         pytest.param(a_pod("p", labels=IGNORE), "berth", [OURS], id="HAMi's label is not about the gate"),
     ],
 )

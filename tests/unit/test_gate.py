@@ -248,3 +248,21 @@ def test_a_pod_that_is_through_counts_before_its_resource_claim_is_made():
     world = DraWorld(a_node("n"), a_queue("q", capability={NVIDIA_DEVICES: 1}))
     world.templates.clear()  # as if kube-controller-manager were slow
     assert through(world.add(*gated(a_job("p", 3, dra_pod, queue="q"))).run().run(1)) == ["p-0"]
+
+
+def test_denied_patches_back_off_by_namespace_and_all_follow_the_first_that_gets_through():
+    world = World(a_node("n"), *gated(a_job("p", 200, namespace="denied")))
+    allowed, tries = world._ungate, []
+
+    def ungate(effect):
+        tries.append(effect)
+        is_denied = effect.task.pod.namespace == "denied"
+        return Outcome("the policy says no", denied=True) if is_denied else allowed(effect)
+
+    world._ungate = ungate
+    for _ in range(300):
+        world.run(1)
+    assert 200 < len(tries) < 260
+    assert through(world.add(*gated(a_job("other", 1))).run()) == ["other-0"]
+    world._ungate = allowed
+    assert len(through(world.run(30))) == 201

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from app.cli.in_cluster import LABEL, flag_of, pages, values_of
+from app.cli.in_cluster import LABEL, flag_of, not_of_tenants, pages, values_of
 from app.cli.options import listed
 from app.kube.client import Client
 from app.kube.errors import Rejected
@@ -56,14 +56,17 @@ class Survey:
         return await self.items("/api/v1/pods", fieldSelector=UNFINISHED)
 
     async def replicas(self) -> list[Json]:
-        return await self.items("/api/v1/pods", labelSelector=LABEL, fieldSelector=UNFINISHED)
+        labelled = await self.items("/api/v1/pods", labelSelector=LABEL, fieldSelector=UNFINISHED)
+        return await not_of_tenants(self.client, labelled)
 
     async def workloads(self) -> list[tuple[str, Json]]:
         """Berth's Deployments and DaemonSets, each with its kind as kubectl takes it."""
         return [
             (kind, workload)
             for kind in ("deployment", "daemonset")
-            for workload in await self.items(f"/apis/apps/v1/{kind}s", labelSelector=LABEL)
+            for workload in await not_of_tenants(
+                self.client, await self.items(f"/apis/apps/v1/{kind}s", labelSelector=LABEL)
+            )
         ]
 
     async def templates(self) -> list[Json]:

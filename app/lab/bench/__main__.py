@@ -18,6 +18,7 @@ from app.lab.bench import (
     throughput,
     topology,
     volumes,
+    writes,
 )
 
 BENCHMARKS = {
@@ -38,6 +39,7 @@ BENCHMARKS = {
     "shapes": stalls.shapes,
     "topology": topology.placing,
     "labels": topology.memory,
+    "writes": writes.writes,
     "dra": dra.throughput,
     "selectors": dra.selectors,
 }

@@ -49,7 +49,7 @@ def soak(folder: Path, seconds: float, seed: int, lease_seconds: int, calm: floa
     with Lab(folder) as lab, contextlib.ExitStack() as stack:
         lab.cluster.create(a_namespace(LEASE_NAMESPACE))
         lab.kubelets.plugins = mig_plugins()
-        workload = Workload(lab.cluster, random.Random(seed))
+        workload = Workload(lab.cluster, seed)
         replicas = [start_replica(lab, name, lease_seconds, *_FLAGS) for name in ("first", "second")]
         for replica in replicas:
             stack.callback(replica.proxy.close)
@@ -75,7 +75,7 @@ def soak(folder: Path, seconds: float, seed: int, lease_seconds: int, calm: floa
         # Nobody may wait for a stuck pod while there is other room, and its own room is used once it goes.
         violations = _settle(workload, auditor, faults)
         wait_until(lambda: not workload.lift_finalizers(after=0), "the last stuck pods to go")
-        violations += _settle(workload, auditor, faults) + auditor.violations
+        violations += _settle(workload, auditor, faults) + auditor.violations + workload.tenant.audit()
         violations += dra.violations(dra_auditor) if dra_auditor else []
         violations += [
             f"{r.name}'s log has a traceback" for r in replicas if "Traceback" in r.berth.log(10**9)

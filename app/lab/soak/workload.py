@@ -16,6 +16,7 @@ from app.lab.mig_objects import quartered_node
 from app.lab.objects import Json, key_of
 from app.lab.soak import dra
 from app.lab.soak.guarantees import guarantee_of
+from app.lab.soak.tenant import TENANT, Tenant
 from app.lab.topology_objects import HOST, RACK, REQUIRED_TOPOLOGY, apart
 from app.model.crds import queue_crd
 
@@ -48,8 +49,8 @@ POOLS = {
 
 
 class Workload:
-    def __init__(self, cluster: Cluster, rng: random.Random) -> None:
-        self._cluster, self._rng = cluster, rng
+    def __init__(self, cluster: Cluster, seed: int) -> None:
+        self._cluster, self._rng = cluster, random.Random(seed)
         self._jobs: list[str] = []
         self.submitted = 0
         self.ended: set[str] = set()
@@ -68,8 +69,10 @@ class Workload:
                 pool.node(f"{name}-{number}", cards=CARDS, labels={POOL: name, RACK: rack})
                 for number, rack in enumerate(pool.racks)
             )
+        self.tenant = Tenant(cluster, random.Random(f"tenant {seed}"), {POOL: TENANT}, dra.DRA in self._pools)
 
     def step(self) -> None:
+        self.tenant.step()
         with contextlib.suppress(LabError):  # the API server is away; a job that was half made never starts
             if len(self._jobs) > self._rng.uniform(0.6, 1.4) * _MOST_JOBS:
                 self.end(self._rng.choice(self._jobs))
