@@ -82,28 +82,17 @@ def explain(
     scheduler: Scheduler, task: Task, limit: int | None = None, offset: int = 0
 ) -> Search[Explanation]:
     """`limit` and `offset` page the nodes. The summary is always about all of them."""
+    if task.node:  # its shape says what it has, and is no question to put to other nodes
+        return _of_a_bound_pod(scheduler, task)
     examiner, nodes = Examiner(scheduler, task), []
     standings = yield from _standings(scheduler, task, examiner)
     for standing in standings[offset:][:limit]:
         yield
         nodes.append(_node_verdict(scheduler, examiner, standing.node, is_paged=limit is not None))
     task = scheduler.ledger.tasks.get(task.uid, task)  # it may have moved on while the nodes were judged
-    job = scheduler.ledger.jobs.of(task)
-    remarks = [f"Its group: {problem}." for problem in group_problems(scheduler, job)]
-    found: Explanation = {
-        "pod": task.pod.key,
-        "schedulable": True,
-        "summary": "",
-        "nodes": [],
-        "nodeCount": 0,
-        "evicts": [],
-        "moves": [],
-        "noReclaim": None,
-        "line": None,
-    }
     if task.node:
-        found["summary"] = " ".join([_where_it_is(scheduler, task), *remarks])
-        return found
+        return _of_a_bound_pod(scheduler, task)
+    job, remarks, found = scheduler.ledger.jobs.of(task), _about_its_group(scheduler, task), _blank(task, "")
     found["nodes"], found["nodeCount"] = nodes, len(standings)
     fitting = [standing.node for standing in standings if not standing.is_refused]
     stopped, gate = yield from _gate(scheduler, task)
@@ -143,6 +132,28 @@ def explain(
             sentences += [doubt, "Berth evicts for it only on nodes that kube-scheduler has vouched for."]
     found["summary"] = " ".join(filter(None, [*sentences, *remarks, _other_scheduler(scheduler, task)]))
     return found
+
+
+def _of_a_bound_pod(scheduler: Scheduler, task: Task) -> Explanation:
+    return _blank(task, " ".join([_where_it_is(scheduler, task), *_about_its_group(scheduler, task)]))
+
+
+def _about_its_group(scheduler: Scheduler, task: Task) -> list[str]:
+    return [f"Its group: {problem}." for problem in group_problems(scheduler, scheduler.ledger.jobs.of(task))]
+
+
+def _blank(task: Task, summary: str) -> Explanation:
+    return {
+        "pod": task.pod.key,
+        "schedulable": True,
+        "summary": summary,
+        "nodes": [],
+        "nodeCount": 0,
+        "evicts": [],
+        "moves": [],
+        "noReclaim": None,
+        "line": None,
+    }
 
 
 def _prospects(found: Explanation) -> Iterator[str]:

@@ -1,0 +1,69 @@
+"""A real API server, which says what it accepts of the fuzzer's objects, and what it makes of them."""
+
+import contextlib
+from collections import Counter
+
+import orjson
+
+from app.lab.batch_objects import volcano_crds
+from app.lab.control_plane import ControlPlane
+from app.lab.dra_cluster import DRIVER_GATES
+from app.lab.errors import ApiError
+from app.lab.objects import a_priority_class
+from app.lab.programs import find_programs
+from app.lab.topology_objects import hyper_node_crd
+from app.model.crds import pod_group_crd, queue_crd
+from app.model.decoding import decode_whole
+from tests.fuzz.kinds import GENERATORS
+from tests.fuzz.values import PRIORITIES
+
+# A create drops the status of these, so they are really stored, each under a new name.
+_WITH_A_STATUS_OF_THEIR_OWN = ("Pod", "PodDisruptionBudget", "ResourceClaim", "Queue")
+
+
+class Server:
+    def __init__(self, cluster):
+        self._cluster = cluster
+        self.asked, self.accepted = Counter(), Counter()  # by kind
+        self.refusals = {}  # the last of each kind
+
+    def admit(self, data):
+        obj = decode_whole(data)
+        kind = f"{obj['apiVersion']}/{obj['kind']}"
+        self.asked[kind] += 1
+        try:
+            stored = self._stored(kind, obj, data)
+        except ApiError as error:
+            self.refusals[kind] = str(error)
+            return None
+        self.accepted[kind] += 1
+        return stored
+
+    def _stored(self, kind, obj, data):
+        cluster, name = self._cluster, obj["metadata"]["name"]
+        path = cluster.path(kind, obj["metadata"].get("namespace", "default"))
+        if (obj["kind"], name) == ("Namespace", "default"):
+            return cluster.request("PUT", f"{path}/{name}?dryRun=All", orjson.Fragment(data))
+        if obj["kind"] not in _WITH_A_STATUS_OF_THEIR_OWN or "status" not in obj:
+            return cluster.request("POST", f"{path}?dryRun=All", orjson.Fragment(data))
+        unique = f"stored-{self.asked.total()}"
+        cluster.request(
+            "POST", path, orjson.Fragment(data.replace(f'"{name}"'.encode(), f'"{unique}"'.encode(), 1))
+        )
+        stored = cluster.patch(kind, unique, {"status": obj["status"]}, "status")
+        stored["metadata"]["name"] = name
+        return stored
+
+
+@contextlib.contextmanager
+def real_server(folder):
+    plane = ControlPlane(find_programs(), folder, feature_gates=DRIVER_GATES)
+    try:
+        plane.start()
+        plane.cluster.create_all([queue_crd(), pod_group_crd(), hyper_node_crd(), *volcano_crds()])
+        plane.cluster.create_all(a_priority_class(*named) for named in PRIORITIES.items())
+        for kind in GENERATORS:
+            plane.cluster.wait_served(kind)
+        yield Server(plane.cluster)
+    finally:
+        plane.stop()

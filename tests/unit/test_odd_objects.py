@@ -1,0 +1,30 @@
+"""A few seeds of the fuzzer in `tests/fuzz`, and what it has found."""
+
+import pytest
+
+from app.lab.batch_objects import a_gang
+from app.lab.dra_objects import a_resource_claim, dra_pod
+from app.ledger.kinds import KINDS
+from tests.fuzz.kinds import GENERATORS
+from tests.fuzz.play import play
+from tests.unit.dra_world import DraWorld, asking, node
+
+
+def test_every_watched_kind_has_a_generator():
+    watched = {"v1/Node", "v1/Pod", "v1/ConfigMap", *(f"{kind.version}/{kind.name}" for kind in KINDS)}
+    assert set(GENERATORS) == watched
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_odd_objects_stop_nobody_else(seed):
+    assert play(seed).starts
+
+
+def test_a_pod_that_named_its_node_is_explained_though_only_one_of_its_claims_is_allocated():
+    world = DraWorld(
+        *node("a", cards=1), *node("b", cards=1), *asking("first"), a_resource_claim("second")
+    ).run()
+    world.add(dra_pod("odd", resource_claims=["first", "second"], node=world.bound["first"]))
+    world.add(*a_gang("waiting", 2, dra_pod)).run(3600)
+    assert world.ledger.quota_holds
+    assert world.bound["first"] in world.explain("odd")["summary"]
