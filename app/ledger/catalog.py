@@ -1,6 +1,6 @@
 """Queues, namespaces, priority classes and disruption budgets, as the API server has them."""
 
-from collections.abc import Iterable
+from collections.abc import Container
 from functools import lru_cache
 
 from app.ledger.budgets import Budgets
@@ -73,7 +73,7 @@ class Catalog:
     def has_budgets(self) -> bool:
         return bool(self._budgets)
 
-    def budget_keys(self, namespace: str) -> Iterable[str]:
+    def budget_keys(self, namespace: str) -> Container[str]:
         """The label keys that its budgets read."""
         return self._budgets[namespace].keys_read if namespace in self._budgets else ()
 

@@ -1,9 +1,11 @@
-"""Whether several containers fit on uncut cards at all. That is bin packing, so the search is bounded."""
+"""Whether several containers fit on the cards at all. That is bin packing, so the search is bounded."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 from itertools import combinations
 
 from app.devices.cards import Ask, Card, Grant, Need, Stage, Use, grant_of
+from app.devices.mig import Instances, Placement, free_instances
 
 Suits = Callable[[Card, Use, Need], bool]
 
@@ -12,7 +14,7 @@ _ORDER = (Stage.SIDECAR, Stage.INIT, Stage.REGULAR)  # an init container runs be
 
 
 def pack(ask: Ask, cards: Sequence[Card], uses: Sequence[Use], suits: Suits) -> tuple[Grant, ...] | None:
-    """Some cards for each container, and not the best ones."""
+    """Some cards for each container, and not the best ones. None of the cards is cut into instances."""
     needs = sorted(ask.needs, key=lambda need: _ORDER.index(need.stage))
     # A container that asks for no cores needs some to be left when its turn comes.
     if len({need.cores > 0 for need in needs}) == 1 and cards:
@@ -26,6 +28,17 @@ def pack(ask: Ask, cards: Sequence[Card], uses: Sequence[Use], suits: Suits) -> 
         return None
     grants = (grant_of(need, cards[at]) for need, each in zip(needs, chosen, strict=True) for at in each)
     return tuple(sorted(grants, key=lambda grant: (grant.stage, grant.container)))
+
+
+@lru_cache(maxsize=4096)
+def most_instances(instances: Instances, taken: frozenset[Placement], memory: int) -> int:
+    """How many more of at least that memory a MIG card could have together."""
+    free = (each.placement for each in free_instances(instances, taken) if each.memory >= memory)
+    chosen: dict[str, list[Placement]] = {}
+    for placement in sorted(free, key=lambda each: each.start + each.size):
+        if not any(map(placement.collides, others := chosen.setdefault(placement.geometry, []))):
+            others.append(placement)
+    return max(map(len, chosen.values()), default=0)
 
 
 def _is_too_much(needs: Sequence[Need], cards: Sequence[Card], uses: Sequence[Use]) -> bool:

@@ -1,10 +1,10 @@
 """Which cards of one node a pod gets."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from enum import Enum
 from functools import lru_cache
 from itertools import islice, product
-from typing import NamedTuple
 
 from app.devices.cards import (
     Ask,
@@ -20,7 +20,7 @@ from app.devices.cards import (
 )
 from app.devices.mig import Instance, ranked_instances
 from app.model.strategy import Strategy
-from app.placement.card_packing import pack
+from app.placement.card_packing import most_instances, pack
 from app.placement.geometries import Waiting
 from app.placement.links import card_sets
 
@@ -148,12 +148,14 @@ def _any_cards(ask: Ask, cards: tuple[Card, ...], uses: tuple[Use, ...]) -> tupl
     return pack(ask, cards, uses, lambda card, use, need: obstacle(card, use, need, ask) is None)
 
 
-class _Search(NamedTuple):
+@dataclass
+class _Search:
     ask: Ask
     inventory: Inventory
     uses: Sequence[Use]
     order: CardOrder
     waiting: Waiting | None = None
+    _beside: dict[tuple[Grant, ...], Use] = field(default_factory=dict)  # a card's use with these grants
 
     def first(self) -> tuple[Grant, ...] | None:
         needs = sorted(self.ask.needs, key=lambda need: need.stage)
@@ -166,8 +168,23 @@ class _Search(NamedTuple):
             needs = [need._replace(cards=1) for need in needs for _ in range(need.cards)]
         if len(needs) > _MOST_INSTANCES:
             return None
+        if len(needs) > 2 and self._lacks_instances(needs):
+            return None
         outcomes = self.extend((), needs)
         return next(filter(None, islice(outcomes, _MOST_TRIES)), None)
+
+    def _lacks_instances(self, needs: Sequence[Need]) -> bool:
+        """By counting those that each need and all larger ones could have. A search takes long to give up."""
+        cards = [(c, use) for c, use in zip(self.inventory.cards, self.uses, strict=True) if c.usable]
+        if not all(card.instances for card, _ in cards):
+            return False
+        lasting = [need for need in needs if need.stage is not Stage.INIT]
+        sizes = [min((need.least_instance(card) for card, _ in cards), default=0) for need in lasting]
+        return any(
+            sum(need.cards for need, size in zip(lasting, sizes, strict=True) if size >= least)
+            > sum(most_instances(card.instances, use.placements, least) for card, use in cards)
+            for least in set(sizes)
+        )
 
     def extend(self, grants: tuple[Grant, ...], needs: Sequence[Need]) -> Iterator[tuple[Grant, ...] | None]:
         """Allocations, best first, and None for each dead end. One container must not corner the next."""
@@ -181,11 +198,7 @@ class _Search(NamedTuple):
             return
         # An instance lasts as long as its pod, whichever container it was made for.
         lasting = (g for g in grants if not alone or g.stage is Stage.SIDECAR or g.placement.size)
-        beside = use_of(lasting, cards)
-        uses = [
-            use.plus(beside[card.id]) if card.id in beside else use
-            for card, use in zip(cards, self.uses, strict=True)
-        ]
+        uses = self._uses_beside(lasting)
         ours = {grant.card for grant in grants} if alone else ()  # an init container costs least on those
 
         def packing(at: int) -> tuple[float, ...]:
@@ -203,6 +216,18 @@ class _Search(NamedTuple):
             for more in product(*(self._grants(need, cards[at], uses[at]) for at in chosen)):
                 yield from self.extend((*grants, *more), needs[1:])
         yield None
+
+    def _uses_beside(self, grants: Iterable[Grant]) -> list[Use]:
+        by_card: dict[str, tuple[Grant, ...]] = {}
+        for grant in grants:
+            by_card[grant.card] = (*by_card.get(grant.card, ()), grant)
+        uses = list(self.uses)
+        for at, card in enumerate(self.inventory.cards):
+            if own := by_card.get(card.id):
+                if own not in self._beside:  # each step changes one card, and the others come again
+                    self._beside[own] = uses[at].plus(use_of(own, [card])[card.id])
+                uses[at] = self._beside[own]
+        return uses
 
     def _grants(self, need: Need, card: Card, use: Use) -> list[Grant]:
         """The ways to serve it on a card that fits, best first."""

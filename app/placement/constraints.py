@@ -38,7 +38,7 @@ def constraints_of(task: Task, ledger: Ledger) -> tuple[Constraint, ...]:
     """Equal for pods that the rules treat alike."""
     pod = task.pod
     has_others = ledger.census.binds_others or ledger.catalog.tree.anywhere.node_groups
-    if pod.rules is NO_POD_RULES and not (pod.member.group or pod.member.topology or has_others):
+    if pod.rules is NO_POD_RULES and not (has_others or _has_topology(task, ledger)):
         return ()
     if flaw := flaw_in_rules(task):
         return (Constraint(Nowhere(), Refusal(Reason.FLAWED_POD, flaw), False),)
@@ -85,12 +85,17 @@ def _node_groups(task: Task, ledger: Ledger) -> Iterator[tuple[Counted, Refusal]
         yield InNodeGroups(groups), Refusal(Reason.NODE_GROUP)
 
 
+def _has_topology(task: Task, ledger: Ledger) -> bool:
+    member = task.pod.member
+    return bool(member.topology or (member.group and ledger.jobs.of(task).has_topology))
+
+
 def _levels(task: Task, ledger: Ledger) -> Iterator[tuple[Counted, Refusal]]:
     pod, member = task.pod, task.pod.member
-    if not (member.group or member.topology):
+    if not _has_topology(task, ledger):
         return
     job = ledger.jobs.of(task)
-    for key in sets_of(pod, job.group) if job.has_topology or member.topology else ():
+    for key in sets_of(pod, job.group):
         for level, required in wishes_for(job, key, task):
             if required:
                 fellows = Fellows(member.group or member.owner or pod.uid, job.group, key, level)

@@ -16,7 +16,7 @@ from app.placement.refusal import SIGNATURE, Reason, Refusal
 from app.placement.relevance import Cause, cause_of, excluded_by, leading_cause
 
 _MOST_VERDICTS = 400_000  # over all shapes; about 25 MiB
-_SEARCHES_AT_ONCE = 16  # nodes
+_SEARCHES_AT_ONCE = 8  # nodes
 _WORTH_COMPARING = 200  # nodes; for fewer, finding those that are alike costs more than judging each
 
 

@@ -127,7 +127,7 @@ class _InPool:
         """Those on nodes that the workload could use."""
         view, shapes = self._view, {task.shape for task in self._workload.root.pods}
         for node in sorted(
-            {node for tier in view.usage.accounts[queue].tiers.values() for node in tier.nodes}
+            {node for tier in view.usage.account(queue, None).tiers.values() for node in tier.nodes}
         ):
             state = view.ledger.nodes[node]
             if view.usage.pool_of(node) == self._pool and any(

@@ -8,6 +8,7 @@ from app.ledger.job import Job, JobKey, TaskOrder, job_key, task_order
 from app.ledger.ledger import Ledger
 from app.ledger.pod_sets import sets_of
 from app.ledger.records import Task
+from app.model.topology import SubgroupPolicy
 
 Row = Sequence[TaskOrder]
 
@@ -15,8 +16,9 @@ Row = Sequence[TaskOrder]
 class Rows:
     """Of one job. A row is in the job's order."""
 
-    def __init__(self, basis: object) -> None:
-        self.basis = basis  # all that the kinds depend on, beside the pods
+    def __init__(self, policies: tuple[SubgroupPolicy, ...]) -> None:
+        self.policies = policies
+        self.told_apart_by: dict[str, bool] = {}  # for each label key of its pods
         self.tasks: dict[str, Task] = {}
         self.changed: dict[str, None] = {}
         self._by_kind: dict[Hashable, list[TaskOrder]] = {}
@@ -64,32 +66,35 @@ class PodRows:
     def of(self, job: Job, *pods: Mapping[str, Task]) -> Rows:
         """`pods` are the job's, as the ledger has them now."""
         if sum(map(len, pods)) <= 1:  # as for most jobs, so nothing is kept or worked out
-            alone = Rows(None)
+            alone = Rows(job.policies)
             for task in (task for each in pods for task in each.values()):
                 alone.add(task, None)
             return alone
-        basis = (self._labels_read(job), job.policies)
         rows = self._by_job.get(job.key)
-        if rows and rows.basis == basis:
+        if rows and rows.policies == job.policies and not self._ignores_a_label(job, rows):
             self._file(rows, job, rows.changed, pods)
             rows.changed = {}
             if len(rows.tasks) == sum(map(len, pods)):  # else the job has been set aside, or put back
                 return rows
-        rows = self._by_job[job.key] = Rows(basis)
+        rows = self._by_job[job.key] = Rows(job.policies)
         self._file(rows, job, [uid for each in pods for uid in each], pods)
         return rows
 
-    def _labels_read(self, job: Job) -> frozenset[str]:
+    def _ignores_a_label(self, job: Job, rows: Rows) -> bool:
+        return any(self._is_read(job, key) for key, counts in rows.told_apart_by.items() if not counts)
+
+    def _is_read(self, job: Job, key: str) -> bool:
         census, budgets = self._ledger.census, self._ledger.catalog.budget_keys(job.key.namespace)
-        return frozenset().union(census.repelling.keys, census.awaiting.keys, budgets)
+        return key in census.repelling.keys or key in census.awaiting.keys or key in budgets
 
     def _file(self, rows: Rows, job: Job, uids: Iterable[str], pods: Sequence[Mapping[str, Task]]) -> None:
-        read = self._labels_read(job)
+        counts = rows.told_apart_by
         for uid in uids:
             rows.discard(uid)
             for task in (each[uid] for each in pods if uid in each):
                 pod = task.pod
-                labels = tuple(label for label in pod.labels if label[0] in read)
+                counts |= {key: self._is_read(job, key) for key, _ in pod.labels if key not in counts}
+                labels = tuple(label for label in pod.labels if counts[label[0]])
                 asks = (task.shape, pod.member, pod.priority, pod.rules, labels, *sets_of(pod, job.group))
                 rows.add(task, (asks, self._state_of(task)))
 

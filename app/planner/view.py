@@ -84,7 +84,7 @@ class View:
     def pods_of(self, job: Job) -> PodLine:
         """Its pending pods. One with a plan, or a call that its condition does not show, is like no other."""
         pending = job.pending
-        if len(pending) <= 1:
+        if len(pending) <= 1 or self.ledger.jobs.by_key.get(job.key) is not job:  # or it was only posted
             return PodLine(pending, (), pending)
         apart = (
             pending.keys() & uids.keys() for uids in (self.plans.waiting, self.feedback.beyond_condition)

@@ -1,7 +1,7 @@
 """What each queue and job uses: sums over the ledger, brought up to date from its log of changed nodes."""
 
 from collections import Counter, defaultdict
-from collections.abc import Container
+from collections.abc import Collection, Container
 from dataclasses import dataclass, field
 from enum import IntEnum
 from itertools import takewhile
@@ -264,6 +264,8 @@ class Usage:
     def _redo(self, name: str) -> None:
         on_node, state = self._by_node.pop(name, None) or _NodeUsage(), self.ledger.nodes.get(name)
         offer = state.offer if state else None
+        was_in = self._pool(on_node.offer)
+        had = {*on_node.awaited, *(entry.queue for entry in on_node.entries.values())}
         self._count_awaited(on_node, -1)
         if on_node.offer is not offer:
             for entry in on_node.entries.values():
@@ -288,6 +290,16 @@ class Usage:
             on_node.awaited = self.awaited(state)
             self._count_awaited(on_node, 1)
             self._by_node[name] = on_node
+        self._forget_empty(was_in, had)
+
+    def _forget_empty(self, pool: str | None, queues: Collection[str | None]) -> None:
+        """Any pod can name a new queue, and any node a new pool."""
+        for accounts in (self.accounts, self.in_pool(pool).accounts):
+            for queue in filter(None, queues):
+                if queue in accounts and not (any(accounts[queue].used) or accounts[queue].awaited):
+                    del accounts[queue]
+        if pool is not None and pool not in self._pool_sizes and not self.in_pool(pool).accounts:
+            self._by_pool.pop(pool, None)
 
     def _pool(self, offer: Offer | None) -> str | None:
         return offer.node.labels.get(self.pool_label) or DEFAULT_POOL if offer else None

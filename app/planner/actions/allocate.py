@@ -4,7 +4,7 @@ It runs before filter answers, so it looks only at what has changed: every job a
 and otherwise only the jobs that changed themselves.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 
 from app.ledger.job import Job, JobKey, run_key
 from app.ledger.records import Shape, Task
@@ -27,6 +27,8 @@ from app.quota.limits import over_quota
 from app.quota.used import Granted
 
 _TRIES = 3  # the cluster may change during a long search
+
+_ByQueue = Mapping[str, Sequence[Job]]
 
 
 class Allocate:
@@ -63,7 +65,7 @@ class Allocate:
             changed: dict[str, list[Job]] = {}
             for job in filter(walk.wants_room, dirty.values()):
                 changed.setdefault(job.queue, []).append(job)
-            yield from walk.run(changed, lambda order, queue: Line(order, changed[queue]))
+            yield from walk.run(changed, lambda order, queue: Line(order, changed[queue]), only=changed)
         yield from self._serve_broken_gangs()
 
     def _serve_broken_gangs(self) -> Search[None]:
@@ -89,10 +91,13 @@ class _Walk:
         self._failed: set[Hashable] = set()
         self._roomless: set[Shape] = set()
 
-    def run(self, queues: Iterable[str], line_of: Callable[[Order, str], Line]) -> Search[None]:
+    def run(
+        self, queues: Iterable[str], line_of: Callable[[Order, str], Line], only: _ByQueue | None = None
+    ) -> Search[None]:
+        """`only` has the lines' jobs, if those are not all that wait."""
         hopeful = {}
         for queue in queues:
-            if (yield from self._is_worth_trying(queue)):
+            if (yield from self._is_worth_trying(queue, only)):
                 hopeful[queue] = True
         if not hopeful:
             return
@@ -100,7 +105,7 @@ class _Walk:
         turns = Turns(order, {queue: line_of(order, queue) for queue in hopeful})
         while job := turns.next():
             # Since it was last asked, other queues may have taken all the room that this one could use.
-            if not (hopeful.get(job.queue) or (yield from self._is_worth_trying(job.queue))):
+            if not (hopeful.get(job.queue) or (yield from self._is_worth_trying(job.queue, only))):
                 turns.skip_queue()
                 continue
             hopeful[job.queue] = True
@@ -195,11 +200,12 @@ class _Walk:
 
     # Quick tests, which spare a full cluster nearly all searches.
 
-    def _is_worth_trying(self, queue: str) -> Search[bool]:
+    def _is_worth_trying(self, queue: str, only: _ByQueue | None) -> Search[bool]:
         line = self._context.ledger.jobs.lines.get(queue)
         if line is None:
             return False
-        for shape in [shape for shape in line.shapes if shape not in self._roomless]:
+        shapes = line.shapes if only is None else {s: None for job in only.get(queue, ()) for s in job.shapes}
+        for shape in [shape for shape in shapes if shape not in self._roomless]:
             if self._may_have_room(shape):
                 return True
             yield

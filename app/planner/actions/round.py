@@ -24,7 +24,7 @@ from app.planner.search.pauses import Search
 from app.planner.search.signature import signature, speaks_for_its_row, traits
 from app.planner.search.workload import Workload, single
 
-_JOBS_AT_ONCE = 8
+_JOBS_AT_ONCE = _PODS_AT_ONCE = 8
 _LONGEST_REST = 2
 
 
@@ -97,6 +97,7 @@ class Round:
         with self._context.faults.blaming(job):
             for workload in self._workloads(job, unhelped):
                 alike = signature(self._context, workload)
+                self._runner.count(len(workload.root.pods) // _PODS_AT_ONCE)
                 if (yield from self._help(workload, alike)):
                     self._forget_failures()
                 elif alike != workload.key and not workload.is_gang:
@@ -200,6 +201,7 @@ class Round:
     def _try(self, search: Hashable, action: Search[bool]) -> Search[bool]:
         if self._skips(search):
             return False
+        self._runner.count(1)  # most fail before their first pause
         before = self._runner.work
         if (yield from action):
             return True

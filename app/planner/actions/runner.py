@@ -7,6 +7,7 @@ from app.planner.view import View
 
 SLICE = 400  # pauses, in one step
 _REST_PER_PAUSE = 0.002
+_TOO_LITTLE_TO_COUNT = 32
 
 
 class Runner:
@@ -16,6 +17,7 @@ class Runner:
         self._view, self._longest_rest = view, longest_rest
         self._running: Iterator[None] | None = None
         self.work = 0  # of the search that runs, or ran last
+        self._unpaused = 0
         self.rests_until = -inf  # the next should not start before
 
     @property
@@ -23,7 +25,11 @@ class Runner:
         return self._running is not None
 
     def start(self, search: Iterator[None]) -> None:
-        self._running, self.work = search, 0
+        self._running, self.work, self._unpaused = search, 0, 0
+
+    def count(self, pauses: int) -> None:
+        """For work that was done in one piece. The rest after the search must be in proportion to it too."""
+        self._unpaused += pauses
 
     def abandon(self) -> None:
         self._running = None
@@ -34,8 +40,9 @@ class Runner:
         while search is not None and self._running is search and self.work < until:
             self._running = None  # a search that raises is not resumed
             if next(search, self) is self:
-                if self.work > self._view.settings.rest_from:
-                    self.rests_until = self._view.now + min(self.work * _REST_PER_PAUSE, self._longest_rest)
+                work = self.work + max(self._unpaused - _TOO_LITTLE_TO_COUNT, 0)
+                if work > self._view.settings.rest_from:
+                    self.rests_until = self._view.now + min(work * _REST_PER_PAUSE, self._longest_rest)
                 return
             self._running, self.work = search, self.work + 1
             yield

@@ -123,7 +123,8 @@ def _why_it_ends(context: Context, plan: Plan, changed_pods: Collection[str]) ->
         del plan.unchecked[node]
     if plan.phase is Phase.READY:
         return _why_not_ready(context, plan, nodes, blocked)
-    if changed_pods and not context.workload_of(job, waiting).root.is_complete:
+    may_lack_members = blocked or any(uid not in plan.holds for uid in changed_pods)
+    if may_lack_members and not context.workload_of(job, waiting).root.is_complete:
         return _MEMBERS_CHANGED
     if (
         changed_pods

@@ -112,11 +112,19 @@ class Claimant:
             return []
         found = []
         for pool in self.pools:
-            if self.hoped_grounds(pool) or self._tree.inherited(self._own).yield_after:
-                found += [
-                    (q, pool) for q in self._suspects(pool) if not self.kept_by(q) and self.spare(q, pool)
-                ]
+            suspects = self._suspects(pool)
+            if suspects and (self.hoped_grounds(pool) or self._tree.inherited(self._own).yield_after):
+                found += [(q, pool) for q in suspects if not self.kept_by(q) and self.spare(q, pool)]
         return found
+
+    @property
+    def reaches_any(self) -> bool:
+        """Whether any other queue has pods of a priority that it may take. A long line shares the answer."""
+        known, accounts = self._view.remembered(), self._view.usage.accounts
+        if (key := ("reaches any", self._own, self._workload.job.priority)) not in known:
+            tiers = ((q, p) for q, account in accounts.items() if q != self._own for p in account.tiers)
+            known[key] = any(self.reaches(*tier) for tier in tiers)
+        return bool(known[key])
 
     def spare(self, queue: str, pool: str | None) -> Mapping[Ground, float]:
         """The grounds on which that queue has an excess there, each with at most how many of its devices."""
@@ -205,7 +213,7 @@ class Claimant:
         """The reclaimable queues above their entitlement, which many ask for. For a guarantee, all."""
         view, now = self._view, self.now._replace(draft=None)
         accounts = view.usage.in_pool(pool).accounts
-        if Ground.GUARANTEE in self.hoped_grounds(pool):
+        if self._tree.guaranteed and Ground.GUARANTEE in self.hoped_grounds(pool):
             return sorted(accounts)
         known = view.remembered()
         if (key := ("above entitlement", now.shares, pool, *self.wanted)) not in known:

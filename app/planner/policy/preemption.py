@@ -294,12 +294,12 @@ class Preemption(Rule):
                 yield from [hold.task.node for hold in held]
         yield from sorted(usage.filler_nodes)
         tiers = {(False, p, own) for p in usage.account(own, None).tiers if p < self._priority + self._yields}
-        borrowers = [] if self._by_scheduler else self.claimant.borrowers
+        borrowers = self.claimant.borrowers if not self._by_scheduler and self.claimant.reaches_any else []
         for queue, pool in borrowers:
-            reached = (p for p in usage.accounts[queue].tiers if self.claimant.reaches(queue, p))
+            reached = (p for p in usage.account(queue, None).tiers if self.claimant.reaches(queue, p))
             tiers.update((self._is_last_resort(queue, pool), priority, queue) for priority in reached)
         for _, priority, queue in sorted(tiers):
-            if tier := usage.accounts[queue].tiers.get(priority):
+            if tier := usage.account(queue, None).tiers.get(priority):
                 yield from sorted(tier.nodes)
 
     def least_price(self, draft: Draft, shape: Shape, node: str, shared_by: int) -> Price | None:

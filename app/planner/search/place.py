@@ -1,6 +1,7 @@
 """The one search that chooses nodes for a workload: a domain for each set of its pods, then their nodes."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import filterfalse, islice
 from math import inf, isqrt
@@ -8,7 +9,7 @@ from random import Random
 
 from app.ledger.job import Job
 from app.ledger.ledger import Ledger
-from app.ledger.pod_sets import WHOLE_GANG, SetKey, asked_by, is_bound_by
+from app.ledger.pod_sets import WHOLE_GANG, SetKey, asked_by, is_bound_by, sets_of
 from app.ledger.records import Shape, Task
 from app.placement.constraints import constraints_of
 from app.placement.neighbours import OURS_ALONE
@@ -56,7 +57,7 @@ def place(
         return Failure(0, None) if missing else draft
     for task in {(task.shape, task.pod.rules): task for task in wanted}.values():
         yield from view.placer.prepare(task)
-    later = () if workload.is_gang or not job.has_topology else _fellows(job, wanted[0])
+    later = () if workload.is_gang or not job.has_topology else _fellows(view, job, wanted[0])
     members = {task.uid: task for task in (*root.pods, *later) if not draft.has_place(task.uid)}
     request = Request(job, WHOLE_GANG, wanted, list(members.values()), missing, None)
     return (
@@ -64,12 +65,25 @@ def place(
     )
 
 
-def _fellows(job: Job, task: Task) -> Iterator[Task]:
-    """The waiting pods of its job that a lone pod's choice of a domain would bind."""
-    asked = asked_by(task.pod).items()
-    for other in job.in_order:
-        if job.is_group or any(is_bound_by(key, other.pod, wishes) for key, wishes in asked):
+def _fellows(view: View, job: Job, task: Task) -> Iterator[Task]:
+    """The waiting pods of its job that a lone pod's choice of a domain would bind.
+
+    Once there are far more like ones than the cluster could run, further ones change no choice.
+    """
+    asked, seen = asked_by(task.pod).items(), Counter[Hashable]()
+    view.usage.catch_up()
+    for other in (pods := view.pods_of(job)):
+        is_fellow = job.is_group or any(is_bound_by(key, other.pod, wishes) for key, wishes in asked)
+        if is_fellow:
             yield other
+            seen[kind := (other.shape, *sets_of(other.pod, job.group))] += 1
+        if not is_fellow or (seen[kind] > SMALL and _is_far_too_many(view, other.shape, seen[kind])):
+            pods.skip_alike()
+
+
+def _is_far_too_many(view: View, shape: Shape, pods: int) -> bool:
+    capacity, charge = view.usage.capacity, view.usage.least_charge(shape)
+    return any(pods * amount > 2 * capacity.get(name, inf) for name, amount in charge.items())
 
 
 class _Walk:
