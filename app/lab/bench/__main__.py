@@ -9,6 +9,8 @@ import typer
 
 from app.lab.bench import (
     batch,
+    churn,
+    cost,
     dra,
     large_gang,
     page,
@@ -37,6 +39,8 @@ BENCHMARKS = {
     "queue-tree": queue_tree.planning,
     "victims": stalls.victims,
     "shapes": stalls.shapes,
+    "cost": cost.growth,
+    "names": churn.memory,
     "topology": topology.placing,
     "labels": topology.memory,
     "writes": writes.writes,
