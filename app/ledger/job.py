@@ -184,12 +184,17 @@ class Job:
         return max(self._minimums, default=None) if self.is_group else 1
 
     @property
+    def bound_minimum(self) -> int:
+        """Raising the minimum of a running gang makes it no harder to evict, and loses it no member."""
+        return min([self.minimum or 0, *(record.min_member for record in self._bound_as)])
+
+    @property
     def named_queue(self) -> str:
         default = self._catalog.default_queue(self.key.namespace)
         if isinstance(self.key, Batch):
             return self.key.queue or default
         if self._bound_as:
-            return min(record.queue for record in self._bound_as)
+            return min(record.queue for record in self._bound_as) or default
         if self.group and self.group.queue:
             # Volcano writes `default` into a group that names none.
             return (
@@ -311,14 +316,15 @@ class Job:
             members = self._subgroups.get(key, 0)
             _resize(sizes, key, members, members + more)
             incomplete += max(size_of(key) - members - more, 0)
-        missing, by_role = self._lacks_with(roles, sizes)
+        missing, by_role = self._lacks_with(roles, sizes, self.minimum or 0)
         return max(missing, incomplete), by_role
 
     def lacks_with(self, roles: Counter[str], subgroups: Counter[SetKey]) -> tuple[int, Counter[str]]:
-        """The same, if these were all its members."""
-        return self._lacks_with(roles, Counter((key.policy, members) for key, members in subgroups.items()))
+        """The same for what it was bound as, if these were all its members."""
+        sizes = Counter((key.policy, members) for key, members in subgroups.items())
+        return self._lacks_with(roles, sizes, self.bound_minimum)
 
-    def _lacks_with(self, roles: Counter[str], sizes: _Sizes) -> tuple[int, Counter[str]]:
+    def _lacks_with(self, roles: Counter[str], sizes: _Sizes, minimum: int) -> tuple[int, Counter[str]]:
         by_role = Counter(dict(self.group.min_by_role if self.group else ())) - roles
         for_subgroups = 0
         for policy in dict.fromkeys(self.policies):
@@ -326,7 +332,7 @@ class Job:
             for members, number in (*sorted(begun, reverse=True), (0, policy.minimum)):  # the fullest first
                 for_subgroups += min(number, more) * max(policy.size - members, 0)
                 more -= min(number, more)
-        return max((self.minimum or 0) - roles.total(), by_role.total(), for_subgroups), by_role
+        return max(minimum - roles.total(), by_role.total(), for_subgroups), by_role
 
     @property
     def missing(self) -> int:
@@ -348,12 +354,9 @@ class Job:
     def is_broken(self) -> bool:
         """It is short because it has lost members, and so goes before other jobs.
 
-        Raising the minimum loses none. Nor does an idle pod without devices justify a claim to some.
+        An idle pod without devices does not justify a claim to some.
         """
-        if not self.is_short:
-            return False
-        minimum = self.minimum or 0
-        if minimum > max((record.min_member for record in self._bound_as), default=minimum):
+        if not self.is_short or self.minimum != self.bound_minimum:
             return False
         return self._with_devices > 0 or not any(shape.asks_for_devices for shape in self.shapes)
 

@@ -8,6 +8,7 @@ from app.devices.registry import NO_WISH, Wish
 from app.dra.demand import DeviceDemand
 from app.dra.resource_claims import Given
 from app.dra.stock import Stock
+from app.model.membership import BoundAs
 from app.model.node import Node
 from app.model.pod import Pod
 from app.model.quantity import Resources
@@ -135,6 +136,9 @@ class Task:
     def as_when_bound(self, then: "Task") -> "Task":
         """A later version of a bound pod, with the standing and the cards that it was bound with."""
         member = self.pod.member.as_when_bound(then.pod.member)
+        if not member.group and (group := self.pod.member.group):
+            # Volcano's controller may be late. The pod then counts toward the minimum, and gains nothing.
+            member = member._replace(group=group, bound_as=BoundAs(member.queue, self.pod.priority, 1))
         allocation = _fixed(self.allocation, then.allocation)
         if (member, allocation) == (self.pod.member, self.allocation):
             return self

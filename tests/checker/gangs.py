@@ -28,8 +28,10 @@ def is_short(state, pod):
 
 
 def goes_first(state, pod):
-    """Whether its gang is short, and either keeps devices idle or waits for none."""
+    """Whether its gang has lost a member, and either keeps devices idle or waits for none."""
     members = state.members(pod.group)
+    if any(member.joined_late and member.runs for member in members):
+        return False
     with_devices = [m for m in members if m.resource_claims or any("/" in name for name in m.request)]
     return is_short(state, pod) and (
         any(member.runs for member in with_devices) or not any(member.waits for member in with_devices)

@@ -143,7 +143,8 @@ def _why_protected(eviction, victim):
         return "within its minRuntime"
     if victim.runs and sum(pod.job == victim.job for pod in running) > state.budgets.get(victim.job, inf):
         return "beyond its disruption budget"
-    if victim.runs and is_short(after, victim):
+    was_bound_whole = not any(member.joined_late for member in state.members(victim.group))
+    if victim.runs and was_bound_whole and is_short(after, victim):
         return "which leaves the rest of its gang short"
     if victim.runs and subgroup_is_short(after, victim):
         return "which leaves the rest of its subgroup short"

@@ -76,7 +76,8 @@ def follow_queues(state, obj, old, new):
     elif kind == "Pod":
         pod = new or old
         if new and old and new.group and new.node:
-            state.pods[name] = new._replace(bound_in=old.bound_in if old.node else old.queue)
+            joined_late = old.joined_late or bool(old.node and not old.group)
+            state.pods[name] = new._replace(bound_in=old.bound_in or old.queue, joined_late=joined_late)
         affected = [p for p in state.pods.values() if p.name == name or (p.group and p.group == pod.group)]
     elif kind != "PodGroup":
         return

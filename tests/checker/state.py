@@ -92,7 +92,8 @@ class Pod(NamedTuple):
     movable: bool | None
     started_at: float | None
     resource_claims: tuple
-    queue: str = ""  # `follow_queues` fills in these three
+    queue: str = ""  # `follow_queues` fills in these four
+    joined_late: bool = False  # it got its group after its bind, and so need not go with it
     bound_in: str = ""  # the queue, for a member of a group
     is_shut_out: bool = False  # of the queue that it names
     devices: tuple = ()  # and `follow_devices` this one

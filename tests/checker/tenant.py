@@ -54,7 +54,7 @@ class Tenant:
 
     def edit_pods(self, name, edit="queue", queue="default"):
         for pod in list(self._api.state.pods.values()):
-            if pod.job == name and pod.runs:
+            if pod.job == name and pod.runs and (pod.group or edit != "group"):
                 self._edits[pod.name] = self._edits.get(pod.name, {}) | EDITS[edit](queue)
                 self._api.patch_pod(pod.name)
 

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.checker.check import check_seeds
-from tests.checker.generator import FIRST_WITH_ALL, FIRST_WITH_GATE
+from tests.checker.generator import FIRST_WITH_ALL, FIRST_WITH_GATE, FIRST_WITH_TENANTS
 
 FEATURES = {
     "a backfill",
@@ -145,6 +145,12 @@ FEATURES = {
     "real: a victim strands its node",
     "real: an event in a pause",
     "real: an eviction after an interrupted search",
+    "tenant: a PodGroup is edited",
+    "tenant: a refusal for confinement",
+    "tenant: a refusal for maxPriority",
+    "tenant: a start beside its queue's outsider",
+    "tenant: an odd object",
+    "tenant: running pods are edited",
 }
 WITH_DRA = (
     324,
@@ -165,6 +171,7 @@ WITH_GATE = [
     FIRST_WITH_GATE + n for n in (7, 8, 9, 31, 76, 104, 112, 136, 225, 253, 338, 410, 446, 468, 1373, 1405)
 ]
 WITH_ALL = [FIRST_WITH_ALL + n for n in (*range(2000, 2040), 2051, 2052)]
+WITH_TENANTS = [FIRST_WITH_TENANTS + n for n in (*range(24), 238, 243, 254)]
 
 RARE = (
     299,  # a leader starts alone
@@ -196,7 +203,7 @@ RARE = (
 @pytest.mark.timeout(900)
 def test_every_property_holds_and_every_feature_occurs():
     """As two tests, on two workers, they would play every history twice."""
-    faults, seen = check_seeds([*range(70), *WITH_DRA, *WITH_GATE, *WITH_ALL, *RARE])
+    faults, seen = check_seeds([*range(70), *WITH_DRA, *WITH_GATE, *WITH_ALL, *WITH_TENANTS, *RARE])
     failing = {
         fault.property: f"--seed {seed}: {fault.text}" for seed, found in faults.items() for fault in found
     }

@@ -4,6 +4,7 @@ import pytest
 
 from app.lab.batch_objects import (
     GROUP_LABEL,
+    GROUP_NAME,
     MIN_MEMBER,
     PREEMPTABLE,
     QUEUE_NAME,
@@ -161,6 +162,22 @@ def test_a_running_group_keeps_its_queue_and_priority(changes, is_restarted):
 def test_a_new_member_does_not_move_a_running_gang_to_the_queue_that_it_names():
     world = World(*nodes(2), a_queue("a"), a_queue("b"), *gang("j", 2, queue="b")).run()
     assert gpus(world.add(in_gang(trainer("late", annotations={QUEUE_NAME: "a"}), "j", 2))) == {"b": 16}
+
+
+def test_a_group_that_comes_after_the_first_bind_still_starts_the_rest():
+    world = World(*nodes(1), a_queue("a"), *job("j", 2, queue="a")).run()
+    for name in ("j-0", "j-1"):
+        in_volcano_group(world.pods[name], "g")
+        world.changed(name)
+    world.add(an_object(VOLCANO_GROUP, "g", minMember=2), *nodes(1, prefix="m"))
+    assert gpus(world) == {"a": 16}
+
+
+@pytest.mark.parametrize("was_a_group", [False, True])
+def test_running_pods_cannot_become_a_gang_that_only_goes_whole(was_a_group):
+    world = borrower(*(in_group(2, minMember=1) if was_a_group else job("j", 2, queue="a")))
+    edit(world.add(*in_group(2, queue="b")[:1]), "j", {GROUP_NAME: "g"})
+    assert gpus(world.add(*job("owner", 1, queue="b"))) == {"a": 8, "b": 8}
 
 
 def test_an_edited_card_record_frees_no_card():

@@ -166,7 +166,7 @@ class Claimant:
     def _least_loss(self, task: Task) -> float:
         """In devices, to its queue in the pod's pool. A gang with no member to spare goes whole."""
         usage, job = self._view.usage, task.pod.member.group and self._view.ledger.jobs.of(task)
-        goes_whole = job and job.is_gang and len(job.placed) == job.minimum and not job.finished
+        goes_whole = job and job.is_gang and len(job.placed) == job.bound_minimum and not job.finished
         if job and goes_whole and len(usage.pool_names) == 1:
             return usage.by_job.get(job.key, {}).get(self._device, 0) / UNIT
         return usage.charge(task).get(self._device, 0) / UNIT
