@@ -52,7 +52,11 @@ class Selector:
 def read_selector(labels: Json | None = None, expressions: list[Json] | None = None) -> Selector:
     exact = (Requirement(key, "In", (value,)) for key, value in sorted((labels or {}).items()))
     general = (Requirement(e["key"], e["operator"], tuple(e.get("values") or ())) for e in expressions or ())
-    return Selector((*exact, *general))
+    requirements = (*exact, *general)
+    # A CRD without a schema lets anything through.
+    if not all(isinstance(part, str) for each in requirements for part in (*each[:2], *each.values)):
+        raise ValueError("a selector's keys, operators and values must be text")
+    return Selector(requirements)
 
 
 def read_label_selector(given: Json | None) -> Selector | None:

@@ -14,7 +14,7 @@ from app.service.binder import BindCall
 from app.service.extender import Extender
 from app.service.posted import PostedFile
 from app.web import wire
-from app.web.parts import MOST_IN_AN_OBJECT, Part, checked, whole_body
+from app.web.parts import MOST_IN_AN_OBJECT, Part, checked, whole_body, without_bad_bookkeeping
 from app.web.posted_jobs import read_file
 from app.web.posted_pod import known_task, pod_at, task_of
 from app.web.sent_nodes import SentNodes
@@ -59,7 +59,8 @@ async def read_question(data: bytes, extender: Extender) -> Question:
     if call := _as_the_scheduler_sends(data):
         if not (task := known_task(bytes(call.Pod), extender)):
             await take_turn()
-            task = task_of(pod_at(Part("Pod", call.Pod)), extender, len(call.NodeNames))
+            pod = Part("Pod", msgspec.Raw(without_bad_bookkeeping(bytes(call.Pod))))
+            task = task_of(pod_at(pod), extender, len(call.NodeNames))
         return Question(await _resolved(task, extender), Names(call.NodeNames), None, {})
     question = await _read(_question, data, extender)
     return question._replace(task=await _resolved(question.task, extender))

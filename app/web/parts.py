@@ -120,7 +120,7 @@ _NULL = msgspec.Raw(b"null")
 
 
 def whole_body(data: bytes) -> Part:
-    data, utf8, values = _without_bad_bookkeeping(data), bytearray(), 0
+    data, utf8, values = without_bad_bookkeeping(data), bytearray(), 0
     for text in decode_in_pieces(data):
         utf8 += (piece := text.encode())
         if (values := values + count_values(piece)) > MOST_VALUES:
@@ -142,7 +142,7 @@ def whole_body(data: bytes) -> Part:
         raise BadDocument(f"the body is not JSON that Berth can read: {TOO_DEEP}") from None
 
 
-def _without_bad_bookkeeping(data: bytes) -> bytes:
+def without_bad_bookkeeping(data: bytes) -> bytes:
     """A pod must not escape admission, or be refused, for what its managedFields hold."""
     if len(data) > LARGEST_OBJECT or b'"managedFields"' not in data or count_values(data) > MOST_IN_AN_OBJECT:
         return data

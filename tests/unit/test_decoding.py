@@ -1,15 +1,22 @@
 """What the API server passes on and orjson refuses costs one object one value, and nothing else."""
 
+import asyncio
 import random
 
 import orjson
 import pytest
 
+from app.devices.registry import Devices
 from app.lab.dra_objects import a_template
-from app.lab.objects import whole_pod
+from app.lab.objects import whole_node, whole_pod
 from app.model.decoding import MARK, decode_whole, fault_in, problem_in
 from app.model.documents import BadDocument, read_documents
+from app.service.extender import Extender
+from app.web.admission import review
+from app.web.bodies import read_question
+from app.web.mutation import Mutation
 from tests.odd_json import UNDECODABLE, encoded, with_managed_fields, with_parameters
+from tests.unit.world import World
 
 PARAMETERS = "spec.spec.devices.config[0].opaque.parameters.odd"
 SAID = {
@@ -92,3 +99,18 @@ def test_a_snapshot_marks_what_a_posted_file_is_refused_for(odd):
         assert [[MARK in obj for obj in each["items"]] for each in documents] == [[False, True]] * copies
     with pytest.raises(BadDocument, match=f"opaque.parameters.odd.*{SAID[odd]}"):
         read_documents(data)
+
+
+@pytest.mark.parametrize("odd", UNDECODABLE)
+def test_managed_fields_change_neither_admission_nor_a_verb(odd):
+    pod, mutation = whole_pod("p", scheduler=""), Mutation(("berth",), Devices())
+
+    def answers(pod, value):
+        world = World(whole_node("n"))
+        reviewed = review(encoded({"request": {"uid": "1", "object": pod}}, value), mutation, {})
+        body = encoded({"Pod": pod, "NodeNames": ["n"]}, value)
+        return reviewed, asyncio.run(read_question(body, Extender(world.scheduler, world.reader, None)))
+
+    plain = answers(pod, b"")
+    assert plain[0].patch
+    assert answers(with_managed_fields(pod), UNDECODABLE[odd]) == plain

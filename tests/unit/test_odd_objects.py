@@ -2,8 +2,9 @@
 
 import pytest
 
-from app.lab.batch_objects import a_gang
+from app.lab.batch_objects import VOLCANO_GROUP, a_gang, an_object, in_volcano_group
 from app.lab.dra_objects import a_resource_claim, dra_pod
+from app.lab.objects import a_pod
 from app.ledger.kinds import KINDS
 from tests.fuzz.kinds import GENERATORS
 from tests.fuzz.play import play
@@ -28,3 +29,12 @@ def test_a_pod_that_named_its_node_is_explained_though_only_one_of_its_claims_is
     world.add(*a_gang("waiting", 2, dra_pod)).run(3600)
     assert world.ledger.quota_holds
     assert world.bound["first"] in world.explain("odd")["summary"]
+
+
+@pytest.mark.parametrize(
+    "selector", [{"matchLabels": {"a": ["b"]}}, {"matchExpressions": [{"key": {}, "operator": "Exists"}]}]
+)
+def test_a_selector_that_holds_other_things_than_text_makes_its_group_invalid(selector):
+    group = an_object(VOLCANO_GROUP, "g", subGroupPolicy=[{"labelSelector": selector}])
+    world = DraWorld(*node("n"), group, in_volcano_group(a_pod("member"), "g"), a_pod("plain")).run()
+    assert (world.running, "must be text" in world.refusal("member")) == ({"plain": 1}, True)
