@@ -89,8 +89,12 @@ class Jobs:
 
     def is_outsider(self, task: Task) -> bool:
         """Whether it is in a managed namespace, and has passed Berth by."""
-        is_foreign = task.is_pod and not (self.is_ours(task) or self.is_filler(task))
-        return is_foreign and self._catalog.is_managed(task.pod.namespace)
+        if not self._catalog.is_managed(task.pod.namespace):
+            return False
+        if task.is_pod:
+            return not (self.is_ours(task) or self.is_filler(task))
+        # A stand-in pays for a ResourceClaim that no pod uses, and that nobody is about to free.
+        return task.shape.dra is not None and any(want.pays for want in task.shape.dra.wants)
 
     def priority_of(self, task: Task) -> int:
         """A member of a group has the group's priority, if that is higher than its own."""

@@ -31,7 +31,8 @@ from app.service.sweeps import keep_sweeping
 log = logging.getLogger(__name__)
 
 _ECHO_WITHIN = 5  # our write comes back on the watch
-_FIRST_WAIT, _LONGEST_WAIT = 1, 30  # for which news that only people read must last
+# Seconds for which news must last, if only people read it. The wait doubles with each write in a row.
+_FOR_NEWS, _FOR_NEW_WORDS, _LONGEST_WAIT = 1, 5, 30
 _CALM_AFTER = 60  # with no write for so long, that wait starts short again
 _LONGEST_BACK_OFF = 300
 
@@ -41,7 +42,7 @@ class _Change(NamedTuple):
     uid: str
     status: object
     patch: Callable[[], tuple[str, Json]]  # the path and the body
-    is_urgent: bool  # controllers act on a phase, and only people read the rest
+    wait: float  # none for a phase, on which controllers act
 
 
 @dataclass(slots=True)
@@ -51,7 +52,7 @@ class _Progress:
     written: object = None
     written_at: float = -inf
     differs_since: float = inf
-    wait: float = _FIRST_WAIT
+    in_a_row: int = 0  # writes that had to wait
     failures: int = 0
 
     def due_at(self, change: _Change) -> float:
@@ -59,7 +60,7 @@ class _Progress:
             return self.written_at + min(2.0 ** min(self.failures, 16), _LONGEST_BACK_OFF)
         if change.status == self.written:
             return self.written_at + _ECHO_WITHIN
-        return -inf if change.is_urgent else self.differs_since + self.wait
+        return self.differs_since + min(change.wait * 2.0 ** min(self.in_a_row, 16), _LONGEST_WAIT)
 
 
 class StatusWriter:
@@ -87,7 +88,7 @@ class StatusWriter:
                 progress.differs_since, progress.failures = inf, 0
                 continue
             if progress.differs_since == inf and now() > progress.written_at + _CALM_AFTER:
-                progress.wait = _FIRST_WAIT
+                progress.in_a_row = 0
             progress.differs_since = min(progress.differs_since, now())
             if now() >= progress.due_at(change):
                 due.append((change, progress))
@@ -97,7 +98,7 @@ class StatusWriter:
         due.sort(key=lambda pair: pair[1].differs_since)
         writes: dict[bool, list[tuple[str, Write]]] = {True: [], False: []}
         for change, progress in due:
-            is_urgent = change.is_urgent and not progress.failures
+            is_urgent = not (change.wait or progress.failures)
             writes[is_urgent].append((change.namespace, partial(self._write, change, progress)))
         self._urgent.replace(writes[True])
         self._casual.replace(writes[False])
@@ -116,10 +117,10 @@ class StatusWriter:
                 shown = queue_status(report)
                 observed = self._authority.cache.queue_statuses.get(queue.name) or {}
                 patch = partial(_queue_patch, queue.name, observed, shown)
-                is_urgent = shown.get("state") != observed.get("state")
+                wait = _FOR_NEWS if shown["state"] == observed.get("state") else 0
                 yield (
                     queue.uid,
-                    None if shown == observed else _Change("", queue.uid, shown, patch, is_urgent),
+                    None if shown == observed else _Change("", queue.uid, shown, patch, wait),
                 )
 
     def _of_group(self, group: Group, status: GroupStatus, observed: GroupStatus) -> _Change | None:
@@ -129,16 +130,18 @@ class StatusWriter:
         is_pruned = group.key.api != VOLCANO and differs_in_words and not observed.condition
         if status == observed or (is_pruned and last.written == status and not last.failures):
             return None
-        is_first = last.written is None and not observed.condition
-        patch = partial(_group_patch, group, status)
-        return _Change(group.key.namespace, group.uid, status, patch, is_first or not differs_in_words)
+        wait = _FOR_NEWS
+        if not differs_in_words or (last.written is None and not observed.condition):
+            wait = 0
+        elif _reason(status) == _reason(last.written if is_pruned else observed):
+            wait = _FOR_NEW_WORDS
+        return _Change(group.key.namespace, group.uid, status, partial(_group_patch, group, status), wait)
 
     async def _write(self, change: _Change, progress: _Progress) -> None:
         if self._authority.refusal() or now() < progress.due_at(change):
             return
         progress.written, progress.written_at, progress.differs_since = change.status, now(), inf
-        if not change.is_urgent:
-            progress.wait = min(2 * progress.wait, _LONGEST_WAIT)
+        progress.in_a_row += bool(change.wait)
         path, body = change.patch()
         try:
             patch = orjson.dumps({"metadata": {"uid": change.uid}, **body})
@@ -150,6 +153,10 @@ class StatusWriter:
                 log.warning("cannot write a status", extra={"path": path, "error": str(error)})
         else:
             progress.failures = 0
+
+
+def _reason(status: object) -> str:
+    return status.condition.reason if isinstance(status, GroupStatus) and status.condition else ""
 
 
 def _for_its_team(status: GroupStatus, namespace: str, namespaces: Container[str]) -> GroupStatus:

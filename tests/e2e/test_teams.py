@@ -15,9 +15,10 @@ from app.lab.batch_objects import (
     QUEUE_NAME,
 )
 from app.lab.cluster import Cluster
+from app.lab.dra_objects import a_request, a_resource_claim, dra_pod, nvidia_slice
 from app.lab.errors import ApiError
 from app.lab.manifests import helm
-from app.lab.objects import GPU, HAMI_IDS, a_container, a_pod, key_of, vgpu_node, vgpu_pod, whole_node
+from app.lab.objects import GPU, HAMI_IDS, a_container, a_node, a_pod, key_of, vgpu_node, vgpu_pod, whole_node
 from app.lab.waiting import wait_until
 from app.model.membership import BOUND_AS
 from app.model.pod import GATE
@@ -27,6 +28,7 @@ from tests.e2e.workloads import JOB, an_indexed_job
 
 MANIFESTS = Path(__file__).parents[2] / "manifests"
 ADMISSION = "admissionregistration.k8s.io/v1"
+RESOURCE_CLAIM = "resource.k8s.io/v1/ResourceClaim"
 TEAMS = ("llm", "vision")
 DAEMON_SETS = "system:serviceaccount:kube-system:daemon-set-controller"
 JOBS = "system:serviceaccount:kube-system:job-controller"
@@ -230,6 +232,22 @@ def test_a_job_that_is_made_while_the_webhook_is_away_starts_once_it_is_back(
     finally:
         unregister(cluster)
         webhook.berth.kill()
+
+
+@pytest.mark.dra
+def test_only_its_controller_takes_the_finalizer_off_an_allocated_resource_claim(
+    teams, policy, dra, stage, cluster
+):
+    stage.add(a_node("n"))
+    cluster.create(nvidia_slice("n"))
+    teams.llm.create(a_resource_claim("own", a_request(), namespace="llm"))
+    teams.llm.create(dra_pod("p", namespace="llm", template="", resource_claims=["own"]))
+    cluster.wait_running("llm/p")
+    with pytest.raises(ApiError, match="keeps its finalizer"):
+        teams.llm.patch(RESOURCE_CLAIM, "llm/own", {"metadata": {"finalizers": None}})
+    teams.llm.delete(RESOURCE_CLAIM, "llm/own")
+    teams.llm.delete("Pod", "llm/p")
+    wait_until(lambda: not cluster.find(RESOURCE_CLAIM, "llm/own"), "the ResourceClaim to go")
 
 
 def test_without_the_policy_edits_count_for_nothing_and_outsiders_are_charged(teams, stage, cluster):

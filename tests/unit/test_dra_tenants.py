@@ -28,7 +28,7 @@ from app.lab.dra_objects import (
     nvidia_slice,
     results_of,
 )
-from app.lab.objects import a_node
+from app.lab.objects import a_namespace, a_node
 from app.ledger.dra.resolver import Resolver
 from app.model.quantity import thousandths
 from tests.unit.dra_world import H100, DraWorld, asking, node
@@ -268,6 +268,15 @@ def test_a_running_pod_keeps_its_device_and_its_charge_if_its_resource_claim_is_
     assert (world.running, world.devices("other-0")) == ({"first": 1, "other": 1}, ["gpu-1"])
     assert "over capability" in world.refusal("second-0")
     assert len(world.delete("first-0").run().bound) == 2
+
+
+def test_a_resource_claim_that_is_never_freed_is_charged_to_its_managed_namespace():
+    home = [a_queue("q", capability={NVIDIA_DEVICES: 1}), a_namespace("default", queue="q", managed=True)]
+    world = DraWorld(*node("n", 2), *home, a_resource_claim("one"), dra_pod("first", resource_claims=["one"]))
+    kept = world.run().resource_claims["one"]
+    kept["metadata"]["finalizers"], world.frees = [], False  # so its controller leaves it alone
+    world.add(kept).delete("first").add(dra_pod("second")).run()
+    assert "over capability" in world.refusal("second")
 
 
 def reachable(root, *stops):

@@ -101,7 +101,8 @@ class Preemption(Rule):
         if task.uid in self._ledger.holds and not self._may_take_hold(task):
             return "is about to start"
         if not self._by_scheduler and self._ledger.jobs.is_outsider(task):
-            return f"was placed by scheduler {task.pod.scheduler}, whose pods Berth does not evict"
+            by_another = f"was placed by scheduler {task.pod.scheduler}, whose pods Berth does not evict"
+            return by_another if task.is_pod else "keeps its devices, and has no pod to evict"
         if self.relation(task) is Relation.OTHER_QUEUE:
             queue = self._ledger.jobs.queue_of(task)
             if kept_by := self.claimant.kept_by(queue):

@@ -105,13 +105,37 @@ spec:
         try again, or set schedulerName: {{ include "berth.schedulerNames" . | fromJsonArray | first }}
       reason: Forbidden
 ---
+# Without its finalizer, a ResourceClaim can be deleted while its pod runs, or is never freed.
 apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicyBinding
+kind: ValidatingAdmissionPolicy
 metadata:
-  name: {{ $name }}
+  name: {{ $name }}-claims
   labels:
     {{- include "berth.labels" . | nindent 4 }}
 spec:
-  policyName: {{ $name }}
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [resource.k8s.io], apiVersions: ["*"], resources: [resourceclaims], operations: [UPDATE]}
+  validations:
+    - expression: >-
+        !oldObject.?status.?allocation.hasValue() ||
+        !('resource.kubernetes.io/delete-protection' in oldObject.metadata.?finalizers.orValue([])) ||
+        'resource.kubernetes.io/delete-protection' in object.metadata.?finalizers.orValue([]) ||
+        authorizer.group('resource.k8s.io').resource('resourceclaims').check('update').allowed() ||
+        authorizer.group('resource.k8s.io').resource('resourceclaims').check('patch').allowed()
+      message: an allocated ResourceClaim keeps its finalizer until its devices are freed; delete its pods
+      reason: Forbidden
+{{- range list $name (print $name "-claims") }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: {{ . }}
+  labels:
+    {{- include "berth.labels" $ | nindent 4 }}
+spec:
+  policyName: {{ . }}
   validationActions: [Deny]
+{{- end }}
 {{- end }}
