@@ -12,6 +12,8 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 from prometheus_client.core import CounterMetricFamily
 from prometheus_client.registry import Collector
 
+from app.ledger.blind_spots import CONFIG_MAPS, NODES, PODS
+from app.ledger.kinds import KINDS
 from app.ledger.records import Task
 from app.placement.refusal import reason_of
 from app.placement.verdicts import FilterResult
@@ -28,11 +30,14 @@ from app.service.usage_meter import Key
 _SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 30, 90)
 _WAITS = (1, 10, 60, 300, 900, 3600, 4 * 3600, 12 * 3600, 86_400, 7 * 86_400)
 _MOST_SERIES = 1000  # sets of labels, of one metric
+_KINDS = (NODES, PODS, CONFIG_MAPS, *(kind.resource for kind in KINDS))
 
 _GAUGES = {
-    "ready": ("1 if the cache is synced and fresh.", ()),
+    "ready": ("1 if the kinds that every pod needs are synced and fresh.", ()),
     "acting": ("1 if this replica may bind and evict.", ()),
     "cache_age_seconds": ("Since the cache was last known to be current.", ("kind",)),
+    "cache_stale": ("1 while this kind is stale, so that what needs it waits.", ("kind",)),
+    "unreadable_objects": ("Objects that cannot be read in full. Doctor names them.", ("kind",)),
     "deficit": ("Use beyond allocatable, summed over nodes.", ("resource",)),
     "nodes_with_problems": ("Nodes that have a problem of this kind.", ("problem",)),
     "cards": ("Cards that are free, partial, full or unusable.", ("dialect", "state")),
@@ -156,7 +161,7 @@ class Metrics:
         extender = self._extender
         self._gauges["ready"].set(not extender.unready())
         self._gauges["acting"].set(not extender.inactive())
-        for name, series in (await self._of_nodes() | await self._of_queues()).items():
+        for name, series in (await self._of_nodes() | await self._of_queues() | self._of_the_cache()).items():
             self._gauges[name].clear()
             async for labels, value in paced(
                 sorted(series.items(), key=lambda item: -item[1])[:_MOST_SERIES]
@@ -166,6 +171,15 @@ class Metrics:
         for queue in self._waited - extender.scheduler.ledger.catalog.queues.keys():
             self._waited.remove(queue)
             self._waits.remove(queue)
+
+    def _of_the_cache(self) -> dict[str, Series]:
+        runtime, unreadable = self._extender.runtime, self._extender.scheduler.ledger.blind_spots.counts()
+        informers = runtime.cache.informers if runtime else {}
+        return {
+            "cache_age_seconds": {(kind,): inf if i.age is None else i.age for kind, i in informers.items()},
+            "cache_stale": {(kind,): not informer.fresh for kind, informer in informers.items()},
+            "unreadable_objects": {(kind,): unreadable[kind] for kind in _KINDS},
+        }
 
     async def _of_nodes(self) -> dict[str, Series]:
         overdrawn: Tally[tuple[str, ...]] = Tally()
@@ -195,9 +209,7 @@ class Metrics:
     async def _of_queues(self) -> dict[str, Series]:
         extender = self._extender
         queues = [q async for q in paced(queue_reports(extender.scheduler)) if q["state"] != "Missing"]
-        informers = extender.runtime.cache.informers if extender.runtime else {}
         return {
-            "cache_age_seconds": {(kind,): inf if i.age is None else i.age for kind, i in informers.items()},
             "holds": Tally((hold.kind.value,) for hold in extender.scheduler.ledger.holds.values()),
             "pending_pods": {(q["name"],): q["pendingPods"] for q in queues},
             "gated_pods": {(q["name"],): q["gatedPods"] for q in queues},

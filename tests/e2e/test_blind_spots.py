@@ -27,6 +27,11 @@ def said_of_objects(findings):
     return sorted(each["message"] for each in findings if each["check"] == "unreadable")
 
 
+def metric(berth, name, kind):
+    lines = berth.send("GET", "/metrics").data.decode().splitlines()
+    return next(float(line.split()[1]) for line in lines if line.startswith(f'{name}{{kind="{kind}"}}'))
+
+
 def wait_told(stage, pod, why):
     wait_until(
         lambda: why in stage.cluster.wait_refused(pod), lambda: f"{why}: {stage.cluster.wait_refused(pod)}"
@@ -52,6 +57,7 @@ def test_templates_that_cannot_be_decoded_are_named_and_stop_nobody_else(
     for source in ("watch", "list"):
         wait_until(lambda: are_named(berth.get("/api/findings")), f"the {source} to bring them")
         assert all(name in berth.log(10_000) for name in names)
+        assert metric(berth, "berth_unreadable_objects", "resourceclaimtemplates.resource.k8s.io") == 5
         assert stage.run(dra_pod(f"beside-a-{source}")) == "n"
         if source == "watch":
             berth.start()
@@ -134,6 +140,7 @@ def test_pods_are_bound_without_the_kinds_that_they_do_not_need(stage, cluster, 
             for plural, pod in needy.items():
                 wait_told(stage, pod["metadata"]["name"], f"the cache of {plural}")
                 assert plural in berth.bind(cluster.get("Pod", pod["metadata"]["name"]), "dra")
+            assert metric(berth, "berth_cache_stale", "poddisruptionbudgets.policy") == 1
             assert any("nobody is evicted" in each["message"] for each in berth.get("/api/findings"))
             if moment == "running":
                 berth.start()

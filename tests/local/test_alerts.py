@@ -53,7 +53,10 @@ CASES = {  # the histories in which it fires, and those in which it does not
         [labelled("acting", "pod", a=ZERO, b=ZERO), {"up": ONE}],
         [labelled("acting", "pod", a=ZERO, b=ONE), {"berth_acting": UNTIL_JUST_NOW}],
     ),
-    "BerthCacheStale": ([labelled("ready", "pod", a=ZERO, b=ONE)], [{"berth_ready": UNTIL_JUST_NOW}]),
+    "BerthCacheStale": (
+        [labelled("ready", "pod", a=ZERO, b=ONE), labelled("cache_stale", "kind", a=ZERO, b=ONE)],
+        [{"berth_ready": UNTIL_JUST_NOW}, labelled("cache_stale", "kind", a=ZERO, b=ZERO)],
+    ),
     "BerthDeficit": ([{DEFICIT: ONE}], [{DEFICIT: JUST_NOW}]),
     "BerthHandOverStuck": problem("stuck"),
     "BerthCardsUnreadable": problem("plugin"),

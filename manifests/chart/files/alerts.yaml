@@ -9,7 +9,7 @@ groups:
         annotations:
           summary: No replica of Berth binds pods. Drop this rule for a read-only Berth.
       - alert: BerthCacheStale
-        expr: berth_ready == 0
+        expr: berth_ready == 0 or (max without (kind) (berth_cache_stale) == 1)
         for: 5m
         labels: {severity: warning}
         annotations:
