@@ -2,14 +2,13 @@
 
 import hashlib
 import re
-from collections.abc import Container, Iterator
-from typing import NamedTuple
+from collections.abc import Container
 
 from app.ledger.job import JobKey, job_key
 from app.ledger.records import Task
 from app.model.pod import GATE
 from app.placement.refusal import SIGNATURE, Reason
-from app.planner.scheduler import Scheduler
+from app.planner.scheduler import Scheduler, Search
 from app.report.gangs import diagnose, request_of
 from app.report.gate import why_gated
 from app.report.line import limit_in_numbers
@@ -17,12 +16,8 @@ from app.report.line import limit_in_numbers
 _ANOTHER = "another namespace's pod"
 # A namespace has no dot, which tells namespace/name from nvidia.com/gpu.
 _NAMESPACED = re.compile(r"(?:pod )?(?<![\w./-])([a-z0-9-]+)/[a-z0-9](?:[a-z0-9.-]*[a-z0-9])?")
+_ABOUT_ITS_GANG = (Reason.GANG_WAITING, Reason.GANG_INCOMPLETE)
 _PODS_AT_ONCE = 200
-
-
-class Wait(NamedTuple):
-    task: Task  # the job's oldest waiting pod
-    cause: str  # has no count or other job in it, so it changes only when the reason does
 
 
 def job_id(key: JobKey) -> str:
@@ -44,26 +39,28 @@ def for_namespace(text: str, namespace: str, namespaces: Container[str]) -> str:
     return re.sub(f"{_ANOTHER}(, {_ANOTHER})+", "other namespaces' pods", _NAMESPACED.sub(hide, text))
 
 
-def waits(scheduler: Scheduler) -> Iterator[Wait | None]:
-    """One for each job that has been held up, and a None now and then, where the caller may pause."""
+def held_up(scheduler: Scheduler) -> Search[dict[JobKey, Task]]:
+    """The oldest pod of each job that is gated, or that kube-scheduler has refused."""
     ledger, oldest = scheduler.ledger, dict[JobKey, Task]()
     for number, task in enumerate(list(ledger.pending.values())):
         waiting = task.pod.waiting
         if waiting and (waiting.gated or waiting.refusal is not None) and ledger.jobs.is_ours(task):
-            key = job_key(task)
-            oldest[key] = min(oldest.get(key, task), task, key=lambda t: (t.pod.created, t.pod.name))
+            known = oldest.setdefault(key := job_key(task), task)
+            if (task.pod.created, task.pod.name) < (known.pod.created, known.pod.name):
+                oldest[key] = task
         if number % _PODS_AT_ONCE == 0:
-            yield None
-    for uid in (task.uid for task in oldest.values()):
-        found = None
-        if current := ledger.pending.get(uid):
-            with scheduler.ask.blaming(ledger.jobs.of(current)):
-                found = Wait(current, _cause(scheduler, current))
-        yield found
+            yield
+    return oldest
+
+
+def cause_of(scheduler: Scheduler, task: Task) -> str:
+    """It has no count or other job in it, so it changes only with the reason. Empty just before a start."""
+    with scheduler.ask.blaming(scheduler.ledger.jobs.of(task)):
+        return _cause(scheduler, task)
+    return ""
 
 
 def _cause(scheduler: Scheduler, task: Task) -> str:
-    """Empty for a pod that is about to start."""
     ask, job, waiting = scheduler.ask, scheduler.ledger.jobs.of(task), task.pod.waiting
     assert waiting
     if waiting.gated:
@@ -72,7 +69,7 @@ def _cause(scheduler: Scheduler, task: Task) -> str:
             return "other gates"
         return "its gate stays on" if error else f"gated: {kept.refusal.text}" if kept else ""
     refusal = ask.refusal(task)
-    if refusal and refusal.reason in (Reason.GANG_WAITING, Reason.GANG_INCOMPLETE):
+    if refusal and refusal.reason in _ABOUT_ITS_GANG:
         failure = ask.last_failure(job)
         reason = diagnose(scheduler, job, failure).reason
         return reason + (f": {failure.refusal.text}" if reason and failure and failure.refusal else "")
@@ -96,7 +93,7 @@ def in_words(scheduler: Scheduler, task: Task) -> str:
     refusal = None if waiting.gated else ask.refusal(task)
     if waiting.gated:
         text = f"The pod is gated: {why_gated(scheduler, task)}."
-    elif refusal and refusal.reason in (Reason.GANG_WAITING, Reason.GANG_INCOMPLETE):
+    elif refusal and refusal.reason in _ABOUT_ITS_GANG:
         text = f"Gang {job.name}: {diagnose(scheduler, job, ask.last_failure(job)).message}."
     elif refusal:
         text = f"The pod cannot start: {refusal.text}{limit_in_numbers(scheduler, task, refusal)}."

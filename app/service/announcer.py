@@ -13,32 +13,48 @@ from app.kube.pods import is_denial
 from app.ledger.job import JobKey, job_key
 from app.ledger.records import Task
 from app.planner.scheduler import Cause, Scheduler, Victim
-from app.report.causes import Wait, digest, for_namespace, in_words, job_id, waits
+from app.report.causes import cause_of, digest, for_namespace, held_up, in_words, job_id
 from app.report.words import some
 from app.service.authority import Authority
 from app.service.background import Background
 from app.service.clock import now
 from app.service.outbox import Outbox
-from app.service.pacing import paced
+from app.service.pacing import paced, run_paced
 from app.service.sweeps import keep_sweeping
 
 _JOBS_A_SECOND, _BURST = 3, 25
-_FIRST_WAIT, _LONGEST_WAIT = 1, 300  # for which a new cause must last; it doubles, so that none flaps
+_JOBS_A_SWEEP = 200  # the others keep their last cause, so that a backlog costs no more than that
+_SOON = 5
+_FIRST_PATIENCE, _MOST_PATIENCE = 1, 300  # for which a new cause must last; it doubles, so that none flaps
 _REPEAT_AFTER = 50 * 60  # the API server keeps an Event for an hour, unless it is told otherwise
 
 
 @dataclass(slots=True)
-class _Told:
+class _Wait:
+    """What is known of one waiting job, and what it has been told."""
+
+    task: Task  # its oldest pod
     cause: str = ""
-    at: float = -inf
-    differs_since: float = inf
-    wait: float = _FIRST_WAIT
+    checked_at: float = -inf
+    changed_at: float = inf  # since when the cause has not been the one that was told
+    told: str = ""
+    told_at: float = -inf
+    patience: float = _FIRST_PATIENCE
+
+    def note(self, cause: str) -> None:
+        self.cause, self.checked_at = cause, now()
+        is_news = cause and (cause != self.told or now() >= self.told_at + _REPEAT_AFTER)
+        self.changed_at = min(self.changed_at, now()) if is_news else inf
+
+    @property
+    def due_at(self) -> float:
+        return self.changed_at + self.patience
 
 
 class Announcer:
     def __init__(self, events: Events, scheduler: Scheduler, authority: Authority) -> None:
         self._events, self._scheduler, self._authority = events, scheduler, authority
-        self._told: dict[JobKey, _Told] = {}
+        self._waits: dict[JobKey, _Wait] = {}
         self._outbox, self._work = Outbox(_JOBS_A_SECOND, _BURST), Background()
 
     # Waiting jobs.
@@ -49,40 +65,40 @@ class Announcer:
             await keep_sweeping(self._scheduler, self._authority, self._sweep)
 
     async def _sweep(self) -> bool:
-        """Returns whether some cause is too new to be told yet."""
-        waiting, due, is_early = dict[JobKey, _Told](), list[tuple[Wait, _Told]](), False
-        async for wait in paced(waits(self._scheduler)):
-            if wait is None:
-                continue
-            key = job_key(wait.task)
-            told = waiting[key] = self._told.get(key) or _Told()
-            if not wait.cause or (wait.cause == told.cause and now() < told.at + _REPEAT_AFTER):
-                told.differs_since = inf
-                continue
-            told.differs_since = min(told.differs_since, now())
-            if now() >= told.differs_since + told.wait:
-                due.append((wait, told))
-            elif told.wait == _FIRST_WAIT:
-                is_early = True
-        self._told = waiting
+        """Returns whether some job is about to be due, or has yet to be looked at."""
+        scheduler, oldest = self._scheduler, await run_paced(held_up(self._scheduler))
+        known, self._waits = self._waits, {}
+        for key, task in oldest.items():
+            wait = self._waits[key] = known.get(key) or _Wait(task)
+            wait.task = task
         # Whoever has just submitted a job is looking at it, so it goes before an older backlog.
-        due.sort(key=lambda pair: (pair[1].at, -pair[0].task.pod.created))
-        self._outbox.replace((w.task.pod.namespace, partial(self._tell, w, told)) for w, told in due)
-        return is_early
+        waits = sorted(self._waits.values(), key=lambda wait: (wait.checked_at, -wait.task.pod.created))
+        async for wait in paced(waits[:_JOBS_A_SWEEP]):
+            current = scheduler.ledger.pending.get(wait.task.uid)
+            wait.note(cause_of(scheduler, current) if current else "")
+        moment = now()
+        due = [wait for wait in waits if wait.due_at <= moment]
+        due.sort(key=lambda wait: (wait.told_at, -wait.task.pod.created))
+        self._outbox.replace((wait.task.pod.namespace, partial(self._tell, wait)) for wait in due)
+        return any(wait.checked_at == -inf or moment < wait.due_at <= moment + _SOON for wait in waits)
 
-    async def _tell(self, wait: Wait, told: _Told) -> None:
+    async def _tell(self, wait: _Wait) -> None:
         task = self._scheduler.ledger.pending.get(wait.task.uid)
-        if task is None or told.differs_since == inf or self._authority.refusal():
+        if task is None or self._authority.refusal():
             return
-        is_first, told.differs_since = not told.cause, inf
-        told.cause, told.at, told.wait = wait.cause, now(), min(2 * told.wait, _LONGEST_WAIT)
+        wait.note(cause_of(self._scheduler, task))  # it may have stood in the outbox for minutes
+        if wait.due_at > now():
+            return
+        is_first, wait.changed_at = not wait.told, inf
+        wait.told, wait.told_at = wait.cause, now()
+        wait.patience = min(2 * wait.patience, _MOST_PATIENCE)
         message = in_words(self._scheduler, task)
         try:
             for subject in filter(None, (Subject.of(task.pod), Subject.owner_of(task.pod))):
-                await self._create_once(subject, task, message, wait.cause, is_first=is_first)
+                await self._create_once(subject, task, message, wait.told, is_first=is_first)
         except KubeError as error:
             if not is_denial(error):
-                told.at = -inf
+                wait.told_at = -inf
 
     async def _create_once(
         self, subject: Subject, task: Task, message: str, cause: str, *, is_first: bool

@@ -7,7 +7,8 @@ import pytest
 from app.lab.batch_objects import a_queue
 from app.lab.objects import GPU, a_namespace
 from app.model.pod import GATE
-from app.report.causes import for_namespace, in_words, waits
+from app.planner.scheduler import finish
+from app.report.causes import cause_of, for_namespace, held_up, in_words
 from app.service.outbox import Outbox
 from tests.unit.teams import budget, gang, job, nodes, team, trainer
 from tests.unit.world import World
@@ -16,7 +17,8 @@ GATED = {"schedulingGates": [{"name": GATE}]}
 
 
 def causes(world):
-    return {wait.task.pod.name: wait.cause for wait in waits(world.run().scheduler) if wait}
+    tasks = finish(held_up(world.run().scheduler)).values()
+    return {task.pod.name: cause_of(world.scheduler, task) for task in tasks}
 
 
 @pytest.mark.parametrize(

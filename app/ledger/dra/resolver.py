@@ -51,7 +51,6 @@ class Resolver:
         self.sharers = Sharers(ledger)
         self.resource_claims: dict[str, ResourceClaim] = {}  # by namespace/name
         self.templates: dict[str, Spec] = {}
-        self.unreadable: dict[str, str] = {}  # why, by the same keys
         self.users = self.sharers.users
         self.lost: dict[str, dict[str, ResourceClaim]] = {}  # deleted while in use; by pod UID, then by key
         self.blind = ""  # why these objects cannot be seen
@@ -62,7 +61,7 @@ class Resolver:
         found, payer = self.resource_claims.get(key), self.sharers.payer(key)
         is_full = found and len(found.reserved_for) >= MOST_USERS
         facts = found and (found.spec, found.given, found.owner, found.is_deleted, is_full)
-        return facts, self.unreadable.get(key), len(self.users[key]) > 1, payer.uid is None, payer.is_kept
+        return facts, len(self.users[key]) > 1, payer.uid is None, payer.is_kept
 
     def keys_of(self, task: Task) -> list[str]:
         lost = self.lost.get(task.uid, {})
@@ -134,8 +133,6 @@ class Resolver:
         if (found := self.resource_claims.get(ref.key)) is None:
             if spec := posted.resource_claims.get(ref.key):
                 return Want(self._checked(spec, f"ResourceClaim {ref.key}"), shared_as)
-            if error := self.unreadable.get(ref.key):
-                raise _Beyond(f"ResourceClaim {ref.key} cannot be read: {error}")
             raise _Early(f"there is no ResourceClaim {ref.key}")
         if found.is_deleted:
             raise _Flaw(f"ResourceClaim {ref.key} is being deleted")

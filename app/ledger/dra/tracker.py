@@ -73,13 +73,11 @@ class DraTracker:
         if old != new:
             self._resolve_many(self._by_template.get(key))
 
-    def put_resource_claim(self, key: str, new: ResourceClaim | None, error: str = "") -> None:
+    def put_resource_claim(self, key: str, new: ResourceClaim | None) -> None:
         known = self.resource_claims.get(key)
         if new and known and new.uid == known.uid and new.version < self._ahead.get(key, 0):
             return
-        for kept in (self._ahead, self.resolver.unreadable):
-            kept.pop(key, None)
-        self.resolver.unreadable |= {key: error} if error else {}
+        self._ahead.pop(key, None)
         self._store(key, new)
 
     def put_reply(self, new: ResourceClaim) -> None:
