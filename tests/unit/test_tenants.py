@@ -6,6 +6,7 @@ from app.lab.batch_objects import (
     GROUP_LABEL,
     GROUP_NAME,
     MIN_MEMBER,
+    POD_GROUP,
     PREEMPTABLE,
     QUEUE_NAME,
     VOLCANO_GROUP,
@@ -212,6 +213,13 @@ def by_naming_its_node(world):
     world.add(in_gang(a_cpu_pod("anchor", node="n0"), "g", 2))
 
 
+def by_raising_its_min_resources(world):
+    group = an_object(POD_GROUP, "g", minMember=1)
+    group["metadata"]["annotations"] = {QUEUE_NAME: "a"}
+    world.add(group, in_gang(a_cpu_pod("anchor"), "g")).run()
+    world.add(group | {"spec": {"minMember": 1, "minResources": {GPU: 8}}})
+
+
 def by_losing_a_member_without_devices(world):
     world.add(*a_gang("g", 2, a_cpu_pod)).run().delete("g-1")
 
@@ -223,6 +231,7 @@ def by_losing_a_member_without_devices(world):
         by_a_member_with_a_higher_minimum,
         by_joining_a_gang_later,
         by_naming_its_node,
+        by_raising_its_min_resources,
         by_losing_a_member_without_devices,
     ],
 )

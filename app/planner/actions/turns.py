@@ -94,5 +94,5 @@ class Turns:
     def _standing(self, queue: str) -> Standing | None:
         rank = self._lines[queue].peek()
         if rank and len(self._lines) == 1:  # a queue's rank takes a division among all queues
-            return Standing(rank.progress, (), rank)
+            return Standing(True, (), rank)
         return rank and self._order.standing(queue, rank)

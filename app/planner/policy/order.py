@@ -27,7 +27,7 @@ class JobRank(NamedTuple):
 class Standing(NamedTuple):
     """A job's place among all. It depends on no rival and on no plan that waits, so there can be no cycle."""
 
-    progress: int
+    is_whole: bool  # else it is a gang that has lost a member, which goes before all queues
     queue: QueueRank
     job: JobRank
 
@@ -42,7 +42,7 @@ class Order:
         self._branches: dict[str, QueueRank] = {}
 
     def standing(self, queue: str, rank: JobRank) -> Standing:
-        return Standing(rank.progress, self.of_queue(queue), rank)
+        return Standing(rank.progress != _BROKEN, self.of_queue(queue), rank)
 
     def of_job(self, job: Job) -> JobRank:
         view, progress, run_time = self.view, _NEW, 0.0
