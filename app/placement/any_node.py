@@ -12,6 +12,7 @@ from app.ledger.room import Room
 from app.placement.fit import barred, misfit
 
 _MOST_SHAPES = 20_000
+_SPARE_SHAPES = 256  # beyond those that waiting pods may have
 
 
 class AnyNode:
@@ -35,6 +36,8 @@ class AnyNode:
             if not (node and self._fits_on(shape, self._ledger.nodes.get(node))):
                 node = self._find(shape, None if node else position)
             self._last[shape] = (self._log.position, node)
+            while len(self._last) > _SPARE_SHAPES + 2 * len(self._ledger.pending):
+                self._last.popitem()
         return bool(node)
 
     def _fits_on(self, shape: Shape, state: NodeState | None) -> bool:
