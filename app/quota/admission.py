@@ -5,6 +5,8 @@ from itertools import islice
 from math import inf
 from typing import NamedTuple
 
+from cachetools import LRUCache
+
 from app.ledger.holds import HoldKind, QuotaHold
 from app.ledger.job import Job
 from app.ledger.ledger import Ledger
@@ -12,6 +14,8 @@ from app.model.queue import Queue
 from app.placement.refusal import Reason, Refusal
 from app.quota.charges import UNIT, Amounts, add, scaled
 from app.quota.usage import Usage
+
+_MOST_QUEUES = 8192  # those that are deleted must not stay for ever
 
 
 class Ahead(NamedTuple):
@@ -41,7 +45,7 @@ def _is_bound(job: Job) -> bool:
 class Admission:
     def __init__(self, ledger: Ledger, usage: Usage) -> None:
         self._ledger, self._usage = ledger, usage
-        self._running: dict[object, _Running] = {}
+        self._running: LRUCache[object, _Running] = LRUCache(_MOST_QUEUES)
 
     def forbidden(self, job: Job) -> Refusal | None:
         """What no pod's end will mend."""

@@ -63,7 +63,7 @@ class Extender:
             self.scheduler.ledger.dra.set_stock(task.pod.scheduler, is_stock)
             await self.runtime.cache.catch_up_with_resource_claims(task)
         task = await self.resolved(task)
-        async for _ in paced(self.scheduler.catch_up(now()) if self.scheduler.has_room_to_give else ()):
+        async for _ in paced(self.scheduler.prepare(task, now())):
             pass
         verdicts = self.scheduler.filter(task, names, now())
         if self.runtime:

@@ -133,7 +133,9 @@ def test_a_namespace_names_the_queue_of_pods_that_name_none(stage):
     stage.run(whole_pod("first", **inside))
     wait_until(lambda: stage.queue("team")["runningPods"] == 1, "the pod to count in its namespace's queue")
     assert "queue team" in stage.refuse(whole_pod("second", **inside))
-    assert stage.run(whole_pod("third", annotations={QUEUE_NAME: "default"}, **inside)) == "x"
+    assert "confined" in stage.refuse(whole_pod("third", annotations={QUEUE_NAME: "default"}, **inside))
+    stage.add(a_queue("default", namespaces=["with-a-queue"]))
+    assert stage.cluster.wait_bound("with-a-queue/third") == "x"
 
 
 @pytest.mark.serve("--reclaim-from-volcano-queues")

@@ -132,7 +132,7 @@ def test_the_call_for_a_deleted_pod_does_not_take_the_next_pods_card(stage, clus
 
 def test_a_node_whose_plugin_has_died_fails_one_pod_and_recovers(stage, berth, cluster, start):
     node, pod, record = DIALECTS["volcano-number"]
-    kubelet = start(node("gpu-1", cards=8), status_every=5)
+    kubelet = start(node("gpu-1", cards=8), status_every=10)
     kubelet.stop_plugins()  # just after a status, so the next is seconds away
     cluster.create_all(a_job("p", 6, pod))
 

@@ -97,7 +97,7 @@ def edit_refusal(user, pod, **changes):
 def teams(stage, controllers, tmp_path):
     cluster = stage.cluster
     controllers("clusterrole-aggregation", "resourcequota", "job")
-    kubectl(stage.lab, "apply", "--warnings-as-errors", "-f", MANIFESTS / "examples" / "teams.yaml")
+    kubectl(stage.lab, "apply", "--warnings-as-errors", "-f", MANIFESTS / "examples" / "teams")
     teams = Teams(stage, tmp_path)
     wait_until(lambda: not refusal(teams.vision, trainer("probe", "vision")), "the roles and quotas")
     wait_until(lambda: not refusal(teams.llm, trainer("probe")), "the roles and quotas")

@@ -32,7 +32,7 @@ class Churn:
         budget = an_object(BUDGET, team, selector={"matchLabels": {team: "kept"}})
         for obj in (group, budget):
             obj["metadata"]["namespace"] = team
-        queue = a_queue(team, capability={GPU: 16}, yieldAfter="1h")
+        queue = a_queue(team, capability={GPU: 16}, podGroupNumber=2, yieldAfter="1h")
         objects = [namespace, group, budget, queue, a_priority_class(team, 1)]
         cluster.add(
             [*objects, whole_node(team, cards=0, labels={team: team, "nvidia.com/gpu.product": team})]
