@@ -34,14 +34,16 @@ class OwnNamespace(NamedTuple):
         namespace, *kind, name = map(unquote, path.partition("?")[0].removeprefix(_EXPLAIN).split("/"))
         try:
             answer = await self._explain(namespace, kind_named(kind[0]) if kind else "pod", name)
-            missing = "and no Event tells of one"
+            missing = ", and no Event tells of one"
         except Rejected as error:
             if error.status != 403:
                 raise
-            answer, missing = None, f"that you may read ({error})"
+            answer, missing = None, " that you may read"
         if answer is None:
-            named = f"{''.join(kind)} {namespace}/{name}".lstrip()
-            return 404, orjson.dumps({"Error": f"there is no unfinished pod of {named}, {missing}"})
+            whose = f"of {kind[0]} " if kind else ""
+            return 404, orjson.dumps(
+                {"Error": f"there is no unfinished pod {whose}{namespace}/{name}{missing}"}
+            )
         return 200, orjson.dumps(answer)
 
     async def _explain(self, namespace: str, kind: str, name: str) -> Json | None:
@@ -52,8 +54,10 @@ class OwnNamespace(NamedTuple):
         for job, task in list(jobs.items())[:_MOST_JOBS]:
             events = await self._events(namespace, WAITING, labelSelector=f"{JOB_LABEL}={job}")
             sentences.append(_quoted(events[-1]) if events else _without_an_event(task))
-        evictions = await self._events(namespace, PREEMPTED)
-        sentences += [_quoted(event) for event in evictions if _is_about(event, kind, name)][-1:]
+        # An owner with no pods may have had them refused, by a quota or by the admission policy.
+        for reason in (PREEMPTED,) if tasks else (PREEMPTED, "FailedCreate"):
+            events = await self._events(namespace, reason)
+            sentences += [_quoted(event) for event in events if _is_about(event, kind, name)][-1:]
         if not sentences:
             return None
         return {
@@ -116,9 +120,5 @@ def _without_an_event(task: Task) -> str:
     if waiting.gated:
         known = f"It has the scheduling gates {some(waiting.gates)}."
     else:
-        known = (
-            f"kube-scheduler last said: {waiting.refusal}" if waiting.refusal else "It has not been tried."
-        )
-    return (
-        f"Berth has left no Event for {task.pod.name} yet, whose scheduler is {task.pod.scheduler}. {known}"
-    )
+        known = f"Its scheduler last said: {waiting.refusal}" if waiting.refusal else "It has not been tried."
+    return f"{task.pod.name} names the scheduler {task.pod.scheduler}, and has no Event from Berth. {known}"

@@ -56,6 +56,10 @@ class Membership(NamedTuple):
     movable: bool | None = None  # None leaves it to its queue
     bound_as: BoundAs | None = None
 
+    @property
+    def is_protected(self) -> bool:
+        return self.preemptable is False or self.critical
+
     def as_when_bound(self, then: "Membership") -> "Membership":
         """A running pod may still lose its controller, or offer to be moved. The rest is fixed."""
         return shared(then._replace(owner=self.owner, movable=self.movable))

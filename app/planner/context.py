@@ -11,5 +11,5 @@ class Context(View):
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
-        self.placeholders = Placeholders(self.ledger)
+        self.placeholders = Placeholders(self.ledger, self.retries)
         self.plans = Plans(self)

@@ -141,6 +141,7 @@ class Usage:
         self._pool_sizes: dict[str, int] = {}
         self.by_job: dict[JobKey, Amounts] = {}
         self.services = 0  # how many of the queues' pods never end by themselves
+        self.without_devices: dict[str, int] = {}  # how many such pods each queue has
         self.filler_nodes: dict[str, int] = {}  # with how many fillers each has
         self._least: dict[Shape, Charge] = {}
         self.models: dict[Model, int] = {}
@@ -342,6 +343,8 @@ class Usage:
         if queue is None:
             return
         self.services += sign * task.pod.is_service
+        if not task.shape.asks_for_devices:
+            tally(self.without_devices, queue, sign)
         for sums in self._sums_of(offer):
             add(sums.cluster.used[status], charge, sign)
             self._count_in(sums.accounts[queue], entry, offer, sign)

@@ -13,9 +13,9 @@ from app.report.gangs import diagnose, request_of
 from app.report.gate import why_gated
 from app.report.line import limit_in_numbers
 
-_ANOTHER = "another namespace's pod"
+_ANOTHER = "another team's workload"
 # A namespace has no dot, which tells namespace/name from nvidia.com/gpu.
-_NAMESPACED = re.compile(r"(?:pod )?(?<![\w./-])([a-z0-9-]+)/[a-z0-9](?:[a-z0-9.-]*[a-z0-9])?")
+_NAMESPACED = re.compile(r"(?:pod |gang )?(?<![\w./-])([a-z0-9-]+)/[a-z0-9](?:[a-z0-9.-]*[a-z0-9])?")
 _ABOUT_ITS_GANG = (Reason.GANG_WAITING, Reason.GANG_INCOMPLETE)
 _PODS_AT_ONCE = 200
 
@@ -36,7 +36,7 @@ def for_namespace(text: str, namespace: str, namespaces: Container[str]) -> str:
         is_namespace = found[1] in namespaces if namespaces else not found[1].isdecimal()
         return _ANOTHER if is_namespace and found[1] != namespace else found[0]
 
-    return re.sub(f"{_ANOTHER}(, {_ANOTHER})+", "other namespaces' pods", _NAMESPACED.sub(hide, text))
+    return re.sub(f"{_ANOTHER}(, {_ANOTHER})+", "other teams' workloads", _NAMESPACED.sub(hide, text))
 
 
 def held_up(scheduler: Scheduler) -> Search[dict[JobKey, Task]]:

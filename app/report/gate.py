@@ -19,7 +19,9 @@ def why_gated(scheduler: Scheduler, task: Task) -> str:
     if not scheduler.ledger.jobs.is_ours(task):
         return f"nobody will lift its gate {GATE}, since Berth does not serve scheduler {task.pod.scheduler}"
     kept, error = scheduler.ask.at_gate(task)
-    if error:
+    if task.shape.flaw and kept:
+        ours = f"{task.shape.flaw}, so it waits at the gate {GATE}"
+    elif error:
         ours = f"its gate {GATE} could not be lifted: {error}"
     elif kept:
         job = scheduler.ledger.jobs.of(task)

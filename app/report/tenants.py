@@ -38,12 +38,16 @@ def tenant_problems(scheduler: Scheduler) -> Iterator[tuple[str, str] | None]:
         )
         yield message, fix
     for (namespace, named), pods in sorted(intruders.items()):
-        home = catalog.default_queue(namespace)
-        message = (
-            f"namespace {namespace} may not use queue {named}, which is that of {some(sorted(pods))}. "
-            f"Its new pods wait, and running ones are charged to queue {home}"
-        )
-        yield message, _how_to_admit(scheduler, namespace, named)
+        yield not_its_queue(scheduler, namespace, named, pods)
+
+
+def not_its_queue(scheduler: Scheduler, namespace: str, named: str, users: list[str]) -> tuple[str, str]:
+    home = scheduler.ledger.catalog.default_queue(namespace)
+    message = (
+        f"namespace {namespace} may not use queue {named}, which is that of {some(sorted(users))}. "
+        f"Its new pods wait. Running ones are charged to queue {home}, which may make that a borrower"
+    )
+    return message, _how_to_admit(scheduler, namespace, named)
 
 
 def _how_to_admit(scheduler: Scheduler, namespace: str, named: str) -> str:

@@ -52,14 +52,15 @@ class Mutation:
         """Berth must not wait for itself, nor for what it runs on, whatever the selector says."""
         return (
             namespace in ("kube-system", self.own_namespace)
-            or ((metadata.get("labels") or {}).get(_APPLICATION) == "berth" and not _has_devices(spec))
+            or ((metadata.get("labels") or {}).get(_APPLICATION) == "berth" and _is_harmless(spec))
             or _MIRROR in (metadata.get("annotations") or {})
         )
 
 
-def _has_devices(spec: Json) -> bool:
-    """Anybody can copy Berth's label, but Berth's own pods have none."""
-    return bool(spec.get("resourceClaims")) or any(map(is_device, pod_request(spec, {})))
+def _is_harmless(spec: Json) -> bool:
+    """Anybody can copy Berth's label, to take devices or to have the default scheduler preempt."""
+    has_devices = spec.get("resourceClaims") or any(map(is_device, pod_request(spec, {})))
+    return not has_devices and (spec.get("priority") or 0) <= 0
 
 
 def _is_a_daemon(metadata: Json) -> bool:

@@ -173,6 +173,15 @@ class Cluster:
         if pod := self.state.pods.get(name):
             self._delete(pod, grace)
 
+    def shorten_grace(self, pod, grace):
+        deleted_at = pod.deleted_at - pod.grace + grace
+        deletion = {"deletionTimestamp": timestamp(deleted_at), "deletionGracePeriodSeconds": grace}
+        self.api.patch_pod(pod.name, metadata=deletion)
+        self.timers.cancel(pod.name)
+        stuck_at = max(deleted_at + STUCK_AFTER, self.api.now)
+        self.timers.set(stuck_at, partial(self._stuck, pod.name), key=pod.name)
+        self._stop(self.state.pods[pod.name])
+
     def succeed(self, name):
         if (pod := self.state.pods.get(name)) and pod.runs and not pod.is_service:
             ended = [{"state": {"terminated": {"finishedAt": timestamp(self.api.now)}}}]

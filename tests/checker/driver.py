@@ -129,6 +129,9 @@ class Driver:
         victims = [victim.task.uid for victim in effect.victims]
         if effect.preemptors and server.would_deny(effect.preemptors[0].uid):
             return _DENIED
+        if all(victim.task.pod.terminating for victim in effect.victims):
+            server.hasten({victim.task.uid: self.grace_of(victim.task) for victim in effect.victims})
+            return Outcome(evicted=tuple(victims))
         if refused := server.would_refuse(victims):
             return Outcome(error="a budget says no", refused=tuple(refused))
         if not self._scheduler.is_wanted(effect):

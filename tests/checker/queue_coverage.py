@@ -34,6 +34,7 @@ def queue_features(entry):
                 "a queue is deleted": what.startswith("delete_queue"),
                 "tenant: running pods are edited": what.startswith("edit_pods"),
                 "tenant: a PodGroup is edited": what.startswith("edit_group"),
+                "tenant: a leaving pod is hastened": what.endswith("is hastened"),
                 "tenant: an odd object": what.startswith("post_odd"),
                 "a node changes its pool or group": what.startswith("move_node"),
             }

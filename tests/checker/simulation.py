@@ -308,6 +308,15 @@ class Simulation:
         """Each dry run is judged by itself, so together they can pass more than a budget allows."""
         return [name for name in victims if self.cluster.refuses_eviction(name)]
 
+    def hasten(self, graces):
+        """Evicting a pod that is leaving already only shortens its grace period."""
+        for name, grace in graces.items():
+            if pod := self.state.pods.get(name):
+                most = self.state.tree.inherited(pod.queue, "max_grace")
+                assert pod.preemptable is not False and most is not None and most <= grace < pod.grace
+                self.api.record(Changed(f"{name} is hastened"))
+                self.cluster.shorten_grace(pod, grace)
+
     def evict(self, preemptors, victims, graces=None):
         """Returns those that a budget did not save. Without `graces`, each pod gets what it asks for."""
         preemptors, present = tuple(preemptors), tuple(name for name in victims if name in self.state.pods)

@@ -4,6 +4,7 @@ import copy
 
 from app.lab import batch_objects as batch
 from app.lab.objects import GPU, VGPU_IDS, a_namespace, a_pod
+from tests.checker.api_server import timestamp
 from tests.checker.state import BACKFILL
 
 _ODD = "odd"  # the namespace, which is confined to a queue that does not exist
@@ -63,7 +64,11 @@ class Tenant:
         objects = {_ODD: a_namespace(_ODD, queue="none"), name: ODD_OBJECTS[name](queue)}
         new = {key: obj for key, obj in objects.items() if key not in self.posted}
         for key, obj in new.items():
-            obj["metadata"] |= {"uid": key, "resourceVersion": "1"}
+            obj["metadata"] |= {
+                "uid": key,
+                "resourceVersion": "1",
+                "creationTimestamp": timestamp(self._api.now),
+            }
         self.posted |= new
         return list(new.values())
 

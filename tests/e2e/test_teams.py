@@ -24,11 +24,12 @@ from app.model.membership import BOUND_AS
 from app.model.pod import GATE
 from tests.e2e.programs import kubectl, run_berth
 from tests.e2e.test_admission import Webhook, register, unregister
-from tests.e2e.workloads import JOB, an_indexed_job
+from tests.e2e.workloads import DEPLOYMENT, JOB, a_deployment, an_indexed_job
 
 MANIFESTS = Path(__file__).parents[2] / "manifests"
 ADMISSION = "admissionregistration.k8s.io/v1"
 RESOURCE_CLAIM = "resource.k8s.io/v1/ResourceClaim"
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 TEAMS = ("llm", "vision")
 DAEMON_SETS = "system:serviceaccount:kube-system:daemon-set-controller"
 JOBS = "system:serviceaccount:kube-system:job-controller"
@@ -58,7 +59,12 @@ class Teams:
         return {team: self.stage.queue(team)["allocated"].get(GPU, 0) for team in TEAMS}
 
     def wait_gpus(self, **wanted):
-        wait_until(lambda: self.gpus() == wanted, lambda: f"{wanted}, not {self.gpus()}")
+        """A queue is charged a moment before the Binding lands, so this waits for both. Pods have 8 each."""
+
+        def are_bound():
+            return 8 * sum(self.stage.bound().values()) == sum(wanted.values()) and self.gpus() == wanted
+
+        wait_until(are_bound, lambda: f"{wanted}, not {self.gpus()}")
 
     def events(self, team, reason):
         found = self.cluster.items("Event", team, fieldSelector=f"reason={reason}")
@@ -101,10 +107,13 @@ def teams(stage, controllers, tmp_path):
     teams = Teams(stage, tmp_path)
     wait_until(lambda: not refusal(teams.vision, trainer("probe", "vision")), "the roles and quotas")
     wait_until(lambda: not refusal(teams.llm, trainer("probe")), "the roles and quotas")
+    wait_until(
+        lambda: all("status" in q and q["status"] for q in cluster.items("v1/ResourceQuota")), "the quotas"
+    )
     wait_until(lambda: stage.queue("vision"), "Berth to see the queues")
     yield teams
     for team in TEAMS:
-        for kind in (JOB, "Event", "v1/ResourceQuota"):
+        for kind in (JOB, DEPLOYMENT, "Event", "v1/ResourceQuota"):
             cluster.delete_all(kind, team)
         stage.ensure_namespace(team, labels={"kube-berth.io/managed": None}, annotations=None)
 
@@ -132,13 +141,21 @@ def owned(pod, kind):
 def test_nothing_with_devices_passes_berth_by_and_no_record_is_forged(teams, policy, cluster):
     tenant, by_default = teams.llm, {"scheduler": "default-scheduler"}
     in_init = trainer("p", gpus=0, initContainers=[a_container("first", {GPU: 1})], **by_default)
+    everybody = {"topologyKey": "kubernetes.io/os", "labelSelector": {}, "namespaceSelector": {}}
     for user, pod, words in [
         (tenant, trainer("p", node="n"), "cannot set nodeName"),
         (tenant, trainer("p", node="n", scheduler="another"), "cannot set nodeName"),
         (tenant, trainer("p", **by_default), "whose webhook did not take this one"),
         (tenant, in_init, "whose webhook did not take this one"),
         (tenant, trainer("p", labels={"app.kubernetes.io/name": "berth"}, **by_default), "webhook"),
-        (tenant, owned(trainer("p", **by_default), "DaemonSet"), "webhook"),
+        (tenant, owned(trainer("p", **by_default), "DaemonSet"), "controller of DaemonSets"),
+        (tenant, owned(trainer("p", gpus=0, **by_default), "DaemonSet"), "controller of DaemonSets"),
+        (tenant, trainer("p", gpus=0, node="n", priorityClassName="system-node-critical"), "exceeded quota"),
+        (
+            tenant,
+            trainer("p", gpus=0, affinity={"podAntiAffinity": {REQUIRED: [everybody]}}),
+            "exceeded quota",
+        ),
         (teams.user(JOBS), owned(trainer("p", **by_default), "Job"), "webhook"),
         (teams.user(JOBS), owned(trainer("p", node="n"), "Job"), "nodeName"),
         (tenant, trainer("p", annotations={HAMI_IDS: "GPU-1,NVIDIA,1,0:;"}), HAMI_IDS),
@@ -265,6 +282,10 @@ def test_without_the_policy_edits_count_for_nothing_and_outsiders_are_charged(te
     stage.restart()
     assert teams.gpus() == {"llm": 24, "vision": 0}
 
+    for pod in (trainer("later", annotations={QUEUE_NAME: "default"}), trainer("pinned", node="n0")):
+        deployment = a_deployment(pod, 0)
+        teams.llm.create(deployment | {"metadata": deployment["metadata"] | {"namespace": "llm"}})
+
     # No Berth can be asked. The tenant's pod must not pass for a replica.
     found = json.loads(run_berth("doctor", "--json", f"--kubeconfig={stage.lab.kubeconfig}", status=1).stdout)
     assert [each["check"] for each in found["findings"] if "llm/outside" in each["message"]] == ["tenants"]
@@ -273,6 +294,8 @@ def test_without_the_policy_edits_count_for_nothing_and_outsiders_are_charged(te
         "managed namespace llm has devices outside Berth",
         "namespace llm may not use queue research",
         "namespace llm may not use queue vision",
+        "namespace llm may not use queue default",
+        "Deployment llm/pinned sets nodeName on pods with devices",
     ]
 
 
@@ -290,7 +313,10 @@ def test_a_team_learns_why_its_jobs_wait_and_were_ended_and_of_no_other_team_s_p
     *_, last = (pod for pod in cluster.items("Pod", "llm") if not pod["spec"].get("nodeName"))
     assert "over capability" in teams.explain("llm", last["metadata"]["name"])
     assert "3 wait and 3 are bound" in teams.explain("llm", "job/secret")
-    assert "that you may read" in teams.explain("vision", "llm/huge", status=1)
+    teams.llm.create(a_training_job("critical", "llm", 1, priorityClassName="system-node-critical"))
+    wait_until(lambda: cluster.items("Event", "llm", fieldSelector="reason=FailedCreate"), "a refusal")
+    assert "exceeded quota" in teams.explain("llm", "job/critical")
+    assert "no unfinished pod llm/huge that you may read" in teams.explain("vision", "llm/huge", status=1)
 
     stage.restart()
     teams.vision.create(trainer("late", "vision", gpus=32, schedulingGates=[{"name": GATE}]))
@@ -305,6 +331,22 @@ def test_a_team_learns_why_its_jobs_wait_and_were_ended_and_of_no_other_team_s_p
     assert f"Berth evicted {victim['name']}" in teams.explain("llm", "job/secret")
     for team, other in (("llm", "owner"), ("vision", "secret")):
         assert not [event for event in cluster.items("Event", team) if other in event["message"]]
+
+
+def test_a_borrower_that_deletes_its_own_pods_gets_only_max_grace_period(teams, stage, cluster, kubelets):
+    stage.add(*(whole_node(f"n{number}") for number in range(4)))
+    for number in range(3):
+        stage.run(trainer(f"slow-{number}", terminationGracePeriodSeconds=86_400))
+    for number in range(4):
+        kubelets.pause(f"n{number}")
+    for number in range(3):
+        teams.llm.delete("Pod", f"llm/slow-{number}", grace=None)
+    stage.add(*(trainer(f"own-{number}", "vision") for number in range(2)))
+
+    def graces():
+        return sorted(pod["metadata"]["deletionGracePeriodSeconds"] for pod in cluster.items("Pod", "llm"))
+
+    wait_until(lambda: graces() == [120, 86_400, 86_400], lambda: f"one shorter grace, not {graces()}")
 
 
 def test_a_change_of_cause_is_told_and_so_is_one_that_returns(teams, stage, cluster):

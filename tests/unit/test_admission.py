@@ -47,6 +47,12 @@ def owned(kind, **pod):
             [OURS],
             id="Berth's own label is no way out for a pod with devices",
         ),
+        pytest.param(
+            a_pod("p", scheduler=DEFAULT, priority=1, labels={"app.kubernetes.io/name": "berth"}),
+            "berth",
+            [OURS],
+            id="nor for one that could preempt",
+        ),
         pytest.param(a_pod("p", labels=IGNORE), "berth", [OURS], id="HAMi's label is not about the gate"),
     ],
 )

@@ -30,6 +30,9 @@ def causes(world):
         pytest.param(
             job("j", 3, schedulingGates=[{"name": "a.io/b"}]), "not Berth's to lift", id="another gate"
         ),
+        pytest.param(
+            gang("j", 3, minimum="two", **GATED), "must be a whole number", id="gated, and mistyped"
+        ),
         pytest.param(job("j", 3), "not enough idle nvidia.com/gpu", id="no room"),
         pytest.param(job("j", 3, gpus=9), "larger than any node", id="never"),
         pytest.param(gang("j", 3), "0 of 3 members fit", id="a gang with no room"),
@@ -59,18 +62,18 @@ def test_what_protects_a_borrower_is_told_but_not_its_pod():
     world = World(*nodes(1), *spaces, team("a", 0), team("b", 8), kept, *borrower).run()
     world.add(*job("j", 1, namespace="b")).run()
     told = for_namespace(in_words(world.scheduler, world.task("j-0")), "b", world.ledger.catalog.namespaces)
-    assert "another namespace's pod of queue a is under the PodDisruptionBudget kept" in told
+    assert "another team's workload of queue a is under the PodDisruptionBudget kept" in told
     assert "secret" not in told
 
 
 @pytest.mark.parametrize(
     ("text", "known", "shown"),
     [
-        ("evicted b/x-0.", {"a", "b"}, "evicted another namespace's pod."),
-        ("evicted b/x, b/y.z, a/own", {"a", "b"}, "evicted other namespaces' pods, a/own"),
+        ("evicted b/x-0.", {"a", "b"}, "evicted another team's workload."),
+        ("evicted b/x, b/y.z, a/own", {"a", "b"}, "evicted other teams' workloads, a/own"),
         ("8 nvidia.com/gpu and 1 rdma/hca", {"a", "com"}, "8 nvidia.com/gpu and 1 rdma/hca"),
-        ("0/3 nodes; 7/x", {"a", "7"}, "0/3 nodes; another namespace's pod"),
-        ("0/3 nodes; pod b/x", set(), "0/3 nodes; another namespace's pod"),
+        ("0/3 nodes; 7/x", {"a", "7"}, "0/3 nodes; another team's workload"),
+        ("0/3 nodes; pod b/x", set(), "0/3 nodes; another team's workload"),
     ],
 )
 def test_other_namespaces_pods_are_not_named(text, known, shown):

@@ -11,6 +11,7 @@ from app.lab.batch_objects import (
     QUEUE_NAME,
     VOLCANO_GROUP,
     a_gang,
+    a_job,
     a_queue,
     an_object,
     in_gang,
@@ -27,6 +28,7 @@ from app.lab.objects import (
     vgpu_node,
     vgpu_pod,
 )
+from app.model.scalars import write_time
 from app.report.findings import findings
 from app.report.queues import queue_reports
 from tests.unit.teams import gang, job, nodes, team, trainer
@@ -179,6 +181,43 @@ def test_running_pods_cannot_become_a_gang_that_only_goes_whole(was_a_group):
     world = borrower(*(in_group(2, minMember=1) if was_a_group else job("j", 2, queue="a")))
     edit(world.add(*in_group(2, queue="b")[:1]), "j", {GROUP_NAME: "g"})
     assert gpus(world.add(*job("owner", 1, queue="b"))) == {"a": 8, "b": 8}
+
+
+def test_a_protected_pod_that_joins_a_running_gang_protects_only_itself():
+    world = borrower(*gang("j", 2, queue="a")).run(60)
+    guard = a_pod("guard", {"cpu": 1}, annotations={QUEUE_NAME: "a", PREEMPTABLE: "false"})
+    assert "guard" in world.add(in_gang(guard, "j", 2)).run().bound
+    assert gpus(world.add(*job("owner", 2, queue="b"))) == {"b": 16}
+    assert "guard" in world.bound
+
+
+@pytest.mark.parametrize("deserved", [{GPU: 16}, {GPU: 16, "cpu": 224}])
+@pytest.mark.parametrize("hogs", [4, 2])
+def test_pods_without_devices_give_back_the_cpu_that_keeps_an_owner_from_idle_gpus(deserved, hogs):
+    """The pool has enough CPU in all, but too little on each node."""
+    hogging = a_job("hog", hogs, a_pod, limits={"cpu": 104}, queue="a")
+    world = World(*nodes(4), *(a_queue(name, deserved=deserved) for name in "ab"), *hogging).run()
+    world.add(*job("owner", 2, queue="b", cpu=12)).run()
+    assert world.running == {"hog": 2, "owner": 2}
+
+
+@pytest.mark.parametrize(
+    ("deserves", "spec", "pod", "is_cut"),
+    [
+        pytest.param(0, {"maxGracePeriod": "1m"}, {}, True, id="a borrower"),
+        pytest.param(16, {"maxGracePeriod": "1m"}, {}, False, id="within what it deserves"),
+        pytest.param(0, {}, {}, False, id="its queue has no limit"),
+        pytest.param(0, {"maxGracePeriod": "1m"}, {"priority": 9}, False, id="of a higher priority"),
+    ],
+)
+def test_a_pod_that_its_own_team_deletes_overstays_only_in_room_of_its_own(deserves, spec, pod, is_cut):
+    slow = job("slow", 2, queue="a", terminationGracePeriodSeconds=86_400, **pod)
+    world = World(*nodes(2), team("a", deserves, **spec), team("b", 16 - deserves), *slow).run()
+    for name in ("slow-0", "slow-1"):
+        world.pods[name]["metadata"]["deletionTimestamp"] = write_time(world.now + 86_400)
+        world.changed(name)
+    world.add(*job("owner", 1, queue="b")).run()
+    assert len(world.evicted) == is_cut
 
 
 def test_an_edited_card_record_frees_no_card():

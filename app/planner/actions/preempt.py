@@ -7,6 +7,7 @@ from app.planner.effects import Evict, Outcome
 from app.planner.eviction import by_eviction
 from app.planner.plans.plan import End, Ending, Phase
 from app.planner.plans.retries import Retry
+from app.planner.policy.grace import overstaying
 from app.planner.policy.preemption import Preemption
 from app.planner.search.draft import Draft
 from app.planner.search.failure import Failure
@@ -47,6 +48,8 @@ def preempt(
         if may_go and (plan := context.plans.propose(outcome, workload, Phase.EVICTING)):
             if victims:
                 orders.append(Evict(list(plan.placements.values()), victims, plan.key))
+            if slow := overstaying(context, workload, outcome.victims.values()):
+                orders.append(Evict(list(plan.placements.values()), slow, plan.key))
             return True
         draft = None
     return False

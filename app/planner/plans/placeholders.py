@@ -11,6 +11,7 @@ from app.ledger.records import Task
 from app.ledger.room import Room
 from app.model.pod import Waiting
 from app.placement.fit import barred, misfit
+from app.planner.plans.retries import Retries, Retry
 from app.planner.timers import Timers
 
 _FOR_A_MEMBER = 15  # a Job replaces a failed pod after 10 s
@@ -24,8 +25,8 @@ class _Key(NamedTuple):
 
 
 class Placeholders:
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger = ledger
+    def __init__(self, ledger: Ledger, retries: Retries) -> None:
+        self._ledger, self._retries = ledger, retries
         self.until: Timers[str] = Timers()
         self._lost: list[Task] = []  # members of gangs, since the last look
         self._kept: dict[str, Task] = {}  # by the UID of the hold: the pod that is being replaced
@@ -44,7 +45,9 @@ class Placeholders:
         for task in lost:
             state, job = ledger.nodes.get(task.node), ledger.jobs.of(task)
             is_free = state and state.offer and not misfit(task.shape, _once_freed(state))
-            if is_free and task.uid not in ledger.tasks and _awaits_members(job, ledger):
+            evicted_for = self._retries.about(Retry.TAKE_BACK, job.key)
+            was_taken = state and any(hold.plan in evicted_for for hold in state.holds.values())
+            if is_free and not was_taken and task.uid not in ledger.tasks and _awaits_members(job, ledger):
                 self.keep(task, task, now + _FOR_A_MEMBER)
         for uid, task in list(self._kept.items()):
             hold = ledger.holds.get(uid)

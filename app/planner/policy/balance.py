@@ -44,6 +44,11 @@ def parts_of(view: View, queue: str, tasks: Iterable[Task]) -> list[Part]:
     return [Part(queue, pool, *sums) for pool, sums in by_pool.items()]
 
 
+def keeps_from_devices(has: Iterable[str], wanted: Iterable[str]) -> bool:
+    """Pods without devices can take the CPU beside every idle one, though the pool has enough in all."""
+    return any(map(is_device, wanted)) and not any(map(is_device, has))
+
+
 class Balance(NamedTuple):
     """The pods that are going to stay, less what the draft has removed, with further gains and losses."""
 
@@ -152,6 +157,8 @@ class Balance(NamedTuple):
 
     def borrowed_in(self, branch: str, pool: str, has: Collection[str], wanted: Collection[str]) -> list[str]:
         """The resources by which pods that have these can be a borrower's, to a workload that wants those."""
+        if keeps_from_devices(has, wanted):
+            return [name for name in has if name in wanted and name != PODS]
         judged = self.judged_by(branch, pool, has)
         # Devices decide, or a queue that is short of CPU could keep every GPU.
         if not named_devices(self.view.ledger.catalog.tree.named(branch), has):
@@ -161,11 +168,21 @@ class Balance(NamedTuple):
             ] or judged
         return [name for name in judged if name in wanted]
 
-    def excess(self, ground: Ground, branch: str, pool: str, resource: str, *, for_pool: bool) -> float:
+    def excess(
+        self,
+        ground: Ground,
+        branch: str,
+        pool: str,
+        resource: str,
+        *,
+        for_pool: bool,
+        is_scarce: bool = False,
+    ) -> float:
         """What the branch has beyond what is its own on that ground.
 
         Its written `deserved` is its own however the pool shrinks. Only if that counts over all pools does it
-        yield, to a claimant whose `deserved` is written `for_pool`.
+        yield, to a claimant whose `deserved` is written `for_pool`. CPU and memory that the quota does not
+        name are borrowed only if they are contended, or the caller knows that they are scarce.
         """
         due, is_named = self.shares.due(branch, pool, resource), self.counts_stranded(branch, resource)
 
@@ -179,7 +196,9 @@ class Balance(NamedTuple):
 
         if ground is Ground.GUARANTEE:
             return has(pool) - due.guarantee
-        if not due.is_contended and (ground is Ground.SHARE or not (is_named or is_device(resource))):
+        if not due.is_contended and (
+            ground is Ground.SHARE or not (is_named or is_scarce or is_device(resource))
+        ):
             return -inf
         excess = has(pool) - (due.share if ground is Ground.SHARE else due.entitlement)
         if due.deserved and (due.names_pool or not for_pool):

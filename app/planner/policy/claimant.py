@@ -2,13 +2,13 @@
 
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from math import ceil, inf
 
 from app.ledger.job import Job
 from app.ledger.records import Task
 from app.model.quantity import PODS
-from app.planner.policy.balance import Balance, Ground, Part
+from app.planner.policy.balance import Balance, Ground, Part, keeps_from_devices
 from app.planner.policy.reclaim import ground_for
 from app.planner.search.draft import Draft
 from app.planner.search.workload import Workload
@@ -207,7 +207,11 @@ class Claimant:
         ours, theirs = self._tree.apart(self._own, queue)
         for_pool = self.now.deserves_pool(ground, ours, pool, self.wanted)
         branches = theirs[-1:] if ground is Ground.GUARANTEE else theirs
-        return min(self.now.excess(ground, branch, pool, resource, for_pool=for_pool) for branch in branches)
+        excess = partial(self.now.excess, for_pool=for_pool, is_scarce=self._may_be_kept_out_by(queue))
+        return min(excess(ground, branch, pool, resource) for branch in branches)
+
+    def _may_be_kept_out_by(self, queue: str) -> bool:
+        return queue in self._view.usage.without_devices and keeps_from_devices((), self.wanted)
 
     def _suspects(self, pool: str) -> list[str]:
         """The reclaimable queues above their entitlement, which many ask for. For a guarantee, all."""
@@ -220,10 +224,13 @@ class Claimant:
             from_volcano = view.settings.reclaim_from_volcano
             reclaimable = (q for q in sorted(accounts) if self._tree.queue(q).is_reclaimable(from_volcano))
             leaves = {queue: self._tree.path(queue)[-1] for queue in reclaimable}
+            excess = partial(now.excess, Ground.ENTITLEMENT, for_pool=True)
             known[key] = [
                 queue
                 for queue, leaf in leaves.items()
-                if any(now.excess(Ground.ENTITLEMENT, leaf, pool, r, for_pool=True) > 0 for r in self.wanted)
+                if any(
+                    excess(leaf, pool, r, is_scarce=self._may_be_kept_out_by(queue)) > 0 for r in self.wanted
+                )
             ]
         return list(known[key])
 

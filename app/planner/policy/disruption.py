@@ -163,11 +163,17 @@ class Disruption:
 
     def _whole_gang(self, job: Job) -> list[Task] | None:
         if job not in self._whole:
-            members = self._running(job)
+            members = self._without_late_shields(self._running(job))
             held = self._ledger.holds_by_plan.get(job.key, {}).values()  # of no use without the others
             members += [hold.task for hold in held if hold.kind is not HoldKind.RESERVATION]
             self._whole[job] = members if all(map(self._may_go, members)) else None
         return self._whole[job]
+
+    def _without_late_shields(self, members: list[Task]) -> list[Task]:
+        """A protected pod that joins a running gang protects only itself: the others' standing is fixed."""
+        first = min((task.pod.started for task in members if not task.pod.member.is_protected), default=inf)
+        latest = first + self._view.settings.gang_timeout
+        return [task for task in members if not task.pod.member.is_protected or task.pod.started <= latest]
 
     def _running(self, job: Job) -> list[Task]:
         return [task for task in job.placed.values() if task.uid not in self._ledger.leaving]

@@ -31,7 +31,7 @@ def could_borrow(view: View, task: Task, lender: Job) -> bool:
     job = ledger.jobs.of(task)
     if job.key == lender.key or ledger.catalog.tree.inherited(job.queue).min_runtime:
         return False
-    is_protected = member.preemptable is False or member.critical or ledger.catalog.budgets_of(task.pod)
+    is_protected = member.is_protected or ledger.catalog.budgets_of(task.pod)
     return (ledger.jobs.is_ours(task) or not task.pod.scheduler) and not is_protected
 
 

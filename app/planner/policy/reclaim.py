@@ -7,7 +7,7 @@ from collections.abc import Collection, Hashable, Sequence
 from typing import NamedTuple
 
 from app.ledger.records import Task
-from app.planner.policy.balance import Balance, Ground, Part, parts_of
+from app.planner.policy.balance import Balance, Ground, Part, keeps_from_devices, parts_of
 from app.quota.charges import Amounts, add
 
 RECLAIM = (Ground.ENTITLEMENT, Ground.SHARE, Ground.GUARANTEE)
@@ -72,8 +72,9 @@ def _can_spare(
     after: Balance, ground: Ground, branch: str, lost: Sequence[Part], wanted: Collection[str], for_pool: bool
 ) -> bool:
     pool, has = lost[0].pool or "", {name for part in lost for name in part.amounts}
+    is_scarce = keeps_from_devices(has, wanted)
     for name in after.borrowed_in(branch, pool, has, wanted):
-        excess = after.excess(ground, branch, pool, name, for_pool=for_pool)
+        excess = after.excess(ground, branch, pool, name, for_pool=for_pool, is_scarce=is_scarce)
         strands = after.counts_stranded(branch, name)
         largest = max(part.amounts.get(name, 0) + strands * part.stranded.get(name, 0) for part in lost)
         # A large pod or a whole gang may bring it below its entitlement, if it was above until that one went.

@@ -71,10 +71,12 @@ spec:
         'system:nodes' in request.userInfo.?groups.orValue([]) ||
         variables.controllers.exists(owner, owner.kind == 'DaemonSet') &&
         authorizer.group('apps').resource('daemonsets').subresource('status').check('update').allowed()
-    - name: mustGoThroughBerth
+    - name: isBerths
       expression: >-
         variables.isNew && namespaceObject.metadata.?labels[?'kube-berth.io/managed'].orValue('') == 'true' &&
-        variables.hasDevices && !variables.isOfItsNode
+        !variables.isOfItsNode
+    - name: mustGoThroughBerth
+      expression: variables.isBerths && variables.hasDevices
   validations:
     # A controller is trusted with its own writes, but makes pods from a tenant's template.
     - expression: >-
@@ -95,6 +97,11 @@ spec:
         object.spec.?schedulingGates.orValue([]).exists(gate, gate.name == 'kube-berth.io/queue') ||
         variables.isTrusted
       message: Berth lifts the gate kube-berth.io/queue once the pod's queue admits it; `berth explain` says why it waits
+      reason: Forbidden
+    # The webhook leaves a DaemonSet's pod to the default scheduler, which preempts with no regard to queues.
+    - expression: >-
+        !object.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == 'DaemonSet') || !variables.isBerths
+      message: in a namespace that Berth manages, only the controller of DaemonSets makes their pods
       reason: Forbidden
     - expression: object.spec.?nodeName.orValue('') == '' || !variables.mustGoThroughBerth
       message: in a namespace that Berth manages, a pod with devices cannot set nodeName; use a nodeSelector

@@ -61,6 +61,26 @@ metadata: {name: objects, namespace: llm}
 spec:
   hard: {count/daemonsets.apps: 0, count/poddisruptionbudgets.policy: 0, pods: 5000}
 ---
+# Kubelets and the default scheduler evict anybody for such a pod.
+apiVersion: v1
+kind: ResourceQuota
+metadata: {name: no-critical-pods, namespace: llm}
+spec:
+  hard: {pods: 0}
+  scopeSelector:
+    matchExpressions:
+      - {scopeName: PriorityClass, operator: In, values: [system-cluster-critical, system-node-critical]}
+---
+# One pod's anti-affinity could keep another team off every node.
+apiVersion: v1
+kind: ResourceQuota
+metadata: {name: no-affinity-to-others, namespace: llm}
+spec:
+  hard: {pods: 0}
+  scopeSelector:
+    matchExpressions:
+      - {scopeName: CrossNamespacePodAffinity, operator: Exists}
+---
 apiVersion: v1
 kind: Namespace
 metadata:
@@ -81,3 +101,23 @@ kind: ResourceQuota
 metadata: {name: objects, namespace: vision}
 spec:
   hard: {count/daemonsets.apps: 0, count/poddisruptionbudgets.policy: 0, pods: 5000}
+---
+# Kubelets and the default scheduler evict anybody for such a pod.
+apiVersion: v1
+kind: ResourceQuota
+metadata: {name: no-critical-pods, namespace: vision}
+spec:
+  hard: {pods: 0}
+  scopeSelector:
+    matchExpressions:
+      - {scopeName: PriorityClass, operator: In, values: [system-cluster-critical, system-node-critical]}
+---
+# One pod's anti-affinity could keep another team off every node.
+apiVersion: v1
+kind: ResourceQuota
+metadata: {name: no-affinity-to-others, namespace: vision}
+spec:
+  hard: {pods: 0}
+  scopeSelector:
+    matchExpressions:
+      - {scopeName: CrossNamespacePodAffinity, operator: Exists}
