@@ -97,13 +97,15 @@ class Filtering:
         return within
 
     def _steer(self, plan: Plan, task: Task, names: Sequence[str]) -> FilterResult | None:
-        """None if the plan has ended."""
+        """None if the plan has ended, or no longer has this pod."""
         context = self._context
         if plan.holds[task.uid].task.node not in names:
             if task.pod.waiting and list(names) == [task.pod.waiting.nominated]:
                 return FilterResult([], {names[0]: _ELSEWHERE.message}, {})  # it offers the others next
             if not self._find_another_node(plan, task, names):
                 return refuse_all(names, _ELSEWHERE) if context.plans.get(plan.key) else None
+            if task.uid not in plan.holds:  # the gang now starts with another of its members
+                return None
         context.plans.expect(plan, task, offered=True)
         free = self._judge(task, names).passed if task.shape.rules.has_preferences else []
         passed = list(dict.fromkeys([plan.holds[task.uid].task.node, *free]))
