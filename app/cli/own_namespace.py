@@ -16,6 +16,7 @@ from app.model.owners import belongs_to, is_or_makes, kind_named
 from app.model.pod import Controller
 from app.model.shared import Json
 from app.report.causes import job_id
+from app.report.explain import Explanation, summary_only
 from app.report.words import count, some
 
 _EXPLAIN = "/api/explain/"
@@ -46,7 +47,7 @@ class OwnNamespace(NamedTuple):
             )
         return 200, orjson.dumps(answer)
 
-    async def _explain(self, namespace: str, kind: str, name: str) -> Json | None:
+    async def _explain(self, namespace: str, kind: str, name: str) -> Explanation | None:
         tasks = await self._pods(namespace, kind, name)
         waiting = [task for task in tasks if task.pending]
         jobs = {job_id(job_key(task)): task for task in sorted(waiting, key=lambda task: task.pod.created)}
@@ -60,17 +61,11 @@ class OwnNamespace(NamedTuple):
             sentences += [_quoted(event) for event in events if _is_about(event, kind, name)][-1:]
         if not sentences:
             return None
-        return {
-            "pod": f"{namespace}/{name}" if kind == "pod" else f"{kind} {namespace}/{name}",
-            "schedulable": any(task.node for task in tasks) and not waiting,
-            "summary": " ".join(dict.fromkeys(sentences)),
-            "nodes": [],
-            "nodeCount": 0,
-            "evicts": [],
-            "moves": [],
-            "noReclaim": None,
-            "line": None,
-        }
+        return summary_only(
+            f"{namespace}/{name}" if kind == "pod" else f"{kind} {namespace}/{name}",
+            " ".join(dict.fromkeys(sentences)),
+            schedulable=any(task.node for task in tasks) and not waiting,
+        )
 
     async def _pods(self, namespace: str, kind: str, name: str) -> list[Task]:
         only = {"fieldSelector": f"metadata.name={name}"} if kind == "pod" else {}

@@ -92,7 +92,8 @@ def explain(
     task = scheduler.ledger.tasks.get(task.uid, task)  # it may have moved on while the nodes were judged
     if task.node:
         return _of_a_bound_pod(scheduler, task)
-    job, remarks, found = scheduler.ledger.jobs.of(task), _about_its_group(scheduler, task), _blank(task, "")
+    job, remarks = scheduler.ledger.jobs.of(task), _about_its_group(scheduler, task)
+    found = summary_only(task.pod.key, "")
     found["nodes"], found["nodeCount"] = nodes, len(standings)
     fitting = [standing.node for standing in standings if not standing.is_refused]
     stopped, gate = yield from _gate(scheduler, task)
@@ -135,17 +136,18 @@ def explain(
 
 
 def _of_a_bound_pod(scheduler: Scheduler, task: Task) -> Explanation:
-    return _blank(task, " ".join([_where_it_is(scheduler, task), *_about_its_group(scheduler, task)]))
+    sentences = [_where_it_is(scheduler, task), *_about_its_group(scheduler, task)]
+    return summary_only(task.pod.key, " ".join(sentences))
 
 
 def _about_its_group(scheduler: Scheduler, task: Task) -> list[str]:
     return [f"Its group: {problem}." for problem in group_problems(scheduler, scheduler.ledger.jobs.of(task))]
 
 
-def _blank(task: Task, summary: str) -> Explanation:
+def summary_only(pod: str, summary: str, *, schedulable: bool = True) -> Explanation:
     return {
-        "pod": task.pod.key,
-        "schedulable": True,
+        "pod": pod,
+        "schedulable": schedulable,
         "summary": summary,
         "nodes": [],
         "nodeCount": 0,
