@@ -102,9 +102,10 @@ def _config_of(user: str, text: str) -> yaml.Node:
 
 
 def _child(parent: yaml.Node | None, name: str) -> yaml.Node:
-    for key, value in parent.value if isinstance(parent, yaml.MappingNode) else ():
-        if key.value == name and isinstance(value, yaml.Node):
-            return value
+    if isinstance(parent, yaml.MappingNode):
+        for key, value in parent.value:
+            if key.value == name and isinstance(value, yaml.Node):
+                return value
     raise ValueError(f"{name} is not where it belongs")
 
 

@@ -30,7 +30,9 @@ class Budgets:
 
 
 def _keys_of(budget: Budget | None) -> Counter[str]:
-    return Counter(each.key for each in (budget.selector.requirements if budget and budget.selector else ()))
+    if not (budget and budget.selector):
+        return Counter()
+    return Counter(each.key for each in budget.selector.requirements)
 
 
 def _headings(budget: Budget | None) -> set[tuple[str, str] | None]:

@@ -42,8 +42,9 @@ class Terms:
                 self.revision += len(filed) != before
                 if not filed:
                     del self._by_label[label]
-            for requirement in term.selector.requirements if term.selector else ():
-                tally(self.keys, requirement.key, change)
+            if term.selector:
+                for requirement in term.selector.requirements:
+                    tally(self.keys, requirement.key, change)
 
     def selecting(self, pod: Pod) -> Iterator[Term]:
         labels = dict(pod.labels)

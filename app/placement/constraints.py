@@ -116,12 +116,14 @@ def _between_pods(task: Task, ledger: Ledger) -> Iterator[tuple[Counted, Refusal
     for term in rules.anti_affinity:
         if knows_namespaces or not term.needs_namespace_labels:
             yield Selected((term,), term.key), Refusal(Reason.ANTI_AFFINITY, term.key)
-    for key, terms in ledger.census.repelled_by(task.pod).items() if ledger.census.repelling else ():
-        if key in ledger.levels.label_keys:  # any pod can name a new key, and each would cost a division
-            yield Repelling(terms, key), Refusal(Reason.REPELLED, key)
-    for term in ledger.census.spreading.selecting(task.pod) if ledger.census.spreading else ():
-        if all(spread.term != term for spread in rules.spread):
-            yield HeldToSpread(term, task.pod.member.group), Refusal(Reason.SPREAD_HELD, term.key)
+    if ledger.census.repelling:
+        for key, terms in ledger.census.repelled_by(task.pod).items():
+            if key in ledger.levels.label_keys:  # any pod can name a new key, and each would cost a division
+                yield Repelling(terms, key), Refusal(Reason.REPELLED, key)
+    if ledger.census.spreading:
+        for term in ledger.census.spreading.selecting(task.pod):
+            if all(spread.term != term for spread in rules.spread):
+                yield HeldToSpread(term, task.pod.member.group), Refusal(Reason.SPREAD_HELD, term.key)
 
 
 def _counts_itself(counted: Counted, task: Task, ledger: Ledger) -> bool:

@@ -25,8 +25,9 @@ def follow_faults(context: Context) -> None:
             context.plans.end(plan, Ending(End.FAULT, "planning it failed"))
     for key in back:
         ledger.jobs.put_aside(key, False)
-        for task in job.pending.values() if (job := ledger.jobs.by_key.get(key)) else ():
-            context.feedback.task_changed(None, task)
+        if job := ledger.jobs.by_key.get(key):
+            for task in job.pending.values():
+                context.feedback.task_changed(None, task)
     for key, error in new.items():
         retries.back_off(Retry.FAULT, key, context.now, error)
         ledger.jobs.put_aside(key, True)
