@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from app.model.kin import Kin
 from app.model.scalars import go_bool, go_int
 from app.model.shared import Json, shared
 from app.model.topology import PodTopology, read_pod_topology
@@ -25,6 +26,7 @@ class GroupKey(NamedTuple):
     api: str
     namespace: str
     name: str
+    run: str = ""  # tells apart gangs of one name, such as a JobSet before and after its restart
 
     def __str__(self) -> str:
         return f"{self.namespace}/{self.name}"
@@ -55,6 +57,7 @@ class Membership(NamedTuple):
     topology: PodTopology | None = None
     movable: bool | None = None  # None leaves it to its queue
     bound_as: BoundAs | None = None
+    kin: Kin | None = None  # from which the ledger infers its gang, or the members that have yet to be made
 
     @property
     def is_protected(self) -> bool:
@@ -72,7 +75,7 @@ class Membership(NamedTuple):
         return marks
 
 
-def read_membership(metadata: Json, spec: Json) -> Membership:
+def read_membership(metadata: Json, spec: Json, kin: Kin | None = None) -> Membership:
     notes, labels = metadata.get("annotations") or {}, metadata.get("labels") or {}
     namespace = metadata.get("namespace") or "default"
     group = None
@@ -97,7 +100,8 @@ def read_membership(metadata: Json, spec: Json) -> Membership:
             notes.get(BACKFILL) or "",
             read_pod_topology(notes, labels, spec, role),
             bool(go_bool(notes[MOVABLE])) if MOVABLE in notes else None,
-            _read_bound_as(notes) if group and spec.get("nodeName") else None,
+            _read_bound_as(notes) if (group or kin) and spec.get("nodeName") else None,
+            kin,
         )
     )
 

@@ -3,6 +3,7 @@ from math import inf
 from sys import intern
 from typing import NamedTuple
 
+from app.model.kin import Kin
 from app.model.membership import Membership, read_membership
 from app.model.pod_rules import NO_POD_RULES, PodRules
 from app.model.scalars import go_int, read_time
@@ -108,7 +109,7 @@ class Pod:
         return self.controller is not None and self.controller.kind in _SERVICES
 
 
-def read_pod(obj: Json, rules: PodRules = NO_POD_RULES) -> Pod:
+def read_pod(obj: Json, rules: PodRules = NO_POD_RULES, kin: Kin | None = None) -> Pod:
     metadata, spec, status = obj.get("metadata") or {}, obj.get("spec") or {}, obj.get("status") or {}
     created = read_time(metadata.get("creationTimestamp")) or 0.0
     return Pod(
@@ -123,7 +124,7 @@ def read_pod(obj: Json, rules: PodRules = NO_POD_RULES) -> Pod:
         created=created,
         started=_bound_at(status) or created,
         waiting=None if spec.get("nodeName") else _read_waiting(metadata, spec, status),
-        member=read_membership(metadata, spec),
+        member=read_membership(metadata, spec, kin),
         labels=_read_labels(labels) if (labels := metadata.get("labels")) else (),
         rules=rules,
         controller=_read_controller(owners) if (owners := metadata.get("ownerReferences")) else None,
