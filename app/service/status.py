@@ -171,7 +171,7 @@ def _queue_patch(name: str, observed: Json, shown: Json) -> tuple[str, Json]:
 
 
 def _group_patch(group: Group, status: GroupStatus) -> tuple[str, Json]:
-    api, namespace, name = group.key
+    api, namespace, name, _ = group.key
     path = f"{API_ROOTS[api]}/namespaces/{segment(namespace)}/podgroups/{segment(name)}"
     counts = {field: getattr(status, field) or None for field in ("running", "succeeded", "failed")}
     condition = status.condition and {
