@@ -14,7 +14,7 @@ from app.kube.client import MERGE_PATCH, Client
 from app.kube.errors import KubeError, Rejected
 from app.kube.paths import API_ROOTS, segment
 from app.model.group import Group, GroupStatus
-from app.model.membership import VOLCANO
+from app.model.membership import COSCHEDULING, VOLCANO
 from app.model.queue import OURS
 from app.model.scalars import write_time
 from app.model.shared import Json
@@ -35,6 +35,8 @@ _ECHO_WITHIN = 5  # our write comes back on the watch
 _FOR_NEWS, _FOR_NEW_WORDS, _LONGEST_WAIT = 1, 5, 30
 _CALM_AFTER = 60  # with no write for so long, that wait starts short again
 _LONGEST_BACK_OFF = 300
+# A gang that is inferred from its owner has no PodGroup, and the owner's status is not ours.
+_WRITTEN_APIS = (VOLCANO, COSCHEDULING)
 
 
 class _Change(NamedTuple):
@@ -108,7 +110,7 @@ class StatusWriter:
         """The UID of each object whose status is ours to write, and what it lacks."""
         scheduler = self._scheduler
         async for job, status in paced(group_statuses(scheduler, now())):
-            if job.group and status:
+            if job.group and status and job.group.key.api in _WRITTEN_APIS:
                 status = _for_its_team(status, job.key.namespace, scheduler.ledger.catalog.namespaces)
                 yield job.group.uid, self._of_group(job.group, status, job.status)
         ours = {name: queue for name, queue in scheduler.ledger.catalog.queues.items() if queue.api == OURS}
