@@ -131,6 +131,9 @@ def serve(
     gang_timeout: Annotated[
         float, seconds("--gang-timeout", "How long members wait for each other's binds.")
     ] = _DEFAULT.gang_timeout,
+    late_members_timeout: Annotated[
+        float, seconds("--late-members-timeout", "How long a bound leader's members may take to be made.")
+    ] = _DEFAULT.late_members_timeout,
     reserve_after: Annotated[
         float, seconds("--reserve-after", "Until freed room collects for a large job.", 0)
     ] = _DEFAULT.reserve_after,
@@ -198,6 +201,7 @@ def serve(
         backoff=backoff,
         handover_timeout=handover_timeout,
         gang_timeout=gang_timeout,
+        late_members_timeout=late_members_timeout,
         reserve_after=reserve_after,
         stuck_after=stuck_after,
         nominate=nominate,

@@ -85,6 +85,7 @@ class Pod:
     grace: int = USUAL_GRACE  # the seconds that it gets to shut down, or has got
     is_ready: bool = False
     volume_claims: tuple[VolumeRef, ...] = ()
+    is_expected: bool = False  # it does not exist yet: its controller makes it once others have started
 
     @property
     def resource_claim_keys(self) -> list[str]:

@@ -15,6 +15,7 @@ class Settings:
     backoff: float = 10
     handover_timeout: float = 30
     gang_timeout: float = 30
+    late_members_timeout: float = 900
     reserve_after: float = 60
     stuck_after: float = 60
     nominate: bool = True
