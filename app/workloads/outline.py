@@ -1,0 +1,143 @@
+"""What an owner says of the pods that it makes, in the same terms for every kind."""
+
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from app.model.kin import GANG, Kin
+from app.model.membership import read_membership
+from app.model.scalars import read_time
+from app.model.shared import Json, shared
+from app.model.topology import SubgroupPolicy, Togetherness
+from app.workloads.fields import field, mapping
+
+MOST_PODS = 10_000  # that are imagined, for one gang or one posted file
+
+_KUEUE_QUEUE = "kueue.x-k8s.io/queue-name"
+
+
+class Role(NamedTuple):
+    """The pods of one template."""
+
+    name: str
+    template: Json | None
+    size: int  # of each replica: the pods that run at once
+    replicas: range = range(1)  # such as the Jobs of a JobSet's role
+    least: int | None = None  # how many of all its pods the gang needs. None is all
+    gang: str | None = ""  # roles with the same value start together. With None, each pod starts alone
+    stage: int = 0  # its pods are made only once those of its gang's lower stages are bound or ready
+    is_leader_first: bool = False  # in each replica, the other pods are made only once the first is bound
+    first_index: int = 0
+
+    @property
+    def pods(self) -> int:
+        return self.size * len(self.replicas)
+
+    @property
+    def minimum(self) -> int:
+        return self.pods if self.least is None else min(self.least, self.pods)
+
+
+class Outline(NamedTuple):
+    roles: tuple[Role, ...] = ()
+    uid: str = ""
+    created: float = 0
+    is_suspended: bool = False
+    kueue_queue: str = ""  # the LocalQueue that it names
+    runs_whole: bool = False  # a Job all of whose pods are meant to run at once
+    minimum: int = 0  # of the whole gang, where that is more than its roles need
+    topology: tuple[Togetherness, ...] = ()
+    subgroups: tuple[SubgroupPolicy, ...] = ()
+    refusal: str = ""  # what it asks for that cannot be honoured, so that its gang must wait
+    problem: str = ""  # why it cannot be read
+
+    @property
+    def at_once(self) -> int:
+        """How many pods are meant to run at once now."""
+        return sum(role.minimum for role in self.roles)
+
+
+class Place(NamedTuple):
+    """Which of its owner's pods one is."""
+
+    namespace: str
+    kin: Kin  # that names the owner and its run
+    role: Role
+    replica: int
+    ordinal: int  # within its replica
+
+
+class OwnerKind(NamedTuple):
+    version: str  # as in apiVersion
+    name: str
+    plural: str
+    label: str  # that its pods carry, with the owner's name
+    describe: Callable[[Json], Outline]  # with every template. Raises BadDocument
+    kin: Callable[[str, Json], Kin | None]  # from the kind's resource and a pod's metadata
+    pod: Callable[[Place], Json]  # as the operator would make it
+    # For a kind whose pods state the size: the outline of that pod's gang, even if the owner is unknown.
+    stated: Callable[[Kin, Outline | None], Outline] | None = None
+
+    @property
+    def resource(self) -> str:
+        return f"{self.plural}.{self.version.partition('/')[0]}"
+
+    def read(self, obj: Json) -> Outline:
+        """What is kept of a watched object. Only the templates of pods that come late are needed."""
+        try:
+            outline = self.outline(obj)
+        except (ValueError, TypeError, LookupError, AttributeError) as error:
+            return Outline(uid=str(field(obj, "metadata", "uid") or ""), problem=str(error))
+        return outline._replace(roles=tuple(map(_lean, outline.roles)))
+
+    def outline(self, obj: Json) -> Outline:
+        metadata, spec = mapping(obj, "metadata"), mapping(obj, "spec")
+        return self.describe(obj)._replace(
+            uid=str(metadata.get("uid") or ""),
+            created=read_time(str(metadata.get("creationTimestamp"))) or 0,
+            is_suspended=(spec.get("runPolicy") or spec).get("suspend") is True,
+            kueue_queue=shared(str(mapping(metadata, "labels").get(_KUEUE_QUEUE) or "")),
+        )
+
+
+def _lean(role: Role) -> Role:
+    if role.stage or role.is_leader_first:
+        return role
+    return shared(role._replace(template=None))  # type: ignore[type-var]  # only a template has no hash
+
+
+class Wait(NamedTuple):
+    """A role's pods are made only once another role is ready, or complete."""
+
+    role: str
+    until_complete: bool = False
+
+
+def into_gangs(roles: Iterable[Role], waits: Mapping[str, Sequence[Wait]] = {}) -> tuple[Role, ...]:
+    """Gives each role its gang and its stage. A role can wait only for those before it.
+
+    A gang must never wait for a pod that cannot join it. So roles are one gang only if they go to the same
+    scheduler, and if they wait for the same things outside the gang.
+    """
+    done: dict[str, Role] = {}
+    sides: dict[str, Hashable] = {}
+    outside: dict[str, frozenset[str]] = {}
+    gangs: dict[Hashable, str] = {}
+    for role in roles:
+        side = sides[role.name] = _side_of(role)
+        own = [wait for wait in waits.get(role.name, ()) if wait.role in done]
+        awaited = frozenset(wait.role for wait in own if wait.until_complete or sides[wait.role] != side)
+        awaited = outside[role.name] = awaited.union(*(outside[wait.role] for wait in own))
+        gang = None if side is None else gangs.setdefault((side, awaited), role.name if gangs else "")
+        before = (done[wait.role] for wait in own)
+        stages = (each.stage + bool(each.pods) for each in before if gang is not None and each.gang == gang)
+        done[role.name] = role._replace(gang=gang, stage=max(stages, default=0))
+    return tuple(done.values())
+
+
+def _side_of(role: Role) -> Hashable:
+    """None for a role whose pods start alone."""
+    metadata, spec = mapping(role.template, "metadata"), mapping(role.template, "spec")
+    wish, declared = mapping(metadata, "annotations").get(GANG), read_membership(metadata, spec).group
+    if not declared and (wish == "false" or (role.gang is None and wish != "true")):
+        return None
+    return spec.get("schedulerName") or "default-scheduler", declared
