@@ -15,6 +15,7 @@ from app.service.extender import Extender
 from app.service.metrics import Metrics, ReviewOutcome
 from app.web import wire
 from app.web.bodies import in_turn
+from app.web.failure_policy import REPLACEMENT_CHANGED, may_overrule_its_author, with_policy_kept
 from app.web.json_patch import patch_between
 from app.web.manifests import Pod
 from app.web.mutation import Mutation
@@ -25,6 +26,7 @@ log = logging.getLogger(__name__)
 
 _REVIEW = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview"}
 _EXAMPLE = _REVIEW | {"request": {"uid": "1", "operation": "CREATE", "object": wire.EXAMPLE_POD}}
+_POD, _JOB = "pod", "Job"
 _LONGEST_WARNING = 256  # the API server may cut what is longer
 
 Namespaces = Mapping[str, Mapping[str, str]]  # their labels
@@ -33,7 +35,8 @@ Namespaces = Mapping[str, Mapping[str, str]]  # their labels
 class Answer(NamedTuple):
     uid: str
     patch: list[Json]
-    problem: str = ""
+    problem: str = ""  # why the object could not be read
+    warning: str = ""  # for whoever made it
 
     @property
     def outcome(self) -> ReviewOutcome:
@@ -48,10 +51,9 @@ class Answer(NamedTuple):
                 "patchType": "JSONPatch",
                 "patch": base64.b64encode(orjson.dumps(self.patch)).decode(),
             }
-        if self.problem:
+        if warning := self.warning[:_LONGEST_WARNING]:
             # It travels in a header, and is dropped if it holds a control character.
-            problem = "".join(c if c.isprintable() else " " for c in self.problem[:_LONGEST_WARNING])
-            response["warnings"] = [f"Berth left this pod unchanged: {problem}"[:_LONGEST_WARNING]]
+            response["warnings"] = ["".join(c if c.isprintable() else " " for c in warning)]
         return _REVIEW | {"response": response}
 
 
@@ -60,7 +62,7 @@ def admission_routes(mutation: Mutation, extender: Extender, metrics: Metrics) -
 
     @router.post("/mutate", openapi_extra=takes(wire.AdmissionReview, _EXAMPLE))
     async def mutate(request: Request) -> Response:
-        """The patch for a new pod: Berth's name, its gate and HAMi's defaults. Every pod is allowed."""
+        """The patch for a new pod (Berth's name, its gate, HAMi's defaults) or Job. Nothing is denied."""
         data, namespaces = await request.body(), extender.scheduler.ledger.catalog.namespaces
         answer = await in_turn(data, lambda: review(data, mutation, namespaces))
         metrics.count_review(answer.outcome)
@@ -72,18 +74,23 @@ def admission_routes(mutation: Mutation, extender: Extender, metrics: Metrics) -
 
 
 def review(data: bytes, mutation: Mutation, namespaces: Namespaces) -> Answer:
-    uid = ""
+    uid, kind = "", _POD
     try:
         (request,) = whole_body(data).fields("request")
         if not request:
             raise BadDocument("request is missing; post an AdmissionReview")
         uid = _uid_of(request)  # first, since the API server takes no answer without it
         asked = checked(wire.AdmissionRequest, request.parsed(), request.path)
-        return Answer(uid, _patch_for(asked, mutation, namespaces))
+        if not (kind := _kind_of(asked)) or asked.sub_resource:
+            return Answer(uid, [])
+        return (
+            _answer_for_job(asked, mutation) if kind == _JOB else _answer_for_pod(asked, mutation, namespaces)
+        )
     except BadDocument as error:
-        return Answer(uid, [], str(error))
+        problem = str(error)
     except UNREADABLE as error:
-        return Answer(uid, [], f"request.object is not a pod as the API server writes one: {error!r}")
+        problem = f"request.object is not a {kind} as the API server writes one: {error!r}"
+    return Answer(uid, [], problem, f"Berth left this {kind} unchanged: {problem}")
 
 
 def _uid_of(request: Part) -> str:
@@ -94,14 +101,40 @@ def _uid_of(request: Part) -> str:
     return uid
 
 
-def _patch_for(request: wire.AdmissionRequest, mutation: Mutation, namespaces: Namespaces) -> list[Json]:
-    pod = request.object
-    kind = request.kind.get("kind") or (pod or {}).get("kind") or "Pod"
-    if request.operation != "CREATE" or request.sub_resource or kind != "Pod":
-        return []
-    if pod is None:
-        raise BadDocument("request.object is missing")
+def _kind_of(request: wire.AdmissionRequest) -> str:
+    """Empty unless it is one that the webhook changes. Volcano has a Job too."""
+    obj = request.object or {}
+    kind = request.kind.get("kind") or obj.get("kind") or "Pod"
+    if kind == "Job" and (request.kind.get("group") == "batch" or obj.get("apiVersion") == "batch/v1"):
+        return _JOB
+    return _POD if kind == "Pod" else ""
+
+
+def _answer_for_pod(request: wire.AdmissionRequest, mutation: Mutation, namespaces: Namespaces) -> Answer:
+    if request.operation != "CREATE":
+        return Answer(request.uid, [])
+    pod, namespace = _object_of(request)
     # Only checked: the patch must apply to the pod as it was sent, not to a tidied one.
     checked(Pod, pod, "request.object")
-    namespace = request.namespace or (pod.get("metadata") or {}).get("namespace") or "default"
-    return list(patch_between(pod, mutation.applied(pod, namespace, namespaces.get(namespace, {}))))
+    changed = mutation.applied(pod, namespace, namespaces.get(namespace, {}))
+    return Answer(request.uid, list(patch_between(pod, changed)))
+
+
+def _answer_for_job(request: wire.AdmissionRequest, mutation: Mutation) -> Answer:
+    if request.operation not in ("CREATE", "UPDATE"):
+        return Answer(request.uid, [])
+    job, namespace = _object_of(request)
+    checked(Pod, job["spec"]["template"], "request.object.spec.template")
+    if request.operation == "UPDATE":
+        return Answer(request.uid, list(patch_between(job, with_policy_kept(job, request.old_object or job))))
+    patch = list(patch_between(job, mutation.applied_to_job(job, namespace)))
+    return Answer(
+        request.uid, patch, warning=REPLACEMENT_CHANGED if patch and may_overrule_its_author(job) else ""
+    )
+
+
+def _object_of(request: wire.AdmissionRequest) -> tuple[Json, str]:
+    """With its namespace."""
+    if (obj := request.object) is None:
+        raise BadDocument("request.object is missing")
+    return obj, request.namespace or (obj.get("metadata") or {}).get("namespace") or "default"

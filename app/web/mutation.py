@@ -1,4 +1,4 @@
-"""What admission makes of a new pod. A second pass changes nothing, so the webhook may be called again.
+"""What admission makes of a new pod or Job. A second pass changes nothing, so it may be called again.
 
 Which namespaces are Berth's is left to the API server's selector: a label that was added a moment ago may
 not be in the cache yet.
@@ -13,6 +13,7 @@ from app.model.pod import GATE
 from app.model.request import pod_request
 from app.model.shared import Json
 from app.quota.charges import is_device
+from app.web.failure_policy import may_have_policy, with_policy
 
 _DEFAULT_SCHEDULER = "default-scheduler"
 _MIRROR = "kubernetes.io/config.mirror"
@@ -28,13 +29,10 @@ class Mutation:
 
     def applied(self, pod: Json, namespace: str, namespace_labels: Mapping[str, str]) -> Json:
         metadata = pod.get("metadata") or {}
-        if self.read_only or self._is_exempt(metadata, pod["spec"], namespace):
+        if not self._takes(pod, namespace):
             return pod
         spec = deepcopy(pod["spec"])
-        scheduler = spec.get("schedulerName") or _DEFAULT_SCHEDULER
-        if scheduler not in self.scheduler_names:
-            if scheduler != _DEFAULT_SCHEDULER or spec.get("nodeName") or _is_a_daemon(metadata):
-                return pod
+        if _scheduler_of(spec) not in self.scheduler_names:
             spec["schedulerName"] = self.scheduler_names[0]
         gates = spec.get("schedulingGates") or []
         others = [gate for gate in gates if gate.get("name") != GATE]
@@ -48,6 +46,19 @@ class Mutation:
             self.devices.apply_defaults(spec, metadata.get("labels") or {}, namespace_labels)
         return pod | {"spec": spec}
 
+    def applied_to_job(self, job: Json, namespace: str) -> Json:
+        template = job["spec"]["template"]
+        is_ours = self._takes(template, namespace) and _has_devices(template["spec"])
+        return with_policy(job) if is_ours and may_have_policy(job) else job
+
+    def _takes(self, pod: Json, namespace: str) -> bool:
+        metadata, spec = pod.get("metadata") or {}, pod["spec"]
+        if self.read_only or self._is_exempt(metadata, spec, namespace):
+            return False
+        if (scheduler := _scheduler_of(spec)) in self.scheduler_names:
+            return True
+        return scheduler == _DEFAULT_SCHEDULER and not (spec.get("nodeName") or _is_a_daemon(metadata))
+
     def _is_exempt(self, metadata: Json, spec: Json, namespace: str) -> bool:
         """Berth must not wait for itself, nor for what it runs on, whatever the selector says."""
         return (
@@ -59,8 +70,15 @@ class Mutation:
 
 def _is_harmless(spec: Json) -> bool:
     """Anybody can copy Berth's label, to take devices or to have the default scheduler preempt."""
-    has_devices = spec.get("resourceClaims") or any(map(is_device, pod_request(spec, {})))
-    return not has_devices and (spec.get("priority") or 0) <= 0
+    return not _has_devices(spec) and (spec.get("priority") or 0) <= 0
+
+
+def _has_devices(spec: Json) -> bool:
+    return bool(spec.get("resourceClaims")) or any(map(is_device, pod_request(spec, {})))
+
+
+def _scheduler_of(spec: Json) -> str:
+    return spec.get("schedulerName") or _DEFAULT_SCHEDULER
 
 
 def _is_a_daemon(metadata: Json) -> bool:

@@ -110,7 +110,8 @@ class AdmissionRequest(Lenient):
     operation: str = "CREATE"
     sub_resource: str = ""
     namespace: str = ""
-    object: Json | None = Field(None, description="A v1 Pod. Any other kind is allowed unchanged.")
+    object: Json | None = Field(None, description="A Pod or a Job. Any other kind is allowed unchanged.")
+    old_object: Json | None = None
 
 
 class AdmissionReview(Lenient):

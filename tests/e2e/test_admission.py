@@ -6,23 +6,39 @@ import json
 import shutil
 import ssl
 import subprocess
+from functools import cache
+from pathlib import Path
 from uuid import uuid4
 
 import pytest
 import urllib3
 import yaml
 
-from app.lab.objects import GPU, HAMI_MEMORY, a_container, a_pod, hami_node
+from app.lab.batch_objects import QUEUE_NAME, a_queue, in_gang
+from app.lab.manifests import helm
+from app.lab.objects import GPU, HAMI_MEMORY, a_container, a_pod, hami_node, whole_node
 from app.lab.process import LOOPBACK, free_port
 from app.lab.waiting import wait_until
 from app.model.pod import GATE
 from tests.certificates import Certificates
 from tests.e2e.programs import kubectl, run_berth
+from tests.e2e.workloads import JOB, an_indexed_job
 
 CONFIGURATION = "admissionregistration.k8s.io/v1/MutatingWebhookConfiguration"
 MANAGED = {"kube-berth.io/managed": "true"}
 DEFAULT = "default-scheduler"
 OURS, KUEUES = {"name": GATE}, {"name": "kueue.x-k8s.io/admission"}
+
+
+@cache
+def charts_webhook():
+    chart = Path(__file__).parents[2] / "manifests" / "chart"
+    only = "--show-only=templates/admission.yaml"
+    rendered = helm(
+        "template", "berth", chart, "--namespace=berth-system", "--set=admission.enabled=true", only
+    )
+    *_, configuration = yaml.safe_load_all(rendered)
+    return configuration["webhooks"][0]
 
 
 class Webhook:
@@ -54,20 +70,13 @@ class Webhook:
 
     def entry(self, trusted=None):
         authority = (trusted or self.first).certificate.read_bytes()
-        return {
+        return charts_webhook() | {
             "name": f"port-{self.port}.kube-berth.io",
             "clientConfig": {
                 "url": f"https://{LOOPBACK}:{self.port}/mutate",
                 "caBundle": base64.b64encode(authority).decode(),
             },
-            "rules": [
-                {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]}
-            ],
-            "namespaceSelector": {"matchLabels": MANAGED},
-            "failurePolicy": "Ignore",
-            "reinvocationPolicy": "IfNeeded",
-            "sideEffects": "None",
-            "admissionReviewVersions": ["v1"],
+            "timeoutSeconds": 10,
         }
 
     def presents(self, pair):
@@ -155,6 +164,70 @@ def test_whom_it_leaves_alone(cluster, webhook):
     assert spec["schedulingGates"] == [OURS]
     assert GPU not in spec["containers"][0]["resources"]["limits"]
     assert cluster.items("Pod") == []
+
+
+def a_gpu_job(name, size=1, queue="", **spec):
+    pod = plain_pod(
+        name, {GPU: 1, "cpu": 1, "memory": "1Gi"}, annotations={QUEUE_NAME: queue} if queue else {}
+    )
+    job = an_indexed_job(in_gang(pod, name, size), size)
+    job["metadata"]["namespace"] = "handed"
+    job["spec"] |= spec
+    return job
+
+
+@pytest.fixture
+def submit(stage, webhook):
+    """Hands a manifest to kubectl, and returns all that it printed."""
+    yield lambda job, *verb: kubectl(
+        stage.lab, *verb, "-f-", input=json.dumps(job), text=True, stderr=subprocess.STDOUT
+    )
+    stage.cluster.delete_all(JOB, "handed")
+
+
+def test_one_reclaim_of_a_gang_of_eight_does_not_fail_its_job(stage, cluster, submit, controllers):
+    controllers("job")
+    stage.add(whole_node("x"), whole_node("y"), a_queue("owner", deserved={GPU: 16}), a_queue("borrower"))
+    submit(a_gpu_job("kept", 8, "borrower"), "create")
+    opted_out = a_gpu_job("lost", 8, "borrower")
+    opted_out["metadata"]["annotations"] = {"kube-berth.io/ignore-disruptions": "false"}
+    submit(opted_out, "create")
+    stage.wait_placed(running=16, refused=0)
+
+    for name in ("a", "b"):
+        cluster.create(a_pod(name, {GPU: 8, "cpu": 1, "memory": "1Gi"}, annotations={QUEUE_NAME: "owner"}))
+    stage.wait_jobs(a=1, b=1)  # so the controller has counted the victims, and let go of them
+
+    def outcome(name):
+        status = cluster.get(JOB, f"handed/{name}")["status"]
+        return status.get("failed", 0), "Failed" in [each["type"] for each in status.get("conditions", ())]
+
+    wait_until(lambda: outcome("lost") == (8, True), "the Job without the policy to fail")
+    assert outcome("kept") == (0, False)
+
+
+@pytest.mark.parametrize("verb", [["apply"], ["apply", "--server-side"]], ids=" ".join)
+def test_an_applied_job_can_be_applied_again_and_keeps_what_it_asks_for(cluster, submit, verb):
+    for parallelism in (2, 2, 1):
+        assert "Warning" not in submit(a_gpu_job("plain", 2, parallelism=parallelism), *verb)
+        spec = cluster.get(JOB, "handed/plain")["spec"]
+        assert (spec["podFailurePolicy"]["rules"][0]["action"], spec["parallelism"]) == (
+            "Ignore",
+            parallelism,
+        )
+    submit(a_gpu_job("early", podReplacementPolicy="TerminatingOrFailed"), *verb)
+    spec = cluster.get(JOB, "handed/early")["spec"]
+    assert (spec.get("podFailurePolicy"), spec["podReplacementPolicy"]) == (None, "TerminatingOrFailed")
+
+
+def test_a_created_job_is_told_of_its_policy_and_can_be_replaced_by_its_manifest(cluster, submit):
+    # Without a selector of its own, no Job can be replaced.
+    job = a_gpu_job("own", manualSelector=True, selector={"matchLabels": {"run": "1"}})
+    job["spec"]["template"]["metadata"]["labels"]["run"] = "1"
+    assert "Warning: Berth gave this Job a podFailurePolicy" in submit(job, "create")
+    before = cluster.get(JOB, "handed/own")["spec"]
+    submit(job, "replace")
+    assert cluster.get(JOB, "handed/own")["spec"] == before
 
 
 def test_a_pod_that_is_too_much_to_read_is_created_with_a_warning(stage, cluster, webhook):

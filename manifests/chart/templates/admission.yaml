@@ -70,6 +70,13 @@ webhooks:
       {{- end }}
     rules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced}
+      - {apiGroups: [batch], apiVersions: [v1], resources: [jobs], operations: [CREATE, UPDATE], scope: Namespaced}
+    # A Job's own manifest lacks the podFailurePolicy that it was given, and that field cannot change.
+    matchConditions:
+      - name: is-new-or-loses-its-policy
+        expression: >-
+          request.operation == 'CREATE' ||
+          has(oldObject.spec.podFailurePolicy) && !has(object.spec.podFailurePolicy)
     namespaceSelector:
       matchLabels:
         kube-berth.io/managed: "true"
