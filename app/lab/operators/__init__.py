@@ -1,0 +1,1 @@
+"""Stand-ins for the JobSet and LeaderWorkerSet operators, checked against what the real ones made."""
