@@ -143,6 +143,8 @@ class BlindSpots:
         yield from _named_by(task)
         yield from (Ref(config_maps_of(ask.dialect), _NO_ONE_OBJECT) for ask in task.shape.wish.asks)
 
+        if pod.member.kin and self._ledger.owners.is_unseen(pod):
+            yield Ref(pod.member.kin.kind, _NO_ONE_OBJECT)
         job = self._ledger.jobs.by_key.get(pod.member.group) if pod.member.group else None
         wishes = [wish for wishes in asked_by(pod).values() for wish in wishes]
         if job and job.group:

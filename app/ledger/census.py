@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from cachetools import LRUCache
 
-from app.ledger.job import T, tally
+from app.ledger.job import tally, tally_in
 from app.ledger.records import Task
 from app.model.pod import Pod
 from app.model.pod_rules import NO_POD_RULES, Term
@@ -131,16 +131,10 @@ class Census:
         if pod.member.topology and not pod.member.group:
             marks.append(pod.member.owner)
         for mark in marks:
-            _count(self._by_mark, mark, task.node, change)
+            tally_in(self._by_mark, mark, task.node, change)
         for key, value in pod.labels if self._by_label else ():
             if key in self._by_label:
-                _count(self._by_label[key], value, task.node, change)
-
-
-def _count(index: dict[T, dict[str, int]], key: T, node: str, change: int) -> None:
-    tally(index.setdefault(key, {}), node, change)
-    if not index[key]:
-        del index[key]
+                tally_in(self._by_label[key], value, task.node, change)
 
 
 @lru_cache(maxsize=4096)

@@ -4,6 +4,7 @@ from bisect import bisect_left, insort
 from collections import Counter
 from collections.abc import Iterable
 from itertools import count, islice
+from math import inf
 from typing import NamedTuple, TypeVar
 
 from app.ledger.catalog import Catalog
@@ -37,6 +38,7 @@ class TaskOrder(NamedTuple):
 
 
 JobKey = GroupKey | Batch
+K = TypeVar("K")
 T = TypeVar("T")
 _Sizes = dict[tuple[SubgroupPolicy | None, int], int]  # how many subgroups of a policy have so many members
 
@@ -186,7 +188,12 @@ class Job:
     @property
     def bound_minimum(self) -> int:
         """Raising the minimum of a running gang makes it no harder to evict, and loses it no member."""
-        return min([self.minimum or 0, *(record.min_member for record in self._bound_as)])
+        return int(min(self.minimum or 0, self.least_bound_as))
+
+    @property
+    def least_bound_as(self) -> float:
+        """The least minimum that any running member was bound with."""
+        return min((record.min_member for record in self._bound_as), default=inf)
 
     @property
     def named_queue(self) -> str:
@@ -434,9 +441,7 @@ class Job:
     def _tally_topology(self, task: Task, change: int) -> None:
         for key, wishes in asked_by(task.pod).items():
             for wish in wishes:
-                tally(self._topology.setdefault(key, {}), wish, change)
-            if not self._topology[key]:
-                del self._topology[key]
+                tally_in(self._topology, key, wish, change)
 
 
 def tally(counts: dict[T, int], key: T, change: int) -> None:
@@ -444,6 +449,12 @@ def tally(counts: dict[T, int], key: T, change: int) -> None:
         counts[key] = left
     else:
         del counts[key]
+
+
+def tally_in(counts: dict[K, dict[T, int]], outer: K, key: T, change: int) -> None:
+    tally(counts.setdefault(outer, {}), key, change)
+    if not counts[outer]:
+        del counts[outer]
 
 
 def _resize(sizes: _Sizes, subgroup: SetKey, before: int, after: int) -> None:

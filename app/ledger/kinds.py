@@ -20,6 +20,8 @@ from app.model.pod_rules import NAMESPACE_NAME
 from app.model.queue import OURS, read_queue
 from app.model.shared import Json
 from app.model.volumes import has_storage_capacity, read_storage_class, read_volume, read_volume_claim
+from app.workloads.outline import OwnerKind
+from app.workloads.table import OWNER_KINDS
 
 Store = Callable[[Ledger, str, str, Json | None], None]
 
@@ -32,14 +34,14 @@ _WITHOUT_DRIVERS = "Berth may evict for a pod on a node that lacks the storage c
 
 
 def _store_group(api: str, ledger: Ledger, namespace: str, name: str, obj: Json | None) -> None:
-    key, group = GroupKey(api, namespace or "default", name), read_group(api, obj) if obj else None
-    job = ledger.jobs.by_key.get(key)
-    if (job.group if job else None) != group:
-        ledger.openings += bool(job and job.group)  # it may have held others back
-        ledger.catalog.revision += job is not None
-        ledger.jobs.set_group(key, group)
+    key = GroupKey(api, namespace or "default", name)
+    ledger.put_group(key, read_group(api, obj) if obj else None)
     if job := ledger.jobs.by_key.get(key):
         job.status = read_group_status(obj) if obj else GroupStatus()
+
+
+def _store_owner(kind: OwnerKind, ledger: Ledger, namespace: str, name: str, obj: Json | None) -> None:
+    ledger.owners.put(kind.resource, namespace, name, kind.read(obj) if obj else None)
 
 
 def _store_queue(api: str, ledger: Ledger, _: str, name: str, obj: Json | None) -> None:
@@ -191,6 +193,12 @@ def _queues(api: str, version: str) -> Kind:
     return Kind(f"{api}/{version}", "Queue", "queues", partial(_store_queue, api), remains=invalid)
 
 
+def _owners(kind: OwnerKind) -> Kind:
+    without = f"Berth cannot tell how many pods a {kind.name} starts together, so they may start in part"
+    store = partial(_store_owner, kind)
+    return Kind(kind.version, kind.name, kind.plural, store, without, is_namespaced=True)
+
+
 KINDS = (
     _pod_groups(VOLCANO, "v1beta1"),
     _pod_groups(COSCHEDULING, "v1alpha1"),
@@ -230,5 +238,6 @@ KINDS = (
     Kind("v1", "PersistentVolume", "persistentvolumes", _store_volume, _WITHOUT_VOLUMES),
     Kind(_STORAGE, "StorageClass", "storageclasses", _store_storage_class, _WITHOUT_VOLUMES),
     Kind(_STORAGE, "CSIDriver", "csidrivers", _store_csi_driver, _WITHOUT_DRIVERS),
+    *map(_owners, OWNER_KINDS),
 )
 STORES: dict[tuple[str, str], Store] = {(kind.version, kind.name): kind.put for kind in KINDS}

@@ -19,9 +19,12 @@ from app.ledger.holds import Hold, QuotaHold
 from app.ledger.jobs import Jobs
 from app.ledger.levels import Levels
 from app.ledger.node_state import FarTenants, NodeState
+from app.ledger.owners import Owners
 from app.ledger.records import Offer, Task
 from app.ledger.rests import Rests
 from app.ledger.volumes.tracker import VolumeTracker
+from app.model.group import Group
+from app.model.membership import GroupKey
 
 
 class Index(Protocol):
@@ -41,7 +44,9 @@ class Ledger:
         self.holds_by_plan: dict[Hashable, dict[str, Hold]] = {}
         self.quota_holds: dict[Hashable, QuotaHold] = {}  # by plan
         self.leftovers: dict[str, Task] = {}
-        self.finished: dict[str, Task] = {}  # members of groups only
+        self.finished: dict[
+            str, Task
+        ] = {}  # members of groups only, and pods whose owners may yet give them one
         # UIDs of claims, in order.
         self.evicting: dict[str, None] = {}  # chosen as victims, and not yet seen to be terminating
         self.leaving: dict[str, None] = {}  # those, and the terminating ones that are not stuck
@@ -51,8 +56,16 @@ class Ledger:
         self.blind_spots = BlindSpots(self)
         self.dra = DraTracker(self)
         self.volumes = VolumeTracker(self)
+        self.owners = Owners(self)
         self.far = FarTenants({}, {})
-        self.indexes: list[Index] = [self.jobs, self.census, self.dra, self.volumes, self.blind_spots]
+        self.indexes: list[Index] = [
+            self.jobs,
+            self.census,
+            self.dra,
+            self.volumes,
+            self.blind_spots,
+            self.owners,
+        ]
         self.changes = ChangeLog[str]()
         self.freed = ChangeLog[str]()  # only the changes that may have left more room
         self.offers = ChangeLog[str]()  # only those in what a node could take if it were empty
@@ -78,7 +91,8 @@ class Ledger:
         return min(victim.pod.grace, max(int(most), 1))
 
     def resolve(self, task: Task) -> Task:
-        """With what follows from its ResourceClaims, its volumes, and what is not known."""
+        """With what follows from its owner, its ResourceClaims, its volumes, and what is not known."""
+        task = self.owners.resolve(task)
         if task.pod.resource_claims:
             task = self.dra.resolver.resolve(task)
         return self.blind_spots.resolve(self.volumes.resolve(task))
@@ -132,12 +146,11 @@ class Ledger:
             if task.pod.end and task.pod.end.allocate_failed and uid in self.tasks:
                 self._rest_after(task)
             self._replace(uid, None)
-            self._replace_finished(uid, task if task.pod.member.group else None)
+            self._replace_finished(uid, task if task.pod.member.group or task.pod.member.kin else None)
         else:
             self._replace_finished(uid, None)
             self._replace(uid, task)
-        self.dra.settle()
-        self.volumes.settle()
+        self._settle()
 
     def drop_pod(self, uid: str) -> None:
         if task := self.tasks.get(uid):
@@ -146,8 +159,7 @@ class Ledger:
         self._unconfirmed.pop(uid, None)
         self._replace(uid, None)
         self._replace_finished(uid, None)
-        self.dra.settle()
-        self.volumes.settle()
+        self._settle()
 
     def retain_pods(self, uids: Container[str], version: float = inf) -> None:
         """Drops what a list of that version lacks. A bind may have read a pod that is newer."""
@@ -156,7 +168,25 @@ class Ledger:
             if task.is_pod and self._unconfirmed.get(task.uid, task).pod.version <= version:
                 self.drop_pod(task.uid)
 
-    # What follows from DRA's objects, and from volumes.
+    def put_group(self, key: GroupKey, group: Group | None) -> None:
+        job = self.jobs.by_key.get(key)
+        if (job.group if job else None) != group:
+            self.openings += bool(job and job.group)  # it may have held others back
+            self.catalog.revision += job is not None
+            self.jobs.set_group(key, group)
+
+    # What follows from owners, from DRA's objects, and from volumes.
+
+    def revise(self, uid: str, revised: Callable[[Task], Task]) -> Task:
+        """Every record of that pod, whether it waits, is being bound, runs or has finished."""
+        if old := self.finished.get(uid):
+            if (new := revised(old)) is not old:
+                self._replace_finished(uid, new)
+            return new
+        if uid in self._unconfirmed:
+            self._unconfirmed[uid] = revised(self._unconfirmed[uid])
+        self._replace(uid, new := self.blind_spots.resolve(revised(self.tasks[uid])))
+        return new
 
     def restate(self, task: Task) -> None:
         self._replace(task.uid, task)
@@ -179,6 +209,7 @@ class Ledger:
 
     def assume(self, claim: Task) -> None:
         """Claim for a pod that we are binding. Its own event, or `forget`, ends the assumption."""
+        claim = self.owners.resolve(claim)
         if claim.pod.resource_claims and claim.shape.dra is None:  # as it was read from the API server
             claim = self.dra.resolver.resolve(claim)
         self._unconfirmed.setdefault(claim.uid, self.tasks[claim.uid])
@@ -276,6 +307,11 @@ class Ledger:
             self._set_rest(state, "")
         return self._rests.next_end
 
+    def _settle(self) -> None:
+        self.owners.settle()
+        self.dra.settle()
+        self.volumes.settle()
+
     def _as_when_bound(self, task: Task) -> Task:
         """The first version that shows the pod bound fixes its standing, whatever its owner writes later."""
         then = self.tasks.get(task.uid) or self.finished.get(task.uid)
@@ -306,6 +342,7 @@ class Ledger:
     def _replace_finished(self, uid: str, new: Task | None) -> None:
         if (old := self.finished.pop(uid, None)) or new:
             self.jobs.task_changed(old, new)
+            self.owners.task_changed(old, new)
         if new:
             self.finished[uid] = new
 

@@ -19,6 +19,7 @@ from app.model.shared import Json, shared
 from app.model.strategy import CARD_POLICY, NODE_POLICY, Strategy
 from app.model.topology import topology_flaw
 from app.model.volumes import NO_VOLUMES, UNKNOWN_VOLUMES
+from app.workloads.table import gang_flaw, read_kin
 
 UNREADABLE = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError)
 
@@ -70,14 +71,15 @@ class Reader:
     def _task(self, obj: Json) -> Task:
         metadata, spec = obj.get("metadata") or {}, obj.get("spec") or {}
         labels = metadata.get("labels") or {}
-        pod = read_pod(obj, read_pod_rules(metadata.get("namespace") or "default", labels, spec))
+        rules = read_pod_rules(metadata.get("namespace") or "default", labels, spec)
+        pod = read_pod(obj, rules, read_kin(metadata, spec))
         request = pod_request(spec, obj.get("status") or {})
         wish, allocation, leftover = self.devices.read_pod(obj, pod, request)
         annotations = metadata.get("annotations") or {}
         if node := spec.get("nodeName"):
             asked = (
                 _shape(pod, request, wish, spec, annotations)
-                if wish.resources or pod.member.movable
+                if wish.resources or pod.member.movable or pod.member.kin
                 else None
             )
             return Task(pod, shared(Shape(request, wish)), shared(node), allocation, leftover, asked)
@@ -87,6 +89,7 @@ class Reader:
 def _shape(pod: Pod, request: Resources, wish: Wish, spec: Json, annotations: Json) -> Shape:
     is_alone = not (pod.member.group or pod.member.owner)
     flaw = wish.flaw or membership_flaw(pod.member, annotations)
+    flaw = flaw or gang_flaw(annotations, pod.member.kin, is_declared=pod.member.group is not None)
     flaw = flaw or topology_flaw(annotations, pod.labels, is_alone=is_alone)
     policies: dict[str, Strategy] = {}
     for ask in wish.asks:  # a dialect's own annotations, which ours override

@@ -84,9 +84,8 @@ class Task:
     node: str = ""
     allocation: Allocation | None = None
     leftover: Leftover | None = None
-    asked: Shape | None = (
-        None  # of a bound pod that could be moved: with the rules that its `shape` leaves out
-    )
+    # Of a bound pod that could be moved, or be the model for others: with the rules that `shape` leaves out.
+    asked: Shape | None = None
     devices: tuple[Given, ...] = ()  # one for each of `shape.dra.wants`
 
     @property

@@ -37,8 +37,8 @@ def refusal_everywhere(view: View, task: Task) -> Refusal | None:
     job = view.ledger.jobs.of(task)
     if refusal := view.admission.forbidden(job):
         return refusal
-    if view.late_groups.waits(task):
-        return Refusal(Reason.AWAITS_GROUP)
+    if refusal := view.late_groups.waits(task):
+        return refusal
     if denial := view.retries.current((Retry.DENIED,), task.uid, job.key):
         return Refusal(Reason.BINDING_DENIED, denial.reason)
     plan = view.plans.of(job, task.uid)

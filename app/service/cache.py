@@ -154,6 +154,7 @@ class Cache:
 
     def _note_crds(self) -> None:
         self._ledger.catalog.has_volcano_groups = not self.informers[f"podgroups.{VOLCANO}"].absent
+        self._ledger.owners.unserved = {kind for kind, informer in self.informers.items() if informer.absent}
         missing = (name for name in _NEEDED_FOR_DRA if self.informers[name].absent)
         self._ledger.dra.set_blind(next((f"Berth cannot list {name} in version v1" for name in missing), ""))
 

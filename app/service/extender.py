@@ -42,8 +42,8 @@ class Extender:
         return sorted(name for name, state in self.scheduler.ledger.nodes.items() if state.offer)
 
     async def resolved(self, task: Task, posted: Posted | None = None) -> Task:
-        """With what its volumes and ResourceClaims ask. A new selector is evaluated first, in small steps."""
-        task = self.scheduler.ledger.volumes.resolve(task)
+        """With what its owner, volumes and claims say. A new selector is evaluated first, in small steps."""
+        task = self.scheduler.ledger.volumes.resolve(self.scheduler.ledger.owners.resolve(task))
         if not task.pod.resource_claims:
             return task
         dra = self.scheduler.ledger.dra

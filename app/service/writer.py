@@ -79,7 +79,7 @@ class BindingWriter:
             if obj is None or obj["metadata"]["uid"] != claim.uid:
                 self._ledger.drop_pod(claim.uid)
                 return None
-            task = self._reader.task(obj)
+            task = self._ledger.owners.resolve(self._reader.task(obj))
             if task.node and self._ledger.unconfirmed(claim.uid):
                 self._ledger.assume(task)  # its node and annotations are the truth, whoever wrote them
             if task.node or task.pod.version != version or not fence:

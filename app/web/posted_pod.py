@@ -47,8 +47,9 @@ def task_of(pod: Pod, extender: Extender, nodes: int) -> Task:
         task = extender.reader.strict_task(manifest)
     except UNREADABLE as error:
         raise BadDocument(f"the pod cannot be read: {error}") from error
-    if not _in_the_cache(extender.scheduler.ledger.volumes.resolve(task), extender):
-        _check_size(task, max(nodes, len(extender.scheduler.ledger.nodes), 1))
+    ledger = extender.scheduler.ledger
+    if not _in_the_cache(ledger.volumes.resolve(ledger.owners.resolve(task)), extender):
+        _check_size(task, max(nodes, len(ledger.nodes), 1))
     return task
 
 

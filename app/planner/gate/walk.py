@@ -265,8 +265,8 @@ class Walk:
     def _is_early(self, tasks: list[Task]) -> Kept | None:
         """It is not known yet what they come to, or whom they start with."""
         for task in tasks:
-            if self._view.late_groups.waits(task):
-                return Kept(Refusal(Reason.AWAITS_GROUP))
+            if refusal := self._view.late_groups.waits(task):
+                return Kept(refusal)
             if task.shape.dra and task.shape.dra.is_early:
                 return Kept(Refusal(Reason.FLAWED_POD, task.shape.dra.flaw))
         return None

@@ -1,0 +1,171 @@
+"""Gives pods the gangs that follow from their owners, in whatever order the two arrive."""
+
+from collections.abc import Callable, Container
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from app.ledger.blind_spots import Ref
+from app.ledger.filing import Filing
+from app.ledger.job import Job, tally_in
+from app.ledger.records import Task
+from app.model.group import Group
+from app.model.kin import Kin
+from app.model.membership import GroupKey, Membership
+from app.model.pod import Pod
+from app.model.shared import shared
+from app.workloads.gangs import gang_key, group_of, needs_owner
+from app.workloads.outline import Outline
+from app.workloads.table import BY_RESOURCE, JOB
+
+if TYPE_CHECKING:
+    from app.ledger.ledger import Ledger
+
+_NO_OUTLINE = Outline()
+
+
+class Owners:
+    def __init__(self, ledger: "Ledger") -> None:
+        self._ledger = ledger
+        self.unserved: Container[str] = ()  # kinds that the cluster lacks, or that we may not read
+        self.on_change: Callable[[GroupKey], None] = lambda _: None  # the owner of some member has changed
+        self._outlines: dict[Ref, Outline] = {}
+        self._pods = Filing[Ref]()  # all that the ledger keeps, under their owners
+        self._members: dict[GroupKey, dict[Kin, int]] = {}  # of each inferred gang
+        self._under_label: dict[GroupKey, dict[Ref, int]] = {}  # the Jobs' unfinished pods, by declared gang
+        self._apart: set[Ref] = set()  # owners whose pods form more gangs than they would at first sight
+        self._changed: dict[Ref, None] = {}
+        self._regrouped: dict[GroupKey, None] = {}
+
+    # What the API server says.
+
+    def put(self, kind: str, namespace: str, name: str, outline: Outline | None) -> None:
+        ref = _ref(kind, namespace, name)
+        if self._outlines.pop(ref, None) != outline:
+            self._changed[ref] = None
+        if outline:
+            self._outlines[ref] = outline
+        self.settle()
+
+    # Questions.
+
+    def outline(self, kind: str, namespace: str, name: str) -> Outline | None:
+        return self._outlines.get(_ref(kind, namespace, name))
+
+    def job_of(self, pod: Pod) -> Outline | None:
+        """Of the Job that controls the pod."""
+        if pod.controller is None or pod.controller.kind != JOB.name:
+            return None
+        outline = self.outline(JOB.resource, pod.namespace, pod.controller.name)
+        return outline if outline and outline.uid == pod.member.owner and not outline.problem else None
+
+    def of(self, namespace: str, kin: Kin) -> tuple[Outline | None, bool]:
+        """The owner's outline, and whether its roles are gangs apart."""
+        ref = _owner(namespace, kin)
+        return self._outlines.get(ref), ref in self._apart
+
+    def is_unseen(self, pod: Pod) -> bool:
+        """Whether its gang depends on an owner that may be on its way."""
+        if (kin := pod.member.kin) is None or pod.member.group or not needs_owner(kin):
+            return False
+        outline, _ = self.of(pod.namespace, kin)
+        return kin.kind not in self.unserved and not (outline and kin.uid in ("", outline.uid))
+
+    def resolve(self, task: Task) -> Task:
+        """In the gang that its owner gives it now, in place of any earlier. A declared gang always wins."""
+        member, namespace = task.pod.member, task.pod.namespace
+        if (kin := member.kin) is None:
+            return task
+        outline, apart = self.of(namespace, kin)
+        if declared := _declared(member):
+            run = kin.run if apart and kin.kind == JOB.resource else declared.run
+            resolved = member._replace(group=declared._replace(run=run))
+        elif key := gang_key(namespace, kin, outline, apart=apart):
+            resolved = member._replace(group=key, role=kin.seat.role)
+        else:
+            resolved = member._replace(group=None)
+        return task if resolved == member else replace(task, pod=replace(task.pod, member=shared(resolved)))
+
+    # For the planner.
+
+    def set_roles_apart(self, job: Job) -> None:
+        """Its roles could never run together. Those that are made in turn may be meant to run in turn."""
+        if isinstance(job.key, GroupKey) and job.key in self._members:
+            self._split(job.key)
+            self.settle()
+
+    # For the ledger.
+
+    def task_changed(self, old: Task | None, new: Task | None) -> None:
+        for task, change in ((old, -1), (new, 1)):
+            if task and (kin := task.pod.member.kin):
+                self._count(task.pod, kin, change)
+        if old and (kin := old.pod.member.kin) and not self._pods.get(ref := _owner(old.pod.namespace, kin)):
+            self._apart.discard(ref)
+
+    def settle(self) -> None:
+        while self._changed or self._regrouped:
+            if self._changed:
+                self._regroup(self._changed.popitem()[0])
+            elif (key := self._regrouped.popitem()[0]).api in BY_RESOURCE:
+                self._ledger.put_group(key, self._group(key))
+            else:
+                self._tell_jobs_apart(key)
+
+    def _count(self, pod: Pod, kin: Kin, change: int) -> None:
+        ref, key = _owner(pod.namespace, kin), pod.member.group
+        self._pods.file(pod.uid, [ref] if change > 0 else [])
+        if key and not _declared(pod.member):
+            tally_in(self._members, key, kin, change)
+            self._regrouped[key] = None
+        elif key and kin.kind == JOB.resource and pod.member.min_member and not pod.finished:
+            tally_in(self._under_label, key, ref, change)
+            self._regrouped[key] = None
+
+    def _regroup(self, ref: Ref) -> None:
+        for uid in list(self._pods.get(ref)):
+            if key := self._ledger.revise(uid, self.resolve).pod.member.group:
+                self._regrouped[key] = None
+                self.on_change(key)
+
+    def _set_apart(self, ref: Ref) -> None:
+        self._apart.add(ref)
+        self._changed[ref] = None
+
+    def _split(self, key: GroupKey) -> None:
+        kin = next(iter(self._members[key]))
+        outline, apart = self.of(key.namespace, kin)
+        if not apart and gang_key(key.namespace, kin, outline, apart=True) != key:
+            self._set_apart(_owner(key.namespace, kin))
+
+    def _group(self, key: GroupKey) -> Group | None:
+        """An owner that grows while its gang runs only adds elastic members."""
+        if key not in self._members:
+            return None
+        kin = next(iter(self._members[key]))
+        outline, apart = self.of(key.namespace, kin)
+        group, job = group_of(key, kin, outline, apart=apart), self._ledger.jobs.by_key.get(key)
+        if job and job.least_bound_as < group.min_member:
+            self._split(key)  # or its first role was bound as a gang apart, before Berth restarted
+            return replace(group, min_member=int(job.least_bound_as), min_by_role=())
+        return group
+
+    def _tell_jobs_apart(self, key: GroupKey) -> None:
+        """Of the Jobs under one label that each have enough pods for the minimum, only the first keeps it."""
+        job, counts = self._ledger.jobs.by_key.get(key), self._under_label.get(key, {})
+        if job is None or job.group or len(counts) < 2:
+            return
+        sizes = {ref: max(pods, self._outlines.get(ref, _NO_OUTLINE).at_once) for ref, pods in counts.items()}
+        for ref in [ref for ref, size in sizes.items() if size >= (job.minimum or 0) > 1][1:]:
+            self._set_apart(ref)
+
+
+def _declared(member: Membership) -> GroupKey | None:
+    return member.group if member.group and member.group.api not in BY_RESOURCE else None
+
+
+def _owner(namespace: str, kin: Kin) -> Ref:
+    return _ref(kin.kind, namespace, kin.owner)
+
+
+def _ref(kind: str, namespace: str, name: str) -> Ref:
+    return Ref(kind, f"{namespace or 'default'}/{name}")
