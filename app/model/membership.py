@@ -11,6 +11,8 @@ from app.model.shared import Json, shared
 from app.model.topology import PodTopology, read_pod_topology
 
 VOLCANO, COSCHEDULING = "scheduling.volcano.sh", "scheduling.x-k8s.io"
+NATIVE = "scheduling.k8s.io"  # Kubernetes' own PodGroup, from 1.36 on
+WORKLOADS = f"workloads.{NATIVE}"  # the same in 1.35, where it is an entry of a Workload
 
 GROUP_LABEL = "scheduling.x-k8s.io/pod-group"
 MIN_MEMBER = "kube-berth.io/min-member"
@@ -20,6 +22,9 @@ BACKFILL = "kube-berth.io/backfill"
 BOUND_AS = "kube-berth.io/bound-as"
 
 _CRITICAL = ("system-cluster-critical", "system-node-critical")
+_KUEUE_LABELS = frozenset(
+    f"kueue.x-k8s.io/{key}" for key in ("podset", "cluster-queue-name", "local-queue-name", "managed")
+)
 
 
 class GroupKey(NamedTuple):
@@ -32,7 +37,7 @@ class GroupKey(NamedTuple):
         return f"{self.namespace}/{self.name}"
 
 
-class BoundAs(msgspec.Struct, frozen=True, rename="camel"):
+class BoundAs(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
     """What a pod's group was when the pod was bound.
 
     Its owner can edit the PodGroup, or add members that say otherwise, so the pod itself keeps this record.
@@ -41,6 +46,7 @@ class BoundAs(msgspec.Struct, frozen=True, rename="camel"):
     queue: str
     priority: int
     min_member: int
+    min_resources: tuple[tuple[str, int], ...] = ()
 
 
 class Membership(NamedTuple):
@@ -58,6 +64,8 @@ class Membership(NamedTuple):
     movable: bool | None = None  # None leaves it to its queue
     bound_as: BoundAs | None = None
     kin: Kin | None = None  # from which the ledger infers its gang, or the members that have yet to be made
+    native_group: GroupKey | None = None  # the one that its spec names, which is usually its `group` too
+    by_kueue: bool = False  # Kueue has admitted it, if its labels are to be believed
 
     @property
     def is_protected(self) -> bool:
@@ -78,7 +86,8 @@ class Membership(NamedTuple):
 def read_membership(metadata: Json, spec: Json, kin: Kin | None = None) -> Membership:
     notes, labels = metadata.get("annotations") or {}, metadata.get("labels") or {}
     namespace = metadata.get("namespace") or "default"
-    group = None
+    # The Job controller may put every Job's pods in a group, so one that the user has named goes first.
+    group = native_group = _read_native_group(namespace, spec)
     if name := notes.get("scheduling.k8s.io/group-name"):
         group = GroupKey(VOLCANO, namespace, name)
     elif name := labels.get(GROUP_LABEL):
@@ -102,8 +111,24 @@ def read_membership(metadata: Json, spec: Json, kin: Kin | None = None) -> Membe
             bool(go_bool(notes[MOVABLE])) if MOVABLE in notes else None,
             _read_bound_as(notes) if (group or kin) and spec.get("nodeName") else None,
             kin,
+            native_group,
+            not _KUEUE_LABELS.isdisjoint(labels),
         )
     )
+
+
+def workload_group_key(namespace: str, workload: str, entry: str, replica_key: str = "") -> GroupKey:
+    """Of the three names, only the Workload's can have a dot in it."""
+    return GroupKey(WORKLOADS, namespace, ".".join(filter(None, (workload, entry, replica_key))), replica_key)
+
+
+def _read_native_group(namespace: str, spec: Json) -> GroupKey | None:
+    if named := spec.get("schedulingGroup"):
+        return GroupKey(NATIVE, namespace, str(named.get("podGroupName") or ""))
+    if named := spec.get("workloadRef"):
+        names = (str(named.get(field) or "") for field in ("name", "podGroup", "podGroupReplicaKey"))
+        return workload_group_key(namespace, *names)
+    return None
 
 
 def _read_bound_as(notes: Json) -> BoundAs | None:
@@ -117,7 +142,7 @@ def membership_flaw(member: Membership, annotations: Json) -> str:
     """A mistyped gang must not start pod by pod."""
     if MIN_MEMBER not in annotations:
         return ""
-    if member.group is None:
+    if member.group in (None, member.native_group):
         return f"the annotation {MIN_MEMBER} needs the label {GROUP_LABEL}"
     return (
         "" if (member.min_member or 0) > 0 else f"the annotation {MIN_MEMBER} must be a whole number above 0"
