@@ -21,10 +21,11 @@ from app.placement.neighbours import Neighbours, neighbours_of
 from app.placement.node_rules import node_rules
 from app.placement.packing.fleet import Array
 from app.placement.packing.scores import Scores
+from app.placement.replicas import Replicas
 from app.placement.tallies import Tallies
 from app.placement.verdicts import Verdicts
 
-MOST_RELUCTANCE = 6
+_MOST_RELUCTANCE = 6
 _NOT_PREFERRED = 1e6  # outweighs packing, but not a soft taint
 _FEW_NODES = 16  # for so few, NumPy takes longer to start than Python to finish
 _BEFORE_SORTING = 6  # nearly every caller stops within the first few
@@ -39,12 +40,19 @@ class Placer:
         self.fits_now = AnyNode(ledger, ledger.changes, lambda state: state.room).fits
         self.fits_beside_claims = AnyNode(ledger, ledger.changes, lambda state: state.claimed).fits
         self.fits_ever = AnyNode(ledger, ledger.offers, lambda state: state.empty).fits
+        self._replicas = Replicas(ledger)
         self._places: dict[Shape, float] = {}
         self._places_at = -1
         self._reluctance: LRUCache[object, Array] = LRUCache(64)
 
     def spreads(self, shape: Shape) -> bool:
         return (shape.node_policy or self._node_policy) is Strategy.SPREAD
+
+    def crowded_node(self, task: Task) -> str | None:
+        """The node on which the pod would gather its whole service, unless `binpack` asks for that."""
+        if (task.shape.node_policy or self._node_policy) is Strategy.BINPACK:
+            return None
+        return self._replicas.sole_node(task)
 
     def neighbours(self, task: Task) -> Neighbours | None:
         """Among the claims and holds. None if no rule ties the pod to others."""
@@ -59,7 +67,7 @@ class Placer:
     def reluctance(self, task: Task) -> Array | None:
         """By place in the fleet, if its queue's node groups or its own affinity prefer some nodes to others.
 
-        The queue's word goes first. Every value is below `MOST_RELUCTANCE`.
+        The queue's word goes first. Every value is below `_MOST_RELUCTANCE`.
         """
         groups, rules = node_groups_of(task, self._ledger), task.shape.rules
         if groups and not (groups.preferred or groups.avoided):
@@ -82,6 +90,17 @@ class Placer:
             self._reluctance[key] = np.array([reluctance_for(name) for name in fleet.names], float)
         return self._reluctance[key]
 
+    def reluctance_with_taints(self, task: Task) -> Array | None:
+        """The same, with soft taints, which outweigh all else."""
+        fleet, states, rules = self.scores.fleet, self._ledger.nodes, node_rules(task.shape)
+        by_labels = self.reluctance(task)
+        tainted = [n for n in fleet.softly_tainted if rules.discouraged_by(states[n].empty.offer.node)]
+        if not tainted:
+            return by_labels
+        by_place = np.zeros(len(fleet.names)) if by_labels is None else by_labels.copy()
+        by_place[[fleet.places[name] for name in tainted]] += _MOST_RELUCTANCE
+        return by_place
+
     def places(self, shape: Shape) -> float:
         """How many such pods the free room could take. It can be too high, but never too low."""
         if self._places_at != self._ledger.changes.position:
@@ -102,6 +121,8 @@ class Placer:
         names = self.scores.fleet.names
         if (reluctance := self.reluctance(task)) is not None:
             costs = costs + _NOT_PREFERRED * reluctance
+        if crowded := self.crowded_node(task):
+            costs = self._behind_its_equals(crowded, task, costs)
         for place in _cheapest_first(costs):
             name = names[place]
             if (among is None or name in among) and judge(task.shape, states.get(name), task.uid) is None:
@@ -129,6 +150,17 @@ class Placer:
         spread = (task.shape.card_policy or self._card_policy) is Strategy.SPREAD
         devices = choose_devices(task, room, earlier, spread=spread)
         return None if devices is None else placed.on(placed.node, placed.allocation, devices)
+
+    def _behind_its_equals(self, name: str, task: Task, costs: Array) -> Array:
+        """The costs with that node after all that the pod likes as well, however they pack."""
+        if (at := self.scores.fleet.places.get(name)) is None or costs[at] == np.inf:
+            return costs
+        rivals = costs < np.inf
+        if (reluctance := self.reluctance_with_taints(task)) is not None:
+            rivals &= reluctance <= reluctance[at]
+        costs = costs.copy()
+        costs[at] = costs[rivals].max() + 1
+        return costs
 
     def _with_cards(
         self, task: Task, room: Room, earlier: Allocation | None, has_place: Callable[[str], bool]

@@ -66,7 +66,9 @@ class Candidates:
         far, reluctance = np.zeros(len(names)), self._survey.reluctance(task, names)
         if reluctance is None:
             reluctance = np.zeros(len(names))
-        if self._draft.placer.spreads(task.shape):
+        if crowded := self._draft.placer.crowded_node(task):
+            far[[name == crowded for name in names]] = np.inf
+        if crowded or self._draft.placer.spreads(task.shape):
             return names, places, far, costs, reluctance
         own = self._survey.own_nodes(WHOLE_GANG)
         if self._racks:

@@ -12,7 +12,6 @@ from app.placement.fit import barred, misfit
 from app.placement.neighbours import APART
 from app.placement.node_rules import NodeRules, node_rules
 from app.placement.packing.fleet import Array
-from app.placement.placer import MOST_RELUCTANCE
 from app.placement.refusal import Reason
 from app.placement.tallies import bound_members
 from app.planner.search.draft import Draft
@@ -74,7 +73,7 @@ class Survey:
         fleet.catch_up()
         key = (node_rules(task.shape), fleet.layout)
         if key not in self._reluctance:
-            self._reluctance[key] = self._reluctance_by_place(task)
+            self._reluctance[key] = self._placer.reluctance_with_taints(task)
         by_place = self._reluctance[key]
         if by_place is None:
             return None
@@ -98,16 +97,6 @@ class Survey:
         """The same for these nodes together, if nothing ran there."""
         shape, states = task.shape, filter(None, map(self._ledger.nodes.get, names))
         return sum(self._places_in(shape, state.empty) for state in states if not barred(shape, state))
-
-    def _reluctance_by_place(self, task: Task) -> Array | None:
-        fleet, states, rules = self._placer.scores.fleet, self._ledger.nodes, node_rules(task.shape)
-        by_labels = self._placer.reluctance(task)
-        tainted = [n for n in fleet.softly_tainted if rules.discouraged_by(states[n].empty.offer.node)]
-        if not tainted:
-            return by_labels
-        by_place = np.zeros(len(fleet.names)) if by_labels is None else by_labels.copy()
-        by_place[[fleet.places[name] for name in tainted]] += MOST_RELUCTANCE
-        return by_place
 
     def _places_in(self, shape: Shape, room: Room) -> float:
         key = (shape, room if shape.names_cards else room.signature)
