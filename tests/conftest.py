@@ -6,6 +6,9 @@ import pytest
 
 from app.lab.dra_cluster import DRIVER_GATES
 from app.lab.lab import Lab
+from app.lab.operators.job_sets import JOB_SET
+from app.lab.operators.leader_worker_sets import LEADER_WORKER_SET
+from app.lab.operators.running import CONTROLLERS, Operators
 from app.lab.programs import find_programs, minor_version
 
 pytest.register_assert_rewrite("tests.e2e.stage", "tests.e2e.dra")
@@ -99,8 +102,17 @@ def controllers(stage):
     yield lambda *names: started.append(stage.lab.start_controllers(*names))
     for process in started:
         process.kill()
-    for kind in WORKLOAD_KINDS:
-        stage.cluster.delete_all(kind)
+    for kind in (JOB_SET, LEADER_WORKER_SET, *WORKLOAD_KINDS):
+        for namespace in {item["metadata"]["namespace"] for item in stage.cluster.items(kind)}:
+            stage.cluster.delete_all(kind, namespace)
+
+
+@pytest.fixture
+def operators(stage, controllers):
+    """Stand-ins for JobSet's and LeaderWorkerSet's operators, and the real controllers that they need."""
+    controllers(*CONTROLLERS)
+    with Operators(stage.lab.control_plane) as running:
+        yield running
 
 
 @pytest.fixture

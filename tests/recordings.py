@@ -5,6 +5,7 @@ from pathlib import Path
 
 from app.lab.objects import whole_node, whole_pod
 from app.lab.operator_objects import a_job_set, a_leader_worker_set, a_role
+from app.lab.operators.children import COMPLETION_INDEX
 
 FOLDER = Path(__file__).parent / "data" / "operators"
 RECORDINGS = sorted(path.stem for path in FOLDER.glob("*.json"))
@@ -41,7 +42,7 @@ def nodes_in(made):
 def steady_name(made):
     """A Job's pod is named without its random end."""
     metadata = made["metadata"]
-    if made["kind"] == "Pod" and "job-name" in metadata["labels"]:
+    if COMPLETION_INDEX in metadata["labels"]:
         return metadata.get("generateName", metadata["name"]).removesuffix("-")
     return metadata["name"]
 

@@ -14,6 +14,9 @@ from app.lab.batch_objects import BUDGET, POD_GROUP, QUEUE, VOLCANO_GROUP, VOLCA
 from app.lab.dra_cluster import clear_dra
 from app.lab.dra_objects import DEVICES_SUFFIX
 from app.lab.objects import a_namespace, a_priority_class, is_finished, key_of, uid_of
+from app.lab.operator_objects import operator_crds
+from app.lab.operators.job_sets import JOB_SET
+from app.lab.operators.leader_worker_sets import LEADER_WORKER_SET
 from app.lab.plugins import default_plugins
 from app.lab.proxy import FaultProxy
 from app.lab.topology_objects import HYPER_NODE, hyper_node_crd
@@ -26,7 +29,7 @@ MANIFEST = Path(__file__).parents[2] / "manifests" / "second-scheduler.yaml"
 # Berth serves this scheduler name too, but no kube-scheduler does: the test calls the verbs itself.
 BY_HAND = "by-hand"
 BERTHS_OWN = ("berth", "berth-unhealthy-cards", "berth-follow-lease")
-BATCH_KINDS = (QUEUE, POD_GROUP, VOLCANO_QUEUE, VOLCANO_GROUP, HYPER_NODE, BUDGET)
+BATCH_KINDS = (QUEUE, POD_GROUP, VOLCANO_QUEUE, VOLCANO_GROUP, HYPER_NODE, BUDGET, JOB_SET, LEADER_WORKER_SET)
 PRIORITY_CLASSES = {"lowest": 1, "lower": 2, "low": 3, "high": 1000}
 
 
@@ -45,7 +48,9 @@ class Stage:
                 "kind"
             ] == "ServiceAccount":
                 self.cluster.create(manifest)
-        self.cluster.create_all([queue_crd(), pod_group_crd(), hyper_node_crd(), *volcano_crds()])
+        self.cluster.create_all(
+            [queue_crd(), pod_group_crd(), hyper_node_crd(), *volcano_crds(), *operator_crds()]
+        )
         for kind in BATCH_KINDS:
             self.cluster.wait_served(kind)
         self.cluster.create_all(a_priority_class(*named) for named in PRIORITY_CLASSES.items())

@@ -4,6 +4,7 @@ import copy
 import hashlib
 from collections.abc import Sequence
 
+from app.lab.cluster import Cluster
 from app.lab.objects import Json
 from app.lab.topology_objects import REQUIRED
 
@@ -62,6 +63,11 @@ def keep_domain(pod: Json, level: str, key: str, only: Sequence[Json] = (), **te
 def pin(spec: Json, level: str, node: Json) -> None:
     """Keeps a pod in that node's domain."""
     spec.setdefault("nodeSelector", {})[level] = node["metadata"]["labels"][level]
+
+
+def node_of(cluster: Cluster, pod: Json) -> Json | None:
+    name = pod["spec"].get("nodeName")
+    return cluster.find("Node", name) if name else None
 
 
 def pods_of_job(job: Json) -> list[Json]:

@@ -7,6 +7,7 @@ from app.lab.operators.children import COMPLETION_INDEX, JOB, a_child, hash_of, 
 
 JOB_SET = "jobset.x-k8s.io/v1alpha2/JobSet"
 PREFIX = "jobset.sigs.k8s.io/"
+NAME, ATTEMPT = f"{PREFIX}jobset-name", f"{PREFIX}restart-attempt"
 EXCLUSIVE = "alpha.jobset.sigs.k8s.io/exclusive-topology"
 
 
@@ -19,7 +20,7 @@ def due_jobs(job_set: Json, ready: Collection[str], complete: Collection[str]) -
     due: list[Json] = []
     first = 0
     for role in spec["replicatedJobs"]:
-        jobs = [_a_job(job_set, role, index, first + index) for index in range(role["replicas"])]
+        jobs = [_a_job(job_set, role, index, first + index) for index in range(role.get("replicas", 1))]
         first += len(jobs)
         names[role["name"]] = {job["metadata"]["name"] for job in jobs}
         if all(names[other["name"]] <= reached[other["status"]] for other in role.get("dependsOn", ())):
@@ -57,13 +58,13 @@ def admit(pod: Json, leaders_node: Json | None) -> bool:
 def _a_job(job_set: Json, role: Json, index: int, overall_index: int) -> Json:
     owner = job_set["metadata"]
     name = f"{owner['name']}-{role['name']}-{index}"
-    jobs = sum(other["replicas"] for other in job_set["spec"]["replicatedJobs"])
+    jobs = sum(other.get("replicas", 1) for other in job_set["spec"]["replicatedJobs"])
     facts = {
         "jobset-name": owner["name"],
         "jobset-uid": owner["uid"],
         "restart-attempt": restarts_of(job_set),
         "replicatedjob-name": role["name"],
-        "replicatedjob-replicas": role["replicas"],
+        "replicatedjob-replicas": role.get("replicas", 1),
         "job-index": index,
         "job-key": hash_of(owner["namespace"], name),
         "global-replicas": jobs,
@@ -74,11 +75,14 @@ def _a_job(job_set: Json, role: Json, index: int, overall_index: int) -> Json:
     }
     labels = {PREFIX + key: str(value) for key, value in facts.items()}
     annotations = dict(labels)
-    if level := annotations_of(role["template"]).get(EXCLUSIVE) or annotations_of(job_set).get(EXCLUSIVE):
+    if level := annotations_of(job_set).get(EXCLUSIVE):
+        annotations[EXCLUSIVE] = level
+    given = role["template"].get("metadata", {})
+    if level := given.get("annotations", {}).get(EXCLUSIVE):
         annotations[EXCLUSIVE] = level
 
-    metadata = marked(role["template"]["metadata"], labels, annotations)
-    job = a_child(job_set, JOB, name, metadata, role["template"]["spec"])
+    job = a_child(job_set, JOB, name, marked(given, labels, annotations), role["template"]["spec"])
+    job["spec"].setdefault("completionMode", "Indexed")
     job["spec"]["suspend"] = job_set["spec"].get("suspend", False)
     template = job["spec"]["template"]
     template["metadata"] = marked(template.get("metadata", {}), labels, annotations)
