@@ -1,12 +1,14 @@
-"""The sets within a job whose pods belong together: the whole gang, a template, or a subgroup."""
+"""The sets within a job whose pods belong together: the whole gang, a template, a replica or a subgroup."""
 
 from collections import Counter
 from collections.abc import Container, Iterable
+from operator import attrgetter
 from typing import NamedTuple
 
 from app.model.group import Group
 from app.model.pod import Pod
-from app.model.topology import SUBGROUP, SubgroupPolicy, Togetherness
+from app.model.replica_topology import Depth
+from app.model.topology import SUBGROUP, Level, SubgroupPolicy, Togetherness
 
 
 class SetKey(NamedTuple):
@@ -17,8 +19,8 @@ class SetKey(NamedTuple):
     labels: tuple[tuple[str, str], ...] = ()  # that all its pods have
 
 
-WHOLE_GANG = SetKey(0, "")
-_TEMPLATE, _POLICY, _SUBGROUP, AFFINE = 1, 2, 3, 4  # the last is for pods that have affinity to each other
+WHOLE_GANG = SetKey(Depth.GANG, "")
+AFFINE = Depth.AFFINE
 
 
 def template_of(pod: Pod) -> SetKey | None:
@@ -26,15 +28,17 @@ def template_of(pod: Pod) -> SetKey | None:
     if not (topology and topology.template):
         return None
     return SetKey(
-        _TEMPLATE, topology.template_name or "template", pod.member.owner if topology.by_controller else ""
+        Depth.TEMPLATE,
+        topology.template_name or "template",
+        pod.member.owner if topology.by_controller else "",
     )
 
 
-def volcano_subgroup_of(pod: Pod, group: Group | None) -> SetKey | None:
+def volcano_subgroup_of(pod: Pod, group: Group | None, *, inner: bool = False) -> SetKey | None:
     for policy in group.subgroups if group else ():
-        if (values := policy.values_of(dict(pod.labels))) is not None:
+        if policy.is_inner == inner and (values := policy.values_of(dict(pod.labels))) is not None:
             return SetKey(
-                _POLICY,
+                Depth.INNER_POLICY if inner else Depth.POLICY,
                 "/".join((policy.name, *values)),
                 policy=policy,
                 labels=tuple(zip(policy.keys, values, strict=True)),
@@ -44,13 +48,30 @@ def volcano_subgroup_of(pod: Pod, group: Group | None) -> SetKey | None:
 
 def subgroup_of(pod: Pod) -> SetKey | None:
     return next(
-        (SetKey(_SUBGROUP, value, labels=((key, value),)) for key, value in pod.labels if key == SUBGROUP),
+        (
+            SetKey(Depth.SUBGROUP, value, labels=((key, value),))
+            for key, value in pod.labels
+            if key == SUBGROUP
+        ),
         None,
     )
 
 
+def parts_of(pod: Pod) -> dict[SetKey, tuple[Togetherness, ...]]:
+    parts = pod.member.topology.parts if pod.member.topology else ()
+    return {
+        SetKey(part.depth, part.name): (Togetherness(Level(part.label), required=True),) for part in parts
+    }
+
+
 def sets_of(pod: Pod, group: Group | None) -> list[SetKey]:
-    return [WHOLE_GANG, *filter(None, (template_of(pod), volcano_subgroup_of(pod, group), subgroup_of(pod)))]
+    """The widest first."""
+    keys = [WHOLE_GANG, template_of(pod), subgroup_of(pod)]
+    if group and group.subgroups:
+        keys += volcano_subgroup_of(pod, group), volcano_subgroup_of(pod, group, inner=True)
+    if pod.member.topology:
+        keys += parts_of(pod)
+    return sorted(filter(None, keys), key=attrgetter("depth"))
 
 
 def is_in(key: SetKey, pod: Pod, group: Group | None) -> bool:
@@ -70,7 +91,7 @@ def asked_by(pod: Pod) -> dict[SetKey, tuple[Togetherness, ...]]:
         (template_of(pod), asked.template),
         (subgroup_of(pod), asked.subgroup),
     )
-    return {key: levels for key, levels in wishes if key and levels}
+    return {key: levels for key, levels in wishes if key and levels} | parts_of(pod)
 
 
 def is_bound_by(key: SetKey, pod: Pod, wishes: Container[Togetherness]) -> bool:

@@ -3,6 +3,15 @@
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from app.model.replica_topology import (
+    KUEUE_WORKLOAD,
+    REPLICA_KEYS,
+    SLICE_KEYS,
+    Part,
+    exclusive_parts,
+    read_slices,
+    slices_of,
+)
 from app.model.selector import Requirement, Selector, read_label_selector
 from app.model.shared import Json, shared
 
@@ -11,13 +20,10 @@ PREFERRED = "kube-berth.io/preferred-topology"
 SUBGROUP = "kube-berth.io/subgroup"
 SUBGROUP_TOPOLOGY = "kube-berth.io/subgroup-topology"
 HOSTNAME = "kubernetes.io/hostname"
-COMPLETION_INDEX = "batch.kubernetes.io/job-completion-index"
-JOBSET_EXCLUSIVE = "alpha.jobset.sigs.k8s.io/exclusive-topology"
-LWS_EXCLUSIVE = "leaderworkerset.sigs.k8s.io/exclusive-topology"
 
 _KUEUE_REQUIRED = "kueue.x-k8s.io/podset-required-topology"
 _KUEUE_PREFERRED = "kueue.x-k8s.io/podset-preferred-topology"
-_KEYS = frozenset({REQUIRED, PREFERRED, SUBGROUP_TOPOLOGY, _KUEUE_REQUIRED, _KUEUE_PREFERRED})
+_KEYS = REPLICA_KEYS | {REQUIRED, PREFERRED, SUBGROUP_TOPOLOGY, _KUEUE_REQUIRED, _KUEUE_PREFERRED}
 # These name a template, whose pods may have several controllers.
 _TEMPLATE_LABELS = (
     "kueue.x-k8s.io/podset",
@@ -51,6 +57,7 @@ class PodTopology(NamedTuple):
     template_name: str = ""
     subgroup: tuple[Togetherness, ...] = ()
     by_controller: bool = True  # no label names its template
+    parts: tuple[Part, ...] = ()
 
 
 class SubgroupPolicy(NamedTuple):
@@ -60,6 +67,7 @@ class SubgroupPolicy(NamedTuple):
     size: int
     minimum: int  # of whole subgroups
     topology: tuple[Togetherness, ...]
+    is_inner: bool = False  # it lies within another policy's subgroup, and has only a topology
 
     def values_of(self, labels: Mapping[str, str]) -> tuple[str, ...] | None:
         """Pods with equal values form a subgroup. None for a pod that the policy does not cover."""
@@ -70,7 +78,7 @@ def read_pod_topology(notes: Json, labels: Json, spec: Json, role: str) -> PodTo
     if _KEYS.isdisjoint(notes):
         return None
     pinned = spec.get("nodeSelector") or {}
-    placed_by_kueue = "kueue.x-k8s.io/workload" in notes and HOSTNAME in pinned
+    placed_by_kueue = KUEUE_WORKLOAD in notes and HOSTNAME in pinned
 
     def asked(required: str, preferred: str = "") -> tuple[Togetherness, ...]:
         keys = (key for key in (required, preferred) if key in notes)
@@ -82,6 +90,7 @@ def read_pod_topology(notes: Json, labels: Json, spec: Json, role: str) -> PodTo
         if not (placed_by_kueue or wish.level.label in pinned)
     )
     names = dict.fromkeys(filter(None, (role, *map(labels.get, _TEMPLATE_LABELS)))) if template else ()
+    slices = (part for part in slices_of(notes, labels) if not (placed_by_kueue or part.label in pinned))
     return shared(
         PodTopology(
             asked(REQUIRED, PREFERRED),
@@ -89,6 +98,7 @@ def read_pod_topology(notes: Json, labels: Json, spec: Json, role: str) -> PodTo
             "/".join(names),
             asked(SUBGROUP_TOPOLOGY),
             not any(map(labels.get, _TEMPLATE_LABELS)),
+            (*exclusive_parts(notes, labels), *slices),
         )
     )
 
@@ -98,7 +108,18 @@ def topology_flaw(notes: Json, labels: Iterable[tuple[str, str]], *, is_alone: b
         return f"the annotation {SUBGROUP_TOPOLOGY} needs the label {SUBGROUP}"
     if SUBGROUP_TOPOLOGY in notes and is_alone:
         return f"the annotation {SUBGROUP_TOPOLOGY} needs a gang or a controller"
-    return ""
+    return "" if KUEUE_WORKLOAD in notes else _slice_flaw(notes, labels, is_alone=is_alone)
+
+
+def _slice_flaw(notes: Json, labels: Iterable[tuple[str, str]], *, is_alone: bool) -> str:
+    """Kueue itself judges the slices of the pods that it has admitted."""
+    if SLICE_KEYS.isdisjoint(notes):
+        return ""
+    try:
+        read_slices(notes, dict(labels))
+    except ValueError as error:
+        return str(error)
+    return "Kueue's slice annotations need a gang or a controller" if is_alone else ""
 
 
 def read_network_topology(given: Json | None) -> tuple[Togetherness, ...]:

@@ -1,13 +1,15 @@
 """The gang that a pod is in by its owner: its name, its minimum, and the members that come later."""
 
+from bisect import bisect
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from app.model.group import Group
 from app.model.kin import Kin, Seat
 from app.model.membership import GroupKey
 from app.model.shared import Json
-from app.workloads.outline import MOST_PODS, Outline, Place, Role
+from app.workloads.outline import MALFORMED, MOST_PODS, Outline, Place, Role
 from app.workloads.table import BY_RESOURCE, JOB
 
 
@@ -37,7 +39,7 @@ def gang_key(namespace: str, kin: Kin, outline: Outline | None, *, apart: bool =
         return None
     if (gang := _gang_of(kin, outline, apart)) is None:
         return None
-    if sum(role.pods for role in gang.roles) < 2 and not kin.must_be_gang:
+    if sum(role.pods for role in gang.roles) < 2 and not (kin.must_be_gang or gang.outline.refusal):
         return None
     return GroupKey(kin.kind, namespace, gang.name, kin.run or gang.outline.uid)
 
@@ -68,22 +70,49 @@ def late_members(namespace: str, kin: Kin, outline: Outline | None, *, apart: bo
     roles = [role for role in gang.roles if role.minimum and (role.stage or role.is_leader_first)]
     if sum(role.pods for role in roles) > MOST_PODS:
         return ()
-    return [late for role in roles for late in _late_in(namespace, kin, role)]
+    try:
+        return [late for role in roles for late in _late_in(namespace, kin, role)]
+    except MALFORMED:  # the API server would refuse these pods too
+        return ()
 
 
 def _late_in(namespace: str, kin: Kin, role: Role) -> Iterator[Late]:
-    make, leaders = BY_RESOURCE[kin.kind].pod, int(role.is_leader_first)
+    leaders = int(role.is_leader_first)
     for replica in role.replicas:
-        for is_leader, first, number, stage in (
-            (True, 0, leaders, 2 * role.stage),
-            (False, leaders, role.size - leaders, 2 * role.stage + leaders),
-        ):
-            if number and stage:
-                place = Place(namespace, kin, role, replica, role.first_index + first)
-                manifest = make(place) if role.template and role.stage else None
-                if manifest:
-                    manifest["metadata"] |= {"namespace": namespace, "name": f"{kin.owner}-{role.name}"}
-                yield Late(Seat(role.name, str(replica), is_leader), number, stage, manifest)
+        if role.template is None:
+            yield Late(Seat(role.name, str(replica)), role.size, 2 * role.stage, None)
+            continue
+        first = Place(namespace, kin, role, replica, role.first_index)
+        leaders_part = _made(first)[0].part
+        if leaders and role.stage:
+            yield from _by_seat(first, 1, 2 * role.stage)
+        others = first._replace(ordinal=first.ordinal + leaders)
+        for late in _by_seat(others, role.size - leaders, 2 * role.stage + leaders):
+            # The leader shows what admission will add to the template, so it is the better likeness.
+            is_like_leader = not role.stage and late.seat.part == leaders_part
+            yield late._replace(manifest=None) if is_like_leader else late
+
+
+def _by_seat(first: Place, number: int, stage: int) -> Iterator[Late]:
+    """Each seat is one run of ordinals."""
+    ordinals = range(first.ordinal, first.ordinal + number)
+    while ordinals:
+        seat, manifest = _made(first._replace(ordinal=ordinals[0]))
+        length = bisect(ordinals, False, key=partial(_is_past, first, seat))
+        yield Late(seat, length, stage, manifest)
+        ordinals = ordinals[length:]
+
+
+def _is_past(first: Place, seat: Seat, ordinal: int) -> bool:
+    return _made(first._replace(ordinal=ordinal))[0] != seat
+
+
+def _made(place: Place) -> tuple[Seat, Json]:
+    kind = BY_RESOURCE[place.kin.kind]
+    pod = kind.pod(place)
+    pod["metadata"] |= {"namespace": place.namespace, "name": f"{place.kin.owner}-{place.role.name}"}
+    kin = kind.kin(kind, pod["metadata"])
+    return kin.seat if kin else Seat(place.role.name), pod
 
 
 def _gang_of(kin: Kin, outline: Outline | None, apart: bool) -> _Gang | None:

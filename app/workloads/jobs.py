@@ -2,15 +2,13 @@
 
 from app.model.kin import GANG, Kin
 from app.model.membership import GROUP_LABEL
+from app.model.replica_topology import COMPLETION_INDEX, JOB_NAME
 from app.model.shared import Json
-from app.model.topology import COMPLETION_INDEX
 from app.workloads.fields import controller_of, field, mapping, marked, number, template_at
-from app.workloads.outline import Outline, Place, Role
-
-JOB_NAME = "batch.kubernetes.io/job-name"
+from app.workloads.outline import Outline, OwnerKind, Place, Role
 
 
-def describe(obj: Json) -> Outline:
+def _describe(obj: Json) -> Outline:
     spec, status = mapping(obj, "spec"), mapping(obj, "status")
     role, is_indexed = role_of("", spec, "NonIndexed"), spec.get("completionMode") == "Indexed"
     # The last pods of a Job must not wait for others that have ended for good.
@@ -34,18 +32,18 @@ def role_of(name: str, spec: Json, default_mode: str) -> Role:
     )
 
 
-def kin(resource: str, metadata: Json) -> Kin | None:
+def _kin(kind: OwnerKind, metadata: Json) -> Kin | None:
     says_so = (metadata.get("annotations") or {}).get(GANG) == "true"
     if not (says_so or GROUP_LABEL in (metadata.get("labels") or ())):
         return None
     owner = controller_of(metadata)
-    if (owner.get("kind"), owner.get("apiVersion")) != ("Job", "batch/v1"):
+    if (owner.get("kind"), owner.get("apiVersion")) != (kind.name, kind.version):
         return None
     uid = owner.get("uid") or ""
-    return Kin(resource, owner.get("name") or "", uid, uid=uid, must_be_gang=says_so)
+    return Kin(kind.resource, owner.get("name") or "", uid, uid=uid, must_be_gang=says_so)
 
 
-def pod(place: Place) -> Json:
+def _pod(place: Place) -> Json:
     return pod_of_job(place, place.kin.owner)
 
 
@@ -60,3 +58,6 @@ def _count(indexes: str) -> int:
     """Of a text such as `1,3-5`."""
     runs = (run.split("-") for run in indexes.split(",") if run)
     return sum(int(ends[-1]) - int(ends[0]) + 1 for ends in runs)
+
+
+JOB = OwnerKind("batch/v1", "Job", JOB_NAME, _kin, _describe, _pod)

@@ -1,16 +1,20 @@
 """What an owner says of the pods that it makes, in the same terms for every kind."""
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from sys import intern
 from typing import NamedTuple
 
+from app.model.documents import BadDocument
 from app.model.kin import GANG, Kin
 from app.model.membership import read_membership
 from app.model.scalars import read_time
 from app.model.shared import Json, shared
 from app.model.topology import SubgroupPolicy, Togetherness
-from app.workloads.fields import field, mapping
+from app.workloads.fields import controller_of, field, mapping
 
 MOST_PODS = 10_000  # that are imagined, for one gang or one posted file
+MALFORMED = (ValueError, TypeError, LookupError, AttributeError)
 
 _KUEUE_QUEUE = "kueue.x-k8s.io/queue-name"
 
@@ -27,6 +31,7 @@ class Role(NamedTuple):
     stage: int = 0  # its pods are made only once those of its gang's lower stages are bound or ready
     is_leader_first: bool = False  # in each replica, the other pods are made only once the first is bound
     first_index: int = 0
+    after: frozenset[str] = frozenset()  # the roles that have ended by the time it is made
 
     @property
     def pods(self) -> int:
@@ -66,35 +71,50 @@ class Place(NamedTuple):
     ordinal: int  # within its replica
 
 
+def _no_pods(place: Place) -> Json:
+    raise BadDocument("it holds no pod template")
+
+
 class OwnerKind(NamedTuple):
     version: str  # as in apiVersion
     name: str
-    plural: str
     label: str  # that its pods carry, with the owner's name
-    describe: Callable[[Json], Outline]  # with every template. Raises BadDocument
-    kin: Callable[[str, Json], Kin | None]  # from the kind's resource and a pod's metadata
-    pod: Callable[[Place], Json]  # as the operator would make it
+    kin: Callable[["OwnerKind", Json], Kin | None]  # from a pod's metadata
+    describe: Callable[[Json], Outline] | None = (
+        None  # with every template. None for a kind that is not watched
+    )
+    pod: Callable[[Place], Json] = _no_pods  # as the operator would make it
     # For a kind whose pods state the size: the outline of that pod's gang, even if the owner is unknown.
-    stated: Callable[[Kin, Outline | None], Outline] | None = None
+    stated: Callable[[Kin, Outline | None], Outline | None] | None = None
+    older: tuple[str, ...] = ()  # other values of apiVersion, that a cluster may serve instead
+
+    @property
+    def plural(self) -> str:
+        return f"{self.name.lower()}s"
+
+    def uid_in(self, metadata: Json) -> str:
+        """Of a pod's controller, if that is of this kind."""
+        owner = controller_of(metadata)
+        return str(owner.get("uid") or "") if owner.get("kind") == self.name else ""
 
     @property
     def resource(self) -> str:
-        return f"{self.plural}.{self.version.partition('/')[0]}"
+        return intern(f"{self.plural}.{self.version.partition('/')[0]}")
 
     def read(self, obj: Json) -> Outline:
         """What is kept of a watched object. Only the templates of pods that come late are needed."""
         try:
             outline = self.outline(obj)
-        except (ValueError, TypeError, LookupError, AttributeError) as error:
+        except MALFORMED as error:
             return Outline(uid=str(field(obj, "metadata", "uid") or ""), problem=str(error))
         return outline._replace(roles=tuple(map(_lean, outline.roles)))
 
     def outline(self, obj: Json) -> Outline:
         metadata, spec = mapping(obj, "metadata"), mapping(obj, "spec")
-        return self.describe(obj)._replace(
+        return (self.describe(obj) if self.describe else Outline())._replace(
             uid=str(metadata.get("uid") or ""),
             created=read_time(str(metadata.get("creationTimestamp"))) or 0,
-            is_suspended=(spec.get("runPolicy") or spec).get("suspend") is True,
+            is_suspended=True in (spec.get("suspend"), field(spec.get("runPolicy"), "suspend")),
             kueue_queue=shared(str(mapping(metadata, "labels").get(_KUEUE_QUEUE) or "")),
         )
 
@@ -123,6 +143,8 @@ def into_gangs(roles: Iterable[Role], waits: Mapping[str, Sequence[Wait]] = {}) 
     outside: dict[str, frozenset[str]] = {}
     gangs: dict[Hashable, str] = {}
     for role in roles:
+        if role.name in done:
+            raise BadDocument(f"two of its roles are called {role.name[:63]}")
         side = sides[role.name] = _side_of(role)
         own = [wait for wait in waits.get(role.name, ()) if wait.role in done]
         awaited = frozenset(wait.role for wait in own if wait.until_complete or sides[wait.role] != side)
@@ -130,14 +152,18 @@ def into_gangs(roles: Iterable[Role], waits: Mapping[str, Sequence[Wait]] = {}) 
         gang = None if side is None else gangs.setdefault((side, awaited), role.name if gangs else "")
         before = (done[wait.role] for wait in own)
         stages = (each.stage + bool(each.pods) for each in before if gang is not None and each.gang == gang)
-        done[role.name] = role._replace(gang=gang, stage=max(stages, default=0))
+        ended = frozenset(wait.role for wait in own if wait.until_complete)
+        ended = ended.union(*(done[wait.role].after for wait in own))
+        done[role.name] = role._replace(gang=gang, stage=max(stages, default=0), after=ended)
     return tuple(done.values())
 
 
 def _side_of(role: Role) -> Hashable:
     """None for a role whose pods start alone."""
     metadata, spec = mapping(role.template, "metadata"), mapping(role.template, "spec")
-    wish, declared = mapping(metadata, "annotations").get(GANG), read_membership(metadata, spec).group
+    wish, declared = mapping(metadata, "annotations").get(GANG), None
+    with suppress(*MALFORMED):  # the pod's own reader will name the fault
+        declared = read_membership(metadata, spec).group
     if not declared and (wish == "false" or (role.gang is None and wish != "true")):
         return None
-    return spec.get("schedulerName") or "default-scheduler", declared
+    return str(spec.get("schedulerName") or "default-scheduler"), declared

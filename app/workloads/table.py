@@ -1,51 +1,49 @@
 """The kinds of owner from which a gang is inferred. The planner and `explain -f` both go by this table."""
 
 from app.model.kin import GANG, Kin
-from app.model.membership import read_membership
+from app.model.membership import GROUP_LABEL, read_membership
 from app.model.shared import Json, shared
-from app.workloads import job_sets, jobs, leader_worker_sets
-from app.workloads.outline import OwnerKind
+from app.workloads.grove import POD_GANG
+from app.workloads.job_sets import JOB_SET
+from app.workloads.jobs import JOB
+from app.workloads.kubeflow import MPI_JOB, training_job
+from app.workloads.kueue import POD_GROUP
+from app.workloads.leader_worker_sets import LEADER_WORKER_SET
+from app.workloads.ray import RAY_CLUSTER
 
-JOB = OwnerKind("batch/v1", "Job", "jobs", jobs.JOB_NAME, jobs.describe, jobs.kin, jobs.pod)
+__all__ = ["BY_RESOURCE", "JOB", "KINDS", "OWNER_KINDS", "gang_flaw", "read_kin"]
 
 # A pod belongs to the first kind that knows it. A JobSet's pods, for one, also belong to a Job.
-OWNER_KINDS: tuple[OwnerKind, ...] = (
-    OwnerKind(
-        "jobset.x-k8s.io/v1alpha2",
-        "JobSet",
-        "jobsets",
-        job_sets.NAME,
-        job_sets.describe,
-        job_sets.kin,
-        job_sets.pod,
-    ),
-    OwnerKind(
-        "leaderworkerset.x-k8s.io/v1",
-        "LeaderWorkerSet",
-        "leaderworkersets",
-        leader_worker_sets.NAME,
-        leader_worker_sets.describe,
-        leader_worker_sets.kin,
-        leader_worker_sets.pod,
-        leader_worker_sets.stated,
-    ),
+KINDS = (
+    JOB_SET,
+    LEADER_WORKER_SET,
+    RAY_CLUSTER,
+    training_job("PyTorchJob"),
+    training_job("TFJob"),
+    training_job("XGBoostJob"),
+    training_job("PaddleJob"),
+    training_job("JAXJob"),
+    MPI_JOB,
+    POD_GANG,
+    POD_GROUP,
     JOB,
 )
-BY_RESOURCE = {kind.resource: kind for kind in OWNER_KINDS}
+OWNER_KINDS = tuple(kind for kind in KINDS if kind.describe)  # those that are watched
+BY_RESOURCE = {kind.resource: kind for kind in KINDS}
 
-_SIGNS = frozenset(
-    {kind.label for kind in OWNER_KINDS if kind is not JOB} | {"scheduling.x-k8s.io/pod-group"}
-)
+# Most pods have none of these. A Job's own label is not among them, since most Jobs are no gang.
+_LABELS = frozenset({kind.label for kind in KINDS if kind is not JOB} | {GROUP_LABEL})
+_NOTES = frozenset({GANG, POD_GROUP.label})
 
 
 def read_kin(metadata: Json, spec: Json) -> Kin | None:
     labels, notes = metadata.get("labels") or {}, metadata.get("annotations") or {}
-    if _SIGNS.isdisjoint(labels) and GANG not in notes:
+    if _LABELS.isdisjoint(labels) and _NOTES.isdisjoint(notes):
         return None
     if notes.get(GANG) == "false" and not read_membership(metadata, spec).group:
         return None
-    for resource, kind in BY_RESOURCE.items():
-        if (kind is JOB or kind.label in labels) and (kin := kind.kin(resource, metadata)):
+    for kind in KINDS:
+        if (kind in (JOB, POD_GROUP) or kind.label in labels) and (kin := kind.kin(kind, metadata)):
             return shared(kin._replace(must_be_gang=notes.get(GANG) == "true"))
     return None
 
