@@ -17,6 +17,7 @@ from app.kube.client import Client
 from app.kube.credentials import load_credentials
 from app.kube.errors import KubeError, Rejected
 from app.kube.port_forward import request_through
+from app.ledger.blind_spots import CONFIG_MAPS
 from app.ledger.catalog import MANAGED
 from app.ledger.kinds import KINDS
 from app.ledger.reader import Reader
@@ -125,17 +126,31 @@ async def acting_replica(client: Client, pods: list[Json]) -> InPod:
 
 
 async def read_cluster(client: Client, scheduler: Scheduler, reader: Reader) -> None:
-    optional = [kind.path for kind in KINDS]
-    optional += [f"/api/v1/namespaces/{config.namespace}/configmaps" for config in reader.devices.configs]
-    for path in ("/api/v1/nodes", "/api/v1/pods", *optional):
-        try:
-            async for page in pages(client, path):
-                for obj in objects_in([page]):
-                    put_object(obj, scheduler.ledger, reader)
-        except Rejected as error:
-            if path not in optional or error.status not in (403, 404):
-                raise
-    deque(scheduler.ledger.dra.catch_up(), 0)
+    ledger, forbidden = scheduler.ledger, set[str]()
+
+    async def read(path: str) -> None:
+        async for page in pages(client, path):
+            for obj in objects_in([page]):
+                put_object(obj, ledger, reader)
+
+    await read("/api/v1/nodes")
+    await read("/api/v1/pods")
+    optional = [(kind.resource, kind.paths) for kind in KINDS]
+    optional += [
+        (CONFIG_MAPS, [f"/api/v1/namespaces/{each.namespace}/configmaps"]) for each in reader.devices.configs
+    ]
+    for kind, paths in optional:
+        for path in paths:  # until one of its versions is served
+            try:
+                await read(path)
+                break
+            except Rejected as error:
+                if error.status == 403:
+                    forbidden.add(kind)
+                elif error.status != 404:
+                    raise
+    ledger.native_groups.forbidden = forbidden
+    deque(ledger.dra.catch_up(), 0)
 
 
 def flag_of(pod: Json, flag: str) -> str | None:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from app.dra.slices import DeviceId, Reach, read_amount, read_node_selector
 from app.dra.specs import Spec, read_spec
+from app.model.membership import NATIVE
 from app.model.scalars import go_int
 from app.model.shared import Json, shared
 
@@ -55,13 +56,16 @@ class ResourceClaim(NamedTuple):
     finalizers: tuple[str, ...] = ()
     owner: str = ""  # the UID of the pod that it was made for
     is_deleted: bool = False
+    pod_group: str = ""  # the name of the PodGroup that it was made for
 
     @property
     def key(self) -> str:
         return f"{self.namespace}/{self.name}"
 
-    def is_reserved_for(self, uid: str) -> bool:
-        return any(consumer.uid == uid for consumer in self.reserved_for)
+    @property
+    def is_kept_for_a_group(self) -> bool:
+        """Then it keeps its devices until that PodGroup is deleted, with or without pods."""
+        return any((each.group, each.resource) == (NATIVE, "podgroups") for each in self.reserved_for)
 
 
 def read_resource_claim(obj: Json) -> ResourceClaim:
@@ -71,7 +75,7 @@ def read_resource_claim(obj: Json) -> ResourceClaim:
         metadata["name"],
         status.get("allocation"),
     )
-    owners = (o["uid"] for o in metadata.get("ownerReferences") or () if o.get("kind") == "Pod")
+    owners = metadata.get("ownerReferences") or ()
     return ResourceClaim(
         shared(namespace),
         name,
@@ -84,9 +88,14 @@ def read_resource_claim(obj: Json) -> ResourceClaim:
             for each in status.get("reservedFor") or ()
         ),
         shared(tuple(metadata.get("finalizers") or ())),
-        next(owners, ""),
+        next((owner["uid"] for owner in owners if owner.get("kind") == "Pod"), ""),
         bool(metadata.get("deletionTimestamp")),
+        next((owner["name"] for owner in owners if _is_a_pod_group(owner)), ""),
     )
+
+
+def _is_a_pod_group(owner: Json) -> bool:
+    return owner.get("kind") == "PodGroup" and str(owner.get("apiVersion")).startswith(f"{NATIVE}/")
 
 
 def _read_given(key: str, allocation: Json, spec: Spec) -> Given:

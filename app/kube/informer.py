@@ -9,10 +9,11 @@ import contextlib
 import logging
 import random
 import time
-from collections.abc import Callable, Set
+from collections.abc import Callable, Sequence, Set
 from typing import Protocol
 
 from app.kube.client import Client, decoded
+from app.kube.discovery import Discovery
 from app.kube.errors import KubeError, NoAnswer, Rejected
 from app.model.scalars import go_int
 from app.model.shared import Json
@@ -27,7 +28,6 @@ _SLICE = 0.002  # of uninterrupted work; then the verbs get their turn
 _RELIST_EVERY = 3600  # a watch from a version that the server has not reached stays silent for ever
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 3.0
 _QUIET_RETRIES = 5  # a 429 is routine while the server starts a kind's watch cache, as for a new CRD
-_ABSENT_RETRY = 2  # how soon a CRD that is installed later is noticed
 
 
 class Sink(Protocol):
@@ -47,17 +47,22 @@ class Informer:
         sink: Sink,
         stale_after: float,
         *,
-        optional: bool = False,
+        older: Sequence[str] = (),
+        discovery: Discovery | None = None,
         field_selector: str = "",
     ) -> None:
-        """An `optional` kind that is not installed, or that we may not read, counts as empty."""
-        self.path = path
+        """With a `discovery`, the kind is optional: if it is not served, or we may not read it, it is empty.
+
+        `older` has its paths in earlier versions, the newest first. The newest that is served is followed.
+        """
+        self.path = path  # the one that is followed
         self.version = 0
         self.error = ""
         self.absent = False
+        self.forbidden = False  # it counts as absent, although it may be served
+        self._paths, self._discovery = (path, *older), discovery
         self._client, self._sink = client, sink
         self._stale_after = stale_after
-        self._optional = optional
         self._query = {"fieldSelector": field_selector} if field_selector else {}
         self._heard_at: float | None = None
         self._overtaken: set[str] | None = None  # during a list: the UIDs of which the watch has newer word
@@ -107,8 +112,11 @@ class Informer:
             started = time.monotonic()
             try:
                 # After a long silence only a list can tell when we have caught up.
-                if started >= self._relist_at or not self.fresh or (self._catching_up and self._is_small):
+                is_due = started >= self._relist_at or not self.fresh
+                if is_due or (self._catching_up and self._is_small) or await self._has_a_better_path():
                     await self._list()
+                elif self.absent:
+                    self._heard()
                 elif self._catching_up:
                     await self._watch(seconds=1)  # replays what was missed, where a list would take too long
                 while self._catching_up:
@@ -118,13 +126,26 @@ class Informer:
                     await self._watch()
             except KubeError as error:
                 self._failed(error)
-            if self.absent:
-                await asyncio.sleep(min(_ABSENT_RETRY, self._stale_after / 3))
+            if self.absent and self._discovery:
+                await self._discovery.next_round()
             elif time.monotonic() - started < 0.5:
                 await asyncio.sleep(pause * random.uniform(0.5, 1))
                 pause = min(pause * 2, _LONGEST_PAUSE)
             else:
                 pause = _FIRST_PAUSE
+
+    async def _has_a_better_path(self) -> bool:
+        """The kind may have been installed since it was listed, or the cluster upgraded."""
+        if self._discovery is None:
+            return False
+        if self.absent:
+            return self.forbidden or await self._may_be_served()
+        newer = self._paths[: self._paths.index(self.path)]
+        return any([await self._discovery.serves(path) for path in newer])
+
+    async def _may_be_served(self) -> bool:
+        discovery = self._discovery
+        return discovery is None or any([await discovery.serves(path) is not False for path in self._paths])
 
     def _failed(self, error: KubeError) -> None:
         if isinstance(error, Rejected) and error.status == 429:
@@ -145,7 +166,7 @@ class Informer:
         # A relist is no outage while it gets on. After one has failed, only a whole list ends the doubt.
         self._relist_at, trusted, self._list_failed = 0, not self._list_failed, True
         query, uids = {**self._query, "limit": str(_PAGE)}, set[str]()
-        page = await self._page(query)
+        page = await self._first_page(query)
         self.version = version = (page and go_int(page["metadata"].get("resourceVersion"))) or 0
         self._overtaken = overtaken = set[str]()
         watching = asyncio.create_task(self._watch_beside_list())
@@ -153,19 +174,21 @@ class Informer:
             while page:
                 for obj in page["items"] or ():
                     uids.add(uid := _uid(obj))
+                    if len(self._paths) > 1:  # the items of a built-in kind's list do not state their version
+                        obj["apiVersion"] = self.path.removeprefix("/apis/").rpartition("/")[0]
                     if uid not in overtaken:
                         self._apply(self._sink.upsert, obj)
                     await self._take_turns()
                 if trusted and self.fresh:
                     self._heard_at = time.monotonic()
                 query["continue"] = page["metadata"].get("continue")
-                page = await self._page(query) if query["continue"] else None
+                page = await self._client.get(self.path, query, _LIST_TIMEOUT) if query["continue"] else None
             self._sink.retain(uids | overtaken, version)
             self._list_failed = False
             self._is_small = len(uids) <= _QUICK_TO_LIST
-            if not self.absent:
+            self._relist_at = time.monotonic() + _RELIST_EVERY * random.uniform(0.8, 1.2)
+            if not self.forbidden:
                 self.error = ""
-                self._relist_at = time.monotonic() + _RELIST_EVERY * random.uniform(0.8, 1.2)
         finally:
             watching.cancel()
             self._overtaken = None
@@ -183,20 +206,26 @@ class Informer:
         if self._overtaken is None:
             self._heard_at = time.monotonic()
 
-    async def _page(self, query: dict[str, str]) -> Json | None:
-        try:
-            page = await self._client.get(self.path, query, _LIST_TIMEOUT)
-        except Rejected as error:
-            # Losing the right to read a kind is not the same as its objects being deleted.
-            forbidden = error.status == 403 and (self.absent or self._heard_at is None)
-            if not self._optional or not (error.status == 404 or forbidden):
-                raise
-            if forbidden:
-                self._failed(error)
-            self.absent = True
-            return None
-        self.absent = False
-        return page
+    async def _first_page(self, query: dict[str, str]) -> Json | None:
+        """In the newest version that is served. None if the kind counts as absent."""
+        forbidden = False
+        for path in self._paths:
+            try:
+                page = await self._client.get(path, query, _LIST_TIMEOUT)
+            except Rejected as error:
+                # Losing the right to read a kind is not the same as its objects being deleted.
+                is_refused = error.status == 403 and (self.absent or self._heard_at is None)
+                if not (self._discovery and (error.status == 404 or is_refused)):
+                    raise
+                if is_refused:  # roles know no versions, and are checked before the path is
+                    if forbidden := await self._may_be_served():
+                        self._failed(error)
+                    break
+            else:
+                self.path, self.absent, self.forbidden = path, False, False
+                return page
+        self.path, self.absent, self.forbidden = self._paths[0], True, forbidden
+        return None
 
     async def _watch(self, seconds: int = 0) -> None:
         # A watch that ends on time is the only heartbeat there is: bookmarks are not promised.

@@ -13,7 +13,8 @@ from app.ledger.filing import Filing
 from app.ledger.pod_sets import asked_by
 from app.ledger.records import Task
 from app.model.decoding import Fault
-from app.model.membership import COSCHEDULING, VOLCANO
+from app.model.membership import COSCHEDULING, NATIVE, VOLCANO, WORKLOADS, GroupKey
+from app.model.native_group import workload_of
 from app.model.pod import GATE
 from app.model.queue import OURS
 from app.model.shared import shared
@@ -30,7 +31,11 @@ _PRIORITIES, _HYPER_NODES = "priorityclasses.scheduling.k8s.io", "hypernodes.top
 # Room and quota. Every pod is in a queue, which its namespace may choose, and any Queue may hold room back.
 NEEDED_BY_EVERY_POD = (NODES, PODS, NAMESPACES, f"queues.{OURS}", f"queues.{VOLCANO}")
 # These say who may be evicted, and who must go together.
-NEEDED_TO_EVICT = ("poddisruptionbudgets.policy", f"podgroups.{VOLCANO}", f"podgroups.{COSCHEDULING}")
+NEEDED_TO_EVICT = (
+    "poddisruptionbudgets.policy",
+    WORKLOADS,
+    *(f"podgroups.{api}" for api in (VOLCANO, COSCHEDULING, NATIVE)),
+)
 # A pod needs these by way of its PodGroup or its ResourceClaims.
 _NAMED_BY_OTHERS = (_CLASSES, _PRIORITIES, _HYPER_NODES)
 
@@ -187,8 +192,14 @@ class BlindSpots:
 def _named_by(task: Task) -> list[Ref]:
     """A template is no longer needed once the ResourceClaim has been made from it."""
     pod, group = task.pod, task.pod.member.group
-    named = {Ref(f"podgroups.{group.api}", str(group)): None} if group else {}
+    named = {_declaring(group): None} if group else {}
     for claim in pod.resource_claims or ():
         template = Ref(_TEMPLATES, f"{pod.namespace}/{claim.template}")
         named[Ref(_CLAIMS, claim.key) if claim.is_named else template] = None
     return list(named)
+
+
+def _declaring(group: GroupKey) -> Ref:
+    if group.api == WORKLOADS:
+        return Ref(WORKLOADS, workload_of(group)[0])
+    return Ref(f"podgroups.{group.api}", str(group))

@@ -13,7 +13,7 @@ from app.ledger.holds import Hold, HoldKind
 from app.ledger.pod_sets import WHOLE_GANG, SetKey, asked_by, size_of, volcano_subgroup_of
 from app.ledger.records import Shape, Task
 from app.model.group import Group, GroupStatus
-from app.model.membership import VOLCANO, BoundAs, GroupKey
+from app.model.membership import NATIVE, VOLCANO, WORKLOADS, BoundAs, GroupKey
 from app.model.queue import DEFAULT_QUEUE
 from app.model.topology import SubgroupPolicy, Togetherness
 
@@ -170,6 +170,8 @@ class Job:
     def priority(self) -> int:
         if isinstance(self.key, Batch):
             return self.key.priority
+        if self.group and self.group.priority is not None:
+            return self.group.priority
         named = self.group and self._catalog.priority_classes.get(self.group.priority_class)
         return named.value if named else max(self._priorities, default=0)
 
@@ -243,12 +245,20 @@ class Job:
     @property
     def counted(self) -> Counter[str]:
         """The members that count toward the minimum, by role."""
+        if self._ended and self._starts_without_the_ended:
+            return Counter(task.pod.member.role for task in self.placed.values())
         if self._ended and self.finished and self.pending and not (self.group or self.placed):
             # No PodGroup tells this run from the last one with the same label, but their controllers do.
             if self._owners:
                 return self._ended.succeeded_under(self._owners)
             return self._ended.succeeded_since(self._run_began(self._ended))
         return Counter(self._roles)
+
+    @property
+    def _starts_without_the_ended(self) -> bool:
+        """kube-scheduler counts no finished member of its own PodGroups, and would bind none of too few."""
+        is_native = self.group is not None and self.group.key.api in (NATIVE, WORKLOADS)
+        return is_native and len(self.placed) + len(self.pending) >= (self.minimum or 0)
 
     def _run_began(self, ended: Ended) -> float:
         """At the latest. Bare pods that are too few for a run belong to the one that they were made in."""
@@ -281,6 +291,11 @@ class Job:
     @property
     def is_gang(self) -> bool:
         return self.is_group and ((self.minimum or 0) > 1 or bool(self.policies))
+
+    @property
+    def goes_whole(self) -> bool:
+        """Whether its PodGroup forbids evicting some members without the rest, even above its minimum."""
+        return self.group is not None and self.group.goes_whole
 
     @property
     def subgroups(self) -> Counter[SetKey]:

@@ -15,7 +15,8 @@ from app.ledger.remains import invalid, nothing, of_budget, of_resource_claim
 from app.model.disruption import read_budget, read_priority_class
 from app.model.group import GroupStatus, read_group, read_group_status
 from app.model.hyper_node import read_hyper_node
-from app.model.membership import COSCHEDULING, QUEUE_NAME, VOLCANO, GroupKey
+from app.model.membership import COSCHEDULING, NATIVE, QUEUE_NAME, VOLCANO, GroupKey
+from app.model.native_group import POD_GROUP_VERSIONS, WORKLOAD_VERSION, read_pod_group, read_workload
 from app.model.pod_rules import NAMESPACE_NAME
 from app.model.queue import OURS, read_queue
 from app.model.shared import Json
@@ -38,6 +39,14 @@ def _store_group(api: str, ledger: Ledger, namespace: str, name: str, obj: Json 
     ledger.put_group(key, read_group(api, obj) if obj else None)
     if job := ledger.jobs.by_key.get(key):
         job.status = read_group_status(obj) if obj else GroupStatus()
+
+
+def _store_native_group(ledger: Ledger, namespace: str, name: str, obj: Json | None) -> None:
+    ledger.put_group(GroupKey(NATIVE, namespace or "default", name), read_pod_group(obj) if obj else None)
+
+
+def _store_workload(ledger: Ledger, namespace: str, name: str, obj: Json | None) -> None:
+    ledger.native_groups.put_workload(f"{namespace or 'default'}/{name}", read_workload(obj) if obj else ())
 
 
 def _store_owner(kind: OwnerKind, ledger: Ledger, namespace: str, name: str, obj: Json | None) -> None:
@@ -163,6 +172,7 @@ class Kind(NamedTuple):
     without: str = ""  # what is lost if the roles lack it, for a kind that Berth works well enough without
     is_namespaced: bool = False
     remains: Callable[[Json, str], Json | None] = nothing
+    older: tuple[str, ...] = ()  # further versions that `store` reads, the newest first
 
     def put(self, ledger: Ledger, namespace: str, name: str, obj: Json | None) -> None:
         """Stores the object, or else what remains of it."""
@@ -180,8 +190,18 @@ class Kind(NamedTuple):
         return self.version.rpartition("/")[0]
 
     @property
+    def versions(self) -> tuple[str, ...]:
+        """Berth reads the first of these that the cluster serves."""
+        return self.version, *self.older
+
+    @property
+    def paths(self) -> list[str]:
+        return [f"/{'apis' if self.group else 'api'}/{version}/{self.plural}" for version in self.versions]
+
+    @property
     def path(self) -> str:
-        return f"/{'apis' if self.group else 'api'}/{self.version}/{self.plural}"
+        """That of its newest version."""
+        return self.paths[0]
 
 
 def _pod_groups(api: str, version: str) -> Kind:
@@ -202,6 +222,24 @@ def _owners(kind: OwnerKind) -> Kind:
 KINDS = (
     _pod_groups(VOLCANO, "v1beta1"),
     _pod_groups(COSCHEDULING, "v1alpha1"),
+    Kind(
+        POD_GROUP_VERSIONS[0],
+        "PodGroup",
+        "podgroups",
+        _store_native_group,
+        "pods that have a spec.schedulingGroup wait",
+        is_namespaced=True,
+        remains=invalid,
+        older=POD_GROUP_VERSIONS[1:],
+    ),
+    Kind(
+        WORKLOAD_VERSION,
+        "Workload",
+        "workloads",
+        _store_workload,
+        "pods that have a spec.workloadRef wait",
+        is_namespaced=True,
+    ),
     _queues(VOLCANO, "v1beta1"),
     _queues(OURS, "v1alpha1"),
     Kind(
@@ -240,4 +278,6 @@ KINDS = (
     Kind(_STORAGE, "CSIDriver", "csidrivers", _store_csi_driver, _WITHOUT_DRIVERS),
     *map(_owners, OWNER_KINDS),
 )
-STORES: dict[tuple[str, str], Store] = {(kind.version, kind.name): kind.put for kind in KINDS}
+STORES: dict[tuple[str, str], Store] = {
+    (version, kind.name): kind.put for kind in KINDS for version in kind.versions
+}

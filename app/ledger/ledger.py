@@ -18,6 +18,7 @@ from app.ledger.dra.tracker import DraTracker
 from app.ledger.holds import Hold, QuotaHold
 from app.ledger.jobs import Jobs
 from app.ledger.levels import Levels
+from app.ledger.native_groups import NativeGroups
 from app.ledger.node_state import FarTenants, NodeState
 from app.ledger.owners import Owners
 from app.ledger.records import Offer, Task
@@ -57,6 +58,7 @@ class Ledger:
         self.dra = DraTracker(self)
         self.volumes = VolumeTracker(self)
         self.owners = Owners(self)
+        self.native_groups = NativeGroups(self)
         self.far = FarTenants({}, {})
         self.indexes: list[Index] = [
             self.jobs,
@@ -65,6 +67,7 @@ class Ledger:
             self.volumes,
             self.blind_spots,
             self.owners,
+            self.native_groups,
         ]
         self.changes = ChangeLog[str]()
         self.freed = ChangeLog[str]()  # only the changes that may have left more room
@@ -309,6 +312,7 @@ class Ledger:
 
     def _settle(self) -> None:
         self.owners.settle()
+        self.native_groups.settle()
         self.dra.settle()
         self.volumes.settle()
 
@@ -343,6 +347,7 @@ class Ledger:
         if (old := self.finished.pop(uid, None)) or new:
             self.jobs.task_changed(old, new)
             self.owners.task_changed(old, new)
+            self.native_groups.task_changed(old, new)
         if new:
             self.finished[uid] = new
 

@@ -1,4 +1,4 @@
-"""Volcano's and scheduler-plugins' PodGroups, read into one record."""
+"""The one record for every kind of PodGroup, and the readers of Volcano's and scheduler-plugins'."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -42,6 +42,14 @@ class GroupStatus(NamedTuple):
     condition: Condition | None = None
 
 
+class SharedClaim(NamedTuple):
+    """The members that repeat this entry in their own `resourceClaims` share one ResourceClaim."""
+
+    name: str
+    resource_claim: str
+    template: str
+
+
 @dataclass(frozen=True, slots=True)
 class Group:
     key: GroupKey
@@ -57,6 +65,11 @@ class Group:
     topology: tuple[Togetherness, ...] = ()
     subgroups: tuple[SubgroupPolicy, ...] = ()
     problem: str = ""
+    # Only Kubernetes' own PodGroup has these.
+    priority: int | None = None  # what its class was worth when it was made
+    preempts: bool = True
+    goes_whole: bool = False  # no member is evicted without all the others
+    shared_claims: tuple[SharedClaim, ...] = ()
 
 
 def group_key(api: str, obj: Json) -> GroupKey:

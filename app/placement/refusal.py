@@ -57,6 +57,7 @@ class Reason(Enum):
     RESERVED = "freed room is being collected for the pod"
     OTHER_SCHEDULER = "gangs of scheduler {} are not planned: it is not in --scheduler-name"
     NO_GROUP = "there is no PodGroup {}, and the pod has no kube-berth.io/min-member"
+    NO_NATIVE_GROUP = "waiting for its group: {}"
     BAD_GROUP = "the PodGroup is invalid: {}"
     NO_DOMAIN = "its required topology has no domain: {}"
     AWAITS_GROUP = "waiting for Volcano's controller to give the pod a group"

@@ -26,6 +26,7 @@ from app.planner.extender import proposals
 from app.planner.extender.ahead import Ahead
 from app.planner.extender.binding import Binding
 from app.planner.extender.filtering import Filtering
+from app.planner.extender.group_cycle import tries_another_domain
 from app.planner.extender.wakes import Wakes
 from app.planner.gate.keeper import Gatekeeper
 from app.planner.gate.walk import Kept
@@ -91,7 +92,7 @@ class Scheduler:
         if known := live(context, task):
             context.feedback.offered(known, names)
             self._ahead.offered(known.uid)
-            plan = context.plans.get(known.uid)
+            plan = None if tries_another_domain(known, names, self.ledger) else context.plans.get(known.uid)
             if plan and plan.binds.tentative and [t.node for t in plan.placements.values()] != list(names):
                 context.plans.end(plan, Ending(End.NO_ROOM))
         self._plan_before_a_verb()

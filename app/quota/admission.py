@@ -10,6 +10,7 @@ from cachetools import LRUCache
 from app.ledger.holds import HoldKind, QuotaHold
 from app.ledger.job import Job
 from app.ledger.ledger import Ledger
+from app.model.membership import GroupKey
 from app.model.queue import Queue
 from app.placement.refusal import Reason, Refusal
 from app.quota.charges import UNIT, Amounts, add, scaled
@@ -60,7 +61,8 @@ class Admission:
         if job.key in self._ledger.jobs.set_aside:
             return Refusal(Reason.SET_ASIDE)
         if job.minimum is None:
-            return Refusal(Reason.NO_GROUP, job.name)
+            why = self._ledger.native_groups.why_unknown(job.key) if isinstance(job.key, GroupKey) else ""
+            return Refusal(Reason.NO_NATIVE_GROUP, why) if why else Refusal(Reason.NO_GROUP, job.name)
         if job.group and job.group.problem:
             return Refusal(Reason.BAD_GROUP, job.group.problem)
         if not (lineage := self._ledger.catalog.tree.lineage(job.named_queue)):

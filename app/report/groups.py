@@ -1,12 +1,13 @@
 """Pod groups, as `/api/podgroups` shows them and as their status should read."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 from typing_extensions import TypedDict
 
 from app.ledger.job import Job
 from app.model.group import Condition, GroupStatus
-from app.model.membership import VOLCANO, GroupKey
+from app.model.membership import NATIVE, VOLCANO, GroupKey
 from app.placement.refusal import Refusal
 from app.planner.scheduler import Scheduler, finish
 from app.report.gangs import NO_ROOM, diagnose
@@ -68,7 +69,8 @@ def group_report(scheduler: Scheduler, job: Job, status: GroupStatus | None) -> 
     elif _has_pods(job):
         message = "its pods belong to another scheduler"
     else:
-        message = PODLESS_HINT if job.status.phase in ("", "Pending") else "it has no pods"
+        awaits_admission = job.key.api != NATIVE and job.status.phase in ("", "Pending")
+        message = PODLESS_HINT if awaits_admission else "it has no pods"
     return {
         "namespace": job.key.namespace,
         "name": job.key.name,
@@ -95,6 +97,9 @@ def group_problems(scheduler: Scheduler, job: Job) -> Iterator[str]:
         yield from (f"Berth does not honour {field}" for field in group.unhonoured)
         if group.priority_class and group.priority_class not in scheduler.ledger.catalog.priority_classes:
             yield f"there is no priority class {group.priority_class}"
+    member = next((task.pod.member for task in chain(job.pending.values(), job.placed.values())), None)
+    if member and member.native_group not in (None, job.key):
+        yield f"its pods also name Kubernetes' own group {member.native_group}, which Berth does not follow"
     yield from topology_problems(scheduler.ledger, job)
     if job.is_short and not job.has_room:
         yield f"below its minimum: {job.counted.total()} of {job.minimum} members are bound"

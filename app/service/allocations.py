@@ -11,10 +11,11 @@ from collections.abc import Awaitable, Sequence
 from uuid import uuid4
 from weakref import WeakValueDictionary
 
-from app.dra.resource_claims import FINALIZER, Consumer, ResourceClaim
+from app.dra.resource_claims import FINALIZER, ResourceClaim
 from app.dra.status import allocation_status
 from app.kube.errors import KubeError, Rejected
 from app.kube.resource_claims import ResourceClaims
+from app.ledger.dra.consumers import consumer_for, is_reserved_for
 from app.ledger.ledger import Ledger
 from app.ledger.records import Task
 from app.service.authority import Authority
@@ -117,9 +118,9 @@ class Allocations:
                             raise BindingFailed(error, f"ResourceClaim {key} could not be written") from error
 
     async def _write(self, claim: Task, key: str) -> None:
-        known, pod = self._known(key), claim.pod
+        known, pod, jobs = self._known(key), claim.pod, self._ledger.jobs
         # With nothing to write, no conflict would tell us that the cache is behind.
-        if known.is_reserved_for(pod.uid) or pod.scheduler in self._dra.resolver.stock_schedulers:
+        if is_reserved_for(pod, known, jobs) or pod.scheduler in self._dra.resolver.stock_schedulers:
             await self._refresh(known)
         if not self._known(key).given and FINALIZER not in self._known(key).finalizers:
             self._planned(claim, self._known(key))
@@ -129,10 +130,10 @@ class Allocations:
         known, state = self._known(key), self._ledger.nodes.get(claim.node)
         if known.given and not (state and state.offer and known.given.reach.includes(state.offer.node)):
             raise BindError(f"ResourceClaim {key} is allocated on other nodes")
-        if not known.is_reserved_for(pod.uid):
+        if not is_reserved_for(pod, known, jobs):
             allocation = None if known.given else self._planned(claim, known)
             self.written[key] = self.written.get(key, False) or not known.given
-            consumers = [*known.reserved_for, Consumer(pod.uid, pod.name)]
+            consumers = [*known.reserved_for, consumer_for(pod, known, jobs)]
             await self.send(known, self.api.reserve(known, consumers, allocation))
 
     def _known(self, key: str) -> ResourceClaim:

@@ -12,15 +12,17 @@ from functools import partial
 
 from app.dra.resource_claims import DRA
 from app.kube.client import Client
+from app.kube.discovery import Discovery
 from app.kube.informer import Informer
 from app.ledger.blind_spots import CONFIG_MAPS, NEEDED_BY_EVERY_POD, NODES, PODS, Unreadable, config_maps_of
-from app.ledger.kinds import KINDS, Store, store_config_map
+from app.ledger.kinds import KINDS, Kind, store_config_map
 from app.ledger.ledger import Ledger
 from app.ledger.reader import Reader
 from app.ledger.records import Task
-from app.model.membership import VOLCANO
+from app.model.membership import NATIVE, VOLCANO
 from app.model.queue import OURS
 from app.model.shared import Json
+from app.service.native_conditions import Conditions, read_conditions
 from app.service.pacing import paced
 from app.service.signals import Signals
 from app.service.sinks import NamedSink, NodeSink, PodSink
@@ -44,9 +46,13 @@ class Cache:
             PODS: self._pods,
         }
         self.queue_statuses: dict[str, Json] = {}  # of our own Queues
+        self.native_conditions: dict[tuple[str, str], Conditions] = {}  # by namespace and name
+        discovery = Discovery(client, stale_after)
         for kind in KINDS:
-            sink = NamedSink(partial(self._store, kind.put, kind.group == OURS), self._note_crds)
-            self.informers[kind.resource] = Informer(client, kind.path, sink, stale_after, optional=True)
+            sink = NamedSink(partial(self._store, kind), self._note_crds)
+            self.informers[kind.resource] = Informer(
+                client, kind.path, sink, stale_after, older=kind.paths[1:], discovery=discovery
+            )
         for namespace in sorted({config.namespace for config in reader.devices.configs}):
             path, sink = (
                 f"/api/v1/namespaces/{namespace}/configmaps",
@@ -56,7 +62,7 @@ class Cache:
             # A role that names one ConfigMap allows only a list that selects it.
             selector = "" if others or first.per_node else f"metadata.name={first.name}"
             self.informers[f"{CONFIG_MAPS}.{namespace}"] = Informer(
-                client, path, sink, stale_after, optional=True, field_selector=selector
+                client, path, sink, stale_after, discovery=discovery, field_selector=selector
             )
         self.signals = Signals()
         ledger.indexes.append(self.signals)
@@ -155,15 +161,22 @@ class Cache:
     def _note_crds(self) -> None:
         self._ledger.catalog.has_volcano_groups = not self.informers[f"podgroups.{VOLCANO}"].absent
         self._ledger.owners.unserved = {kind for kind, informer in self.informers.items() if informer.absent}
+        self._ledger.native_groups.forbidden = {
+            kind for kind, each in self.informers.items() if each.forbidden
+        }
         missing = (name for name in _NEEDED_FOR_DRA if self.informers[name].absent)
         self._ledger.dra.set_blind(next((f"Berth cannot list {name} in version v1" for name in missing), ""))
 
-    def _store(self, store: Store, is_our_queue: bool, namespace: str, name: str, obj: Json | None) -> None:
-        store(self._ledger, namespace, name, obj)
-        if is_our_queue:
+    def _store(self, kind: Kind, namespace: str, name: str, obj: Json | None) -> None:
+        kind.put(self._ledger, namespace, name, obj)
+        if kind.group == OURS:
             self.queue_statuses.pop(name, None)
             if obj:
                 self.queue_statuses[name] = obj.get("status") or {}
+        elif (kind.group, kind.name) == (NATIVE, "PodGroup"):
+            self.native_conditions.pop((namespace, name), None)
+            if obj:
+                self.native_conditions[namespace, name] = read_conditions(obj)
 
 
 def _log_unreadable(found: Unreadable) -> None:

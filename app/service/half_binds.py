@@ -10,6 +10,7 @@ import time
 from app.dra.resource_claims import FINALIZER, ResourceClaim
 from app.kube.errors import KubeError
 from app.kube.pods import Pods
+from app.ledger.dra.consumers import consumer_for
 from app.ledger.ledger import Ledger
 from app.ledger.records import Task
 from app.service.allocations import Allocations
@@ -36,12 +37,19 @@ class HalfBinds:
 
     def _overdue(self) -> list[ResourceClaim]:
         dra, written = self._ledger.dra, self._allocations.written
-        for key in [key for key in written if key not in dra.half_bound and not self._is_in_a_bind(key)]:
+        for key in [key for key in written if self._is_settled(key) and not self._is_in_a_bind(key)]:
             del written[key]
         left = [known for key in dra.half_bound if self._abandoned(known := dra.resource_claims[key])]
         first_due = {(c.key, c.version): now() + _GRACE * (c.key not in written) for c in left}
         self._due = {version: self._due.get(version, due) for version, due in first_due.items()}
         return [known for known in left if self._due[known.key, known.version] <= now()]
+
+    def _is_settled(self, key: str) -> bool:
+        """What is reserved for a PodGroup stays so once any of its members has been bound."""
+        dra = self._ledger.dra
+        if key not in dra.half_bound:
+            return True
+        return dra.resource_claims[key].is_kept_for_a_group and any(dra.resolver.sharers.bound(key))
 
     def _is_in_a_bind(self, key: str) -> bool:
         return any(map(self._ledger.is_binding, self._ledger.dra.resolver.sharers.bound(key)))
@@ -53,6 +61,8 @@ class HalfBinds:
         is_written = known.key in self._allocations.written
         users = self._ledger.dra.resolver.users.get(known.key, ())
         kept_for = [each.uid for each in known.reserved_for] or [known.owner]
+        if is_written and known.is_kept_for_a_group and not self._is_settled(known.key):
+            kept_for = list(users)
         return [
             task
             for task in (self._ledger.tasks[uid] for uid in kept_for if uid in users)
@@ -68,7 +78,10 @@ class HalfBinds:
                     await self._pods.annotate(task.pod, {WOKEN: str(time.time_ns())}, str(task.pod.version))
                 if not tasks or await self._authority.confirm() or self._is_in_a_bind(known.key):
                     return
-                staying = [each for each in known.reserved_for if all(each.uid != task.uid for task in tasks)]
+                going = {task.uid for task in tasks}
+                if known.key in allocations.written:
+                    going |= {consumer_for(task.pod, known, self._ledger.jobs).uid for task in tasks}
+                staying = [each for each in known.reserved_for if each.uid not in going]
                 was_allocated_for_them = allocations.written.get(known.key, FINALIZER in known.finalizers)
                 if staying or not was_allocated_for_them:
                     await allocations.send(known, api.reserve(known, staying))

@@ -13,8 +13,9 @@ import orjson
 from app.kube.client import MERGE_PATCH, Client
 from app.kube.errors import KubeError, Rejected
 from app.kube.paths import API_ROOTS, segment
+from app.ledger.job import Job
 from app.model.group import Group, GroupStatus
-from app.model.membership import COSCHEDULING, VOLCANO
+from app.model.membership import COSCHEDULING, NATIVE, VOLCANO
 from app.model.queue import OURS
 from app.model.scalars import write_time
 from app.model.shared import Json
@@ -36,7 +37,7 @@ _FOR_NEWS, _FOR_NEW_WORDS, _LONGEST_WAIT = 1, 5, 30
 _CALM_AFTER = 60  # with no write for so long, that wait starts short again
 _LONGEST_BACK_OFF = 300
 # A gang that is inferred from its owner has no PodGroup, and the owner's status is not ours.
-_WRITTEN_APIS = (VOLCANO, COSCHEDULING)
+_WRITTEN_APIS = (VOLCANO, COSCHEDULING, NATIVE)
 
 
 class _Change(NamedTuple):
@@ -112,7 +113,10 @@ class StatusWriter:
         async for job, status in paced(group_statuses(scheduler, now())):
             if job.group and status and job.group.key.api in _WRITTEN_APIS:
                 status = _for_its_team(status, job.key.namespace, scheduler.ledger.catalog.namespaces)
-                yield job.group.uid, self._of_group(job.group, status, job.status)
+                if job.group.key.api == NATIVE:
+                    yield job.group.uid, self._of_native_group(job, job.group, status)
+                else:
+                    yield job.group.uid, self._of_group(job.group, status, job.status)
         ours = {name: queue for name, queue in scheduler.ledger.catalog.queues.items() if queue.api == OURS}
         async for report in paced(queue_reports(scheduler) if ours else ()):
             if queue := ours.get(report["name"]):
@@ -139,6 +143,21 @@ class StatusWriter:
             wait = _FOR_NEW_WORDS
         return _Change(group.key.namespace, group.uid, status, partial(_group_patch, group, status), wait)
 
+    def _of_native_group(self, job: Job, group: Group, status: GroupStatus) -> _Change | None:
+        observed = self._authority.cache.native_conditions.get((group.key.namespace, group.key.name))
+        has_pods = job.pending or job.placed or job.finished or job.others
+        verdict = observed.change_for(status.condition) if observed and status.condition else None
+        if not (observed and verdict and has_pods):
+            return None
+        # A True is for good, so it waits for the Bindings, which may yet fail.
+        if verdict.status == "True" and any(map(self._scheduler.ledger.is_binding, job.placed.values())):
+            return None
+        # The first False waits a moment, in which the group may start, or the scheduler write its own.
+        wait = 0 if verdict.status == "True" else _FOR_NEW_WORDS if observed.present else _FOR_NEWS
+        return _Change(
+            group.key.namespace, group.uid, verdict, partial(observed.patch, group.key, verdict, now()), wait
+        )
+
     async def _write(self, change: _Change, progress: _Progress) -> None:
         if self._authority.refusal() or now() < progress.due_at(change):
             return
@@ -146,11 +165,12 @@ class StatusWriter:
         progress.in_a_row += bool(change.wait)
         path, body = change.patch()
         try:
-            patch = orjson.dumps({"metadata": {"uid": change.uid}, **body})
+            patch = orjson.dumps(body | {"metadata": {"uid": change.uid, **body.get("metadata", {})}})
             await self._client.send("PATCH", path, patch, MERGE_PATCH)
         except KubeError as error:
             progress.failures += 1
-            if not (isinstance(error, Rejected) and error.status == 404) and str(error) != self._last_error:
+            has_changed = isinstance(error, Rejected) and error.status in (404, 409)
+            if not has_changed and str(error) != self._last_error:
                 self._last_error = str(error)
                 log.warning("cannot write a status", extra={"path": path, "error": str(error)})
         else:

@@ -4,9 +4,10 @@ from app.lab import batch_objects as batch
 from app.lab import dra_objects as dra
 from app.lab import objects as lab
 from app.lab import volume_objects as volumes
+from app.lab.native_objects import POD_GROUP_1_37, WORKLOAD_1_35
 from app.lab.topology_objects import HYPER_NODE, a_hyper_node
 from app.model.volumes import NO_PROVISIONER, SELECTED_NODE
-from tests.fuzz import devices, pods
+from tests.fuzz import devices, native, pods
 from tests.fuzz.values import INT32, LABEL_KEYS, NAMES
 from tests.odd_json import ACCEPTED, DEEP_FIELDS, ODD, encoded, with_managed_fields
 
@@ -190,10 +191,12 @@ def _csi_driver(dice):
 
 GENERATORS = {
     "v1/Node": pods.node,
-    "v1/Pod": pods.pod,
+    "v1/Pod": native.sometimes_a_member(pods.pod),
     "v1/ConfigMap": pods.config_map,
     "v1/Namespace": _namespace,
     batch.POD_GROUP: _pod_group,
+    POD_GROUP_1_37: native.pod_group,
+    WORKLOAD_1_35: native.workload,
     batch.QUEUE: _queue,
     batch.VOLCANO_GROUP: _schemaless(_volcano_group),
     batch.VOLCANO_QUEUE: _schemaless(_volcano_queue),

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from app.dra.demand import DeviceDemand, Want
 from app.dra.resource_claims import MOST_USERS, ResourceClaim
 from app.dra.specs import DeviceClass, Spec
+from app.ledger.dra.consumers import is_reserved_for, was_made_for
 from app.ledger.dra.sharers import Sharers
 from app.ledger.dra.supply import Supply
 from app.ledger.records import Task
@@ -48,7 +49,7 @@ _NOT_POSTED = Posted()
 class Resolver:
     def __init__(self, supply: Supply, ledger: "Ledger") -> None:
         self._supply, self._selectors, self._jobs = supply, supply.selectors, ledger.jobs
-        self.sharers = Sharers(ledger)
+        self._catalog, self.sharers = ledger.catalog, Sharers(ledger)
         self.resource_claims: dict[str, ResourceClaim] = {}  # by namespace/name
         self.templates: dict[str, Spec] = {}
         self.users = self.sharers.users
@@ -61,7 +62,8 @@ class Resolver:
         found, payer = self.resource_claims.get(key), self.sharers.payer(key)
         is_full = found and len(found.reserved_for) >= MOST_USERS
         facts = found and (found.spec, found.given, found.owner, found.is_deleted, is_full)
-        return facts, len(self.users[key]) > 1, payer.uid is None, payer.is_kept
+        of_a_group = found and (found.pod_group, found.is_kept_for_a_group)
+        return facts, of_a_group, len(self.users[key]) > 1, payer.uid is None, payer.is_kept
 
     def keys_of(self, task: Task) -> list[str]:
         lost = self.lost.get(task.uid, {})
@@ -133,12 +135,14 @@ class Resolver:
         if (found := self.resource_claims.get(ref.key)) is None:
             if spec := posted.resource_claims.get(ref.key):
                 return Want(self._checked(spec, f"ResourceClaim {ref.key}"), shared_as)
+            if ref.template and not task.pod.version:  # it is only a manifest
+                return self._want(ref._replace(is_named=False), task, posted)._replace(shared_as=shared_as)
             raise _Early(f"there is no ResourceClaim {ref.key}")
         if found.is_deleted:
             raise _Flaw(f"ResourceClaim {ref.key} is being deleted")
-        if ref.template and task.uid and found.owner != task.uid:
+        if ref.template and task.uid and not was_made_for(task.pod, found):
             raise _Flaw(f"ResourceClaim {ref.key} was not made for this pod")
-        if len(found.reserved_for) >= MOST_USERS and not found.is_reserved_for(task.uid):
+        if len(found.reserved_for) >= MOST_USERS and not is_reserved_for(task.pod, found, self._jobs):
             raise _Flaw(f"ResourceClaim {ref.key} has {MOST_USERS} users already")
         spec = found.spec if found.given else self._checked(found.spec, f"ResourceClaim {ref.key}")
         return Want(spec, shared_as, found.given, self._pays(ref.key, task))
@@ -183,11 +187,20 @@ class Resolver:
         return key if len(users) > (task.uid in users) else ""
 
     def _pays(self, key: str, task: Task) -> bool:
+        if not task.node and self._is_paid_by_its_stand_in(key):
+            return False
         if not self._shared_as(key, task):
             return True
         payer, is_kept = self.sharers.payer(key)
         # If joining were free, victims' replacements would keep the quota that a preemptor waits for.
         return payer in (None, task.uid) or not (task.node or is_kept)
+
+    def _is_paid_by_its_stand_in(self, key: str) -> bool:
+        """A PodGroup keeps its devices between pods, and its namespace's queue is charged for them."""
+        found = self.resource_claims.get(key)
+        if not (found and found.is_kept_for_a_group and self._catalog.is_managed(found.namespace)):
+            return False
+        return self.sharers.payer(key).uid is None
 
 
 def _at_most(number: int, most: int, what: str) -> None:

@@ -316,6 +316,7 @@ class DraTracker:
             self._undated |= {found.uid: None} if freed_since == inf else {}
             # What is about to be freed, or to be charged to a pod, is still the queues' to share.
             is_awaited = key in self.half_bound and FINALIZER in found.finalizers
+            is_awaited &= not found.is_kept_for_a_group
             pays = not (is_used or freed_since is not None or is_awaited)
             if node := self._host_for(found.given):
                 new, self._stand_ins[key] = stand_in(found, node, freed_since, pays=pays), found.uid

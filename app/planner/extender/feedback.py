@@ -17,6 +17,7 @@ from app.placement.refusal import (
     names_volume_limit,
     waits_for_room,
 )
+from app.planner.extender.group_cycle import domain_offered, was_refused_with_its_group
 from app.planner.timers import Timers
 
 
@@ -96,7 +97,7 @@ class Feedback:
             self._ledger.jobs.touch(task)
         nominated_only = len(names) == 1 and task.pod.waiting and task.pod.waiting.nominated in names
         if self.is_unjudged(task) and not (nominated_only and task.uid in self._offers):
-            self._offers[task.uid] = self._node_set(names)
+            self._offers[task.uid] = self._node_set([*names, *self._offered_elsewhere(task, names)])
 
     def proposed(self, task: Task, victims_by_node: Mapping[str, Collection[str]]) -> None:
         """The scheduler has found that all its rules hold on these nodes, once those victims have gone.
@@ -154,7 +155,8 @@ class Feedback:
             return False
         preempting = task.uid in self._preempting or (waiting.nominated and not waiting.nominated_by_us)
         for_others = names_rule_between_pods(waiting.refusal) and not is_blind(task, self._ledger)
-        return waits_for_room(waiting.refusal) or bool(preempting) or for_others
+        with_its_group = was_refused_with_its_group(task, self._ledger)
+        return waits_for_room(waiting.refusal) or bool(preempting) or for_others or with_its_group
 
     def lacks_affinity(self, task: Task) -> bool:
         """The scheduler has refused it for its pod affinity, and not asked us."""
@@ -198,6 +200,13 @@ class Feedback:
     def is_unjudged(self, task: Task) -> bool:
         """A node's limit on attached volumes is rarely reached, so it counts once the scheduler names it."""
         return bool(unjudged(task, self._ledger)) or names_volume_limit(_refusal(task))
+
+    def _offered_elsewhere(self, task: Task, names: Collection[str]) -> list[str]:
+        """An offer of one domain leaves those of the others standing."""
+        earlier, domain = self._offers.get(task.uid), domain_offered(task, names, self._ledger)
+        if earlier is None or domain is None:
+            return []
+        return [name for name in self._numbers if name in earlier and name not in domain]
 
     def _compare_with_condition(self, task: Task) -> None:
         if task.uid in self._outdated or (

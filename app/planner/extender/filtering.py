@@ -8,6 +8,7 @@ from app.placement.constraints import unjudged
 from app.placement.refusal import Reason, Refusal
 from app.placement.verdicts import FilterResult, refuse_all
 from app.planner.context import Context
+from app.planner.extender.group_cycle import domain_offered, tries_another_domain
 from app.planner.extender.wakes import Wakes
 from app.planner.plans.mending import move_members, swap_members
 from app.planner.plans.plan import End, Ending, Phase, Plan
@@ -102,6 +103,10 @@ class Filtering:
         if plan.holds[task.uid].task.node not in names:
             if task.pod.waiting and list(names) == [task.pod.waiting.nominated]:
                 return FilterResult([], {names[0]: _ELSEWHERE.message}, {})  # it offers the others next
+            if tries_another_domain(task, names, self._ledger):
+                if task.uid not in plan.binds.offered:  # this cycle may be past the pod's own domain
+                    self._wakes.wake_later(task.uid)
+                return refuse_all(names, _ELSEWHERE)
             if not self._find_another_node(plan, task, names):
                 return refuse_all(names, _ELSEWHERE) if context.plans.get(plan.key) else None
             if task.uid not in plan.holds:  # the gang now starts with another of its members
@@ -126,6 +131,8 @@ class Filtering:
             self._wakes.wake_later(task.uid)
             return False
         fitting = context.placer.verdicts.of(task.shape).passing if unjudged(task, self._ledger) else set()
+        if (domain := domain_offered(task, names, self._ledger)) is not None:
+            fitting = {name for name in domain if name in fitting}
         until = context.now + context.settings.turn_timeout
         context.feedback.avoid(task, {held, *fitting} - offered, until + context.settings.backoff * is_costly)
         kind = End.LAPSED if plan.workload.is_gang else End.NO_ROOM

@@ -7,6 +7,7 @@ from app.placement.constraints import unjudged
 from app.placement.refusal import names_unjudged_rule
 from app.planner.context import Context
 from app.planner.eviction import by_eviction, starting_point, would_lose_the_room
+from app.planner.extender.group_cycle import domains_tried
 from app.planner.plans.plan import End, Ending, Phase
 from app.planner.plans.retries import NO_NEW_PLAN
 from app.planner.policy.preemption import Preemption
@@ -32,6 +33,8 @@ def answer(
         context.feedback.proposed(known, proposed)
     if refusal_everywhere(context, task) or job.gathers(task):
         return {}  # for a gang, the planner evicts for all members at once
+    if domains_tried(task, context.ledger):
+        return {}  # the scheduler may have looked at only one, and the planner compares them all
     if known and not overruns(context, known):
         _avoid_free_room(context, known)
     if known and context.plans.get(known.uid):

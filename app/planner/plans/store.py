@@ -10,6 +10,7 @@ from app.ledger.ledger import Ledger
 from app.ledger.records import Task
 from app.model.membership import GroupKey
 from app.placement.refusal import Refusal
+from app.planner.extender.group_cycle import domain_around
 from app.planner.plans.plan import Binds, End, Ending, Eviction, Phase, Plan, PlanIndex, Reservation
 from app.planner.plans.retries import Retry
 from app.planner.search.draft import Draft
@@ -117,6 +118,16 @@ class Plans(PlanIndex):
             retries.back_off(Retry.START, job.key, now, ending.reason)
             for uid in plan.holds:
                 self._view.feedback.lapsed(uid)
+            self._avoid_its_domain(plan)
+
+    def _avoid_its_domain(self, plan: Plan) -> None:
+        """kube-scheduler makes no call for a domain in which it refuses a member every node."""
+        view, settings = self._view, self._settings
+        absent = next((hold.task for uid, hold in plan.holds.items() if uid not in plan.binds.offered), None)
+        if absent and (nodes := domain_around(absent, self._ledger)):
+            backoff = view.retries.current((Retry.START,), plan.workload.job.key)
+            next_plan = backoff.until if backoff else view.now
+            view.feedback.avoid(absent, nodes, next_plan + settings.gang_timeout + settings.backoff)
 
     # While a plan waits.
 

@@ -18,8 +18,8 @@ from app.planner.view import View
 def may_evict(view: View, job: Job) -> bool:
     """Whether anybody may be evicted for that job."""
     named = job.group and view.ledger.catalog.priority_classes.get(job.group.priority_class)
-    never = (named and not named.preempts) or (job.pending and not job.first.pod.member.preempts)
-    return view.settings.evictions and not never
+    first = job.first.pod.member if job.pending else None
+    return view.settings.evictions and all(each.preempts for each in (named, job.group, first) if each)
 
 
 class Disruption:
@@ -112,7 +112,7 @@ class Disruption:
 
     def gang_of(self, task: Task) -> Job | None:
         job = task.pod.member.group and self._ledger.jobs.by_key.get(task.pod.member.group)
-        return job if job and job.is_gang else None
+        return job if job and (job.is_gang or job.goes_whole) else None
 
     def _is_within_min_runtime(self, task: Task) -> bool:
         ledger, tree = self._ledger, self._ledger.catalog.tree
@@ -139,6 +139,8 @@ class Disruption:
 
     def _survives(self, draft: Draft, job: Job, members: Sequence[Task]) -> bool:
         """A gang gives up its elastic members, or everything."""
+        if job.goes_whole:
+            return False
         if job not in self._counted:
             self._counted[job] = job.counted_in_this_run
         staying, under_way = self._counted[job].copy(), self._evictions_under_way()

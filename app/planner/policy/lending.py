@@ -17,7 +17,8 @@ def lenders(view: View, workload: Workload) -> list[Plan]:
     for plan in view.plans.collecting():
         lender = plan.workload.job
         if plan.phase is Phase.RESERVED and job.priority <= lender.priority and may_evict(view, lender):
-            pods = [*job.pending.values(), *job.placed.values()] if job.is_gang else workload.root.pods
+            is_one = job.is_gang or job.goes_whole
+            pods = [*job.pending.values(), *job.placed.values()] if is_one else workload.root.pods
             if all(could_borrow(view, task, lender) for task in pods):
                 found.append(plan)
     return found
@@ -44,7 +45,7 @@ def borrows_from(view: View, task: Task, lender: Job) -> bool:
 def is_lent(view: View, task: Task, lender: Job) -> bool:
     """Room is lent to a gang as a whole, also to a member that has joined it elsewhere."""
     job = task.pod.member.group and view.ledger.jobs.by_key.get(task.pod.member.group)
-    if not (job and job.is_gang):
+    if not (job and (job.is_gang or job.goes_whole)):
         return borrows_from(view, task, lender)
     known = view.remembered()
     if (key := ("lent", job.key, lender.key)) not in known:
