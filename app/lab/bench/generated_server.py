@@ -2,6 +2,7 @@
 
 Run as a module, with a port, a number of nodes and, to have them all full, a number of waiting pods.
 The word "volumes" after that gives each of those a volume claim, and "labels" labels nodes and bound pods.
+With "jobs" too, it serves 50,000 Jobs, some of which own those pods.
 Its plugins serve a pod the moment that it is bound.
 """
 
@@ -13,6 +14,7 @@ from collections.abc import Iterable
 import orjson
 from aiohttp import web
 
+from app.lab.bench import generated_jobs
 from app.lab.bench import generated_objects as generated
 from app.lab.objects import Json
 from app.lab.plugins import VgpuPlugin
@@ -27,6 +29,7 @@ class GeneratedServer:
             "nodes": [generated.node(number, labelled) for number in range(nodes)],
             "pods": [pod for number in range(nodes) for pod in generated.pods_on(number, all_full, labelled)],
         }
+        self._lists["jobs"] = []
         self._lists["queues"] = generated.queues() if all_full else []
         self._lists["pods"] += map(orjson.dumps, backlog)
         self._woken: list[str] = []
@@ -35,8 +38,13 @@ class GeneratedServer:
         self._news = asyncio.Event()
         self._pod_lists = 0
 
+    def add_jobs(self) -> None:
+        self._lists["jobs"] = generated_jobs.jobs(len(self._lists["nodes"]))
+        self._lists["pods"] = list(map(generated_jobs.owned, self._lists["pods"]))
+
     def routes(self) -> list[web.RouteDef]:
         return [
+            web.get("/apis/batch/v1/{kind:jobs}", self._list),
             web.get("/api/v1/{kind:nodes|pods}", self._list),
             web.post("/pods", self._create),
             web.post("/api/v1/namespaces/default/pods/{name}/binding", self._bind),
@@ -133,5 +141,7 @@ if __name__ == "__main__":
     if "volumes" in sys.argv:
         backlog = map(generated.with_volume, backlog)
     server = GeneratedServer(int(sys.argv[2]), bool(counts), "labels" in sys.argv, backlog)
+    if "jobs" in sys.argv:
+        server.add_jobs()
     application.add_routes(server.routes())
     web.run_app(application, host=LOOPBACK, port=int(sys.argv[1]), access_log=None)
