@@ -80,6 +80,8 @@ class Job:
         self.others: dict[str, Task] = {}  # gated, terminating, or another scheduler's
         self.holds: dict[str, Hold] = {}
         self.shapes: dict[Shape, int] = {}  # of the pending pods
+        self.expected = 0  # how many of them do not exist yet
+        self.has_incomplete_stage = False  # some of those are made at the same moment as the next to start
         self._created: dict[float, int] = {}  # of the same
         self._priorities: dict[int, int] = {}  # of the unfinished ones
         self._queues: dict[str, int] = {}  # that the same name
@@ -383,6 +385,11 @@ class Job:
         return self._with_devices > 0 or not any(shape.asks_for_devices for shape in self.shapes)
 
     @property
+    def awaits_members(self) -> bool:
+        """None of its pods can start until its controller has made more. Room can only be kept for them."""
+        return bool(self.expected) and (self.has_incomplete_stage or self.expected == len(self.pending))
+
+    @property
     def has_room(self) -> bool:
         """For some pod that is not bound yet. A reservation promises no date, and does not count."""
         return any(hold.kind is not HoldKind.RESERVATION for hold in self.holds.values())
@@ -415,6 +422,7 @@ class Job:
                 insort(self._sorted, task, key=task_order)
             else:
                 del self._sorted[bisect_left(self._sorted, task_order(task), key=task_order)]
+            self.expected += change * pod.is_expected
             tally(self.shapes, task.shape, change)
             tally(self._created, pod.created, change)
         if member.topology and not (pod.finished or pod.terminating):

@@ -21,6 +21,7 @@ from app.ledger.levels import Levels
 from app.ledger.native_groups import NativeGroups
 from app.ledger.node_state import FarTenants, NodeState
 from app.ledger.owners import Owners
+from app.ledger.reader import Reader
 from app.ledger.records import Offer, Task
 from app.ledger.rests import Rests
 from app.ledger.volumes.tracker import VolumeTracker
@@ -60,15 +61,10 @@ class Ledger:
         self.owners = Owners(self)
         self.native_groups = NativeGroups(self)
         self.far = FarTenants({}, {})
-        self.indexes: list[Index] = [
-            self.jobs,
-            self.census,
-            self.dra,
-            self.volumes,
-            self.blind_spots,
-            self.owners,
-            self.native_groups,
-        ]
+        self.reader = Reader()  # for the pod templates of owners
+        self.job_indexes: list[Index] = [self.jobs, self.census]  # those that follow expected members too
+        self.indexes: list[Index] = [*self.job_indexes, self.dra, self.volumes, self.blind_spots]
+        self.indexes += [self.owners, self.native_groups]
         self.changes = ChangeLog[str]()
         self.freed = ChangeLog[str]()  # only the changes that may have left more room
         self.offers = ChangeLog[str]()  # only those in what a node could take if it were empty
@@ -229,6 +225,11 @@ class Ledger:
     def forget(self, uid: str) -> None:
         if task := self._unconfirmed.pop(uid, None):
             self.put_pod(task)
+
+    def expect(self, old: Task | None, new: Task | None) -> None:
+        """A member that does not exist yet. Its hold outlasts it, so that the real pod finds that room."""
+        for index in self.job_indexes:
+            index.task_changed(old, new)
 
     def hold(self, hold: Hold) -> None:
         if old := self.holds.get(hold.task.uid):

@@ -13,6 +13,7 @@ from app.model.shared import Json
 
 
 def load_snapshot(documents: Iterable[Any], ledger: Ledger, reader: Reader) -> None:
+    ledger.reader = reader
     kinds = Counter(put_object(obj, ledger, reader) for obj in objects_in(documents))
     if not kinds["ResourceSlice"] and not ledger.dra.resource_claims:
         ledger.dra.set_blind("the snapshot has no resourceclaims, resourceslices or deviceclasses")

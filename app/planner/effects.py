@@ -44,6 +44,11 @@ class Evict(NamedTuple):
     victims: list[Victim]
     plan: WorkloadKey | None = None
 
+    @property
+    def pods(self) -> list[Task]:
+        """The preemptors that exist."""
+        return [task for task in self.preemptors if not task.pod.is_expected]
+
 
 class Outcome(NamedTuple):
     error: str = ""  # empty for a success

@@ -50,6 +50,7 @@ class PodRows:
         self._ledger, self._state_of = ledger, state_of
         self._by_job: dict[JobKey, Rows] = {}
         ledger.indexes.append(self)
+        ledger.job_indexes.append(self)
 
     def task_changed(self, old: Task | None, new: Task | None) -> None:
         if not self._by_job:

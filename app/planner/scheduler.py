@@ -196,6 +196,7 @@ class Scheduler:
         others = (
             self._round.next_deadline(),
             context.retries.next_deadline,
+            context.expected.next_deadline,
             self._gatekeeper.next_deadline(),
             self._next_stuck,
         )
@@ -284,6 +285,7 @@ class Scheduler:
                 self.ledger.openings += 1
         follow_faults(context)
         self.ledger.jobs.follow_queues(self.ledger.nodes)
+        context.expected.follow(context.now)
         context.retries.follow_quotas()
         context.run_times.follow(context.now)
         self.placer.scores.follow_offers()

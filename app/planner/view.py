@@ -10,6 +10,7 @@ from app.ledger.records import Task
 from app.model.queue import Queue
 from app.placement.placer import Placer
 from app.placement.refusal import Refusal
+from app.planner.expected.members import ExpectedMembers
 from app.planner.extender.feedback import Feedback
 from app.planner.faults import Faults
 from app.planner.late_groups import LateGroups
@@ -47,6 +48,7 @@ class View:
         self.faults = Faults(ledger.jobs.set_aside)
         self.retries = Retries(ledger, settings)
         self.late_groups = LateGroups(ledger, settings)
+        self.expected = ExpectedMembers(ledger, self.faults, settings)
         self._pod_rows = PodRows(ledger, _condition)
         self._remembered_at: object = None
         self._remembered: dict[Hashable, Any] = {}

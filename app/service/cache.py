@@ -39,6 +39,7 @@ _WAIT_FOR_STRAGGLERS = 5  # at a start or a failover, once the kinds that every 
 class Cache:
     def __init__(self, client: Client, ledger: Ledger, reader: Reader, stale_after: float) -> None:
         self._ledger, self._reader = ledger, reader
+        ledger.reader = reader
         ledger.blind_spots.on_unreadable = _log_unreadable
         self._pods = Informer(client, "/api/v1/pods", PodSink(ledger, reader), stale_after)
         self.informers = {

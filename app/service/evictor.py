@@ -39,8 +39,8 @@ class Evictor:
 
     async def carry_out(self, order: Evict) -> Outcome:
         # Victims would lose their pods for nothing if the preemptor cannot be bound, or if only half may go.
-        unlike = {(task.shape, task.pod.member.role): task for task in order.preemptors}.values()
-        members = list({task.uid: task for task in (*unlike, *order.preemptors)}.values())[:_MOST_MEMBERS]
+        unlike = {(task.shape, task.pod.member.role): task for task in order.pods}.values()
+        members = list({task.uid: task for task in (*unlike, *order.pods)}.values())[:_MOST_MEMBERS]
         denials = await asyncio.gather(*(self.why_bind_is_denied(t, t.node) for t in members))
         if denial := next(filter(None, denials), ""):
             log.warning("eviction abandoned", extra={"errors": [denial]})
@@ -54,7 +54,7 @@ class Evictor:
             evicted = [victim for victim in order.victims if victim.task.uid not in failures]
         if evicted:
             self._announcer.tell_owners(evicted)
-            for task in order.preemptors[:_MOST_MEMBERS]:
+            for task in order.pods[:_MOST_MEMBERS]:
                 self._announcer.tell_preemptor(task, evicted)
         if errors := sorted(set(map(str, failures.values()))):
             log.warning("eviction abandoned", extra={"errors": errors})
@@ -118,8 +118,8 @@ class Evictor:
 
     def _announce(self, order: Evict, victim: Victim) -> None:
         task, cause, why = victim.task, victim.cause, victim.why
-        on_its_node = (other for other in order.preemptors if other.node == task.node)
-        preemptor = next((other.pod.key for other in chain(on_its_node, order.preemptors)), "")
+        on_its_node = (other for other in order.pods if other.node == task.node)
+        preemptor = next((other.pod.key for other in chain(on_its_node, order.pods)), "")
         queue = self._scheduler.ledger.jobs.queue_of(task)
         self.recent.add(Eviction(now(), task.pod.key, task.node, queue, cause, why, preemptor))
         self.on_eviction(cause)

@@ -30,6 +30,7 @@ class World:
         self.reader = Reader(Devices(devices or DeviceSettings()))
         self.scheduler = Scheduler(Settings(rest_from=1000, **settings))  # time stands still in a test
         self.ledger = self.scheduler.ledger
+        self.ledger.reader = self.reader
         self.now = START
         self.pods, self.node_objects = {}, {}
         self.evicted, self.starts = [], []

@@ -117,7 +117,8 @@ class _Walk:
 
     def wants_room(self, job: Job) -> bool:
         if job.is_forming:
-            return job.could_reach_minimum(len(job.pending)) and not self._context.plans.is_ready(job.key)
+            has_pods = job.could_reach_minimum(len(job.pending)) and not job.awaits_members
+            return has_pods and not self._context.plans.is_ready(job.key)
         return bool(job.pending) and (
             self._contended or job.is_gathering or job.key in self._context.feedback.refused
         )

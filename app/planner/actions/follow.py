@@ -45,7 +45,9 @@ def _move_the_worst(context: Context, plan: Plan, node: str) -> bool:
 
 def _move(context: Context, plan: Plan, held: Task, node: str, so_far: Awaited) -> bool:
     """Only to wait for fewer pods, none of them older."""
-    task, usage = plan.workload.job.pending[held.uid], context.usage
+    task, usage = plan.workload.job.pending.get(held.uid), context.usage
+    if task is None:  # it was expected, and the real pod has come
+        return False
     usable = context.feedback.likely(task)
     if node in context.feedback.avoided(task) or not (usable is None or node in usable):
         return False

@@ -25,6 +25,8 @@ def preempt(
     context: Context, workload: Workload, orders: list[Evict], catch_up: CatchUp = tuple
 ) -> Search[bool]:
     """Whether the workload now has an evicting plan."""
+    if workload.job.awaits_members:
+        return False  # the room would stand idle, and those who borrow it need not go yet
     draft: Draft | None = None
     for tries_left in reversed(range(_TRIES)):
         rule, freed = Preemption.of(context, workload), context.ledger.freed.position

@@ -41,7 +41,11 @@ class Reserve:
     def due_at(self, workload: Workload) -> float:
         job = workload.job
         since = job.waiting_since if workload.is_gang else workload.root.pods[0].pod.created
-        return -inf if job.is_broken else since + self._context.settings.reserve_after
+        return (
+            -inf
+            if job.is_broken or (job.placed and job.expected)
+            else since + self._context.settings.reserve_after
+        )
 
     def can_starve(self, workload: Workload) -> bool:
         """It is large, or a smaller and younger pod has just been given room that it could have used."""

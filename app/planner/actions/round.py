@@ -10,6 +10,7 @@ from app.planner.actions.backlog import Backlog
 from app.planner.actions.defragment import defragment, has_movable_pods
 from app.planner.actions.preempt import CatchUp, preempt
 from app.planner.actions.reserve import Reserve
+from app.planner.actions.roles_apart import set_roles_apart
 from app.planner.actions.runner import SLICE, Runner
 from app.planner.actions.short_gangs import EndShortGangs
 from app.planner.actions.turns import Turns
@@ -152,6 +153,7 @@ class Round:
         if workload.is_gang or (job.is_group and not job.placed and workload.key == job.first.uid):
             yield from self._diagnose(workload, alike)
         if plan is None:
+            set_roles_apart(context, workload)
             is_unschedulable = any(map(context.feedback.is_unschedulable, workload.root.pods))
             if not is_unschedulable or context.retries.current(NO_NEW_PLAN, workload.key, job.key):
                 return False
@@ -164,7 +166,7 @@ class Round:
         helped = yield from self._try(
             ("preempt", alike), preempt(context, workload, self._orders, self._catch_up)
         )
-        if not helped and has_movable_pods(context):
+        if not (helped or job.awaits_members) and has_movable_pods(context):
             moves = defragment(context, workload, self._orders, self._catch_up)
             helped = yield from self._try(("defragment", alike), moves)
         if not helped and self._may_reserve(workload, plan, ("reserve", alike)):

@@ -100,9 +100,14 @@ class Binding:
         return self._ledger.tasks[task.uid]
 
     def _has_assembled(self, plan: Plan) -> bool:
-        """Nobody waits for a member whose pod affinity is unmet: the scheduler retries it after a bind."""
+        """Nobody waits for a member that comes only after a bind.
+
+        It is expected, or else its pod affinity is unmet, and the scheduler retries it then.
+        """
         job, feedback = plan.workload.job, self._context.feedback
         for uid in filterfalse(plan.binds.arrived.__contains__, reversed(plan.holds)):
+            if plan.holds[uid].task.pod.is_expected:
+                continue
             task = job.pending.get(uid)
             if uid in plan.binds.offered or not (
                 task and feedback.lacks_affinity(task) and self._has_affinity(plan, task)

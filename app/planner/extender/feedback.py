@@ -68,6 +68,7 @@ class Feedback:
         self._numbers: dict[str, int] = {}
         self._numbered_at = -1
         ledger.indexes.append(self)
+        ledger.job_indexes.append(self)
 
     def task_changed(self, old: Task | None, new: Task | None) -> None:
         if new and new.pending and (waiting := new.pod.waiting):
@@ -153,6 +154,8 @@ class Feedback:
         """It was refused for room, for other pods, or by us, and may not be tried again unless woken."""
         if (waiting := task.pod.waiting) is None:
             return False
+        if task.pod.is_expected:
+            return True
         preempting = task.uid in self._preempting or (waiting.nominated and not waiting.nominated_by_us)
         for_others = names_rule_between_pods(waiting.refusal) and not is_blind(task, self._ledger)
         with_its_group = was_refused_with_its_group(task, self._ledger)

@@ -70,7 +70,8 @@ class Nominations:
             for uid, hold in holds.items():
                 if hold.kind is not HoldKind.PREEMPTOR:
                     break  # a plan's holds are all of one kind
-                if self._present(uid) != hold.task.node and not self._is_futile(uid):
+                is_missing = uid in self._ledger.pending and self._present(uid) != hold.task.node
+                if is_missing and not self._is_futile(uid):
                     yield uid
 
     def change_for(self, task: Task) -> str | None:

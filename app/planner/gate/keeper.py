@@ -38,6 +38,7 @@ class Gatekeeper:
         self._looked: object = None
         self._alarm = inf
         self._ledger.indexes.append(self)
+        self._ledger.job_indexes.append(self)
 
     def task_changed(self, old: Task | None, new: Task | None) -> None:
         if old and self.gated and old.uid in self.gated.get(key := job_key(old), ()):

@@ -149,7 +149,8 @@ class Walk:
     def _goes_before(self, workload: Workload) -> Mapping[str, Demand]:
         """A gang whose running members idle passes all that wait. What some node suits passes the overdue."""
         account, job = self._account, workload.job
-        if workload.is_gang and any(task.node for task in job.placed.values()) and job.is_broken:
+        is_owed = job.is_broken or ((plan := self._view.plans.get(job.key)) and plan.has_begun)
+        if workload.is_gang and is_owed and any(task.node for task in job.placed.values()):
             own = account.by_job.get(job.key, NO_DEMAND)
             return {**account.waiting, job.queue: account.waiting.get(job.queue, NO_DEMAND).beside(own, -1)}
         is_suited = account.overdue and all(map(self._view.placer.fits_ever, job.shapes))

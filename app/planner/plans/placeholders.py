@@ -110,4 +110,8 @@ def _once_freed(state: NodeState) -> Room:
 
 def _awaits_members(job: Job, ledger: Ledger) -> bool:
     """Once enough of them exist, the gang's own plan comes first."""
-    return job.is_broken and len(job.pending) < job.missing and not job.placed.keys() <= ledger.leaving.keys()
+    return (
+        job.is_broken
+        and len(job.pending) - job.expected < job.missing
+        and not job.placed.keys() <= ledger.leaving.keys()
+    )

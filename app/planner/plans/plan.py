@@ -96,6 +96,7 @@ class Plan:
     deadline: float = inf
     stalled: Ending | None = None  # how it ends, unless a new search renews it
     has_evicted: bool = False
+    has_begun: bool = False  # its leaders were bound on the strength of this room, so order no longer counts
     # Each is blank outside its phase.
     reservation: Reservation = field(default_factory=Reservation)
     eviction: Eviction = field(default_factory=Eviction)

@@ -103,6 +103,9 @@ def recheck(context: Context, plan: Plan, task: Task) -> None:
 
 def _why_it_ends(context: Context, plan: Plan, changed_pods: Collection[str]) -> Ending | None:
     job, key, is_gang = plan.workload.job, plan.key, plan.workload.is_gang
+    if _awaits_gated_members(context, plan):
+        plan.unchecked.clear()
+        return None
     waiting = (
         job.pending.get(key)
         if isinstance(key, str)
@@ -129,6 +132,7 @@ def _why_it_ends(context: Context, plan: Plan, changed_pods: Collection[str]) ->
     if (
         changed_pods
         and plan.phase.collects
+        and not plan.has_begun
         and not any(t.uid in job.pending for t in plan.workload.root.pods)
     ):
         return Ending(End.CHANGED, "all its members have been replaced")
@@ -139,11 +143,25 @@ def _why_it_ends(context: Context, plan: Plan, changed_pods: Collection[str]) ->
     return None
 
 
+def _awaits_gated_members(context: Context, plan: Plan) -> bool:
+    """The late members that its room was kept for may have to pass a gate first."""
+    job = plan.workload.job
+    if not (plan.has_begun and job.is_short and context.now < plan.deadline):
+        return False
+    gated = sum(bool(task.pod.waiting and task.pod.waiting.gated) for task in job.others.values())
+    return len(job.pending) < job.missing <= len(job.pending) + gated
+
+
 def _holds_too_many_members(plan: Plan) -> bool:
     job = plan.workload.job
     if job.policies:
         return not job.is_forming and not all(job.gathers(hold.task) for hold in plan.holds.values())
     return len(plan.holds) > job.missing
+
+
+def _holds_for_members_that_have_come(plan: Plan) -> bool:
+    job = plan.workload.job
+    return not job.awaits_members and not plan.holds.keys() <= job.pending.keys()
 
 
 def _holds_too_few_members(plan: Plan) -> bool:
@@ -203,6 +221,8 @@ def _why_stalled(context: Context, plan: Plan, nodes: Sequence[str], blocked: Se
             ending = Ending(End.NO_ROOM, "its victims have gone, but it cannot start")
     elif refusal := out_of_reach(context, plan.workload, plan.demand):
         ending = Ending(End.LIMIT, refusal.text)
+    if plan.phase.collects and _holds_for_members_that_have_come(plan):
+        ending = Ending(End.CHANGED, "the members that it expected have come, and need other room")
     if blocked or (plan.phase is not Phase.QUOTA and _holds_too_few_members(plan)):
         ending = _LOST_PLACE
     return ending or (Ending(End.EXPIRED, "its time is up") if context.now >= plan.deadline else None)

@@ -17,8 +17,8 @@ from app.planner.search.draft import Draft
 from app.planner.search.workload import Workload, WorkloadKey, is_whole, workload_key
 from app.planner.timers import Timers
 from app.planner.view import View
-from app.quota.charges import Amounts, add
-from app.quota.used import demand_of
+from app.quota.charges import Amounts, add, is_device
+from app.quota.used import Demand, demand_of
 
 _SHORTEST_RESERVATION = 10
 _VOLUME_TIMEOUT = 600  # kube-scheduler's own, for making a volume between prioritize and bind
@@ -35,6 +35,7 @@ class Plans(PlanIndex):
         self.stalls = 0
         self.endings = Counter[End]()
         view.ledger.indexes.append(self)
+        view.ledger.job_indexes.append(self)
 
     def task_changed(self, old: Task | None, new: Task | None) -> None:
         if not self._plans:
@@ -76,6 +77,8 @@ class Plans(PlanIndex):
         if not (placements or phase is Phase.QUOTA) or not _is_current(workload, placements, self._ledger):
             return None
         is_admitted_now = not (phase.collects or tentative or was is Phase.READY)
+        if is_admitted_now and workload.job.awaits_members:
+            return None
         if is_admitted_now and not self._view.within_limits(draft, workload.job):
             return None
         if phase is Phase.READY:
@@ -85,7 +88,9 @@ class Plans(PlanIndex):
         if is_new or was is not phase:
             self._enter(plan, tentative=tentative)
         plan.binds.tentative = tentative
-        plan.demand = demand_of(placements.values() or workload.root.needed, draft.usage)
+        demand = demand_of(placements.values() or workload.root.needed, draft.usage)
+        plan.has_begun = plan.has_begun and not _has_more_devices(demand, plan.demand)
+        plan.demand = demand
         self._hold(plan, placements)
         self._hold_quota(plan, quota, was, limit)
         if phase is Phase.EVICTING:
@@ -194,7 +199,18 @@ class Plans(PlanIndex):
             return
         plan.binds.arrived = {}
         plan.demand = demand_of(plan.placements.values(), self._view.usage)
-        self._restart_clock(plan)
+        if all(hold.task.pod.is_expected for hold in plan.holds.values()):
+            self._keep_for_late_members(plan)
+        else:
+            self._restart_clock(plan)
+
+    def _keep_for_late_members(self, plan: Plan) -> None:
+        """They may take minutes, so the room becomes a reservation, which others may borrow."""
+        plan.phase, plan.has_begun, plan.has_evicted = Phase.RESERVED, True, False
+        self._enter(plan, tentative=False)
+        self._hold(plan, plan.placements)
+        self._hold_quota(plan, None, Phase.READY)
+        self._set_deadline(plan, self._settings.late_members_timeout)
 
     def _restart_clock(self, plan: Plan) -> None:
         """A large gang takes long to assemble, but each member comes soon after the last."""
@@ -284,6 +300,10 @@ class Plans(PlanIndex):
             self.revision += 1
             if before is not None:
                 self._ledger.openings += 1
+
+
+def _has_more_devices(demand: Demand, before: Demand) -> bool:
+    return any(is_device(name) and n > before.amounts.get(name, 0) for name, n in demand.amounts.items())
 
 
 def _is_same(held: Task, task: Task) -> bool:

@@ -34,7 +34,8 @@ def claimant_of(view: View, workload: Workload) -> "Claimant":
 def _is_demand(view: View, workload: Workload) -> bool:
     """A pod that was only posted, or is gated, is in no queue's demand yet."""
     pods = (task.pod for task in workload.root.pods)
-    return any(pod.uid in view.ledger.pending and not (pod.waiting and pod.waiting.gated) for pod in pods)
+    known = (pod for pod in pods if pod.is_expected or pod.uid in view.ledger.pending)
+    return any(not (pod.waiting and pod.waiting.gated) for pod in known)
 
 
 class Claimant:

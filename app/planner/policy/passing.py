@@ -54,7 +54,7 @@ def _rivals(view: View, workload: Workload) -> list[Plan]:
 
 def _outranks(view: View, workload: Workload, plan: Plan) -> bool:
     job, other, tree = workload.job, plan.workload.job, view.ledger.catalog.tree
-    if standing(view, job) >= standing(view, other):
+    if plan.has_begun or standing(view, job) >= standing(view, other):
         return False
     if job.priority >= other.priority or job.is_broken:
         return True
@@ -83,7 +83,7 @@ def _could_evict(view: View, workload: Workload, claimant: Claimant, plan: Plan)
 def _keeps_its_queue_from_its_due(view: View, workload: Workload, claimant: Claimant, plan: Plan) -> bool:
     """A job that is larger than its queue's entitlement may wait for days, and keep that idle."""
     job, other = workload.job, plan.workload.job
-    if job.queue != other.queue or job.priority < other.priority or other.is_broken:
+    if job.queue != other.queue or job.priority < other.priority or other.is_broken or plan.has_begun:
         return False
     pools = plan.demand.by_pool or view.pools_for(plan.workload)
     return claimant.has_ground(Ground.ENTITLEMENT) and not claimant.now.covers(

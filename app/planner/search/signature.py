@@ -19,7 +19,7 @@ def traits(task: Task) -> Hashable:
 
 @lru_cache(maxsize=4096)
 def _without_job(member: Membership) -> Membership:
-    return member._replace(group=None, owner="")
+    return member._replace(group=None, owner="", kin=None)
 
 
 def signature(view: View, workload: Workload) -> Hashable:

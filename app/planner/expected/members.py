@@ -1,0 +1,163 @@
+"""Keeps a pending task in its gang for each member that is expected, so that every search places it too.
+
+It is no pod. The ledger does not list it, kube-scheduler never asks about it, and no bind waits for it.
+"""
+
+from dataclasses import dataclass, field, replace
+from itertools import chain, zip_longest
+from math import inf
+
+from app.ledger.job import Job, tally
+from app.ledger.ledger import Ledger
+from app.ledger.records import Task
+from app.model.membership import GroupKey
+from app.model.pod import ClaimRef, Waiting
+from app.model.shared import shared
+from app.planner.expected.roster import Roster, SeatKey
+from app.planner.faults import Faults
+from app.planner.settings import Settings
+from app.planner.timers import Timers
+
+_MOST_IN_A_NAMESPACE = 10_000  # they take memory, and one small object can ask for any number
+_LOOK_AGAIN = 1  # seconds, for members whose devices cannot be judged yet
+
+
+@dataclass
+class _Gang:
+    roster: Roster
+    models: dict[SeatKey, Task] = field(default_factory=dict)
+    members: dict[SeatKey, list[Task]] = field(default_factory=dict)
+
+
+class ExpectedMembers:
+    def __init__(self, ledger: Ledger, faults: Faults, settings: Settings) -> None:
+        self._ledger, self._faults, self._timeout = ledger, faults, settings.late_members_timeout
+        self.until: Timers[GroupKey] = Timers()  # for gangs whose leaders are bound
+        self._gangs: dict[GroupKey, _Gang] = {}
+        self._changed: dict[GroupKey, None] = {}
+        self._flawed: Timers[GroupKey] = Timers()
+        self._in_namespace: dict[str, int] = {}
+        self._left_out: dict[str, dict[GroupKey, None]] = {}  # by a namespace that expects too many
+        ledger.indexes.append(self)
+        ledger.owners.on_change = self._changed.setdefault
+
+    @property
+    def next_deadline(self) -> float:
+        return -inf if self._changed else self.until.next
+
+    def task_changed(self, old: Task | None, new: Task | None) -> None:
+        for task in (old, new):
+            if task and (key := task.pod.member.group) and (task.pod.member.kin or key in self._gangs):
+                self._changed[key] = None
+
+    def follow(self, now: float) -> None:
+        self._changed.update(dict.fromkeys((*self.until.expire(now), *self._flawed.expire(now))))
+        while self._changed:
+            key, _ = self._changed.popitem()
+            job = self._ledger.jobs.by_key.get(key) or Job(key, self._ledger.catalog)
+            with self._faults.blaming(job):
+                self._update(key, job, now)
+
+    def _update(self, key: GroupKey, job: Job, now: float) -> None:
+        gang = self._gangs.setdefault(key, _Gang(Roster(self._ledger, key)))
+        roster = gang.roster
+        roster.update(job)
+        self.until.cancel(key)
+        wanted = self._wanted(key, job, roster, now) if roster.late else {}
+        had = sum(map(len, gang.members.values()))
+        if sum(wanted.values()) - had + self._in_namespace.get(key.namespace, 0) > _MOST_IN_A_NAMESPACE:
+            self._left_out.setdefault(key.namespace, {})[key] = None
+            wanted = {}
+        for seat in dict.fromkeys(chain(gang.members, wanted)):
+            self._fill(key, gang, seat, wanted.get(seat, 0))
+        if had and not gang.members:
+            self._changed.update(self._left_out.pop(key.namespace, {}))
+        if any(model.shape.flaw for model in gang.models.values()):
+            self._flawed.start(key, now + _LOOK_AGAIN)
+
+        first = min((roster.late[seat].late.stage for seat in gang.members), default=None)
+        is_incomplete = first is not None and first <= roster.first_stage(job.pending.values())
+        if job.has_incomplete_stage != is_incomplete:
+            job.has_incomplete_stage = is_incomplete
+            if job.pending:
+                self._ledger.jobs.touch(job.first)
+        if not roster.late:
+            del self._gangs[key]
+
+    def _wanted(self, key: GroupKey, job: Job, roster: Roster, now: float) -> dict[SeatKey, int]:
+        """They are expected while an earlier stage has yet to start, and for a time after the last bind."""
+        binds = (task.pod.started for task in job.placed.values() if not task.pod.waiting)
+        if now < (until := max(binds, default=-inf) + self._timeout):
+            self.until.start(key, until)
+        unbound, wanted = roster.unbound, dict[SeatKey, int]()
+        after = -inf if now < until else roster.first_stage(unbound)
+        lacking, _ = job.lacks(task for task in unbound if task.uid not in job.placed)
+        for seat, (late, _) in roster.late.items():
+            if late.stage > after and roster.model(seat) and (number := min(roster.vacancies(seat), lacking)):
+                wanted[seat] = number
+                lacking -= number
+        return wanted
+
+    def _fill(self, key: GroupKey, gang: _Gang, seat: SeatKey, number: int) -> None:
+        """Members that are as they were stay, and with them the room that is held for them."""
+        ledger, name = self._ledger, "/".join(map(str, (*key, seat.implied, *seat.seat)))
+        before, old = gang.models.pop(seat, None), gang.members.pop(seat, [])
+        model = self._model(key, gang.roster, seat) if number else None
+        new = old[:number] if model == before else []
+        unchanged = len(new)
+        if model:
+            new += [_copy(model, name, at) for at in range(unchanged, number)]
+            gang.models[seat], gang.members[seat] = model, new
+        for pair in zip_longest(old[unchanged:], new[unchanged:]):
+            ledger.expect(*pair)
+        if len(new) != len(old):
+            tally(self._in_namespace, key.namespace, len(new) - len(old))
+        if model and model.shape.dra:
+            ledger.dra.chores.use(name, key.namespace, model.shape.dra.selectors)
+        elif before and before.shape.dra:
+            ledger.dra.chores.drop(name, key.namespace)
+
+    def _model(self, key: GroupKey, roster: Roster, seat: SeatKey) -> Task:
+        """Its standing is that of a real member, which the API server has admitted and a template has not."""
+        like, real = roster.model(seat), roster.earliest
+        assert like
+        member, waiting = like.pod.member, real.pod.waiting or Waiting(admitted=real.pod.started)
+        member = member._replace(
+            group=key,
+            kin=member.kin and member.kin._replace(seat=seat.seat),
+            role=seat.seat.role if key == seat.implied else member.role,
+            queue=real.pod.member.queue,
+            min_member=real.pod.member.min_member,
+            backfill="",
+            bound_as=None,
+        )
+        refs = (
+            ClaimRef(f"{key}/{at}", ref.template, is_named=False) if ref.template else ref
+            for at, ref in enumerate(like.pod.resource_claims or ())
+        )
+        pod = replace(
+            like.pod,
+            uid="",
+            name="-".join(filter(None, (key.name, seat.seat.role, seat.seat.replica, seat.seat.part))),
+            scheduler=real.pod.scheduler,
+            priority=real.pod.priority,
+            created=real.pod.created + 1,  # so that a real member comes first in its job's order
+            started=real.pod.created,
+            phase="Pending",
+            is_ready=False,
+            end=None,
+            waiting=Waiting(gates=waiting.gates, admitted=waiting.admitted),
+            member=shared(member),
+            resource_claims=tuple(refs) or None,
+            is_expected=True,
+        )
+        task = self._ledger.resolve(Task(pod, like.asked or like.shape))
+        return replace(task, pod=pod)
+
+
+def _copy(model: Task, name: str, at: int) -> Task:
+    pod = model.pod
+    refs = pod.resource_claims and tuple(
+        ref if ref.is_named else ref._replace(key=f"{name}/{at}/{ref.key}") for ref in pod.resource_claims
+    )
+    return replace(model, pod=replace(pod, uid=f"{name}/{at}", name=f"{pod.name}-{at}", resource_claims=refs))
