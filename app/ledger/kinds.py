@@ -216,7 +216,7 @@ def _queues(api: str, version: str) -> Kind:
 def _owners(kind: OwnerKind) -> Kind:
     without = f"Berth cannot tell how many pods a {kind.name} starts together, so they may start in part"
     store = partial(_store_owner, kind)
-    return Kind(kind.version, kind.name, kind.plural, store, without, is_namespaced=True)
+    return Kind(kind.version, kind.name, kind.plural, store, without, is_namespaced=True, older=kind.older)
 
 
 KINDS = (
