@@ -2,11 +2,19 @@
 
 from collections.abc import Sequence
 
-from app.cli.tables import MOST_NODES, print_paragraph, print_table, print_verdicts
+from app.cli.tables import MOST_NODES, print_explanation, print_paragraph, print_table, print_verdicts
 from app.model.shared import Json
 
 
-def print_workloads(explanation: Json, every_row: bool) -> None:
+def print_answer(explanation: Json, every_row: bool) -> None:
+    show = _print_workloads if "workloads" in explanation else print_explanation
+    show(explanation, every_row)
+    if skipped := explanation.get("skipped"):
+        print()
+        print_table(("ALSO IN THE FILE", ""), ((f"{s['kind']} {s['name']}", s["why"]) for s in skipped))
+
+
+def _print_workloads(explanation: Json, every_row: bool) -> None:
     """A lone workload that is stopped is followed by the verdicts on the pod that would not start."""
     workloads = explanation["workloads"]
     for at, workload in enumerate(workloads):

@@ -11,7 +11,7 @@ import typer
 
 from app.cli import tables
 from app.cli.group_table import print_groups
-from app.cli.job_tables import print_workloads
+from app.cli.job_tables import print_answer
 from app.cli.node_table import MOST_WITH_CARDS, print_nodes
 from app.cli.options import fail, option
 from app.cli.queue_table import print_queues
@@ -50,8 +50,7 @@ def explain(
     else:
         query |= {"namespace": namespace} if namespace else {}
         answer = _ask(flags, lambda _: f"/api/explain?{urlencode(query)}", _read(file or Path("-")))
-    show = print_workloads if "workloads" in answer else tables.print_explanation
-    _print_json(answer) if flags.as_json else show(answer, every_node)
+    _print_json(answer) if flags.as_json else print_answer(answer, every_node)
 
 
 async def _explain_named(session: Session, named: str, namespace: str | None, query: str) -> Any:

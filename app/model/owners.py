@@ -24,6 +24,7 @@ _BY_LABEL = {
     "trainjob": _JOBSET,
     "mpijob": _KUBEFLOW,
     "leaderworkerset": "leaderworkerset.sigs.k8s.io/name",
+    "podgang": "grove.io/podgang",
 }
 # These only give those objects a name of a known form.
 _BY_NAME = {

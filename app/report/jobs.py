@@ -6,7 +6,7 @@ from typing import NotRequired
 from typing_extensions import TypedDict
 
 from app.ledger.records import Task
-from app.model.owners import belongs_to
+from app.model.owners import belongs_to, kind_named
 from app.planner.scheduler import Prospect, Scheduler, Search, Stop
 from app.report.absent_members import refused_pods_hint
 from app.report.explain import Explanation, explain
@@ -14,9 +14,11 @@ from app.report.gangs import diagnose, request_of
 from app.report.gate import why_gated
 from app.report.line import WouldEvict, limit_in_numbers
 from app.report.topology import describe
-from app.report.words import count, some
+from app.report.words import count, shortened, some
+from app.workloads.table import OWNER_KINDS
 
 _PODS_AT_ONCE, _MOST_PAGED = 2000, 200
+_MAKES = {"trainjob": "jobset"}  # of the same name, and suspended with it
 
 
 class Placement(TypedDict):
@@ -37,10 +39,19 @@ class WorkloadAnswer(TypedDict):
     evicts: list[WouldEvict]
 
 
+class Skipped(TypedDict):
+    """A document of a file that makes no pods."""
+
+    kind: str
+    name: str
+    why: str
+
+
 class JobExplanation(Explanation):
     """`summary`, `schedulable` and `evicts` are of the first workload, and the rest of one pod of it."""
 
     workloads: NotRequired[list[WorkloadAnswer]]  # left out for a file of one pod
+    skipped: NotRequired[list[Skipped]]
 
 
 def pods_of(scheduler: Scheduler, namespace: str, kind: str, name: str) -> Search[list[Task]]:
@@ -53,8 +64,42 @@ def pods_of(scheduler: Scheduler, namespace: str, kind: str, name: str) -> Searc
     return sorted(found, key=lambda task: (task.pod.created, len(task.pod.name), task.pod.name))
 
 
+def suspended(scheduler: Scheduler, namespace: str, kind: str, name: str) -> WorkloadAnswer | None:
+    """For an owner that has no pods because it is suspended."""
+    for known in (each for each in OWNER_KINDS if kind_named(each.name) == _MAKES.get(kind, kind)):
+        outline = scheduler.ledger.owners.outline(known.resource, namespace, name)
+        if outline is None or not outline.is_suspended:
+            continue
+        if queue := outline.kueue_queue:
+            summary = (
+                f"It is suspended, and has no pods until Kueue admits it from LocalQueue {shortened(queue)}. "
+                f"Its Workload says what it waits for: kubectl describe workloads -n {namespace}"
+            )
+        else:
+            summary = "It is suspended, and has no pods until `suspend` in its spec is set to false."
+        return _without_pods(kind, f"{namespace}/{name}", summary)
+    return None
+
+
 def unreadable(kind: str, name: str, problem: str) -> WorkloadAnswer:
-    summary = f"It cannot be read: {problem}."
+    return _without_pods(kind, name, f"It cannot be read: {problem}.")
+
+
+def about_no_pod(name: str) -> Explanation:
+    return Explanation(
+        pod=name,
+        schedulable=False,
+        summary="",
+        nodes=[],
+        nodeCount=0,
+        evicts=[],
+        moves=[],
+        noReclaim=None,
+        line=None,
+    )
+
+
+def _without_pods(kind: str, name: str, summary: str) -> WorkloadAnswer:
     return WorkloadAnswer(
         kind=kind, name=name, pods=0, schedulable=False, summary=summary, placed=0, placements=[], evicts=[]
     )

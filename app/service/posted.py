@@ -5,14 +5,19 @@ from itertools import count
 from typing import NamedTuple
 
 from app.dra.specs import Spec
+from app.ledger.dra.consumers import with_shared_claims
 from app.ledger.dra.resolver import Posted
 from app.ledger.job import Job, JobKey, job_key
 from app.ledger.records import Task
 from app.model.group import Group
-from app.model.membership import VOLCANO, GroupKey
+from app.model.membership import VOLCANO, GroupKey, Membership
+from app.model.native_group import group_for
 from app.model.queue import DEFAULT_QUEUE
+from app.report.explain import Explanation
+from app.report.jobs import Skipped, WorkloadAnswer, explain_job
+from app.report.words import some
 from app.service.extender import Extender
-from app.service.pacing import paced
+from app.service.pacing import paced, run_paced
 
 _NEVER_FORMS = (
     "Its pods are made one by one, so its gang could never form. Set podManagementPolicy: Parallel."
@@ -20,16 +25,25 @@ _NEVER_FORMS = (
 _serials = count()
 
 
+class Phase(NamedTuple):
+    """The roles of a workload that run at one time."""
+
+    roles: list[str]
+    tasks: list[Task]
+
+
 @dataclass
 class PostedJob:
     kind: str
     key: str  # namespace/name
     tasks: list[Task]
-    group: Group | None = None  # that its controller would make
+    groups: dict[GroupKey, Group] = field(default_factory=dict)  # that its controller would make, or inferred
     remarks: list[str] = field(default_factory=list)
     is_ordered: bool = False  # each pod is made only once the one before it is ready
     obstacle: str = ""  # why its pods would not even be made
     problem: str = ""  # why it cannot be read
+    advice: str = ""  # for when it cannot start
+    phases: list[Phase] = field(default_factory=list)  # if some of its roles wait for others to end
 
 
 class PostedFile(NamedTuple):
@@ -38,6 +52,7 @@ class PostedFile(NamedTuple):
     templates: dict[str, Spec]
     resource_claims: dict[str, Spec]
     queues: list[str]  # their names
+    skipped: list[Skipped]
 
 
 class Imagined(NamedTuple):
@@ -49,29 +64,51 @@ class Imagined(NamedTuple):
     obstacle: str
 
 
-async def imagine(posted: PostedJob, file: PostedFile, extender: Extender) -> Imagined:
+async def explain_posted(
+    posted: PostedJob, file: PostedFile, extender: Extender, limit: int | None, offset: int
+) -> tuple[WorkloadAnswer, Explanation]:
+    """Of roles that run in turn, the answer is for the first that could not start, or else the largest."""
+    answers = []
+    for phase in posted.phases or [Phase([], posted.tasks)]:
+        imagined = await _imagine(replace(posted, tasks=phase.tasks), file, extender)
+        answer, one = await run_paced(
+            explain_job(extender.scheduler, posted.kind, posted.key, imagined.tasks, limit, offset)
+        )
+        said = [answer["summary"], *imagined.remarks]
+        if imagined.obstacle:
+            answer["schedulable"] = False
+            said.insert(0, f"{imagined.obstacle} Otherwise:")
+        if phase.roles:
+            said.append(f"Its roles run in turn and were judged so; this is for {some(phase.roles)}.")
+        if posted.advice and answer["placed"] < answer["pods"]:
+            said.append(posted.advice)
+        answer["summary"] = " ".join(said)
+        answers.append((answer, one))
+        if not answer["schedulable"]:
+            return answer, one
+    return max(answers, key=lambda each: each[0]["pods"])
+
+
+async def _imagine(posted: PostedJob, file: PostedFile, extender: Extender) -> Imagined:
     scheduler, ledger = extender.scheduler, extender.scheduler.ledger
     given = Posted(file.templates, file.resource_claims, is_many=len(posted.tasks) > 1)
     remarks, serial, jobs = list(posted.remarks), next(_serials), dict[JobKey, Job]()
-    if len(posted.tasks) == 1 and not (posted.group or file.groups):
+    is_known = posted.kind == "Pod" and posted.groups.keys() <= ledger.jobs.by_key.keys()
+    if len(posted.tasks) == 1 and not file.groups and (is_known or not posted.groups):
         tasks = [await extender.resolved(posted.tasks[0], given)]
     else:
         ours, tasks = min(scheduler.settings.scheduler_names), []
         remarks.append(_on_its_scheduler(posted.tasks, extender))
         async for at, task in paced(enumerate(posted.tasks)):
-            named_group = task.pod.member.group
-            # A key of its own keeps it apart from a real group of that name.
-            key = named_group and named_group._replace(api=f"{named_group.api}/posted-{serial}")
+            group = _group_called(task.pod.member.group, posted, file, extender)
             pod = replace(
-                task.pod,
-                uid=f"posted-{serial}-{at}",
-                scheduler=ours,
-                member=task.pod.member._replace(group=key),
+                task.pod, uid=f"posted-{serial}-{at}", scheduler=ours, member=_apart(task.pod.member, serial)
             )
-            tasks.append(task := await extender.resolved(replace(task, pod=pod), given))
+            task = replace(task, pod=with_shared_claims(pod, group))
+            tasks.append(task := await extender.resolved(task, given))
             if job_key(task) not in jobs:
                 jobs[job_key(task)] = job = ledger.jobs.imagine(job_key(task))
-                job.set_group(posted.group or _group_called(named_group, file, extender))
+                job.set_group(group)
             jobs[job_key(task)].add(jobs[job_key(task)].pending, task)
         for job in jobs.values():
             _give_queue(job)
@@ -95,9 +132,25 @@ def _on_its_scheduler(tasks: list[Task], extender: Extender) -> str:
     return f"For Berth to place it, set schedulerName: {min(served)}, or label its namespace for admission."
 
 
-def _group_called(key: GroupKey | None, file: PostedFile, extender: Extender) -> Group | None:
-    real = extender.scheduler.ledger.jobs.by_key.get(key) if key else None
-    return (file.groups.get(key) if key else None) or (real.group if real else None)
+def _apart(member: Membership, serial: int) -> Membership:
+    """A key of its own keeps it apart from a real group of that name."""
+    if member.group is None:
+        return member
+    key = member.group._replace(api=f"{member.group.api}/posted-{serial}")
+    return member._replace(
+        group=key, native_group=key if member.native_group == member.group else None, kin=None
+    )
+
+
+def _group_called(
+    key: GroupKey | None, posted: PostedJob, file: PostedFile, extender: Extender
+) -> Group | None:
+    if key is None:
+        return None
+    ledger = extender.scheduler.ledger
+    real = ledger.jobs.by_key.get(key)
+    given = posted.groups.get(key) or group_for(key, file.groups)
+    return given or (real.group if real else None) or group_for(key, ledger.native_groups.entries)
 
 
 def _give_queue(job: Job) -> None:

@@ -1,5 +1,6 @@
 """The routes that say why a pod or a whole job can or cannot start."""
 
+from collections.abc import Sequence
 from itertools import islice
 from typing import Annotated
 
@@ -8,10 +9,20 @@ from fastapi import APIRouter, HTTPException, Query, Request, Response
 from app.model.owners import kind_named
 from app.report.explain import Explanation, explain
 from app.report.groups import PODLESS_HINT, podless_groups
-from app.report.jobs import JobExplanation, WorkloadAnswer, explain_job, pods_of, unreadable
+from app.report.jobs import (
+    JobExplanation,
+    Skipped,
+    WorkloadAnswer,
+    about_no_pod,
+    explain_job,
+    pods_of,
+    suspended,
+    unreadable,
+)
+from app.report.words import some
 from app.service.extender import Extender
 from app.service.pacing import run_paced
-from app.service.posted import imagine
+from app.service.posted import explain_posted
 from app.web.bodies import read_manifest
 from app.web.manifests import Pod
 from app.web.replies import json_reply, takes
@@ -26,14 +37,22 @@ def explanation_routes(extender: Extender) -> APIRouter:
     router = APIRouter(prefix="/api", tags=["Views"])
     scheduler = extender.scheduler
 
-    def reply(found: Explanation, workloads: list[WorkloadAnswer] | None = None) -> Response:
+    def reply(
+        found: Explanation, workloads: Sequence[WorkloadAnswer] = (), skipped: Sequence[Skipped] = ()
+    ) -> Response:
         if workloads:
             first = workloads[0]
             found["pod"], found["schedulable"] = first["name"], first["schedulable"]
             found["summary"], found["evicts"] = first["summary"], first["evicts"]
+        if unjudged := [f"{each['kind']} {each['name']}" for each in workloads[1:] if not each["pods"]]:
+            found["schedulable"] = False
+            found["summary"] = (
+                f"Berth could not judge {some(unjudged)}. About {found['pod']}: {found['summary']}"
+            )
         if reason := extender.unready():
             found["summary"] = f"Berth binds nothing now: {reason}. {found['summary']}"
-        return json_reply(found | {"workloads": workloads} if workloads else found)
+        lists = {"workloads": workloads, "skipped": skipped}
+        return json_reply(found | {key: items for key, items in lists.items() if items})
 
     def not_found(what: str, namespace: str) -> HTTPException:
         podless = (job.name for job in podless_groups(scheduler) if job.key.namespace == namespace)
@@ -58,6 +77,8 @@ def explanation_routes(extender: Extender) -> APIRouter:
         if (known_as := kind_named(kind)) == "pod":
             return await explain_pod(namespace, name, limit, offset)
         if not (tasks := await run_paced(pods_of(scheduler, namespace, known_as, name))):
+            if idle := suspended(scheduler, namespace, known_as, name):
+                return reply(about_no_pod(idle["name"]), [idle])
             said = f"no unfinished pod belongs to {kind} {namespace}/{name}"
             raise not_found(f"{said}. If it exists, its events say why it makes none", namespace)
         answer, one = await run_paced(
@@ -78,23 +99,14 @@ def explanation_routes(extender: Extender) -> APIRouter:
             if posted.problem:
                 answers.append(unreadable(posted.kind, posted.key, posted.problem))
                 continue
-            imagined = await imagine(posted, file, extender)
             page = (limit, offset) if first is None else (None if limit is None else 0, 0)
-            answer, one = await run_paced(
-                explain_job(scheduler, posted.kind, posted.key, imagined.tasks, *page)
-            )
-            if imagined.obstacle:
-                answer["schedulable"], answer["summary"] = (
-                    False,
-                    f"{imagined.obstacle} Otherwise: {answer['summary']}",
-                )
-            answer["summary"] = " ".join([answer["summary"], *imagined.remarks])
+            answer, one = await explain_posted(posted, file, extender, *page)
             answers.append(answer)
             first = first or one
         assert first  # a file with nothing to read was refused
         if len(answers) == answers[0]["pods"] == 1:
             first["summary"], first["schedulable"] = answers[0]["summary"], answers[0]["schedulable"]
-            return reply(first)
-        return reply(first, answers)
+            return reply(first, skipped=file.skipped)
+        return reply(first, answers, file.skipped)
 
     return router

@@ -1,9 +1,9 @@
 """The workloads of a posted file, as the tasks that the cache would make of their pods."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import count
+from functools import partial
 from typing import Any
 
 from app.dra.specs import read_spec
@@ -12,19 +12,27 @@ from app.ledger.records import Task
 from app.ledger.snapshot import objects_in
 from app.model.disruption import read_priority_class
 from app.model.documents import BadDocument, check_depth
-from app.model.group import Group, read_group
-from app.model.membership import VOLCANO, GroupKey
+from app.model.group import read_group
+from app.model.membership import NATIVE, GroupKey
+from app.model.native_group import native_groups
 from app.model.shared import Json
+from app.report.jobs import Skipped
 from app.report.words import shortened, some
 from app.service.extender import Extender
-from app.service.posted import PostedFile, PostedJob
+from app.service.posted import Phase, PostedFile, PostedJob
 from app.web.manifests import Pod
 from app.web.parts import checked
 from app.web.posted_pod import task_of
-from app.web.workloads import MOST_PODS, Outline, Role, field, kind_of, outline_of, pod_from
+from app.web.posted_pods import PostedPods
+from app.workloads.documents import makes_no_pods
+from app.workloads.fields import field, kind_of
+from app.workloads.gangs import gang_key, group_of
+from app.workloads.made import Made, made_by
+from app.workloads.outline import MOST_PODS, Role
 
 _MOST_WORKLOADS, _MOST_TEMPLATES = 50, 500
-_serials = count()
+_COUNTS = "It makes no pods, and counts for those that name it."
+_PLAYS_NO_PART = "It makes no pods, and plays no part until it is applied."
 
 
 def read_file(documents: list[Any], extender: Extender, namespace: str) -> PostedFile:
@@ -37,26 +45,35 @@ def read_file(documents: list[Any], extender: Extender, namespace: str) -> Poste
     jobs = reader.file.jobs
     for obj in objects:
         try:
-            reader.read(obj)
+            with _naming(obj):
+                reader.read(obj)
         except BadDocument as error:
-            jobs.append(PostedJob(kind_of(obj), reader.key_of(obj), [], problem=str(error)))
+            jobs.append(PostedJob(shortened(kind_of(obj)), reader.key_of(obj), [], problem=str(error)))
         if len(jobs) > _MOST_WORKLOADS:
             raise BadDocument(f"the body holds more than {_MOST_WORKLOADS} workloads")
     if not jobs:
         names = some([f"{kind_of(obj)} {field(obj, 'metadata', 'name') or ''}".strip() for obj in objects])
         raise BadDocument(f"the body holds no pod and no pod template, only {shortened(names) or 'blanks'}")
     if all(job.problem for job in jobs):
-        first = jobs[0]
-        raise BadDocument(
-            first.problem if first.kind == "Pod" else f"{first.kind} {first.key}: {first.problem}"
-        )
+        raise BadDocument(_all_problems(reader.file))
     return reader.file
+
+
+def _all_problems(file: PostedFile) -> str:
+    if [job.kind for job in file.jobs] == ["Pod"] and not file.skipped:
+        return file.jobs[0].problem
+    said = [f"{job.kind} {job.key}: {job.problem}" for job in file.jobs]
+    if podless := [f"{each['kind']} {each['name']}" for each in file.skipped]:
+        said.append(f"The rest makes no pods: {some(podless, _MOST_WORKLOADS)}")
+    return ". ".join(said)
 
 
 @contextlib.contextmanager
 def _naming(obj: Json) -> Iterator[None]:
     try:
         yield
+    except BadDocument:
+        raise
     except UNREADABLE as error:
         name = field(obj, "metadata", "name")
         raise BadDocument(shortened(f"{kind_of(obj)} {name} cannot be read: {error!r}")) from error
@@ -65,7 +82,7 @@ def _naming(obj: Json) -> Iterator[None]:
 class _FileReader:
     def __init__(self, extender: Extender, namespace: str) -> None:
         self._extender, self._namespace = extender, namespace
-        self.file = PostedFile([], {}, {}, {}, [])
+        self.file = PostedFile([], {}, {}, {}, [], [])
         self._priorities: dict[str, Json] = {}
         self._by_group: dict[GroupKey, PostedJob] = {}
         self._pods = self._templates = 0
@@ -76,11 +93,15 @@ class _FileReader:
     def take_in(self, obj: Json) -> None:
         """What the file's workloads may refer to."""
         file, key = self.file, self.key_of(obj)
-        match kind_of(obj):
-            case "PodGroup":
-                metadata = obj["metadata"] | {"namespace": self._namespace_of(obj)}
-                group = read_group(str(obj.get("apiVersion")).partition("/")[0], obj | {"metadata": metadata})
-                file.groups[group.key] = group
+        kind, api = kind_of(obj), str(obj.get("apiVersion")).partition("/")[0]
+        if not makes_no_pods(obj):
+            return
+        why = _COUNTS
+        match kind:
+            case "PodGroup" | "Workload":
+                obj = obj | {"metadata": obj["metadata"] | {"namespace": self._namespace_of(obj)}}
+                groups = native_groups(obj) if api == NATIVE else [read_group(api, obj)]
+                file.groups.update((group.key, group) for group in groups)
             case "PriorityClass":
                 named = read_priority_class(obj)
                 policy = "PreemptLowerPriority" if named.preempts else "Never"
@@ -94,24 +115,47 @@ class _FileReader:
                 file.resource_claims[key] = read_spec(obj["spec"])
             case "Queue":
                 file.queues.append(str(obj["metadata"]["name"]))
+                why = _PLAYS_NO_PART
+            case _:
+                why = _PLAYS_NO_PART
+        name = shortened(str(field(obj, "metadata", "name") or "unnamed"))
+        file.skipped.append(Skipped(kind=shortened(kind), name=name, why=why))
 
     def read(self, obj: Json) -> None:
         if kind_of(obj).lower() == "pod":
-            task = self._task(obj, obj)
-            self._add(PostedJob("Pod", task.pod.key, [task]))
-        elif outline := outline_of(obj):
-            tasks, group = list(self._tasks(obj, outline)), self._group(obj, outline)
-            if group:
-                tasks = [
-                    replace(t, pod=replace(t.pod, member=t.pod.member._replace(group=group.key)))
-                    for t in tasks
-                ]
-            job = PostedJob(
-                kind_of(obj), self.key_of(obj), tasks, group, [outline.remark], outline.is_ordered
-            )
-            job.remarks += _remarks_on(obj, outline) if len(tasks) > 1 else ()
-            job.obstacle = self._unknown_priority(outline) if len(tasks) > 1 else ""
-            self._add(job)
+            self._add(self._pod(obj))
+        elif not makes_no_pods(obj):
+            self._add(self._workload(obj, made_by(obj)))
+
+    def _pod(self, obj: Json) -> PostedJob:
+        """Its gang may be stated on it, as Kueue's pod groups are."""
+        task = self._task(obj, obj)
+        pod, kin = task.pod, task.pod.member.kin
+        if pod.member.group or kin is None or (key := gang_key(pod.namespace, kin, None)) is None:
+            return PostedJob("Pod", pod.key, [task])
+        task = replace(task, pod=replace(pod, member=pod.member._replace(group=key, role=kin.seat.role)))
+        return PostedJob("Pod", pod.key, [task], {key: group_of(key, kin, None)})
+
+    def _workload(self, obj: Json, made: Made) -> PostedJob:
+        pods = PostedPods(obj, made, self._namespace_of(obj), partial(self._task, owner=obj))
+        phases = _phases(pods.roles)
+        number = sum(role.pods for roles in phases for role in roles)
+        if self._pods + number > MOST_PODS:
+            raise BadDocument(f"the body comes to more than {MOST_PODS:,} pods, which is too many to judge")
+        self._pods += number
+        by_role = {role.name: list(pods.of(role)) for role in pods.roles}
+        tasks = [task for each in by_role.values() for task in each]
+        job = PostedJob(
+            shortened(kind_of(obj)), self.key_of(obj), tasks, pods.groups, [made.remark], made.is_ordered
+        )
+        if len(phases) > 1:
+            for names in ([role.name for role in roles] for roles in phases):
+                job.phases.append(Phase(names, [task for name in names for task in by_role[name]]))
+        if len(tasks) > 1:
+            job.remarks += _remarks_on(obj, pods.roles)
+            job.obstacle = self._unknown_priority(pods.roles)
+        job.advice = pods.advice
+        return job
 
     def _add(self, job: PostedJob) -> None:
         """Pods and workloads that name one gang are one workload."""
@@ -120,40 +164,20 @@ class _FileReader:
             first.kind, first.key = "PodGroup", str(group)
             first.tasks += job.tasks
             first.remarks += job.remarks
-            first.is_ordered, first.obstacle = False, first.obstacle or job.obstacle
+            first.groups |= job.groups
+            first.is_ordered, first.obstacle, first.phases = False, first.obstacle or job.obstacle, []
         else:
             self.file.jobs.append(job)
             self._by_group |= {group: job} if group else {}
 
-    def _unknown_priority(self, outline: Outline) -> str:
+    def _unknown_priority(self, roles: Sequence[Role]) -> str:
         known = self._extender.scheduler.ledger.catalog.priority_classes
-        for name in {str(field(role.template, "spec", "priorityClassName") or "") for role in outline.roles}:
+        for name in {str(field(role.template, "spec", "priorityClassName") or "") for role in roles}:
             if known and name and name not in known and name not in self._priorities:
                 return (
                     f"There is no PriorityClass {shortened(name)}, so the API server would refuse its pods."
                 )
         return ""
-
-    def _tasks(self, obj: Json, outline: Outline) -> Iterator[Task]:
-        roles = [role for role in outline.roles if role.number] or [
-            role._replace(number=1) for role in outline.roles[:1]
-        ]
-        if not roles:
-            raise BadDocument("it has no pod template")
-        if self._pods + (number := sum(role.number for role in roles)) > MOST_PODS:
-            raise BadDocument(f"the body comes to more than {MOST_PODS:,} pods, which is too many to judge")
-        self._pods += number
-        owner, read = f"posted-{next(_serials)}", dict[tuple[str, int, str], Task]()
-        templates = {id(role.template): role.template for role in roles}
-        by_labels = {key for key, template in templates.items() if "matchlabelkeys" in str(template).lower()}
-        for role in roles:
-            # Only a rule that takes values from the pod's own labels makes it worth reading each again.
-            is_own = id(role.template) in by_labels
-            if (key := (role.name, id(role.template), role.controller * is_own)) not in read:
-                read[key] = self._task(_pod_of(role, obj, owner), obj)
-            yield from (
-                _copy(read[key], role, f"{owner}/{role.controller}", at, number) for at in range(role.number)
-            )
 
     def _task(self, manifest: Json, owner: Json) -> Task:
         self._templates += 1
@@ -163,58 +187,26 @@ class _FileReader:
         metadata, spec = pod.root.setdefault("metadata", {}), pod.root["spec"]
         metadata["namespace"] = metadata.get("namespace") or self._namespace_of(owner)
         pod.root["spec"] = self._priorities.get(spec.get("priorityClassName", ""), {}) | spec
-        if manifest is not owner:
-            pod.root["spec"].pop("schedulingGates", None)
         return task_of(pod, self._extender, 0)
-
-    def _group(self, obj: Json, outline: Outline) -> Group | None:
-        if outline.group is None:
-            return None
-        metadata = {"namespace": self._namespace_of(obj), "name": self.key_of(obj).partition("/")[2]}
-        return read_group(VOLCANO, {"metadata": metadata, "spec": outline.group})
 
     def _namespace_of(self, obj: Json) -> str:
         return str(field(obj, "metadata", "namespace") or self._namespace)
 
 
-def _pod_of(role: Role, owner: Json, uid: str) -> Json:
-    """With what its controller would add."""
-    pod = pod_from(role.template, owner)
-    metadata = pod["metadata"]
-    metadata["ownerReferences"] = [{"kind": kind_of(owner), "uid": uid, "controller": True}]
-    if role.name and isinstance(notes := metadata.get("annotations") or {}, dict):
-        metadata["annotations"] = {"volcano.sh/task-spec": role.name} | notes
-    if isinstance(labels := metadata.get("labels") or {}, dict):
-        metadata["labels"] = {**labels, **role.labels}
-    return pod
-
-
-def _remarks_on(obj: Json, outline: Outline) -> Iterator[str]:
-    """What the answer takes for granted."""
-    specs = [
-        field(template, "spec") for template in {id(r.template): r.template for r in outline.roles}.values()
+def _phases(roles: Sequence[Role]) -> list[list[Role]]:
+    """The roles that run at one time. There are several such times if a role waits for another to end."""
+    return [
+        [role for role in roles if role.after <= ended and role.name not in ended]
+        for ended in dict.fromkeys(role.after for role in roles)
     ]
+
+
+def _remarks_on(obj: Json, roles: Sequence[Role]) -> Iterator[str]:
+    """What the answer takes for granted."""
+    specs = [field(role.template, "spec") for role in roles]
     if field(obj, "spec", "suspend") is True or field(obj, "spec", "runPolicy", "suspend") is True:
         yield "It is suspended, and is judged as if it were not."
     if any(field(spec, "schedulingGates") for spec in specs):
         yield "Its pods have scheduling gates, and are judged as if those were lifted."
     if any(field(spec, "nodeName") for spec in specs):
         yield "Its nodeName, which passes every scheduler by, is ignored."
-
-
-def _copy(task: Task, role: Role, owner: str, at: int, of: int) -> Task:
-    pod = task.pod
-    part = (
-        role.controller
-        if role.controller.startswith(role.name)
-        else f"{role.controller}-{role.name}".strip("-")
-    )
-    name = "-".join(filter(None, (pod.name, part, str(at)))) if of > 1 else pod.name
-    refs = pod.resource_claims and tuple(
-        ref if ref.is_named else ref._replace(key=f"{ref.key}/{name}") for ref in pod.resource_claims
-    )
-    labels = {**dict(pod.labels), **role.labels, **({role.index_label: str(at)} if role.index_label else {})}
-    member = pod.member._replace(owner=owner)
-    return replace(
-        task, pod=replace(pod, name=name, member=member, labels=tuple(labels.items()), resource_claims=refs)
-    )

@@ -10,7 +10,7 @@ from app.model.documents import BadDocument
 from app.service.extender import Extender
 from app.web.manifests import Pod
 from app.web.parts import Part, checked
-from app.web.workloads import pod_in
+from app.workloads.documents import pod_in
 
 # What a pod asks for is compared with every node, and may be quoted for each.
 _TEXT_FOR_ALL_NODES = 40 * 2**20

@@ -183,10 +183,14 @@ def test_a_file_answers_for_each_workload_and_says_why_one_cannot_be_read():
         ("PodGroup", "default/g", 2, True),
         ("Pod", "default/p", 1, False),
     ]
-    assert (answer["schedulable"], "only names a runtime" in answer["workloads"][1]["summary"]) == (
-        True,
-        True,
+    assert "only names a runtime" in answer["workloads"][1]["summary"]
+    assert answer["schedulable"] is False
+    assert answer["summary"].startswith(
+        "Berth could not judge TrainJob default/t. About default/w: All 3 pods"
     )
+    assert [(each["kind"], each["name"]) for each in answer["skipped"] if each["kind"] != "PodGroup"] == [
+        ("Service", "unnamed")
+    ]
 
 
 @pytest.mark.parametrize(
