@@ -53,6 +53,7 @@ class Part(NamedTuple):
     depth: int
     name: str
     label: str  # the level
+    size: int = 0  # of a slice
 
 
 class Layer(msgspec.Struct, frozen=True):
@@ -123,7 +124,7 @@ def read_slices(notes: Json, labels: Json) -> list[Part]:
         )
     index, job = index - (go_int(notes.get(_INDEX_OFFSET)) or 0), _job_of(labels)
     return [
-        Part(Depth.SLICE + at, f"{job}/slice-{index // layer.size}".lstrip("/"), layer.topology)
+        Part(Depth.SLICE + at, f"{job}/slice-{index // layer.size}".lstrip("/"), layer.topology, layer.size)
         for at, layer in enumerate(layers)
     ]
 
