@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from cachetools import LRUCache
 
-from app.ledger.job import tally, tally_in
+from app.ledger.counts import tally, tally_in
 from app.ledger.records import Task
 from app.model.pod import Pod
 from app.model.pod_rules import NO_POD_RULES, Term

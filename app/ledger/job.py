@@ -3,17 +3,18 @@
 from bisect import bisect_left, insort
 from collections import Counter
 from collections.abc import Iterable
-from itertools import count, islice
+from itertools import count
 from math import inf
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from app.ledger.catalog import Catalog
-from app.ledger.ended import CLOCK_SKEW, Ended
+from app.ledger.counts import tally, tally_in
 from app.ledger.holds import Hold, HoldKind
 from app.ledger.pod_sets import WHOLE_GANG, SetKey, asked_by, size_of, volcano_subgroup_of
 from app.ledger.records import Shape, Task
+from app.ledger.run import Run
 from app.model.group import Group, GroupStatus
-from app.model.membership import NATIVE, VOLCANO, WORKLOADS, BoundAs, GroupKey
+from app.model.membership import VOLCANO, BoundAs, GroupKey
 from app.model.queue import DEFAULT_QUEUE
 from app.model.topology import SubgroupPolicy, Togetherness
 
@@ -38,13 +39,10 @@ class TaskOrder(NamedTuple):
 
 
 JobKey = GroupKey | Batch
-K = TypeVar("K")
-T = TypeVar("T")
 _Sizes = dict[tuple[SubgroupPolicy | None, int], int]  # how many subgroups of a policy have so many members
 
 _serials = count()
 _NO_STATUS = GroupStatus()
-_MOST_DEPARTED = 4096
 
 
 def job_key(task: Task) -> JobKey:
@@ -80,9 +78,9 @@ class Job:
         self.others: dict[str, Task] = {}  # gated, terminating, or another scheduler's
         self.holds: dict[str, Hold] = {}
         self.shapes: dict[Shape, int] = {}  # of the pending pods
+        self._created: dict[float, int] = {}  # of the same
         self.expected = 0  # how many of them do not exist yet
         self.has_incomplete_stage = False  # some of those are made at the same moment as the next to start
-        self._created: dict[float, int] = {}  # of the same
         self._priorities: dict[int, int] = {}  # of the unfinished ones
         self._queues: dict[str, int] = {}  # that the same name
         self._minimums: dict[int, int] = {}  # that any of them declares
@@ -95,18 +93,14 @@ class Job:
         self._subgroups: dict[SetKey, int] = {}  # Volcano's: members that are placed or have succeeded
         self._sizes: _Sizes = {}  # of the same
         self._pending_subgroups: dict[SetKey, int] = {}
-        self._owners: dict[str, int] = {}  # the controllers of a group's pending pods
-        self._departed_owners: dict[str, int] = {}
-        self._ended: Ended | None = None  # the finished and the departed, once there is one
-        self._succeeded: dict[str, Task] = {}  # not those that were told to end
-        self._departed: dict[str, Task] = {}  # by name: those of them that have been deleted since
+        self._run = Run()
 
     def set_group(self, group: Group | None) -> None:
         regroups = (self.group.subgroups if self.group else ()) != (group.subgroups if group else ())
         self.group, self.revision = group, self.revision + 1
         if regroups:
             self._subgroups, self._sizes, self._pending_subgroups = {}, {}, {}
-            for tasks in (self.pending, self.placed, self.finished, self._departed):
+            for tasks in (self.pending, self.placed, self.finished, self._run.departed):
                 for task in tasks.values():
                     self._tally_subgroup(tasks, task, 1)
 
@@ -118,7 +112,7 @@ class Job:
         for own, theirs in (
             (self.placed, twin.placed),
             (self.finished, twin.finished),
-            (self._departed, twin._departed),
+            (self._run.departed, twin._run.departed),
         ):
             for task in own.values():
                 twin.add(theirs, task)
@@ -127,7 +121,7 @@ class Job:
     def add(self, tasks: dict[str, Task], task: Task) -> None:
         """`tasks` is one of the job's four collections."""
         if tasks is self.finished and task.pod.phase == "Succeeded" and not task.pod.terminating:
-            self._succeeded[task.uid] = task
+            self._run.succeeded[task.uid] = task
         tasks[task.uid] = task
         self._tally(tasks, task, 1)
 
@@ -138,29 +132,21 @@ class Job:
 
     def note_deleted(self, task: Task) -> None:
         """A member that has succeeded counts toward the minimum for as long as this run lasts."""
-        if (done := self._succeeded.pop(task.uid, None)) and len(self._departed) < _MOST_DEPARTED:
-            if namesake := self._departed.get(done.pod.name):
-                self._tally(self._departed, namesake, -1)
-            self._departed[done.pod.name] = done
-            self._tally(self._departed, done, 1)
+        if done := self._run.worth_remembering(task):
+            departed = self._run.departed
+            if namesake := departed.get(done.pod.name):
+                self._tally(departed, namesake, -1)
+            departed[done.pod.name] = done
+            self._tally(departed, done, 1)
 
     def note_created(self, task: Task) -> None:
         """It may begin a new run, or take the place of a member that was remembered."""
-        pod, minimum = task.pod, self.minimum or task.pod.member.min_member or 0
-        is_over = (
-            len(self._departed) >= minimum
-            and not (self.finished or self.pending or self.others)
-            and not (self.missing or any(map(self._is_short, self._subgroups)))
-        )
-        is_new_run = not self.placed and (
-            is_over or pod.name in self._departed or pod.member.owner not in self._departed_owners
-        )
-        for name in list(self._departed) if is_new_run else self._departed.keys() & {pod.name}:
-            self._tally(self._departed, self._departed.pop(name), -1)
+        for name in self._run.outdated_by(self, task.pod):
+            self._tally(self._run.departed, self._run.departed.pop(name), -1)
 
     @property
     def remembers_members(self) -> bool:
-        return bool(self._departed)
+        return bool(self._run.departed)
 
     @property
     def name(self) -> str:
@@ -233,6 +219,11 @@ class Job:
         return min(self._created, default=self.group.created if self.group else 0)
 
     @property
+    def last_created(self) -> float:
+        """Of the pending pods, if there are any."""
+        return max(self._created)
+
+    @property
     def in_order(self) -> list[Task]:
         """The pending pods, by task priority and age."""
         if self._in_order is None:
@@ -247,44 +238,7 @@ class Job:
     @property
     def counted(self) -> Counter[str]:
         """The members that count toward the minimum, by role."""
-        if self._ended and self._starts_without_the_ended:
-            return Counter(task.pod.member.role for task in self.placed.values())
-        if self._ended and self.finished and self.pending and not (self.group or self.placed):
-            # No PodGroup tells this run from the last one with the same label, but their controllers do.
-            if self._owners:
-                return self._ended.succeeded_under(self._owners)
-            return self._ended.succeeded_since(self._run_began(self._ended))
-        return Counter(self._roles)
-
-    @property
-    def _starts_without_the_ended(self) -> bool:
-        """kube-scheduler counts no finished member of its own PodGroups, and would bind none of too few."""
-        is_native = self.group is not None and self.group.key.api in (NATIVE, WORKLOADS)
-        return is_native and len(self.placed) + len(self.pending) >= (self.minimum or 0)
-
-    def _run_began(self, ended: Ended) -> float:
-        """At the latest. Bare pods that are too few for a run belong to the one that they were made in."""
-        lacking = (self.minimum or 0) - len(self.pending)
-        gated = (task for task in self.others.values() if task.pod.waiting and task.pod.waiting.gated)
-        is_too_few = lacking > 0 and len(list(islice(gated, lacking))) < lacking
-        return ended.run_began(max(self._created)) if is_too_few else max(self._created)
-
-    @property
-    def counted_in_this_run(self) -> Counter[str]:
-        """Less what an earlier run has left under the same label, if this one is whole without it."""
-        roles = self.counted
-        if self.group or not (self.finished and self.placed):
-            return roles
-        owners = {task.pod.member.owner for task in self.placed.values()} - {""}
-        first = min(task.pod.started for task in self.placed.values())
-        succeeded = (task.pod for task in self.finished.values() if task.pod.phase == "Succeeded")
-        own = roles - Counter(
-            pod.member.role
-            for pod in succeeded
-            if pod.member.owner not in owners and pod.started < first
-            if pod.end and pod.end.at < first + CLOCK_SKEW
-        )
-        return own if own.total() >= (self.minimum or 0) else roles
+        return self._run.counted(self, Counter(self._roles))
 
     @property
     def policies(self) -> tuple[SubgroupPolicy, ...]:
@@ -303,6 +257,10 @@ class Job:
     def subgroups(self) -> Counter[SetKey]:
         """The members that count toward the size of each of Volcano's subgroups."""
         return Counter(self._subgroups)
+
+    @property
+    def has_short_subgroup(self) -> bool:
+        return any(map(self._is_short, self._subgroups))
 
     def subgroup_of(self, task: Task) -> SetKey | None:
         return volcano_subgroup_of(task.pod, self.group)
@@ -360,7 +318,7 @@ class Job:
 
     @property
     def missing(self) -> int:
-        if self.finished or self._departed or (self.group and (self.group.min_by_role or self.policies)):
+        if self.finished or self._run.departed or (self.group and (self.group.min_by_role or self.policies)):
             return self.lacks()[0]
         return max(minimum - len(self.placed), 0) if (minimum := self.minimum or 0) > 1 else 0
 
@@ -409,7 +367,9 @@ class Job:
 
     def could_reach_minimum(self, further: int) -> bool:
         """By numbers alone, which is quick. `lacks` has the last word."""
-        return further + len(self.placed) + len(self.finished) + len(self._departed) >= (self.minimum or 0)
+        return further + len(self.placed) + len(self.finished) + len(self._run.departed) >= (
+            self.minimum or 0
+        )
 
     def _is_short(self, subgroup: SetKey) -> bool:
         return size_of(subgroup) > max(self._subgroups.get(subgroup, 0), 1)
@@ -429,7 +389,7 @@ class Job:
             self._tally_topology(task, change)
         if not self.is_group:
             return
-        if member.min_member and tasks is not self._departed:
+        if member.min_member and tasks is not self._run.departed:
             tally(self._minimums, member.min_member, change)
         if tasks is self.placed:
             self._with_devices += change * task.shape.asks_for_devices
@@ -438,11 +398,10 @@ class Job:
         if self._counts(tasks, task):
             self.revision += 1
             tally(self._roles, member.role, change)
-        if member.owner and (tasks is self.pending or tasks is self._departed):
-            tally(self._owners if tasks is self.pending else self._departed_owners, member.owner, change)
-        if tasks is self.finished or tasks is self._departed:
-            self._ended = self._ended or Ended()
-            self._ended.count(pod, change)
+        if tasks is self.pending:
+            self._run.count_pending(pod, change)
+        elif tasks is self.finished or tasks is self._run.departed:
+            self._run.count_ended(pod, change, is_departed=tasks is self._run.departed)
         if not pod.finished or tasks is self.others:
             tally(self._priorities, pod.priority, change)
             if member.queue:
@@ -465,19 +424,6 @@ class Job:
         for key, wishes in asked_by(task.pod).items():
             for wish in wishes:
                 tally_in(self._topology, key, wish, change)
-
-
-def tally(counts: dict[T, int], key: T, change: int) -> None:
-    if left := counts.get(key, 0) + change:
-        counts[key] = left
-    else:
-        del counts[key]
-
-
-def tally_in(counts: dict[K, dict[T, int]], outer: K, key: T, change: int) -> None:
-    tally(counts.setdefault(outer, {}), key, change)
-    if not counts[outer]:
-        del counts[outer]
 
 
 def _resize(sizes: _Sizes, subgroup: SetKey, before: int, after: int) -> None:

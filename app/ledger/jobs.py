@@ -10,8 +10,9 @@ from cachetools import LRUCache
 
 from app.ledger.catalog import Catalog
 from app.ledger.changes import ChangeLog
+from app.ledger.counts import tally
 from app.ledger.holds import Hold
-from app.ledger.job import Batch, Job, JobKey, job_key, tally
+from app.ledger.job import Batch, Job, JobKey, job_key
 from app.ledger.records import Shape, Task
 from app.model.group import Group
 from app.model.membership import GroupKey

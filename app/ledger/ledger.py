@@ -23,7 +23,7 @@ from app.ledger.node_state import FarTenants, NodeState
 from app.ledger.owners import Owners
 from app.ledger.reader import Reader
 from app.ledger.records import Offer, Task
-from app.ledger.rests import Rests
+from app.ledger.rests import Rests, calls_for_rest
 from app.ledger.volumes.tracker import VolumeTracker
 from app.model.group import Group
 from app.model.membership import GroupKey
@@ -326,16 +326,7 @@ class Ledger:
 
     def _rest_after(self, failed: Task) -> None:
         state = self.nodes.get(failed.node)
-        inventory = state and state.offer and state.offer.inventory
-        if not (state and inventory and failed.shape.wish.resources) or state.rests_after:
-            return
-        # A sound plugin, too, fails a pod for which there is no room.
-        offered, idle = state.empty.idle, state.claimed.idle
-        if any(idle[name] < 0 for name in failed.shape.request if name in offered):
-            return
-        # A sharing one also fails a pod that is being deleted, or that Berth did not give its cards.
-        is_servable = self.jobs.is_ours(failed) and failed.cards and not failed.pod.terminating
-        if inventory.kubelet_picks or is_servable:
+        if state and calls_for_rest(state, failed, is_ours=self.jobs.is_ours(failed)):
             self._rests.begin(state.name)
             self._set_rest(state, failed.pod.key)
 

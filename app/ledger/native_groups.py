@@ -3,7 +3,7 @@
 from collections.abc import Container, Iterable
 from typing import TYPE_CHECKING
 
-from app.ledger.job import tally_in
+from app.ledger.counts import tally_in
 from app.ledger.records import Task
 from app.model.group import Group
 from app.model.membership import NATIVE, WORKLOADS, GroupKey

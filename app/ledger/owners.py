@@ -5,8 +5,9 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from app.ledger.blind_spots import Ref
+from app.ledger.counts import tally_in
 from app.ledger.filing import Filing
-from app.ledger.job import Job, tally_in
+from app.ledger.job import Job
 from app.ledger.records import Task
 from app.model.group import Group
 from app.model.kin import Kin

@@ -7,8 +7,25 @@ there fails, and so frees its room for the next. Like a hold, a rest does not su
 from dataclasses import dataclass
 from math import inf
 
+from app.ledger.node_state import NodeState
+from app.ledger.records import Task
+
 FIRST_REST = 15
 LONGEST_REST = 240
+
+
+def calls_for_rest(state: NodeState, failed: Task, *, is_ours: bool) -> bool:
+    """Whether the fault is probably the node's, for a pod whose devices its kubelet could not get."""
+    inventory = state.offer and state.offer.inventory
+    if not (inventory and failed.shape.wish.resources) or state.rests_after:
+        return False
+    # A sound plugin, too, fails a pod for which there is no room.
+    offered, idle = state.empty.idle, state.claimed.idle
+    if any(idle[name] < 0 for name in failed.shape.request if name in offered):
+        return False
+    # A sharing one also fails a pod that is being deleted, or that Berth did not give its cards.
+    is_servable = is_ours and bool(failed.cards) and not failed.pod.terminating
+    return inventory.kubelet_picks or is_servable
 
 
 @dataclass(slots=True)

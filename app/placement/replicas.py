@@ -2,7 +2,7 @@
 
 from itertools import chain
 
-from app.ledger.job import tally
+from app.ledger.counts import tally
 from app.ledger.ledger import Ledger
 from app.ledger.records import Task
 

@@ -8,8 +8,8 @@ from typing import Protocol
 
 from cachetools import LRUCache
 
+from app.ledger.counts import tally
 from app.ledger.holds import HoldKind
-from app.ledger.job import tally
 from app.ledger.ledger import Ledger
 from app.ledger.levels import EACH_NODE, Division, division_of
 from app.ledger.pod_sets import SetKey, is_bound_by, is_in

@@ -6,7 +6,7 @@ The sums follow the log of changed jobs, so one more pod costs the same beside a
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-from app.ledger.job import tally
+from app.ledger.counts import tally
 from app.ledger.ledger import Ledger
 from app.ledger.records import Shape
 from app.quota.admission import Admission

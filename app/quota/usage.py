@@ -8,8 +8,9 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from app.devices.cards import Card
+from app.ledger.counts import tally
 from app.ledger.holds import HoldKind
-from app.ledger.job import JobKey, job_key, tally
+from app.ledger.job import JobKey, job_key
 from app.ledger.ledger import Ledger
 from app.ledger.node_state import NodeState
 from app.ledger.records import Offer, Shape, Task

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field, replace
 from itertools import chain, zip_longest
 from math import inf
 
-from app.ledger.job import Job, tally
+from app.ledger.counts import tally
+from app.ledger.job import Job
 from app.ledger.ledger import Ledger
 from app.ledger.records import Task
 from app.model.membership import GroupKey

@@ -8,6 +8,7 @@ from app.ledger.holds import HoldKind
 from app.ledger.job import Job
 from app.ledger.pod_sets import SetKey, size_of
 from app.ledger.records import Task
+from app.ledger.run import counted_in_this_run
 from app.model.disruption import Budget
 from app.planner.plans.retries import Retry
 from app.planner.search.draft import Draft
@@ -142,7 +143,7 @@ class Disruption:
         if job.goes_whole:
             return False
         if job not in self._counted:
-            self._counted[job] = job.counted_in_this_run
+            self._counted[job] = counted_in_this_run(job)
         staying, under_way = self._counted[job].copy(), self._evictions_under_way()
         staying.subtract(task.pod.member.role for task in members if task.uid not in draft.removed)
         for role in staying:

@@ -5,8 +5,8 @@ from copy import copy
 from dataclasses import dataclass
 from itertools import product
 
+from app.ledger.counts import tally
 from app.ledger.holds import QuotaHold
-from app.ledger.job import tally
 from app.ledger.ledger import Ledger
 from app.ledger.levels import Division
 from app.ledger.records import Shape, Task
