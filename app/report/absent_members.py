@@ -1,4 +1,5 @@
-"""Guesses at why a gang's other pods do not appear. Berth reads neither their owners nor ResourceQuotas."""
+"""Guesses at why a gang's other pods do not appear. Berth reads neither StatefulSets nor ResourceQuotas."""
+
 
 from app.ledger.job import Job
 from app.model.pod import Controller, Pod
@@ -8,7 +9,8 @@ def ordered_start_hint(job: Job) -> str:
     """A clause to append, if a StatefulSet's newest pod is its only unbound one, as under OrderedReady."""
     for controller, pods in sorted(_short_of_pods(job).items()):
         unbound = [pod for pod in pods if pod.waiting]
-        if controller.kind == "StatefulSet" and unbound == [max(pods, key=_ordinal)]:
+        is_plain = controller.kind == "StatefulSet" and not pods[0].member.kin  # an operator's is Parallel
+        if is_plain and unbound == [max(pods, key=_ordinal)]:
             return (
                 f"; StatefulSet {controller.name} has made no pod after {unbound[0].name}, probably because "
                 "its podManagementPolicy is OrderedReady, which waits for that pod to run: "
@@ -22,6 +24,11 @@ def refused_pods_hint(job: Job) -> str:
     if not (controllers := _short_of_pods(job)):
         return ""
     kind, name, _ = min(controllers)
+    if any(task.pod.member.kin and task.pod.member.kin.seat.is_leader for task in job.placed.values()):
+        return (
+            "Its leader is bound, and the others may be made only once that is Ready. If it is, look for "
+            f"FailedCreate among the events in namespace {job.key.namespace}."
+        )
     return (
         f"Berth cannot see why the others are missing. If they stay away, a ResourceQuota in namespace "
         f"{job.key.namespace} may be refusing them, or {kind} {name} may ask for too few: "

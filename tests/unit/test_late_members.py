@@ -227,3 +227,13 @@ def test_one_namespace_cannot_have_any_number_of_members_imagined():
     world.add(*to_come(world, owner))
     list(world.scheduler.keep_time(world.now))
     assert sum(job.expected for job in world.ledger.jobs.by_key.values()) == 2 * 3999
+
+
+@pytest.mark.parametrize("kind", [exclusive_job_set, leader_ready])
+def test_members_that_stay_away_are_put_down_to_their_leader(kind):
+    owner = kind("x")
+    world = apply(World(*racks(a=3)), owner)
+    first, _ = to_come(world, owner)
+    summary = world.add(first).run(1000).explain(first["metadata"]["name"])["summary"]
+    assert "only once that is Ready" in summary
+    assert "OrderedReady" not in summary and "ResourceQuota" not in summary
