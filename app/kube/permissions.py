@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from app.dra.resource_claims import DRA
 from app.ledger.kinds import KINDS
+from app.model.membership import NATIVE
 
 
 class Permission(NamedTuple):
@@ -22,12 +23,16 @@ _OTHER_KINDS = [(kind.group, kind.plural) for kind in KINDS]
 _WATCHED = [("", "nodes"), ("", "pods"), *_OTHER_KINDS, ("", "configmaps", "kube-system")]
 
 READING = [Permission(verb, *kind) for kind in _WATCHED for verb in ("list", "watch")]
-LOST_WITHOUT = {(kind.group, kind.plural): kind.without for kind in KINDS if kind.without}
+LOST_WITHOUT = {
+    **{(kind.group, kind.plural): kind.without for kind in KINDS if kind.without},
+    (NATIVE, "podgroups/status"): "a PodGroup's condition says only what kube-scheduler writes there",
+}
 ACTING = [
     *(Permission(verb, "", resource) for resource in ("nodes", "pods") for verb in ("get", "patch")),
     *(Permission("create", "", resource) for resource in ("pods/binding", "pods/eviction", "events")),
     Permission("patch", "scheduling.volcano.sh", "podgroups"),
     Permission("patch", "scheduling.x-k8s.io", "podgroups/status"),
+    Permission("patch", NATIVE, "podgroups/status"),
     Permission("patch", "kube-berth.io", "queues/status"),
     *(Permission("patch", DRA, f"resourceclaims{part}") for part in ("", "/status", "/binding")),
 ]

@@ -1,6 +1,5 @@
 """Guesses at why a gang's other pods do not appear. Berth reads neither StatefulSets nor ResourceQuotas."""
 
-
 from app.ledger.job import Job
 from app.model.pod import Controller, Pod
 

@@ -45,7 +45,7 @@ def _stale(stale: Mapping[str, str]) -> Iterator[Finding]:
 def _unfollowed(informers: Iterable[Informer]) -> Iterator[Finding]:
     forbidden: dict[str, list[str]] = {}  # by what is lost
     for informer in informers:
-        if informer.error and informer.absent and informer.path in _LOST_WITHOUT:
+        if informer.forbidden and informer.path in _LOST_WITHOUT:
             forbidden.setdefault(_LOST_WITHOUT[informer.path], []).append(informer.path.rpartition("/")[2])
         elif informer.error:
             fix = "Check Berth's roles, and its way to the API server."

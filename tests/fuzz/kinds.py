@@ -1,13 +1,16 @@
 """A generator of odd objects for each watched kind. They aim at what the API server accepts."""
 
+from functools import partial
+
 from app.lab import batch_objects as batch
 from app.lab import dra_objects as dra
 from app.lab import objects as lab
 from app.lab import volume_objects as volumes
 from app.lab.native_objects import POD_GROUP_1_37, WORKLOAD_1_35
+from app.lab.operators.children import JOB
 from app.lab.topology_objects import HYPER_NODE, a_hyper_node
 from app.model.volumes import NO_PROVISIONER, SELECTED_NODE
-from tests.fuzz import devices, native, pods
+from tests.fuzz import devices, native, owners, pods
 from tests.fuzz.values import INT32, LABEL_KEYS, NAMES
 from tests.odd_json import ACCEPTED, DEEP_FIELDS, ODD, encoded, with_managed_fields
 
@@ -191,7 +194,7 @@ def _csi_driver(dice):
 
 GENERATORS = {
     "v1/Node": pods.node,
-    "v1/Pod": native.sometimes_a_member(pods.pod),
+    "v1/Pod": native.sometimes_a_member(owners.sometimes_owned(pods.pod)),
     "v1/ConfigMap": pods.config_map,
     "v1/Namespace": _namespace,
     batch.POD_GROUP: _pod_group,
@@ -212,4 +215,6 @@ GENERATORS = {
     volumes.VOLUME: _volume,
     volumes.STORAGE_CLASS: _storage_class,
     volumes.CSI_DRIVER: _csi_driver,
+    JOB: partial(owners.owner, JOB),
+    **{kind: _schemaless(partial(owners.owner, kind)) for kind in owners.CUSTOM_KINDS},
 }

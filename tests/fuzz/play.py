@@ -22,6 +22,7 @@ from app.lab.objects import (
     vgpu_node,
     whole_node,
 )
+from app.lab.operators.children import JOB
 from app.lab.topology_objects import HOST
 from app.ledger.intake import put_node
 from app.ledger.kinds import STORES, store_config_map
@@ -29,6 +30,7 @@ from app.model.decoding import decode_whole, problem_in
 from app.web.admission import review
 from app.web.mutation import Mutation
 from tests.fuzz.kinds import GENERATORS, odd_object
+from tests.fuzz.owners import CUSTOM_KINDS
 from tests.fuzz.values import NAMES, NODES, Dice
 from tests.unit.dra_world import DraWorld
 
@@ -96,6 +98,8 @@ class _World(DraWorld):
         # A World goes by names, and writes into what the API server leaves out if it is empty.
         metadata |= {"annotations": metadata.get("annotations") or {}}
         metadata.pop("uid", None)
+        if f"{obj['apiVersion']}/{kind}" in (JOB, *CUSTOM_KINDS):
+            metadata["uid"] = f"uid-{name}"  # which its pods name
         if kind == "ConfigMap":
             store_config_map(self.reader, self.ledger, namespace, name, None if is_deleted else obj)
         elif kind == "Node":

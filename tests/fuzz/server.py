@@ -9,7 +9,10 @@ from app.lab.batch_objects import volcano_crds
 from app.lab.control_plane import ControlPlane
 from app.lab.dra_cluster import DRIVER_GATES
 from app.lab.errors import ApiError
+from app.lab.framework_objects import framework_crds
+from app.lab.native_objects import POD_GROUP_1_37, WORKLOAD_1_35, stand_in_crd
 from app.lab.objects import a_priority_class
+from app.lab.operator_objects import operator_crds
 from app.lab.programs import find_programs
 from app.lab.topology_objects import hyper_node_crd
 from app.model.crds import pod_group_crd, queue_crd
@@ -61,6 +64,8 @@ def real_server(folder):
     try:
         plane.start()
         plane.cluster.create_all([queue_crd(), pod_group_crd(), hyper_node_crd(), *volcano_crds()])
+        plane.cluster.create_all(map(stand_in_crd, (POD_GROUP_1_37, WORKLOAD_1_35)))
+        plane.cluster.create_all([*operator_crds(), *framework_crds()])
         plane.cluster.create_all(a_priority_class(*named) for named in PRIORITIES.items())
         for kind in GENERATORS:
             plane.cluster.wait_served(kind)

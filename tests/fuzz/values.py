@@ -12,7 +12,9 @@ from app.lab.topology_objects import HOST, RACK, ZONE
 # Whatever key the product names may be one that it reads, so a new one is fuzzed without being listed.
 _KEY = re.compile(r'"((?:[a-z0-9-]+\.)+(?:io|sh|com)/[A-Za-z0-9._-]*[A-Za-z0-9]|ALIYUN_[A-Z_]+)"')
 _SOURCES = [
-    path for layer in ("model", "devices", "ledger") for path in Path(app.__path__[0], layer).rglob("*.py")
+    path
+    for layer in ("model", "devices", "workloads", "ledger")
+    for path in Path(app.__path__[0], layer).rglob("*.py")
 ]
 KEYS = sorted({key for path in _SOURCES for key in _KEY.findall(path.read_text())})
 

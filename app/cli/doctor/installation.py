@@ -5,8 +5,10 @@ from collections.abc import AsyncIterator
 
 from app.cli.doctor.survey import NotChecked, Survey, is_read_only
 from app.kube.client import Client
+from app.kube.discovery import Discovery
 from app.kube.paths import API_ROOTS
 from app.kube.permissions import ACTING, LOST_WITHOUT, READING, Permission
+from app.ledger.kinds import KINDS
 from app.model.membership import COSCHEDULING, VOLCANO
 from app.model.queue import OURS
 from app.report.findings import Finding, finding
@@ -31,6 +33,8 @@ async def roles(survey: Survey) -> AsyncIterator[Finding]:
     name = pod["spec"].get("serviceAccountName", "default")
     account = f"system:serviceaccount:{pod['metadata']['namespace']}:{name}"
     needed = READING if is_read_only(pod) else READING + ACTING
+    unserved = await _unserved(survey.client)
+    needed = [each for each in needed if (each.group, each.resource.partition("/")[0]) not in unserved]
     allowed = await asyncio.gather(*(_may(survey.client, account, permission) for permission in needed))
     denied: dict[str, list[str]] = {}  # by what is lost, for those that Berth works without
     for permission, is_allowed in zip(needed, allowed, strict=True):
@@ -44,6 +48,15 @@ async def roles(survey: Survey) -> AsyncIterator[Finding]:
             yield finding("rbac", "warning", f"{message}: {loss}", fix)
         else:
             yield finding("rbac", "error", message, fix)
+
+
+async def _unserved(client: Client) -> set[tuple[str, str]]:
+    """Of the kinds that Berth works without. Nothing is lost by having no right to what is not there."""
+    discovery, unserved = Discovery(client, stale_after=60), set()
+    for kind in KINDS:
+        if kind.without and all([await discovery.serves(path) is False for path in kind.paths]):
+            unserved.add((kind.group, kind.plural))
+    return unserved
 
 
 async def _may(client: Client, account: str, permission: Permission) -> bool:

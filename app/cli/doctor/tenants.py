@@ -7,7 +7,7 @@ from app.cli.doctor.admission import our_webhooks
 from app.cli.doctor.survey import Survey, key_of
 from app.cli.in_cluster import LABEL
 from app.kube.errors import Rejected
-from app.ledger.kinds import KINDS
+from app.ledger.kinds import KINDS, Kind
 from app.ledger.reader import Reader
 from app.ledger.records import Task
 from app.ledger.snapshot import put_object
@@ -28,14 +28,8 @@ async def confinement(survey: Survey) -> AsyncIterator[Finding]:
     )
     reader = Reader()
     for watched in (each for each in KINDS if each.name in ("Namespace", "Queue", "PodGroup")):
-        try:
-            objects = await survey.items(watched.path)
-        except Rejected as error:
-            if error.status != 404:
-                raise
-            continue
-        for obj in objects:
-            put_object(obj | {"apiVersion": watched.version, "kind": watched.name}, scheduler.ledger, reader)
+        for obj in await _objects_of(survey, watched):
+            put_object(obj, scheduler.ledger, reader)
     for pod in await survey.pods():
         put_object(pod | {"kind": "Pod"}, scheduler.ledger, reader)
     for message, fix in filter(None, tenant_problems(scheduler)):
@@ -45,6 +39,17 @@ async def confinement(survey: Survey) -> AsyncIterator[Finding]:
         task = reader.task(pod | {"spec": template["spec"]})
         if problem := _in_a_template(scheduler, task, f"{kind} {key_of(owner)}"):
             yield finding("tenants", "warning", *problem)
+
+
+async def _objects_of(survey: Survey, kind: Kind) -> list[Json]:
+    """In the newest of its versions that is served."""
+    for version, path in zip(kind.versions, kind.paths, strict=True):
+        try:
+            return [obj | {"apiVersion": version, "kind": kind.name} for obj in await survey.items(path)]
+        except Rejected as error:
+            if error.status != 404:
+                raise
+    return []
 
 
 async def _templates(survey: Survey) -> AsyncIterator[tuple[str, Json, Json]]:
