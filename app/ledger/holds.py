@@ -36,3 +36,4 @@ class QuotaHold(NamedTuple):
     group: GroupKey | None  # a group that has not started also keeps its place under podGroupNumber
     up_to: str = ""  # the highest queue whose limits it counts against; empty for all its ancestors
     pool: str | None = None
+    keeps_room: bool = False  # it is for a group's minResources, and no other queue may take that much either

@@ -67,6 +67,8 @@ class Reason(Enum):
     GANG_WAITING = "waiting until all of gang {} can start"
     GANG_SCATTERED = "gang {} did not assemble"
     MIN_RESOURCES = "the PodGroup's minResources needs more {} than its queue has left"
+    CLUSTER_TOO_SMALL = "the PodGroup's minResources needs more {} than the whole cluster has"
+    CLUSTER_TOO_FULL = "the PodGroup's minResources needs more {} than is idle, or could be taken back"
     NO_QUEUE = "there is no queue {}"
     BAD_QUEUE = "the queue is invalid: {}"
     QUEUE_FORBIDDEN = "this namespace may not use queue {}"
@@ -76,7 +78,7 @@ class Reason(Enum):
     GROUP_CAP = "podGroupNumber is reached in queue {}"
     OVER_CAPABILITY = "over capability: {}"
     GUARANTEED = "the idle {} is guaranteed to other queues"
-    QUOTA_HELD = "the queue's {} is being collected for a job that has waited longer"
+    QUOTA_HELD = "the idle {} is kept for another group's minResources"
     BINDING_DENIED = "backing off, because {}"
     OVER_SHARE = "pods that are not preemptable already have the queue's share of {}"
 

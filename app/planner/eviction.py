@@ -7,6 +7,7 @@ from app.planner.plans.plan import Phase
 from app.planner.policy.balance import parts_of
 from app.planner.policy.claimant import claimant_of
 from app.planner.policy.disruption import may_evict
+from app.planner.policy.min_resources import not_admitted
 from app.planner.policy.passing import giving_way
 from app.planner.policy.preemption import Preemption
 from app.planner.search.draft import Draft
@@ -35,7 +36,7 @@ def by_eviction(
     if not has_victims and next(rule.nodes(), None) is None:
         return Failure(0, None)
     draft = draft or starting_point(view, workload)
-    if refusal := view.not_admitted(draft, workload.job):
+    if refusal := not_admitted(view, draft, workload):
         return Failure(0, None, refusal)
     outcome = yield from least_harm(view, draft, workload, rule)
     if isinstance(outcome, Draft) and (yield from would_lose_the_room(view, workload, outcome)):

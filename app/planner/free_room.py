@@ -2,6 +2,7 @@
 
 from app.planner.plans.plan import Phase, Plan
 from app.planner.policy.lending import lenders, marked
+from app.planner.policy.min_resources import cluster_too_full, not_admitted
 from app.planner.policy.passing import giving_way, place_in_line
 from app.planner.search.arrange import Among
 from app.planner.search.draft import Draft
@@ -33,13 +34,13 @@ def free_room(view: View, workload: Workload, among: Among = None) -> Search[Dra
         if isinstance(borrowed := (yield from _start(view, lent, workload, among)), Draft):
             for task in list(borrowed.placed.values()):
                 borrowed.unplace(task.uid)
-                borrowed.place(marked(task, plan.workload.job))
+                borrowed.place(marked(task, plan.job))
             return borrowed
     return outcome
 
 
 def _start(view: View, draft: Draft, workload: Workload, among: Among) -> Search[Draft | Failure]:
-    if refusal := view.not_admitted(draft, workload.job):
+    if refusal := not_admitted(view, draft, workload):
         return Failure(0, None, refusal)
     return (yield from place(view, draft, workload, among=among))
 
@@ -47,6 +48,8 @@ def _start(view: View, draft: Draft, workload: Workload, among: Among) -> Search
 def _in_place(view: View, draft: Draft, plan: Plan) -> Search[Draft | None]:
     """On the very nodes that it holds. Later reservations do not count, or two could keep each other out."""
     job = plan.workload.job
+    if cluster_too_full(view, draft, plan.workload):
+        return None
     for other in view.plans.collecting():
         if other.phase is Phase.RESERVED and place_in_line(view, other) > place_in_line(view, plan):
             draft.lift(other.key)

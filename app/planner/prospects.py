@@ -11,6 +11,7 @@ from app.planner.eviction import by_eviction
 from app.planner.free_room import free_room
 from app.planner.plans.plan import Phase
 from app.planner.plans.retries import Retry
+from app.planner.policy.min_resources import cluster_too_full
 from app.planner.policy.passing import giving_way
 from app.planner.policy.preemption import Preemption
 from app.planner.search.draft import Draft
@@ -112,6 +113,8 @@ class _Trial:
         view, draft = self._view, self.draft.fork()
         for plan in giving_way(view, workload):
             draft.lift(plan.key)
+        if refusal := cluster_too_full(view, draft, workload):
+            return Failure(0, None, refusal)
         outcome = yield from place(view, draft, workload)
         if isinstance(outcome, Failure) and not draft.placed and view.ledger.quota_holds:
             borrowed = yield from free_room(view, workload)

@@ -20,6 +20,7 @@ from app.planner.no_reclaim import NoReclaim, why_no_reclaim
 from app.planner.plans.plan import Phase, Plan
 from app.planner.plans.retries import NO_NEW_PLAN, Backoff, Retry
 from app.planner.policy.order import current_order
+from app.planner.policy.passing import giving_way
 from app.planner.policy.preemption import Preemption
 from app.planner.policy.reservation import AwaitAnyEnd, AwaitEnd
 from app.planner.prospects import Prospect, prospect
@@ -32,7 +33,7 @@ from app.planner.search.signature import signature
 from app.planner.search.victims import make_room
 from app.planner.search.workload import Workload, gang
 from app.planner.view import View
-from app.quota.admission import NOBODY, Ahead, is_running
+from app.quota.admission import NOBODY, is_running
 from app.quota.charges import Amounts, add, named_devices
 from app.quota.split import Due
 from app.quota.usage import CLAIMED, EVERYTHING
@@ -64,6 +65,19 @@ class Questions:
 
     def limits(self, task: Task) -> "NodeLimits":
         return NodeLimits(self._view, task)
+
+    def kept_from(self, task: Task, resource: str) -> list[tuple[Job, float | None]]:
+        """The groups whose minResources it must leave alone. Those that have started have a deadline."""
+        view, job = self._view, self._ledger.jobs.of(task)
+        workload = view.workload_of(job, task)
+        passed = [each.job for each in giving_way(view, workload)] if workload.root.pods else []
+        collecting = ((plan.job, plan.quota, None) for plan in view.plans.collecting() if plan.holds)
+        started = ((each.job, each.hold.amounts, each.until) for each in view.remainders.all())
+        return [
+            (other, until)
+            for other, amounts, until in (*started, *collecting)
+            if resource in amounts and other is not job and other not in passed
+        ]
 
     def plan_of(self, job: Job, uid: str = "") -> Plan | None:
         return self._view.plans.of(job, uid)
@@ -173,18 +187,23 @@ class Questions:
     def admissions(self, groups: Iterable[Job], now: float) -> Iterator[tuple[Job, Refusal | None]]:
         """For the groups of one queue, in order: whether their controllers may make their pods."""
         admission, ahead = self._view.admission, NOBODY
+        # A group that waits for new nodes needs pods for an autoscaler to see. It holds up only its like.
+        with_oversize = NOBODY
         for job in groups:
-            refusal = None
-            if job.status.phase != "Inqueue":
+            refusal, is_oversize = None, admission.cluster_too_small(job)
+            if job.status.phase != "Inqueue" and is_oversize:
+                refusal = admission.closed_to(job) or admission.must_wait_beside(
+                    job, with_oversize, may_grow=True
+                )
+            elif job.status.phase != "Inqueue":
                 refusal = admission.forbidden(job) or admission.must_wait_beside(job, ahead)
                 # A job that has waited too long needs pods before room can be collected for it.
                 overdue = job.group and now - job.group.created >= self._view.settings.reserve_after
                 if overdue and refusal and refusal.reason is Reason.MIN_RESOURCES:
                     refusal = admission.forbidden(job)
             if not (refusal or is_running(job) or job.finished):
-                ahead = Ahead(
-                    add(dict(ahead.amounts), admission.minimum_of(job)), ahead.groups + (not job.pending)
-                )
+                with_oversize = admission.with_group(with_oversize, job)
+                ahead = ahead if is_oversize else admission.with_group(ahead, job)
             yield job, refusal
 
     def blaming(self, job: Job) -> AbstractContextManager[None]:

@@ -7,6 +7,7 @@ from app.planner.free_room import free_room
 from app.planner.plans.plan import Phase
 from app.planner.plans.retries import Retry
 from app.planner.policy.lending import lenders
+from app.planner.policy.min_resources import cluster_too_full
 from app.planner.policy.passing import giving_way
 from app.planner.search.arrange import Among
 from app.planner.search.draft import Draft
@@ -61,7 +62,10 @@ def overruns(view: View, task: Task, draft: Draft | None = None) -> Overruns | N
         draft = view.draft()
         if hold := view.ledger.holds.get(task.uid):
             draft.remove(hold.task)
-    if refusal := view.admission.must_wait(job, draft.quota_holds()):
+    refusal = view.admission.must_wait(job, draft.quota_holds())
+    if job.is_group and not (refusal or job.gathers(task)):  # a gang's search asks this for all its members
+        refusal = cluster_too_full(view, draft, single(job, task))
+    if refusal:
         return Overruns(view.usage, {(None, None): refusal})
     return view.overruns(draft, job, task, NO_DEMAND, draft)
 

@@ -197,6 +197,7 @@ class Scheduler:
             self._round.next_deadline(),
             context.retries.next_deadline,
             context.expected.next_deadline,
+            context.remainders.next_deadline,
             self._gatekeeper.next_deadline(),
             self._next_stuck,
         )
@@ -287,6 +288,7 @@ class Scheduler:
         self.ledger.jobs.follow_queues(self.ledger.nodes)
         context.expected.follow(context.now)
         context.retries.follow_quotas()
+        context.remainders.follow(context.now)
         context.run_times.follow(context.now)
         self.placer.scores.follow_offers()
         return context

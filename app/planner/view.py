@@ -25,6 +25,7 @@ from app.quota.admission import Admission
 from app.quota.demand import Waiting
 from app.quota.limits import Overruns, over_quota, overruns_of
 from app.quota.pools import Pools
+from app.quota.remainders import Remainders
 from app.quota.shares import Shares
 from app.quota.usage import Usage
 from app.quota.used import Demand, Used, demand_of
@@ -39,10 +40,11 @@ class View:
         self.ledger = ledger = Ledger(settings.scheduler_names, settings.topology_labels)
         self.placer = Placer(ledger, settings.node_policy, settings.card_policy)
         self.usage = Usage(ledger, settings.pool_label)
-        self.admission = Admission(ledger, self.usage)
+        self.admission = Admission(ledger, self.usage, settings.late_members_timeout)
+        self.remainders = Remainders(ledger, self.usage, self.admission)
         self.pools = Pools(ledger, self.usage, self.placer)
         self.waiting = Waiting(ledger, self.usage, self.admission, self.pools)
-        self.shares = Shares(ledger, self.usage, self.waiting)
+        self.shares = Shares(ledger, self.usage, self.waiting, self.remainders)
         self.run_times = RunTimes(ledger)
         self.feedback = Feedback(ledger)
         self.faults = Faults(ledger.jobs.set_aside)
@@ -74,6 +76,7 @@ class View:
 
     def draft(self, *lifted: object) -> Draft:
         """A draft without the holds of these plans."""
+        self.remainders.catch_up()
         draft = Draft(self.ledger, self.usage, self.placer)
         for key in lifted:
             draft.lift(key)
@@ -117,6 +120,7 @@ class View:
 
     def within_limits(self, draft: Draft, job: Job) -> bool:
         """Whether the job's queue lets it start the pods that the draft has placed."""
+        self.remainders.catch_up()
         return not (self.not_admitted(draft, job) or over_quota(draft, self.queue(job), draft.demand))
 
     def overruns(self, used: Used, job: Job, task: Task, beside: Demand, draft: Draft) -> Overruns | None:

@@ -10,6 +10,7 @@ from cachetools import LRUCache
 from app.ledger.holds import HoldKind, QuotaHold
 from app.ledger.job import Job
 from app.ledger.ledger import Ledger
+from app.ledger.records import Task
 from app.model.membership import GroupKey
 from app.model.queue import Queue
 from app.placement.refusal import Reason, Refusal
@@ -30,7 +31,7 @@ NOBODY = Ahead({}, 0)
 
 
 class _Running(NamedTuple):
-    stamp: tuple[int, int, int]
+    stamp: tuple[int, ...]
     groups: int
     promised: dict[int, Amounts]  # by priority: minResources that they have yet to take, and what others hold
 
@@ -43,10 +44,29 @@ def _is_bound(job: Job) -> bool:
     return bool(job.placed)
 
 
+def _has_bound_member(job: Job) -> bool:
+    """The gate also counts a pod as placed that it has only let through."""
+    return any(task.node for task in job.placed.values())
+
+
+def _first_bound(job: Job) -> Task | None:
+    """The member that started the group, if it is still there. It alone records the group's minResources."""
+    records = ((task, task.pod.member.bound_as) for task in job.placed.values())
+    return next((task for task, record in records if record and record.min_resources), None)
+
+
 class Admission:
-    def __init__(self, ledger: Ledger, usage: Usage) -> None:
-        self._ledger, self._usage = ledger, usage
+    def __init__(self, ledger: Ledger, usage: Usage, late_members_timeout: float) -> None:
+        self._ledger, self._usage, self._timeout = ledger, usage, late_members_timeout
         self._running: LRUCache[object, _Running] = LRUCache(_MOST_QUEUES)
+        self.now = -inf
+        self.expiries = 0  # counts the times at which some group's `deadline` has passed
+
+    @property
+    def stamp(self) -> tuple[int, ...]:
+        """Differs whenever what some group has yet to take may have changed."""
+        ledger = self._ledger
+        return ledger.changes.position, ledger.jobs.revision, ledger.catalog.revision, self.expiries
 
     def forbidden(self, job: Job) -> Refusal | None:
         """What no pod's end will mend."""
@@ -54,7 +74,10 @@ class Admission:
             for level, required in job.topology if job.is_group and job.has_topology else ():
                 if required and (problem := self._ledger.levels.of(level).problem):
                     return Refusal(Reason.NO_DOMAIN, problem)
-        return self.closed_to(job) or (None if job.placed else self.beyond_reach(job, {}))
+        if (refusal := self.closed_to(job)) or job.placed:
+            return refusal
+        refusal = self.beyond_reach(job, {})
+        return refusal and (self.cluster_too_small(job) or refusal)
 
     def closed_to(self, job: Job) -> Refusal | None:
         """What no new node will mend either."""
@@ -105,9 +128,42 @@ class Admission:
                 return refusal
         return None
 
-    def must_wait_beside(self, job: Job, ahead: Ahead) -> Refusal | None:
+    def must_wait_beside(self, job: Job, ahead: Ahead, *, may_grow: bool = False) -> Refusal | None:
+        """If the cluster `may_grow`, only the limits that are written in its queues count."""
         limiting = () if is_running(job) else self._limiting(job)
-        return next(filter(None, (self._beside(job, queue, is_running, ahead) for queue in limiting)), None)
+        refusals = (self._beside(job, queue, is_running, ahead, may_grow=may_grow) for queue in limiting)
+        return next(filter(None, refusals), None)
+
+    def with_group(self, ahead: Ahead, job: Job) -> Ahead:
+        return Ahead(add(dict(ahead.amounts), self.minimum_of(job)), ahead.groups + (not job.pending))
+
+    def cluster_too_small(self, job: Job) -> Refusal | None:
+        """For its minResources, though its queue's capabilities would allow them."""
+        if job.placed or not (minimum := self.minimum_of(job)):
+            return None
+        lineage = self._ledger.catalog.tree.lineage(job.queue)
+        if any(self._lacks_minimum(job, queue, {}, may_grow=True) for queue in lineage):
+            return None
+        lacking = (name for name, amount in minimum.items() if amount > self._usage.capacity.get(name, 0))
+        return next((Refusal(Reason.CLUSTER_TOO_SMALL, name) for name in lacking), None)
+
+    def outgrows_cluster(self, job: Job) -> bool:
+        """Whether only further nodes could let the group start, to judge by totals alone."""
+        if self.cluster_too_small(job):
+            return True
+        if job.placed or not (job.is_forming and job.pending):
+            return False
+        usage, asked = self._usage, Amounts()
+        usage.catch_up()
+        charges = {usage.least_charge(shape) for shape in job.shapes}
+        for shape, pods in job.shapes.items():
+            add(asked, usage.least_charge(shape), pods)
+        spare = max(len(job.pending) - job.missing, 0)
+        return any(
+            amount - spare * max(charge.get(name, 0) for charge in charges) > usage.capacity[name]
+            for name, amount in asked.items()
+            if name in usage.capacity and not usage.unsummable[name]
+        )
 
     def refusal_at_bind(self, job: Job) -> Refusal | None:
         """The same limits by bound pods alone, which may have changed since the group was given its holds."""
@@ -136,11 +192,22 @@ class Admission:
         return {name: n for name, n in wanted.items() if n and not self._usage.unsummable[name]}
 
     def yet_to_take(self, job: Job) -> Amounts:
-        """Of its minResources."""
+        """Of its minResources, until its deadline. Raising them after the start gains nothing."""
         if job.finished or not (minimum := self.minimum_of(job)):
             return {}
-        left = add(minimum, self._usage.by_job.get(job.key, {}) if job.placed else {}, -1)
-        return {name: amount for name, amount in left.items() if amount > 0}
+        has = self._usage.by_job.get(job.key, {}) if job.placed else {}
+        if any(n > has.get(name, 0) for name, n in minimum.items()) and _has_bound_member(job):
+            record = (first := _first_bound(job)) and first.pod.member.bound_as
+            if not record or self.deadline(job) <= self.now:
+                return {}
+            at_start = scaled(dict(record.min_resources))
+            minimum = {name: min(n, at_start.get(name, 0)) for name, n in minimum.items()}
+        return {name: n for name, n in add(minimum, has, -1).items() if n > 0}
+
+    def deadline(self, job: Job) -> float:
+        """By when the rest of a group must have come. Its clock starts when the API server shows a bind."""
+        first = _first_bound(job)
+        return first.pod.started + self._timeout if first and first.pod.waiting is None else inf
 
     def beyond_reach(self, job: Job, taken: Mapping[str, int]) -> Refusal | None:
         """Whether its minResources cannot be had beside what its queue has `taken` for good."""
@@ -155,14 +222,29 @@ class Admission:
             if q.most_groups is not None or (has_minimum and (q.capability or q is lineage[0]))
         ]
 
-    def _lacks_minimum(self, job: Job, queue: Queue, taken: Mapping[str, int]) -> Refusal | None:
+    def _lacks_minimum(
+        self, job: Job, queue: Queue, taken: Mapping[str, int], *, may_grow: bool = False
+    ) -> Refusal | None:
         for name, amount in self.minimum_of(job).items():
-            size = self._usage.capacity.get(name, 0) if queue.name == job.queue else inf
-            if amount + taken.get(name, 0) > min(queue.capability.get(name, inf) * UNIT, size):
+            if amount + taken.get(name, 0) > self._most(queue, name, may_grow or queue.name != job.queue):
                 return Refusal(Reason.MIN_RESOURCES, name, queue=queue.name)
         return None
 
-    def _beside(self, job: Job, queue: Queue, counts: Callable[[Job], bool], ahead: Ahead) -> Refusal | None:
+    def _most(self, queue: Queue, resource: str, may_grow: bool) -> float:
+        """That the queue could ever have."""
+        most, usage = queue.capability.get(resource, inf) * UNIT, self._usage
+        if may_grow:
+            return most
+        size: float = usage.capacity.get(resource, 0)
+        lineage = self._ledger.catalog.tree.lineage(queue.name)
+        for pool in self._ledger.catalog.tree.limited_pools:
+            allowed = min(each.allotment(pool).capability.get(resource, inf) for each in lineage) * UNIT
+            size -= max(usage.in_pool(pool).capacity.get(resource, 0) - allowed, 0)
+        return min(most, size)
+
+    def _beside(
+        self, job: Job, queue: Queue, counts: Callable[[Job], bool], ahead: Ahead, *, may_grow: bool = False
+    ) -> Refusal | None:
         taken, groups = dict(ahead.amounts), ahead.groups
         for name in self._ledger.catalog.tree.members(queue.name):
             running, tiers = self._running_in(name, counts), self._usage.account(name, None).tiers
@@ -175,12 +257,17 @@ class Admission:
                     add(taken, amounts)
         if queue.most_groups is not None and groups >= queue.most_groups:
             return Refusal(Reason.GROUP_CAP, queue.name, queue=queue.name)
-        return self._lacks_minimum(job, queue, taken)
+        return self._lacks_minimum(job, queue, taken, may_grow=may_grow)
 
     def _running_in(self, queue: str, counts: Callable[[Job], bool]) -> _Running:
         ledger, key = self._ledger, (queue, counts)
         self._usage.catch_up()
-        stamp = (ledger.changes.position, ledger.jobs.revisions[queue], ledger.catalog.revision)
+        stamp = (
+            ledger.changes.position,
+            ledger.jobs.revisions[queue],
+            ledger.catalog.revision,
+            self.expiries,
+        )
         if key not in self._running or self._running[key].stamp != stamp:
             running = list(filter(counts, ledger.jobs.groups.get(queue, {}).values()))
             promised: dict[int, Amounts] = {}

@@ -4,13 +4,14 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from app.dra.specs import is_class_resource
+from app.ledger.job import Job, JobKey
 from app.ledger.queue_tree import CLUSTER
 from app.ledger.records import Task
 from app.model.queue import Queue
 from app.placement.refusal import Reason, Refusal
 from app.quota.charges import UNIT, Amounts, add, is_device, named_devices, shared_keys, spell
 from app.quota.shares import share_if_all_busy
-from app.quota.usage import Model, Usage, model_of
+from app.quota.usage import GRANTED, Model, Usage, model_of
 from app.quota.used import Demand, Granted, Used
 
 
@@ -23,9 +24,18 @@ def over_quota(used: Used, queue: Queue, more: Demand, *, may_grow: bool = False
         return None
     used.usage.catch_up()
     for pool in (None, *sorted(used.usage.catalog.tree.limited_pools.intersection(more.by_pool))):
-        if refusal := _Limits(used, queue, pool, may_grow).refusal(more.within(pool)):
+        if refusal := _Limits(used, queue, pool, may_grow, more.group).refusal(more.within(pool)):
             return refusal
     return None
+
+
+def idle_for(used: Used, job: Job, resource: str) -> int:
+    """What the whole cluster has left for that group, beside what others use, hold and are guaranteed."""
+    usage = used.usage
+    usage.catch_up()
+    limits = _Limits(used, usage.catalog.tree.queue(job.queue), None, False, job.key)
+    idle = usage.capacity.get(resource, 0) - used.occupied(None, resource, None)
+    return idle - limits.kept_idle(resource)
 
 
 class Overruns(NamedTuple):
@@ -89,14 +99,23 @@ def _has_limits(used: Used, queue: Queue, non_preemptible: bool) -> bool:
 class _Limits:
     """In one pool, or over all."""
 
-    def __init__(self, used: Used, queue: Queue, pool: str | None, may_grow: bool) -> None:
+    def __init__(
+        self, used: Used, queue: Queue, pool: str | None, may_grow: bool, own: JobKey | None = None
+    ) -> None:
+        """What is kept for a group does not count against its `own` pods."""
         self._used, self._queue, self._pool, self._may_grow = used, queue, pool, may_grow
         self._tree, self._capacity = used.usage.catalog.tree, used.usage.in_pool(pool).capacity
         self._where = "" if pool is None else f" in pool {pool}"
         self._held: dict[str, Amounts] = {}  # by the queue against whose limits
+        self._kept: dict[str, Amounts] = {}  # of the cluster's idle room, by the branch for whose groups
         for hold in used.quota_holds():
-            for each in self._tree.up_to(hold.queue, hold.up_to) if hold.pool == pool else ():
+            if hold.pool != pool or (hold.keeps_room and hold.group == own):
+                continue
+            for each in self._tree.up_to(hold.queue, hold.up_to):
                 add(self._held.setdefault(each.name, {}), hold.amounts)
+            if hold.keeps_room:
+                for branch in (CLUSTER, *self._tree.path(hold.queue)):
+                    add(self._kept.setdefault(branch, {}), hold.amounts)
 
     def refusal(self, more: Demand) -> Refusal | None:
         for resource, amount in more.amounts.items():
@@ -180,12 +199,26 @@ class _Limits:
         return sum(self._used.occupied(name, resource, self._pool) for name in self._tree.members(branch))
 
     def _takes_what_is_held(self, resource: str, amount: int) -> Refusal | None:
-        """A group's minResources can exceed its pods, and only the cluster's size may limit it."""
-        name = self._queue.name
-        held = 0 if self._may_grow else self._held.get(name, {}).get(resource)
-        if held and self._occupied(name, resource) + amount + held > self._capacity.get(resource, 0):
-            return Refusal(Reason.QUOTA_HELD, resource, resource, name, self._pool)
+        """It leaves idle what is kept for minResources. If less than that is idle, it need not evict more."""
+        if self._may_grow or resource not in self._kept.get(CLUSTER, ()):
+            return None
+        size = self._capacity.get(resource, 0)
+        idle_now = size - self._used.usage.cluster.used.of(resource, GRANTED)
+        kept = min(self.kept_idle(resource), idle_now)
+        if kept > 0 and self._used.occupied(None, resource, None) + amount + kept > size:
+            return Refusal(Reason.QUOTA_HELD, resource, resource)
         return None
+
+    def kept_idle(self, resource: str) -> int:
+        """For other groups' minResources, and other queues' guarantees. A group uses its guarantee first."""
+        path = self._tree.path(self._queue.name)
+        kept = self._kept.get(CLUSTER, {}).get(resource, 0)
+        for parent in (CLUSTER, *path):
+            for other in self._tree.guaranteed.get(parent, ()):
+                if other not in path:
+                    for_its_groups = self._kept.get(other, {}).get(resource, 0)
+                    kept += max(self._idle_guarantee(other, resource) - for_its_groups, 0)
+        return kept
 
     def _borrows_for_good(self, more: Demand) -> Refusal | None:
         """What cannot be taken back must not be borrowed."""

@@ -13,6 +13,7 @@ from app.model.queue import Allotment, Queue
 from app.model.shared import Frozen
 from app.quota.charges import UNIT, Amounts, add
 from app.quota.demand import Waiting
+from app.quota.remainders import Remainders
 from app.quota.split import Due, Quota, divide
 from app.quota.usage import LASTING, Account, Status, Usage
 
@@ -33,16 +34,15 @@ class FairShares:
 
 
 class Shares:
-    def __init__(self, ledger: Ledger, usage: Usage, waiting: Waiting) -> None:
-        self._ledger, self._usage, self._waiting = ledger, usage, waiting
+    def __init__(self, ledger: Ledger, usage: Usage, waiting: Waiting, remainders: Remainders) -> None:
+        self._ledger, self._usage, self._waiting, self._remainders = ledger, usage, waiting, remainders
         self._last: tuple[object, FairShares] | None = None
         self._divided: dict[tuple[str, str], tuple[object, dict[str, Due]]] = {}
         self._summed_at: object = None
         self._sums: dict[Hashable, Amounts] = {}
 
     def fair_shares(self) -> FairShares:
-        ledger = self._ledger
-        stamp = (ledger.changes.position, ledger.jobs.revision, ledger.catalog.revision)
+        stamp = self._remainders.stamp
         if self._last is None or self._last[0] != stamp:
             self._last = (stamp, FairShares(partial(self._divide, "", {})))
         return self._last[1]
@@ -86,7 +86,10 @@ class Shares:
         if resource == PODS or resource not in sums.capacity:
             return {}
         demand = {q: n for q, each in sums.accounts.items() if (n := each.used[Status.RUNNING].get(resource))}
-        add(demand, self._waiting.startable_in(pool, resource))
+        waiting = self._waiting.startable_in(pool, resource)
+        for queue, amount in self._remainders.by_queue(resource).items():
+            waiting[queue] = max(waiting.get(queue, 0), amount)  # its pending pods may be those very members
+        add(demand, waiting)
         for queue, account in sums.accounts.items():
             # A hold may come to more than its pod's least charge, and must not put its queue above its share.
             if (lasting := account.used.of(resource, LASTING)) > demand.get(queue, 0):

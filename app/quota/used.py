@@ -5,6 +5,7 @@ from typing import NamedTuple, Protocol
 
 from app.ledger.holds import QuotaHold
 from app.ledger.records import Task
+from app.model.membership import GroupKey
 from app.quota.charges import add, shared_keys, without_shared
 from app.quota.usage import GRANTED, Usage
 
@@ -17,6 +18,7 @@ class Demand(NamedTuple):
     by_pool: Mapping[str, "Demand"] = {}  # of the pods whose pool is known
     sharers: Mapping[str, int] = {}  # how many of its pods use each shared ResourceClaim, which counts once
     protected: Task | None = None  # one of its pods that are not preemptable
+    group: GroupKey | None = None  # of its pods
 
     def plus(self, task: Task, charge: Mapping[str, int], pool: str | None, times: int = 1) -> "Demand":
         kept, by_pool, sharers = self.non_preemptible, self.by_pool, self.sharers
@@ -28,7 +30,8 @@ class Demand(NamedTuple):
         protected = self.protected
         if task.pod.member.preemptable is False and not task.pod.terminating:
             kept, protected = add(dict(kept), charge, times), task
-        return Demand(add(dict(self.amounts), charge, times), kept, by_pool, sharers, protected)
+        amounts = add(dict(self.amounts), charge, times)
+        return Demand(amounts, kept, by_pool, sharers, protected, task.pod.member.group)
 
     def with_pod(self, task: Task, usage: Usage, times: int = 1) -> "Demand":
         """For a pod that has no node yet, the least that it can come to."""

@@ -11,12 +11,14 @@ from app.placement.refusal import Reason, Refusal
 from app.planner.scheduler import Failure, Phase, Retry, Scheduler
 from app.report.absent_members import ordered_start_hint
 from app.report.gate import why_gated
+from app.report.line import kept_for
 from app.report.shortfall import fits_without
 from app.report.topology import describe
 from app.report.words import ordinal, some
 
 NO_ROOM = "NotEnoughResources"
 
+_OF_MIN_RESOURCES = (Reason.MIN_RESOURCES, Reason.CLUSTER_TOO_SMALL, Reason.CLUSTER_TOO_FULL)
 _COLLECTING = {Phase.RESERVED: "room", Phase.QUOTA: "quota"}
 
 
@@ -26,7 +28,7 @@ class Diagnosis(NamedTuple):
 
 
 def not_admitted(refusal: Refusal) -> Diagnosis:
-    return Diagnosis(NO_ROOM if refusal.reason is Reason.MIN_RESOURCES else "NotAdmitted", refusal.text)
+    return Diagnosis(NO_ROOM if refusal.reason in _OF_MIN_RESOURCES else "NotAdmitted", refusal.text)
 
 
 def diagnose(scheduler: Scheduler, job: Job, failure: Failure | None) -> Diagnosis:
@@ -57,7 +59,7 @@ def diagnose(scheduler: Scheduler, job: Job, failure: Failure | None) -> Diagnos
         fit = minimum - job.missing + failure.placed if job.is_forming else 0
         needs = f"the {ordinal(fit + 1)} needs {request_of(failure.task)}"
         obstacle = (
-            failure.refusal.text
+            failure.refusal.text + kept_for(scheduler, failure.task, failure.refusal)
             if failure.refusal
             else f"where there is room, {failure.rule.text}"
             if failure.rule

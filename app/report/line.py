@@ -1,9 +1,12 @@
 """Where a pod stands among those that wait, and what it would take to start it."""
 
+from math import inf
+
 from typing_extensions import TypedDict
 
 from app.ledger.queue_tree import CLUSTER
 from app.ledger.records import Task
+from app.model.scalars import write_time
 from app.placement.refusal import Reason, Refusal
 from app.planner.scheduler import Scheduler, Search
 from app.quota.charges import UNIT, spell
@@ -59,6 +62,24 @@ def would_evict(scheduler: Scheduler, task: Task) -> Search[list[WouldEvict]]:
     return [{"pod": victim.task.pod.key, "node": victim.task.node, "why": victim.why} for victim in victims]
 
 
+def kept_for(scheduler: Scheduler, task: Task, refusal: Refusal) -> str:
+    """A clause to append, which names the groups whose minResources the pod must leave alone."""
+    if refusal.reason not in (Reason.QUOTA_HELD, Reason.OVER_CAPABILITY):
+        return ""
+    groups, queues = [], scheduler.ledger.catalog.tree.members(refusal.queue)
+    for job, until in scheduler.ask.kept_from(task, refusal.resource):
+        if refusal.reason is Reason.QUOTA_HELD or job.queue in queues:
+            is_own = job.key.namespace == task.pod.namespace
+            name = f"group {job.name}" if is_own else "a group of another namespace"
+            if until is None:
+                groups.append(f"{name}, which has waited longer")
+            elif until == inf:
+                groups.append(f"{name}, which is starting")
+            else:
+                groups.append(f"{name}, until its other members come or {write_time(until)}")
+    return f"; it is kept for {some(groups, 3)}" if groups else ""
+
+
 def limit_in_numbers(scheduler: Scheduler, task: Task, refusal: Refusal) -> str:
     """What the message for the scheduler must leave out, because it changes."""
     tree, own, resource = (
@@ -80,7 +101,10 @@ def limit_in_numbers(scheduler: Scheduler, task: Task, refusal: Refusal) -> str:
         its_own = hold.amounts.get(resource, 0) if hold and hold.pool == refusal.pool else 0
         parts = ((held - its_own, "held for jobs that are ahead"), (its_own, "reserved for this job"))
         kept_back = "".join(f", and {spell(resource, n)} {words}" for n, words in parts if n > 0)
-        return f" ({spell(resource, use.claimed.get(resource, 0))} in use{kept_back}{above})"
+        in_use = spell(resource, use.claimed.get(resource, 0))
+        return f" ({in_use} in use{kept_back}{above}){kept_for(scheduler, task, refusal)}"
+    if refusal.reason is Reason.QUOTA_HELD:
+        return kept_for(scheduler, task, refusal)
     if refusal.reason is Reason.GUARANTEED:
         path = tree.path(own)
         others = (b for parent in (CLUSTER, *path) for b in tree.guaranteed.get(parent, ()) if b not in path)

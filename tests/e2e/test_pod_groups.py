@@ -4,7 +4,17 @@ from functools import partial
 
 import pytest
 
-from app.lab.batch_objects import CRD, POD_GROUP, VOLCANO_GROUP, a_job, an_object, in_gang, in_volcano_group
+from app.lab.batch_objects import (
+    CRD,
+    POD_GROUP,
+    QUEUE,
+    VOLCANO_GROUP,
+    a_job,
+    a_queue,
+    an_object,
+    in_gang,
+    in_volcano_group,
+)
 from app.lab.objects import GPU, a_pod, whole_node, whole_pod
 from app.lab.waiting import wait_until
 from app.model.crds import pod_group_crd
@@ -32,17 +42,23 @@ def test_a_volcano_job_from_admission_to_completion(stage, cluster):
         minResources=wanted,
         queue="default",
     )
-    stage.add(whole_node("a", cards=1), group)
+    stage.add(whole_node("a", cards=1), a_queue("default", capability={GPU: 1}), group)
     waiting = status(cluster, VOLCANO_GROUP, "job", phase="Pending")
     assert GPU in waiting["conditions"][0]["message"]
 
-    stage.add(whole_node("b", cards=1))
+    cluster.delete(QUEUE, "default")
     status(cluster, VOLCANO_GROUP, "job", phase="Inqueue")  # only now does the controller make pods
     pods = [
         in_volcano_group(a_pod("job-ps"), "job", "ps"),
         *(in_volcano_group(p, "job", "worker") for p in a_job("job", 2)),
     ]
     cluster.create_all(pods)
+    for name in ("job-ps", "job-0", "job-1"):  # this is what an autoscaler looks for
+        cluster.wait_refused(name)
+        (condition,) = cluster.get("Pod", name)["status"]["conditions"]
+        assert (condition["type"], condition["reason"]) == ("PodScheduled", "Unschedulable")
+
+    stage.add(whole_node("b", cards=1))
     assert (
         status(cluster, VOLCANO_GROUP, "job", phase="Running", running=3)["conditions"][0]["type"]
         == "Scheduled"
@@ -82,6 +98,17 @@ def test_a_spark_driver_waits_until_its_executors_have_room_too(stage, cluster):
     cluster.wait_running("spark-driver")
     cluster.create_all(in_volcano_group(pod, "spark") for pod in a_job("spark", 4))
     stage.wait_jobs(spark=5)
+
+
+def test_another_queue_leaves_the_executors_their_room_also_after_a_restart(stage, cluster):
+    group = an_object(VOLCANO_GROUP, "spark", minMember=1, minResources={GPU: 2})
+    stage.add(whole_node("a", cards=4), a_queue("other"), group)
+    stage.run(in_volcano_group(a_pod("spark-driver", {"cpu": 1, "memory": "1Gi"}), "spark"))
+    stage.restart()
+    cluster.create_all(a_job("other", 4, queue="other"))
+    stage.wait_jobs(spark=1, other=2)
+    cluster.create_all(in_volcano_group(pod, "spark") for pod in a_job("spark", 2))
+    stage.wait_jobs(spark=3, other=2)
 
 
 def test_kuberay_resizes_a_waiting_group(stage, cluster):

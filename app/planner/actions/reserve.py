@@ -13,6 +13,7 @@ from app.planner.context import Context
 from app.planner.eviction import would_lose_the_room
 from app.planner.plans.awaiting import wait_on
 from app.planner.plans.plan import End, Ending, Phase, Plan
+from app.planner.policy.min_resources import could_have_minimum
 from app.planner.policy.passing import outranked, place_in_line
 from app.planner.policy.reservation import AwaitEnd
 from app.planner.search.draft import Draft
@@ -152,12 +153,9 @@ class Reserve:
     def _will_have_quota(self, workload: Workload, rule: AwaitEnd, not_in: Collection[str]) -> Search[bool]:
         """Services keep their part of a limit for good, as they keep their room."""
         context, job = self._context, workload.job
-        if not context.usage.services:
-            return True
-        needs_minimum = context.admission.minimum_of(job) and not job.placed
-        if needs_minimum and context.admission.beyond_reach(job, rule.kept_in_its_queue()):
+        if not (job.placed or could_have_minimum(context, job, rule.kept_by_services)):
             return False
-        if not context.meets_limits(job):
+        if not (context.usage.services and context.meets_limits(job)):
             return True
         alone = context.draft(*(plan.key for plan in self._plans.collecting()))
         return isinstance((yield from make_room(context, alone, workload, rule, not_in=not_in)), Draft)

@@ -197,5 +197,7 @@ class Binding:
 def _with_record(claim: Task, job: Job) -> Task:
     if not job.is_group:
         return claim
-    member = claim.pod.member._replace(bound_as=BoundAs(job.queue, job.priority, job.minimum or 1))
+    min_resources = tuple(job.group.min_resources.items()) if job.group and not job.placed else ()
+    record = BoundAs(job.queue, job.priority, job.minimum or 1, min_resources)
+    member = claim.pod.member._replace(bound_as=record)
     return replace(claim, pod=replace(claim.pod, member=shared(member)))

@@ -125,16 +125,17 @@ class Walk:
                 if self._should_pause():
                     yield
             self._account.count(job, demand)
-            if overdue := list(filter(self._is_overdue, through)):
+            is_oversize = self._view.admission.outgrows_cluster(self._ledger.jobs.by_key.get(job.key, job))
+            if overdue := [task for task in through if self._is_overdue(task, is_oversize)]:
                 before = self._account.overdue.get(job.queue, NO_DEMAND)
                 self._account.overdue[job.queue] = before.beside(self._account.demand_of(job, overdue))
         if job.is_group and job.placed and not is_counted:
             self._account.count_group(job)
 
-    def _is_overdue(self, task: Task) -> bool:
+    def _is_overdue(self, task: Task, is_oversize: bool) -> bool:
         """Whether it has been through for long, and waits for something that no pod's end will bring."""
         due = (task.pod.waiting and task.pod.waiting.admitted) or inf
-        if not self._view.placer.fits_ever(task.shape) and not task.shape.flaw:
+        if (is_oversize or not self._view.placer.fits_ever(task.shape)) and not task.shape.flaw:
             due += _TO_GET_A_NODE
         elif task.shape.flaw or self._view.feedback.is_blocked(
             task
@@ -154,7 +155,7 @@ class Walk:
             own = account.by_job.get(job.key, NO_DEMAND)
             return {**account.waiting, job.queue: account.waiting.get(job.queue, NO_DEMAND).beside(own, -1)}
         is_suited = account.overdue and all(map(self._view.placer.fits_ever, job.shapes))
-        return account.overdue if is_suited else {}
+        return account.overdue if is_suited and not self._view.admission.outgrows_cluster(job) else {}
 
     def _should_pause(self) -> bool:
         self._done += 1

@@ -113,6 +113,10 @@ class Plan:
         return self.workload.key
 
     @property
+    def job(self) -> Job:
+        return self.workload.job
+
+    @property
     def holds(self) -> dict[str, Hold]:
         """The ledger drops a hold whose pod or node has gone, so the plan keeps no copy."""
         return self._ledger.holds_by_plan.get(self.key, {})

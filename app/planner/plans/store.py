@@ -17,7 +17,7 @@ from app.planner.search.draft import Draft
 from app.planner.search.workload import Workload, WorkloadKey, is_whole, workload_key
 from app.planner.timers import Timers
 from app.planner.view import View
-from app.quota.charges import Amounts, add, is_device
+from app.quota.charges import Amounts, is_device
 from app.quota.used import Demand, demand_of
 
 _SHORTEST_RESERVATION = 10
@@ -92,7 +92,7 @@ class Plans(PlanIndex):
         plan.has_begun = plan.has_begun and not _has_more_devices(demand, plan.demand)
         plan.demand = demand
         self._hold(plan, placements)
-        self._hold_quota(plan, quota, was, limit)
+        self._hold_quota(plan, quota, limit)
         if phase is Phase.EVICTING:
             self._take_victims(plan, draft)
         return plan
@@ -107,7 +107,7 @@ class Plans(PlanIndex):
         del self._plans[plan.key]
         for uid in list(plan.holds):
             self._ledger.release(uid)
-        self._hold_quota(plan, None, plan.phase)
+        self._hold_quota(plan, None)
         self.deadlines.cancel(plan.key)
         self.waiting.pop(plan.key, None)
         self.suspect.pop(plan.key, None)
@@ -209,7 +209,7 @@ class Plans(PlanIndex):
         plan.phase, plan.has_begun, plan.has_evicted = Phase.RESERVED, True, False
         self._enter(plan, tentative=False)
         self._hold(plan, plan.placements)
-        self._hold_quota(plan, None, Phase.READY)
+        self._hold_quota(plan, None)
         self._set_deadline(plan, self._settings.late_members_timeout)
 
     def _restart_clock(self, plan: Plan) -> None:
@@ -282,17 +282,16 @@ class Plans(PlanIndex):
             ledger.jobs.touch(plan.workload.root.pods[0])
 
     def _hold_quota(
-        self, plan: Plan, amounts: Amounts | None, was: Phase, limit: Refusal | None = None
+        self, plan: Plan, amounts: Mapping[str, int] | None, limit: Refusal | None = None
     ) -> None:
         job, holds = plan.workload.job, self._ledger.quota_holds
         before = holds.get(plan.key)
-        if not plan.phase.collects and before and before.group:
-            # Its pods now hold their part. The rest of its minResources stays held until they are bound.
-            beyond = add(dict(before.amounts), plan.demand.amounts if was is Phase.QUOTA else {}, -1)
-            amounts = {name: amount for name, amount in beyond.items() if amount > 0}
-        if (plan.phase.collects or amounts) and self.is_live(plan):
+        if plan.phase.collects and self.is_live(plan):
             group = job.key if isinstance(job.key, GroupKey) and not job.placed else None
-            hold = QuotaHold(job.queue, plan.quota if amounts is None else amounts, group)
+            amounts = plan.quota if amounts is None else amounts
+            hold = QuotaHold(
+                job.queue, amounts, group, keeps_room=bool(amounts) and plan.phase is Phase.RESERVED
+            )
             holds[plan.key] = hold._replace(up_to=limit.queue, pool=limit.pool) if limit else hold
         else:
             holds.pop(plan.key, None)

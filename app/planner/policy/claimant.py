@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property, partial
+from itertools import chain
 from math import ceil, inf
 
 from app.ledger.job import Job
@@ -25,7 +26,9 @@ def claimant_of(view: View, workload: Workload) -> "Claimant":
     if len(pods) != 1 or not _is_demand(view, workload) or (plan and not plan.phase.collects):
         return Claimant(view, workload)
     known = view.remembered()
-    if (key := ("claimant", job.queue, job.priority, pods[0].shape)) not in known:
+    if (
+        key := ("claimant", job.queue, job.priority, pods[0].shape, pods[0].pod.member.by_kueue)
+    ) not in known:
         known[key] = Claimant(view, workload)
     found: Claimant = known[key]
     return found
@@ -185,9 +188,28 @@ class Claimant:
         branches = (self._own, *self._tree.apart(self._own, queue)[0])
         return any(self._tree.queue(branch).reclaim_any_priority for branch in branches)
 
+    def defers_to_kueue(self, queue: str, task: Task) -> bool:
+        """Kueue has chosen between the jobs that it admitted. Only a written quota overrules it."""
+        if not (task.pod.member.by_kueue and self._is_by_kueue):
+            return False
+        branches = map(self._tree.queue, (self._own, *self._tree.apart(self._own, queue)[0]))
+        allotments = (each.allotment(pool) for each in branches for pool in (None, *each.pools))
+        return not any(any(each.deserved.values()) or any(each.guarantee.values()) for each in allotments)
+
+    @cached_property
+    def _is_by_kueue(self) -> bool:
+        return any(task.pod.member.by_kueue for task in self._workload.root.pods)
+
+    def may_reclaim_from(self, job: Job) -> bool:
+        """Whether nothing but their quotas would keep it from another queue's job."""
+        member = next(chain(job.placed.values(), job.pending.values()), None)
+        if member and self.defers_to_kueue(job.queue, member):
+            return False
+        return not self.kept_by(job.queue) and self.reaches(job.queue, job.priority)
+
     def could_reclaim(self, job: Job, parts: Sequence[Part], draft: Draft | None = None) -> bool:
         """Whether its entitlement would let it evict that job's waiting workload, once that had a part."""
-        if self.kept_by(job.queue) or not self.reaches(job.queue, job.priority):
+        if not self.may_reclaim_from(job):
             return False
         now = self.now._replace(draft=draft) if draft else self.now
         for part in (part for part in parts if part.pool in self.pools):

@@ -1,6 +1,7 @@
 """Reserved room is lent to workloads that can be evicted at the moment when its owner could start."""
 
 from dataclasses import replace
+from itertools import chain
 
 from app.ledger.job import Job
 from app.ledger.records import Task
@@ -9,19 +10,26 @@ from app.planner.plans.plan import Phase, Plan
 from app.planner.policy.disruption import may_evict
 from app.planner.search.workload import Workload
 from app.planner.view import View
+from app.quota.remainders import Remainder
 
 
-def lenders(view: View, workload: Workload) -> list[Plan]:
-    """The reservations that could take it back whole, with the gang that it belongs to."""
-    job, found = workload.job, []
-    for plan in view.plans.collecting():
-        lender = plan.workload.job
-        if plan.phase is Phase.RESERVED and job.priority <= lender.priority and may_evict(view, lender):
+def lenders(view: View, workload: Workload) -> list[Plan | Remainder]:
+    """The reservations and remainders that could take it back whole, with the gang that it belongs to."""
+    job, found = workload.job, list[Plan | Remainder]()
+    reserved = (plan for plan in view.plans.collecting() if plan.phase is Phase.RESERVED)
+    for each in chain[Plan | Remainder](reserved, view.remainders.all()):
+        lender = each.job
+        if job.priority <= lender.priority and may_evict(view, lender) and _would_evict(lender):
             is_one = job.is_gang or job.goes_whole
             pods = [*job.pending.values(), *job.placed.values()] if is_one else workload.root.pods
             if all(could_borrow(view, task, lender) for task in pods):
-                found.append(plan)
+                found.append(each)
     return found
+
+
+def _would_evict(lender: Job) -> bool:
+    """Members that have yet to be made are taken to be like one that runs."""
+    return bool(lender.pending) or all(task.pod.member.preempts for task in lender.placed.values())
 
 
 def could_borrow(view: View, task: Task, lender: Job) -> bool:

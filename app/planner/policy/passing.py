@@ -5,9 +5,13 @@ from app.planner.plans.retries import Retry
 from app.planner.policy.balance import Ground, Part
 from app.planner.policy.claimant import Claimant, claimant_of
 from app.planner.policy.disruption import Disruption, may_evict
+from app.planner.policy.min_resources import claimant_with_minimum, draws_on_its_remainder, passed_remainders
 from app.planner.policy.order import Standing, standing
 from app.planner.search.workload import Workload
 from app.planner.view import View
+from app.quota.charges import Amounts, add
+from app.quota.remainders import Remainder
+from app.quota.used import Demand
 
 
 def outranked(view: View, workload: Workload) -> list[Plan]:
@@ -15,8 +19,12 @@ def outranked(view: View, workload: Workload) -> list[Plan]:
     return [plan for plan in _rivals(view, workload) if _outranks(view, workload, plan)]
 
 
-def giving_way(view: View, workload: Workload) -> list[Plan]:
-    """The waiting plans whose holds do not keep it from starting now."""
+def giving_way(view: View, workload: Workload) -> list[Plan | Remainder]:
+    """The waiting plans, and the groups' remainders, whose holds do not keep it from starting now."""
+    return [*_plans_giving_way(view, workload), *passed_remainders(view, workload)]
+
+
+def _plans_giving_way(view: View, workload: Workload) -> list[Plan]:
     own = view.plans.get(workload.key)
     if own and not own.phase.collects:  # pods were evicted for it, or its room was free
         others = view.plans.collecting()
@@ -31,7 +39,9 @@ def giving_way(view: View, workload: Workload) -> list[Plan]:
         return [*others, *(p for p in evicting if place_in_line(view, p) > place_in_line(view, own))]
     if not (rivals := _rivals(view, workload)):
         return []
-    claimant = claimant_of(view, workload)
+    if draws_on_its_remainder(view, workload):
+        return rivals
+    claimant = claimant_with_minimum(view, workload)
     return [
         plan
         for plan in rivals
@@ -76,7 +86,7 @@ def _could_evict(view: View, workload: Workload, claimant: Claimant, plan: Plan)
     if not (claimant.has_ground(Ground.ENTITLEMENT) and may_evict(view, job)):
         return False
     by_pool = plan.demand.by_pool or dict.fromkeys(view.pools_for(plan.workload), plan.demand)
-    parts = [Part(other.queue, pool, demand.amounts) for pool, demand in by_pool.items()]
+    parts = [Part(other.queue, pool, _with_minimum(plan, demand)) for pool, demand in by_pool.items()]
     return claimant.could_reclaim(other, parts) and not _would_be_protected(view, plan)
 
 
@@ -86,9 +96,13 @@ def _keeps_its_queue_from_its_due(view: View, workload: Workload, claimant: Clai
     if job.queue != other.queue or job.priority < other.priority or other.is_broken or plan.has_begun:
         return False
     pools = plan.demand.by_pool or view.pools_for(plan.workload)
-    return claimant.has_ground(Ground.ENTITLEMENT) and not claimant.now.covers(
-        job.queue, pools, plan.demand.amounts
-    )
+    needed = _with_minimum(plan, plan.demand)
+    return claimant.has_ground(Ground.ENTITLEMENT) and not claimant.now.covers(job.queue, pools, needed)
+
+
+def _with_minimum(plan: Plan, demand: Demand) -> Amounts:
+    """A reservation also collects what its group's minResources has beyond its pods."""
+    return add(dict(demand.amounts), plan.quota if plan.phase is Phase.RESERVED else {})
 
 
 def _would_be_protected(view: View, plan: Plan) -> bool:

@@ -25,6 +25,7 @@ from app.planner.search.workload import Workload
 from app.planner.view import View
 from app.quota.charges import is_device
 
+BY_KUEUE = "was admitted by Kueue"
 _LAST_RESORT = 2**33  # a queue within its entitlement pays for a guarantee only if no priority will do
 
 
@@ -109,6 +110,10 @@ class Preemption(Rule):
                 return f"is in queue {kept_by}, which is not reclaimable"
             if not self.claimant.reaches(queue, self._ledger.jobs.priority_of(task)):
                 return "has a higher priority, and reclaimAnyPriority is off"
+            if self.claimant.defers_to_kueue(queue, task):
+                return (
+                    f"{BY_KUEUE}, as this job was, and queue {self._job.queue} has no deserved or guarantee"
+                )
             if task.uid in self._evicted_for or task.pod.member.group in self._evicted_for:
                 return "is what this job was evicted for, within the last hour"
         if self._stuck_jobs and job_key(task) in self._stuck_jobs:
@@ -293,6 +298,8 @@ class Preemption(Rule):
                 yield from [claim.node for claim in claims if borrows_from(self._view, claim, self._job)]
             elif held and self._may_take_hold(held[0].task) and self.may_take(held[0].task):
                 yield from [hold.task.node for hold in held]
+        if self._view.admission.yet_to_take(self._job):
+            yield from sorted(task.node for task in self._view.remainders.marked_for(self._job))
         yield from sorted(usage.filler_nodes)
         tiers = {(False, p, own) for p in usage.account(own, None).tiers if p < self._priority + self._yields}
         borrowers = self.claimant.borrowers if not self._by_scheduler and self.claimant.reaches_any else []
