@@ -8,7 +8,7 @@ from app.ledger.records import Task
 from app.placement.fit import could_ever_fit
 from app.planner.policy.balance import Ground, Part, parts_of
 from app.planner.policy.disruption import may_evict
-from app.planner.policy.preemption import Preemption
+from app.planner.policy.preemption import BY_KUEUE, Preemption
 from app.planner.search.workload import Workload
 from app.planner.view import View
 from app.quota.charges import is_device, spell
@@ -63,7 +63,9 @@ class _InPool:
                 f"what queue {queue} has borrowed would not let it start" for queue in borrowers[:_MOST_NAMED]
             ]
         why = ", and ".join(reasons[: 2 * _MOST_NAMED]) or "no other queue is above its entitlement"
-        return NoReclaim(why, bool(protections) and not self._beyond_entitlement(path[-1]))
+        # Leaving the choice to Kueue is meant, and so no cause for a warning.
+        is_protected = any(BY_KUEUE not in protection for protection in protections)
+        return NoReclaim(why, is_protected and not self._beyond_entitlement(path[-1]))
 
     def _beyond_entitlement(self, branch: str) -> str:
         after, pool = self._after, self._pool
