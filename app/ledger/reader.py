@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 from app.devices.health import has_unnamed_loss
+from app.devices.kai import kai_flaw
 from app.devices.registry import Devices, Wish
 from app.ledger import remains
 from app.ledger.records import Offer, Shape, Task
@@ -87,7 +88,7 @@ class Reader:
 
 
 def _shape(pod: Pod, request: Resources, wish: Wish, spec: Json, annotations: Json) -> Shape:
-    is_alone = not (pod.member.group or pod.member.owner)
+    is_alone = not (pod.member.group or pod.member.owner or pod.member.kin)
     flaw = wish.flaw or membership_flaw(pod.member, annotations)
     flaw = flaw or gang_flaw(annotations, pod.member.kin, is_declared=pod.member.group is not None)
     flaw = flaw or topology_flaw(annotations, pod.labels, is_alone=is_alone)
@@ -110,4 +111,6 @@ def _shape(pod: Pod, request: Resources, wish: Wish, spec: Json, annotations: Js
         flaw,
         volumes=UNKNOWN_VOLUMES if pod.volume_claims else NO_VOLUMES,
     )
+    if not (flaw or shape.asks_for_devices or pod.resource_claims) and (flaw := kai_flaw(annotations)):
+        shape = replace(shape, flaw=flaw)
     return shared(shape)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from app.model.kin import GANG
 from app.model.scalars import go_int
 from app.model.shared import Json
 
@@ -30,6 +31,7 @@ REPLICA_KEYS = SLICE_KEYS | {JOBSET_EXCLUSIVE, LWS_EXCLUSIVE, LWS_SUBGROUP_EXCLU
 
 _INDEXES = (COMPLETION_INDEX, REPLICA_INDEX, "kueue.x-k8s.io/pod-group-pod-index")
 _INDEX_OFFSET = "kueue.x-k8s.io/pod-index-offset"
+_JOBS_IN_ROLE = "jobset.sigs.k8s.io/replicatedjob-replicas"
 _MOST_LAYERS = 3  # as in Kueue
 
 
@@ -122,6 +124,8 @@ def read_slices(notes: Json, labels: Json) -> list[Part]:
             f"the annotation {key} needs numbered pods, "
             "such as those of an Indexed Job, a JobSet or a Kubeflow job's workers"
         )
+    if notes.get(GANG) == "false" and labels.get(_JOBS_IN_ROLE, "1") != "1":
+        raise ValueError(f'slices may span a role\'s Jobs, which Berth cannot see with {GANG}: "false"')
     index, job = index - (go_int(notes.get(_INDEX_OFFSET)) or 0), _job_of(labels)
     return [
         Part(Depth.SLICE + at, f"{job}/slice-{index // layer.size}".lstrip("/"), layer.topology, layer.size)
@@ -130,11 +134,17 @@ def read_slices(notes: Json, labels: Json) -> list[Part]:
 
 
 def slices_of(notes: Json, labels: Json) -> list[Part]:
-    """None for a pod whose annotations have a flaw."""
+    """Empty for a pod whose annotations have a flaw."""
     try:
         return read_slices(notes, labels)
     except ValueError:
         return []
+
+
+def innermost_slice(notes: Json, labels: Json) -> str:
+    """Its name within the pod's Job or role."""
+    slices = slices_of(notes, labels)
+    return slices[-1].name.rpartition("/")[2] if slices else ""
 
 
 def _job_of(labels: Json) -> str:

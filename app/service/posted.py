@@ -80,7 +80,7 @@ async def explain_posted(
             said.insert(0, f"{imagined.obstacle} Otherwise:")
         if phase.roles:
             said.append(f"Its roles run in turn and were judged so; this is for {some(phase.roles)}.")
-        if posted.advice and answer["placed"] < answer["pods"]:
+        if posted.advice and not answer["placed"]:
             said.append(posted.advice)
         answer["summary"] = " ".join(said)
         answers.append((answer, one))

@@ -125,12 +125,15 @@ def _gang_of(kin: Kin, outline: Outline | None, apart: bool) -> _Gang | None:
     if outline is None:
         return None
     own = next((role for role in outline.roles if role.name == kin.seat.role), None)
-    if own is None or own.gang is None:
+    if own is None:
         return None
+    if own.gang is None:
+        return _Gang(_joined(name, own.name), outline, [own]) if kin.must_be_gang else None
     roles = [role for role in outline.roles if role.gang == own.gang]
     if apart and any(role.stage for role in roles):
         roles = [role._replace(stage=0) for role in roles if role.stage == own.stage]
-        return _Gang(_joined(name, roles[0].name), outline, roles)
+        first = next((role for role in roles if role.pods), own)
+        return _Gang(_joined(name, first.name), outline, roles)
     return _Gang(_joined(name, own.gang), outline, roles)
 
 

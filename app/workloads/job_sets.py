@@ -10,8 +10,8 @@ from app.model.replica_topology import (
     JOBSET_EXCLUSIVE,
     KUEUE_WORKLOAD,
     has_job_leaders,
+    innermost_slice,
     slice_layers,
-    slices_of,
 )
 from app.model.selector import Requirement, Selector
 from app.model.shared import Json
@@ -100,8 +100,8 @@ def _kin(kind: OwnerKind, metadata: Json) -> Kin | None:
     if not (role := labels.get(_ROLE)):
         return None
     uid, attempt = (labels.get(f"{_DOMAIN}/{key}", "") for key in ("jobset-uid", "restart-attempt"))
-    is_leader, slices = has_job_leaders(notes) and notes[COMPLETION_INDEX] == "0", slices_of(notes, labels)
-    seat = Seat(role, labels.get(_REPLICA, ""), is_leader, slices[-1].name if slices else "")
+    is_leader = has_job_leaders(notes) and notes[COMPLETION_INDEX] == "0"
+    seat = Seat(role, labels.get(_REPLICA, ""), is_leader, innermost_slice(notes, labels))
     return Kin(kind.resource, labels[_NAME], f"{uid}/{attempt}", seat, uid=uid)
 
 
@@ -113,6 +113,7 @@ def _pod(place: Place) -> Json:
         "jobset-uid": place.kin.uid,
         "restart-attempt": place.kin.run.rpartition("/")[2],
         "replicatedjob-name": role.name,
+        "replicatedjob-replicas": str(len(role.replicas)),
         "job-index": str(place.replica),
         "job-key": unique_key(place.namespace, job),
     }

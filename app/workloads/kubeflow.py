@@ -2,7 +2,7 @@
 
 from app.model.documents import BadDocument
 from app.model.kin import Kin, Seat
-from app.model.replica_topology import REPLICA_INDEX, REPLICA_TYPE, slices_of
+from app.model.replica_topology import REPLICA_INDEX, REPLICA_TYPE, innermost_slice
 from app.model.shared import Json
 from app.workloads.fields import controller_of, field, mapping, marked, number, template_at
 from app.workloads.outline import Outline, OwnerKind, Place, Role, Wait, into_gangs
@@ -64,8 +64,7 @@ def _kin(kind: OwnerKind, metadata: Json) -> Kin | None:
     role = labels.get(REPLICA_TYPE) or labels.get(_JOB_ROLE)
     if not role or not (is_launched or controller_of(metadata).get("kind") == kind.name):
         return None
-    slices = slices_of(metadata.get("annotations") or {}, labels)
-    seat = Seat(role.lower(), part=slices[-1].name if slices else "")
+    seat = Seat(role.lower(), part=innermost_slice(metadata.get("annotations") or {}, labels))
     return Kin(kind.resource, labels[_NAME], seat=seat, uid=kind.uid_in(metadata))
 
 
