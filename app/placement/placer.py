@@ -17,6 +17,7 @@ from app.placement.constraints import constraints_of, node_groups_of
 from app.placement.dra import choose_devices, most_pods
 from app.placement.fit import judge, misfit
 from app.placement.geometries import Waiting
+from app.placement.lasting_room import LastingRoom
 from app.placement.neighbours import Neighbours, neighbours_of
 from app.placement.node_rules import node_rules
 from app.placement.packing.fleet import Array
@@ -40,6 +41,7 @@ class Placer:
         self.fits_now = AnyNode(ledger, ledger.changes, lambda state: state.room).fits
         self.fits_beside_claims = AnyNode(ledger, ledger.changes, lambda state: state.claimed).fits
         self.fits_ever = AnyNode(ledger, ledger.offers, lambda state: state.empty).fits
+        self.could_ever_take = LastingRoom(ledger, self.places_in).could_take
         self._replicas = Replicas(ledger)
         self._places: dict[Shape, float] = {}
         self._places_at = -1
@@ -114,6 +116,10 @@ class Placer:
                     _by_totals(shape, self._ledger.nodes[name].room) for name in passing
                 )
         return self._places[shape]
+
+    def places_in(self, shape: Shape, room: Room) -> float:
+        """The same for one room, which need not be any node's present one."""
+        return 0 if misfit(shape, room) else max(self.scores.places_in(shape, room), 1)
 
     def ranked(self, task: Task, among: Container[str] | None = None) -> Iterator[str]:
         """The nodes that fit, best first."""

@@ -1,5 +1,6 @@
 """The view, with the means to make and end plans. Only the actions and the verbs get this."""
 
+from app.planner.plans.kept_domains import KeptDomains
 from app.planner.plans.placeholders import Placeholders
 from app.planner.plans.store import Plans
 from app.planner.settings import Settings
@@ -12,4 +13,5 @@ class Context(View):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         self.placeholders = Placeholders(self.ledger, self.retries)
+        self.kept_domains = KeptDomains(self.ledger)
         self.plans = Plans(self)

@@ -6,6 +6,7 @@ from app.placement.refusal import Reason, Refusal
 from app.planner.free_room import free_room
 from app.planner.plans.plan import Phase
 from app.planner.plans.retries import Retry
+from app.planner.policy.filling import put_off
 from app.planner.policy.lending import lenders
 from app.planner.policy.min_resources import cluster_too_full
 from app.planner.policy.passing import giving_way
@@ -38,7 +39,7 @@ def refusal_everywhere(view: View, task: Task) -> Refusal | None:
     job = view.ledger.jobs.of(task)
     if refusal := view.admission.forbidden(job):
         return refusal
-    if refusal := view.late_groups.waits(task):
+    if refusal := put_off(view, task):
         return refusal
     if denial := view.retries.current((Retry.DENIED,), task.uid, job.key):
         return Refusal(Reason.BINDING_DENIED, denial.reason)

@@ -83,7 +83,12 @@ class Scheduler:
         self._gatekeeper = Gatekeeper(context)
         self.ask = Questions(context, self._round, self._gatekeeper)
         self._next_stuck = self._next_rest_end = inf
-        self._waits = (context.late_groups.until, context.placeholders.until)  # at their end, room may open
+        # At their end, room may open.
+        self._waits = (
+            context.late_groups.until,
+            context.placeholders.until,
+            context.kept_domains.until,
+        )
 
     # The verbs.
 
@@ -200,6 +205,7 @@ class Scheduler:
             context.remainders.next_deadline,
             self._gatekeeper.next_deadline(),
             self._next_stuck,
+            context.new_jobs.until.next,
         )
         return min(*(timer.next for timer in timers), *others, self._next_rest_end)
 
@@ -245,6 +251,7 @@ class Scheduler:
         while self._orders:
             preempt.settle(self._context, self._orders.pop(), Outcome())
         self._context.placeholders.release_all()
+        self._context.kept_domains.release_all()
         self._gatekeeper.abandon()
         for plan in self._context.plans:
             self._context.plans.end(plan, Ending(End.GONE))
@@ -287,6 +294,7 @@ class Scheduler:
         follow_faults(context)
         self.ledger.jobs.follow_queues(self.ledger.nodes)
         context.expected.follow(context.now)
+        context.new_jobs.follow(context.now)
         context.retries.follow_quotas()
         context.remainders.follow(context.now)
         context.run_times.follow(context.now)

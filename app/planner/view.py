@@ -14,6 +14,7 @@ from app.planner.expected.members import ExpectedMembers
 from app.planner.extender.feedback import Feedback
 from app.planner.faults import Faults
 from app.planner.late_groups import LateGroups
+from app.planner.new_jobs import NewJobs
 from app.planner.plans.plan import PlanIndex
 from app.planner.plans.retries import Retries
 from app.planner.pod_rows import PodLine, PodRows
@@ -51,6 +52,7 @@ class View:
         self.retries = Retries(ledger, settings)
         self.late_groups = LateGroups(ledger, settings)
         self.expected = ExpectedMembers(ledger, self.faults, settings)
+        self.new_jobs = NewJobs(ledger)
         self._pod_rows = PodRows(ledger, _condition)
         self._remembered_at: object = None
         self._remembered: dict[Hashable, Any] = {}

@@ -8,16 +8,11 @@ from app.lab.batch_objects import a_job, in_gang
 from app.lab.objects import a_pod, hami_node, hami_pod, whole_node
 from app.model.strategy import NODE_POLICY, Strategy
 from app.model.topology import PREFERRED, REQUIRED
+from tests.unit.jobs_and_services import a_service
 from tests.unit.racks import HOST, RACK, marked, noted, racks, running, sized_pod
 from tests.unit.world import World
 
 SOFT_TAINT = [{"key": "spot", "effect": "PreferNoSchedule"}]
-
-
-def a_service(name="web", size=4, build=sized_pod, kind="ReplicaSet", **pod):
-    pods = a_job(name, size, build, **pod)
-    pods[0]["metadata"]["ownerReferences"][0] |= {"apiVersion": "apps/v1", "kind": kind}  # they share it
-    return pods
 
 
 def cpu_pod(name, **pod):

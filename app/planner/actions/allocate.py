@@ -10,11 +10,13 @@ from app.ledger.job import Job, JobKey, run_key
 from app.ledger.records import Shape, Task
 from app.model.membership import GroupKey
 from app.planner.actions.backlog import Backlog
+from app.planner.actions.keep_domain import keep_domain
 from app.planner.actions.turns import Line, Turns
 from app.planner.context import Context
 from app.planner.free_room import free_room
 from app.planner.plans.plan import Phase
 from app.planner.plans.retries import NO_FREE_ROOM, Retry
+from app.planner.policy.filling import put_off
 from app.planner.policy.lending import lenders
 from app.planner.policy.order import Order, current_order
 from app.planner.policy.passing import giving_way
@@ -152,6 +154,7 @@ class _Walk:
             if backs_off or context.plans.is_ready(workload.key):
                 return False  # a verb came first
             if context.plans.propose(draft, workload, Phase.READY):
+                yield from keep_domain(context, workload)
                 return True
         return False
 
@@ -195,7 +198,7 @@ class _Walk:
 
     def _may_have_turn(self, task: Task) -> bool:
         context = self._context
-        if context.retries.current(NO_FREE_ROOM, task.uid) or context.late_groups.waits(task):
+        if context.retries.current(NO_FREE_ROOM, task.uid) or put_off(context, task):
             return False
         return not context.plans.is_ready(task.uid)
 

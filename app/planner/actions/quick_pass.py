@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from app.planner.actions.allocate import Allocate
 from app.planner.actions.defragment import hand_over
 from app.planner.actions.follow import follow_freed_room
+from app.planner.actions.keep_domain import hand_out_domains
 from app.planner.actions.preempt import preempt
 from app.planner.actions.runner import Runner
 from app.planner.actions.set_aside import contained
@@ -50,6 +51,7 @@ class QuickPass:
             yield from self._warm_up.run()
         context.placeholders.follow(context.now)
         hand_over(context)
+        yield from hand_out_domains(context)
         if self.has_lost_plans:
             self.has_lost_plans = False
             yield from self._resume_preemptors()

@@ -19,6 +19,7 @@ from app.planner.effects import Evict
 from app.planner.free_room import free_room
 from app.planner.plans.plan import Ending, Phase, Plan
 from app.planner.plans.retries import NO_NEW_PLAN, Retry
+from app.planner.policy.filling import put_off
 from app.planner.policy.order import current_order
 from app.planner.search.failure import Failure
 from app.planner.search.pauses import Search
@@ -122,7 +123,7 @@ class Round:
         for task in (pods := context.pods_of(job)):
             if job.gathers(task):
                 pods.skip_alike()
-            elif not context.late_groups.waits(task):
+            elif not put_off(context, task):
                 is_refused = context.feedback.is_unschedulable(task) or (job.is_group and not job.placed)
                 is_new = is_refused and not (unhelped and self._among_its_job(task) in unhelped)
                 if (is_new or self._plans.get(task.uid)) and self._needs_help(task.uid):

@@ -7,11 +7,13 @@ from sortedcontainers import SortedList
 
 from app.ledger.holds import Hold, HoldKind
 from app.ledger.records import Task
+from app.planner.actions.keep_domain import keep_domain
 from app.planner.context import Context
 from app.planner.extender.wakes import Wakes
 from app.planner.free_room import free_room
 from app.planner.plans.plan import Phase
 from app.planner.plans.retries import NO_FREE_ROOM
+from app.planner.policy.filling import put_off
 from app.planner.search.draft import Draft
 from app.planner.search.pauses import finish
 from app.planner.search.workload import single
@@ -101,15 +103,16 @@ class Ahead:
 
     def _plan(self, task: Task) -> None:
         context, job = self._context, self._ledger.jobs.of(task)
-        if job.gathers(task) or context.plans.get(task.uid) or context.late_groups.waits(task):
+        if job.gathers(task) or context.plans.get(task.uid) or put_off(context, task):
             return
         if not context.placer.fits_now(task.shape):
             return
         workload = single(job, task)
         if context.retries.current(NO_FREE_ROOM, task.uid, job.key):
             return
-        if isinstance(draft := finish(free_room(context, workload)), Draft):
-            context.plans.propose(draft, workload, Phase.READY, tentative=True)
+        draft = finish(free_room(context, workload))
+        if isinstance(draft, Draft) and context.plans.propose(draft, workload, Phase.READY, tentative=True):
+            finish(keep_domain(context, workload))
 
     def _is_untried(self, task: Task | None) -> bool:
         waiting = task.pod.waiting if task and task.pending and self._ledger.jobs.is_ours(task) else None

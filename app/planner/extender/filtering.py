@@ -7,6 +7,7 @@ from app.ledger.records import Task
 from app.placement.constraints import unjudged
 from app.placement.refusal import Reason, Refusal
 from app.placement.verdicts import FilterResult, refuse_all
+from app.planner.actions.keep_domain import keep_domain
 from app.planner.context import Context
 from app.planner.extender.group_cycle import domain_offered, tries_another_domain
 from app.planner.extender.wakes import Wakes
@@ -67,7 +68,7 @@ class Filtering:
     def _in_its_domain(self, task: Task, names: Sequence[str]) -> str | None:
         """For a pod that starts by itself, but belongs with others."""
         context, job = self._context, self._ledger.jobs.of(task)
-        if not job.has_topology or job.gathers(task):
+        if not (job.has_topology or task.pod.rules.affinity) or job.gathers(task):
             return None
         draft = finish(place(context, context.draft(task.uid), single(job, task), among=set(names)))
         return draft.placed[task.uid].node if isinstance(draft, Draft) and task.uid in draft.placed else None
@@ -148,3 +149,4 @@ class Filtering:
         draft.place(placed)
         if plan := context.plans.propose(draft, single(job, task), Phase.READY, tentative=True):
             context.plans.expect(plan, task, offered=True)
+            finish(keep_domain(context, plan.workload))

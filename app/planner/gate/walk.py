@@ -17,6 +17,7 @@ from app.planner.gate.entry import Entry
 from app.planner.gate.order import GateOrder
 from app.planner.pod_rows import PodRows
 from app.planner.policy.claimant import claimant_of
+from app.planner.policy.filling import put_off
 from app.planner.policy.preemption import Preemption
 from app.planner.policy.reservation import AwaitEnd
 from app.planner.search.pauses import Search
@@ -267,7 +268,7 @@ class Walk:
     def _is_early(self, tasks: list[Task]) -> Kept | None:
         """It is not known yet what they come to, or whom they start with."""
         for task in tasks:
-            if refusal := self._view.late_groups.waits(task):
+            if refusal := put_off(self._view, task):
                 return Kept(refusal)
             if task.shape.dra and task.shape.dra.is_early:
                 return Kept(Refusal(Reason.FLAWED_POD, task.shape.dra.flaw))

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from app.ledger.job import Job
+from app.planner.policy.filling import whole_job
 from app.planner.view import View
 from app.quota.charges import is_device, named_devices
 from app.quota.shares import fullness
@@ -11,6 +12,7 @@ from app.quota.shares import fullness
 QueueRank = tuple[float, ...]
 
 _BROKEN, _BEGUN, _NEW = range(3)
+_LEAST_HEAD_START = 2  # creation times are in whole seconds
 
 
 class JobRank(NamedTuple):
@@ -50,9 +52,16 @@ class Order:
             progress = _BROKEN
         elif job.placed and view.admission.yet_to_take(job):
             progress = _BEGUN
-        if job.pending and self._tree.inherited(job.queue).yield_after:
+        if yield_after := job.pending and self._tree.inherited(job.queue).yield_after:
             run_time = view.run_times.of(next(iter(job.pending.values())), view.now)
-        return JobRank(progress, -job.priority, run_time, self.share_of(job), job.waiting_since, job.serial)
+        share, since = self.share_of(job), job.waiting_since
+        if share and job.pending and (whole := whole_job(view, job.first)):
+            # What it has is of no use yet. Its head start has an end, or a stream of such Jobs could keep
+            # passing a reservation.
+            share, since = 0, whole.created - max(view.settings.reserve_after, _LEAST_HEAD_START)
+            if yield_after and run_time < yield_after:
+                run_time = 0
+        return JobRank(progress, -job.priority, run_time, share, since, job.serial)
 
     def of_queue(self, name: str) -> QueueRank:
         """Level by level from the top: its priority, and then how little it has."""

@@ -212,11 +212,11 @@ class Domains:
     def _by_affinity(self) -> list[Level]:
         """Members that need each other's company are bound to wherever the first of them goes."""
         wanted, namespaces = self._request.wanted, self._draft.ledger.catalog.namespaces
-        terms = dict.fromkeys(term for task in wanted for term in task.pod.rules.affinity)
+        together = wanted if self._request.job.is_gang else self._request.members
+        if len(together) < 2 or self._request.key.depth not in (WHOLE_GANG.depth, AFFINE):
+            return []
         return [
             Level(term.key)
-            for term in (
-                terms if self._request.key.depth in (WHOLE_GANG.depth, AFFINE) and len(wanted) > 1 else ()
-            )
+            for term in dict.fromkeys(term for task in wanted for term in task.pod.rules.affinity)
             if any(term.selects(task.pod.namespace, dict(task.pod.labels), namespaces) for task in wanted)
         ]

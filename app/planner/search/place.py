@@ -21,6 +21,7 @@ from app.planner.search.failure import Failure, Shortage
 from app.planner.search.pauses import Search
 from app.planner.search.subsets import Subsets
 from app.planner.search.survey import Survey
+from app.planner.search.unmade import unmade_fellows
 from app.planner.search.workload import Workload
 from app.planner.view import View
 from app.quota.used import Used
@@ -59,7 +60,8 @@ def place(
         yield from view.placer.prepare(task)
     later = () if workload.is_gang or not job.has_topology else _fellows(view, job, wanted[0])
     members = {task.uid: task for task in (*root.pods, *later) if not draft.has_place(task.uid)}
-    request = Request(job, WHOLE_GANG, wanted, list(members.values()), missing, None)
+    unmade = unmade_fellows(view, job, wanted[0], members.values()) if len(root.pods) == 1 else []
+    request = Request(job, WHOLE_GANG, wanted, [*members.values(), *unmade], missing, None)
     return (
         yield from _Walk(arranger, subsets, Survey(draft, workload), wanted).in_best_domain(draft, request)
     )

@@ -8,7 +8,7 @@ from app.ledger.pod_sets import SetKey, asked_by, is_bound_by, sets_of
 from app.ledger.records import Shape, Task
 from app.ledger.room import Room
 from app.model.topology import Togetherness
-from app.placement.fit import barred, misfit
+from app.placement.fit import barred
 from app.placement.neighbours import APART
 from app.placement.node_rules import NodeRules, node_rules
 from app.placement.packing.fleet import Array
@@ -101,9 +101,7 @@ class Survey:
     def _places_in(self, shape: Shape, room: Room) -> float:
         key = (shape, room if shape.names_cards else room.signature)
         if key not in self._in_room:
-            self._in_room[key] = (
-                0 if misfit(shape, room) else max(self._placer.scores.places_in(shape, room), 1)
-            )
+            self._in_room[key] = self._placer.places_in(shape, room)
         return self._in_room[key]
 
 

@@ -1,0 +1,201 @@
+"""A plain Job is no gang, but Berth must not start in part what the stock scheduler would start whole."""
+
+from itertools import chain
+
+import pytest
+
+from app.lab.batch_objects import QUEUE_NAME, a_job, a_queue
+from app.lab.objects import GPU, a_pod
+from app.lab.operator_objects import a_job_set, a_role, made_for
+from app.model.kin import GANG
+from app.model.pod import GATE
+from app.model.replica_topology import SLICE_LEVEL, SLICE_SIZE
+from app.model.topology import PREFERRED, REQUIRED
+from tests.unit.jobs_and_services import a_service, indexed
+from tests.unit.racks import HOST, RACK, beside, racks, racks_of, running, sized_pod
+from tests.unit.world import World
+
+IN_A_RACK = {REQUIRED: RACK}
+
+
+def full(nodes, *objects, **settings):
+    blockers = [running(f"old-{at}", f"a{at}") for at in range(nodes)]
+    return World(*racks(a=nodes), *blockers, *objects, **settings).run()
+
+
+def free(world, count, *, at_once=False):
+    for name in [name for name in world.pods if name.startswith("old-")][:count]:
+        world.delete(name)
+        if not at_once:
+            world.run(1)
+    return {name: pods for name, pods in world.run().running.items() if name != "old"}
+
+
+def in_turns(*jobs):
+    return list(chain(*zip(*jobs, strict=True)))
+
+
+def one_by_one(world, objects):
+    """Each pod is judged before the next exists."""
+    for each in objects:
+        world.add(each).run()
+    return world
+
+
+def unbound_holds(world):
+    return sorted(hold.task.node for hold in world.ledger.holds.values())
+
+
+# Filling.
+
+
+@pytest.mark.parametrize("at_once", [False, True], ids=["one node at a time", "all at once"])
+@pytest.mark.parametrize("made", [chain, in_turns])
+@pytest.mark.parametrize("queue", [{}, {"yieldAfter": "1h"}], ids=str)
+def test_one_job_is_filled_before_the_next_begins(at_once, made, queue):
+    world = full(6, a_queue("default", **queue), *made(indexed("a"), indexed("b")))
+    assert free(world, 6, at_once=at_once) == {"a": 4, "b": 2}
+    assert unbound_holds(world) == []
+
+
+def test_a_job_that_has_begun_goes_before_an_older_one():
+    world = full(4, *indexed("large"), *indexed("small", cards=4))
+    world.delete("old-0").add(running("half", "a0", 4)).run()
+    assert free(world, 2) == {"half": 1, "small": 4}
+
+
+@pytest.mark.parametrize(
+    "first",
+    [
+        pytest.param(indexed("a", completions=100), id="a sweep"),
+        pytest.param(indexed("a", mode="NonIndexed"), id="pods that need not run together"),
+        pytest.param(indexed("a", 7), id="more than the cluster has"),
+        pytest.param(indexed("a")[1:], id="Jobs cannot be read"),
+    ],
+)
+def test_other_jobs_take_turns_as_ever(first):
+    assert free(full(6, *first, *indexed("b", completions=100)), 4) == {"a": 2, "b": 2}
+
+
+def test_a_job_that_services_or_its_queue_would_never_let_fit_is_not_filled():
+    jobs = (*indexed("a", 5), *indexed("b"))
+    world = World(*racks(a=6), *a_service(size=2)).run()
+    assert world.add(*jobs).run().running == {"web": 2, "a": 1, "b": 3}
+    assert free(full(6, a_queue("default", capability={GPU: 32}), *jobs), 6) == {"a": 1, "b": 3}
+
+
+def test_priority_and_other_queues_come_first():
+    world = full(
+        6, a_queue("q"), *indexed("a"), *indexed("b", annotations={QUEUE_NAME: "q"}), evictions=False
+    )
+    assert free(world, 6) == {"a": 3, "b": 3}
+    world = full(6, *indexed("a"), evictions=False)
+    free(world, 1)
+    assert free(world.add(*indexed("b", priority=1)).run(), 4) == {"a": 1, "b": 4}
+
+
+def test_jobs_that_come_later_do_not_keep_passing_a_reservation():
+    world = World(*racks(a=2), *a_job("old", 2, sized_pod, cards=4), running("other", "a1", 4)).run()
+    world.add(running("stays", "a1", 2), sized_pod("big", 8)).run().run(61)
+    assert unbound_holds(world) == ["a0"]
+    world.add(*indexed("a", cards=2, annotations={"volcano.sh/preemptable": "false"})).run()
+    assert free(world, 2) == {"other": 1, "stays": 1, "a": 1, "big": 1}
+
+
+@pytest.mark.parametrize("rival", [indexed("b"), indexed("b", completions=100)], ids=["whole", "a sweep"])
+def test_pods_that_are_still_being_made_keep_their_turn(rival):
+    world = one_by_one(World(*racks(a=6)), in_turns(indexed("a"), rival))
+    assert world.running == {"a": 4, "b": 2}
+
+
+@pytest.mark.parametrize("gates", [[], [{"name": GATE}]], ids=["no gate", "gated"])
+def test_so_they_do_under_a_capability(gates):
+    jobs = (indexed(name, schedulingGates=gates) for name in "ab")
+    world = World(*racks(a=8), a_queue("default", capability={GPU: 48}))
+    assert one_by_one(world, in_turns(*jobs)).running == {"a": 4, "b": 2}
+
+
+def test_nobody_waits_for_them_needlessly_or_for_long():
+    world = World(*racks(a=6), *indexed("a")[:2]).run()
+    world.add(a_pod("cpu", {"cpu": 1, "memory": "1Gi"}), *indexed("small", 2), *indexed("b")).run()
+    assert (world.running, unbound_holds(world)) == ({"a": 1, "cpu": 1, "small": 2}, [])
+    assert "Job a goes first, and its pods are still being made" in world.refusal("b-0")
+    assert world.run(5).running["b"] == 3
+
+
+# A required level.
+
+
+@pytest.mark.parametrize("key", [REQUIRED, PREFERRED, "kueue.x-k8s.io/podset-required-topology"])
+@pytest.mark.parametrize("mode", ["Indexed", "NonIndexed"])
+@pytest.mark.parametrize("settings", [{}, {"shortlist": 1}, {"topology_labels": (RACK,)}], ids=str)
+def test_the_first_pod_takes_a_domain_with_room_for_all(key, mode, settings):
+    world = World(*racks(a=1, b=2, c=4, d=5), **settings)
+    one_by_one(world, indexed("job", mode=mode, annotations={key: RACK}))
+    assert (racks_of(world, "job"), unbound_holds(world)) == (["c"] * 4, [])
+
+
+@pytest.mark.parametrize("arrive", [one_by_one, lambda world, objects: world.add(*objects).run()])
+@pytest.mark.parametrize("contended", [False, True])
+def test_two_jobs_that_are_made_at_once_do_not_share_a_rack(arrive, contended):
+    world = World(*racks(a=6, b=7), *a_job("vast", 2 * contended, sized_pod, cards=99)).run()
+    arrive(world, in_turns(*(indexed(name, annotations=IN_A_RACK) for name in "xy")))
+    assert (racks_of(world, "x"), racks_of(world, "y")) == (["a"] * 4, ["b"] * 4)
+
+
+def test_so_it_is_for_pods_with_affinity_to_each_other():
+    world = World(*racks(a=2, b=6, c=7), running("small", "a0", 2))
+    jobs = (indexed(name, cards=6, labels={"app": name}, affinity=beside(RACK, name)) for name in "xy")
+    one_by_one(world, in_turns(*jobs))
+    assert (racks_of(world, "x"), racks_of(world, "y")) == (["b"] * 4, ["c"] * 4)
+
+
+def test_replicas_that_must_share_a_node_begin_on_the_emptiest():
+    world = World(*racks(a=2), running("large", "a0", 7))
+    one_by_one(world, a_service(labels={"app": "web"}, affinity=beside(HOST, "web")))
+    assert (world.running, unbound_holds(world)) == ({"large": 1, "web": 4}, [])
+
+
+def test_each_slice_gets_a_domain_with_room_for_it():
+    sliced = indexed("job", 6, annotations={SLICE_LEVEL: RACK, SLICE_SIZE: "3"})
+    assert racks_of(one_by_one(World(*racks(a=1, b=2, c=3, d=4)), sliced), "job") == [*"cccddd"]
+
+
+@pytest.mark.parametrize("ending", ["time", "suspended", "deleted"])
+def test_the_room_is_kept_only_while_the_pods_may_be_coming(ending):
+    job, first, second, *_ = indexed("job", annotations=IN_A_RACK)
+    world = World(*racks(a=4), a_queue("q"), job, first).run()
+    world.add(sized_pod("other", 8, annotations={QUEUE_NAME: "q"}, preemptionPolicy="Never")).run(10)
+    world.add(second).run().run(10)
+    assert (world.running, unbound_holds(world)) == ({"job": 2}, ["a2", "a3"])
+    if ending == "suspended":
+        job["spec"]["suspend"] = True
+        world.add(job).delete("job-0", "job-1")
+    elif ending == "deleted":
+        world.ledger.owners.put("jobs.batch", "default", "job", None)
+        world.delete("job-0", "job-1")
+    world.run(5 if ending == "time" else 0)
+    assert ("other" in world.bound, unbound_holds(world)) == (True, [])
+
+
+def test_with_no_domain_for_all_it_starts_in_the_roomiest_and_keeps_nothing():
+    world = World(*racks(a=1, b=3), *indexed("job", annotations=IN_A_RACK)[:2]).run()
+    assert (racks_of(world, "job"), unbound_holds(world)) == (["b"], [])
+
+
+def test_a_huge_parallelism_keeps_nothing():
+    job, first = indexed("job", 1, annotations=IN_A_RACK)
+    job["spec"] |= {"parallelism": 2**31 - 1, "completions": 2**31 - 1}
+    world = World(*racks(a=2), job, first).run()
+    assert (world.running, unbound_holds(world)) == ({"job": 1}, [])
+
+
+def test_the_leader_of_an_exclusive_job_set_that_is_no_gang_leaves_room_for_its_followers():
+    role = a_role("w", sized_pod("any", 4, annotations={GANG: "false"}), pods=4)
+    owner = a_job_set("set", role, exclusive=RACK)
+    world = World(*racks(a=2, b=2, c=2), running("small", "a0", 2), owner, *made_for(owner)).run()
+    (leader,) = world.pods.keys() - {"small"}
+    assert unbound_holds(world) == ["b0", "b1", "b1"]
+    made = made_for(owner, bound={leader: world.node_objects[world.bound[leader]]})
+    world.add(*(each for each in made if each["kind"] == "Pod" and each["metadata"]["name"] != leader)).run()
+    assert (racks_of(world, "set"), unbound_holds(world)) == (["b"] * 4, [])
