@@ -48,7 +48,7 @@ def explain(
     if pod is not None:
         answer = run_session(flags, lambda session: _explain_named(session, pod, namespace, urlencode(query)))
     else:
-        query |= {"namespace": namespace} if namespace else {}
+        query |= {"skipped": "true"} | ({"namespace": namespace} if namespace else {})
         answer = _ask(flags, lambda _: f"/api/explain?{urlencode(query)}", _read(file or Path("-")))
     _print_json(answer) if flags.as_json else print_answer(answer, every_node)
 

@@ -31,6 +31,7 @@ from app.web.wire import EXAMPLE_POD
 NodeLimit = Annotated[int | None, Query(ge=0, description="List only so many nodes, closest first.")]
 NodeOffset = Annotated[int, Query(ge=0, description="Skip so many nodes.")]
 Namespace = Annotated[str, Query(max_length=63, description="For objects that name none.")]
+ListSkipped = Annotated[bool, Query(description="List the other documents, also for a file of one pod.")]
 
 
 def explanation_routes(extender: Extender) -> APIRouter:
@@ -90,7 +91,11 @@ def explanation_routes(extender: Extender) -> APIRouter:
         "/explain", response_model=JobExplanation, openapi_extra=takes(Pod, EXAMPLE_POD, "application/yaml")
     )
     async def explain_manifest(
-        request: Request, limit: NodeLimit = None, offset: NodeOffset = 0, namespace: Namespace = "default"
+        request: Request,
+        limit: NodeLimit = None,
+        offset: NodeOffset = 0,
+        namespace: Namespace = "default",
+        skipped: ListSkipped = False,
     ) -> Response:
         """Whether the workloads of a file could start now, each by itself."""
         file = await read_manifest(await request.body(), extender, namespace)
@@ -106,7 +111,7 @@ def explanation_routes(extender: Extender) -> APIRouter:
         assert first  # a file with nothing to read was refused
         if len(answers) == answers[0]["pods"] == 1:
             first["summary"], first["schedulable"] = answers[0]["summary"], answers[0]["schedulable"]
-            return reply(first, skipped=file.skipped)
+            return reply(first, skipped=file.skipped if skipped else ())
         return reply(first, answers, file.skipped)
 
     return router

@@ -23,6 +23,7 @@ from app.workloads.table import read_kin
 _TASK_SPEC = "volcano.sh/task-spec"
 _OPT_OUT = f'It is a gang by its kind; with the annotation {GANG}: "false", its pods would start one by one.'
 _IN_TURN = " If its ordered roles could never fit together, Berth starts them in turn."
+_MOST_MARKS = 1_000_000  # each pod gets its own copy of them
 _serials = count()
 
 
@@ -44,6 +45,9 @@ class PostedPods:
 
     def of(self, role: Role) -> Iterator[Task]:
         role = role._replace(template=(template := self._template_of(role)))
+        marks = sum(len(template["metadata"].get(key, ())) for key in ("labels", "annotations"))
+        if marks * role.pods > _MOST_MARKS:
+            raise BadDocument(f"its pods come to more than {_MOST_MARKS:,} labels and annotations")
         # A rule that takes values from the pod's own labels differs from replica to replica.
         has_own_rules = "matchlabelkeys" in str(template).lower()
         for replica, at in product(role.replicas, range(role.size)):

@@ -12,6 +12,8 @@ from app.model.shared import Json
 from app.workloads.outline import MALFORMED, MOST_PODS, Outline, Place, Role
 from app.workloads.table import BY_RESOURCE, JOB
 
+_MOST_TEXT = 8 * 2**20  # of the manifests of one gang, each of which takes time to make and to read
+
 
 class Late(NamedTuple):
     """Members that their controller makes only after others are bound or ready."""
@@ -64,16 +66,23 @@ def group_of(key: GroupKey, kin: Kin, outline: Outline | None, *, apart: bool = 
 
 
 def late_members(namespace: str, kin: Kin, outline: Outline | None, *, apart: bool = False) -> Sequence[Late]:
-    """All of them, whether or not they exist yet. None for a gang that is too large to imagine."""
+    """All of them, whether or not they exist yet. Empty for a gang that is too large to imagine."""
     if (gang := _gang_of(kin, outline, apart)) is None:
         return ()
     roles = [role for role in gang.roles if role.minimum and (role.stage or role.is_leader_first)]
     if sum(role.pods for role in roles) > MOST_PODS:
         return ()
+    members, text = [], 0
     try:
-        return [late for role in roles for late in _late_in(namespace, kin, role)]
+        for role in roles:
+            text_each = len(str(role.template))
+            for late in _late_in(namespace, kin, role):
+                if (text := text + text_each) > _MOST_TEXT:
+                    return ()
+                members.append(late)
     except MALFORMED:  # the API server would refuse these pods too
         return ()
+    return members
 
 
 def _late_in(namespace: str, kin: Kin, role: Role) -> Iterator[Late]:
@@ -83,14 +92,13 @@ def _late_in(namespace: str, kin: Kin, role: Role) -> Iterator[Late]:
             yield Late(Seat(role.name, str(replica)), role.size, 2 * role.stage, None)
             continue
         first = Place(namespace, kin, role, replica, role.first_index)
-        leaders_part = _made(first)[0].part
+        leaders_part = None if role.stage else _made(first)[0].part
         if leaders and role.stage:
             yield from _by_seat(first, 1, 2 * role.stage)
         others = first._replace(ordinal=first.ordinal + leaders)
         for late in _by_seat(others, role.size - leaders, 2 * role.stage + leaders):
             # The leader shows what admission will add to the template, so it is the better likeness.
-            is_like_leader = not role.stage and late.seat.part == leaders_part
-            yield late._replace(manifest=None) if is_like_leader else late
+            yield late._replace(manifest=None) if late.seat.part == leaders_part else late
 
 
 def _by_seat(first: Place, number: int, stage: int) -> Iterator[Late]:
@@ -98,7 +106,7 @@ def _by_seat(first: Place, number: int, stage: int) -> Iterator[Late]:
     ordinals = range(first.ordinal, first.ordinal + number)
     while ordinals:
         seat, manifest = _made(first._replace(ordinal=ordinals[0]))
-        length = bisect(ordinals, False, key=partial(_is_past, first, seat))
+        length = bisect(ordinals, False, lo=1, key=partial(_is_past, first, seat))
         yield Late(seat, length, stage, manifest)
         ordinals = ordinals[length:]
 

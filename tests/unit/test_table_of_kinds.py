@@ -364,6 +364,14 @@ def test_a_huge_number_in_an_owner_costs_nothing():
     assert (gang_of(huge, pods_of(small)[0]), late_of(huge, pods_of(small)[0])) == (("s", 2**62 + 1), ())
 
 
+def test_a_long_template_is_not_copied_for_thousands_of_jobs():
+    long = noted([sized_pod("any")], "note", "x" * 100_000)[0]
+    few, many = (
+        a_job_set("s", role("a", 1), role("b", 1, jobs, pod=long), in_order=True) for jobs in (9, 5000)
+    )
+    assert [len(late_of(owner, pods_of(few)[0])) for owner in (few, many)] == [9, 0]
+
+
 def _places(value):
     for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
         yield value, key
