@@ -45,7 +45,7 @@ def number(parent: object, key: str, default: int = 1) -> int:
 
 
 def whole(given: object, key: str) -> int:
-    text = str(given)
+    text = str(given).removesuffix(".0")  # as some programs write JSON
     if not (text.isascii() and text.isdecimal() and len(text) <= 10):
         raise BadDocument(f"{key} must be a whole number, not {text[:40]!r}")
     return int(text)

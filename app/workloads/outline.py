@@ -161,7 +161,7 @@ def into_gangs(roles: Iterable[Role], waits: Mapping[str, Sequence[Wait]] = {}) 
 def _side_of(role: Role) -> Hashable:
     """None for a role whose pods start alone."""
     metadata, spec = mapping(role.template, "metadata"), mapping(role.template, "spec")
-    wish, declared = mapping(metadata, "annotations").get(GANG), None
+    wish, declared = str(mapping(metadata, "annotations").get(GANG)).lower(), None  # YAML may give a boolean
     with suppress(*MALFORMED):  # the pod's own reader will name the fault
         declared = read_membership(metadata, spec).group
     if not declared and (wish == "false" or (role.gang is None and wish != "true")):
