@@ -343,6 +343,11 @@ class Job:
         return self._with_devices > 0 or not any(shape.asks_for_devices for shape in self.shapes)
 
     @property
+    def is_starting(self) -> bool:
+        """Its leaders are bound, and the members that follow them are still expected."""
+        return bool(self.placed and self.expected)
+
+    @property
     def awaits_members(self) -> bool:
         """None of its pods can start until its controller has made more. Room can only be kept for them."""
         return bool(self.expected) and (self.has_incomplete_stage or self.expected == len(self.pending))

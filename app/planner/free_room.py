@@ -51,7 +51,8 @@ def _in_place(view: View, draft: Draft, plan: Plan) -> Search[Draft | None]:
     if cluster_too_full(view, draft, plan.workload):
         return None
     for other in view.plans.collecting():
-        if other.phase is Phase.RESERVED and place_in_line(view, other) > place_in_line(view, plan):
+        is_later = not other.has_begun and place_in_line(view, other) > place_in_line(view, plan)
+        if other.phase is Phase.RESERVED and is_later:
             draft.lift(other.key)
     for uid, held in plan.placements.items():
         task = job.pending.get(uid)

@@ -237,3 +237,17 @@ def test_members_that_stay_away_are_put_down_to_their_leader(kind):
     summary = world.add(first).run(1000).explain(first["metadata"]["name"])["summary"]
     assert "only once that is Ready" in summary
     assert "OrderedReady" not in summary and "ResourceQuota" not in summary
+
+
+def test_any_number_of_gangs_keep_their_room_over_a_restart():
+    owner = leader_ready("x", groups=8)
+    before = apply(World(*racks(a=24)), owner)
+    world = World(*racks(a=24), *before.pods.values(), owner).run()
+    assert len(held(world)) == 16
+    assert operate(world.add(sized_pod("rival", 8)).run(), owner).running == {"x": 24}
+
+
+def test_gangs_that_are_starting_do_not_keep_others_from_reserving():
+    world = apply(World(*racks(a=17), running("busy", "a0")), leader_ready("x", groups=5))
+    world.add(*a_gang("large", 2, sized_pod, cards=8)).run().run(61)
+    assert world.ledger.holds.keys() >= {"large-0", "large-1"}

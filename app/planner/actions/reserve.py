@@ -42,11 +42,7 @@ class Reserve:
     def due_at(self, workload: Workload) -> float:
         job = workload.job
         since = job.waiting_since if workload.is_gang else workload.root.pods[0].pod.created
-        return (
-            -inf
-            if job.is_broken or (job.placed and job.expected)
-            else since + self._context.settings.reserve_after
-        )
+        return -inf if job.is_broken or job.is_starting else since + self._context.settings.reserve_after
 
     def can_starve(self, workload: Workload) -> bool:
         """It is large, or a smaller and younger pod has just been given room that it could have used."""
@@ -166,8 +162,13 @@ class Reserve:
         return bool(plan.reservation.progressed) or not is_tied
 
     def _rivals(self, plans: Sequence[Plan], workload: Workload, *, by_quota: bool) -> list[Plan]:
-        """Those that collect the same quota, or room that it could use."""
-        others = [plan for plan in plans if plan.key != workload.key]
+        """Those that collect the same quota, or room that it could use.
+
+        A gang that is starting collects nothing: it only keeps what was free, and any number may do that.
+        """
+        if workload.job.is_starting:
+            return []
+        others = [plan for plan in plans if plan.key != workload.key and not plan.workload.job.is_starting]
         if by_quota:
             return [
                 p for p in others if p.phase is Phase.QUOTA and p.workload.job.queue == workload.job.queue

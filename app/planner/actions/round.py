@@ -146,7 +146,10 @@ class Round:
 
     def _needs_help(self, key: object) -> bool:
         plan = self._plans.get(key)
-        return plan is None or plan.phase.collects or (plan.phase is Phase.EVICTING and bool(plan.stalled))
+        if plan is None or plan.phase is Phase.READY:
+            return plan is None
+        has_its_room = plan.phase is Phase.RESERVED and plan.workload.job.awaits_members
+        return bool(plan.stalled) or (plan.phase.collects and not has_its_room)
 
     def _help(self, workload: Workload, alike: Hashable) -> Search[bool]:
         """Whether anything was planned for it."""

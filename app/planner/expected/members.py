@@ -104,7 +104,9 @@ class ExpectedMembers:
         ledger, name = self._ledger, "/".join(map(str, (*key, seat.implied, *seat.seat)))
         before, old = gang.models.pop(seat, None), gang.members.pop(seat, [])
         model = self._model(key, gang.roster, seat) if number else None
-        new = old[:number] if model == before else []
+        if model and before and _says(model) == _says(before):
+            model = before
+        new = old[:number] if model is before else []
         unchanged = len(new)
         if model:
             new += [_copy(model, name, at) for at in range(unchanged, number)]
@@ -154,6 +156,12 @@ class ExpectedMembers:
         )
         task = self._ledger.resolve(Task(pod, like.asked or like.shape))
         return replace(task, pod=pod)
+
+
+def _says(model: Task) -> object:
+    """All but the name, age and labels, in which the real pods of one seat differ too."""
+    pod = model.pod
+    return model.shape, pod.rules, pod.member, pod.waiting, pod.priority
 
 
 def _copy(model: Task, name: str, at: int) -> Task:

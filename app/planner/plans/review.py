@@ -69,7 +69,8 @@ class Reviewer:
         is_everything = has_lost_nodes or self._catalog_at != ledger.catalog.revision
         self._catalog_at = ledger.catalog.revision
         for plan in plans if is_everything else plans.waiting.values():
-            suspects.setdefault(plan.key, {})
+            if is_everything or not plan.has_begun:  # it has its room, and there may be hundreds like it
+                suspects.setdefault(plan.key, {})
         # These can put a hold against its rules, though nothing on its node has changed.
         rules = (ledger.levels.revision, ledger.catalog.namespaces_revision, ledger.catalog.tree)
         if rules != self._rules_at:

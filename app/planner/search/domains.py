@@ -14,11 +14,13 @@ from app.ledger.records import Task
 from app.model.topology import Level
 from app.placement.constraints import wishes_for
 from app.placement.neighbours import APART
+from app.placement.refusal import Reason
 from app.planner.search.arrange import Finder
 from app.planner.search.draft import Draft
 from app.planner.search.survey import Nodes, Survey
 
 _MOST_UNASKED = 3  # domains of a level that only the operator has named
+_REPELS = (Reason.ANTI_AFFINITY, Reason.REPELLED)
 _DIGITS = 9  # so that equal means do not differ by rounding
 
 
@@ -193,7 +195,11 @@ class Domains:
 
     def _free(self) -> Mapping[str, float]:
         if self._room is None:
-            self._room = room = self._survey.free(self._draft, self._lead, self._request.within)
+            room = self._survey.free(self._draft, self._lead, self._request.within)
+            # Exclusive topology closes whole domains, and trying each of them would be slow.
+            if self._lead.pod.rules.anti_affinity and (neighbours := self._draft.neighbours(self._lead)):
+                room = {name: count for name, count in room.items() if not neighbours.refusal(name, _REPELS)}
+            self._room = room
             if self._is_one_a_node():
                 self._room = {name: min(count, 1) for name, count in room.items()}
         return self._room
