@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from app.lab.batch_objects import an_object, open_crd
+from app.lab.batch_objects import an_object
 from app.lab.objects import Json
 
 WORKLOAD_1_35 = "scheduling.k8s.io/v1alpha1/Workload"
@@ -33,14 +33,6 @@ def in_workload(pod: Json, name: str, entry: str, replica_key: str = "") -> Json
     replica = {"podGroupReplicaKey": replica_key} if replica_key else {}
     pod["spec"]["workloadRef"] = {"name": name, "podGroup": entry, **replica}
     return pod
-
-
-def stand_in_crd(*kinds: str) -> Json:
-    """Serves these versions of one kind on a release that lacks it. Its pods still cannot name a group."""
-    crd, *others = (open_crd(kind, "Namespaced", subresources={"status": {}}) for kind in kinds)
-    crd["metadata"]["annotations"] = {"api-approved.kubernetes.io": "unapproved, a stand-in for tests"}
-    crd["spec"]["versions"] += [other["spec"]["versions"][0] | {"storage": False} for other in others]
-    return crd
 
 
 def _policy(minimum: int) -> Json:

@@ -7,6 +7,7 @@ from typing_extensions import TypedDict
 
 from app.ledger.job import Job
 from app.model.group import Condition, GroupStatus
+from app.model.kin import GANG
 from app.model.membership import NATIVE, VOLCANO, GroupKey
 from app.placement.refusal import Refusal
 from app.planner.scheduler import Scheduler, finish
@@ -100,6 +101,8 @@ def group_problems(scheduler: Scheduler, job: Job) -> Iterator[str]:
     member = next((task.pod.member for task in chain(job.pending.values(), job.placed.values())), None)
     if member and member.native_group not in (None, job.key):
         yield f"its pods also name Kubernetes' own group {member.native_group}, which Berth does not follow"
+    elif member and member.native_group and member.kin and member.kin.must_be_gang and job.minimum == 1:
+        yield f"its pods have {GANG}, but it makes no gang of them; give it a gang policy"
     yield from topology_problems(scheduler.ledger, job)
     if job.is_short and not job.has_room:
         yield f"below its minimum: {job.counted.total()} of {job.minimum} members are bound"

@@ -7,6 +7,7 @@ import pytest
 
 from app.lab.batch_objects import BUDGET, VOLCANO_GROUP, an_object, in_volcano_group
 from app.lab.dra_objects import RESOURCE_CLAIM, TEMPLATE, a_resource_claim, a_template, dra_pod
+from app.lab.errors import ApiError
 from app.lab.objects import GPU, a_pod, aliyun_node, aliyun_pod, vgpu_node, vgpu_pod, whole_node, whole_pod
 from app.lab.volume_objects import a_volume, a_volume_claim, mounting
 from app.lab.waiting import wait_until
@@ -20,7 +21,16 @@ from tests.odd_json import ACCEPTED, DEEP_FIELDS, ODD, create, with_managed_fiel
 
 QUICK = pytest.mark.serve("--stale-after=3", "--backoff=1")
 OTHER_KINDS = [kind for kind in KINDS if kind.resource not in NEEDED_BY_EVERY_POD]
-OTHER_PLURALS = "|".join(["configmaps", *(kind.plural for kind in OTHER_KINDS)])
+
+
+def other_plurals(cluster):
+    """Of the kinds that are served. Berth does not list the rest, so they cannot fail."""
+
+    def is_served(kind):
+        with contextlib.suppress(ApiError):
+            return cluster.request("GET", kind.path)
+
+    return "|".join(["configmaps", *(kind.plural for kind in filter(is_served, OTHER_KINDS))])
 
 
 def said_of_objects(findings):
@@ -129,7 +139,7 @@ def test_pods_are_bound_without_the_kinds_that_they_do_not_need(stage, cluster, 
         "podgroups": in_volcano_group(a_pod("member"), "g"),
         "configmaps": aliyun_pod("sharing"),
     }
-    with stale(stage, OTHER_PLURALS):
+    with stale(stage, other_plurals(cluster)):
         gated = in_volcano_group(a_pod("gated", schedulingGates=[{"name": GATE}]), "g")
         cluster.create_all(needy.values())
         stage.add(gated)

@@ -120,6 +120,16 @@ def test_nobody_is_evicted_in_a_full_domain_beside_a_free_one():
     assert (racks_of(world.run(), "g"), world.evicted) == (["b"], [])
 
 
+def test_a_node_stays_vouched_for_when_another_domain_is_offered():
+    busy = [running("low", "a0"), running("high", "b0", priority=1000)]
+    world = World(*racks(a=1, b=1), *busy, *group("g", 1, priority=100))
+    world.refuse("g-0", "0/1 nodes are available: 1 node(s) exceed max volume count.")
+    for node in ("a0", "b0"):
+        world.scheduler.filter(world.task("g-0"), [node], world.now)
+    world.step()
+    assert world.evicted == ["low"]
+
+
 def test_a_finished_member_does_not_leave_the_scheduler_short_of_its_minimum():
     objects = group("g", 5, minimum=3)
     world = CycleWorld(*racks(a=3), *objects[:4]).run()

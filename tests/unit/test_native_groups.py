@@ -131,6 +131,12 @@ def test_what_berth_cannot_honour_is_refused(spec, why):
     assert (world.running, why in world.refusal("g-0")) == ({"plain": 1}, True)
 
 
+def test_a_wish_for_a_gang_that_a_basic_group_overrules_is_reported():
+    pods = members("g", 2, annotations={"kube-berth.io/gang": "true"})
+    world = World(whole_node("n", cards=1), a_pod_group("g"), *pods).run()
+    assert (world.running, "kube-berth.io/gang" in groups(world)["g"]["problems"][0]) == ({"g": 1}, True)
+
+
 def test_a_field_of_a_later_release_is_reported():
     world = World(whole_node("n"), a_pod_group("g", 1, future=1), *members("g", 1)).run()
     assert groups(world)["g"]["problems"] == ["Berth does not honour spec.future"]
