@@ -59,7 +59,7 @@ class Informer:
         self.version = 0
         self.error = ""
         self.absent = False
-        self.forbidden = False  # it counts as absent, although it may be served
+        self.lacks_role = False  # the kind is then absent if we never could read it, and else stale
         self._paths, self._discovery = (path, *older), discovery
         self._client, self._sink = client, sink
         self._stale_after = stale_after
@@ -82,6 +82,11 @@ class Informer:
     @property
     def fresh(self) -> bool:
         return self._heard_at is not None and time.monotonic() - self._heard_at < self._stale_after
+
+    @property
+    def forbidden(self) -> bool:
+        """Whether it counts as absent only because we may not read it."""
+        return self.absent and self.lacks_role
 
     async def run(self) -> None:
         while True:
@@ -139,7 +144,7 @@ class Informer:
         if self._discovery is None:
             return False
         if self.absent:
-            return self.forbidden or await self._may_be_served()
+            return self.lacks_role or await self._may_be_served()
         newer = self._paths[: self._paths.index(self.path)]
         return any([await self._discovery.serves(path) for path in newer])
 
@@ -154,6 +159,7 @@ class Informer:
                 return
         elif isinstance(error, Rejected):
             self._relist_at = 0
+            self.lacks_role |= error.status == 403
         if str(error) != self.error:
             log.warning("cannot follow the cluster", extra={"path": self.path, "error": str(error)})
         self.error = str(error)
@@ -187,7 +193,7 @@ class Informer:
             self._list_failed = False
             self._is_small = len(uids) <= _QUICK_TO_LIST
             self._relist_at = time.monotonic() + _RELIST_EVERY * random.uniform(0.8, 1.2)
-            if not self.forbidden:
+            if not self.lacks_role:
                 self.error = ""
         finally:
             watching.cancel()
@@ -222,9 +228,9 @@ class Informer:
                         self._failed(error)
                     break
             else:
-                self.path, self.absent, self.forbidden = path, False, False
+                self.path, self.absent, self.lacks_role = path, False, False
                 return page
-        self.path, self.absent, self.forbidden = self._paths[0], True, forbidden
+        self.path, self.absent, self.lacks_role = self._paths[0], True, forbidden
         return None
 
     async def _watch(self, seconds: int = 0) -> None:

@@ -61,6 +61,12 @@ class Allocations:
     def ended(self, uid: str) -> None:
         self._batches.pop(uid, None)
 
+    def bound(self, claim: Task) -> None:
+        """What is reserved for its PodGroup is no longer ours to undo, however soon the pod goes."""
+        for known in filter(None, map(self._dra.resource_claims.get, claim.pod.resource_claim_keys)):
+            if known.is_kept_for_a_group:
+                self.written.pop(known.key, None)
+
     async def why_denied(self, task: Task) -> str:
         """Before anybody is evicted for it."""
         known = map(self._dra.resource_claims.get, task.pod.resource_claim_keys)

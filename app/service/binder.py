@@ -125,6 +125,7 @@ class Binder:
         finally:
             del self._in_flight[uid]
             self._allocations.ended(uid)
+        self._allocations.bound(claim)
         self._scheduler.bound(claim, Outcome(), now())
         self.on_bound(claim)
         log.info("bound", extra={"pod": claim.pod.key, "node": node, "cards": claim.cards})

@@ -138,7 +138,8 @@ class Cache:
     def _why_stale(self, kind: str) -> str:
         if (informer := self.informers[kind]).fresh:
             return ""
-        return f"the cache of {kind} is {'not synced yet' if informer.age is None else 'stale'}"
+        why = ", since the role to list them is missing" if informer.lacks_role else ""
+        return f"the cache of {kind} is {'not synced yet' if informer.age is None else 'stale'}{why}"
 
     async def _tell_the_ledger(self) -> None:
         stale = {kind: why for kind, why in self.stale().items() if kind not in NEEDED_BY_EVERY_POD}

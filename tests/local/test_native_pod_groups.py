@@ -191,14 +191,19 @@ def test_a_gang_starts_without_the_right_to_write_its_condition(cluster):
     wait_until(lambda: cluster.api.count(STATUS_WRITES), "Berth to try")
 
 
-def test_a_missing_role_is_named_until_it_is_given(cluster):
+def test_a_role_that_is_missing_or_taken_away_is_named(cluster):
     cluster.serve()
+    cluster.wait_rounds(2)
     cluster.add(whole_node("n"), a_pod_group("g", 1), *members("g", 1))
     cluster.wait_said("g-0", "there is no PodGroup")
     cluster.api.refused["scheduling.k8s.io/.*/podgroups"] = 403
     cluster.serve(POD_GROUP_1_36)
     cluster.wait_said("g-0", "the role to list podgroups.scheduling.k8s.io is missing")
     assert any("spec.schedulingGroup wait" in each["message"] for each in cluster.berth.get("/api/findings"))
+    cluster.api.refused = {}
+    cluster.wait_said("g-0", "fits on 1 of 1")
+    cluster.api.refused["scheduling.k8s.io/.*/podgroups"] = 403
+    cluster.wait_said("g-0", "is stale, since the role to list them is missing")
     cluster.api.refused = {}
     cluster.wait_said("g-0", "fits on 1 of 1")
 
