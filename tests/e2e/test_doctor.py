@@ -11,9 +11,11 @@ import yaml
 from typer.testing import CliRunner
 
 from app.cli.main import cli
+from app.lab.batch_objects import open_crd
 from app.lab.errors import ApiError
 from app.lab.lab import Lab
 from app.lab.objects import a_namespace, a_node, a_pod, key_of
+from app.lab.operators.job_sets import JOB_SET
 from app.lab.process import LOOPBACK, Process, free_port
 from app.lab.waiting import wait_until
 from app.model.pod import GATE
@@ -148,6 +150,21 @@ def test_a_lease_that_no_berth_holds(lab, holder, age, said):
     install(lab)
     lease(lab, holder, age)
     expect(doctor(lab), ("error", said))
+
+
+def test_a_missing_right_to_an_owner_is_named_only_if_its_kind_is_served(lab):
+    install(lab)
+    cluster, role = lab.cluster, "rbac.authorization.k8s.io/v1/ClusterRole"
+    rules = cluster.get(role, "berth")["rules"]
+    newer = {"jobsets", "rayclusters", "workloads"}
+    cluster.patch(role, "berth", {"rules": [rule for rule in rules if newer.isdisjoint(rule["resources"])]})
+    try:
+        expect(doctor(lab))
+        cluster.create(open_crd(JOB_SET, "Namespaced"))
+        cluster.wait_served(JOB_SET)
+        expect(doctor(lab), ("warning", "watch jobsets.jobset.x-k8s.io: Berth cannot tell how many pods"))
+    finally:
+        cluster.patch(role, "berth", {"rules": rules})
 
 
 def test_pods_that_are_pending_or_not_ready(lab):

@@ -1,4 +1,4 @@
-"""An upgrade of the image alone leaves Berth without the right to read Namespaces, HyperNodes and volumes."""
+"""After an upgrade of the image alone, Berth may not read Namespaces, HyperNodes, volumes or owners."""
 
 import pytest
 import yaml
@@ -6,7 +6,9 @@ import yaml
 from app.lab.batch_objects import a_gang
 from app.lab.mig_objects import GEOMETRIES_MAP
 from app.lab.objects import a_pod, whole_pod
+from app.lab.operator_objects import a_job_set, a_leader_worker_set, a_role
 from app.lab.topology_objects import RACK, a_rack, apart, together
+from app.workloads.table import OWNER_KINDS
 from tests.e2e.stage import BERTHS_OWN, MANIFEST
 from tests.e2e.topology import domains_of
 from tests.e2e.volumes import preempt_for_a_volume_in_b
@@ -18,6 +20,7 @@ NEWER = {
     "persistentvolumes",
     "storageclasses",
     "csidrivers",
+    *(kind.plural for kind in OWNER_KINDS),
 }
 
 
@@ -67,3 +70,18 @@ def test_a_gang_with_a_volume_evicts_where_the_scheduler_vouches(stage, berth, o
     (found,) = [each for each in berth.get("/api/findings") if "persistentvolumeclaims" in each["message"]]
     assert found["level"] == "warning"
     assert "evicts for such a pod only on nodes that kube-scheduler has" in found["message"]
+
+
+def test_operators_pods_start_and_only_the_served_owners_are_missed(stage, berth, older_roles, operators):
+    berth.kubeconfig = older_roles
+    berth.start(until="/readyz")
+    stage.add(*a_rack("a", 2), *a_rack("b", 2))
+    pod = whole_pod("any", cards=8)
+    stage.cluster.create(a_job_set("train", a_role("work", pod, pods=2), exclusive=RACK))
+    stage.wait_jobs(train=2)
+    stage.cluster.create(a_leader_worker_set("llm", pod, leader_ready=True))
+    stage.wait_jobs(train=2, llm=2)
+
+    said = " ".join(each["message"] for each in berth.get("/api/findings") if each["check"] == "rbac")
+    missed = {kind.plural for kind in OWNER_KINDS if f"cannot list {kind.plural}:" in said}
+    assert missed == {"jobs", "jobsets", "leaderworkersets"}

@@ -19,7 +19,9 @@ from app.lab.dra_objects import a_request, a_resource_claim, dra_pod, nvidia_sli
 from app.lab.errors import ApiError
 from app.lab.manifests import helm
 from app.lab.objects import GPU, HAMI_IDS, a_container, a_node, a_pod, key_of, vgpu_node, vgpu_pod, whole_node
+from app.lab.operators import job_sets, leader_worker_sets
 from app.lab.waiting import wait_until
+from app.model.kin import GANG
 from app.model.membership import BOUND_AS
 from app.model.pod import GATE
 from tests.e2e.programs import kubectl, run_berth
@@ -192,6 +194,9 @@ def test_a_tenant_cannot_change_a_standing_with_berth_up_down_or_restarted(teams
             ("annotations", MIN_MEMBER),
             ("annotations", GROUP_NAME),
             ("labels", GROUP_LABEL),
+            ("annotations", GANG),
+            ("labels", leader_worker_sets.NAME),
+            ("labels", job_sets.ATTEMPT),
             ("annotations", HAMI_IDS),
         ]:
             assert key in edit_refusal(teams.llm, bound, metadata={part: {key: "false"}})
@@ -206,6 +211,27 @@ def test_a_tenant_cannot_change_a_standing_with_berth_up_down_or_restarted(teams
 
     teams.vision.create(a_training_job("own", "vision", 2))
     teams.wait_gpus(llm=16, vision=16)
+
+
+@pytest.mark.policy
+def test_a_bound_member_keeps_its_job_and_operators_still_mark_it(teams, policy, stage, cluster):
+    stage.add(whole_node("n0"), whole_node("n1"))
+    teams.llm.create(a_training_job("train", "llm", 2, annotations={GANG: "true"}))
+    teams.wait_gpus(llm=16, vision=0)
+    pod = cluster.items("Pod", "llm")[0]
+    another = [pod["metadata"]["ownerReferences"][0] | {"name": "another"}]
+    for owners in (another, None):
+        assert "keeps the Job" in edit_refusal(teams.llm, key_of(pod), metadata={"ownerReferences": owners})
+
+    # JobSet's restart agent, and a KubeRay for one namespace, have no more rights than the team.
+    marks = {
+        "annotations": {"jobset.sigs.k8s.io/in-place-restart-attempt": "1"},
+        "labels": {"ray.io/serve": "true"},
+    }
+    assert not edit_refusal(teams.llm, key_of(pod), metadata=marks)
+    assert not edit_refusal(
+        cluster, key_of(pod), metadata={"ownerReferences": None}
+    )  # as in an orphaning delete
 
 
 @pytest.mark.policy

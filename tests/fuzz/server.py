@@ -10,7 +10,7 @@ from app.lab.control_plane import ControlPlane
 from app.lab.dra_cluster import DRIVER_GATES
 from app.lab.errors import ApiError
 from app.lab.framework_objects import framework_crds
-from app.lab.native_objects import POD_GROUP_1_37, WORKLOAD_1_35, stand_in_crd
+from app.lab.native_objects import POD_GROUP_1_37, WORKLOAD_1_35
 from app.lab.objects import a_priority_class
 from app.lab.operator_objects import operator_crds
 from app.lab.programs import find_programs
@@ -22,6 +22,9 @@ from tests.fuzz.values import PRIORITIES
 
 # A create drops the status of these, so they are really stored, each under a new name.
 _WITH_A_STATUS_OF_THEIR_OWN = ("Pod", "PodDisruptionBudget", "ResourceClaim", "Queue")
+
+# The lab's API server cannot judge these, so they pass as they are.
+_OF_LATER_RELEASES = {POD_GROUP_1_37, WORKLOAD_1_35}
 
 
 class Server:
@@ -35,7 +38,7 @@ class Server:
         kind = f"{obj['apiVersion']}/{obj['kind']}"
         self.asked[kind] += 1
         try:
-            stored = self._stored(kind, obj, data)
+            stored = obj if kind in _OF_LATER_RELEASES else self._stored(kind, obj, data)
         except ApiError as error:
             self.refusals[kind] = str(error)
             return None
@@ -64,10 +67,9 @@ def real_server(folder):
     try:
         plane.start()
         plane.cluster.create_all([queue_crd(), pod_group_crd(), hyper_node_crd(), *volcano_crds()])
-        plane.cluster.create_all(map(stand_in_crd, (POD_GROUP_1_37, WORKLOAD_1_35)))
         plane.cluster.create_all([*operator_crds(), *framework_crds()])
         plane.cluster.create_all(a_priority_class(*named) for named in PRIORITIES.items())
-        for kind in GENERATORS:
+        for kind in GENERATORS.keys() - _OF_LATER_RELEASES:
             plane.cluster.wait_served(kind)
         yield Server(plane.cluster)
     finally:

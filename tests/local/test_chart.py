@@ -11,12 +11,17 @@ import yaml
 
 from app.devices.registry import Devices, DeviceSettings
 from app.kube.scheduler_profile import scheduler_profile
+from app.lab import framework_objects as frameworks
 from app.lab import objects as lab
-from app.lab.batch_objects import MIN_MEMBER, in_gang
+from app.lab.batch_objects import MIN_MEMBER, a_job, in_gang
 from app.lab.manifests import helm
 from app.lab.mig_objects import quartered_node
+from app.lab.operator_objects import a_job_set, a_leader_worker_set, a_role, pods_of
+from app.model.kin import GANG
 from app.model.membership import BACKFILL, read_membership
 from app.model.pod import ADMITTED, NOMINATED
+from app.model.replica_topology import LWS_SUBGROUP, LWS_SUBGROUP_EXCLUSIVE, SLICE_LEVEL, SLICE_SIZE
+from app.workloads.table import read_kin
 from tests.unit.world import World
 
 ROOT = Path(__file__).parents[2]
@@ -218,18 +223,38 @@ def test_the_policy_guards_every_key_that_a_bind_writes(render):
     assert set(yaml.safe_load(policy_variables(render(admission={"enabled": True}))["records"])) == written
 
 
+def pods_of_every_kind():
+    pod, node = lab.whole_pod("any"), lab.whole_node("n", labels={"rack": "a"})
+    sliced = lab.whole_pod("any", annotations={SLICE_LEVEL: "rack", SLICE_SIZE: "1"})
+    subgroups = lab.whole_pod("any", labels={LWS_SUBGROUP: "0"}, annotations={LWS_SUBGROUP_EXCLUSIVE: "rack"})
+    yield from (pod, *a_job("j", 1, annotations={GANG: "true"}))
+    yield frameworks.in_kueue_group(
+        lab.whole_pod("any", annotations=sliced["metadata"]["annotations"]), "g", 2
+    )
+    yield from pods_of(a_job_set("j", a_role("work", sliced), exclusive="rack"))
+    yield from pods_of(a_leader_worker_set("j", subgroups, exclusive="rack"), bound={"j-0": node})
+    for build in (frameworks.a_ray_cluster, frameworks.a_training_job, frameworks.an_mpi_job):
+        yield from build("j", sliced, 1).pods
+    yield from frameworks.a_pod_gang("j", pod, {"work": 1}).pods
+
+
+def standing_of(metadata):
+    return read_membership(metadata, {}, read_kin(metadata, {}))
+
+
 def test_the_policy_guards_every_key_that_a_standing_is_read_from(render):
-    """Each key in the readers' source is tried, so that a new one cannot be forgotten."""
+    """Each key in the readers' source, and on the operators' pods, is tried, so that none is forgotten."""
     variables = policy_variables(render(admission={"enabled": True}))
     guarded = {key for name in ("records", "standing") for key in yaml.safe_load(variables[name])}
-    source = "".join(file.read_text() for file in (ROOT / "app" / "model").glob("*.py"))
-    keys = set(re.findall(r'"([a-z0-9.-]+\.[a-z]+/[a-z0-9.-]+)"', source))
-    blank = read_membership({}, {})
-    read = {
-        key
-        for key in keys
-        for part in ("annotations", "labels")
-        if blank.as_when_bound(read_membership({part: {key: "1"}}, {})) != blank
-    }
-    assert len(read) > 10
-    assert read <= guarded
+    files = [file for layer in ("model", "workloads") for file in (ROOT / "app" / layer).glob("*.py")]
+    keys = set(re.findall(r'"([a-z0-9.-]+\.[a-z]+/[a-z0-9.-]+)"', "".join(map(Path.read_text, files))))
+    read = set()
+    for metadata in (pod["metadata"] for pod in pods_of_every_kind()):
+        before = standing_of(metadata)
+        for part in ("annotations", "labels"):
+            for key in keys | metadata[part].keys():
+                edited = metadata | {part: metadata[part] | {key: "7"}}
+                if before.as_when_bound(standing_of(edited)) != before:
+                    read.add(key)
+    assert len(read) > 30
+    assert sorted(read - guarded) == []

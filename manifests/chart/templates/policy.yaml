@@ -29,14 +29,33 @@ spec:
          'volcano.sh/gpu-assigned', 'volcano.sh/gpu-index', 'volcano.sh/predicate-time',
          'ALIYUN_COM_GPU_MEM_ASSIGNED', 'ALIYUN_COM_GPU_MEM_ASSUME_TIME', 'ALIYUN_COM_GPU_MEM_DEV',
          'ALIYUN_COM_GPU_MEM_IDX', 'ALIYUN_COM_GPU_MEM_POD']
-    # A pod's owner writes these, as annotations or labels, until the pod is bound.
+    # A pod's owner writes these, as annotations or labels, until the pod is bound. An operator's other keys stay
+    # free, since some are written on running pods with a namespace's rights, as by JobSet's restart agent.
     - name: standing
       expression: >-
         ['scheduling.volcano.sh/queue-name', 'volcano.sh/preemptable', 'volcano.sh/task-priority',
          'scheduling.k8s.io/group-name', 'scheduling.volcano.sh/group-name', 'scheduling.x-k8s.io/pod-group',
          'kube-berth.io/min-member', 'volcano.sh/task-spec', 'kube-berth.io/subgroup',
          'kube-berth.io/required-topology', 'kube-berth.io/preferred-topology', 'kube-berth.io/subgroup-topology',
-         'kueue.x-k8s.io/podset-required-topology', 'kueue.x-k8s.io/podset-preferred-topology']
+         'kueue.x-k8s.io/podset-required-topology', 'kueue.x-k8s.io/podset-preferred-topology',
+         'kube-berth.io/gang', 'job-name', 'batch.kubernetes.io/job-name', 'batch.kubernetes.io/job-completion-index',
+         'jobset.sigs.k8s.io/jobset-name', 'jobset.sigs.k8s.io/jobset-uid', 'jobset.sigs.k8s.io/restart-attempt',
+         'jobset.sigs.k8s.io/replicatedjob-name', 'jobset.sigs.k8s.io/job-index',
+         'alpha.jobset.sigs.k8s.io/exclusive-topology', 'alpha.jobset.sigs.k8s.io/node-selector',
+         'leaderworkerset.sigs.k8s.io/name', 'leaderworkerset.sigs.k8s.io/size',
+         'leaderworkerset.sigs.k8s.io/group-index', 'leaderworkerset.sigs.k8s.io/worker-index',
+         'leaderworkerset.sigs.k8s.io/template-revision-hash', 'leaderworkerset.sigs.k8s.io/exclusive-topology',
+         'leaderworkerset.sigs.k8s.io/subgroup-index', 'leaderworkerset.sigs.k8s.io/subgroup-exclusive-topology',
+         'ray.io/cluster', 'ray.io/group', 'ray.io/node-type', 'ray.io/worker-group-replica-name',
+         'training.kubeflow.org/job-name', 'training.kubeflow.org/job-role', 'training.kubeflow.org/operator-name',
+         'training.kubeflow.org/replica-type', 'training.kubeflow.org/replica-index',
+         'grove.io/podgang', 'grove.io/podclique',
+         'kueue.x-k8s.io/managed', 'kueue.x-k8s.io/workload', 'kueue.x-k8s.io/podset',
+         'kueue.x-k8s.io/cluster-queue-name', 'kueue.x-k8s.io/local-queue-name',
+         'kueue.x-k8s.io/pod-group-name', 'kueue.x-k8s.io/pod-group-total-count',
+         'kueue.x-k8s.io/pod-group-fast-admission', 'kueue.x-k8s.io/pod-group-pod-index',
+         'kueue.x-k8s.io/pod-index-offset', 'kueue.x-k8s.io/podset-slice-size',
+         'kueue.x-k8s.io/podset-slice-required-topology', 'kueue.x-k8s.io/podset-slice-required-topology-constraints']
     - name: isNew
       expression: request.operation == 'CREATE'
     - name: isServed
@@ -54,11 +73,21 @@ spec:
         authorizer.group('').resource('pods').check('update').allowed()
     - name: forged
       expression: variables.records.filter(key, variables.notes[?key] != variables.oldNotes[?key])
+    - name: wasBound
+      expression: "!variables.isNew && variables.isServed && oldObject.spec.?nodeName.orValue('') != ''"
     - name: changed
       expression: >-
-        variables.isNew || !variables.isServed || oldObject.spec.?nodeName.orValue('') == '' ? [] :
+        !variables.wasBound ? [] :
         variables.standing.filter(key, variables.notes[?key] != variables.oldNotes[?key] ||
           object.metadata.?labels[?key] != oldObject.metadata.?labels[?key])
+    # Such a pod's gang goes by the Job that controls it.
+    - name: changesJob
+      expression: >-
+        variables.wasBound && (variables.notes[?'kube-berth.io/gang'].orValue('') == 'true' ||
+          object.metadata.?labels[?'scheduling.x-k8s.io/pod-group'].hasValue()) &&
+        variables.controllers.filter(owner, owner.kind == 'Job') !=
+        oldObject.metadata.?ownerReferences.orValue([]).filter(owner,
+          owner.?controller.orValue(false) && owner.kind == 'Job')
     - name: hasDevices
       expression: >-
         size(object.spec.?resourceClaims.orValue([])) > 0 ||
@@ -90,6 +119,9 @@ spec:
       messageExpression: >-
         'a pod keeps the queue, gang and protection that it was bound with, so ' +
         variables.changed.join(', ') + ' cannot change; recreate the pod'
+      reason: Forbidden
+    - expression: "!variables.changesJob || variables.isTrusted"
+      message: a gang's member keeps the Job that it was bound with; recreate the pod
       reason: Forbidden
     - expression: >-
         variables.isNew || !variables.isServed ||
