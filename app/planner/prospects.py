@@ -4,7 +4,9 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from app.ledger.job import Job, JobKey
+from app.ledger.pod_sets import SetKey, size_of
 from app.ledger.records import Task
+from app.model.membership import GroupKey
 from app.placement.refusal import Reason, Refusal
 from app.planner.effects import Victim
 from app.planner.eviction import by_eviction
@@ -60,8 +62,21 @@ def prospect(view: View, tasks: Sequence[Task]) -> Search[Prospect]:
 def _workloads(view: View, job: Job, pods: list[Task], trial: "_Trial") -> Iterator[Workload]:
     if job.is_gathering:
         yield view.gang_of(job)
-    if rest := [task for task in pods if not trial.draft.has_place(task.uid)]:
-        yield _singles(job, rest)
+    by_subgroup: dict[SetKey | None, list[Task]] = {}
+    for task in pods:
+        by_subgroup.setdefault(job.subgroup_of(task), []).append(task)
+    singles, further, counted = list[Task](), list[PodSet](), job.subgroups
+    for key, members in by_subgroup.items():
+        rest = [task for task in members if not trial.draft.has_place(task.uid)]
+        if key and (lacking := size_of(key) - counted[key] - len(members) + len(rest)) > 1:
+            further.append(PodSet(key.name, tuple(rest), lacking))
+        else:
+            singles += rest
+    if singles:
+        yield _singles(job, singles)
+    for subgroup in further:  # beyond the gang's minimum, each still starts whole
+        assert isinstance(job.key, GroupKey)
+        yield Workload(job.key, job, subgroup)
 
 
 def _singles(job: Job, tasks: Sequence[Task]) -> Workload:
