@@ -372,15 +372,17 @@ class Ledger:
 
         if old and old.node:
             self._update_claim(self.nodes[old.node], old, new if new and new.node == old.node else None)
-        if new and new.node and not (old and old.node == new.node):
+        arrives = new and new.node and not (old and old.node == new.node)
+        if new and arrives:
             state = self._state(new.node)
             state.put_claim(new)
             self.placements += 1
             self._touch(state, opens=False)
-            self.openings += bool(self.census.awaiting) and any(self.census.awaiting.selecting(new.pod))
         self._note_far(self.far.claims, uid, new if new and new.node else None)
         for index in self.indexes:
             index.task_changed(old, new)
+        if new and arrives and self.census.awaiting:  # it may be the company that another pod waits for
+            self.openings += any(self.census.awaiting.selecting(new.pod))
 
     def _update_claim(self, state: NodeState, old: Task, new: Task | None) -> None:
         if new:

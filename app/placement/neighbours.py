@@ -92,9 +92,8 @@ def neighbours_of(
         if (reason := constraint.refusal.reason) in (Reason.POD_AFFINITY, Reason.SKEW):
             # Lone pods of one kind keep each other company. Any other pod waits until its company is bound.
             is_kin = reason is Reason.SKEW or (constraint.counts_itself and not task.pod.member.group)
-            unsure = _held_for_others(
-                ledger, own.plan if own else task.pod.member.group, reserved_only=is_kin
-            )
+            plan = own.plan if own else task.pod.member.group
+            unsure = _held_for_others(ledger, counts, plan, reserved_only=is_kin)
             absent = [*itself, *(held for held in unsure if held.uid not in gone)]
         elif reason is Reason.SPREAD_HELD and own and own.kind is not HoldKind.RESERVATION:
             # Whoever was planned near its hold has counted it. Else the two would displace each other.
@@ -104,12 +103,16 @@ def neighbours_of(
     return Neighbours(limits)
 
 
-def _held_for_others(ledger: Ledger, own: object, *, reserved_only: bool) -> Iterator[Task]:
+def _held_for_others(ledger: Ledger, counts: Tally, own: object, *, reserved_only: bool) -> Iterator[Task]:
     """A reserved pod may be long in coming, and may come elsewhere, so no pod can rely on it."""
-    for plan in ledger.quota_holds if reserved_only else ledger.holds_by_plan:
-        for hold in ledger.holds_by_plan.get(plan, {}).values() if plan != own else ():
-            if hold.kind is HoldKind.RESERVATION or not reserved_only:
-                yield hold.task
+    plans = ledger.quota_holds if reserved_only else ledger.holds_by_plan
+    if len(counts.nodes) < len(plans):  # either has all that the tally counts
+        places = (ledger.nodes[name].holds for name in counts.nodes)
+    else:
+        places = (ledger.holds_by_plan.get(plan, {}) for plan in plans)
+    for hold in (hold for holds in places for hold in holds.values()):
+        if hold.plan != own and (hold.kind is HoldKind.RESERVATION or not reserved_only):
+            yield hold.task
 
 
 def _without(limit: Limit, tasks: Sequence[Task]) -> Limit:

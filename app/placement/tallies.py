@@ -1,6 +1,6 @@
 """How many pods of some kind each domain has, claims and holds together."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import chain
@@ -231,6 +231,11 @@ class Tally:
         self.position: int | None = None
         self._namespaces_at = ledger.catalog.namespaces_revision
         self._divided_at = (ledger.offers.position, ledger.levels.revision)
+
+    @property
+    def nodes(self) -> Collection[str]:
+        """Those on which it counts something."""
+        return self._by_node.keys()
 
     def matches(self, task: Task) -> bool:
         return self.counted.matches(task.pod, self._ledger) and task.is_pod
