@@ -47,6 +47,7 @@ class BoundAs(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
     priority: int
     min_member: int
     min_resources: tuple[tuple[str, int], ...] = ()
+    short_evictions: int = 0  # how often in a row its gang had been evicted for being short
 
 
 class Membership(NamedTuple):
