@@ -1,4 +1,4 @@
-"""`berth podgroups`. An older server counts no gated members."""
+"""`berth podgroups`. An older server counts no gated members, and infers no gangs."""
 
 from collections.abc import Iterator, Sequence
 
@@ -24,7 +24,8 @@ def _lines(groups: Sequence[Json]) -> Iterator[Text | str]:
         has_started = group["bound"] + group["succeeded"] >= (group["minMember"] or 1)
         message = "" if has_started or group["phase"] in _ENDED else group["message"]
         problems = (problem for problem in group["problems"] if problem not in message)
-        yield from (f"  {text}" for text in (message, *problems) if text)
+        origin = f"inferred from {owner}" if (owner := group.get("inferredFrom")) else ""
+        yield from (f"  {text}" for text in (origin, message, *problems) if text)
 
 
 def _row(group: Json) -> Sequence[object]:

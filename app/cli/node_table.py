@@ -63,7 +63,8 @@ def _pool_lines(pool: str, nodes: list[Json], with_cards: bool, whole_ids: bool)
             yield from aligned(list(_card_rows(node, whole_ids)))
             for hold in node["holds"]:
                 cards = f", on {', '.join(hold['cards'])}" if hold["cards"] else ""
-                yield f"  held for {hold['pod']} ({hold['kind']}){cards}"
+                until = f", until {at}" if (at := hold.get("expected", {}).get("until")) else ""
+                yield f"  held for {hold['pod']} ({hold['kind']}){cards}{until}"
 
 
 def _node_row(node: Json, with_model: bool) -> Sequence[object]:

@@ -9,7 +9,6 @@ from app.kube.client import Client
 from app.kube.errors import Rejected
 from app.kube.events import JOB_LABEL, PREEMPTED, WAITING, events_path
 from app.kube.paths import segment
-from app.ledger.job import job_key
 from app.ledger.reader import Reader
 from app.ledger.records import Task
 from app.model.owners import belongs_to, is_or_makes, kind_named
@@ -50,7 +49,7 @@ class OwnNamespace(NamedTuple):
     async def _explain(self, namespace: str, kind: str, name: str) -> Explanation | None:
         tasks = await self._pods(namespace, kind, name)
         waiting = [task for task in tasks if task.pending]
-        jobs = {job_id(job_key(task)): task for task in sorted(waiting, key=lambda task: task.pod.created)}
+        jobs = {job_id(task): task for task in sorted(waiting, key=lambda task: task.pod.created)}
         sentences = _where_they_are(tasks)
         for job, task in list(jobs.items())[:_MOST_JOBS]:
             events = await self._events(namespace, WAITING, labelSelector=f"{JOB_LABEL}={job}")

@@ -7,10 +7,12 @@ from typing import NamedTuple
 
 from app.ledger.job import Job, JobKey
 from app.ledger.records import Task
+from app.model.membership import GroupKey
 from app.model.pod import GATE
 from app.placement.refusal import Reason, Refusal
 from app.planner.actions.defragment import Move, Moving, find_moves, has_movable_pods
 from app.planner.actions.round import Round
+from app.planner.dead_ends import Stranded, never_fits, stranded
 from app.planner.effects import Victim
 from app.planner.eviction import by_eviction
 from app.planner.free_room import free_room
@@ -32,6 +34,7 @@ from app.planner.search.pauses import Search
 from app.planner.search.signature import signature
 from app.planner.search.victims import make_room
 from app.planner.search.workload import Workload, gang
+from app.planner.short_evictions import MOST_IN_A_ROW
 from app.planner.view import View
 from app.quota.admission import NOBODY, is_running
 from app.quota.charges import Amounts, add, named_devices
@@ -217,6 +220,19 @@ class Questions:
             kept = jobs.by_key.get(key) or next(map(jobs.of, self.gated(key)), None)
             if kept and (last := self._view.retries.last((Retry.FAULT,), key)):
                 yield kept, last.reason
+
+    def expected_until(self, job: Job) -> float | None:
+        return self._view.expected.until.end_of(job.key) if isinstance(job.key, GroupKey) else None
+
+    def stranded(self, job: Job) -> Stranded | None:
+        return stranded(self._view, job)
+
+    def never_fits(self, job: Job) -> bool:
+        return never_fits(self._view, job)
+
+    def is_past_eviction(self, job: Job) -> bool:
+        """Whether it has been evicted for being short as often as it is going to be."""
+        return self._view.short_evictions.of(job) >= MOST_IN_A_ROW
 
     def has_enough_pods(self, job: Job) -> bool:
         """For the gang, or for a further subgroup."""

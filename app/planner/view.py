@@ -3,6 +3,7 @@
 from collections.abc import Hashable
 from itertools import chain
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from app.ledger.job import Job
 from app.ledger.ledger import Ledger
@@ -22,6 +23,7 @@ from app.planner.run_times import RunTimes
 from app.planner.search.draft import Draft
 from app.planner.search.workload import Workload, gang, single
 from app.planner.settings import Settings
+from app.planner.short_evictions import ShortEvictions
 from app.quota.admission import Admission
 from app.quota.demand import Waiting
 from app.quota.limits import Overruns, over_quota, overruns_of
@@ -46,6 +48,8 @@ class View:
         self.pools = Pools(ledger, self.usage, self.placer)
         self.waiting = Waiting(ledger, self.usage, self.admission, self.pools)
         self.shares = Shares(ledger, self.usage, self.waiting, self.remainders)
+        self.short_evictions = ShortEvictions()
+        self.fit_verdicts: WeakKeyDictionary[Job, tuple[object, bool]] = WeakKeyDictionary()  # for reports
         self.run_times = RunTimes(ledger)
         self.feedback = Feedback(ledger)
         self.faults = Faults(ledger.jobs.set_aside)

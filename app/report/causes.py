@@ -6,12 +6,16 @@ from collections.abc import Container
 
 from app.ledger.job import JobKey, job_key
 from app.ledger.records import Task
+from app.model.membership import GroupKey
 from app.model.pod import GATE
 from app.placement.refusal import SIGNATURE, Reason
 from app.planner.scheduler import Scheduler, Search
 from app.report.gangs import diagnose, request_of
 from app.report.gate import why_gated
+from app.report.inferred import title_of
 from app.report.line import limit_in_numbers
+from app.report.pins import pin_of_pod
+from app.workloads.table import BY_RESOURCE
 
 _ANOTHER = "another team's workload"
 # A namespace has no dot, which tells namespace/name from nvidia.com/gpu.
@@ -20,8 +24,14 @@ _ABOUT_ITS_GANG = (Reason.GANG_WAITING, Reason.GANG_INCOMPLETE)
 _PODS_AT_ONCE = 200
 
 
-def job_id(key: JobKey) -> str:
-    """The same in every process, and short enough for a label."""
+def job_id(task: Task) -> str:
+    """Short enough for a label. It follows from the pod alone, so a tenant needs no ledger to know it."""
+    key, kin = job_key(task), task.pod.member.kin
+    if isinstance(key, GroupKey) and key.api not in BY_RESOURCE:
+        return digest(repr(key[:3]))
+    if kin:
+        replica = kin.seat.replica if kin.size else ""  # each group of a LeaderWorkerSet is a gang
+        return digest(repr((kin.kind, task.pod.namespace, kin.owner, kin.run, replica)))
     return digest(repr(tuple(key)))
 
 
@@ -94,13 +104,15 @@ def in_words(scheduler: Scheduler, task: Task) -> str:
     if waiting.gated:
         text = f"The pod is gated: {why_gated(scheduler, task)}."
     elif refusal and refusal.reason in _ABOUT_ITS_GANG:
-        text = f"Gang {job.name}: {diagnose(scheduler, job, ask.last_failure(job)).message}."
+        text = f"{title_of(job)}: {diagnose(scheduler, job, ask.last_failure(job)).message}."
     elif refusal:
         text = f"The pod cannot start: {refusal.text}{limit_in_numbers(scheduler, task, refusal)}."
     elif scheduler.placer.fits_now(task.shape):
         text = f"A node has room for the pod, but kube-scheduler says: {waiting.refusal}"
     else:
         text = f"No node can take {request_of(task)} now: {_on_the_nodes(scheduler, task)}."
+    if not (waiting.gated or refusal or scheduler.placer.fits_now(task.shape)):
+        text = f"{text} {pin_of_pod(scheduler, task)}".rstrip()
     lacks_room = not (waiting.gated or task.shape.flaw or scheduler.placer.fits_now(task.shape))
     if (lacks_room or job.is_forming) and not job.has_room and (why := ask.why_no_reclaim(task).why):
         text += f" It cannot reclaim: {why}."

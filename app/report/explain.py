@@ -12,9 +12,11 @@ from app.placement.refusal import SIGNATURE, Reason
 from app.placement.relevance import Cause, Relevance, too_large
 from app.planner.scheduler import Scheduler, Search
 from app.report.absent_members import refused_pods_hint
+from app.report.expected import held_for_future_members, yet_to_be_made
 from app.report.gangs import diagnose
 from app.report.gate import why_gated
-from app.report.groups import group_problems
+from app.report.group_problems import group_problems
+from app.report.inferred import title_of
 from app.report.line import (
     Place,
     WouldEvict,
@@ -24,6 +26,7 @@ from app.report.line import (
     would_evict,
     would_move,
 )
+from app.report.pins import pin_of_pod
 from app.report.shortfall import FITS, Closeness, Examiner, Shortfall
 from app.report.words import count, ordinal, some
 
@@ -105,7 +108,7 @@ def explain(
             found["noReclaim"] = scheduler.ask.why_no_reclaim(task).why or None
             remarks += yield from _services(scheduler, task)
         found["line"] = yield from place_in_line(scheduler, task)
-    remarks = [remark for remark in remarks if remark.partition(": ")[2] not in gate]
+    remarks = [remark for remark in remarks if remark.partition(": ")[2].removesuffix(".") not in gate]
     if not found["schedulable"] and (wait := scheduler.ask.next_search(task)):
         remarks.insert(0, f"Berth looks for victims again in {ceil(wait)} s.")
     backoff = scheduler.ask.backoff(job, task.uid)
@@ -128,7 +131,10 @@ def explain(
         # No wait mends this, so it comes first, and the pod's place in line is beside the point.
         sentences = [never, "" if never.removeprefix(_NEVER) in gate else gate]
     else:
-        sentences = [gate, *_why_nowhere(scheduler, examiner, standings, gate), *_prospects(found)]
+        sentences = [gate, *_why_nowhere(scheduler, examiner, standings, gate)]
+        held = (each.node for each in standings if each.cause and each.cause.text == Reason.HELD.value)
+        sentences += held_for_future_members(scheduler, held, but=job)
+        sentences += ["" if stopped else pin_of_pod(scheduler, task), *_prospects(found)]
         if doubt := _unjudged(scheduler, task):
             sentences += [doubt, "Berth evicts for it only on nodes that kube-scheduler has vouched for."]
     found["summary"] = " ".join(filter(None, [*sentences, *remarks, _other_scheduler(scheduler, task)]))
@@ -137,11 +143,14 @@ def explain(
 
 def _of_a_bound_pod(scheduler: Scheduler, task: Task) -> Explanation:
     sentences = [_where_it_is(scheduler, task), *_about_its_group(scheduler, task)]
+    if (job := scheduler.ledger.jobs.of(task)).expected:
+        sentences.append(f"{title_of(job)}: {yet_to_be_made(scheduler, job)}.")
     return summary_only(task.pod.key, " ".join(sentences))
 
 
 def _about_its_group(scheduler: Scheduler, task: Task) -> list[str]:
-    return [f"Its group: {problem}." for problem in group_problems(scheduler, scheduler.ledger.jobs.of(task))]
+    problems = group_problems(scheduler, scheduler.ledger.jobs.of(task))
+    return [f"Its group: {problem.text}." for problem in problems]
 
 
 def summary_only(pod: str, summary: str, *, schedulable: bool = True) -> Explanation:
@@ -207,10 +216,10 @@ def _gate(scheduler: Scheduler, task: Task) -> Search[tuple[bool, str]]:
     if refusal.reason in (Reason.GANG_WAITING, Reason.GANG_INCOMPLETE):
         reason, message = diagnose(scheduler, job, (yield from scheduler.ask.failure(job)))
         if not reason and job.holds and job.is_forming:
-            return True, f"Gang {job.name}: {message}. This pod is beyond its minimum, and comes after them."
+            return True, f"{title_of(job)}: {message}. This pod is beyond its minimum, and comes after them."
         if not (reason or job.is_forming):
-            return True, f"Gang {job.name}: this pod's subgroup starts whole, and not yet."
-        return bool(reason), f"Gang {job.name}: {message}."
+            return True, f"{title_of(job)}: this pod's subgroup starts whole, and not yet."
+        return bool(reason), f"{title_of(job)}: {message}."
     return True, f"The pod cannot start: {refusal.text}{limit_in_numbers(scheduler, task, refusal)}."
 
 

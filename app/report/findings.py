@@ -8,7 +8,9 @@ from typing_extensions import TypedDict
 from app.model.pod import GATE
 from app.model.topology import Level
 from app.planner.scheduler import Scheduler
-from app.report.groups import group_problems, podless_groups
+from app.report.group_problems import group_problems
+from app.report.groups import podless_groups
+from app.report.inferred import inferred_from, is_inferred
 from app.report.nodes import Trouble, problems
 from app.report.queue_problems import QueueProblems
 from app.report.queues import queue_names
@@ -77,10 +79,10 @@ def findings(scheduler: Scheduler) -> Iterator[Finding | None]:
             yield finding("topology", "warning", problem, "Correct --topology-label, or label the nodes.")
     yield from _of_queues(scheduler)
     for job in [job for jobs in ledger.jobs.groups.values() for job in jobs.values()]:
-        for problem in group_problems(scheduler, job):
-            yield finding(
-                "groups", "warning", f"{job.name}: {problem}", "Correct the PodGroup, or restart its job."
-            )
+        yield None
+        for text, fix in list(group_problems(scheduler, job)):
+            owner = f", inferred from {inferred_from(job)}" if is_inferred(job) else ""
+            yield finding("groups", "warning", f"{job.name}{owner}: {text}", fix)
     if podless := [job.name for job in podless_groups(scheduler)]:
         fix = "If no Volcano scheduler runs, start Berth with --own-podless-groups."
         yield finding("groups", "warning", f"{some(podless)}: no pods, and not admitted", fix)

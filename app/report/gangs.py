@@ -10,8 +10,11 @@ from app.model.quantity import PODS, show
 from app.placement.refusal import Reason, Refusal
 from app.planner.scheduler import Failure, Phase, Retry, Scheduler
 from app.report.absent_members import ordered_start_hint
+from app.report.expected import made_later, yet_to_be_made
 from app.report.gate import why_gated
+from app.report.group_problems import why_no_wait_helps
 from app.report.line import kept_for
+from app.report.pins import pins_of_gang
 from app.report.shortfall import fits_without
 from app.report.topology import describe
 from app.report.words import ordinal, some
@@ -33,6 +36,15 @@ def not_admitted(refusal: Refusal) -> Diagnosis:
 
 def diagnose(scheduler: Scheduler, job: Job, failure: Failure | None) -> Diagnosis:
     """`failure` is that of a search for free room, new or remembered."""
+    diagnosis = _diagnose(scheduler, job, failure)
+    if dead_end := why_no_wait_helps(scheduler, job):
+        if job.placed:
+            return Diagnosis("Stranded", dead_end.text + pins_of_gang(scheduler, job))
+        return Diagnosis("NeverFits", f"{diagnosis.message}; {dead_end.text}" if failure else dead_end.text)
+    return diagnosis
+
+
+def _diagnose(scheduler: Scheduler, job: Job, failure: Failure | None) -> Diagnosis:
     ask, minimum = scheduler.ask, job.minimum or 1
     if not (job.pending and ask.has_enough_pods(job)) and (gated := ask.gated(job.key)):
         return Diagnosis("SchedulingGated", why_gated(scheduler, gated[0]))
@@ -40,6 +52,8 @@ def diagnose(scheduler: Scheduler, job: Job, failure: Failure | None) -> Diagnos
         return not_admitted(refusal)
     if incomplete := _lacks_members(scheduler, job, failure):
         return incomplete
+    if job.awaits_members and (job.holds or failure is None):
+        return Diagnosis("NotEnoughTasks", yet_to_be_made(scheduler, job))
     first = "" if job.is_gathering else job.in_order[0].uid
     plan, backoff = ask.plan_of(job, first), ask.backoff(job, first)
     if plan and plan.phase is Phase.EVICTING:
@@ -76,7 +90,8 @@ def diagnose(scheduler: Scheduler, job: Job, failure: Failure | None) -> Diagnos
             )
             diagnosis = Diagnosis(NO_ROOM, describe(scheduler.ledger, failure.shortages) + by_rule)
     collecting = f"; freed {_COLLECTING[plan.phase]} is being collected for it" if plan else ""
-    return diagnosis._replace(message=diagnosis.message + collecting)
+    pins = "" if failure.refusal else pins_of_gang(scheduler, job)
+    return diagnosis._replace(message=diagnosis.message + pins + made_later(job) + collecting)
 
 
 def _lacks_members(scheduler: Scheduler, job: Job, failure: Failure | None) -> Diagnosis | None:
@@ -86,7 +101,7 @@ def _lacks_members(scheduler: Scheduler, job: Job, failure: Failure | None) -> D
         if missing and (short := _short_subgroups(job)):
             return Diagnosis("NotEnoughTasks", short)
     if missing or not job.pending:
-        exist = job.counted.total() + len(job.pending)
+        exist = job.counted.total() + len(job.pending) - job.expected
         if by_role and exist >= minimum:
             lacking = ", ".join(f"{count} of task {role}" for role, count in sorted(by_role.items()))
             return Diagnosis("NotEnoughPodsOfTask", f"the gang lacks {lacking}")
@@ -97,9 +112,8 @@ def _lacks_members(scheduler: Scheduler, job: Job, failure: Failure | None) -> D
         )
     if (job.is_forming or not failure) and (blocked := scheduler.ask.blocked_members(job)):
         pod = blocked[0].pod
-        return Diagnosis(
-            "MemberUnschedulable", f"kube-scheduler refuses {pod.key}: {pod.waiting and pod.waiting.refusal}"
-        )
+        refusal = f"kube-scheduler refuses {pod.key}: {pod.waiting and pod.waiting.refusal}"
+        return Diagnosis("MemberUnschedulable", refusal + pins_of_gang(scheduler, job))
     return None
 
 

@@ -36,7 +36,7 @@ def _in_words(scheduler: Scheduler, job: Job, kept: Kept) -> str:
     if refusal.reason is Reason.GANG_INCOMPLETE and job.policies:
         return f"{refusal.text}, for its subgroups to start whole"
     if refusal.reason is Reason.GANG_INCOMPLETE:
-        exist = job.counted.total() + len(job.pending) + len(scheduler.ask.gated(job.key))
+        exist = job.counted.total() + len(job.pending) - job.expected + len(scheduler.ask.gated(job.key))
         return f"{refusal.text} ({exist}, and its minimum is {job.minimum})"
     if not resource:
         return refusal.text

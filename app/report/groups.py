@@ -1,18 +1,19 @@
 """Pod groups, as `/api/podgroups` shows them and as their status should read."""
 
-from collections.abc import Iterator
-from itertools import chain
+from collections.abc import Iterator, Sequence
 
 from typing_extensions import TypedDict
 
 from app.ledger.job import Job
 from app.model.group import Condition, GroupStatus
-from app.model.kin import GANG
 from app.model.membership import NATIVE, VOLCANO, GroupKey
 from app.placement.refusal import Refusal
 from app.planner.scheduler import Scheduler, finish
+from app.report.expected import deadline_of, existing
 from app.report.gangs import NO_ROOM, diagnose
-from app.report.topology import DomainReport, domain_reports, topology_problems
+from app.report.group_problems import group_problems
+from app.report.inferred import inferred_from, is_inferred
+from app.report.topology import DomainReport, domain_reports
 
 PODLESS_HINT = (
     "it has no pods, and Berth leaves such groups alone. If its controller waits for the phase Inqueue, "
@@ -24,12 +25,15 @@ class GroupReport(TypedDict):
     namespace: str
     name: str
     api: str | None  # null for a gang that has no PodGroup
+    inferredFrom: str | None  # such as "JobSet train"; null for a gang that is declared
     queue: str
     priority: int
     minMember: int | None
     phase: str
     pending: int
     gated: int  # these are not among the pending
+    expected: int  # members that are yet to be made. No other count has them
+    expectedUntil: str | None  # for so long their room is held, once their leader is bound
     bound: int
     held: int
     atBarrier: int
@@ -75,37 +79,25 @@ def group_report(scheduler: Scheduler, job: Job, status: GroupStatus | None) -> 
     return {
         "namespace": job.key.namespace,
         "name": job.key.name,
-        "api": job.key.api if job.group else None,
+        "api": job.key.api if job.group and not is_inferred(job) else None,
+        "inferredFrom": inferred_from(job),
         "queue": job.queue,
         "priority": job.priority,
         "minMember": job.minimum,
         "phase": (status or job.status).phase or "Pending",
-        "pending": len(job.pending),
+        "pending": len(job.pending) - job.expected,
         "gated": len(scheduler.ask.gated(job.key)),
+        "expected": job.expected,
+        "expectedUntil": deadline_of(scheduler, job),
         "bound": len(job.placed),
-        "held": len(job.holds),
+        "held": len(existing(hold.task for hold in job.holds.values())),
         "atBarrier": len(plan.binds.arrived) if (plan := scheduler.ask.plan_of(job)) else 0,
         "succeeded": _in_phase(job, "Succeeded"),
         "failed": _in_phase(job, "Failed"),
         "domains": domain_reports(scheduler.ledger, job),
         "message": message,
-        "problems": list(group_problems(scheduler, job)),
+        "problems": [problem.text for problem in group_problems(scheduler, job)],
     }
-
-
-def group_problems(scheduler: Scheduler, job: Job) -> Iterator[str]:
-    if group := job.group:
-        yield from (f"Berth does not honour {field}" for field in group.unhonoured)
-        if group.priority_class and group.priority_class not in scheduler.ledger.catalog.priority_classes:
-            yield f"there is no priority class {group.priority_class}"
-    member = next((task.pod.member for task in chain(job.pending.values(), job.placed.values())), None)
-    if member and member.native_group not in (None, job.key):
-        yield f"its pods also name Kubernetes' own group {member.native_group}, which Berth does not follow"
-    elif member and member.native_group and member.kin and member.kin.must_be_gang and job.minimum == 1:
-        yield f"its pods have {GANG}, but it makes no gang of them; give it a gang policy"
-    yield from topology_problems(scheduler.ledger, job)
-    if job.is_short and not job.has_room:
-        yield f"below its minimum: {job.counted.total()} of {job.minimum} members are bound"
 
 
 def podless_groups(scheduler: Scheduler) -> Iterator[Job]:
@@ -146,20 +138,18 @@ def _status(scheduler: Scheduler, job: Job, refusal: Refusal | None, search: boo
     minimum = job.minimum or 1
     ended = bool(job.finished) and not job.placed and not job.pending and len(job.finished) >= minimum
     started = ended or (bool(job.placed or counts.succeeded) and not job.is_forming)
-    notes = "".join(
-        f"; {problem}"
-        for problem in group_problems(scheduler, job)
-        if not (refusal and refusal.text == problem)
-    )
+    problems = [problem.text for problem in group_problems(scheduler, job)]
     condition: Condition | None
     if started:
-        condition = Condition("Scheduled", "Scheduled", f"at least {minimum} members were bound{notes}")
+        condition = Condition(
+            "Scheduled", "Scheduled", _noted(f"at least {minimum} members were bound", problems)
+        )
     else:
         failure = finish(scheduler.ask.failure(job)) if search else scheduler.ask.last_failure(job)
         reason, message = diagnose(scheduler, job, failure)
         if refusal and not job.pending and reason != "SchedulingGated":
             reason, message = reason if reason == "NotAdmitted" else NO_ROOM, refusal.text
-        condition = Condition("Unschedulable", reason, message + notes) if reason else None
+        condition = Condition("Unschedulable", reason, _noted(message, problems)) if reason else None
 
     if job.group and job.group.key.api == VOLCANO:
         waiting = "Unknown" if job.placed else "Pending" if refusal else "Inqueue"
@@ -167,6 +157,10 @@ def _status(scheduler: Scheduler, job: Job, refusal: Refusal | None, search: boo
     else:
         phase = _coscheduling_phase(job, counts, minimum)
     return counts._replace(phase=phase, condition=condition)
+
+
+def _noted(message: str, problems: Sequence[str]) -> str:
+    return "; ".join([message, *(problem for problem in problems if problem not in message)])
 
 
 def _coscheduling_phase(job: Job, counts: GroupStatus, minimum: int) -> str:

@@ -7,6 +7,7 @@ from app.ledger.job import JobKey, job_key
 from app.ledger.records import Task
 from app.model.membership import GroupKey
 from app.planner.scheduler import Scheduler, Search
+from app.report.expected import existing
 from app.report.gangs import diagnose
 from app.report.groups import group_report, group_statuses
 from app.report.overview import pending_pod
@@ -88,7 +89,7 @@ def members(scheduler: Scheduler, window: Window, namespace: str, name: str) -> 
         for key, job in scheduler.ledger.jobs.by_key.items()
         if isinstance(key, GroupKey) and (key.namespace, key.name) == (namespace, name)
         for part in (job.pending, job.others, job.placed, job.finished)
-        for task in part.values()
+        for task in existing(part.values())
     ]
     matched = [task for task in tasks if window.matches(task.pod.key, task.node)]
     return window.listing(len(tasks), len(matched), _pod_rows(window.cut(matched)))

@@ -1,22 +1,24 @@
 """One node as `/api/nodes` shows it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from enum import StrEnum
 from itertools import combinations
-from typing import NamedTuple
+from typing import NamedTuple, NotRequired
 
 from typing_extensions import TypedDict
 
 from app.devices.aliyun import Aliyun
 from app.devices.cards import Card, Inventory, Use
 from app.devices.hami import Hami
+from app.ledger.holds import Hold
 from app.ledger.node_state import NodeState
-from app.ledger.records import Offer
+from app.ledger.records import Offer, Task
 from app.ledger.room import footprint
 from app.model.quantity import show
 from app.model.queue import DEFAULT_POOL
 from app.report import dra
 from app.report.device_health import plugin_away, unhealthy_devices
+from app.report.expected import name_of
 from app.report.words import some
 
 PLUGIN_UNITS = "units"  # MiB times a factor that the plugin does not publish on the node
@@ -77,10 +79,16 @@ class CountedReport(TypedDict):
     pods: list[str]
 
 
+class Expected(TypedDict):
+    gang: str  # with its namespace
+    until: str | None  # null until its leader is bound
+
+
 class HoldReport(TypedDict):
-    pod: str
+    pod: str  # or words, for a member that is yet to be made
     kind: str
     cards: list[str]
+    expected: NotRequired[Expected]  # only for such a member
 
 
 class NodeReport(TypedDict):
@@ -99,7 +107,10 @@ class NodeReport(TypedDict):
     problems: list[str]
 
 
-def node_report(state: NodeState, pool: str = DEFAULT_POOL) -> NodeReport:
+def node_report(
+    state: NodeState, pool: str = DEFAULT_POOL, deadline: Callable[[Task], str | None] = lambda _: None
+) -> NodeReport:
+    """`deadline` says until when a member is expected."""
     room = state.claimed
     inventory, node = room.offer.inventory, room.offer.node
     tenants: dict[int, list[str]] = {}
@@ -139,10 +150,7 @@ def node_report(state: NodeState, pool: str = DEFAULT_POOL) -> NodeReport:
             }
             for each in (inventory.picked_by_kubelet if inventory else ())
         ],
-        "holds": [
-            {"pod": hold.task.pod.key, "kind": hold.kind.value, "cards": hold.task.cards}
-            for hold in state.holds.values()
-        ],
+        "holds": [_hold(hold, deadline) for hold in state.holds.values()],
         "problems": [problem.text for problem in problems(state)],
     }
     if room.offer.stock:
@@ -151,6 +159,14 @@ def node_report(state: NodeState, pool: str = DEFAULT_POOL) -> NodeReport:
             report["resources"][name] = _amounts(total, total - used)
         report["gpuResource"] = report["gpuResource"] or max(classes, key=classes.__getitem__, default=None)
         report["cards"] += map(_device, dra.device_uses(state))
+    return report
+
+
+def _hold(hold: Hold, deadline: Callable[[Task], str | None]) -> HoldReport:
+    task = hold.task
+    report = HoldReport(pod=name_of(task), kind=hold.kind.value, cards=task.cards)
+    if task.pod.is_expected:
+        report["expected"] = Expected(gang=str(task.pod.member.group), until=deadline(task))
     return report
 
 

@@ -100,6 +100,7 @@ def _report(scheduler: Scheduler, queue: Queue, gated: Counter[str], problems: Q
         share[resource] = min(amount, max(wanted, UNIT * tree.guarantee(name, None).get(resource, 0)))
     pools = (_in_pool(scheduler, queue, pool) for pool in sorted({*scheduler.ask.pools, *queue.pools}))
     lines = filter(None, map(ledger.jobs.lines.get, tree.members(name)))
+    groups = (job for member in tree.members(name) for job in ledger.jobs.groups.get(member, {}).values())
     return {
         "name": name,
         "api": queue.api or None,
@@ -127,7 +128,7 @@ def _report(scheduler: Scheduler, queue: Queue, gated: Counter[str], problems: Q
             p for p in pools if p["allocated"] or p["share"] or p["waiting"] or p["name"] in queue.pools
         ],
         "runningPods": use.claimed.get(PODS, 0) // UNIT,
-        "pendingPods": sum(line.shapes.total() for line in lines),
+        "pendingPods": sum(line.shapes.total() for line in lines) - sum(job.expected for job in groups),
         "gatedPods": sum(gated[member] for member in tree.members(name) or [name]),
         "runningGroups": scheduler.ask.running_groups(name),
         "problems": [problem.text for problem in problems.of(name)],

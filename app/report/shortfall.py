@@ -22,6 +22,7 @@ from app.placement.refusal import Reason, Refusal
 from app.placement.relevance import Cause, Relevance, cause_of, largest_piece
 from app.planner.scheduler import Scheduler
 from app.report.dra import lacks
+from app.report.expected import name_of
 from app.report.words import count, shortened, some
 
 FITS = "the pod fits"
@@ -138,7 +139,7 @@ class Examiner:
             if (key := (limit.constraint, domain)) not in self._in_the_way:
                 others = (task for task in limit.tally.within(domain) if task.uid != self._task.uid)
                 self._in_the_way[key] = some(
-                    sorted(t.pod.key + " (held)" * (t.uid in self._ledger.holds) for t in others)
+                    sorted(name_of(t) + " (held)" * (t.uid in self._ledger.holds) for t in others)
                 )
             return Detail(refusal, f"{refusal.text}: {self._in_the_way[key]}", [])
         return None
@@ -208,7 +209,7 @@ def _gaps(task: Task, state: NodeState, refusal: Refusal) -> Iterator[_Gap]:
 
 
 def _names(tasks: list[Task]) -> list[str]:
-    return sorted(task.pod.key + " (held)" * bool(task.pod.waiting) for task in tasks)
+    return sorted(name_of(task) + " (held)" * bool(task.pod.waiting) for task in tasks)
 
 
 def _card_gaps(task: Task, state: NodeState, room: Room, inventory: Inventory, ask: Ask) -> Iterator[_Gap]:
@@ -302,7 +303,7 @@ def _requests(resource: str, task: Task) -> bool:
 def _holders(task: Task, state: NodeState, takes: Callable[[Task], bool]) -> list[str]:
     claims = sorted(claim.pod.key for claim in state.claims.values() if takes(claim))
     held = (hold for uid, hold in state.holds.items() if uid != task.uid and takes(hold.task))
-    return claims + sorted(f"{hold.task.pod.key} ({_whose(hold, task)}{hold.kind} hold)" for hold in held)
+    return claims + sorted(f"{name_of(hold.task)} ({_whose(hold, task)}{hold.kind} hold)" for hold in held)
 
 
 def _whose(hold: Hold, task: Task) -> str:

@@ -10,6 +10,7 @@ from app.ledger.ledger import Ledger
 from app.ledger.pod_sets import WHOLE_GANG, sets_of
 from app.model.topology import Level
 from app.planner.scheduler import Shortage
+from app.report.expected import existing
 from app.report.words import some
 
 
@@ -25,7 +26,7 @@ def domain_reports(ledger: Ledger, job: Job) -> list[DomainReport]:
     """At each level that a set asks for, and at the cluster's own levels for the whole gang."""
     counts, ladder = Counter[tuple[str, Level, str | None, bool]](), ledger.levels.ladder
     for task in (
-        (*job.placed.values(), *(hold.task for hold in job.holds.values()))
+        (*job.placed.values(), *existing(hold.task for hold in job.holds.values()))
         if ladder or job.has_topology
         else ()
     ):

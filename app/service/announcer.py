@@ -10,7 +10,7 @@ from math import inf
 from app.kube.errors import KubeError, Rejected
 from app.kube.events import PREEMPTED, PREEMPTING, WAITING, Events, Subject
 from app.kube.pods import is_denial
-from app.ledger.job import JobKey, job_key
+from app.ledger.job import JobKey
 from app.ledger.records import Task
 from app.planner.scheduler import Cause, Scheduler, Victim
 from app.report.causes import cause_of, digest, for_namespace, held_up, in_words, job_id
@@ -149,4 +149,4 @@ class Announcer:
 
     async def _create(self, subject: Subject, task: Task, reason: str, message: str, name: str = "") -> None:
         message = for_namespace(message, subject.namespace, self._scheduler.ledger.catalog.namespaces)
-        await self._events.create(subject, reason, message, now(), job_id(job_key(task)), name)
+        await self._events.create(subject, reason, message, now(), job_id(task), name)

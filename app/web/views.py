@@ -7,6 +7,7 @@ from fastapi import APIRouter, HTTPException, Query, Response
 
 from app.model.queue import DEFAULT_POOL
 from app.model.selector import Selector, parse_selector
+from app.report.expected import deadline_of
 from app.report.findings import Finding
 from app.report.groups import GroupReport, group_report, group_statuses
 from app.report.nodes import NodeReport, node_report
@@ -39,7 +40,8 @@ def view_routes(extender: Extender) -> APIRouter:
     def report(name: str, selector: Selector = _EVERY_NODE) -> NodeReport | None:
         state = ledger.nodes.get(name)
         if state and state.offer and state.offer.managed and selector.matches(state.offer.node.labels):
-            return node_report(state, scheduler.ask.pool_of(name) or DEFAULT_POOL)
+            pool, jobs = scheduler.ask.pool_of(name) or DEFAULT_POOL, scheduler.ledger.jobs
+            return node_report(state, pool, lambda task: deadline_of(scheduler, jobs.of(task)))
         return None
 
     @router.get("/nodes", response_model=list[NodeReport])

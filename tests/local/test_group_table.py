@@ -6,7 +6,8 @@ import pytest
 
 from app.cli.group_table import print_groups
 from app.lab.batch_objects import a_gang, a_queue
-from app.lab.objects import GPU, whole_node
+from app.lab.objects import GPU, whole_node, whole_pod
+from app.lab.operator_objects import a_leader_worker_set, pods_of
 from tests.local.commands import call_berth
 
 
@@ -38,6 +39,15 @@ def test_a_namespace_narrows_the_list(berth):
     assert [group["name"] for group in groups] == ["gated"]
     assert berth.get("/api/podgroups?namespace=lab") == groups
     assert call_berth("podgroups", "--url", berth.url, "-n", "a&b").stdout == "No pod groups match.\n"
+
+
+def test_an_inferred_gang_names_its_owner_and_counts_only_pods_that_exist(serve_snapshot):
+    owner = a_leader_worker_set("serve", whole_pod("any", cards=8), size=3, leader_ready=True)
+    berth = serve_snapshot([whole_node("n"), owner, *pods_of(owner)])
+    _, row, origin, why = call_berth("podgroups", "--url", berth.url).stdout.splitlines()
+    assert row.split() == ["default/serve-0", "default", "Scheduling", "3", "0", "0", "1", "0", "0"]
+    assert origin == "  inferred from LeaderWorkerSet serve"
+    assert "2 members are yet to be made" in why
 
 
 def test_an_older_servers_answer_is_shown_and_its_text_stays_text(berth, capsys):

@@ -168,7 +168,7 @@ class Binding:
             return refusal
         own = demand_of([hold.task], context.usage) if hold and not hold.kind.waits else NO_DEMAND
         granted, more = Granted(context.usage, job.queue, own), demand_of([placed], context.usage)
-        return over_quota(granted, context.queue(job), more) or _with_record(placed, job)
+        return over_quota(granted, context.queue(job), more) or _with_record(context, placed, job)
 
     def _fit(self, task: Task, node: str) -> Task | Refusal:
         """With the cards that it has there already, if they are still free."""
@@ -194,10 +194,12 @@ class Binding:
         )
 
 
-def _with_record(claim: Task, job: Job) -> Task:
+def _with_record(context: Context, claim: Task, job: Job) -> Task:
     if not job.is_group:
         return claim
     min_resources = tuple(job.group.min_resources.items()) if job.group and not job.placed else ()
-    record = BoundAs(job.queue, job.priority, job.minimum or 1, min_resources)
+    record = BoundAs(
+        job.queue, job.priority, job.minimum or 1, min_resources, context.short_evictions.of(job)
+    )
     member = claim.pod.member._replace(bound_as=record)
     return replace(claim, pod=replace(claim.pod, member=shared(member)))

@@ -25,7 +25,6 @@ class Retry(Enum):
     EVICT = auto()  # a workload whose victims went in vain: evicting
     STUCK = auto()  # a workload: evicting from a job whose pods keep getting stuck
     TAKE_BACK = auto()  # an evicted job: reclaiming from the workload that it was evicted for
-    SHORT = auto()  # a gang that keeps being evicted for being short, and is never whole: being evicted so
     VICTIM = auto()  # a pod whose eviction the API server refused: being evicted
     SHIELD = auto()  # a search that time alone will give a further victim: nothing, it only ends
     SEARCH = auto()  # a search that failed at some cost: being repeated
@@ -57,7 +56,6 @@ class Retries:
             Retry.FAULT: _Schedule(settings.backoff, doubles=True),
             Retry.EVICT: _Schedule(settings.eviction_backoff),
             Retry.STUCK: _Schedule(inf, free=2),
-            Retry.SHORT: _Schedule(inf, free=2),
             Retry.TAKE_BACK: _Schedule(3600),
             Retry.VICTIM: _Schedule(30),
         }
@@ -81,7 +79,7 @@ class Retries:
             if not (job and job.pending):
                 self.cancel(group, Retry.EVICT, Retry.STUCK)
             if not (job and (job.pending or job.placed)):
-                self.cancel(group, Retry.START, Retry.DENIED, Retry.PLAN, Retry.SHORT)
+                self.cancel(group, Retry.START, Retry.DENIED, Retry.PLAN)
 
     # Writing.
 

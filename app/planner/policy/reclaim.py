@@ -88,7 +88,7 @@ def _could_take_it_back(after: Balance, gains: Sequence[Part], losses: Sequence[
     view, tried = after.view, set[Hashable]()
     for queue, tasks, _ in losses:
         job, usage = tasks[0].pod.member.group and view.ledger.jobs.of(tasks[0]), view.usage
-        is_elastic = job and job.is_gang and len(job.placed) > job.bound_minimum
+        is_elastic = job and (job.is_gang or job.goes_whole) and len(job.placed) > job.bound_minimum
         amounts: Amounts = {}
         for task in [min(tasks, key=usage.devices)] if is_elastic else tasks:
             add(amounts, usage.charge(task))

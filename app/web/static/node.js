@@ -2,7 +2,7 @@
 
 import { get } from "./api.js";
 import { h } from "./dom.js";
-import { badge, faint, meter, podLink, row, spread } from "./parts.js";
+import { badge, faint, gangLink, meter, podLink, row, spread } from "./parts.js";
 import { amount, count, dotted, number, resourceName } from "./words.js";
 
 const part = (title, rows) => rows.length > 0 && h("div", { "data-key": title }, h("h3", title), h("ul.rows", rows));
@@ -38,6 +38,13 @@ function resourceRow([name, { used, allocatable: total, unmetered }]) {
     : gauge(resourceName(name), { used, total }, `${said} of ${amount(name, total)}`));
 }
 
+function holdRow({ pod, kind, expected }, at) {
+  if (!expected) return row(pod, spread(podLink(pod), badge(kind)));
+  return row(`${pod} ${at}`,
+    spread(["a member of ", gangLink(...expected.gang.split("/")), " that is yet to be made"], badge(kind)),
+    expected.until && h("div.why", `until ${expected.until}`));
+}
+
 export async function drawNode([name]) {
   const node = await get(["nodes", name]);
   const listed = new Set([...node.cards, ...node.counted].flatMap((each) => each.pods));
@@ -51,7 +58,7 @@ export async function drawNode([name]) {
     part("Cards", node.cards.map(cardRow)),
     part("Devices that the kubelet picks", node.counted.map((each) => countedRow(each, node.resources))),
     part("GPU pods on no known card", node.gpuPods.filter((pod) => !listed.has(pod)).map((pod) => row(pod, podLink(pod)))),
-    part("Room held for", node.holds.map((hold) => row(hold.pod, spread(podLink(hold.pod), badge(hold.kind))))),
+    part("Room held for", node.holds.map(holdRow)),
     part("Resources", Object.entries(node.resources).filter(([, each]) => each.used || each.allocatable).map(resourceRow)),
     h("details", h("summary", count(labels.length, "label")), labels.map(([key, value]) => h("code", `${key}=${value}`))),
   ];

@@ -29,23 +29,24 @@ export const podRow = (pod) => row(pod.pod,
 export const drawPods = (pods) => [heading("Pods on nodes"), list("pods", pods, podRow, "No pod is on a node.")];
 
 function gangRow(gang) {
-  const whole = Math.max(gang.minMember ?? 0, gang.bound + gang.pending + gang.gated);
+  const whole = Math.max(gang.minMember ?? 0, gang.bound + gang.pending + gang.gated + gang.expected);
   const tone = gang.problems.length || gang.phase === "Failed" ? "bad" : gang.phase === "Running" ? "good" : "";
   const others = ["held", "pending", "gated", "succeeded", "failed"].map((state) => gang[state] && `${gang[state]} ${state}`);
   const domains = gang.domains.map((each) => `${each.pods} in ${each.domain ?? `no ${each.level}`}`);
   const more = gang.domainCount - domains.length;
   return row(`${gang.namespace}/${gang.name}`,
     spread([gangLink(gang.namespace, gang.name), " ", badge(gang.phase, tone)],
-      faint(dotted(gang.queue, `${gang.bound} bound of ${gang.minMember ?? "?"} needed`, others))),
+      faint(dotted(gang.queue, `${gang.bound} bound of ${gang.minMember ?? "?"} needed`, others,
+        gang.expected && `${gang.expected} yet to be made`))),
     meter([[gang.bound / whole], [gang.held / whole, "wanted"]], gang.minMember / whole),
-    h("div.why", dotted(gang.message, domains, more && count(more, "more domain"))));
+    h("div.why", dotted(gang.inferredFrom && `inferred from ${gang.inferredFrom}`, gang.message, domains, more && count(more, "more domain"))));
 }
 
 export const drawGangs = (gangs) => [heading("Gangs"), list("gangs", gangs, gangRow, "There are no gangs.")];
 
 const evictionRow = (each, now) => row(`${each.pod} ${each.at}`,
   spread([h("strong", each.pod), " ", badge(each.cause.replace("_", " "), "warn")], faint(dotted(each.queue, `${age(now - each.at)} ago`))),
-  h("div.why", "from ", nodeLink(each.node), each.preemptor && [" for ", podLink(each.preemptor)]),
+  h("div.why", each.node ? ["from ", nodeLink(each.node)] : "before it had a node", each.preemptor && [" for ", podLink(each.preemptor)]),
   h("div.why", each.why));
 
 export const drawEvictions = (log) => [
