@@ -12,7 +12,7 @@ def in_pool(state, pool):
     if pool is None:
         return state
     nodes = {name: node for name, node in state.nodes.items() if node.pool == pool}
-    pods = {name: pod for name, pod in state.pods.items() if pod.waits or pod.node in nodes}
+    pods = {name: pod for name, pod in state.pods.items() if pod.may_have_room_held or pod.node in nodes}
     return replace(state, nodes=nodes, pods=pods)
 
 
@@ -49,7 +49,7 @@ def plans_of(state, branch, plans):
 
 def still_waiting(state, plans):
     """In the middle of a step, a plan may still name a pod that has just been bound or deleted."""
-    waiting = {name for name, pod in state.pods.items() if pod.waits}
+    waiting = {name for name, pod in state.pods.items() if pod.may_have_room_held}
     for plan in plans:
         if pods := tuple(name for name in plan.pods if name in waiting):
             yield plan._replace(pods=pods, places=[place for place in plan.places if place.pod in waiting])

@@ -5,8 +5,10 @@ from datetime import UTC, datetime
 from itertools import count
 from math import inf
 
+from tests.checker.labels import name_of
 from tests.checker.log import Bound, Evicted, Log
-from tests.checker.state import KINDS, State
+from tests.checker.readers import KINDS
+from tests.checker.state import State
 
 START = 1_800_000_000
 
@@ -36,7 +38,8 @@ class Timers:
 
 class ApiServer:
     def __init__(self):
-        self.objects = {}  # by kind and name; an object's UID is its name
+        self.objects = {}  # by kind and name, but a pod by its UID, which is what the checker calls it
+        self.known = {}  # by pod: what its controller knows, as fields of its record
         self.state = State(START)
         self.log = Log()
         self.watchers = []  # each is called with the object, and with its record before and after
@@ -52,11 +55,11 @@ class ApiServer:
     def record_eviction(self, by, preemptors, victims, holds, **more):
         bound = {pod.name: pod for _, entry in self.log.of(Bound) for pod in entry.pods} if holds.kept else {}
         kept = tuple(
-            bound[name]._replace(
+            bound[name.partition("/")[0]]._replace(
                 name=f"after {name}", node=node, cards=cards, devices=devices, group="", owner=""
             )
             for name, node, cards, devices in holds.kept
-            if name in bound
+            if name.partition("/")[0] in bound
         )
         self.record(Evicted(by, preemptors, victims, self.state.copy(), holds, kept, **more))
         if preemptors:
@@ -64,14 +67,19 @@ class ApiServer:
 
     def put(self, obj):
         metadata = obj["metadata"]
-        name, (kept, read) = metadata["name"], KINDS[obj["kind"]]
-        if "uid" not in metadata:
-            metadata |= {"uid": name, "creationTimestamp": timestamp(self.now)}
+        name = name_of(obj)
+        metadata.setdefault("uid", name)
         metadata["resourceVersion"] = str(next(self._versions))
-        records = getattr(self.state, kept)
-        old, records[name] = records.get(name), read(obj)
+        records = getattr(self.state, KINDS[obj["kind"]][0])
+        old, records[name] = records.get(name), self.read(obj)
         self.objects[obj["kind"], name] = obj
         self._notify(obj, old, records[name])
+
+    def read(self, obj):
+        obj["metadata"].setdefault("creationTimestamp", timestamp(self.now))
+        record = KINDS[obj["kind"]][1](obj)
+        known = obj["kind"] == "Pod" and self.known.get(record.name)
+        return record._replace(**known) if known else record
 
     def remove(self, kind, name):
         old = getattr(self.state, KINDS[kind][0]).pop(name)

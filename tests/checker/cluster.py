@@ -8,11 +8,15 @@ from app.lab.objects import a_namespace
 from tests.checker import manifests, queue_manifests, rule_manifests
 from tests.checker.api_server import Timers, timestamp
 from tests.checker.dra_cluster import DraCluster
+from tests.checker.gangs import is_starting
 from tests.checker.gate_cluster import GateCluster
 from tests.checker.history_generator import FOREVER
+from tests.checker.labels import name_of
 from tests.checker.log import Changed, Note
+from tests.checker.owner_cluster import OwnerCluster
+from tests.checker.readers import read_pod
 from tests.checker.room import places_on
-from tests.checker.state import CORDONED, NODE_GROUP, POOL, STUCK_AFTER, UNREACHABLE, read_pod
+from tests.checker.state import CORDONED, NODE_GROUP, POOL, STUCK_AFTER, UNREACHABLE
 from tests.checker.volumes import volume_objects
 
 _TOLERATION_SECONDS = 5  # until the pods of an unreachable node are deleted
@@ -28,6 +32,7 @@ class Cluster:
         self._jobs, self._deleted_jobs, self._members, self._nodes = {}, set(), {}, {}
         self._created, self._reruns = Counter(), set()
         self.gate = GateCluster(api, self.timers, self._jobs)
+        self.owners = OwnerCluster(self)
 
     # Events.
 
@@ -159,18 +164,22 @@ class Cluster:
             self._reruns.add(name)
             self._rerun_if_gone(name)
 
+    def add_copy(self, name):
+        self.owners.add_copy(name)
+
     def allow(self, name):
         self.state.denied -= {name}
 
     def delete_job(self, name):
         self._deleted_jobs.add(name)
+        self.owners.delete(name)
         self._reruns.discard(name)
         for pod in list(self.state.pods.values()):
             if pod.job == name:
                 self._delete(pod)
 
     def delete_pod(self, name, grace=None):
-        if pod := self.state.pods.get(name):
+        if (pod := self.state.pods.get(name)) and not pod.is_expected:
             self._delete(pod, grace)
 
     def shorten_grace(self, pod, grace):
@@ -183,7 +192,13 @@ class Cluster:
         self._stop(self.state.pods[pod.name])
 
     def succeed(self, name):
-        if (pod := self.state.pods.get(name)) and pod.runs and not pod.is_service:
+        """A job whose further members never come cannot succeed, so its user gives it up."""
+        if not ((pod := self.state.pods.get(name)) and pod.runs and not pod.is_service):
+            return
+        if is_starting(self.state, pod):
+            if not self.owners.is_making_pods_for(name):
+                self.delete_job(pod.job)
+        else:
             ended = [{"state": {"terminated": {"finishedAt": timestamp(self.api.now)}}}]
             self.api.patch_pod(name, status={"phase": "Succeeded", "containerStatuses": ended})
             self._update_budget(pod.job)
@@ -205,12 +220,21 @@ class Cluster:
 
     # Controllers and kubelets.
 
+    def create(self, pod, job, member, replaces):
+        self.replaced[name_of(pod)] = replaces
+        self.dra.add_resource_claims(pod, job, member)
+        self.gate.add_gates(pod, job, member)
+        self.api.put(pod)
+
     def _running(self):
         since = {"status": "True", "lastTransitionTime": timestamp(self.api.now)}
         conditions = [{"type": kind, **since} for kind in ("PodScheduled", "Ready")]
         return {"phase": "Running", "conditions": conditions, "nominatedNodeName": ""}
 
     def _create_all(self, job):
+        if "owner" in job:
+            self.owners.start(job)
+            return
         for member in job["pods"]:
             if "late" in member:
                 self._after(member["late"], self._create, job, member)
@@ -229,12 +253,10 @@ class Cluster:
         if job["name"] not in self._deleted_jobs and job is self._jobs[job["name"]]:
             name = f"{job['name']}-{self._created[job['name']]}"
             self._created[job["name"]] += 1
-            self._members[name], self.replaced[name] = member, replaces
+            self._members[name] = member
             if replaces or "late" in member:
                 self.api.record(Note("replacement" if replaces else "late pod", f"{name} {replaces}".strip()))
-            self.dra.add_resource_claims(pod := manifests.pod(name, job, member), job, member)
-            self.gate.add_gates(pod, job, member)
-            self.api.put(pod)
+            self.create(manifests.pod(name, job, member), job, member, replaces)
             if job.get("gang") == "volcano" and "adopted_after" in job:
                 self._after(job["adopted_after"], self._adopt, name)
 

@@ -3,11 +3,13 @@
 from dataclasses import replace
 
 from tests.checker import pod_rules
+from tests.checker.amounts import still_waiting
 from tests.checker.dra_coverage import dra_features
 from tests.checker.gangs import are_enough, has_started, is_short, is_whole, subgroup_is_whole, subgroup_of
 from tests.checker.gate_coverage import gate_features
 from tests.checker.levels import ties
 from tests.checker.log import Bound, Changed, Evicted, Held, Note, Rest
+from tests.checker.owner_coverage import owner_features
 from tests.checker.promise_coverage import promise_features
 from tests.checker.queue_coverage import queue_features
 from tests.checker.room import lacking, tenants_by_node
@@ -27,6 +29,7 @@ def features(log):
         | queue_features(entry)
         | dra_features(entry)
         | gate_features(entry)
+        | owner_features(entry)
         | promise_features(entry)
         for _, entry in log
     )
@@ -70,7 +73,9 @@ def _features(entry):
             }
         case Held(holds, state):
             reserving = [
-                state.pods[p.places[0].pod] for p in holds.plans if p.phase == "reserved" and p.places
+                state.pods[p.places[0].pod]
+                for p in still_waiting(state, holds.plans)
+                if p.phase == "reserved" and p.places
             ]
             return {
                 **{f"a plan in phase {plan.phase}": True for plan in holds.plans},

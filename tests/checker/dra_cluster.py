@@ -6,6 +6,7 @@ from app.lab.dra_objects import FINALIZER, HAMI, NVIDIA
 from tests.checker import dra_manifests
 from tests.checker.dra_manifests import FABRIC
 from tests.checker.dra_objects import read_grants
+from tests.checker.labels import name_of
 from tests.checker.log import Allocated, Note
 
 _UNDONE_AFTER = 3  # seconds, for what a Berth that has crashed left behind
@@ -21,17 +22,30 @@ class DraCluster:
         driver = FABRIC if fabric else HAMI if shared else NVIDIA
         self.api.put(dra_manifests.resource_slice(name, driver, devices))
 
-    def add_resource_claims(self, pod, job, member):
-        """They exist before the pod, since kube-scheduler would not try it any sooner."""
-        name, namespace, entries = pod["metadata"]["name"], pod["metadata"]["namespace"], []
+    def add_template(self, job, member):
+        if "devices" in member and ("ResourceClaimTemplate", member["template"]) not in self.api.objects:
+            self._install()
+            namespace = job.get("namespace", "default")
+            self.api.put(dra_manifests.template(member["template"], namespace, **member["devices"]))
+
+    def add_resource_claims(self, pod, job, member, exists=True):
+        """They exist before the pod, since kube-scheduler would not try it any sooner.
+
+        Until the pod `exists`, only the checker knows of its own one.
+        """
+        name, namespace, entries = (
+            name_of(pod),
+            pod["metadata"]["namespace"],
+            dra_manifests.entries(job, member),
+        )
         if "devices" in member:
-            own = self._create(f"{name}-own", namespace, member["devices"], [{"kind": "Pod", "uid": name}])
-            entries.append({"name": "own", "resourceClaimTemplateName": job["name"]})
+            self._create(
+                own := f"{name}-own", namespace, member["devices"], [{"kind": "Pod", "uid": name}], exists
+            )
             pod["status"]["resourceClaimStatuses"] = [{"name": "own", "resourceClaimName": own}]
         if "shares" in job:
-            spec = dict(job["shares"])
-            shared = self._create(f"{spec.pop('name')}-in-{namespace}", namespace, spec, [])
-            entries.append({"name": "shared", "resourceClaimName": shared})
+            spec = {key: value for key, value in job["shares"].items() if key != "name"}
+            self._create(entries[-1]["resourceClaimName"], namespace, spec, [])
         if entries:
             pod["spec"]["resourceClaims"] = entries
             self._freed_after[job["name"]] = job.get("freed_after", 0)
@@ -83,13 +97,15 @@ class DraCluster:
         obj["status"]["reservedFor"] = [{"resource": "pods", "name": user, "uid": user} for user in users]
         self.api.put(obj)
 
-    def _create(self, name, namespace, spec, owners):
+    def _create(self, name, namespace, spec, owners, exists=True):
         self._install()
-        if name not in self.state.resource_claims:
+        if ("ResourceClaim", name) not in self.api.objects:
             built = dra_manifests.resource_claim(name, namespace, **spec)
             built["metadata"]["ownerReferences"] = owners
-            self.api.put(built)
-        return name
+            if exists:
+                self.api.put(built)
+            else:
+                self.state.resource_claims[name] = self.api.read(built)
 
     def _install(self):
         for device_class in () if self.state.device_classes else dra_manifests.device_classes():

@@ -25,6 +25,22 @@ def resource_claim(name, namespace, requests=({},), same_root=False):
     return dra.a_resource_claim(name, *built, namespace=namespace, constraints=constraints)
 
 
+def template(name, namespace, **spec):
+    built = dra.a_template(name, namespace=namespace)
+    return built | {"spec": {"spec": resource_claim(name, namespace, **spec)["spec"]}}
+
+
+def entries(job, member):
+    """Of a pod's `resourceClaims`."""
+    found = []
+    if "devices" in member:
+        found.append({"name": "own", "resourceClaimTemplateName": member.get("template", job["name"])})
+    if "shares" in job:
+        shared = f"{job['shares']['name']}-in-{job.get('namespace', 'default')}"
+        found.append({"name": "shared", "resourceClaimName": shared})
+    return found
+
+
 def _device(name, of, model="a100", root=0, tainted=False):
     memory = SHARED_MEMORY if of == HAMI else 80 if model == "h100" else 40
     fields = {"allowMultipleAllocations": True} if of == HAMI else {}

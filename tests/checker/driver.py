@@ -11,6 +11,7 @@ from app.ledger.reader import Reader
 from app.ledger.records import Task
 from app.planner.scheduler import Evict, Outcome, Scheduler, Settings, Ungate, Wake, finish
 from app.quota.charges import UNIT
+from app.quota.remainders import RemainderKey
 from app.report.explain import explain
 from app.report.groups import group_statuses
 from app.report.queues import queue_reports
@@ -29,6 +30,8 @@ class Driver:
         self._ledger = self._scheduler.ledger
         self._ledger.catalog.has_volcano_groups = True
         self._claims = {}
+        self.on_regrouped = None  # is called whenever a step may have set roles apart
+        self.late_members = None  # gives the names of those of a seat that are not bound
 
     # The informer.
 
@@ -107,6 +110,7 @@ class Driver:
     def step(self, now, server):
         lifts = []
         for effect in chain(self._scheduler.step(now), [_END]):
+            self.on_regrouped()
             if isinstance(effect, Ungate):
                 lifts.append(effect)
                 continue
@@ -127,7 +131,7 @@ class Driver:
 
     def _evict(self, effect, server):
         victims = [victim.task.uid for victim in effect.victims]
-        if effect.preemptors and server.would_deny(effect.preemptors[0].uid):
+        if effect.preemptors and server.would_deny(effect.pods[0].uid):
             return _DENIED
         if all(victim.task.pod.terminating for victim in effect.victims):
             server.hasten({victim.task.uid: self.grace_of(victim.task) for victim in effect.victims})
@@ -137,7 +141,7 @@ class Driver:
         if not self._scheduler.is_wanted(effect):
             return Outcome()
         graces = {victim.task.uid: self.grace_of(victim.task) for victim in effect.victims}
-        evicted = server.evict(map(_place, effect.preemptors), victims, graces)
+        evicted = server.evict(self._places(sorted(effect.preemptors, key=_is_expected)), victims, graces)
         if refused := [uid for uid in victims if uid not in evicted]:
             return Outcome(error="a budget says no", refused=tuple(refused), evicted=tuple(evicted))
         return Outcome(evicted=tuple(evicted))
@@ -157,14 +161,18 @@ class Driver:
     def holds(self):
         plans, holds = list(self._scheduler.plans()), self._ledger.holds.values()
         planned = {plan.workload.key for plan in plans}
-        kept = [_place(hold.task) for hold in holds if hold.kind is HoldKind.REPLACEMENT]
+        kept = self._places([hold.task for hold in holds if hold.kind is HoldKind.REPLACEMENT])
         holds = [hold for hold in holds if hold.kind is not HoldKind.REPLACEMENT]
+        places = dict(
+            zip((hold.task.uid for hold in holds), self._places([hold.task for hold in holds]), strict=True)
+        )
+        quota = (key for key in self._ledger.quota_holds if not isinstance(key, RemainderKey))
         return Holds(
             kept=tuple(place._replace(pod=place.pod.removesuffix("/next")) for place in kept),
-            plans=tuple(map(_plan, plans)),
-            room=tuple(_place(hold.task) for hold in holds if hold.kind is not HoldKind.TENTATIVE),
-            tentative=tuple(_place(hold.task) for hold in holds if hold.kind is HoldKind.TENTATIVE),
-            unplanned_quota=tuple(str(key) for key in self._ledger.quota_holds if key not in planned),
+            plans=tuple(self._plan(plan, places) for plan in plans),
+            room=tuple(places[hold.task.uid] for hold in holds if hold.kind is not HoldKind.TENTATIVE),
+            tentative=tuple(places[hold.task.uid] for hold in holds if hold.kind is HoldKind.TENTATIVE),
+            unplanned_quota=tuple(str(key) for key in quota if key not in planned),
         )
 
     def explain(self, pod, now):
@@ -172,26 +180,51 @@ class Driver:
         fits = tuple(node["name"] for node in found["nodes"] if node["fits"])
         return Explanation(found["schedulable"], fits, found["summary"])
 
+    def has_roles_apart(self, pod):
+        task = self._ledger.tasks.get(pod)
+        kin = task and task.pod.member.kin
+        return bool(kin) and self._ledger.owners.of(task.pod.namespace, kin)[1]
+
     def look(self, now):
         list(group_statuses(self._scheduler, now))
         list(queue_reports(self._scheduler))
 
+    def _plan(self, plan, known):
+        places = tuple(known[uid] for uid in plan.placements)
+        pods = [place.pod for place in places] or self._names(plan.workload.root.needed)
+        return Plan(str(plan.phase), tuple(pods), places, _in_units(plan.quota), plan.deadline)
 
-def _plan(plan):
-    places = tuple(map(_place, plan.placements.values()))
-    return Plan(str(plan.phase), tuple(plan.pods), places, _in_units(plan.quota), plan.deadline)
+    def _places(self, tasks):
+        return list(map(_place, tasks, self._names(tasks)))
+
+    def _names(self, tasks):
+        """A member that Berth expects stands for any in its seat that is to come, or has come since."""
+        names = [task.uid for task in tasks]
+        for at, task in enumerate(tasks):
+            if task.pod.is_expected:
+                kin = task.pod.member.kin
+                members = self.late_members((kin.owner, kin.seat.role, kin.seat.replica, kin.seat.is_leader))
+                names[at] = next((name for name in members if name not in names), task.uid)
+        return names
 
 
-def _place(task):
+def _is_expected(task):
+    return task.pod.is_expected
+
+
+def _place(task, name):
     grants = task.allocation.grants if task.allocation else None
     cards = tuple(f"{g.card} {g.placement}" if g.placement.size else g.card for g in grants or ())
-    return Place(task.uid, task.node, cards, _devices(task))
+    return Place(name, task.node, cards, _devices(task, name))
 
 
-def _devices(task):
+def _devices(task, name):
+    own = {ref.key for ref in task.pod.resource_claims or () if task.pod.is_expected and not ref.is_named}
+
     def grant(key, result):
         device, memory = result.device, dict(result.consumed or ()).get("memory", 0) // 1000
-        return Grant(key.partition("/")[2], result.request, f"{device.pool}/{device.name}", memory)
+        resource_claim = f"{name}-own" if key in own else key.partition("/")[2]
+        return Grant(resource_claim, result.request, f"{device.pool}/{device.name}", memory)
 
     return tuple(grant(given.key, result) for given in task.devices for result in given.results)
 

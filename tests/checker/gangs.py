@@ -1,8 +1,11 @@
 """When a gang, and each of Volcano's subgroups in it, has enough members."""
 
 from collections import Counter
+from math import inf
 
 from tests.checker.labels import matches
+
+LATE_MEMBERS_TIMEOUT = 900
 
 
 def has_started(state, group):
@@ -25,6 +28,36 @@ def is_whole(state, pod, starting=()):
 def is_short(state, pod):
     """Whether the pod's gang runs, but below its minimum."""
     return has_started(state, pod.group) and not is_whole(state, pod)
+
+
+def is_broken_up(state, pod):
+    """Whether an eviction may not leave its gang as it is in this state."""
+    return is_short(state, pod) or (state.group_of(pod).goes_whole and has_started(state, pod.group))
+
+
+def is_starting(state, pod):
+    """Whether members of its gang are yet to be made."""
+    return any(member.is_expected for member in state.members(pod.group))
+
+
+def awaits_members(state, pod, *, surely=False):
+    """Whether its gang's leader is bound, and there is still time for the members that come late."""
+    lacks_some = any(member.comes_late and not member.node for member in state.members(pod.group))
+    return lacks_some and is_short(state, pod) and is_within_deadline(state, pod, surely=surely)
+
+
+def has_lost_nobody(state, group):
+    """Of the pods that its job has ever run. A group's minResources are kept only while the first is left."""
+    running = [member for member in state.members(group) if member.runs]
+    spans = (span for span in state.spans if span.job == group)
+    return all(span.ended_at == inf for span in spans) and not any(member.joined_late for member in running)
+
+
+def is_within_deadline(state, pod, *, surely=False):
+    """Where members were bound at different times, the clock may run from any of them."""
+    if not (starts := [member.started_at for member in state.members(pod.group) if member.takes_room]):
+        return False
+    return state.now < (min(starts) if surely else max(starts) + 1) + LATE_MEMBERS_TIMEOUT
 
 
 def goes_first(state, pod):
@@ -70,4 +103,8 @@ def are_enough(state, pods):
 
 
 def _counted(state, pod, starting):
-    return [*(member for member in state.members(pod.group) if member.runs or member.succeeded), *starting]
+    """In Kubernetes' own PodGroup, members that have succeeded count only where it could not do without."""
+    members, group = state.members(pod.group), state.group_of(pod)
+    if group.is_native and sum(member.runs or member.waits for member in members) >= group.minimum:
+        members = [member for member in members if not member.succeeded]
+    return [*(member for member in members if member.runs or member.succeeded), *starting]

@@ -4,6 +4,7 @@ from collections import Counter
 from functools import partial
 
 from tests.checker.api_server import timestamp
+from tests.checker.labels import name_of
 from tests.checker.log import Admitted, Changed, Note
 from tests.checker.state import ADMITTED, GATE
 
@@ -20,7 +21,7 @@ class GateCluster:
         gates = [GATE] if job.get("gated") and not member.get("missed") else []
         if seconds := member.get("other_gate_for"):
             gates.append(OTHER_GATE)
-            self._timers.set(self.api.now + seconds, partial(self._approve, pod["metadata"]["name"]))
+            self._timers.set(self.api.now + seconds, partial(self._approve, name_of(pod)))
         if gates:
             pod["spec"]["schedulingGates"] = [{"name": name} for name in gates]
 

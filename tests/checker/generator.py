@@ -9,6 +9,7 @@ from tests.checker.dra_generator import DraGenerator
 from tests.checker.gate_generator import GateGenerator
 from tests.checker.history_generator import HistoryGenerator
 from tests.checker.mig_generator import recast
+from tests.checker.owner_generator import OwnerGenerator
 from tests.checker.pause_generator import with_pauses
 from tests.checker.platform_generator import PlatformGenerator
 from tests.checker.tenant_generator import TenantGenerator
@@ -19,6 +20,7 @@ FIRST_WITH_DRA = 300  # and every third from there
 FIRST_WITH_GATE = 1_000_000  # and all from there
 FIRST_WITH_ALL = 2_000_000
 FIRST_WITH_TENANTS = 10_000_000
+FIRST_WITH_OWNERS = 20_000_000
 
 
 def generate(seed):
@@ -40,6 +42,8 @@ def _with_all_themes(seed):
     history = WorkloadGenerator(seed, is_platform).convert(history)
     if seed >= FIRST_WITH_TENANTS:
         history = TenantGenerator(seed).convert(history)
+    if seed >= FIRST_WITH_OWNERS:
+        history = OwnerGenerator(seed).convert(history)
     if dice.chance(0.15 if is_platform else 0.35):
         history = GateGenerator(seed).convert(history)
     if has_dra:

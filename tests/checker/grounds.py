@@ -120,6 +120,8 @@ def _why_not_reclaimed(eviction, victim, preemptor):
     protections = queue_protections(state, victim, preemptor)
     if "priority" in protections:
         return "for a lower priority"
+    if "Kueue" in protections:
+        return "which Kueue has admitted, as it has the other"
     if "reclaimable" in protections:
         return "whose queue is not reclaimable"
     if takes_below_guarantee(state, victims, victim, preemptor):

@@ -56,10 +56,10 @@ def _with_only(state, services):
 def _staying(state, pod):
     services = [other for other in state.pods.values() if other.is_service and other.runs]
     standings = Standings(state, pod.queue)
-    return [service.name for service in services if not _might_evict(standings, pod, service)]
+    return [service.name for service in services if not might_evict(standings, pod, service)]
 
 
-def _might_evict(standings, pod, service):
+def might_evict(standings, pod, service):
     """Now, or once some time has passed."""
     state, tree = standings.state, standings.tree
     if own_protections(state, [service], pod) - {"minRuntime"}:

@@ -1,4 +1,10 @@
-"""Label selectors, as the API has them."""
+"""Label selectors, as the API has them, and what the checker calls an object."""
+
+
+def name_of(obj):
+    """A pod goes by its UID, since a controller may give its replacement the same name."""
+    metadata = obj["metadata"]
+    return metadata.get("uid", metadata["name"]) if obj["kind"] == "Pod" else metadata["name"]
 
 
 def matches(selector, labels):

@@ -19,6 +19,8 @@ def ties(state, pod):
     if pod.template_level:
         alike = [f for f in fellows if f.template_level and (f.owner, f.role) == (pod.owner, pod.role)]
         found.append((pod.template_level, alike))
+    if pod.replica_level:
+        found.append((pod.replica_level, [f for f in fellows if f.replica == pod.replica]))
     if tier := state.group_of(pod).tier:
         found.append((tier, fellows))
     if (subgroup := subgroup_of(state, pod)) and subgroup[0].tier:

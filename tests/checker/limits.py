@@ -1,6 +1,7 @@
 """Whether a queue may start some pods, however much room the nodes have. Its ancestors' limits count too."""
 
 from collections import Counter
+from itertools import chain
 from math import inf
 
 from tests.checker.amounts import (
@@ -16,7 +17,8 @@ from tests.checker.amounts import (
 )
 from tests.checker.borrowing import Standings
 from tests.checker.counting import counted, devices
-from tests.checker.gangs import has_started
+from tests.checker.gangs import has_lost_nobody, has_started, is_within_deadline
+from tests.checker.log import Plan
 from tests.checker.mig import with_cards
 from tests.checker.room import tenants_by_node
 from tests.checker.shares import Shares
@@ -29,7 +31,11 @@ def broken_limit(state, pods, plans=(), *, for_certain=False):
     Where the manual leaves a limit open, it is taken at its strictest, or `for_certain` at its mildest.
     """
     state = state.without_fillers() if for_certain else state
-    return limit_beyond_eviction(state, pods, plans, for_certain) or _broken_amount(state, pods, plans)
+    limit = limit_beyond_eviction(state, pods, plans, for_certain)
+    if limit or for_certain:
+        return limit or _broken_amount(state, pods, plans)
+    plans = [*plans, *remainders(state, pods[0], plans)]
+    return _broken_amount(state, pods, plans) or _too_little_idle(state, pods, plans)
 
 
 def broken_pool_limit(state, placed, plans=(), *, for_certain=False):
@@ -45,7 +51,8 @@ def broken_pool_limit(state, placed, plans=(), *, for_certain=False):
 
 def limit_beyond_eviction(state, pods, plans, for_certain=False):
     """The limits for which nobody is promised an eviction."""
-    found = (limit(state, pods, plans) for limit in (barred, _group_number, _min_resources))
+    found = (limit(state, pods, plans, for_certain) for limit in (_group_number, _min_resources))
+    found = chain([barred(state, pods, plans)], found)
     return next(filter(None, found), None) or _non_preemptible_share(state, pods, plans, None, for_certain)
 
 
@@ -55,6 +62,33 @@ def yet_to_take(state, pod):
     if any(member.succeeded for member in members):
         return Counter()
     return Counter(state.group_of(pod).min_resources) - total(member for member in members if member.runs)
+
+
+def remainders(state, pod, plans):
+    """What may be kept for the minResources of groups other than the pod's, each as a plan with no places."""
+    found = []
+    for group, member in _admitted_groups(state, ROOT, plans).items():
+        own = [plan for plan in plans if owner(state, plan).group == group]
+        is_kept = is_within_deadline(state, member) or any(
+            plan.phase in ("ready", "evicting") for plan in own
+        )
+        if group != pod.group and is_kept and (left := yet_to_take(state, member) - held_by(state, own)):
+            found.append(Plan("reserved", (member.name,), (), left, inf))
+    return found
+
+
+def _too_little_idle(state, pods, plans):
+    """In the whole cluster, for the rest of its own minResources and beside what is kept for others'."""
+    kept = sum((Counter(plan.quota) for plan in plans if plan.phase == "reserved"), Counter())
+    asked = total(pods)
+    wanted = asked if has_started(state, pods[0].group) else asked | yet_to_take(state, pods[0])
+    for name, amount in wanted.items():
+        if kept[name] or amount > asked[name]:
+            needed = amount + kept[name]
+            is_short = _idle_and_held(state, name, plans)[0] < needed
+            if is_short or _takes_a_guarantee(state, pods[0].queue, name, needed, plans, None):
+                return f"the idle {name}, beside minResources"
+    return None
 
 
 def barred(state, pods, plans):
@@ -184,10 +218,10 @@ def _deserved(state, leaf, pool, name, at_most):
 def _admitted_groups(state, branch, plans):
     """One pod of each group that runs or has a plan."""
     pods = (*(pod for pod in state.pods.values() if pod.runs), *(owner(state, plan) for plan in plans))
-    return {pod.group: pod for pod in pods if pod.group and state.tree.contains(branch, pod.queue)}
+    return {p.group: p for p in pods if p.group and (branch == ROOT or state.tree.contains(branch, p.queue))}
 
 
-def _group_number(state, pods, plans):
+def _group_number(state, pods, plans, for_certain):
     pod = pods[0]
     if not pod.group or has_started(state, pod.group):
         return None
@@ -198,13 +232,13 @@ def _group_number(state, pods, plans):
     return None
 
 
-def _min_resources(state, pods, plans):
+def _min_resources(state, pods, plans, for_certain):
     pod = pods[0]
     wanted = state.group_of(pod).min_resources
     if not wanted or has_started(state, pod.group):
         return None
     for branch in state.tree.upward(pod.queue):
-        taken = _beyond_preemption(state, branch, pod, plans)
+        taken = _beyond_preemption(state, branch, pod, plans, for_certain)
         for name, amount in wanted.items():
             size = capacity(state)[name] if branch == pod.queue else inf
             if taken[name] + amount > min(state.tree.queue(branch).overall.capability.get(name, inf), size):
@@ -212,7 +246,7 @@ def _min_resources(state, pods, plans):
     return None
 
 
-def _beyond_preemption(state, branch, pod, plans):
+def _beyond_preemption(state, branch, pod, plans, for_certain):
     """What the branch uses or has promised, but for the lower priorities of the pod's own queue."""
 
     def stays(other):
@@ -220,7 +254,10 @@ def _beyond_preemption(state, branch, pod, plans):
 
     taken = total(filter(stays, charged(state, branch)))
     for other in _admitted_groups(state, branch, plans).values():
-        if stays(other) and other.group != pod.group:
+        is_kept = is_within_deadline(state, other, surely=for_certain) or not has_started(state, other.group)
+        if for_certain:
+            is_kept = is_kept and has_lost_nobody(state, other.group)
+        if stays(other) and other.group != pod.group and is_kept:
             own = [plan for plan in plans if owner(state, plan).group == other.group]
             taken += yet_to_take(state, other) - held_by(state, own)
     return taken + held_by(state, plans_of(state, branch, plans))

@@ -154,6 +154,16 @@ class Evicted(NamedTuple):
         return f"EVICTED by {self.by}: {', '.join(self.victims)}, for {purpose}"
 
 
+class RolesApart(NamedTuple):
+    """Berth has begun to take each role of an ordered JobSet for a gang of its own."""
+
+    group: str
+    before: State
+
+    def __str__(self):
+        return f"the roles of {self.group} start one after the other"
+
+
 class Held(NamedTuple):
     """After Berth has done all that it had to do at one moment."""
 

@@ -5,8 +5,8 @@ from app.lab.mig_objects import quartered_node
 from app.lab.objects import GPU, HAMI_MEMORY, VGPU_MEMORY, VGPU_NUMBER, a_pod, vgpu_node, whole_node
 from tests.checker.dice import given
 from tests.checker.mig import NOUSE, USE
-from tests.checker.rule_manifests import add_rules, group_rules
-from tests.checker.state import JOB_LABEL, MOVABLE, NODE_GROUP, POOL, ROLE
+from tests.checker.rule_manifests import add_rules, group_rules, label_of
+from tests.checker.state import JOB_LABEL, KUEUE_ADMITTED, MOVABLE, NODE_GROUP, POOL, ROLE
 
 _DEDICATED = {"key": "dedicated", "effect": "NoSchedule"}
 _HOST = "kubernetes.io/hostname"
@@ -77,6 +77,8 @@ def pod(name, job, member):
                 "controller": True,
             }
         ]
+    if job.get("by_kueue"):
+        built["metadata"]["labels"][KUEUE_ADMITTED] = "all"
     if "role" in member:
         built["metadata"]["annotations"][ROLE] = member["role"]
     add_rules(built, job, member)
@@ -86,12 +88,16 @@ def pod(name, job, member):
     if job.get("gang") == "volcano":
         if "adopted_after" not in job:
             batch.in_volcano_group(built, job["name"])
+    elif job.get("gang") == "native":
+        built["spec"]["schedulingGroup"] = {"podGroupName": job["name"]}
     elif "gang" in job:
         batch.in_gang(built, job["name"], _minimum(job) if job["gang"] == "label" else 0)
     return built
 
 
 def pod_group(job):
+    if job["gang"] == "native":
+        return _native_group(job)
     spec = {"minMember": _minimum(job), "minResources": job.get("min_resources", {})}
     if job["gang"] == "coscheduling":
         return _of_job(batch.POD_GROUP, job, **spec)
@@ -105,6 +111,18 @@ def budget(job, allowed):
     selector = {"matchLabels": {JOB_LABEL: job["name"]}}
     built = _of_job(batch.BUDGET, job, selector=selector, minAvailable=job["min_available"])
     return built | {"status": {"disruptionsAllowed": allowed}}
+
+
+def _native_group(job):
+    """As Kubernetes 1.37 has it, or 1.36."""
+    policy = {"gang": {"minCount": _minimum(job)}} if _minimum(job) > 1 else {"basic": {}}
+    topology = {"topology": [{"key": label_of(job["topology"])}]} if "topology" in job else None
+    if job.get("is_alpha"):
+        version, mode = "v1alpha2", "PodGroup" if job.get("goes_whole") else "Pod"
+    else:
+        version, mode = "v1beta1", {"all" if job.get("goes_whole") else "single": {}}
+    spec = given(schedulingPolicy=policy, schedulingConstraints=topology, disruptionMode=mode)
+    return _of_job(f"scheduling.k8s.io/{version}/PodGroup", job, **spec)
 
 
 def _of_job(kind, job, **spec):

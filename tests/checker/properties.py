@@ -10,7 +10,14 @@ from tests.checker.claims import unmet_claims
 from tests.checker.deserved import lost_deserved
 from tests.checker.dra_charges import charged_beside
 from tests.checker.dra_properties import unsafe_devices
-from tests.checker.gangs import are_enough, is_short, subgroup_is_short
+from tests.checker.gangs import (
+    are_enough,
+    awaits_members,
+    is_broken_up,
+    is_short,
+    is_starting,
+    subgroup_is_short,
+)
 from tests.checker.gate_properties import (
     needless_waits,
     starved_at_gate,
@@ -18,8 +25,10 @@ from tests.checker.gate_properties import (
     wrong_explanations,
 )
 from tests.checker.grounds import new_place, reclaimed, why_groundless
+from tests.checker.handing_over import cramped_jobs, crowded_services, split_jobs
 from tests.checker.harm import grace_due, needless_harm, wait_for
 from tests.checker.idle_room import idle_holds
+from tests.checker.late_members import held_followers, lacks_room, lost_room, needless_splits, overdue_holds
 from tests.checker.levels import broken_level, ties
 from tests.checker.limits import broken_limit, broken_pool_limit
 from tests.checker.log import (
@@ -36,7 +45,7 @@ from tests.checker.log import (
     Rest,
     Restless,
 )
-from tests.checker.pod_rules import AFFINITY, is_drawn_to
+from tests.checker.min_resources import taken_remainders
 from tests.checker.precedence import passed_short_gangs
 from tests.checker.room import broken_rule, is_open_to, places_on, tenants_by_node
 from tests.checker.run_times import since_start
@@ -71,13 +80,28 @@ def least_harm(log):
 
 def no_idle_room(log):
     """Promise 4. Nothing is held for a start that is not coming."""
-    return idle_holds(log)
+    yield from idle_holds(log)
+    yield from overdue_holds(log)
+
+
+def no_worse_than_stock(log):
+    """Promise 7, beside `progress`. Services are not on one node, and Jobs are filled in turn."""
+    yield from crowded_services(log)
+    yield from split_jobs(log)
+    yield from cramped_jobs(log)
+
+
+def late_members_keep_room(log):
+    """Until the deadline their room goes only to borrowers, and to workloads that could evict their gang."""
+    yield from lost_room(log)
+    yield from taken_remainders(log)
 
 
 def safety(log):
     """Nothing is overbooked, no limit or required rule is broken, and no gang starts short."""
     for at, bound in log.of(Bound):
         yield from ((at, fault) for fault in _unsafe_bindings(bound))
+    yield from needless_splits(log)
     yield from unsafe_devices(log)
     yield from unsafe_admissions(log)
     for at, eviction in log.of(Evicted):
@@ -98,8 +122,12 @@ def _unsafe_bindings(bound):
         limit = broken_limit(state, pods, for_certain=True)
         if limit := limit or broken_pool_limit(state, pods, for_certain=True):
             yield f"a limit is broken: {name} starts against {limit}"
-        if not are_enough(state, pods) and not are_enough(state, [*pods, *_followers(bound, pods)]):
-            yield f"a gang starts short: {name}"
+        if not are_enough(state, pods):
+            followers = held_followers(bound, pods)
+            if not are_enough(state, [*pods, *followers]):
+                yield f"a gang starts short: {name}"
+            elif lacks_room(bound, state, pods, followers):
+                yield f"a leader starts with no room for its gang: {name}"
         for pod in pods:
             if (node := state.nodes.get(pod.node)) is None:
                 yield f"a node is gone: {pod.name} is bound to {pod.node}"
@@ -121,18 +149,6 @@ def _unsafe_bindings(bound):
             state = state.with_pods([pod])
 
 
-def _followers(bound, pods):
-    """The members that kube-scheduler will not take before a fellow is bound, and whose room is held."""
-    state, members = bound.before, bound.before.members(pods[0].group)
-    held = {place.pod for plan in bound.plans for place in plan.places} - {pod.name for pod in pods}
-    return [
-        member
-        for member in members
-        if member.waits and member.name in held and AFFINITY in member.refusal
-        if any(is_drawn_to(state, member, fellow) for fellow in members if fellow is not member)
-    ]
-
-
 def _why_protected(eviction, victim):
     state = eviction.before
     after = state.without(eviction.victims)
@@ -144,11 +160,13 @@ def _why_protected(eviction, victim):
     if victim.runs and sum(pod.job == victim.job for pod in running) > state.budgets.get(victim.job, inf):
         return "beyond its disruption budget"
     was_bound_whole = not any(member.joined_late for member in state.members(victim.group))
-    if victim.runs and was_bound_whole and is_short(after, victim):
+    if victim.runs and was_bound_whole and is_broken_up(after, victim):
         return "which leaves the rest of its gang short"
     if victim.runs and subgroup_is_short(after, victim):
         return "which leaves the rest of its subgroup short"
     if not eviction.preemptors:
+        if awaits_members(state, victim, surely=True) and is_starting(state, victim):
+            return "whose gang's members may yet come"
         return None if is_short(state, victim) else "whose gang is not short"
     preemptor = state.pods[eviction.preemptors[0].pod]
     if not preemptor.preempts:
@@ -215,7 +233,7 @@ def _needless_victims(eviction, workload):
             names = [pod.name for pod in spared]
             state = before.without(leaving | set(eviction.victims).difference(names))
             state = state.without([f"after {name}" for name in names])
-            if len(spared) < len(own) and is_short(state, own[0]):
+            if any(is_broken_up(state, victim) for victim in own if victim.name not in names):
                 continue  # a gang loses its elastic members, or all
             if any(subgroup_is_short(state, victim) for victim in own if victim.name not in names):
                 continue
@@ -305,6 +323,7 @@ def _may_be_kept_out(state, placed, newcomers):
 
 
 def _why_dead(state, plan):
+    state = state.with_pods(pod._replace(gates=()) for pod in state.pods.values() if pod.may_have_room_held)
     waiting = [state.pods[name] for name in plan.pods if name in state.pods and state.pods[name].waits]
     if not state.now - (_NEXT_ROUND if plan.phase != "ready" else 0) <= plan.deadline < inf:
         return "has no deadline ahead"
@@ -328,7 +347,13 @@ def _tolerated(holds, state, moved):
     """Each fault, and the seconds after which it is one."""
     for place in holds.kept:
         seconds = _KEPT_FOR_A_MOVE if place.pod in moved else _KEPT_FOR
-        yield f"room is kept too long for a replacement: {place}", seconds + _NEXT_ROUND
+        # Room for the rest of a Job is called after its first pod, and is kept anew with each that comes.
+        first = state.pods.get(place.pod.rpartition("/")[0])
+        newest = [pod.name for pod in state.pods.values() if first and pod.owner == first.owner][-1:]
+        yield (
+            f"room is kept too long for a replacement: {' after '.join([str(place), *newest])}",
+            seconds + _NEXT_ROUND,
+        )
     for plan in holds.plans:
         if not _why_dead(state, plan) and (why := _why_misplaced(state, plan)):
             yield f"a plan {why}: {plan}", _NEXT_ROUND if plan.phase in ("quota", "reserved") else 0
@@ -380,6 +405,8 @@ PROPERTIES = (
     keeps_what_it_deserves,
     least_harm,
     no_idle_room,
+    late_members_keep_room,
+    no_worse_than_stock,
     termination,
     safety,
     progress,

@@ -4,6 +4,7 @@ from math import inf
 
 from tests.checker.amounts import in_pool, total
 from tests.checker.run_times import since_start
+from tests.checker.state import KUEUE_ADMITTED
 
 
 def own_protections(state, victims, pod):
@@ -27,12 +28,18 @@ def queue_protections(state, victim, pod):
     takes_any = any(tree.queue(branch).any_priority for branch in (*ours, pod.queue))
     found = {
         "priority": victim.priority > pod.priority and not takes_any,
+        "Kueue": all(KUEUE_ADMITTED in each.labels for each in (pod, victim))
+        and not any(_is_promised_anything(tree.queue(branch)) for branch in (*ours, pod.queue)),
         "reclaimable": any(
             not queue.reclaimable or (queue.is_volcanos and not state.reclaims_from_volcano)
             for queue in map(tree.queue, (*theirs, victim.queue))
         ),
     }
     return {word for word, holds in found.items() if holds}
+
+
+def _is_promised_anything(queue):
+    return any(each.deserved or each.guarantee for each in (queue.overall, *queue.pools.values()))
 
 
 def takes_below_guarantee(state, victims, victim, pod):

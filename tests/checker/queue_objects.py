@@ -1,6 +1,7 @@
 """Reads our Queues and Volcano's, and works out which queue each pod is in."""
 
 from app.lab.batch_objects import QUEUE_NAME, VOLCANO_QUEUE
+from tests.checker.labels import name_of
 from tests.checker.tree import ROOT, Allotment, Queue, Tree
 
 GROUP_CAP = "kube-berth.io/pod-group-number"
@@ -64,7 +65,7 @@ def _seconds(duration):
 
 def follow_queues(state, obj, old, new):
     """A watcher, which must be the first."""
-    name, kind = obj["metadata"]["name"], obj["kind"]
+    name, kind = name_of(obj), obj["kind"]
     affected = list(state.pods.values())
     if kind == "Queue":
         state.tree = Tree(state.queues)

@@ -77,8 +77,11 @@ def has_room(state, pods):
     )
 
 
-def arrange(state, pods, held=(), accepts=bool, pool=None):
-    """Some way that it `accepts` to place all of `pods` beside the bound and the `held` ones, or None."""
+def arrange(state, pods, held=(), accepts=bool, pool=None, *, in_any_order=True):
+    """Some way that it `accepts` to place all of `pods` beside the bound and the `held` ones, or None.
+
+    Without `in_any_order`, it is enough that their rules hold if they come in a lucky order.
+    """
     tied, bound, tried = {pod.name: ties(state, pod) for pod in pods}, state.present(), set()
     # A held pod may never come, so it can keep a pod out but not let it in.
     crowds = [bound, [*bound, *(pod for pod in held if pod.node in state.nodes)]] if held else [bound]
@@ -98,7 +101,9 @@ def arrange(state, pods, held=(), accepts=bool, pool=None):
 
     def search(rest, placed, tenants):
         if not rest:
-            is_sure = not order_matters or all(could_be_last(pod, placed) for pod in placed)
+            is_sure = not (order_matters and in_any_order) or all(
+                could_be_last(pod, placed) for pod in placed
+            )
             return placed if is_sure and accepts(placed) else None
         if (key := frozenset((pod.name, pod.node, pod.cards, pod.devices) for pod in placed)) in tried:
             return None

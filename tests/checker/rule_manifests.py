@@ -1,7 +1,8 @@
 """The fields and objects that say where pods belong."""
 
 from app.lab.objects import a_namespace
-from tests.checker.state import JOB_LABEL, LEVEL, REQUIRED, SUBGROUP, SUBGROUP_LEVEL, TEMPLATE_LEVEL
+from tests.checker.queue_objects import REQUIRED
+from tests.checker.state import JOB_LABEL, LEVEL, SUBGROUP, SUBGROUP_LEVEL, TEMPLATE_LEVEL
 
 _KEYS = {"host": "kubernetes.io/hostname"}
 _LEVELS = {
@@ -18,9 +19,11 @@ def add_rules(pod, job, member):
     metadata["labels"] |= {key: member[key] for key in ("app", "role", "part") if key in member}
     if "part" in member and "part_level" in member:
         metadata["labels"][SUBGROUP] = member["part"]
+    else:
+        member = {key: value for key, value in member.items() if key != "part_level"}
     if level := job.get("template_levels", {}).get(member.get("role")):
         member = member | {"template_level": level}
-    metadata["annotations"] |= {note: _key(member[key]) for key, note in _LEVELS.items() if key in member}
+    metadata["annotations"] |= {note: label_of(member[key]) for key, note in _LEVELS.items() if key in member}
     for key, field in (("affinity", "podAffinity"), ("anti", "podAntiAffinity")):
         if key in member:
             terms = [_term(job["name"], **term) for term in member[key]]
@@ -57,7 +60,7 @@ def hyper_node(name, tier=1, nodes=(), pattern=None, rack=None, below=()):
     }
 
 
-def _key(level):
+def label_of(level):
     return _KEYS.get(level, level)
 
 
@@ -72,7 +75,7 @@ def _selector(own, app, role=None):
 
 
 def _term(job, over="host", own=False, foreign=False, app=None, role=None, namespaces=None, team=None):
-    term = {"topologyKey": _key(over), "labelSelector": _selector(own, app, role)}
+    term = {"topologyKey": label_of(over), "labelSelector": _selector(own, app, role)}
     if own or foreign:
         # The API server merges these keys into the selector, and leaves them in place.
         term["matchLabelKeys" if own else "mismatchLabelKeys"] = [JOB_LABEL]
@@ -84,7 +87,7 @@ def _term(job, over="host", own=False, foreign=False, app=None, role=None, names
 
 def _spread(over="host", own=False, app=None, skew=1, domains=None, **policies):
     return _present(
-        topologyKey=_key(over),
+        topologyKey=label_of(over),
         whenUnsatisfiable="DoNotSchedule",
         maxSkew=skew,
         labelSelector=_selector(own, app),

@@ -3,6 +3,8 @@
 from math import inf
 from typing import NamedTuple
 
+from tests.checker.labels import name_of
+
 
 class Span(NamedTuple):
     job: str
@@ -19,7 +21,7 @@ def time_runs(state, obj, old, new):
     elif obj["kind"] == "Queue":
         state.remembers_from = min(state.remembers_from, state.now)
     elif obj["kind"] == "Pod" and _running_job(old) != _running_job(new):
-        name = obj["metadata"]["name"]
+        name = name_of(obj)
         state.spans = tuple(
             span._replace(ended_at=min(span.ended_at, state.now)) if span.pod == name else span
             for span in state.spans

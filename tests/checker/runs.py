@@ -15,7 +15,9 @@ def remember(state, obj, old, new):
 
 
 def _begins_a_run(state, pod):
-    earlier = [member for member in state.members(pod.group) if member.name != pod.name]
+    if state.group_of(pod).is_inferred:
+        return False  # its controller says when
+    earlier = [m for m in state.members(pod.group) if m.name != pod.name and not m.is_expected]
     if not pod.owner and not any(m.node and not m.deleted_at for m in earlier if m.name in state.pods):
         return True  # nothing ties it to the members that have gone, or are leaving
     if any(member.name in state.pods for member in earlier):
@@ -24,7 +26,7 @@ def _begins_a_run(state, pod):
 
 
 def _goes_on(state, member):
-    members = [pod for pod in state.pods.values() if pod.group == member.group]
-    if any(pod.node for pod in members):
+    members = [pod for pod in state.pods.values() if pod.group == member.group and not pod.is_expected]
+    if state.group_of(member).is_inferred or any(pod.node for pod in members):
         return True
     return bool(member.owner or members) and all(pod.owner == member.owner for pod in members)

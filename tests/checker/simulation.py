@@ -9,6 +9,7 @@ from tests.checker.api_server import ApiServer
 from tests.checker.cluster import Cluster
 from tests.checker.dra_charges import follow_devices
 from tests.checker.driver import Driver
+from tests.checker.gangs import LATE_MEMBERS_TIMEOUT, awaits_members
 from tests.checker.kube_scheduler import KubeScheduler
 from tests.checker.log import (
     Bound,
@@ -45,6 +46,7 @@ _QUIET_FOR, _SAMPLES_APART = 22, 11
 _MOST_EVICTIONS = 40  # on the way to one rest
 _ROUND, _PATIENCE, _MOST_ROUNDS = 4, 25, 150  # of the drain
 _LONGEST_KEPT = 90  # room for a replacement that never comes
+_MOST_DEADLINES = 12
 _STREAM = "stream"
 
 
@@ -55,6 +57,7 @@ def play(history, *, looks=True, driver=Driver):
         for event in history["events"]:
             simulation.apply(**event)
         simulation.rest()
+        simulation.outwait_late_members()
         simulation.drain()
     except NoRest as error:
         simulation.api.record(Restless(str(error)))
@@ -76,7 +79,7 @@ class Simulation:
         self.api.watchers += [
             partial(watch, self.state) for watch in (follow_queues, follow_devices, remember, time_runs)
         ]
-        self.api.watchers += [self._on_change, self.cluster.dra.on_change]
+        self.api.watchers += [self.cluster.owners.on_change, self._on_change, self.cluster.dra.on_change]
         options = {key: settings[key] for key in ("pace", "late_binds") if key in settings}
         self.scheduler = KubeScheduler(
             self.cluster, self.berth, partial(self.apply, "restart"), explains=looks, **options
@@ -102,7 +105,10 @@ class Simulation:
             self.berth.put(obj)
 
     def restart(self):
-        self.state.departed = ()
+        # An owner's status counts the members that have succeeded.
+        self.state.departed = tuple(
+            pod for pod in self.state.departed if self.state.group_of(pod).is_inferred
+        )
         self._tenant.forget_edits()
         self.cluster.gate.owed.clear()
         self.state.remembers_from = max(self.state.remembers_from, self.api.now)
@@ -111,6 +117,10 @@ class Simulation:
 
     def wait(self, seconds=1, then=None, at_pause=1):
         """The event `then` comes at that pause of Berth's searches, or else when the time is over."""
+        if self.state.denied and seconds > _LONGEST_DENIAL:
+            self.state.denied = frozenset()
+            self.api.record(Changed("Bindings are no longer denied"))
+            self._note_change()
         until = self.api.now + seconds
         self._interruption, self._pauses_to_go = then, at_pause
         self._settle()
@@ -134,10 +144,6 @@ class Simulation:
                 if self._calm_at() == calm_at:
                     break
             elif self.api.now < self.cluster.timers.next < inf:
-                if self.state.denied and self.cluster.timers.next > self.api.now + _LONGEST_DENIAL:
-                    self.state.denied = frozenset()
-                    self.api.record(Changed("Bindings are no longer denied"))
-                    self._note_change()
                 self.wait(self.cluster.timers.next - self.api.now)
             entries = [entry for _, entry in self.api.log[position:]]
             if sum(isinstance(entry, Evicted) for entry in entries) > _MOST_EVICTIONS:
@@ -148,6 +154,17 @@ class Simulation:
         for pod in self.state.pods.values():
             if self._looks and pod.is_at_gate:
                 self.api.record(ExplainedAtGate(pod.name, self.berth.explain(pod.name, self.api.now)))
+
+    def outwait_late_members(self):
+        """A leader that is evicted for being a short gang comes back, and is then waited for again."""
+        for _ in range(_MOST_DEADLINES):
+            if not any(
+                awaits_members(self.state, pod) for pod in self.state.pods.values() if pod.is_expected
+            ):
+                return
+            self.wait(LATE_MEMBERS_TIMEOUT)
+            self.rest()
+        raise NoRest("leaders start again without end")
 
     def drain(self):
         """The oldest jobs keep ending. With `stream`, small new ones keep coming for their room.
@@ -202,12 +219,16 @@ class Simulation:
             own_podless_groups=self.state.adopts,
             reclaim_from_volcano=self.state.reclaims_from_volcano,
         )
+        berth.on_regrouped = partial(self.cluster.owners.follow_roles, berth)
+        berth.late_members = self.cluster.owners.late_members
         for obj in (*self.api.objects.values(), *self._tenant.posted.values()):
             berth.put(obj)
+        berth.on_regrouped()
         return berth
 
     def _on_change(self, obj, old, new):
         (self.berth.drop if new is None else self.berth.put)(self._tenant.as_edited(obj))
+        self.berth.on_regrouped()
         if obj["kind"] == "Pod" and not (old and new and old.waits and new.waits):
             self._note_change()
 

@@ -5,6 +5,7 @@ import copy
 from app.lab import batch_objects as batch
 from app.lab.objects import GPU, VGPU_IDS, a_namespace, a_pod
 from tests.checker.api_server import timestamp
+from tests.checker.labels import name_of
 from tests.checker.state import BACKFILL
 
 _ODD = "odd"  # the namespace, which is confined to a queue that does not exist
@@ -73,10 +74,10 @@ class Tenant:
         return list(new.values())
 
     def as_edited(self, obj):
-        if obj["kind"] != "Pod" or obj["metadata"]["name"] not in self._edits:
+        if obj["kind"] != "Pod" or name_of(obj) not in self._edits:
             return obj
         edited = copy.deepcopy(obj)
-        edited["metadata"]["annotations"] |= self._edits[obj["metadata"]["name"]]
+        edited["metadata"]["annotations"] |= self._edits[name_of(obj)]
         return edited
 
     def forget_edits(self):

@@ -5,7 +5,7 @@ from itertools import product
 from tests.checker.amounts import in_pool
 from tests.checker.borrowing import Standings, as_they_go, wanted_resources
 from tests.checker.dra_charges import charged_beside
-from tests.checker.gangs import is_short, subgroup_is_short
+from tests.checker.gangs import is_broken_up, subgroup_is_short
 from tests.checker.limits import limit_beyond_eviction
 from tests.checker.protections import own_protections, queue_protections, takes_below_guarantee
 from tests.checker.state import UNREACHABLE
@@ -130,7 +130,7 @@ class VictimSets:
 
     def _leaves_none_short(self, victims):
         after = self.state.without({victim.name for victim in victims})
-        return not any(is_short(after, victim) or subgroup_is_short(after, victim) for victim in victims)
+        return not any(is_broken_up(after, victim) or subgroup_is_short(after, victim) for victim in victims)
 
 
 def _is_lost(state, pod):

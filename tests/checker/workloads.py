@@ -8,6 +8,7 @@ from tests.checker.borrowing import Standings, wanted_resources
 from tests.checker.dra_charges import charged_beside, recharged
 from tests.checker.gangs import (
     are_enough,
+    awaits_members,
     goes_first,
     has_started,
     in_subgroup_of,
@@ -21,15 +22,15 @@ from tests.checker.room import arrange, has_room
 
 
 def workload_of(state, pod):
-    waiting = [member for member in state.members(pod.group) if member.waits]
+    waiting = sorted((m for m in state.members(pod.group) if m.waits), key=lambda m: m.is_expected)
     if not is_whole(state, pod):
         return waiting
     return [pod] if subgroup_is_whole(state, pod) else in_subgroup_of(state, pod, waiting)
 
 
 def waiting_workloads(state):
-    """Without those that an admission policy keeps from starting."""
-    waiting = (pod for pod in state.pods.values() if pod.waits and pod.job not in state.denied)
+    """Without those that an admission policy keeps from starting, or that have no pod yet."""
+    waiting = (p for p in state.pods.values() if p.waits and not p.is_expected and p.job not in state.denied)
     return list(
         {workload[0].name: workload for workload in (workload_of(state, p) for p in waiting)}.values()
     )
@@ -89,6 +90,8 @@ def plans_ahead(state, workload, pods, plans):
 def must_let_pass(state, plan, pods, plans):
     if plan.phase not in ("quota", "reserved"):
         return False
+    if awaits_members(state, owner(state, plan)):
+        return _could_reclaim_from(state, pods, plan, plans)
     leaf = state.tree.leaf(pods[0].queue)
     return (
         _surely_comes_earlier(state, pods[0], owner(state, plan))

@@ -1,0 +1,61 @@
+"""What a group that has started has yet to take of its minResources is kept from all queues, for a while."""
+
+from tests.checker.amounts import capacity, charged, total
+from tests.checker.borrowing import Standings
+from tests.checker.gangs import has_lost_nobody, is_within_deadline
+from tests.checker.grounds import borrows
+from tests.checker.idle_room import might_evict
+from tests.checker.limits import barred, yet_to_take
+from tests.checker.log import Bound, Evicted
+from tests.checker.tree import ROOT
+
+
+def taken_remainders(log):
+    """Whenever that much was idle, and no longer is once another workload is bound."""
+    evictors = set()
+    for at, entry in log.of(Bound, Evicted):
+        if isinstance(entry, Evicted):
+            evictors |= {entry.before.pods[place.pod].job for place in entry.preemptors}
+            continue
+        state = entry.before
+        for member in with_remainders(state):
+            takers = [
+                pod for pod in entry.pods if pod.job not in evictors and _must_leave(state, pod, member)
+            ]
+            idle, taken = _idle(state), total(takers)
+            for name, left in yet_to_take(state, member).items():
+                if idle[name] - taken[name] < left <= idle[name]:
+                    names = ", ".join(pod.name for pod in takers)
+                    yield at, f"a group's minResources are taken: {name} of {member.group}, by {names}"
+
+
+def with_remainders(state):
+    """A running member of each group whose remainder is kept for certain."""
+    members = {pod.group: pod for pod in state.pods.values() if pod.runs and yet_to_take(state, pod)}
+    members = {group: pod for group, pod in members.items() if has_lost_nobody(state, group)}
+    return [
+        pod
+        for pod in members.values()
+        if is_within_deadline(state, pod, surely=True) and _is_in_reach(state, pod)
+    ]
+
+
+def _is_in_reach(state, member):
+    queues = map(state.tree.queue, state.tree.upward(member.queue))
+    limits = [capacity(state), *(queue.overall.capability for queue in queues)]
+    wanted = state.group_of(member).min_resources
+    is_too_large = any(wanted[name] > each[name] for each in limits for name in wanted if name in each)
+    return not (is_too_large or barred(state, [member], ())) and wanted.keys() <= limits[0].keys()
+
+
+def _must_leave(state, pod, member):
+    """A pod with a remainder of its own may be the one that was there first."""
+    if pod.group == member.group or pod.backfills or state.group_of(pod).min_resources:
+        return False
+    whole = member._replace(request=total([member]) + yet_to_take(state, member))
+    return not might_evict(Standings(state.with_pods([whole]), pod.queue), pod, whole)
+
+
+def _idle(state):
+    staying = (pod for pod in charged(state, ROOT) if not (state.is_leaving(pod) or borrows(state, pod)))
+    return capacity(state) - total(pod for pod in staying if pod.node in state.nodes)
