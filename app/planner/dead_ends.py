@@ -2,25 +2,28 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import accumulate, chain
 from typing import NamedTuple
 
 from app.ledger.job import Job
-from app.ledger.records import Task
+from app.ledger.pod_sets import SetKey, sets_of
+from app.ledger.records import Shape, Task
 from app.model.membership import GroupKey
 from app.model.pod import Waiting
-from app.placement.constraints import constraints_of
+from app.placement.constraints import constraints_of, wishes_for
 from app.placement.pins import leaders_pins, without
 from app.placement.refusal import Reason
 from app.planner.policy.reservation import AwaitEnd
 from app.planner.search.draft import Draft
-from app.planner.search.pauses import finish
 from app.planner.search.rule import Rule
+from app.planner.search.survey import Survey
 from app.planner.search.victims import make_room, out_of_reach
 from app.planner.search.workload import Workload, gang
 from app.planner.view import View
 
 _TIES = (Reason.OTHER_DOMAIN, Reason.POD_AFFINITY)
-_MOST_SEARCHED = 256  # pods. Reports do not pause, so a larger gang is judged by totals alone
+_MOST_PAUSES = 400  # reports cannot pause, so a longer search is given up, and proves nothing
+_FEW_NODES = 64  # with more, every waiting gang's search for an empty place would cost too much
 
 
 class Stranded(NamedTuple):
@@ -57,7 +60,26 @@ def _never_fits(view: View, workload: Workload) -> bool:
         return False
     if view.admission.outgrows_cluster(job) or out_of_reach(view, workload, view.least_demand(workload)):
         return True
-    return len(job.pending) <= _MOST_SEARCHED and not _fits(view, view.draft(), workload, _Anybody(view))
+    if _has_too_few_places(view, workload):
+        return True
+    return len(view.ledger.nodes) <= _FEW_NODES and not _may_fit(view, view.draft(), workload, _Anybody(view))
+
+
+def _has_too_few_places(view: View, workload: Workload) -> bool:
+    """On empty nodes, for some kind of its pods: in the cluster, or in the one domain that they need."""
+    job, ledger, survey = workload.job, view.ledger, Survey(view.draft(), workload)
+    alike: dict[tuple[SetKey, Shape], list[Task]] = {}
+    for task in workload.root.pods:
+        for key in sets_of(task.pod, job.group):
+            alike.setdefault((key, task.shape), []).append(task)
+    spare = len(workload.root.pods) - workload.root.minimum
+    for (key, _), (task, *others) in alike.items():
+        levels = [wish.level for wish in wishes_for(job, key, task) if wish.required]
+        domains = ledger.levels.of(*levels).domains.values() if levels else [ledger.nodes]
+        places = (accumulate(survey.emptied(task, [name]) for name in nodes) for nodes in domains)
+        if not any(count >= 1 + len(others) - spare for count in chain.from_iterable(places)):
+            return True
+    return False
 
 
 class _Anybody(Rule):
@@ -81,18 +103,23 @@ def _stranded(view: View, job: Job) -> Stranded | None:
     if plan and plan.holds and not plan.stalled:
         return None  # room is collecting for the rest
     draft = view.draft(*(plan.key for plan in view.plans.collecting()))
-    if _fits(view, draft, rest, AwaitEnd(view, rest)):
+    if _may_fit(view, draft, rest, AwaitEnd(view, rest)):
         return None
-    if len(job.placed) + len(job.pending) > _MOST_SEARCHED:
-        return Stranded(domains, could_move=True)
     for task in job.placed.values():
         draft.remove(task)
     whole = _anew(view, job)
-    return Stranded(domains, _fits(view, draft, whole, AwaitEnd(view, whole)))
+    could_move = not _has_too_few_places(view, whole) and _may_fit(view, draft, whole, AwaitEnd(view, whole))
+    return Stranded(domains, could_move)
 
 
-def _fits(view: View, draft: Draft, workload: Workload, rule: Rule) -> bool:
-    return isinstance(finish(make_room(view, draft, workload, rule, quota=False)), Draft)
+def _may_fit(view: View, draft: Draft, workload: Workload, rule: Rule) -> bool:
+    search = make_room(view, draft, workload, rule, quota=False)
+    try:
+        for _ in range(_MOST_PAUSES):
+            next(search)
+    except StopIteration as finished:
+        return isinstance(finished.value, Draft)
+    return True
 
 
 def _domains_of(view: View, rest: Workload) -> list[str]:

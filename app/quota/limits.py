@@ -108,14 +108,16 @@ class _Limits:
         self._where = "" if pool is None else f" in pool {pool}"
         self._held: dict[str, Amounts] = {}  # by the queue against whose limits
         self._kept: dict[str, Amounts] = {}  # of the cluster's idle room, by the branch for whose groups
+        alike: dict[tuple[str, str, bool], Amounts] = {}
         for hold in used.quota_holds():
-            if hold.pool != pool or (hold.keeps_room and hold.group == own):
-                continue
-            for each in self._tree.up_to(hold.queue, hold.up_to):
-                add(self._held.setdefault(each.name, {}), hold.amounts)
-            if hold.keeps_room:
-                for branch in (CLUSTER, *self._tree.path(hold.queue)):
-                    add(self._kept.setdefault(branch, {}), hold.amounts)
+            if hold.pool == pool and not (hold.keeps_room and hold.group == own):
+                add(alike.setdefault((hold.queue, hold.up_to, hold.keeps_room), {}), hold.amounts)
+        for (name, up_to, keeps_room), amounts in alike.items():
+            for each in self._tree.up_to(name, up_to):
+                add(self._held.setdefault(each.name, {}), amounts)
+            if keeps_room:
+                for branch in (CLUSTER, *self._tree.path(name)):
+                    add(self._kept.setdefault(branch, {}), amounts)
 
     def refusal(self, more: Demand) -> Refusal | None:
         for resource, amount in more.amounts.items():

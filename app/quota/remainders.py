@@ -38,6 +38,8 @@ class Remainders:
         self._borrowers: dict[str, dict[str, Task]] = {}  # by their mark
         self._position: int | None = None
         self._stamp: object = None
+        self._cluster: object = None
+        self._judged: dict[Job, tuple[object, Remainder | None]] = {}
         ledger.indexes.append(self)
 
     def task_changed(self, old: Task | None, new: Task | None) -> None:
@@ -97,23 +99,36 @@ class Remainders:
         self._find_candidates()
         if not (self._candidates or self._kept):
             return
-        found = []
-        for job in [job for job in self._candidates.values() if job.placed or job.holds]:
-            if job.placed and not job.holds and not self._admission.yet_to_take(job):
-                del self._candidates[job.key]
-            elif remainder := self._remainder_of(job):
-                found.append(remainder)
-        for remainder in self._kept.values():
-            del holds[remainder.key]
+        self._usage.catch_up()
+        cluster = (ledger.catalog.revision, self._admission.expiries, *self._usage.capacity.items())
+        if cluster != self._cluster:
+            self._cluster, self._judged = cluster, {}
+        begun = [job for job in self._candidates.values() if job.placed or job.holds]
+        self._judged = {job: self._judge(job) for job in begun}
+        found = [remainder for _, remainder in self._judged.values() if remainder]
         found.sort(key=lambda remainder: (remainder.until, remainder.key))
-        self._kept = {remainder.job.key: remainder for remainder in found}
-        ledger.quota_holds.update((remainder.key, remainder.hold) for remainder in found)
+        if found != list(self._kept.values()):
+            for remainder in self._kept.values():
+                del holds[remainder.key]
+            self._kept = {remainder.job.key: remainder for remainder in found}
+            holds.update((remainder.key, remainder.hold) for remainder in found)
+
+    def _judge(self, job: Job) -> tuple[object, Remainder | None]:
+        """With what it depends on, so that other jobs' changes cost little."""
+        state = (job.revision, job.queue, *self._usage.by_job.get(job.key, {}).items())
+        if job in self._judged and self._judged[job][0] == state:
+            return self._judged[job]
+        if job.placed and not job.holds and not self._admission.yet_to_take(job):
+            del self._candidates[job.key]
+        return state, self._remainder_of(job)
 
     def _find_candidates(self) -> None:
         jobs = self._ledger.jobs
         changed, self._position = jobs.changes.since(self._position), jobs.changes.position
         for key in [*self._candidates, *jobs.by_key] if changed is None else changed:
             job = jobs.by_key.get(key)
+            if job:
+                self._judged.pop(job, None)
             if job and job.group and job.group.min_resources and (job.pending or job.placed):
                 self._candidates[key] = job
             else:

@@ -60,6 +60,12 @@ def test_a_tenant_finds_an_inferred_gangs_event_from_its_pod_alone():
         pytest.param(racks(a=2), train(), racks(a=3), id="too few nodes"),
         pytest.param(racks(12, a=2), train(), racks(16, a=2), id="enough in all, but not in pieces"),
         pytest.param(racks(a=2, b=2), train(1, 3, exclusive=RACK), racks(c=1), id="too few racks"),
+        pytest.param(
+            racks(**{f"r{n}x": 2 for n in range(40)}),
+            train(exclusive=RACK),
+            racks(a=3),
+            id="in a large cluster",
+        ),
         pytest.param(racks(a=2, b=2), train(exclusive=RACK), racks(a=3), id="too small racks"),
         pytest.param(
             [*racks(a=3), a_queue("default", capability={GPU: 16})], train(), [a_queue("default")], id="quota"

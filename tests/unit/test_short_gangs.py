@@ -112,6 +112,14 @@ def test_followers_that_are_pinned_to_the_old_rack_go_too(owner):
     assert racks_of(operate(world, owner), "x") == ["b", "b"]
 
 
+def test_a_large_gang_in_a_large_domain_is_told_too():
+    pods = by_annotation(size=200)
+    world = World(*racks(a=200), *pods).run().add(*racks(b=200))
+    world.ledger.drop_node(world.bound["g-0"])
+    world.delete("g-0").add(replacement(pods[0])).run()
+    assert "if it is restarted, all of it can go elsewhere" in groups(world)["g"]["message"]
+
+
 def test_it_stays_while_it_has_nowhere_to_go_and_is_in_nobodys_way():
     world, _ = stranded(by_annotation, *racks(b=1), running("busy", "b0"), evict_short_gangs_after=AFTER)
     assert "nor would all of it fit elsewhere" in groups(world)["g"]["message"]
