@@ -12,6 +12,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from app.lab.batch_objects import a_job, a_queue
 from app.lab.objects import GPU, a_pod, vgpu_node, whole_node, whole_pod
+from app.lab.operator_objects import a_leader_worker_set, pods_of
 from app.report.window import Window
 from app.service.eviction_log import Eviction
 from tests.local.campus import DRA, FLAGS, H100, MIG, T4, campus
@@ -194,6 +195,20 @@ def test_an_eviction_says_who_went_for_whom(page, served):
     page.route("**/api/page/evictions?*", lambda route: route.fulfill(json=reply))
     page.goto(served.url)
     says(page, "#evictions", "default/low", "5 min ago", "from gpu-1 for default/waits", "3 older ones")
+
+
+def test_an_inferred_gang_names_its_owner_and_a_hold_links_to_no_pod_that_is_not_there(page, serve_snapshot):
+    owner = a_leader_worker_set("serve", whole_pod("any", cards=8), size=2, leader_ready=True)
+    berth = serve_snapshot([whole_node("n"), owner, *pods_of(owner)])
+    expected = {"gang": "default/serve-0", "until": "2027-01-15T08:15:00Z"}
+    node = berth.node("n") | {
+        "holds": [{"pod": "", "kind": "reservation", "cards": [], "expected": expected}]
+    }
+    page.route("**/api/nodes/n*", lambda route: route.fulfill(json=node))
+    page.goto(berth.url)
+    says(page, "#gangs", "inferred from LeaderWorkerSet serve", "1 pending", "1 yet to be made")
+    page.goto(f"{berth.url}/#node/n")
+    says(page, "#detail", "a member of default/serve-0 that is yet to be made", "until 2027-01-15T08:15:00Z")
 
 
 def test_the_overview_keeps_its_fields(served):
