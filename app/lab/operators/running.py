@@ -38,7 +38,6 @@ class Operators:
     def __init__(self, plane: ControlPlane) -> None:
         self._cluster = cluster = plane.cluster
         self._webhook = Webhook(plane)
-        self._pods_get_ready = True
         self._lost_workers: deque[Json] = deque()
         self._changed, self._stopped = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._run, name="operators", daemon=True)
@@ -68,9 +67,9 @@ class Operators:
         with contextlib.suppress(LabError):  # the API server may have ended first
             self._webhook.stop()
 
-    def let_pods_get_ready(self, allowed: bool) -> None:
-        """While they may not, they are like a server that is still loading its model."""
-        self._pods_get_ready = allowed
+    def let_followers_come(self, allowed: bool) -> None:
+        """While they may not, the operators act as if no leader were bound, and no pod gets Ready."""
+        self._webhook.sees_binds = allowed
         self._changed.set()
 
     def _seen(self, item: Json) -> None:
@@ -99,7 +98,7 @@ class Operators:
         while self._lost_workers:
             self._recreate_group_of(self._lost_workers[0])
             self._lost_workers.popleft()
-        if self._pods_get_ready:
+        if self._webhook.sees_binds:
             for label in _LABELS:
                 for pod in self._cluster.items(
                     "Pod", labelSelector=label, fieldSelector="status.phase=Running"
@@ -152,7 +151,8 @@ class Operators:
         for name, pod in self._made_for(owner, "Pod", leader_worker_sets.NAME).items():
             is_current = pod["metadata"]["labels"][REVISION] == revision and not _is_leaving(pod)
             if leader_worker_sets.is_leader(pod) and is_current and name not in made:
-                leader, node = pod | {"apiVersion": "v1", "kind": "Pod"}, node_of(self._cluster, pod)
+                leader = pod | {"apiVersion": "v1", "kind": "Pod"}
+                node = node_of(self._cluster, pod) if self._webhook.sees_binds else None
                 if workers := leader_worker_sets.workers_of(owner, leader, node, _has(pod, "Ready")):
                     self._create(workers)
 

@@ -27,6 +27,7 @@ class Webhook(ThreadingHTTPServer):
     def __init__(self, plane: ControlPlane) -> None:
         super().__init__((LOOPBACK, 0), _Handler)
         self._cluster, self._certificate = plane.cluster, plane.ca_file
+        self.sees_binds = True
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.load_cert_chain(plane.ca_file, plane.ca_file.with_suffix(".key"))
         self.socket = context.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
@@ -51,7 +52,7 @@ class Webhook(ThreadingHTTPServer):
         pod["metadata"]["namespace"] = request["namespace"]
         if leader_worker_sets.NAME in pod["metadata"]["labels"]:
             leader_worker_sets.admit(pod)
-        elif not job_sets.admit(pod, _leaders_node(self._cluster, pod)):
+        elif not job_sets.admit(pod, _leaders_node(self._cluster, pod) if self.sees_binds else None):
             return {"allowed": False, "status": {"message": "the leader of this pod is not bound yet"}}
         patch = [
             {"op": "replace", "path": "/metadata/labels", "value": pod["metadata"]["labels"]},
