@@ -16,12 +16,13 @@ from app.lab.dra_cluster import CONTROLLER, serves_dra
 from app.lab.errors import LabError
 from app.lab.lab import Lab
 from app.lab.narrator import Narrator
+from app.lab.operators.running import Operators
 from app.lab.process import LOOPBACK, Process
 from app.lab.programs import find_programs
 from app.lab.tour import Tour, steps_for
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-# So that the examples in the docs make their pods.
+# So that the tour and the examples in the docs make their pods.
 _CONTROLLERS = ("job", "deployment", "replicaset", "statefulset", "garbagecollector")
 
 
@@ -34,8 +35,9 @@ def run_demo(port: int, once: bool) -> None:
 
     narrator = Narrator()
     _progress("Starting etcd and kube-apiserver")
-    with _scratch_folder() as folder, Lab(folder) as lab:
-        _progress("Starting Berth and kube-scheduler")
+    with _scratch_folder() as folder, Lab(folder) as lab, Operators(lab.control_plane):
+        _progress("Starting Berth, kube-scheduler and kube-controller-manager")
+        controllers = lab.start_controllers(*_CONTROLLERS, *[CONTROLLER] * serves_dra(lab.cluster))
         berth = lab.start_berth(port=port)
         scheduler = lab.start_scheduler(scheduler_profile(berth.url))
         tour = Tour(lab, berth, narrator)
@@ -45,7 +47,6 @@ def run_demo(port: int, once: bool) -> None:
         narrator.heading("Every step worked.")
         if not once:
             try:
-                controllers = lab.start_controllers(*_CONTROLLERS, *[CONTROLLER] * serves_dra(lab.cluster))
                 _suggest_commands(narrator, lab, berth.url)
                 plane = lab.control_plane
                 _watch_over([plane.etcd, plane.api_server, berth, scheduler, controllers])

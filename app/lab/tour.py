@@ -11,6 +11,8 @@ from app.lab.errors import LabError
 from app.lab.lab import Lab
 from app.lab.narrator import Narrator
 from app.lab.objects import GPU, Json
+from app.lab.operator_objects import a_leader_worker_set
+from app.lab.operators import leader_worker_sets
 from app.lab.topology_objects import RACK, REQUIRED_TOPOLOGY, a_rack
 from app.lab.waiting import wait_until
 from app.model.crds import queue_crd
@@ -167,6 +169,30 @@ def _keep_a_gang_in_a_rack(tour: Tour) -> None:
     tour.narrator.outcome(f"They are on {', '.join(nodes)}, and rack a is still whole")
 
 
+def _serve_with_a_leader_worker_set(tour: Tour) -> None:
+    cluster = tour.lab.cluster
+    tour.narrator.say(
+        "chat is a LeaderWorkerSet that declares no gang; a stand-in plays its operator. Each of its two "
+        "groups needs two whole nodes, and a worker is made only once its leader is Ready. If each leader "
+        "took one of rack a's two nodes, neither group would ever serve."
+    )
+    cluster.create(
+        a_leader_worker_set("chat", objects.whole_pod("chat", cards=8), groups=2, leader_ready=True)
+    )
+    tour.see_running("chat", 2)
+    pods = cluster.items("Pod", labelSelector=leader_worker_sets.NAME)
+    serving = [pod["metadata"]["name"] for pod in pods if pod["spec"].get("nodeName")]
+    _expect(serving in (["chat-0", "chat-0-1"], ["chat-1", "chat-1-1"]), f"one whole group, not {serving}")
+    tour.narrator.outcome(f"Berth bound {serving[0]}, and held the other node until {serving[1]} was made")
+    other = "chat-1" if "chat-0" in serving else "chat-0"
+    cluster.wait_refused(other)
+    tour.narrator.say(f"The other leader, {other}, waits:")
+    tour.narrator.quote(tour.berth.explain(other)["summary"])
+    tour.narrator.say("chat is deleted.")
+    cluster.delete(leader_worker_sets.LEADER_WORKER_SET, "chat")
+    tour.see_running("chat", 0)
+
+
 def _preempt(tour: Tour) -> None:
     tour.narrator.say(
         "notebook-c takes most of the free card. Then an urgent pod asks for 12000 MiB. kube-scheduler sees "
@@ -245,6 +271,7 @@ _STEPS: tuple[Step, ...] = (
     ("Why is this pod Pending?", _explain_a_pending_pod),
     ("A gang starts whole or not at all", _start_a_gang),
     ("A gang stays in one rack", _keep_a_gang_in_a_rack),
+    ("A LeaderWorkerSet needs no edit", _serve_with_a_leader_worker_set),
     ("Preemption frees a real card", _preempt),
     ("Two teams share a pool", _share_between_teams),
 )

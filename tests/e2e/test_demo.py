@@ -35,6 +35,7 @@ def test_the_tour_works_its_suggestions_run_and_ctrl_c_leaves_nothing(tmp_path):
                 told += line
             assert "Every step worked." in told
             assert "8 in use, 7 allocatable" in told
+            assert "held the other node until chat-" in told
             has_dra = minor_version(find_programs()) >= 34
             assert ("infer runs on dra-1" in told) == has_dra
             assert len(processes_naming(tmp_path)) == 5

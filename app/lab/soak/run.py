@@ -76,6 +76,7 @@ def soak(folder: Path, seconds: float, seed: int, lease_seconds: int, calm: floa
         violations = _settle(workload, auditor, faults)
         wait_until(lambda: not workload.lift_finalizers(after=0), "the last stuck pods to go")
         violations += _settle(workload, auditor, faults) + auditor.violations + workload.tenant.audit()
+        violations += workload.serving.audit()
         violations += dra.violations(dra_auditor) if dra_auditor else []
         violations += [
             f"{r.name}'s log has a traceback" for r in replicas if "Traceback" in r.berth.log(10**9)

@@ -16,6 +16,7 @@ from app.lab.mig_objects import quartered_node
 from app.lab.objects import Json, key_of
 from app.lab.soak import dra
 from app.lab.soak.guarantees import guarantee_of
+from app.lab.soak.serving import SERVING, Serving
 from app.lab.soak.tenant import TENANT, Tenant
 from app.lab.topology_objects import HOST, RACK, REQUIRED_TOPOLOGY, apart
 from app.model.crds import queue_crd
@@ -70,9 +71,11 @@ class Workload:
                 for number, rack in enumerate(pool.racks)
             )
         self.tenant = Tenant(cluster, random.Random(f"tenant {seed}"), {POOL: TENANT}, dra.DRA in self._pools)
+        self.serving = Serving(cluster, random.Random(f"serving {seed}"), {POOL: SERVING})
 
     def step(self) -> None:
         self.tenant.step()
+        self.serving.step()
         with contextlib.suppress(LabError):  # the API server is away; a job that was half made never starts
             if len(self._jobs) > self._rng.uniform(0.6, 1.4) * _MOST_JOBS:
                 self.end(self._rng.choice(self._jobs))
