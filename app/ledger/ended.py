@@ -23,7 +23,7 @@ class Ended:
             file(self._lives, (pod.end.at, pod.started, pod.created))
         if pod.phase != "Succeeded":
             return
-        if not (owner := pod.member.owner):
+        if not (owner := pod.member.maker):
             file(self._bare, (pod.started, pod.member.role))
         elif roles := self._owned.get(owner, Counter()) + Counter({pod.member.role: change}):
             self._owned[owner] = roles

@@ -52,8 +52,14 @@ def job_key(task: Task) -> JobKey:
 
 
 def run_key(task: Task) -> GroupKey | str:
-    """What a pod has in common with the one that replaces it: its group, or else its controller."""
-    return task.pod.member.group or task.pod.member.owner or task.uid
+    """What a pod has in common with the one that replaces it: its group, or else its controller.
+
+    An owner that restarts makes a new gang, but is the same job.
+    """
+    group, kin = task.pod.member.group, task.pod.member.kin
+    if group and kin and group.api == kin.kind:
+        return group._replace(run=kin.uid)
+    return group or task.pod.member.owner or task.uid
 
 
 class Job:

@@ -66,9 +66,14 @@ class Owners:
 
     def is_unseen(self, pod: Pod) -> bool:
         """Whether its gang depends on an owner that may be on its way."""
-        if (kin := pod.member.kin) is None or pod.member.group or not needs_owner(kin):
-            return False
-        outline, _ = self.of(pod.namespace, kin)
+        kin = pod.member.kin
+        return (
+            kin is not None and not pod.member.group and needs_owner(kin) and self.lacks(pod.namespace, kin)
+        )
+
+    def lacks(self, namespace: str, kin: Kin) -> bool:
+        """Whether that owner has not been seen, though its kind is watched."""
+        outline, _ = self.of(namespace, kin)
         return kin.kind not in self.unserved and not (outline and kin.uid in ("", outline.uid))
 
     def resolve(self, task: Task) -> Task:

@@ -29,12 +29,12 @@ class Run:
         self._ended: Ended | None = None  # the finished and the departed, once there is one
 
     def count_pending(self, pod: Pod, change: int) -> None:
-        if pod.member.owner:
-            tally(self._pending_owners, pod.member.owner, change)
+        if pod.member.maker:
+            tally(self._pending_owners, pod.member.maker, change)
 
     def count_ended(self, pod: Pod, change: int, *, is_departed: bool) -> None:
-        if is_departed and pod.member.owner:
-            tally(self._departed_owners, pod.member.owner, change)
+        if is_departed and pod.member.maker:
+            tally(self._departed_owners, pod.member.maker, change)
         self._ended = self._ended or Ended()
         self._ended.count(pod, change)
 
@@ -51,7 +51,7 @@ class Run:
             and not (job.missing or job.has_short_subgroup)
         )
         is_new_run = not job.placed and (
-            is_over or created.name in self.departed or created.member.owner not in self._departed_owners
+            is_over or created.name in self.departed or created.member.maker not in self._departed_owners
         )
         return list(self.departed if is_new_run else self.departed.keys() & {created.name})
 
@@ -74,13 +74,13 @@ def counted_in_this_run(job: "Job") -> Counter[str]:
     roles = job.counted
     if job.group or not (job.finished and job.placed):
         return roles
-    owners = {task.pod.member.owner for task in job.placed.values()} - {""}
+    owners = {task.pod.member.maker for task in job.placed.values()} - {""}
     first = min(task.pod.started for task in job.placed.values())
     succeeded = (task.pod for task in job.finished.values() if task.pod.phase == "Succeeded")
     own = roles - Counter(
         pod.member.role
         for pod in succeeded
-        if pod.member.owner not in owners and pod.started < first
+        if pod.member.maker not in owners and pod.started < first
         if pod.end and pod.end.at < first + CLOCK_SKEW
     )
     return own if own.total() >= (job.minimum or 0) else roles

@@ -72,6 +72,11 @@ class Membership(NamedTuple):
     def is_protected(self) -> bool:
         return self.preemptable is False or self.critical
 
+    @property
+    def maker(self) -> str:
+        """The same for the pods of one run of one owner, though they may have several controllers."""
+        return f"{self.kin.kind}/{self.kin.owner}/{self.kin.run}" if self.kin else self.owner
+
     def as_when_bound(self, then: "Membership") -> "Membership":
         """A running pod may still lose its controller, or offer to be moved. The rest is fixed."""
         return shared(then._replace(owner=self.owner, movable=self.movable))

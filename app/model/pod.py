@@ -91,6 +91,13 @@ class Pod:
     def resource_claim_keys(self) -> list[str]:
         return [ref.key for ref in self.resource_claims or ()]
 
+    def claims_of_a_copy(self, copy: str) -> tuple[ClaimRef, ...] | None:
+        """Another pod of the same spec gets ResourceClaims of its own from the same templates."""
+        return self.resource_claims and tuple(
+            ref._replace(key=f"{ref.key}/{copy}", is_named=False) if ref.template else ref
+            for ref in self.resource_claims
+        )
+
     @property
     def key(self) -> str:
         return f"{self.namespace}/{self.name}"

@@ -11,7 +11,7 @@ from app.planner.settings import Settings
 from app.planner.timers import Timers
 from app.workloads.table import BY_RESOURCE
 
-_PATIENCE = 10
+PATIENCE = 10
 
 
 class LateGroups:
@@ -27,7 +27,7 @@ class LateGroups:
                 and (self._awaits_volcano or new.pod.member.kin)
                 and self._ledger.jobs.is_ours(new)
             ):
-                self.until.start(new.uid, new.pod.created + _PATIENCE)
+                self.until.start(new.uid, new.pod.created + PATIENCE)
         elif old:
             self.until.cancel(old.uid)
 

@@ -17,6 +17,7 @@ from app.planner.actions.allocate import Allocate
 from app.planner.actions.backlog import Backlog
 from app.planner.actions.defragment import Move
 from app.planner.actions.quick_pass import QuickPass
+from app.planner.actions.reserve import Reserve
 from app.planner.actions.round import Round
 from app.planner.actions.set_aside import contained, follow_faults
 from app.planner.actions.warm_up import WarmUp
@@ -75,8 +76,11 @@ class Scheduler:
         self._backlog = Backlog(context)
         self._allocate, self._warm_up = Allocate(context, self._backlog), WarmUp(context)
         self._orders: list[Evict] = []  # that have yet to be handed out
-        self._quick = QuickPass(context, self._allocate, self._warm_up, self._orders)
-        self._round = Round(context, self._backlog, self._allocate, self._quick.catch_up, self._orders)
+        reserve = Reserve(context)
+        self._quick = QuickPass(context, self._allocate, reserve, self._warm_up, self._orders)
+        self._round = Round(
+            context, self._backlog, self._allocate, reserve, self._quick.catch_up, self._orders
+        )
         self._wakes = Wakes(context)
         self._ahead = Ahead(context, self._wakes)
         self._filtering, self._binding = Filtering(context, self._wakes), Binding(context)

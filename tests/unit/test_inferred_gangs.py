@@ -7,6 +7,7 @@ import pytest
 
 from app.lab.batch_objects import a_gang, a_job, in_gang
 from app.lab.operator_objects import a_job_set, a_leader_worker_set, a_role, an_owner, pods_of, template_of
+from app.ledger.job import job_key, run_key
 from app.ledger.kinds import STORES
 from app.model.kin import GANG
 from tests.unit.operators import NODE, apply, operate, to_come
@@ -157,3 +158,19 @@ def test_the_gangs_are_the_same_in_whatever_order_objects_come(seed):
     ]
     world.delete(*world.pods).run()
     assert not world.ledger.jobs.by_key
+
+
+def test_a_declared_gang_counts_a_succeeded_member_of_another_job_of_its_job_set():
+    pod = in_gang(copy.deepcopy(NODE), "g", 2)
+    owner = a_job_set("x", a_role("head", pod), a_role("work", pod), in_order=True)
+    world = apply(World(*racks(a=2)), owner)
+    world.pods["x-head-0-0"]["status"]["phase"] = "Succeeded"
+    world.changed("x-head-0-0")
+    assert "x-work-0-0" in operate(world, owner).bound
+
+
+def test_a_job_set_is_the_same_job_after_its_restart():
+    world = World(*racks(a=6), six("x"))
+    first, again = (world.ledger.resolve(world.task(pods_of(six("x", restarts=n))[0])) for n in (0, 1))
+    assert job_key(first) != job_key(again)
+    assert run_key(first) == run_key(again)

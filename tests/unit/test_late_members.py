@@ -101,7 +101,13 @@ def test_workers_are_placed_from_their_own_template():
 
 def test_without_its_owner_a_leader_stands_for_its_workers():
     owner, world = leader_ready("x", groups=2), World(*racks(a=4))
-    assert operate(world, owner).running == {"x": 3}
+    assert not operate(world, owner).bound
+    assert operate(world.run(11), owner).running == {"x": 3}
+
+
+def test_a_leader_is_not_bound_on_a_guess_while_its_owner_may_be_on_its_way():
+    owner, world = leader_ready("x", leader=SMALL), World(*racks(a=1))
+    assert not operate(world, owner).add(owner).run(60).bound
 
 
 @each_kind
@@ -153,6 +159,7 @@ def test_a_small_leader_does_not_win_room_for_larger_workers_than_it_was_given()
     world = World(*racks(a=2), running("busy", "a0"), a_queue("other", priority=1))
     world.add(*a_gang("rival", 2, sized_pod, cards=8, queue="other")).run()
     owner = leader_ready("x", leader=SMALL)
+    operate(world, owner).run(11)
     operate(world, owner).run(100)  # Berth has not seen the owner, and takes the workers for small
     assert world.delete("busy").run().running == {"x": 1, "rival": 2}
 
@@ -173,8 +180,7 @@ def test_it_evicts_for_the_whole_gang_or_not_at_all(kind):
 def test_a_restart_holds_the_room_again(kind):
     owner = kind("x")
     before = apply(World(*racks(a=3)), owner)
-    world = World(*racks(a=3), *before.pods.values(), owner).run(50)
-    world.add(sized_pod("rival", 8)).run()
+    world = World(*racks(a=3), sized_pod("rival", 8), *before.pods.values(), owner).run(50)
     assert operate(world, owner).running == {"x": 3}
 
 

@@ -76,10 +76,6 @@ def _take(context: Context, job: Job, task: Task, hold: Hold) -> bool:
 
 
 def _fellow_of(first: Task, number: int) -> Task:
-    """Each pod of a Job gets ResourceClaims of its own from the same templates."""
     uid = f"{first.uid}/{number}"
-    refs = tuple(
-        ref._replace(key=f"{uid}/{ref.key}", is_named=False) if ref.template else ref
-        for ref in first.pod.resource_claims or ()
-    )
-    return Task(replace(first.pod, uid=uid, waiting=Waiting(), resource_claims=refs or None), first.shape)
+    pod = replace(first.pod, uid=uid, waiting=Waiting(), resource_claims=first.pod.claims_of_a_copy(uid))
+    return Task(pod, first.shape)

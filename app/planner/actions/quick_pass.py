@@ -1,12 +1,14 @@
 """The pass that comes before filter's answer: it reviews plans, and gives out free room."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from app.planner.actions.allocate import Allocate
 from app.planner.actions.defragment import hand_over
 from app.planner.actions.follow import follow_freed_room
 from app.planner.actions.keep_domain import hand_out_domains
 from app.planner.actions.preempt import preempt
+from app.planner.actions.reserve import Reserve
 from app.planner.actions.runner import Runner
 from app.planner.actions.set_aside import contained
 from app.planner.actions.warm_up import WarmUp
@@ -21,11 +23,13 @@ _MANY_NODES = 64  # whose pods may have changed their queue
 
 
 class QuickPass:
-    def __init__(self, context: Context, allocate: Allocate, warm_up: WarmUp, orders: list[Evict]) -> None:
+    def __init__(
+        self, context: Context, allocate: Allocate, reserve: Reserve, warm_up: WarmUp, orders: list[Evict]
+    ) -> None:
         self._context, self._ledger = context, context.ledger
         self._allocate, self._warm_up, self._orders = allocate, warm_up, orders
         self._reviewer, self._runner = Reviewer(context), Runner(context)
-        self._freed_at = 0
+        self._reserve, self._freed_at = reserve, 0
         self.has_lost_plans = True  # as after a restart
 
     @property
@@ -54,11 +58,24 @@ class QuickPass:
         yield from hand_out_domains(context)
         if self.has_lost_plans:
             self.has_lost_plans = False
+            yield from self._resume_starting_gangs()
             yield from self._resume_preemptors()
         yield from self._reviewer.run()
         yield from follow_freed_room(context, list(ledger.nodes if freed is None else freed))
         if self._allocate.is_due:
             yield from self._allocate.run()
+
+    def _resume_starting_gangs(self) -> Search[None]:
+        """Their leaders were bound for room that a restart has let go, and that other pods may want."""
+        context = self._context
+        groups = (job for jobs in self._ledger.jobs.groups.values() for job in jobs.values())
+        for job in sorted((job for job in groups if job.is_starting), key=partial(standing, context)):
+            with context.faults.blaming(job):
+                workload = context.gang_of(job)
+                if job.is_starting and workload.root.is_complete and not context.plans.get(job.key):
+                    yield from self._reserve.run(workload, tuple)
+                    if plan := context.plans.get(job.key):
+                        context.plans.resume(plan)
 
     def _resume_preemptors(self) -> Search[None]:
         """A restart leaves only the preemptors' nominations, and victims' replacements want that room."""

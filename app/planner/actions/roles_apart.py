@@ -4,18 +4,14 @@ An ordered JobSet does not say whether its first role will still run beside the 
 fit, each role becomes a gang of its own, which is all that the stock scheduler could start.
 """
 
+from app.ledger.job import Job
 from app.planner.context import Context
-from app.planner.search.victims import out_of_reach
-from app.planner.search.workload import Workload
-from app.quota.charges import is_device
+from app.planner.dead_ends import never_fits
 
 
-def set_roles_apart(context: Context, workload: Workload) -> None:
-    job = workload.job
+def set_roles_apart(context: Context, job: Job) -> None:
     if not job.expected or job.placed:
         return
-    demand, capacity = context.least_demand(workload), context.usage.capacity
-    is_too_large = any(is_device(name) and n > capacity.get(name, 0) for name, n in demand.amounts.items())
-    fits_nowhere = not all(shape.flaw or context.placer.fits_ever(shape) for shape in job.shapes)
-    if is_too_large or fits_nowhere or out_of_reach(context, workload, demand):
+    has_oversize_role = not all(shape.flaw or context.placer.fits_ever(shape) for shape in job.shapes)
+    if has_oversize_role or never_fits(context, job):
         context.ledger.owners.set_roles_apart(job)

@@ -32,11 +32,17 @@ _LONGEST_REST = 2
 
 class Round:
     def __init__(
-        self, context: Context, backlog: Backlog, allocate: Allocate, catch_up: CatchUp, orders: list[Evict]
+        self,
+        context: Context,
+        backlog: Backlog,
+        allocate: Allocate,
+        reserve: Reserve,
+        catch_up: CatchUp,
+        orders: list[Evict],
     ) -> None:
         self._context, self._ledger, self._plans = context, context.ledger, context.plans
         self._backlog, self._allocate, self._catch_up, self._orders = backlog, allocate, catch_up, orders
-        self._reserve, self._short_gangs = Reserve(context), EndShortGangs(context)
+        self._reserve, self._short_gangs = reserve, EndShortGangs(context)
         self._runner = Runner(context, _LONGEST_REST)
         # Why each waiting group could not start in free room, and how often any of that has changed.
         self.failures: dict[JobKey, Failure | None] = {}
@@ -157,7 +163,7 @@ class Round:
         if workload.is_gang or (job.is_group and not job.placed and workload.key == job.first.uid):
             yield from self._diagnose(workload, alike)
         if plan is None:
-            set_roles_apart(context, workload)
+            set_roles_apart(context, job)
             is_unschedulable = any(map(context.feedback.is_unschedulable, workload.root.pods))
             if not is_unschedulable or context.retries.current(NO_NEW_PLAN, workload.key, job.key):
                 return False

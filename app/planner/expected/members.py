@@ -12,10 +12,11 @@ from app.ledger.job import Job
 from app.ledger.ledger import Ledger
 from app.ledger.records import Task
 from app.model.membership import GroupKey
-from app.model.pod import ClaimRef, Waiting
+from app.model.pod import Waiting
 from app.model.shared import shared
 from app.planner.expected.roster import Roster, SeatKey
 from app.planner.faults import Faults
+from app.planner.late_groups import PATIENCE
 from app.planner.settings import Settings
 from app.planner.timers import Timers
 
@@ -36,6 +37,7 @@ class ExpectedMembers:
         self.until: Timers[GroupKey] = Timers()  # for gangs whose leaders are bound
         self._gangs: dict[GroupKey, _Gang] = {}
         self._changed: dict[GroupKey, None] = {}
+        self._unseen: Timers[GroupKey] = Timers()  # gangs whose owner may be on its way
         self._flawed: Timers[GroupKey] = Timers()
         self._in_namespace: dict[str, int] = {}
         self._left_out: dict[str, dict[GroupKey, None]] = {}  # by a namespace that expects too many
@@ -44,7 +46,7 @@ class ExpectedMembers:
 
     @property
     def next_deadline(self) -> float:
-        return -inf if self._changed else self.until.next
+        return -inf if self._changed else min(self.until.next, self._unseen.next)
 
     def task_changed(self, old: Task | None, new: Task | None) -> None:
         for task in (old, new):
@@ -52,7 +54,9 @@ class ExpectedMembers:
                 self._changed[key] = None
 
     def follow(self, now: float) -> None:
-        self._changed.update(dict.fromkeys((*self.until.expire(now), *self._flawed.expire(now))))
+        for timers in (self.until, self._unseen, self._flawed):
+            for key in timers.expire(now):
+                self._changed[key] = None
         while self._changed:
             key, _ = self._changed.popitem()
             job = self._ledger.jobs.by_key.get(key) or Job(key, self._ledger.catalog)
@@ -91,6 +95,9 @@ class ExpectedMembers:
         if now < (until := max(binds, default=-inf) + self._timeout):
             self.until.start(key, until)
         unbound, wanted = roster.unbound, dict[SeatKey, int]()
+        if not job.placed and now < (seen_by := self._owner_expected_until(unbound)):
+            self._unseen.start(key, seen_by)  # a guess at its members might bind a leader in vain
+            return wanted
         after = -inf if now < until else roster.first_stage(unbound)
         lacking, _ = job.lacks(task for task in unbound if task.uid not in job.placed)
         for seat, (late, _) in roster.late.items():
@@ -98,6 +105,13 @@ class ExpectedMembers:
                 wanted[seat] = number
                 lacking -= number
         return wanted
+
+    def _owner_expected_until(self, tasks: list[Task]) -> float:
+        pods = (task.pod for task in tasks)
+        orphans = (
+            pod for pod in pods if pod.member.kin and self._ledger.owners.lacks(pod.namespace, pod.member.kin)
+        )
+        return max((pod.created for pod in orphans), default=-inf) + PATIENCE
 
     def _fill(self, key: GroupKey, gang: _Gang, seat: SeatKey, number: int) -> None:
         """Members that are as they were stay, and with them the room that is held for them."""
@@ -134,10 +148,6 @@ class ExpectedMembers:
             backfill="",
             bound_as=None,
         )
-        refs = (
-            ClaimRef(f"{key}/{at}", ref.template, is_named=False) if ref.template else ref
-            for at, ref in enumerate(like.pod.resource_claims or ())
-        )
         pod = replace(
             like.pod,
             uid="",
@@ -151,7 +161,7 @@ class ExpectedMembers:
             end=None,
             waiting=Waiting(gates=waiting.gates, admitted=waiting.admitted),
             member=shared(member),
-            resource_claims=tuple(refs) or None,
+            resource_claims=like.pod.claims_of_a_copy("expected"),
             is_expected=True,
         )
         task = self._ledger.resolve(Task(pod, like.asked or like.shape))
@@ -165,8 +175,6 @@ def _says(model: Task) -> object:
 
 
 def _copy(model: Task, name: str, at: int) -> Task:
-    pod = model.pod
-    refs = pod.resource_claims and tuple(
-        ref if ref.is_named else ref._replace(key=f"{name}/{at}/{ref.key}") for ref in pod.resource_claims
-    )
-    return replace(model, pod=replace(pod, uid=f"{name}/{at}", name=f"{pod.name}-{at}", resource_claims=refs))
+    pod, uid = model.pod, f"{name}/{at}"
+    refs = pod.claims_of_a_copy(uid)
+    return replace(model, pod=replace(pod, uid=uid, name=f"{pod.name}-{at}", resource_claims=refs))

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from app.ledger.holds import Hold, HoldKind
-from app.ledger.job import Job
+from app.ledger.job import Job, run_key
 from app.ledger.ledger import Ledger
 from app.ledger.node_state import NodeState
 from app.ledger.records import Task
@@ -45,7 +45,7 @@ class Placeholders:
         for task in lost:
             state, job = ledger.nodes.get(task.node), ledger.jobs.of(task)
             is_free = state and state.offer and not misfit(task.shape, _once_freed(state))
-            evicted_for = self._retries.about(Retry.TAKE_BACK, job.key)
+            evicted_for = self._retries.about(Retry.TAKE_BACK, run_key(task))
             was_taken = state and any(hold.plan in evicted_for for hold in state.holds.values())
             if is_free and not was_taken and task.uid not in ledger.tasks and _awaits_members(job, ledger):
                 self.keep(task, task, now + _FOR_A_MEMBER)

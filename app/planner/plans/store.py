@@ -150,6 +150,10 @@ class Plans(PlanIndex):
         plan.reservation.progressed.clear()
         self._set_deadline(plan, plan.reservation.timeout)
 
+    def resume(self, plan: Plan) -> None:
+        """For a reservation that stands in for one which a restart has lost."""
+        plan.has_begun = plan.phase is Phase.RESERVED
+
     def leave_to_scheduler(self, plan: Plan, victims: Collection[str]) -> None:
         """kube-scheduler is to evict these, and does so at once or not at all."""
         plan.eviction.proposed = victims
