@@ -57,10 +57,12 @@ def surely_admits(state, pods):
     pod, tree = pods[0], state.tree
     if barred(state, pods, ()):
         return False
+    names = {each.name for each in pods}
     wanted = total(pods) | Counter(state.group_of(pod).min_resources)
     for branch in tree.upward(pod.queue):
         queue = tree.queue(branch)
-        others = [*charged(state, branch), *(p for p in _ahead(state, branch, pod) if p.waits)]
+        ahead = (p for p in _ahead(state, branch, pod) if p.waits and p.name not in names)
+        others = [*charged(state, branch), *ahead]
         groups = {p.group: p for p in others if p.group and p.group != pod.group}
         if pod.group and queue.most_groups is not None and len(groups) >= queue.most_groups:
             return False

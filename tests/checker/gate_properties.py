@@ -61,7 +61,7 @@ def starved_at_gate(log):
         lasting = lasting.once_jobs_end()
         ways = list(_ways_at_gate(lasting))
         for placed in could_ever_start(state.without_our_gate(), waiting):
-            pods = [state.pods[pod.name] for pod in placed if state.pods[pod.name].is_at_gate]
+            pods = _yet_to_pass(state, [state.pods[pod.name] for pod in placed])
             is_admitted = pods and surely_admits(lasting, charged_beside(lasting, pods))
             if is_admitted and not any(_may_collect(lasting, other, pods) for other in ways):
                 yield at, f"a workload starves at the gate: {', '.join(pod.name for pod in pods)}"
@@ -78,8 +78,14 @@ def _ways_at_gate(state):
     opened = replace(state.without_our_gate(), denied=frozenset())
     for workload in waiting_workloads(opened):
         for way in ways_to_start(opened, workload):
-            if pods := [pod for pod in way if state.pods[pod.name].is_at_gate]:
+            if pods := _yet_to_pass(state, way):
                 yield charged_beside(state, pods)
+
+
+def _yet_to_pass(state, way):
+    """A leader is let through only if there is quota for the members that are made after it."""
+    gated = [pod for pod in way if state.pods[pod.name].is_at_gate]
+    return gated and [*gated, *(pod for pod in way if pod.is_expected)]
 
 
 def _may_collect(state, rival, pods):

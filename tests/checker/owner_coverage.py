@@ -1,11 +1,46 @@
 """What really happened to the jobs that have owners."""
 
 from tests.checker.gangs import awaits_members, has_started, is_starting, is_whole
+from tests.checker.grounds import reclaimed
+from tests.checker.handing_over import has_a_choice, to_fit_in_a_domain
 from tests.checker.log import Bound, Changed, Evicted, Held, Note, Rest, RolesApart
+from tests.checker.min_resources import with_remainders
+from tests.checker.state import KUEUE_ADMITTED
 
 
 def owner_features(entry):
-    return {f"owners: {name}": occurred for name, occurred in _features(entry).items()}
+    return {
+        f"owners: {name}": occurred for name, occurred in (_features(entry) | _beside_gangs(entry)).items()
+    }
+
+
+def _beside_gangs(entry):
+    """Of the rules for jobs that have no inferred gang."""
+    match entry:
+        case Bound((pod, *_), state):
+            group = state.group_of(pod)
+            return {
+                "a native gang starts": group.is_native and group.minimum > 1,
+                "a native group starts in a domain": group.is_native and group.tier,
+                "a slice starts": pod.replica_level and not is_starting(state, pod) and not pod.group,
+                "a start beside what is kept for minResources": any(
+                    member.group != pod.group for member in with_remainders(state)
+                ),
+                "a replica has a choice of nodes": has_a_choice(state, pod),
+                "a Job is filled while another waits": pod.runs_whole
+                and not pod.group
+                and any(p.waits and p.runs_whole and p.owner != pod.owner for p in state.pods.values()),
+                "a Job's first pod chooses a domain": to_fit_in_a_domain(state, pod),
+            }
+        case Evicted(_, (place, *_), names, state):
+            return {
+                "a native group is evicted whole": any(
+                    state.group_of(state.pods[n]).goes_whole for n in names
+                ),
+                "a reclaim for a job that Kueue admitted": KUEUE_ADMITTED in state.pods[place.pod].labels
+                and any(KUEUE_ADMITTED in pod.labels for pod in reclaimed(entry)),
+            }
+    return {}
 
 
 def _features(entry):

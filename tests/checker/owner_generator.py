@@ -1,5 +1,7 @@
 """Gives a history's jobs the owners that operators have, whose pods say nothing of a gang."""
 
+import copy
+
 from app.lab.objects import GPU
 from tests.checker.dice import Dice, given
 from tests.checker.gangs import LATE_MEMBERS_TIMEOUT
@@ -7,6 +9,7 @@ from tests.checker.history_generator import FOREVER
 from tests.checker.owner_seats import JOB, JOB_SET, LWS, PYTORCH, seats_of
 
 _OF_A_DECLARED_GANG = ("gang", "minimum", "roles", "min_resources", "subgroups", "network", "adopted_after")
+_ASKS = ("gpus", "cpu", "memory", "share", "tolerates")
 _OF_A_CONTROLLER = ("replaces", "bare", "template_levels")
 
 
@@ -23,20 +26,62 @@ class OwnerGenerator(Dice):
         if any("rack" in event for event in history["events"]):
             self.levels += ["rack"] * 3
         for event in history["events"]:
-            events.append(event)
             if event["do"] == "job":
-                event |= given(by_kueue=self.maybe(self.by_kueue))
-            if event["do"] == "job" and "gang" in event and self.chance(self.natives):
-                self.native_group(event)
-            elif event["do"] == "job" and "service" not in event and self.is_chosen(event):
-                self.job(event)
-                if event["owner"]["kind"] in (LWS, JOB) and self.chance(0.4):
-                    self.pick(events, later).append({"do": "add_copy", "name": event["name"]})
+                self.recast(event)
+            events += self.contest(event, events) if self.keeps_room(event) and self.chance(0.6) else [event]
+            if event.get("owner", {}).get("kind") in (LWS, JOB) and self.chance(0.4):
+                self.pick(events, later).append({"do": "add_copy", "name": event["name"]})
             elif event["do"] == "wait":
                 events, later = events + later, []
         if any("min_resources" in event for event in events):
             later += [{"do": "rest"}, {"do": "wait", "seconds": LATE_MEMBERS_TIMEOUT}]
         return history | {"events": events + later}
+
+    def recast(self, job):
+        job |= given(by_kueue=self.maybe(self.by_kueue))
+        if "min_resources" in job and job["pods"][1:] and self.chance(0.7):
+            self.driver_first(job)
+        elif "gang" in job and self.chance(self.natives):
+            self.native_group(job)
+        elif "service" not in job and self.is_chosen(job):
+            self.job(job)
+
+    def keeps_room(self, event):
+        is_led = "exclusive" in event.get("owner", ()) and "one_every" in event["owner"]
+        return event["do"] == "job" and (
+            is_led or "min_resources" in event or "ready_after" in event.get("owner", ())
+        )
+
+    def contest(self, job, earlier):
+        """The job may get a node to start on. Then small pods come for the room that it keeps."""
+        nodes = [event for event in earlier if event["do"] == "node"]
+        added = [self.pick(*nodes) | {"name": f"m{len(nodes)}"}] * (len(nodes) < 5 and self.chance(0.7))
+        others = [event for event in earlier if event["do"] == "job"]
+        job["priority"] = job.get("priority", 0) + self.chance(0.5)
+        events = [*copy.deepcopy(added), job, {"do": "wait", "seconds": self.pick(0.25, 1, 1)}]
+        events += [{"do": "restart"}] * self.chance(0.2)
+        asks = {key: value for key, value in job["pods"][-1].items() if key in _ASKS}
+        for name in "xy"[: self.pick(1, 1, 2)]:
+            team = self.pick(job, *others)
+            rival = given(
+                queue=team.get("queue"),
+                namespace=team.get("namespace"),
+                priority=self.pick(None, None, job["priority"], job["priority"] + 1),
+                preemptable=self.maybe(0.5, True, True, False),
+                replaces=self.pick(None, "at once"),
+                lingers=self.maybe(0.3, 2, 12),
+            )
+            pods = [dict(asks) for _ in range(self.pick(1, 2))]
+            events.append({"do": "job", "name": job["name"] + name, "pods": pods, **rival})
+        return [*events, {"do": "wait", "seconds": 1}]
+
+    def driver_first(self, job):
+        """As Spark's: a minimum of one, and minResources for the executors that the driver makes."""
+        for key in ("roles", "subgroups"):
+            job.pop(key, None)
+        job["minimum"], seconds = 1, self.pick(4, 14, 60, 1000)
+        for pod in job["pods"][1:]:
+            pod["late"] = seconds
 
     def native_group(self, job):
         minimum = job["minimum"]
