@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from tests.checker.amounts import held_pods, still_waiting
+from tests.checker.amounts import held_pods, owner, still_waiting
 from tests.checker.borrowing import Standings
 from tests.checker.dra_charges import charged_beside
 from tests.checker.gangs import awaits_members, has_started
@@ -64,9 +64,9 @@ def lost_room(log):
                 owed |= {
                     p.group for p in pods if not has_started(before, p.group) and _missing(after, p.group)
                 }
-            case Rest(state):
+            case Rest(state, samples):
                 for group in sorted(owed):
-                    if _waits_for_borrowers(state, group):
+                    if _waits_for_borrowers(state, group, samples[-1].plans):
                         yield at, f"late members do not get their room back: {group}"
 
 
@@ -138,9 +138,12 @@ def _could_have_evicted(state, pod, group):
     return might_evict(Standings(state.with_pods(placed), pod.queue), pod, leader)
 
 
-def _waits_for_borrowers(state, group):
+def _waits_for_borrowers(state, group, plans):
     missing = _missing(state, group)
     if not missing or missing[0].job in state.denied:
+        return False
+    rivals = (owner(state, plan) for plan in still_waiting(state, plans))
+    if any(pod.group != group and _could_have_evicted(state, pod, group) for pod in rivals):
         return False
     have_come = all(state.pods[m.name].waits and not m.is_expected for m in missing)
     kept = {pod.name: pod for pod in state.pods.values() if pod.deleted_at}

@@ -81,7 +81,9 @@ def _too_little_idle(state, pods, plans):
     """In the whole cluster, for the rest of its own minResources and beside what is kept for others'."""
     kept = sum((Counter(plan.quota) for plan in plans if plan.phase == "reserved"), Counter())
     asked = total(pods)
-    wanted = asked if has_started(state, pods[0].group) else asked | yet_to_take(state, pods[0])
+    wanted = (
+        asked if has_started(state, pods[0].group) else asked | Counter(state.group_of(pods[0]).min_resources)
+    )
     for name, amount in wanted.items():
         if kept[name] or amount > asked[name]:
             needed = amount + kept[name]
