@@ -12,13 +12,13 @@ def a_service(name="web", size=4, build=sized_pod, kind="ReplicaSet", **pod):
     return pods
 
 
-def indexed(name, size=4, cards=8, *, completions=None, mode="Indexed", **pod):
+def indexed(name, size=4, cards=8, *, completions=None, mode="Indexed", build=sized_pod, **pod):
     """The Job, and then its first pods."""
-    template = template_of(sized_pod(name, cards, **pod))
+    template = template_of(build(name, cards, **pod))
     job = an_owner(
         JOB, name, completionMode=mode, parallelism=size, completions=completions or size, template=template
     )
     pods = pods_of_job(job)
     for each in pods:
-        del each["metadata"]["uid"]
+        each["metadata"]["uid"] = each["metadata"]["name"]
     return [job, *pods]

@@ -5,12 +5,14 @@ from itertools import chain
 import pytest
 
 from app.lab.batch_objects import QUEUE_NAME, a_job, a_queue
-from app.lab.objects import GPU, a_pod
+from app.lab.dra_objects import dra_pod, nvidia_slice
+from app.lab.objects import GPU, a_node, a_pod
 from app.lab.operator_objects import a_job_set, a_role, made_for
 from app.model.kin import GANG
 from app.model.pod import GATE
 from app.model.replica_topology import SLICE_LEVEL, SLICE_SIZE
 from app.model.topology import PREFERRED, REQUIRED
+from tests.unit.dra_world import DraWorld
 from tests.unit.jobs_and_services import a_service, indexed
 from tests.unit.racks import HOST, RACK, beside, racks, racks_of, running, sized_pod
 from tests.unit.world import World
@@ -40,6 +42,14 @@ def one_by_one(world, objects):
     for each in objects:
         world.add(each).run()
     return world
+
+
+def dra_node(name):
+    return a_node(name, labels={RACK: name[0]}), nvidia_slice(name, 1)
+
+
+def claiming(name, _, **pod):
+    return dra_pod(name, limits={"cpu": 1, "memory": "1Gi"}, **pod)
 
 
 def unbound_holds(world):
@@ -181,6 +191,20 @@ def test_the_room_is_kept_only_while_the_pods_may_be_coming(ending):
 def test_with_no_domain_for_all_it_starts_in_the_roomiest_and_keeps_nothing():
     world = World(*racks(a=1, b=3), *indexed("job", annotations=IN_A_RACK)[:2]).run()
     assert (racks_of(world, "job"), unbound_holds(world)) == (["b"], [])
+
+
+def test_but_it_prefers_one_that_will_have_room_for_all():
+    world = World(*racks(a=4, b=2), *(running(f"old-{at}", f"a{at}") for at in range(3)))
+    one_by_one(world, indexed("job", annotations=IN_A_RACK))
+    assert free(world, 3) == {"job": 4}
+
+
+def test_pods_with_resource_claims_get_the_kept_room():
+    world = DraWorld(
+        *(each for rack in ("a0", "b0", "b1", "b2", "c0", "c1", "c2", "c3") for each in dra_node(rack))
+    )
+    one_by_one(world, in_turns(*(indexed(name, 3, build=claiming, annotations=IN_A_RACK) for name in "xy")))
+    assert (racks_of(world, "x"), racks_of(world, "y"), unbound_holds(world)) == (["b"] * 3, ["c"] * 3, [])
 
 
 def test_a_huge_parallelism_keeps_nothing():

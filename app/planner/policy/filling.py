@@ -60,15 +60,16 @@ def _behind_a_new_job(view: View, task: Task) -> Refusal | None:
 
 def _would_strand(view: View, job: Job, task: Task, first: Task) -> bool:
     """Whether the pod would take room or quota that the rest of `first`'s Job is about to use."""
-    if (theirs := whole_job(view, first)) is None:
+    usage, theirs = view.usage, view.ledger.owners.job_of(first.pod)
+    coming = theirs.at_once - _pods_with_room(view, first) if theirs else 0
+    if coming <= 0 or not whole_job(view, first):
         return False
-    usage, own = view.usage, whole_job(view, task)
-    if own and job.key in usage.by_job:
+    if (own := whole_job(view, task)) and job.key in usage.by_job:
         return False
-    coming, wanted = theirs.at_once - pods_with_room(view, first), own.at_once if own else 1
+    wanted = own.at_once if own else 1
     displaced = wanted * _in_pods_like(view, task, first)
     pools = [set(view.pools.for_shape(each.shape, job.queue)) for each in (task, first)]
-    if coming <= 0 or not displaced or not set.intersection(*pools):
+    if not (displaced and set.intersection(*pools)):
         return False
     both = NO_DEMAND.with_pod(first, usage, coming).with_pod(task, usage, wanted)
     if over_quota(Granted(usage), view.queue(job), both.all_in(*pools[1]) if len(pools[1]) == 1 else both):
@@ -76,7 +77,7 @@ def _would_strand(view: View, job: Job, task: Task, first: Task) -> bool:
     return 0 < view.placer.places(first.shape) < coming + displaced
 
 
-def pods_with_room(view: View, task: Task) -> int:
+def _pods_with_room(view: View, task: Task) -> int:
     """Of the pod's job: those that are bound, and those for which room is free or being made."""
     view.usage.catch_up()
     return view.usage.by_job.get(job_key(task), {}).get(PODS, 0) // UNIT

@@ -135,16 +135,25 @@ class Domains:
     def _roomy(self, candidates: Sequence[Domain], *, few_nodes: bool) -> list[Domain]:
         """The preferred first, and of those the tightest, so that whole ones stay free.
 
-        But above all, the pods that are yet to start should fit too.
+        But above all, the pods that are yet to start should fit too: now, or else once others have ended.
         """
         shape, request, needed, room = self._lead.shape, self._request, self._needed, self._free()
         wanted, full_size = sum(task.shape == shape for task in request.wanted), self._full_size
+        must_wait = not request.job.is_gang and all(domain.room < full_size for domain in candidates)
 
         def rank(domain: Domain) -> tuple[float, ...]:
             counts = sorted((room.get(name, 0) for name in domain.nodes or ()), reverse=True)
             nodes = bisect_left(list(accumulate(counts)), wanted)
             lacking = max(full_size - domain.room, 0)
-            return (lacking, self._reluctance(domain), nodes if few_nodes else 0, domain.room, nodes)
+            is_too_small = must_wait and self._survey.emptied(self._lead, domain.nodes or ()) < full_size
+            return (
+                is_too_small,
+                lacking,
+                self._reluctance(domain),
+                nodes if few_nodes else 0,
+                domain.room,
+                nodes,
+            )
 
         return sorted((domain for domain in candidates if domain.room >= needed), key=rank)
 
