@@ -12,7 +12,7 @@ from app.model.membership import QUEUE_NAME
 from app.model.pod import GATE
 from tests.unit import dra_world
 from tests.unit.operators import NODE, apply, held, operate, to_come
-from tests.unit.racks import RACK, racks, running, sized_pod
+from tests.unit.racks import RACK, marked, racks, running, sized_pod
 from tests.unit.world import World
 
 SMALL = a_pod("any", {"cpu": 1, "memory": "1Gi"})
@@ -257,3 +257,11 @@ def test_gangs_that_are_starting_do_not_keep_others_from_reserving():
     world = apply(World(*racks(a=17), running("busy", "a0")), leader_ready("x", groups=5))
     world.add(*a_gang("large", 2, sized_pod, cards=8)).run().run(61)
     assert world.ledger.holds.keys() >= {"large-0", "large-1"}
+
+
+def test_a_member_behind_another_controllers_gate_keeps_its_room_over_a_restart():
+    owner = leader_ready("x")
+    before = apply(World(*racks(a=3)), owner)
+    workers = marked(to_come(before, owner), schedulingGates=[{"name": "example.com/gate"}])
+    world = World(*racks(a=3), sized_pod("rival", 8), *before.pods.values(), *workers, owner).run(50)
+    assert world.add(*marked(workers, schedulingGates=[])).run().running == {"x": 3}

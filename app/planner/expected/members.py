@@ -94,6 +94,7 @@ class ExpectedMembers:
         binds = (task.pod.started for task in job.placed.values() if not task.pod.waiting)
         if now < (until := max(binds, default=-inf) + self._timeout):
             self.until.start(key, until)
+            roster.pass_over_gated()
         unbound, wanted = roster.unbound, dict[SeatKey, int]()
         if not job.placed and now < (seen_by := self._owner_expected_until(unbound)):
             self._unseen.start(key, seen_by)  # a guess at its members might bind a leader in vain

@@ -51,6 +51,11 @@ class Roster:
             seats = chain.from_iterable(self._read(implied, kin) for implied, kin in kins.items())
             self._owners, self.late = owners, dict(sorted(seats, key=lambda pair: pair[1].late.stage))
 
+    def pass_over_gated(self) -> None:
+        """A late member that has yet to pass a gate cannot take its room, so it is still expected."""
+        for key in self.late.keys() & self.pods.keys():
+            self.pods[key] = [t for t in self.pods[key] if not (t.pod.waiting and t.pod.waiting.gated)]
+
     @property
     def unbound(self) -> list[Task]:
         """Also those that are gated, or whose Binding is on its way."""

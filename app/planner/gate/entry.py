@@ -22,7 +22,7 @@ class Entry:
     def __init__(self, job: Job, real: Job | None, rows: Rows) -> None:
         self.job, self._rows = job, rows
         self._waiting: list[Row] = []
-        self._depth = _most_at_once(real) + 1 if real and real.is_gang else 1
+        self._depth = min(_most_at_once(real), len(rows.tasks)) + 1 if real and real.is_gang else 1
         if real and real.finished and not real.group:  # when its pods were made tells which run they are of
             self._depth = len(rows.tasks)
 

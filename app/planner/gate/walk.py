@@ -151,8 +151,9 @@ class Walk:
     def _goes_before(self, workload: Workload) -> Mapping[str, Demand]:
         """A gang whose running members idle passes all that wait. What some node suits passes the overdue."""
         account, job = self._account, workload.job
-        is_owed = job.is_broken or ((plan := self._view.plans.get(job.key)) and plan.has_begun)
-        if workload.is_gang and is_owed and any(task.node for task in job.placed.values()):
+        if (real := self._ledger.jobs.by_key.get(job.key)) and real.is_starting:
+            return account.waiting  # which counts the expected members whose places its pods take
+        if workload.is_gang and any(task.node for task in job.placed.values()) and job.is_broken:
             own = account.by_job.get(job.key, NO_DEMAND)
             return {**account.waiting, job.queue: account.waiting.get(job.queue, NO_DEMAND).beside(own, -1)}
         is_suited = account.overdue and all(map(self._view.placer.fits_ever, job.shapes))

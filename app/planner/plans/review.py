@@ -104,9 +104,6 @@ def recheck(context: Context, plan: Plan, task: Task) -> None:
 
 def _why_it_ends(context: Context, plan: Plan, changed_pods: Collection[str]) -> Ending | None:
     job, key, is_gang = plan.workload.job, plan.key, plan.workload.is_gang
-    if _awaits_gated_members(context, plan):
-        plan.unchecked.clear()
-        return None
     waiting = (
         job.pending.get(key)
         if isinstance(key, str)
@@ -142,15 +139,6 @@ def _why_it_ends(context: Context, plan: Plan, changed_pods: Collection[str]) ->
     if ending := _why_stalled(context, plan, nodes, blocked):
         context.plans.stall(plan, ending)
     return None
-
-
-def _awaits_gated_members(context: Context, plan: Plan) -> bool:
-    """The late members that its room was kept for may have to pass a gate first."""
-    job = plan.workload.job
-    if not (plan.has_begun and job.is_short and context.now < plan.deadline):
-        return False
-    gated = sum(bool(task.pod.waiting and task.pod.waiting.gated) for task in job.others.values())
-    return len(job.pending) < job.missing <= len(job.pending) + gated
 
 
 def _holds_too_many_members(plan: Plan) -> bool:
