@@ -2,8 +2,8 @@
 
 Run as a module, with a port, a number of nodes and, to have them all full, a number of waiting pods.
 The word "volumes" after that gives each of those a volume claim, and "labels" labels nodes and bound pods.
-With "jobs" too, it serves 50,000 Jobs, some of which own those pods.
-Its plugins serve a pod the moment that it is bound.
+With "jobs" too, it serves 50,000 Jobs, some of which own those pods, and with "sorted" it lists each
+workload's pods together. Its plugins serve a pod the moment that it is bound.
 """
 
 import asyncio
@@ -41,6 +41,12 @@ class GeneratedServer:
     def add_jobs(self) -> None:
         self._lists["jobs"] = generated_jobs.jobs(len(self._lists["nodes"]))
         self._lists["pods"] = list(map(generated_jobs.owned, self._lists["pods"]))
+
+    def sort_pods(self) -> None:
+        numbered = sorted(
+            enumerate(self._lists["pods"]), key=lambda at: generated.labels_of(at[0])[generated.APP]
+        )
+        self._lists["pods"] = [pod for _, pod in numbered]
 
     def routes(self) -> list[web.RouteDef]:
         return [
@@ -143,5 +149,7 @@ if __name__ == "__main__":
     server = GeneratedServer(int(sys.argv[2]), bool(counts), "labels" in sys.argv, backlog)
     if "jobs" in sys.argv:
         server.add_jobs()
+    if "sorted" in sys.argv:
+        server.sort_pods()
     application.add_routes(server.routes())
     web.run_app(application, host=LOOPBACK, port=int(sys.argv[1]), access_log=None)

@@ -15,16 +15,22 @@ _NODES = 5000
 
 
 def memory(folder: Path, _: int) -> Iterator[Result]:
-    """One round is enough: memory does not depend on what else the machine does."""
-    with (
-        helper("generated_server", folder, _NODES, "labels", "jobs") as server,
-        berth_on(server, folder) as (berth, _seconds),
-    ):
-        # A start waits only so long for the kinds that not every pod needs.
-        berth.wait_for(lambda: berth.send("GET", "/readyz").data.strip() == b"ok", "the Jobs", timeout=300)
-        synced, peak = resident_mib(berth), resident_mib(berth, peak=True)
-    name = f"MiB at the peak, {JOBS:,} Jobs, {_NODES * PODS_PER_NODE:,} labelled pods"
-    yield Result(name, peak, f"{synced:.0f} once synced", at_most=450)
+    """One round is enough: memory does not depend on what else the machine does.
+
+    An API server lists pods by name, so each workload's come together. Scattered, they share less.
+    """
+    figures = f"{JOBS:,} Jobs and {_NODES * PODS_PER_NODE:,} labelled pods"
+    for order in ("sorted", "scattered"):
+        with (
+            helper("generated_server", folder, _NODES, "labels", "jobs", order) as server,
+            berth_on(server, folder) as (berth, _seconds),
+        ):
+            # A start waits only so long for the kinds that not every pod needs.
+            berth.wait_for(
+                lambda: berth.send("GET", "/readyz").data.strip() == b"ok", "the Jobs", timeout=300
+            )
+            peak = resident_mib(berth, peak=True)
+        yield Result(f"MiB at the peak, with Jobs, pods {order}", peak, figures, at_most=450)
 
 
 def other_pods(_: Path, rounds: int) -> Iterator[Result]:
