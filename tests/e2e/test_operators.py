@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from app.lab import framework_objects as frameworks
-from app.lab.batch_objects import CRD, in_gang
+from app.lab.batch_objects import CRD, PREEMPTABLE, in_gang
 from app.lab.objects import GPU, a_pod, whole_node
 from app.lab.operator_objects import a_job_set, a_leader_worker_set, a_role
 from app.lab.operators.children import COMPLETION_INDEX, JOB
@@ -15,7 +15,7 @@ from app.lab.topology_objects import RACK, a_rack
 from app.lab.waiting import wait_until
 from app.model.replica_topology import SLICE_LEVEL, SLICE_SIZE
 from tests.e2e.programs import kubectl
-from tests.e2e.topology import domains_of, pods_of, tenant, wait_refused
+from tests.e2e.topology import domains_of, held_nodes, pods_of, tenant, wait_refused
 from tests.e2e.workloads import an_indexed_job
 
 EXAMPLES = Path(__file__).parents[2] / "manifests" / "examples" / "operators"
@@ -45,9 +45,9 @@ def bound_pods(cluster, job):
     return [pod for pod in pods_of(cluster, job) if pod["spec"].get("nodeName")]
 
 
-def one_of_each_mode(stage, nodes, is_declared):
-    """Each is named for its mode, and has a pool of that name."""
-    stage.add(*(node for mode in LEADER_FIRST for node in a_pool(mode, nodes)))
+def one_of_each_mode(stage, is_declared, *tenants):
+    """Each is named for its mode, and has a pool of three nodes by that name."""
+    stage.add(*(node for mode in LEADER_FIRST for node in a_pool(mode, 3)), *tenants)
     for mode, build in LEADER_FIRST.items():
         pod = worker(nodeSelector={POOL: mode})
         stage.cluster.create(build(mode, in_gang(pod, mode, 3) if is_declared else pod))
@@ -80,15 +80,36 @@ def test_two_job_sets_on_room_for_one_run_in_turn(stage, cluster, operators):
 def test_a_leader_starts_only_with_room_for_the_members_that_follow_it(
     stage, cluster, operators, is_declared
 ):
-    one_of_each_mode(stage, 2, is_declared)
-    stage.wait_placed(0, len(LEADER_FIRST))
+    one_of_each_mode(stage, is_declared, *(tenant(f"{mode}-2") for mode in LEADER_FIRST))
+    stage.wait_placed(len(LEADER_FIRST), len(LEADER_FIRST))
+    assert stage.bound() == {"busy": len(LEADER_FIRST)}
     for mode in LEADER_FIRST:
         (leader,) = wait_refused(cluster, mode, 1)
         summary = stage.berth.explain(leader)["summary"]
+        assert "of 3" in summary
         assert "OrderedReady" not in summary
         assert "ResourceQuota" not in summary
 
-    cluster.create_all(a_pool(mode, 3)[-1] for mode in LEADER_FIRST)
+    for mode in LEADER_FIRST:
+        cluster.delete("Pod", f"busy-{mode}-2")
+    stage.wait_jobs(**dict.fromkeys(LEADER_FIRST, 3))
+
+
+@pytest.mark.parametrize("is_declared", [False, True], ids=["unedited", "declared"])
+def test_the_followers_room_is_held_across_a_restart(stage, cluster, berth, operators, is_declared):
+    operators.let_followers_come(False)
+    one_of_each_mode(stage, is_declared)
+    leaders = stage.wait_placed(len(LEADER_FIRST), 0)
+    others = set(berth.nodes()) - {pod["spec"]["nodeName"] for pod in leaders}
+    wait_until(lambda: held_nodes(berth) == others, lambda: f"holds on {others}, not {held_nodes(berth)}")
+
+    berth.kill()
+    cluster.create(worker(name="rival", annotations={PREEMPTABLE: "false"}))
+    berth.start()
+    wait_until(lambda: "is held" in cluster.wait_refused("rival"), lambda: cluster.wait_refused("rival"))
+    assert held_nodes(berth) == others
+
+    operators.let_followers_come(True)
     stage.wait_jobs(**dict.fromkeys(LEADER_FIRST, 3))
 
 
