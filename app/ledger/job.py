@@ -252,7 +252,9 @@ class Job:
 
     @property
     def is_gang(self) -> bool:
-        return self.is_group and ((self.minimum or 0) > 1 or bool(self.policies))
+        """Also with a minimum of one, if that one must be of a certain role, such as Ray's head."""
+        has_parts = self.group is not None and bool(self.group.subgroups or self.group.min_by_role)
+        return self.is_group and ((self.minimum or 0) > 1 or has_parts)
 
     @property
     def goes_whole(self) -> bool:
@@ -350,8 +352,8 @@ class Job:
 
     @property
     def is_starting(self) -> bool:
-        """Its leaders are bound, and the members that follow them are still expected."""
-        return bool(self.placed and self.expected)
+        """Its leaders have started, and the members that follow them are still expected."""
+        return bool(self.expected and (self.placed or self._run.succeeded))
 
     @property
     def awaits_members(self) -> bool:

@@ -1,5 +1,6 @@
 """Gives pods the gangs that follow from their owners, in whatever order the two arrive."""
 
+from collections import Counter
 from collections.abc import Callable, Container
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -32,6 +33,7 @@ class Owners:
         self._outlines: dict[Ref, Outline] = {}
         self._pods = Filing[Ref]()  # all that the ledger keeps, under their owners
         self._members: dict[GroupKey, dict[Kin, int]] = {}  # of each inferred gang
+        self._jobs: dict[GroupKey, dict[tuple[Ref, str], int]] = {}  # and roles, of their unfinished pods
         self._under_label: dict[GroupKey, dict[Ref, int]] = {}  # the Jobs' unfinished pods, by declared gang
         self._apart: set[Ref] = set()  # owners whose pods form more gangs than they would at first sight
         self._changed: dict[Ref, None] = {}
@@ -54,9 +56,7 @@ class Owners:
 
     def job_of(self, pod: Pod) -> Outline | None:
         """Of the Job that controls the pod."""
-        if pod.controller is None or pod.controller.kind != JOB.name:
-            return None
-        outline = self.outline(JOB.resource, pod.namespace, pod.controller.name)
+        outline = self._outlines.get(ref) if (ref := _job_of(pod)) else None
         return outline if outline and outline.uid == pod.member.owner and not outline.problem else None
 
     def of(self, namespace: str, kin: Kin) -> tuple[Outline | None, bool]:
@@ -119,9 +119,12 @@ class Owners:
 
     def _count(self, pod: Pod, kin: Kin, change: int) -> None:
         ref, key = _owner(pod.namespace, kin), pod.member.group
-        self._pods.file(pod.uid, [ref] if change > 0 else [])
+        job = _job_of(pod)
+        self._pods.file(pod.uid, {ref, job or ref} if change > 0 else ())
         if key and not _declared(pod.member):
             tally_in(self._members, key, kin, change)
+            if job and job != ref and not pod.finished:
+                tally_in(self._jobs, key, (job, kin.seat.role), change)
             self._regrouped[key] = None
         elif key and kin.kind == JOB.resource and pod.member.min_member and not pod.finished:
             tally_in(self._under_label, key, ref, change)
@@ -150,10 +153,22 @@ class Owners:
         kin = next(iter(self._members[key]))
         outline, apart = self.of(key.namespace, kin)
         group, job = group_of(key, kin, outline, apart=apart), self._ledger.jobs.by_key.get(key)
+        group = self._without_the_completed(group)
         if job and job.least_bound_as < group.min_member:
             self._split(key)  # or its first role was bound as a gang apart, before Berth restarted
             return replace(group, min_member=int(job.least_bound_as), min_by_role=())
         return group
+
+    def _without_the_completed(self, group: Group) -> Group:
+        """A JobSet's status counts only whole Jobs, and a pod that has succeeded may be gone."""
+        completed = Counter[str]()
+        for ref, role in self._jobs.get(group.key, ()):
+            job = self._outlines.get(ref, _NO_OUTLINE)
+            completed[role] += sum(each.pods for each in job.roles) - job.at_once
+        if not completed.total():
+            return group
+        by_role = tuple((Counter(dict(group.min_by_role)) - completed).items())
+        return replace(group, min_member=max(group.min_member - completed.total(), 1), min_by_role=by_role)
 
     def _tell_jobs_apart(self, key: GroupKey) -> None:
         """Of the Jobs under one label that each have enough pods for the minimum, only the first keeps it."""
@@ -167,6 +182,12 @@ class Owners:
 
 def _declared(member: Membership) -> GroupKey | None:
     return member.group if member.group and member.group.api not in BY_RESOURCE else None
+
+
+def _job_of(pod: Pod) -> Ref | None:
+    if pod.controller is None or pod.controller.kind != JOB.name:
+        return None
+    return _ref(JOB.resource, pod.namespace, pod.controller.name)
 
 
 def _owner(namespace: str, kin: Kin) -> Ref:

@@ -1,6 +1,7 @@
 """Guesses at why a gang's other pods do not appear. Berth reads neither StatefulSets nor ResourceQuotas."""
 
 from app.ledger.job import Job
+from app.ledger.ledger import Ledger
 from app.model.pod import Controller, Pod
 
 
@@ -18,11 +19,16 @@ def ordered_start_hint(job: Job) -> str:
     return ""
 
 
-def refused_pods_hint(job: Job) -> str:
+def refused_pods_hint(ledger: Ledger, job: Job) -> str:
     """A sentence, for a gang whose pods some controller makes."""
     if not (controllers := _short_of_pods(job)):
         return ""
     kind, name, _ = min(controllers)
+    if later := _role_after_completion(ledger, job):
+        return (
+            f"Its role {later} is made only once these pods are complete, so a minimum that counts both "
+            "cannot be met. Lower it, or declare no gang and let Berth infer one for each stage."
+        )
     if any(task.pod.member.kin and task.pod.member.kin.seat.is_leader for task in job.placed.values()):
         return (
             "Its leader is bound, and the others may be made only once that is Ready. If it is, look for "
@@ -33,6 +39,15 @@ def refused_pods_hint(job: Job) -> str:
         f"{job.key.namespace} may be refusing them, or {kind} {name} may ask for too few: "
         "look for FailedCreate among its events."
     )
+
+
+def _role_after_completion(ledger: Ledger, job: Job) -> str:
+    kins = {task.pod.member.kin for task in job.pending.values()}
+    for kin in sorted(filter(None, kins)):
+        outline, _ = ledger.owners.of(job.key.namespace, kin)
+        if outline and (later := [role.name for role in outline.roles if kin.seat.role in role.after]):
+            return later[0]
+    return ""
 
 
 def _short_of_pods(job: Job) -> dict[Controller, list[Pod]]:

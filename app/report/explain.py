@@ -118,7 +118,7 @@ def explain(
         but = "its gang cannot start yet" if job.gathers(task) else "the pod cannot start yet"
         for node in (node for node in nodes if node["fits"]):
             node["message"] = f"{but}; by itself it would fit{node['message'].removeprefix(FITS)}"
-    gate = " ".join(filter(None, [gate, refused_pods_hint(job) if stopped else ""]))
+    gate = " ".join(filter(None, [gate, refused_pods_hint(scheduler.ledger, job) if stopped else ""]))
     if fitting and stopped:
         sentences = [
             gate,

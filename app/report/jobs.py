@@ -140,7 +140,7 @@ def explain_job(
     else:
         why = _why_barred(scheduler, barred) if barred else _why_stopped(scheduler, prospect, one)
         is_real = waiting and waiting[0].uid in scheduler.ledger.tasks
-        hint = refused_pods_hint(scheduler.ledger.jobs.of(waiting[0])) if is_real else ""
+        hint = refused_pods_hint(scheduler.ledger, scheduler.ledger.jobs.of(waiting[0])) if is_real else ""
         answer["summary"] = " ".join(filter(None, (_outcome(answer, len(bound)), why, hint)))
     if limit is not None:
         del answer["placements"][_MOST_PAGED:]

@@ -22,6 +22,7 @@ class Late(NamedTuple):
     number: int
     stage: int  # 1 or more. A stage comes only after all lower ones
     manifest: Json | None  # None is like an existing pod of the same replica
+    has_leaders_spec: bool = False  # the manifest is needed only for its labels
 
 
 class _Gang(NamedTuple):
@@ -107,7 +108,7 @@ def _by_seat(first: Place, number: int, stage: int) -> Iterator[Late]:
     while ordinals:
         seat, manifest = _made(first._replace(ordinal=ordinals[0]))
         length = bisect(ordinals, False, lo=1, key=partial(_is_past, first, seat))
-        yield Late(seat, length, stage, manifest)
+        yield Late(seat, length, stage, manifest, first.role.has_leaders_spec)
         ordinals = ordinals[length:]
 
 

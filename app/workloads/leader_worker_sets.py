@@ -33,7 +33,14 @@ def _describe(obj: Json) -> Outline:
     workers = max(number(templates, "size") - 1, 0)
     roles = (
         Role("leader", marked(leader, notes=notes), 1, groups),
-        Role("worker", marked(worker, notes=notes), workers, groups, first_index=1),
+        Role(
+            "worker",
+            marked(worker, notes=notes),
+            workers,
+            groups,
+            first_index=1,
+            has_leaders_spec=leader is worker,
+        ),
     )
     is_leader_first = field(spec, "startupPolicy") == "LeaderReady" or LWS_EXCLUSIVE in notes
     return Outline(into_gangs(roles, {"worker": [Wait("leader")]} if is_leader_first else {}))

@@ -31,6 +31,7 @@ class Role(NamedTuple):
     stage: int = 0  # its pods are made only once those of its gang's lower stages are bound or ready
     is_leader_first: bool = False  # in each replica, the other pods are made only once the first is bound
     first_index: int = 0
+    has_leaders_spec: bool = False  # its template is also that of its replica's leader
     after: frozenset[str] = frozenset()  # the roles that have ended by the time it is made
 
     @property

@@ -5,8 +5,16 @@ from random import Random
 
 import pytest
 
-from app.lab.batch_objects import a_gang, a_job, in_gang
-from app.lab.operator_objects import a_job_set, a_leader_worker_set, a_role, an_owner, pods_of, template_of
+from app.lab.batch_objects import VOLCANO_GROUP, a_gang, a_job, an_object, in_gang, in_volcano_group
+from app.lab.operator_objects import (
+    a_job_set,
+    a_leader_worker_set,
+    a_role,
+    an_owner,
+    made_for,
+    pods_of,
+    template_of,
+)
 from app.ledger.job import job_key, run_key
 from app.ledger.kinds import STORES
 from app.model.kin import GANG
@@ -174,3 +182,18 @@ def test_a_job_set_is_the_same_job_after_its_restart():
     first, again = (world.ledger.resolve(world.task(pods_of(six("x", restarts=n))[0])) for n in (0, 1))
     assert job_key(first) != job_key(again)
     assert run_key(first) == run_key(again)
+
+
+def test_a_job_sets_pod_that_has_succeeded_and_gone_is_not_waited_for():
+    owner = a_job_set("x", a_role("work", NODE, pods=3))
+    job, _, *others = made_for(owner)
+    world = World(*racks(a=3), owner, job, *others).run()
+    assert not world.bound
+    assert world.add(job | {"status": {"succeeded": 1}}).run().running == {"x": 2}
+
+
+def test_the_one_role_that_a_gang_needs_is_not_evicted_before_its_elastic_members():
+    group = an_object(VOLCANO_GROUP, "g", minMember=1, minTaskMember={"head": 1})
+    pods = [in_volcano_group(sized_pod(role, 8), "g", role) for role in ("worker", "head")]
+    world = World(*racks(a=2), group, *pods).run()
+    assert world.add(sized_pod("urgent", 8, priority=9)).run().evicted == ["worker"]

@@ -6,13 +6,14 @@ import pytest
 
 from app.lab.batch_objects import a_gang, a_job, a_queue, in_gang
 from app.lab.dra_objects import dra_pod
-from app.lab.objects import GPU, a_pod, whole_node
+from app.lab.objects import GPU, a_namespace, a_node, a_pod, hami_node, whole_node
 from app.lab.operator_objects import a_job_set, a_leader_worker_set, a_role
 from app.model.membership import QUEUE_NAME
 from app.model.pod import GATE
+from app.model.scalars import write_time
 from tests.unit import dra_world
 from tests.unit.operators import NODE, apply, held, operate, to_come
-from tests.unit.racks import RACK, marked, racks, running, sized_pod
+from tests.unit.racks import HOST, RACK, marked, racks, running, sized_pod
 from tests.unit.world import World
 
 SMALL = a_pod("any", {"cpu": 1, "memory": "1Gi"})
@@ -265,3 +266,66 @@ def test_a_member_behind_another_controllers_gate_keeps_its_room_over_a_restart(
     workers = marked(to_come(before, owner), schedulingGates=[{"name": "example.com/gate"}])
     world = World(*racks(a=3), sized_pod("rival", 8), *before.pods.values(), *workers, owner).run(50)
     assert world.add(*marked(workers, schedulingGates=[])).run().running == {"x": 3}
+
+
+@pytest.mark.parametrize("leader", [None, SMALL])
+def test_late_members_tolerate_what_admission_will_let_them(leader):
+    taint = {"key": GPU, "effect": "NoSchedule"}
+    nodes = [*racks(a=3), a_node("cpu")]
+    for node in nodes[:3]:
+        node["spec"] = {"taints": [taint]}
+    owner = leader_ready("x", leader=leader)
+    world = World(*nodes, owner)
+    for _ in range(2):
+        for pod in to_come(world, owner):
+            asks = GPU in pod["spec"]["containers"][0]["resources"]["limits"]
+            world.add(*marked([pod], tolerations=[taint | {"operator": "Exists"}] * asks))
+        world.run()
+    assert world.running == {"x": 3}
+
+
+def test_late_members_get_the_defaults_of_berths_own_webhook():
+    worker = a_pod("any", {"nvidia.com/gpumem": 4000, "cpu": 1, "memory": "1Gi"})
+    world = World(hami_node("n"), a_namespace("default", managed=True))
+    assert held(apply(world, leader_ready("x", worker, leader=SMALL))) == ["n", "n"]
+
+
+def test_the_room_outlasts_a_first_role_that_succeeds():
+    owner = a_job_set("x", a_role("head", SMALL), a_role("work", NODE, pods=2), in_order=True)
+    world = apply(World(*racks(a=2)), owner).add(sized_pod("rival", 8)).run()
+    ended = [{"state": {"terminated": {"finishedAt": write_time(world.now)}}}]
+    world.pods["x-head-0-0"]["status"] |= {"phase": "Succeeded", "containerStatuses": ended}
+    world.changed("x-head-0-0")
+    assert "rival" not in world.run(30).bound
+    assert "rival" in world.run(40).bound
+
+
+def test_a_gang_that_may_not_evict_lends_nothing():
+    owner = leader_ready("x", leader=SMALL)
+    world = World(*racks(a=2), owner)
+    world.add(*marked(to_come(world, owner), preemptionPolicy="Never")).run()
+    assert world.add(sized_pod("borrower", 8, priority=-1)).run().running == {"x": 1}
+
+
+def test_a_minimum_that_counts_a_role_which_waits_for_the_first_to_complete_is_named():
+    pod = in_gang(copy.deepcopy(NODE), "g", 2)
+    owner = a_job_set("x", a_role("fetch", pod), a_role("work", pod, after={"fetch": "Complete"}))
+    summary = apply(World(*racks(a=2)), owner).explain("x-fetch-0-0")["summary"]
+    assert "Its role work is made only once these pods are complete" in summary
+
+
+@pytest.mark.parametrize("sizes", [(1, 2), (3, 2), (4, 4)])
+def test_the_followers_of_each_role_are_kept_with_their_own_leader(sizes):
+    roles = (a_role(name, NODE, pods=size) for name, size in zip("pq", sizes, strict=True))
+    owner = a_job_set("x", *roles, exclusive=RACK)
+    world = apply(World(*racks(a=max(sizes), b=min(sizes))), owner)
+    assert operate(world, owner).running == {"x": sum(sizes)}
+
+
+def test_kueues_choice_of_a_host_for_the_leader_does_not_bind_the_others():
+    owner = leader_ready("x")
+    (leader,) = marked(to_come(World(), owner), {"kueue.x-k8s.io/podset": "main"}, nodeSelector={HOST: "a1"})
+    leader["metadata"]["annotations"]["kueue.x-k8s.io/workload"] = "x-0"
+    world = World(*racks(a=3), owner, leader).run()
+    assert world.bound == {"x-0": "a1"}
+    assert held(world) == ["a0", "a2"]

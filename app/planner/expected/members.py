@@ -12,8 +12,7 @@ from app.ledger.job import Job
 from app.ledger.ledger import Ledger
 from app.ledger.records import Task
 from app.model.membership import GroupKey
-from app.model.pod import Waiting
-from app.model.shared import shared
+from app.planner.expected.likeness import expected_pod
 from app.planner.expected.roster import Roster, SeatKey
 from app.planner.faults import Faults
 from app.planner.late_groups import PATIENCE
@@ -21,6 +20,7 @@ from app.planner.settings import Settings
 from app.planner.timers import Timers
 
 _MOST_IN_A_NAMESPACE = 10_000  # they take memory, and one small object can ask for any number
+_AFTER_A_SUCCESS = 60  # seconds; an owner that has failed or is suspended makes no more
 _LOOK_AGAIN = 1  # seconds, for members whose devices cannot be judged yet
 
 
@@ -91,8 +91,7 @@ class ExpectedMembers:
 
     def _wanted(self, key: GroupKey, job: Job, roster: Roster, now: float) -> dict[SeatKey, int]:
         """They are expected while an earlier stage has yet to start, and for a time after the last bind."""
-        binds = (task.pod.started for task in job.placed.values() if not task.pod.waiting)
-        if now < (until := max(binds, default=-inf) + self._timeout):
+        if now < (until := self._deadline(job)):
             self.until.start(key, until)
             roster.pass_over_gated()
         unbound, wanted = roster.unbound, dict[SeatKey, int]()
@@ -106,6 +105,15 @@ class ExpectedMembers:
                 wanted[seat] = number
                 lacking -= number
         return wanted
+
+    def _deadline(self, job: Job) -> float:
+        """A first role may be short, and the next is made just as it succeeds."""
+        bound = (task.pod for task in job.placed.values() if not task.pod.waiting)
+        deadlines = [pod.started + self._timeout for pod in bound]
+        for pod in (task.pod for task in job.finished.values() if task.pod.phase == "Succeeded"):
+            ended = pod.end.at if pod.end and pod.end.at else inf
+            deadlines.append(min(pod.started + self._timeout, ended + _AFTER_A_SUCCESS))
+        return max(deadlines, default=-inf)
 
     def _owner_expected_until(self, tasks: list[Task]) -> float:
         pods = (task.pod for task in tasks)
@@ -136,37 +144,9 @@ class ExpectedMembers:
             ledger.dra.chores.drop(name, key.namespace)
 
     def _model(self, key: GroupKey, roster: Roster, seat: SeatKey) -> Task:
-        """Its standing is that of a real member, which the API server has admitted and a template has not."""
-        like, real = roster.model(seat), roster.earliest
-        assert like
-        member, waiting = like.pod.member, real.pod.waiting or Waiting(admitted=real.pod.started)
-        member = member._replace(
-            group=key,
-            kin=member.kin and member.kin._replace(seat=seat.seat),
-            role=seat.seat.role if key == seat.implied else member.role,
-            queue=real.pod.member.queue,
-            min_member=real.pod.member.min_member,
-            backfill="",
-            bound_as=None,
-        )
-        pod = replace(
-            like.pod,
-            uid="",
-            name="-".join(filter(None, (key.name, seat.seat.role, seat.seat.replica, seat.seat.part))),
-            scheduler=real.pod.scheduler,
-            priority=real.pod.priority,
-            created=real.pod.created + 1,  # so that a real member comes first in its job's order
-            started=real.pod.created,
-            phase="Pending",
-            is_ready=False,
-            end=None,
-            waiting=Waiting(gates=waiting.gates, admitted=waiting.admitted),
-            member=shared(member),
-            resource_claims=like.pod.claims_of_a_copy("expected"),
-            is_expected=True,
-        )
-        task = self._ledger.resolve(Task(pod, like.asked or like.shape))
-        return replace(task, pod=pod)
+        like, shape = roster.likeness(seat)
+        pod = expected_pod(key, seat.seat, like.pod, roster.earliest.pod)
+        return replace(self._ledger.resolve(Task(pod, shape)), pod=pod)
 
 
 def _says(model: Task) -> object:

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from app.ledger.job import Job
 from app.ledger.ledger import Ledger
-from app.ledger.records import Task
+from app.ledger.records import Shape, Task
 from app.model.kin import Kin, Seat
 from app.model.membership import GroupKey
+from app.planner.expected.likeness import read_template, shape_as_admitted, shape_of
 from app.workloads.gangs import Late, gang_key, late_members
 
 
@@ -28,7 +29,7 @@ class Roster:
         self._ledger, self._namespace = ledger, key.namespace
         self.late: dict[SeatKey, LateSeat] = {}  # by stage
         self.pods: dict[SeatKey, list[Task]] = {}
-        self._by_replica: dict[tuple[GroupKey | None, str], Task] = {}
+        self._leaders: dict[tuple[GroupKey | None, str, str], Task] = {}  # by role and replica
         self._earliest: Task | None = None
         self._owners: object = None  # as they were when the late seats were read
 
@@ -38,12 +39,13 @@ class Roster:
         if job.is_forming:
             for task in self._counting(job):
                 by_kin.setdefault(task.pod.member.kin, []).append(task)
-        self.pods, self._by_replica, kins = {}, {}, dict[GroupKey | None, Kin]()
+        self.pods, self._leaders, kins = {}, {}, dict[GroupKey | None, Kin]()
         self._earliest = None
         for kin, tasks in by_kin.items():
             implied, seat = self._implied(kin) if kin else None, kin.seat if kin else Seat()
             self.pods.setdefault(SeatKey(implied, seat), []).extend(tasks)
-            self._by_replica.setdefault((implied, seat.replica), tasks[0])
+            if kin and seat.is_leader:  # one that states the size leads a whole gang, and not only its role
+                self._leaders[implied, "" if kin.size else seat.role, seat.replica] = tasks[0]
             if kin and implied:
                 kins[implied] = kin
         owners = {implied: self._ledger.owners.of(self._namespace, kin) for implied, kin in kins.items()}
@@ -81,7 +83,22 @@ class Roster:
         """A real pod shows what admission adds to a template, such as a sidecar."""
         if pods := self.pods.get(key):
             return pods[0]
-        return self.late[key].template or self._by_replica.get((key.implied, key.seat.replica))
+        return self.late[key].template or self._leader_of(key)
+
+    def likeness(self, key: SeatKey) -> tuple[Task, Shape]:
+        """For a seat that has a model."""
+        (late, template), model = self.late[key], self.model(key)
+        assert model
+        if model is not template:
+            return model, shape_of(model)
+        leader = self._leader_of(key)
+        if leader and late.has_leaders_spec:
+            return model, shape_of(leader)
+        return model, shape_as_admitted(model, self.earliest)
+
+    def _leader_of(self, key: SeatKey) -> Task | None:
+        leaders = (self._leaders.get((key.implied, role, key.seat.replica)) for role in (key.seat.role, ""))
+        return next(filter(None, leaders), None)
 
     def _counting(self, job: Job) -> Iterator[Task]:
         """The members that count toward its minimum, or will once they are bound."""
@@ -97,5 +114,5 @@ class Roster:
     def _read(self, implied: GroupKey | None, kin: Kin) -> Iterator[tuple[SeatKey, LateSeat]]:
         outline, apart = self._ledger.owners.of(self._namespace, kin)
         for late in late_members(self._namespace, kin, outline, apart=apart):
-            template = self._ledger.reader.task(late.manifest) if late.manifest else None
+            template = read_template(self._ledger, self._namespace, late.manifest) if late.manifest else None
             yield SeatKey(implied, late.seat), LateSeat(late, template)

@@ -21,13 +21,24 @@ def outranked(view: View, workload: Workload) -> list[Plan]:
 
 def giving_way(view: View, workload: Workload) -> list[Plan | Remainder]:
     """The waiting plans, and the groups' remainders, whose holds do not keep it from starting now."""
-    return [*_plans_giving_way(view, workload), *passed_remainders(view, workload)]
+    plans = (*_plans_giving_way(view, workload), *_begun_giving_way(view, workload))
+    return [*plans, *passed_remainders(view, workload)]
+
+
+def _begun_giving_way(view: View, workload: Workload) -> list[Plan]:
+    """A gang whose leaders are bound has started, so only one who could evict it may have its room."""
+    if not (begun := [plan for plan in _rivals(view, workload) if plan.has_begun]):
+        return []
+    claimant = claimant_with_minimum(view, workload)
+    return [
+        p for p in begun if _could_evict(view, workload, claimant, p) and not _would_be_protected(view, p)
+    ]
 
 
 def _plans_giving_way(view: View, workload: Workload) -> list[Plan]:
     own = view.plans.get(workload.key)
     if own and not own.phase.collects:  # pods were evicted for it, or its room was free
-        others = view.plans.collecting()
+        others = [plan for plan in view.plans.collecting() if not plan.has_begun]
         if any(uid in view.ledger.tasks for uid in own.eviction.victims):
             return others  # or it would start in the room of another's victims
         nodes = {task.node for task in own.placements.values()}
@@ -37,7 +48,7 @@ def _plans_giving_way(view: View, workload: Workload) -> list[Plan]:
             if plan.phase is Phase.EVICTING and any(hold.task.node in nodes for hold in plan.holds.values())
         )
         return [*others, *(p for p in evicting if place_in_line(view, p) > place_in_line(view, own))]
-    if not (rivals := _rivals(view, workload)):
+    if not (rivals := [plan for plan in _rivals(view, workload) if not plan.has_begun]):
         return []
     if draws_on_its_remainder(view, workload):
         return rivals
@@ -53,7 +64,8 @@ def _plans_giving_way(view: View, workload: Workload) -> list[Plan]:
 
 def place_in_line(view: View, plan: Plan) -> tuple[bool, bool, Standing, int]:
     """Where the holds of several plans lie on the same room, that of the least counts first."""
-    return plan.phase.collects, plan.phase is not Phase.READY, standing(view, plan.workload.job), plan.serial
+    has_room = plan.phase is Phase.READY or plan.has_begun
+    return plan.phase.collects, not has_room, standing(view, plan.workload.job), plan.serial
 
 
 def _rivals(view: View, workload: Workload) -> list[Plan]:
@@ -93,7 +105,7 @@ def _could_evict(view: View, workload: Workload, claimant: Claimant, plan: Plan)
 def _keeps_its_queue_from_its_due(view: View, workload: Workload, claimant: Claimant, plan: Plan) -> bool:
     """A job that is larger than its queue's entitlement may wait for days, and keep that idle."""
     job, other = workload.job, plan.workload.job
-    if job.queue != other.queue or job.priority < other.priority or other.is_broken or plan.has_begun:
+    if job.queue != other.queue or job.priority < other.priority or other.is_broken:
         return False
     pools = plan.demand.by_pool or view.pools_for(plan.workload)
     needed = _with_minimum(plan, plan.demand)
@@ -108,7 +120,8 @@ def _with_minimum(plan: Plan, demand: Demand) -> Amounts:
 def _would_be_protected(view: View, plan: Plan) -> bool:
     if view.ledger.catalog.tree.inherited(plan.workload.job.queue).min_runtime:
         return True
-    return any(map(Disruption(view).protection, plan.workload.root.needed))
+    leaders = plan.workload.job.placed.values() if plan.has_begun else ()
+    return any(map(Disruption(view).protection, (*plan.workload.root.needed, *leaders)))
 
 
 def _is_guaranteed(view: View, claimant: Claimant) -> bool:
