@@ -81,7 +81,7 @@ def _ahead(state, branch, pod):
     unbound = [p for p in state.pods.values() if not p.node and state.tree.contains(branch, p.queue)]
     # A pod that may no longer use its queue can never start, so it takes nothing from the others.
     unbound = [p for p in unbound if not barred(state, [p], ())]
-    own = [p for p in unbound if p.job == pod.job]
+    own = [p for p in unbound if (p.job, p.group) == (pod.job, pod.group)]
     through = [p for p in own if not p.is_at_gate]
     if has_started(state, pod.group) and not is_whole(state, pod, through):
         return own
@@ -106,7 +106,7 @@ def _opens_a_group(state, pod):
 
 
 def _may_evict(state, pod, victim):
-    if not pod.preempts or victim.preemptable is False or victim.job == pod.job:
+    if not pod.preempts or victim.preemptable is False or (victim.job, victim.group) == (pod.job, pod.group):
         return False
     if since_start(state, victim) < (state.tree.inherited(victim.queue, "min_runtime") or 0):
         return False

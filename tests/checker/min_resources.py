@@ -2,7 +2,7 @@
 
 from tests.checker.amounts import capacity, charged, total
 from tests.checker.borrowing import Standings
-from tests.checker.gangs import has_lost_nobody, is_within_deadline
+from tests.checker.gangs import has_lost_nobody, has_started, is_within_deadline
 from tests.checker.grounds import borrows
 from tests.checker.idle_room import might_evict
 from tests.checker.limits import barred, yet_to_take
@@ -12,15 +12,21 @@ from tests.checker.tree import ROOT
 
 def taken_remainders(log):
     """Whenever that much was idle, and no longer is once another workload is bound."""
-    evictors = set()
+    evictors, earlier = set(), {}  # the second by group: the pods that had their room when it began
     for at, entry in log.of(Bound, Evicted):
         if isinstance(entry, Evicted):
             evictors |= {entry.before.pods[place.pod].job for place in entry.preemptors}
             continue
         state = entry.before
+        served = {name for plan in entry.plans if plan.phase == "ready" for name in plan.pods}
+        earlier |= {pod.group: served for pod in entry.pods if not has_started(state, pod.group)}
         for member in with_remainders(state):
             takers = [
-                pod for pod in entry.pods if pod.job not in evictors and _must_leave(state, pod, member)
+                pod
+                for pod in entry.pods
+                if pod.job not in evictors
+                and pod.name not in earlier.get(member.group, ())
+                and _must_leave(state, pod, member)
             ]
             idle, taken = _idle(state), total(takers)
             for name, left in yet_to_take(state, member).items():

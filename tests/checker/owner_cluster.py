@@ -58,7 +58,9 @@ class Run:
         if "gang" in self.job:
             is_own = self.number and len(self.seats) >= self.job.get("minimum", 0) and len(self.seats) > 1
             return self.job["name"] + (f"/{self.number}" if is_own else "")
-        return f"{self.job['name']}/{self.life}.{self.number}.{self._part(seat)}" if is_gang(self.job) else ""
+        if not is_gang(self.job) or (self._size(seat) == 1 and kind_of(self.job) != JOB):
+            return ""
+        return f"{self.job['name']}/{self.life}.{self.number}.{self._part(seat)}"
 
     def comes_late(self, seat):
         """Whether it is made only after a member of its own gang is bound."""
@@ -68,8 +70,11 @@ class Run:
     def _part(self, seat):
         return seat.role if self.is_apart or self.job["owner"].get("order") == "Complete" else "all"
 
+    def _size(self, seat):
+        return sum(self._part(other) == self._part(seat) for other in self.seats)
+
     def minimum(self, seat):
-        size = sum(self._part(other) == self._part(seat) for other in self.seats)
+        size = self._size(seat)
         return min(self.job["owner"].get("minimum", size), size)
 
 
@@ -280,8 +285,8 @@ class OwnerCluster:
             self._expect(run)
 
     def _define_gangs(self, run):
-        if "gang" not in run.job and is_gang(run.job):
-            for seat in run.seats:
+        for seat in run.seats:
+            if run.group(seat) and "gang" not in run.job:
                 self.state.groups[run.group(seat)] = Group(run.minimum(seat), {}, {}, is_inferred=True)
 
     def _expect(self, run):
