@@ -127,6 +127,7 @@ async def acting_replica(client: Client, pods: list[Json]) -> InPod:
 
 async def read_cluster(client: Client, scheduler: Scheduler, reader: Reader) -> None:
     ledger, forbidden = scheduler.ledger, set[str]()
+    ledger.reader = reader
 
     async def read(path: str) -> None:
         async for page in pages(client, path):

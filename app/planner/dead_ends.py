@@ -56,8 +56,10 @@ def never_fits(view: View, job: Job) -> bool:
 
 def _never_fits(view: View, workload: Workload) -> bool:
     job = workload.job
-    if not workload.root.is_complete or not all(map(view.placer.fits_ever, job.shapes)):
-        return False
+    misfits = [task for task in workload.root.pods if not view.placer.fits_ever(task.shape)]
+    if misfits or not workload.root.is_complete:
+        # A real pod that fits nowhere has an explanation of its own, and an expected member has none.
+        return bool(misfits) and all(task.pod.is_expected and not task.shape.flaw for task in misfits)
     if view.admission.outgrows_cluster(job) or out_of_reach(view, workload, view.least_demand(workload)):
         return True
     if _has_too_few_places(view, workload):

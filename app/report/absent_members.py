@@ -3,6 +3,8 @@
 from app.ledger.job import Job
 from app.ledger.ledger import Ledger
 from app.model.pod import Controller, Pod
+from app.workloads.gangs import needs_owner
+from app.workloads.table import BY_RESOURCE
 
 
 def ordered_start_hint(job: Job) -> str:
@@ -39,6 +41,14 @@ def refused_pods_hint(ledger: Ledger, job: Job) -> str:
         f"{job.key.namespace} may be refusing them, or {kind} {name} may ask for too few: "
         "look for FailedCreate among its events."
     )
+
+
+def unknown_owner_hint(ledger: Ledger, pod: Pod) -> str:
+    """A sentence, for a pod that might be in a gang."""
+    kin = pod.member.kin
+    if kin is None or pod.member.group or not needs_owner(kin) or ledger.owners.of(pod.namespace, kin)[0]:
+        return ""
+    return f"Berth cannot see {BY_RESOURCE[kin.kind].name} {kin.owner}, and infers no gang without it."
 
 
 def _role_after_completion(ledger: Ledger, job: Job) -> str:

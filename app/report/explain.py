@@ -11,7 +11,7 @@ from app.placement.constraints import unjudged
 from app.placement.refusal import SIGNATURE, Reason
 from app.placement.relevance import Cause, Relevance, too_large
 from app.planner.scheduler import Scheduler, Search
-from app.report.absent_members import refused_pods_hint
+from app.report.absent_members import refused_pods_hint, unknown_owner_hint
 from app.report.expected import held_for_future_members, yet_to_be_made
 from app.report.gangs import diagnose
 from app.report.gate import why_gated
@@ -137,6 +137,7 @@ def explain(
         sentences += ["" if stopped else pin_of_pod(scheduler, task), *_prospects(found)]
         if doubt := _unjudged(scheduler, task):
             sentences += [doubt, "Berth evicts for it only on nodes that kube-scheduler has vouched for."]
+    remarks.append(unknown_owner_hint(scheduler.ledger, task.pod))
     found["summary"] = " ".join(filter(None, [*sentences, *remarks, _other_scheduler(scheduler, task)]))
     return found
 

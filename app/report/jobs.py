@@ -8,7 +8,7 @@ from typing_extensions import TypedDict
 from app.ledger.records import Task
 from app.model.owners import belongs_to, kind_named
 from app.planner.scheduler import Prospect, Scheduler, Search, Stop
-from app.report.absent_members import refused_pods_hint
+from app.report.absent_members import refused_pods_hint, unknown_owner_hint
 from app.report.explain import Explanation, explain
 from app.report.gangs import diagnose, request_of
 from app.report.gate import why_gated
@@ -141,7 +141,8 @@ def explain_job(
         why = _why_barred(scheduler, barred) if barred else _why_stopped(scheduler, prospect, one)
         is_real = waiting and waiting[0].uid in scheduler.ledger.tasks
         hint = refused_pods_hint(scheduler.ledger, scheduler.ledger.jobs.of(waiting[0])) if is_real else ""
-        answer["summary"] = " ".join(filter(None, (_outcome(answer, len(bound)), why, hint)))
+        unknown = unknown_owner_hint(scheduler.ledger, waiting[0].pod) if is_real else ""
+        answer["summary"] = " ".join(filter(None, (_outcome(answer, len(bound)), why, hint, unknown)))
     if limit is not None:
         del answer["placements"][_MOST_PAGED:]
     return answer, one

@@ -197,3 +197,9 @@ def test_the_one_role_that_a_gang_needs_is_not_evicted_before_its_elastic_member
     pods = [in_volcano_group(sized_pod(role, 8), "g", role) for role in ("worker", "head")]
     world = World(*racks(a=2), group, *pods).run()
     assert world.add(sized_pod("urgent", 8, priority=9)).run().evicted == ["worker"]
+
+
+def test_explain_says_when_it_cannot_see_the_owner():
+    world = World(*racks(a=5), *pods_of(six("x"))).run().run(11)
+    (waiting,) = world.ledger.pending
+    assert "cannot see JobSet x, and infers no gang without it" in world.explain(waiting)["summary"]

@@ -329,3 +329,8 @@ def test_kueues_choice_of_a_host_for_the_leader_does_not_bind_the_others():
     world = World(*racks(a=3), owner, leader).run()
     assert world.bound == {"x-0": "a1"}
     assert held(world) == ["a0", "a2"]
+
+
+def test_a_leader_whose_workers_fit_no_node_is_told_how_to_opt_out():
+    world = apply(World(a_node("cpu")), leader_ready("x", leader=SMALL))
+    assert 'kube-berth.io/gang: "false"' in world.explain("x-0")["summary"]

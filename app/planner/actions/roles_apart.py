@@ -10,8 +10,5 @@ from app.planner.dead_ends import never_fits
 
 
 def set_roles_apart(context: Context, job: Job) -> None:
-    if not job.expected or job.placed:
-        return
-    has_oversize_role = not all(shape.flaw or context.placer.fits_ever(shape) for shape in job.shapes)
-    if has_oversize_role or never_fits(context, job):
+    if job.expected and never_fits(context, job):
         context.ledger.owners.set_roles_apart(job)
