@@ -15,8 +15,7 @@ from tests.e2e.topology import domains_of, tenant
 from tests.e2e.workloads import WORKLOAD_KINDS, a_deployment, a_stateful_set, an_indexed_job
 
 STOCK = "default-scheduler"
-# HANDOVER_SEEDS=40 plays that many. A few fail by a race: a Job that needs one rack finds room only in
-# a rack that is too small, where the stock scheduler happened to take it before another Job.
+# With HANDOVER_SEEDS=40, it plays that many.
 SEEDS = range(int(os.environ["HANDOVER_SEEDS"])) if "HANDOVER_SEEDS" in os.environ else (1, 3, 9, 10)
 
 
@@ -81,7 +80,10 @@ class Run:
     def play(self, scenario):
         self._stage.add(*scenario.nodes, *(tenant(node, cards) for node, cards in scenario.tenants.items()))
         self.submit(*scenario.services)
-        self.submit(*scenario.jobs)
+        for (
+            job
+        ) in scenario.jobs:  # one by one, or the two schedulers might get their pods in different orders
+            self.submit(job)
         for node in scenario.tenants:
             self._cluster.delete("Pod", f"busy-{node}")
             if not scenario.leave_together:

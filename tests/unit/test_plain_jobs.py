@@ -94,6 +94,17 @@ def test_a_job_that_services_or_its_queue_would_never_let_fit_is_not_filled():
     assert free(full(6, a_queue("default", capability={GPU: 32}), *jobs), 6) == {"a": 1, "b": 3}
 
 
+def test_jobs_keep_their_order_once_both_have_begun():
+    """The controller may make a younger Job's pods first, and each Job may begin where the other cannot."""
+    (older, *small), (younger, *large) = indexed("small", 6, 4), indexed("large", 3)
+    world = World(*racks(a=4), *a_service(size=1), older, younger).run()
+    world.add(
+        running("old-0", "a0", 4), *(running(f"old-{at}", f"a{at}") for at in (1, 2, 3)), *large, *small
+    ).run()
+    world.delete("old-1").run().delete("old-0").run()
+    assert free(world, 2) == {"web": 1, "small": 6}
+
+
 def test_priority_and_other_queues_come_first():
     world = full(
         6, a_queue("q"), *indexed("a"), *indexed("b", annotations={QUEUE_NAME: "q"}), evictions=False

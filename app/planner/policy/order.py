@@ -55,12 +55,16 @@ class Order:
         if yield_after := job.pending and self._tree.inherited(job.queue).yield_after:
             run_time = view.run_times.of(next(iter(job.pending.values())), view.now)
         share, since = self.share_of(job), job.waiting_since
-        if share and job.pending and (whole := whole_job(view, job.first)):
-            # What it has is of no use yet. Its head start has an end, or a stream of such Jobs could keep
-            # passing a reservation.
-            share, since = 0, whole.created - max(view.settings.reserve_after, _LEAST_HEAD_START)
-            if yield_after and run_time < yield_after:
-                run_time = 0
+        outline = view.ledger.owners.job_of(job.first.pod) if job.pending and not job.is_group else None
+        if outline and outline.runs_whole:
+            # Such Jobs go by their own age, begun or not, so that filling does not change their order.
+            # The head start has an end, or a stream of them could keep passing a reservation.
+            head_start = max(view.settings.reserve_after, _LEAST_HEAD_START)
+            since = max(outline.created, since - head_start)
+            if share and whole_job(view, job.first):  # what it has is of no use yet
+                share, since = 0, outline.created - head_start
+                if yield_after and run_time < yield_after:
+                    run_time = 0
         return JobRank(progress, -job.priority, run_time, share, since, job.serial)
 
     def of_queue(self, name: str) -> QueueRank:
