@@ -105,6 +105,16 @@ def test_jobs_keep_their_order_once_both_have_begun():
     assert free(world, 2) == {"web": 1, "small": 6}
 
 
+def test_a_scheduler_that_sees_a_freed_node_late_does_not_cost_a_job_its_turn():
+    world = full(2, *indexed("a", 2), *indexed("b", 2)).delete("old-0", "old-1")
+    world.step()
+    known = [world.ledger.holds["a-0"].task.node]
+    passed, _, hopeless = world.scheduler.filter(world.task("a-1"), known, world.now)
+    assert passed == []
+    world.refuse("a-1", "; ".join(hopeless.values()))
+    assert world.run().run(2).running == {"a": 2}
+
+
 def test_priority_and_other_queues_come_first():
     world = full(
         6, a_queue("q"), *indexed("a"), *indexed("b", annotations={QUEUE_NAME: "q"}), evictions=False

@@ -14,6 +14,7 @@ from app.planner.extender.wakes import Wakes
 from app.planner.plans.mending import move_members, swap_members
 from app.planner.plans.plan import End, Ending, Phase, Plan
 from app.planner.plans.review import recheck, review
+from app.planner.policy.filling import whole_job
 from app.planner.refusals import live, overruns, past_plans, refusal_everywhere
 from app.planner.search.draft import Draft
 from app.planner.search.pauses import finish
@@ -128,7 +129,9 @@ class Filtering:
         ):
             return True
         is_costly = plan.workload.is_gang or plan.has_evicted
-        if is_costly and context.plans.miss(plan, task):
+        # With no other node for this pod, the next Job would begin in the room that its own Job lacks.
+        is_needed = whole_job(context, task) and not any(context.placer.ranked(task, offered))
+        if (is_costly or is_needed) and context.plans.miss(plan, task):
             self._wakes.wake_later(task.uid)
             return False
         fitting = context.placer.verdicts.of(task.shape).passing if unjudged(task, self._ledger) else set()
