@@ -6,7 +6,7 @@ from tests.checker.grounds import borrows
 from tests.checker.log import Rest
 from tests.checker.protections import own_protections, queue_protections
 from tests.checker.room import lacking, tenants_by_node
-from tests.checker.workloads import could_start, waiting_workloads, workload_of
+from tests.checker.workloads import could_start, might_place, waiting_workloads, ways_to_start, workload_of
 
 
 def idle_holds(log):
@@ -34,7 +34,9 @@ def services_in_the_way(state, workload):
     if not (staying := _staying(state, workload[0])):
         return []
     beside, without = _with_only(state, staying), _with_only(state, ())
-    return staying if not could_start(beside, workload) and could_start(without, workload) else []
+    if could_start(beside, workload) or not could_start(without, workload):
+        return []
+    return [] if any(might_place(beside, pods) for pods in ways_to_start(beside, workload)) else staying
 
 
 def _lies_on_a_service(state, plan, pod):

@@ -4,16 +4,13 @@ from dataclasses import replace
 
 from tests.checker.amounts import held_pods, owner, still_waiting
 from tests.checker.borrowing import Standings
-from tests.checker.dra_charges import charged_beside
 from tests.checker.gangs import awaits_members, has_started
 from tests.checker.grounds import borrows
 from tests.checker.idle_room import might_evict
-from tests.checker.limits import broken_limit, broken_pool_limit
 from tests.checker.log import Bound, Changed, Held, Rest, RolesApart
 from tests.checker.pod_rules import AFFINITY, is_drawn_to
 from tests.checker.protections import own_protections
-from tests.checker.room import arrange
-from tests.checker.workloads import could_start
+from tests.checker.workloads import could_start, might_place
 
 _NEXT_ROUND = 1
 
@@ -42,7 +39,7 @@ def lacks_room(bound, state, pods, followers):
     if has_started(state, pods[0].group) or not any(member.is_expected for member in followers):
         return False
     plans = [plan for plan in still_waiting(state, bound.plans) if _is_surely_kept(state, plan, pods[0])]
-    return not _may_fit(state.with_pods(pods), followers, held_pods(state, plans))
+    return not might_place(state.with_pods(pods), followers, held_pods(state, plans))
 
 
 def lost_room(log):
@@ -103,15 +100,6 @@ def _missing(state, group):
     return missing if missing and is_starting and awaits_members(state, missing[0], surely=True) else []
 
 
-def _may_fit(state, pods, held=()):
-    def keeps_limits(placed):
-        placed = charged_beside(state, placed)
-        limits = broken_limit, broken_pool_limit
-        return not any(broken(state, placed, for_certain=True) for broken in limits)
-
-    return arrange(state, pods, held, keeps_limits, in_any_order=False)
-
-
 def _without_borrowers(state, member):
     """And without those that are leaving, as evicted borrowers are."""
     gone = [
@@ -128,7 +116,7 @@ def _takers(state, group, pods):
     missing, others = _missing(state, group), [pod for pod in pods if pod.group != group]
     before = _without_borrowers(state, missing[0]).with_pods(missing)
     after = _without_borrowers(state.with_pods(others), missing[0]).with_pods(missing)
-    return others if others and not _may_fit(after, missing) and could_start(before, missing) else []
+    return others if others and not might_place(after, missing) and could_start(before, missing) else []
 
 
 def _could_have_evicted(state, pod, group):

@@ -73,6 +73,16 @@ def could_place(state, pods, plans, pool=None):
     return arrange(state, pods, held, partial(_keeps_limits, state, plans), pool)
 
 
+def might_place(state, pods, held=()):
+    """The same beside `held` pods, with all that the manual leaves open taken at its mildest."""
+
+    def keeps_limits(placed):
+        placed, limits = charged_beside(state, placed), (broken_limit, broken_pool_limit)
+        return not any(broken(state, placed, for_certain=True) for broken in limits)
+
+    return arrange(state, pods, held, keeps_limits, in_any_order=False)
+
+
 def could_ever_start(state, names):
     """Where each workload of these pods could start once all jobs have ended."""
     emptied = state.once_jobs_end()
