@@ -115,6 +115,17 @@ def test_a_scheduler_that_sees_a_freed_node_late_does_not_cost_a_job_its_turn():
     assert world.run().run(2).running == {"a": 2}
 
 
+def test_while_nodes_arrive_the_older_of_two_jobs_is_filled():
+    world = World(*indexed("a"), *indexed("b")).run()
+    assert one_by_one(world, racks(a=4)).running == {"a": 4}
+
+
+def test_jobs_that_are_too_large_take_turns_once_they_prove_to_be_sweeps():
+    sweep, *pods = indexed("a", 9)
+    sweep["status"] = {"succeeded": 1}
+    assert free(full(4, sweep, *pods[1:], *indexed("b", 9)), 4) == {"a": 2, "b": 2}
+
+
 def test_priority_and_other_queues_come_first():
     world = full(
         6, a_queue("q"), *indexed("a"), *indexed("b", annotations={QUEUE_NAME: "q"}), evictions=False

@@ -6,6 +6,7 @@ import pytest
 
 from app.lab.batch_objects import a_job, in_gang
 from app.lab.objects import a_pod, hami_node, hami_pod, whole_node
+from app.lab.operator_objects import a_leader_worker_set, pods_of
 from app.model.strategy import NODE_POLICY, Strategy
 from app.model.topology import PREFERRED, REQUIRED
 from tests.unit.jobs_and_services import a_service
@@ -97,3 +98,10 @@ def liking(node):
 )
 def test_when_they_do_share_a_node(objects, settings):
     assert nodes_of(World(*racks(a=2), *objects, **settings).run()) == {"a0": 4}
+
+
+def test_the_groups_of_a_leader_worker_set_are_its_replicas():
+    owner = a_leader_worker_set("web", sized_pod("any"), size=2, groups=4)
+    world = World(*racks(a=4), owner, *pods_of(owner)).run()
+    assert (len(nodes_of(world)), nodes_of(world).total()) == (2, 8)
+    assert all(world.bound[f"web-{group}"] == world.bound[f"web-{group}-1"] for group in range(4))

@@ -35,6 +35,14 @@ def whole_job(view: View, task: Task) -> Outline | None:
     return outline if view.placer.could_ever_take(task.shape, outline.at_once) else None
 
 
+def awaits_nodes(view: View, job: Job) -> bool:
+    """Whether it is meant to run whole, and too large for today's cluster. One whose pods end is a sweep."""
+    outline = view.ledger.owners.job_of(job.first.pod) if job.pending and not job.is_group else None
+    if not (outline and outline.runs_whole and 1 < outline.at_once == outline.roles[0].size):
+        return False
+    return not view.placer.could_ever_take(job.first.shape, outline.at_once)
+
+
 def put_off(view: View, task: Task) -> Refusal | None:
     """Why a pod waits for a moment: for its own group, or for another Job's pods."""
     return view.late_groups.waits(task) or _behind_a_new_job(view, task)

@@ -1,10 +1,11 @@
 """The one order. Free room, reservations, the slow round and the gate all serve jobs by their standing."""
 
 from collections.abc import Collection
+from math import inf
 from typing import NamedTuple
 
-from app.ledger.job import Job
-from app.planner.policy.filling import whole_job
+from app.ledger.job import Job, JobKey
+from app.planner.policy.filling import awaits_nodes, whole_job
 from app.planner.view import View
 from app.quota.charges import is_device, named_devices
 from app.quota.shares import fullness
@@ -42,6 +43,7 @@ class Order:
         self._shares = view.shares.fair_shares()  # giving out room changes no share
         self._queues: dict[str, QueueRank] = {}
         self._branches: dict[str, QueueRank] = {}
+        self._first_to_grow: dict[str, JobKey | None] = {}  # by queue
 
     def standing(self, queue: str, rank: JobRank) -> Standing:
         return Standing(rank.progress != _BROKEN, self.of_queue(queue), rank)
@@ -65,6 +67,8 @@ class Order:
                 share, since = 0, outline.created - head_start
                 if yield_after and run_time < yield_after:
                     run_time = 0
+            elif awaits_nodes(view, job) and self._oldest_awaiting_nodes(job.queue) not in (None, job.key):
+                share = inf
         return JobRank(progress, -job.priority, run_time, share, since, job.serial)
 
     def of_queue(self, name: str) -> QueueRank:
@@ -108,6 +112,19 @@ class Order:
                 if is_device(name) and name in capacity:
                     of_devices = max(of_devices, use[name] / max(capacity[name], 1) / weight)
         return of_share, of_devices
+
+    def _oldest_awaiting_nodes(self, queue: str) -> JobKey | None:
+        """Of such Jobs only this one takes turns with the rest, or nodes that arrive would fill none."""
+        if queue not in self._first_to_grow:
+            ledger = self.view.ledger
+            waiting = ledger.jobs.lines[queue].jobs.values() if queue in ledger.jobs.lines else ()
+            ages = {
+                job.key: (outline.created, job.serial)
+                for job in waiting
+                if awaits_nodes(self.view, job) and (outline := ledger.owners.job_of(job.first.pod))
+            }
+            self._first_to_grow[queue] = min(ages, key=ages.__getitem__, default=None)
+        return self._first_to_grow[queue]
 
     def _pools_for(self, branch: str) -> Collection[str]:
         """What a queue has in one pool must not cost it its turn in another, where it could start a pod."""

@@ -54,8 +54,11 @@ class Domains:
         self.required = [wish.level for wish in wishes if wish.required]
         asked = [*(wish.level for wish in wishes if not wish.required), *self._by_affinity()]
         self._preferred = [level for level in asked if self._levels.of(level).domains]
-        spreads = draft.placer.spreads(self._lead.shape) or draft.placer.crowded_node(self._lead)
-        unasked = self._levels.ladder if (is_gang or wishes) and not spreads else []
+        unasked = (
+            self._levels.ladder if (is_gang or wishes) and not draft.placer.spreads(self._lead.shape) else []
+        )
+        if unasked and draft.placer.crowded_node(self._lead):  # the tightest domain may be that very node
+            unasked = [level for level in unasked if is_gang and self._levels.of(level).width > 1]
         widest = self._levels.of(*self.required).width if self.required else inf
         widths = {level: self._levels.of(level).width for level in (*self._preferred, *unasked)}
         self._soft = sorted((level for level in widths if 0 < widths[level] < widest), key=widths.__getitem__)
