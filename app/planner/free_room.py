@@ -48,12 +48,12 @@ def _start(view: View, draft: Draft, workload: Workload, among: Among) -> Search
 def _in_place(view: View, draft: Draft, plan: Plan) -> Search[Draft | None]:
     """On the very nodes that it holds. Later reservations do not count, or two could keep each other out."""
     job = plan.workload.job
-    if cluster_too_full(view, draft, plan.workload):
-        return None
     for other in view.plans.collecting():
         is_later = not other.has_begun and place_in_line(view, other) > place_in_line(view, plan)
         if other.phase is Phase.RESERVED and is_later:
             draft.lift(other.key)
+    if cluster_too_full(view, draft, plan.workload):
+        return None
     for uid, held in plan.placements.items():
         task = job.pending.get(uid)
         if task is None or held.node in view.feedback.avoided(task):

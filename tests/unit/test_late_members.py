@@ -5,7 +5,7 @@ import copy
 import pytest
 
 from app.lab.batch_objects import a_gang, a_job, a_queue, in_gang
-from app.lab.dra_objects import dra_pod
+from app.lab.dra_objects import a_request, dra_pod
 from app.lab.objects import GPU, a_namespace, a_node, a_pod, hami_node, whole_node
 from app.lab.operator_objects import a_job_set, a_leader_worker_set, a_role
 from app.model.membership import QUEUE_NAME
@@ -334,3 +334,10 @@ def test_kueues_choice_of_a_host_for_the_leader_does_not_bind_the_others():
 def test_a_leader_whose_workers_fit_no_node_is_told_how_to_opt_out():
     world = apply(World(a_node("cpu")), leader_ready("x", leader=SMALL))
     assert 'kube-berth.io/gang: "false"' in world.explain("x-0")["summary"]
+
+
+def test_a_resource_claim_that_all_members_share_counts_once():
+    resource_claim, pod = dra_world.asking("shared", a_request())
+    owner = leader_ready("x", pod)
+    world = apply(dra_world.DraWorld(*dra_world.node("n", cards=1), resource_claim), owner)
+    assert operate(world, owner).running == {"x": 3}
