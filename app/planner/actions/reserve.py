@@ -149,7 +149,7 @@ class Reserve:
     def _will_have_quota(self, workload: Workload, rule: AwaitEnd, not_in: Collection[str]) -> Search[bool]:
         """Services keep their part of a limit for good, as they keep their room."""
         context, job = self._context, workload.job
-        if not (job.placed or could_have_minimum(context, job, rule.kept_by_services)):
+        if not (job.placed or could_have_minimum(context, workload, rule.may_take)):
             return False
         if not (context.usage.services and context.meets_limits(job)):
             return True

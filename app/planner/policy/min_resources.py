@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from functools import cached_property
 
 from app.ledger.job import Job
+from app.ledger.records import Task
 from app.placement.refusal import Reason, Refusal
 from app.planner.policy.balance import Balance, Part
 from app.planner.policy.claimant import Claimant, claimant_of
@@ -48,14 +49,31 @@ def _beyond_its_pods(view: View, workload: Workload) -> Amounts:
     return {name: n for name, n in view.admission.minimum_of(job).items() if n > asked.get(name, 0)}
 
 
-def could_have_minimum(view: View, job: Job, services: Callable[[], Mapping[str, Demand]]) -> bool:
+def could_have_minimum(view: View, workload: Workload, may_take: Callable[[Task], bool]) -> bool:
     """Once every pod has ended that will. Otherwise nothing is collected for it."""
+    job = workload.job
     if not (minimum := view.admission.minimum_of(job)):
         return True
-    emptied = Emptied(view.usage, services() if view.usage.services else {})
+    jobs, tasks = view.ledger.jobs, view.ledger.tasks.values() if view.usage.services else ()
+    services = [task for task in tasks if task.node and task.pod.is_service and jobs.is_ours(task)]
+    emptied = _emptied_but_for(view, [task for task in services if not may_take(task)])
     if view.admission.beyond_reach(job, emptied.staying.get(job.queue, NO_DEMAND).amounts):
         return False
-    return all(amount <= idle_for(emptied, job, name) for name, amount in minimum.items())
+    # Its first pods alone may have a ground against a service that the whole group has not.
+    beside_all = _emptied_but_for(view, services)
+    return all(
+        amount <= idle_for(emptied, job, name)
+        and amount <= idle_for(beside_all, job, name) + _could_take(view, workload, name)
+        for name, amount in minimum.items()
+    )
+
+
+def _emptied_but_for(view: View, tasks: list[Task]) -> Emptied:
+    staying: dict[str, Demand] = {}
+    for task in tasks:
+        queue = view.ledger.jobs.queue_of(task)
+        staying[queue] = staying.get(queue, NO_DEMAND).with_pod(task, view.usage)
+    return Emptied(view.usage, staying)
 
 
 def draws_on_its_remainder(view: View, workload: Workload) -> bool:

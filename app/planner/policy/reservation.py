@@ -13,7 +13,6 @@ from app.planner.search.draft import Draft
 from app.planner.search.rule import Price, Rule
 from app.planner.search.workload import Workload
 from app.planner.view import View
-from app.quota.used import NO_DEMAND, Demand
 
 
 class AwaitEnd(Rule):
@@ -53,16 +52,6 @@ class AwaitEnd(Rule):
         return (
             task.pod.is_service or not self._ledger.jobs.is_ours(task)
         ) and task.uid not in self._ledger.leaving
-
-    def kept_by_services(self) -> dict[str, Demand]:
-        """By queue, but for those that the workload may evict."""
-        jobs, kept = self._ledger.jobs, dict[str, Demand]()
-        for task in self._ledger.tasks.values():
-            is_service = task.node and task.pod.is_service and jobs.is_ours(task)
-            if is_service and not self.may_take(task):
-                queue = jobs.queue_of(task)
-                kept[queue] = kept.get(queue, NO_DEMAND).with_pod(task, self._view.usage)
-        return kept
 
     def in_full(self, draft: Draft, victims: Sequence[Task]) -> list[Task] | None:
         """The workload must be able to evict those that stay, all together, once the others have ended."""
