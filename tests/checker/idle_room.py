@@ -15,6 +15,8 @@ def idle_holds(log):
             pod = state.pods[plan.pods[0]]
             if pod.job in state.denied or not any(pod.name in each.pods for each in first.plans):
                 continue
+            if not pod.waits:
+                continue  # a late member is at a gate
             if plan.phase == "ready":
                 yield at, f"room is held for a pod that is never bound: {plan}"
             elif plan.phase != "evicting" and (

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from tests.checker.amounts import held_pods, owner, still_waiting
 from tests.checker.borrowing import Standings
+from tests.checker.dra_charges import recharged
 from tests.checker.gangs import awaits_members, has_started
 from tests.checker.grounds import borrows
 from tests.checker.idle_room import might_evict
@@ -54,7 +55,9 @@ def lost_room(log):
                 for group in sorted(owed):
                     if takers := _takers(before, group, pods):
                         owed.remove(group)
-                        if not any(_could_have_evicted(before, pod, group) for pod in takers):
+                        # A gang that has been passed finds other room only where none is held already.
+                        had_room = all(pod.group in owed for pod in takers)
+                        if not (had_room or any(_could_have_evicted(before, pod, group) for pod in takers)):
                             names = ", ".join(pod.name for pod in takers)
                             yield at, f"the room of late members is taken: of {group}, by {names}"
                 after = before.with_pods(pods)
@@ -72,7 +75,8 @@ def needless_splits(log):
     for at, (group, state) in log.of(RolesApart):
         members = [member._replace(gates=()) for member in state.members(group)]
         if members and not any(member.node for member in members):
-            empty = replace(state, pods={pod.name: pod for pod in members})
+            services = [pod for pod in state.pods.values() if pod.is_service and pod.takes_room]
+            empty = replace(state, pods={pod.name: pod for pod in (*services, *members)})
             if could_start(empty, members):
                 yield at, f"roles are set apart that could start together: {group}"
 
@@ -115,7 +119,7 @@ def _takers(state, group, pods):
     """The pods of other workloads, if the gang's missing members fit before they are bound and not after."""
     missing, others = _missing(state, group), [pod for pod in pods if pod.group != group]
     before = _without_borrowers(state, missing[0]).with_pods(missing)
-    after = _without_borrowers(state.with_pods(others), missing[0]).with_pods(missing)
+    after = _without_borrowers(recharged(state.with_pods(others)), missing[0]).with_pods(missing)
     return others if others and not might_place(after, missing) and could_start(before, missing) else []
 
 

@@ -280,7 +280,11 @@ class OwnerCluster:
             self._define_gangs(run)
             for name in pods:
                 seat = run.seats[self._of_pod[name][1]]
-                self.api.known[name] |= {"group": run.group(seat), "comes_late": run.comes_late(seat)}
+                self.api.known[name] |= {
+                    "was_in_gang": True,
+                    "group": run.group(seat),
+                    "comes_late": run.comes_late(seat),
+                }
                 self.state.pods[name] = self.state.pods[name]._replace(**self.api.known[name])
             self._expect(run)
 

@@ -121,6 +121,7 @@ class OwnerGenerator(Dice):
             job["owner"] |= given(slices_in=self.maybe(0.15, *self.levels))
         if kind != JOB and self.chance(0.1):
             job["owner"]["says"] = "false"
+            job["owner"].pop("slices_in", None)  # Berth refuses those of a JobSet that is no gang
         if job["owner"].get("order") != "Complete" and kind in (LWS, JOB_SET) and self.chance(0.2):
             job |= {"gang": self.pick("label", "volcano", "coscheduling"), "minimum": len(seats_of(job))}
         elif job["owner"].get("order") == "LeaderReady" and self.chance(0.2):

@@ -103,6 +103,7 @@ class Pod(NamedTuple):
     owner_kind: str = ""
     runs_whole: bool = False  # it belongs to an Indexed Job, all of whose pods are meant to run at once
     at_once: int = 0  # the parallelism of its plain Job
+    was_in_gang: bool = False  # until its role was set apart
     comes_late: bool = False  # its controller makes it only after a fellow is bound
     seat: tuple = ()  # its owner, role and replica, and whether it leads that
     replica: str = ""
@@ -247,7 +248,11 @@ class State:
         return [pod for pod in self.pods.values() if pod.takes_room and pod.node in self.nodes]
 
     def awaits_group(self, pod):
-        return self.adopts and not pod.group and self.now < pod.created_at + GROUP_COMES_WITHIN
+        return (
+            self.adopts
+            and not (pod.group or pod.was_in_gang)
+            and self.now < pod.created_at + GROUP_COMES_WITHIN
+        )
 
     def is_stuck(self, pod):
         return pod.deleted_at is not None and self.now >= pod.deleted_at + STUCK_AFTER

@@ -2,11 +2,11 @@
 
 from itertools import product
 
-from tests.checker.amounts import in_pool
+from tests.checker.amounts import in_pool, total
 from tests.checker.borrowing import Standings, as_they_go, wanted_resources
 from tests.checker.dra_charges import charged_beside
 from tests.checker.gangs import is_broken_up, subgroup_is_short
-from tests.checker.limits import limit_beyond_eviction
+from tests.checker.limits import limit_beyond_eviction, yet_to_take
 from tests.checker.protections import own_protections, queue_protections, takes_below_guarantee
 from tests.checker.state import UNREACHABLE
 from tests.checker.workloads import could_place
@@ -70,7 +70,14 @@ class VictimSets:
         placed = placed and charged_beside(self.state, placed)  # by the devices that it would really get
         queues = {victim.queue for victim in self._reclaimed(victims)}
         branches = {branch for queue in queues for branch in self.state.tree.apart(self._pod.queue, queue)}
-        return placed if placed and self._standings.surely_within(placed, sorted(branches)) else None
+        if not placed:
+            return None
+        # A group is within its entitlement only with all of its minResources.
+        rest = placed[0]._replace(
+            request=yet_to_take(self.state, self._pod) - total(placed), resource_claims=()
+        )
+        whole = [*placed, rest] if rest.request else placed
+        return placed if self._standings.surely_within(whole, sorted(branches)) else None
 
     def _fits(self, pool, gone):
         if (key := (pool, frozenset(gone))) not in self._placed:
