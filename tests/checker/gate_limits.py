@@ -15,6 +15,7 @@ from tests.checker.limits import barred
 from tests.checker.room import places_on, tenants_by_node
 from tests.checker.run_times import since_start
 from tests.checker.state import POOL
+from tests.checker.volumes import reaches_volumes
 
 _TO_GET_A_NODE = 900
 
@@ -95,7 +96,8 @@ def _is_overdue(state, pod):
 
 def _suits_a_node(state, pod):
     empty = state.without(set(state.pods))
-    places = (place for node in state.nodes.values() for place in places_on(pod, node, ()))
+    nodes = (node for node in state.nodes.values() if reaches_volumes(state, pod, node))
+    places = (place for node in nodes for place in places_on(pod, node, ()))
     return any(any(with_devices(empty, place, tenants_by_node(empty))) for place in places)
 
 

@@ -14,7 +14,7 @@ from tests.checker import owner_manifests
 from tests.checker.dra_charges import recharged
 from tests.checker.history_generator import FOREVER
 from tests.checker.log import Changed, Note, RolesApart
-from tests.checker.owner_seats import JOB, JOB_SET, LWS, is_gang, kind_of, seats_of
+from tests.checker.owner_seats import JOB, JOB_SET, LWS, PYTORCH, is_gang, kind_of, seats_of
 from tests.checker.queue_objects import follow_queues
 from tests.checker.state import Group
 
@@ -123,6 +123,9 @@ class OwnerCluster:
             elif has_ended and _restarts(run, run.seats[at]):
                 run.is_restarting = True
             if not pod.succeeded and (new is None or (has_ended and run.replaces_at_once)):
+                self._vacate(run, at)
+            elif new is None and kind_of(run.job) == PYTORCH:  # it makes any pod that is missing
+                self.state.departed = tuple(other for other in self.state.departed if other.name != pod.name)
                 self._vacate(run, at)
         if new and new.node and not old.node:
             self._on_bound(run, at, pod.name)

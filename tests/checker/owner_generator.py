@@ -161,6 +161,7 @@ class OwnerGenerator(Dice):
         )
 
     def pytorch_job(self, job):
+        job.pop("collects", None)  # or it would never end
         minimum = self.maybe(0.6, self.random.randint(1, len(job["pods"])))
         return given(minimum=minimum, by_policy=minimum and self.maybe(0.3))
 

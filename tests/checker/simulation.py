@@ -189,7 +189,10 @@ class Simulation:
             for pods in running[: ceil(len(running) / 3)]:
                 for name in pods:
                     self.apply("succeed", name=name)
-            self.wait(_ROUND)
+            # A leader may take longer to become ready than all the rounds together.
+            is_slow = not running and any(pod.is_expected for pod in self.state.pods.values())
+            until_next = self.cluster.timers.next - self.api.now
+            self.wait(until_next if is_slow and _ROUND < until_next < inf else _ROUND)
             ended_own = any(not pods[0].startswith(_STREAM) for pods in running)
             is_busy = ended_own or self._waiting() != waiting or self.cluster.timers.next < inf
             idle_rounds = 0 if is_busy or self.berth.holds().kept else idle_rounds + 1

@@ -4,7 +4,8 @@ import pytest
 
 from app.lab.objects import GPU
 from tests.checker import owner_saboteurs as saboteurs
-from tests.checker.check import judge
+from tests.checker.check import check_seeds, judge
+from tests.checker.generator import FIRST_WITH_OWNERS
 from tests.checker.history_generator import FOREVER
 from tests.checker.owner_saboteurs import saying, unlabelled, waiting_for_late_members, without
 from tests.checker.owner_seats import JOB, JOB_SET, LWS, PYTORCH
@@ -107,6 +108,75 @@ CASES = {
     "minResources": (without("minResources", "PodGroup"), DRIVER_FIRST, "minResources are taken"),
 }
 
+SEEDS = [
+    FIRST_WITH_OWNERS + n
+    for n in (
+        3013,
+        3018,
+        3069,
+        3084,
+        3105,
+        3149,
+        3180,
+        3181,
+        3188,
+        3189,
+        3265,
+        3271,
+        3278,
+        3307,
+        3347,
+        3369,
+        3373,
+    )
+]
+FEATURES = {
+    "a Job is filled while another waits",
+    "a Job starts pod by pod",
+    "a Job starts whole",
+    "a JobSet starts again",
+    "a JobSet starts pod by pod",
+    "a JobSet starts whole",
+    "a LeaderWorkerSet starts again",
+    "a LeaderWorkerSet starts pod by pod",
+    "a LeaderWorkerSet starts whole",
+    "a PyTorchJob starts pod by pod",
+    "a PyTorchJob starts whole",
+    "a late member starts before the next is made",
+    "a leader from the gate starts alone",
+    "a leader is unlike its workers",
+    "a leader with devices of DRA starts alone",
+    "a lone leader is evicted",
+    "a native gang starts",
+    "a native group is evicted whole",
+    "a native group starts in a domain",
+    "a reclaim for a job that Kueue admitted",
+    "a replica has a choice of nodes",
+    "a reservation before the leader's bind",
+    "a rest after the deadline",
+    "a rest within the deadline",
+    "a role starts once another is complete",
+    "a second gang of one Job's template starts",
+    "a second gang of one LeaderWorkerSet's template starts",
+    "a slice starts",
+    "a start beside what is kept for minResources",
+    "an elastic worker starts",
+    "an eviction for an inferred gang",
+    "an eviction for members that are yet to be made",
+    "an inferred gang is evicted",
+    "an owner is seen after its pods",
+    "late members evict a borrower",
+    "late members make their gang whole",
+    "late members start after the deadline",
+    "roles that could never run together start in turn",
+    "the leader of a JobSet starts alone",
+    "the leader of a JobSet takes a domain",
+    "the leader of a LeaderWorkerSet starts alone",
+    "the leader of a LeaderWorkerSet takes a domain",
+    "the leader of a declared gang starts alone",
+    "the room of late members is lent",
+}
+
 
 @pytest.mark.parametrize(("saboteur", "case", "words"), CASES.values(), ids=CASES)
 def test_a_fault_is_caught(saboteur, case, words):
@@ -116,3 +186,9 @@ def test_a_fault_is_caught(saboteur, case, words):
 @pytest.mark.parametrize("case", [case for _, case, _ in CASES.values()], ids=CASES)
 def test_berth_passes(case):
     assert not judge(play(case))
+
+
+def test_every_property_holds_and_every_feature_occurs():
+    faults, seen = check_seeds(SEEDS)
+    assert not {f"--seed {seed}": found[0].text for seed, found in faults.items()}
+    assert not {f"owners: {name}" for name in FEATURES} - seen.keys()
