@@ -64,7 +64,19 @@ def _never_fits(view: View, workload: Workload) -> bool:
         return True
     if _has_too_few_places(view, workload):
         return True
-    return len(view.ledger.nodes) <= _FEW_NODES and not _may_fit(view, view.draft(), workload, _Anybody(view))
+    if len(view.ledger.nodes) > _FEW_NODES or any(_needs_company(view, task) for task in workload.root.pods):
+        return False
+    return not _may_fit(view, view.draft(), workload, _Anybody(view))
+
+
+def _needs_company(view: View, task: Task) -> bool:
+    """Its affinity is to other jobs' pods, so where it fits today says nothing about an empty cluster."""
+    near = view.placer.neighbours(task) if task.pod.rules.affinity else None
+    return near is not None and any(
+        limit.constraint.refusal.reason is Reason.POD_AFFINITY
+        and (limit.total or not limit.constraint.counts_itself)
+        for limit in near.limits
+    )
 
 
 def _has_too_few_places(view: View, workload: Workload) -> bool:

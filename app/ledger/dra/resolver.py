@@ -131,7 +131,9 @@ class Resolver:
             if task.pod.version and not (task.pod.waiting and task.pod.waiting.gated):
                 raise _Early(f"no ResourceClaim has been made from template {template} yet")
             return Want(self._checked(spec, f"ResourceClaimTemplate {template}"))
-        shared_as = ref.key if posted.is_many else self._shared_as(ref.key, task)
+        # The other pods of a posted job, or those that an owner makes later, name it too.
+        has_fellows = posted.is_many or (task.pod.member.kin and not ref.template)
+        shared_as = ref.key if has_fellows else self._shared_as(ref.key, task)
         if (found := self.resource_claims.get(ref.key)) is None:
             if spec := posted.resource_claims.get(ref.key):
                 return Want(self._checked(spec, f"ResourceClaim {ref.key}"), shared_as)

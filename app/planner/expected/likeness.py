@@ -76,16 +76,6 @@ def expected_pod(key: GroupKey, seat: Seat, like: Pod, real: Pod) -> Pod:
     )
 
 
-def without_unallocated_claims(ledger: Ledger, pod: Pod) -> Pod:
-    """A ResourceClaim that it shares with a waiting pod is allocated for that one, and counts only once."""
-    claims, users = ledger.dra.resource_claims, ledger.dra.resolver.users
-    unallocated = {
-        key for key in pod.resource_claim_keys if key in users and key in claims and not claims[key].given
-    }
-    refs = tuple(ref for ref in pod.resource_claims or () if ref.key not in unallocated)
-    return replace(pod, resource_claims=refs or None)
-
-
 def _operators_labels(pod: Pod) -> dict[str, str]:
     """Others' rules may name one that the table of kinds cannot know, such as a JobSet's priority."""
     if pod.member.kin is None:

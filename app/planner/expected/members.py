@@ -12,7 +12,7 @@ from app.ledger.job import Job
 from app.ledger.ledger import Ledger
 from app.ledger.records import Task
 from app.model.membership import GroupKey
-from app.planner.expected.likeness import expected_pod, without_unallocated_claims
+from app.planner.expected.likeness import expected_pod
 from app.planner.expected.roster import Roster, SeatKey
 from app.planner.faults import Faults
 from app.planner.late_groups import PATIENCE
@@ -146,7 +146,6 @@ class ExpectedMembers:
     def _model(self, key: GroupKey, roster: Roster, seat: SeatKey) -> Task:
         like, shape = roster.likeness(seat)
         pod = expected_pod(key, seat.seat, like.pod, roster.earliest.pod)
-        pod = without_unallocated_claims(self._ledger, pod)
         return replace(self._ledger.resolve(Task(pod, replace(shape, dra=None))), pod=pod)
 
 

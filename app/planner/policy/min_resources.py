@@ -8,7 +8,7 @@ from app.ledger.records import Task
 from app.placement.refusal import Reason, Refusal
 from app.planner.policy.balance import Balance, Part
 from app.planner.policy.claimant import Claimant, claimant_of
-from app.planner.policy.disruption import may_evict
+from app.planner.policy.disruption import Disruption, may_evict
 from app.planner.policy.lending import borrows_from
 from app.planner.policy.reclaim import RECLAIM, ground_for
 from app.planner.search.draft import Draft
@@ -102,7 +102,7 @@ def passed_remainders(view: View, workload: Workload) -> list[Remainder]:
 def _could_evict(view: View, workload: Workload, remainder: Remainder) -> bool:
     """Had the group's other pods been running."""
     job, other = workload.job, remainder.job
-    if not may_evict(view, job):
+    if not may_evict(view, job) or any(map(Disruption(view).protection, other.placed.values())):
         return False
     if job.queue == other.queue:
         return job.priority > other.priority
