@@ -50,9 +50,9 @@ class Remainders:
         if new and new.node and (mark := new.pod.member.backfill):
             self._borrowers.setdefault(mark, {})[new.uid] = new
 
-    def marked_for(self, job: Job) -> list[Task]:
-        """The bound pods that say that they have borrowed from this group."""
-        return list(self._borrowers.get(str(job.key), {}).values())
+    def marked(self, mark: str) -> list[Task]:
+        """The bound pods that say that they have borrowed from the job with that mark."""
+        return list(self._borrowers.get(mark, {}).values())
 
     def all(self) -> list[Remainder]:
         """In the order in which their groups started."""

@@ -112,9 +112,11 @@ class OwnerKind(NamedTuple):
 
     def outline(self, obj: Json) -> Outline:
         metadata, spec = mapping(obj, "metadata"), mapping(obj, "spec")
+        # A job that is resumed gets a new startTime, and has not been waiting while it was suspended.
+        since = metadata.get("creationTimestamp"), field(obj, "status", "startTime")
         return (self.describe(obj) if self.describe else Outline())._replace(
             uid=str(metadata.get("uid") or ""),
-            created=read_time(str(metadata.get("creationTimestamp"))) or 0,
+            created=max(read_time(str(each)) or 0 for each in since),
             is_suspended=True in (spec.get("suspend"), field(spec.get("runPolicy"), "suspend")),
             kueue_queue=shared(str(mapping(metadata, "labels").get(_KUEUE_QUEUE) or "")),
         )

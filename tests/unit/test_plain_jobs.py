@@ -4,18 +4,19 @@ from itertools import chain
 
 import pytest
 
-from app.lab.batch_objects import QUEUE_NAME, a_job, a_queue
+from app.lab.batch_objects import QUEUE_NAME, a_gang, a_job, a_queue
 from app.lab.dra_objects import dra_pod, nvidia_slice
 from app.lab.objects import GPU, a_node, a_pod
 from app.lab.operator_objects import a_job_set, a_role, made_for
 from app.model.kin import GANG
 from app.model.pod import GATE
 from app.model.replica_topology import SLICE_LEVEL, SLICE_SIZE
+from app.model.scalars import write_time
 from app.model.topology import PREFERRED, REQUIRED
 from tests.unit.dra_world import DraWorld
 from tests.unit.jobs_and_services import a_service, indexed
 from tests.unit.racks import HOST, RACK, beside, racks, racks_of, running, sized_pod
-from tests.unit.world import World
+from tests.unit.world import START, World
 
 IN_A_RACK = {REQUIRED: RACK}
 
@@ -134,6 +135,21 @@ def test_priority_and_other_queues_come_first():
     world = full(6, *indexed("a"), evictions=False)
     free(world, 1)
     assert free(world.add(*indexed("b", priority=1)).run(), 4) == {"a": 1, "b": 4}
+
+
+def test_a_job_that_has_begun_on_a_loan_goes_on_borrowing():
+    world = World(*racks(a=3), running("old", "a0"), *a_gang("gang", 3, sized_pod, cards=8), reserve_after=1)
+    world.run().run(1.1).add(*indexed("filler", 2, annotations={"volcano.sh/preemptable": "true"})).run()
+    assert world.running == {"old": 1, "filler": 2}
+    assert world.delete("old").run().running == {"gang": 3}
+
+
+def test_a_job_earns_no_place_in_line_while_it_is_suspended():
+    job, *pods = indexed("resumed", 2)
+    world = full(2, job).run(600).add(*indexed("waiting", 2)).run(30)
+    job["metadata"]["creationTimestamp"] = write_time(START)
+    world.add(job | {"status": {"startTime": write_time(world.now)}}, *pods).run()
+    assert free(world, 2) == {"waiting": 2}
 
 
 def test_jobs_that_come_later_do_not_keep_passing_a_reservation():

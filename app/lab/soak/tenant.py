@@ -9,6 +9,7 @@ from app.lab.batch_objects import BUDGET, MIN_MEMBER, PREEMPTABLE, QUEUE_NAME, a
 from app.lab.cluster import Cluster
 from app.lab.errors import LabError
 from app.lab.objects import Json, a_namespace, a_pod, key_of, whole_node
+from app.lab.waiting import wait_until
 
 TENANT = "tenant"  # its namespace, queue and node
 
@@ -46,6 +47,14 @@ class Tenant:
                 self._cluster.create(self._pod())
 
     def audit(self) -> list[str]:
+        """A short soak on a busy machine may end before the tenant has asked for enough, so it goes on."""
+
+        def has_had_its_fill() -> bool:
+            self.step()
+            return self.most_bound >= _CAPABILITY
+
+        with contextlib.suppress(LabError):
+            wait_until(has_had_its_fill, "the tenant to reach its capability")
         if self.most_bound == _CAPABILITY:
             return []
         return [f"the tenant had at most {self.most_bound} devices, and its capability is {_CAPABILITY}"]

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from itertools import chain
 
-from app.ledger.job import Job
+from app.ledger.job import Job, job_key
 from app.ledger.records import Task
 from app.model.membership import GroupKey
 from app.planner.plans.plan import Phase, Plan
@@ -48,6 +48,16 @@ def borrows_from(view: View, task: Task, lender: Job) -> bool:
     """The mark alone is no licence: a cloned pod carries it too."""
     mark = task.pod.member.backfill
     return bool(mark) and mark == _mark_of(lender) and could_borrow(view, task, lender)
+
+
+def borrowers_of(view: View, lender: Job) -> list[Task]:
+    """Those that are bound."""
+    return [task for task in view.remainders.marked(_mark_of(lender)) if could_borrow(view, task, lender)]
+
+
+def has_borrowed(view: View, job: Job, lender: Job) -> bool:
+    held = (hold.task for hold in job.holds.values() if borrows_from(view, hold.task, lender))
+    return any(job_key(task) == job.key for task in chain(held, borrowers_of(view, lender)))
 
 
 def is_lent(view: View, task: Task, lender: Job) -> bool:

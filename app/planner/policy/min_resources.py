@@ -9,7 +9,7 @@ from app.placement.refusal import Reason, Refusal
 from app.planner.policy.balance import Balance, Part
 from app.planner.policy.claimant import Claimant, claimant_of
 from app.planner.policy.disruption import Disruption, may_evict
-from app.planner.policy.lending import borrows_from
+from app.planner.policy.lending import borrowers_of
 from app.planner.policy.reclaim import RECLAIM, ground_for
 from app.planner.search.draft import Draft
 from app.planner.search.workload import Workload
@@ -130,9 +130,8 @@ def _could_take(view: View, workload: Workload, resource: str) -> float:
     if not may_evict(view, job):
         return 0
     has: dict[str, int] = {}  # by queue
-    for task in view.remainders.marked_for(job):
-        if borrows_from(view, task, job):
-            add(has, {view.ledger.jobs.queue_of(task): usage.charge(task).get(resource, 0)})
+    for task in borrowers_of(view, job):
+        add(has, {view.ledger.jobs.queue_of(task): usage.charge(task).get(resource, 0)})
     tiers = usage.account(job.queue, None).tiers
     lower = sum(tier.amounts.get(resource, 0) for priority, tier in tiers.items() if priority < job.priority)
     # A borrower may also be among the others that it could take, and counts once.

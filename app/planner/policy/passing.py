@@ -5,6 +5,7 @@ from app.planner.plans.retries import Retry
 from app.planner.policy.balance import Ground, Part
 from app.planner.policy.claimant import Claimant, claimant_of
 from app.planner.policy.disruption import Disruption, may_evict
+from app.planner.policy.lending import has_borrowed
 from app.planner.policy.min_resources import claimant_with_minimum, draws_on_its_remainder, passed_remainders
 from app.planner.policy.order import Standing, standing
 from app.planner.search.workload import Workload
@@ -78,6 +79,8 @@ def _outranks(view: View, workload: Workload, plan: Plan) -> bool:
     job, other, tree = workload.job, plan.workload.job, view.ledger.catalog.tree
     if plan.has_begun or standing(view, job) >= standing(view, other):
         return False
+    if not job.is_group and has_borrowed(view, job, other):
+        return False  # a Job that is being filled has a head start, but must not get it from a loan
     if job.priority >= other.priority or job.is_broken:
         return True
     # A lower priority only borrows, or a gang that is larger than its share would starve.

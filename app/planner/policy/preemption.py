@@ -16,7 +16,7 @@ from app.planner.policy.balance import Ground, Part, parts_of
 from app.planner.policy.claimant import claimant_of
 from app.planner.policy.disruption import Disruption, may_evict
 from app.planner.policy.harm import Cost, cost_of, devices, expected_wait, lingers, price
-from app.planner.policy.lending import borrows_from, is_lent
+from app.planner.policy.lending import borrowers_of, borrows_from, is_lent
 from app.planner.policy.reclaim import RECLAIM, Loss, judge
 from app.planner.policy.yielding import Yielding
 from app.planner.search.draft import Draft
@@ -299,7 +299,7 @@ class Preemption(Rule):
             elif held and self._may_take_hold(held[0].task) and self.may_take(held[0].task):
                 yield from [hold.task.node for hold in held]
         if self._view.admission.yet_to_take(self._job):
-            yield from sorted(task.node for task in self._view.remainders.marked_for(self._job))
+            yield from sorted(task.node for task in borrowers_of(self._view, self._job))
         yield from sorted(usage.filler_nodes)
         tiers = {(False, p, own) for p in usage.account(own, None).tiers if p < self._priority + self._yields}
         borrowers = self.claimant.borrowers if not self._by_scheduler and self.claimant.reaches_any else []
