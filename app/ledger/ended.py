@@ -12,6 +12,7 @@ CLOCK_SKEW = 5  # seconds by which a kubelet's clock may be ahead of the API ser
 
 class Ended:
     def __init__(self) -> None:
+        self.succeeded = Counter[str]()  # by role
         self._owned: dict[str, Counter[str]] = {}  # those that have succeeded, by controller and role
         self._bare: SortedList[tuple[float, str]] = SortedList()  # the same without one: start and role
         self._lives: SortedList[tuple[float, float, float]] = SortedList()  # of all: end, start and creation
@@ -23,6 +24,7 @@ class Ended:
             file(self._lives, (pod.end.at, pod.started, pod.created))
         if pod.phase != "Succeeded":
             return
+        self.succeeded[pod.member.role] += change
         if not (owner := pod.member.maker):
             file(self._bare, (pod.started, pod.member.role))
         elif roles := self._owned.get(owner, Counter()) + Counter({pod.member.role: change}):

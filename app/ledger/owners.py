@@ -167,8 +167,12 @@ class Owners:
             completed[role] += sum(each.pods for each in job.roles) - job.at_once
         if not completed.total():
             return group
-        by_role = tuple((Counter(dict(group.min_by_role)) - completed).items())
-        return replace(group, min_member=max(group.min_member - completed.total(), 1), min_by_role=by_role)
+        return replace(
+            group,
+            min_member=max(group.min_member - completed.total(), 1),
+            min_by_role=tuple((Counter(dict(group.min_by_role)) - completed).items()),
+            ended_by_role=tuple((Counter(dict(group.ended_by_role)) + completed).items()),
+        )
 
     def _tell_jobs_apart(self, key: GroupKey) -> None:
         """Of the Jobs under one label that each have enough pods for the minimum, only the first keeps it."""

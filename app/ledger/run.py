@@ -61,6 +61,8 @@ class Run:
             return roles
         if _starts_without_the_ended(job):
             return Counter(task.pod.member.role for task in job.placed.values())
+        if job.group and job.group.ended_by_role:  # or they would count twice
+            return roles - (self._ended.succeeded & Counter(dict(job.group.ended_by_role)))
         if job.finished and job.pending and not (job.group or job.placed):
             # No PodGroup tells this run from the last one with the same label, but their controllers do.
             if self._pending_owners:

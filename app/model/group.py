@@ -65,6 +65,7 @@ class Group:
     topology: tuple[Togetherness, ...] = ()
     subgroups: tuple[SubgroupPolicy, ...] = ()
     problem: str = ""
+    ended_by_role: tuple[tuple[str, int], ...] = ()  # members that an inferred minimum already leaves out
     # Only Kubernetes' own PodGroup has these.
     priority: int | None = None  # what its class was worth when it was made
     preempts: bool = True

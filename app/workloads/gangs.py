@@ -63,6 +63,7 @@ def group_of(key: GroupKey, kin: Kin, outline: Outline | None, *, apart: bool = 
         topology=outline.topology,
         subgroups=outline.subgroups,
         problem=outline.refusal,
+        ended_by_role=tuple((role.name, role.ended) for role in roles if role.ended),
     )
 
 

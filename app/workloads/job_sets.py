@@ -61,6 +61,7 @@ def _role(obj: Json, name: str, given: Json, succeeded: int) -> Role:
         template=template,
         replicas=range(replicas),
         least=max(replicas - succeeded, 0) * role.size,
+        ended=succeeded * role.size,
         is_leader_first=has_job_leaders(mapping(template, "metadata", "annotations")),
     )
 

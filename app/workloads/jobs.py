@@ -14,7 +14,7 @@ def _describe(obj: Json) -> Outline:
     # The last pods of a Job must not wait for others that have ended for good.
     if ended := (status.get("succeeded") or 0) + _count(status.get("failedIndexes") or ""):
         left = number(spec, "completions", ended + (status.get("active") or 0)) - ended
-        role = role._replace(least=max(left, 0))
+        role = role._replace(least=max(left, 0), ended=ended)
     return Outline((role._replace(gang=""),), runs_whole=is_indexed and role.gang is not None)
 
 

@@ -36,7 +36,7 @@ def _describe(obj: Json) -> Outline:
         is_dynamic = name == "worker" and field(spec, "enableDynamicWorker") is True
         least = 0 if is_elastic else 1 if is_dynamic else size
         succeeded = number(field(obj, "status", "replicaStatuses", name), "succeeded", 0)
-        roles.append(Role(name, template_at(each), size, least=max(least - succeeded, 0)))
+        roles.append(Role(name, template_at(each), size, least=max(least - succeeded, 0), ended=succeeded))
         ended += succeeded
     waits = {}
     if field(spec, "launcherCreationPolicy") == "WaitForWorkersReady":

@@ -27,6 +27,7 @@ class Role(NamedTuple):
     size: int  # of each replica: the pods that run at once
     replicas: range = range(1)  # such as the Jobs of a JobSet's role
     least: int | None = None  # how many of all its pods the gang needs. None is all
+    ended: int = 0  # how many of them have ended for good, and are left out of that
     gang: str | None = ""  # roles with the same value start together. With None, each pod starts alone
     stage: int = 0  # its pods are made only once those of its gang's lower stages are bound or ready
     is_leader_first: bool = False  # in each replica, the other pods are made only once the first is bound

@@ -28,7 +28,8 @@ def giving_way(view: View, workload: Workload) -> list[Plan | Remainder]:
 
 def _begun_giving_way(view: View, workload: Workload) -> list[Plan]:
     """A gang whose leaders are bound has started, so only one who could evict it may have its room."""
-    if not (begun := [plan for plan in _rivals(view, workload) if plan.has_begun]):
+    begun = [plan for plan in _rivals(view, workload) if plan.has_begun]
+    if not (begun and may_evict(view, workload.job)):
         return []
     claimant = claimant_with_minimum(view, workload)
     return [
