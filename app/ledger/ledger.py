@@ -46,9 +46,7 @@ class Ledger:
         self.holds_by_plan: dict[Hashable, dict[str, Hold]] = {}
         self.quota_holds: dict[Hashable, QuotaHold] = {}  # by plan
         self.leftovers: dict[str, Task] = {}
-        self.finished: dict[
-            str, Task
-        ] = {}  # members of groups only, and pods whose owners may yet give them one
+        self.finished: dict[str, Task] = {}  # only pods that have a group, or whose owner may give them one
         # UIDs of claims, in order.
         self.evicting: dict[str, None] = {}  # chosen as victims, and not yet seen to be terminating
         self.leaving: dict[str, None] = {}  # those, and the terminating ones that are not stuck

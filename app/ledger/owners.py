@@ -102,10 +102,12 @@ class Owners:
     # For the ledger.
 
     def task_changed(self, old: Task | None, new: Task | None) -> None:
-        for task, change in ((old, -1), (new, 1)):
-            if task and (kin := task.pod.member.kin):
-                self._count(task.pod, kin, change)
-        if old and (kin := old.pod.member.kin) and not self._pods.get(ref := _owner(old.pod.namespace, kin)):
+        before = old and old.pod.member.kin
+        if old and before:
+            self._count(old.pod, before, -1)
+        if new and (kin := new.pod.member.kin):
+            self._count(new.pod, kin, 1)
+        if old and before and not self._pods.get(ref := _owner(old.pod.namespace, before)):
             self._apart.discard(ref)
 
     def settle(self) -> None:

@@ -22,7 +22,8 @@ class LastingRoom:
         ledger.indexes.append(self)
 
     def task_changed(self, old: Task | None, new: Task | None) -> None:
-        old, new = (task if task and _stays(task) else None for task in (old, new))
+        old = old if old and old.node and _stays(old) else None
+        new = new if new and new.node and _stays(new) else None
         if old and new and old.takes_the_same_as(new):
             return
         if old:
@@ -56,4 +57,4 @@ class LastingRoom:
 
 def _stays(task: Task) -> bool:
     pod = task.pod
-    return pod.is_service and bool(task.node) and not pod.terminating and task.shape.asks_for_devices
+    return pod.is_service and not pod.terminating and task.shape.asks_for_devices

@@ -83,6 +83,8 @@ class Remainders:
     def follow(self, now: float) -> None:
         """Lets time pass. Where a remainder has ended, others may start."""
         self._admission.now = now
+        if not (self._ledger.jobs.groups or self._candidates or self._kept or self._followed):
+            return
         if now >= self.next_deadline:
             self._admission.expiries += 1
         self.catch_up()
@@ -93,6 +95,8 @@ class Remainders:
     def catch_up(self) -> None:
         """Brings the ledger's quota holds up to date."""
         ledger, holds = self._ledger, self._ledger.quota_holds
+        if not (ledger.jobs.groups or self._candidates or self._kept):
+            return
         if self._stamp == (stamp := self._admission.stamp):
             return
         self._stamp = stamp
