@@ -50,7 +50,9 @@ def unmade_fellows(view: View, job: Job, task: Task, made: Iterable[Task]) -> li
 def _is_first_of_its_kind(view: View, task: Task) -> bool:
     """Whether it has required affinity to pods like itself, and none of those has a place yet."""
     near = view.placer.neighbours(task) if task.pod.rules.affinity else None
-    for limit in near.limits if near else ():
+    if near is None:
+        return False
+    for limit in near.limits:
         if limit.constraint.refusal.reason is Reason.POD_AFFINITY and limit.constraint.counts_itself:
             return sum(limit.tally.by_domain.values()) <= (task.uid in view.ledger.holds)
     return False
