@@ -123,12 +123,12 @@ class Run:
         return Counter(filter(None, (pod["spec"].get("nodeName") for pod in self._pods(name))))
 
     def clear(self):
-        for kind in WORKLOAD_KINDS:
-            self._cluster.delete_all(kind)
-
         def is_empty():
+            # A controller that has yet to see its Deployment go may make the ReplicaSet again.
+            for kind in WORKLOAD_KINDS:
+                self._cluster.delete_all(kind)
             self._stage.clear(keep_berth=True)
-            return not self._cluster.items("Pod")
+            return not any(self._cluster.items(kind) for kind in ("Pod", *WORKLOAD_KINDS))
 
         wait_until(is_empty, "the controllers to let go")
 
@@ -164,9 +164,8 @@ def stock(shared_stage):
 
 @pytest.fixture
 def run(stage, stock):
-    yield Run(stage, "berth")
-    for kind in WORKLOAD_KINDS:
-        stage.cluster.delete_all(kind)
+    yield (run := Run(stage, "berth"))
+    run.clear()
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -137,6 +137,13 @@ def test_priority_and_other_queues_come_first():
     assert free(world.add(*indexed("b", priority=1)).run(), 4) == {"a": 1, "b": 4}
 
 
+@pytest.mark.parametrize("pause", range(6))
+def test_a_node_that_comes_free_during_a_pass_goes_to_the_first_in_line(pause):
+    world = full(3, *indexed("first", 4, cards=4), *indexed("second", 2))
+    world.terminate("old-0").interrupted(pause, lambda: world.delete("old-0"))
+    assert world.run().running == {"old": 2, "first": 2}
+
+
 def test_a_job_that_has_begun_on_a_loan_goes_on_borrowing():
     world = World(*racks(a=3), running("old", "a0"), *a_gang("gang", 3, sized_pod, cards=8), reserve_after=1)
     world.run().run(1.1).add(*indexed("filler", 2, annotations={"volcano.sh/preemptable": "true"})).run()

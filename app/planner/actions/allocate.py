@@ -92,6 +92,7 @@ class _Walk:
         self._workloads: dict[JobKey, Iterator[Workload]] = {}
         self._failed: set[Hashable] = set()
         self._roomless: set[Shape] = set()
+        self._freed_at = context.ledger.freed.position
 
     def run(
         self, queues: Iterable[str], line_of: Callable[[Order, str], Line], only: _ByQueue | None = None
@@ -149,6 +150,8 @@ class _Walk:
             draft = yield from free_room(context, workload)
             if not isinstance(draft, Draft):
                 return False
+            if self._would_jump_the_line(workload, draft):
+                return False
             yield from self._before_commit()
             backs_off = context.retries.current(NO_FREE_ROOM, workload.key, workload.job.key)
             if backs_off or context.plans.is_ready(workload.key):
@@ -157,6 +160,16 @@ class _Walk:
                 yield from keep_domain(context, workload)
                 return True
         return False
+
+    def _would_jump_the_line(self, workload: Workload, draft: Draft) -> bool:
+        """Room that came free during a pause was not there for earlier jobs. The next walk gives it out.
+
+        A gang goes ahead all the same, since on a busy cluster some pod ends during every long search.
+        """
+        if workload.is_gang or not (self._roomless or self._failed):
+            return False
+        freed = self._context.ledger.freed.since(self._freed_at) or ()
+        return any(task.node in freed for task in draft.placed.values())
 
     def _evicted_for(self, workload: Workload) -> list[Job]:
         """Those that still wait go first, whatever the order, or they would only evict it again."""
