@@ -134,7 +134,10 @@ class Owners:
 
     def _regroup(self, ref: Ref) -> None:
         for uid in list(self._pods.get(ref)):
-            if key := self._ledger.revise(uid, self.resolve).pod.member.group:
+            task = self._ledger.revise(uid, self.resolve)
+            if task.pending:
+                self._ledger.jobs.touch(task)  # it may have waited for its owner, and be no gang after all
+            if key := task.pod.member.group:
                 self._regrouped[key] = None
                 self.on_change(key)
 

@@ -65,6 +65,11 @@ def test_a_pod_waits_for_an_owner_that_is_seen_after_it():
     assert not world.add(owner).run(60).bound
 
 
+def test_a_pod_that_is_no_gang_starts_as_soon_as_its_owner_is_seen():
+    owner = a_job_set("x", a_role("work", NODE))
+    assert World(*racks(a=1), *pods_of(owner)).run().add(owner).run().running == {"x": 1}
+
+
 def test_a_pod_whose_owner_never_comes_starts_alone():
     assert World(*racks(a=5), *pods_of(six("x"))).run().run(11).running == {"x": 5}
 

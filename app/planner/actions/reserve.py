@@ -71,9 +71,11 @@ class Reserve:
         demand, beside = context.least_demand(workload), context.draft(workload.key, *(p.key for p in passed))
         waits = context.admission.must_wait(job, beside.quota_holds())
         over, capped = self._over_limits(beside, workload, demand)
-        by_quota = bool(
-            (waits and waits.reason is Reason.GROUP_CAP) or (over and over.reason not in _LACK_OF_ROOM)
+        lacks_quota = (waits and waits.reason is Reason.GROUP_CAP) or (
+            over and over.reason not in _LACK_OF_ROOM
         )
+        # A plan that has begun was given its quota, so only its borrowers can be using that.
+        by_quota = bool(lacks_quota) and not (own and own.has_begun)
         if by_quota and own and not own.stalled and bool(own.quota) == bool(over):
             return False  # it collects just that already
         rivals = self._rivals(self._plans.collecting(), workload, by_quota=by_quota)
