@@ -75,6 +75,10 @@ class Cache:
         """The kinds that cannot be trusted now, each with a sentence that says so."""
         return {kind: why for kind in self.informers if (why := self._why_stale(kind))}
 
+    def stale_in_effect(self) -> dict[str, str]:
+        """Those of them whose pods wait already. The ledger hears of a change only at the next tick."""
+        return {kind: why for kind, why in self._ledger.blind_spots.stale.items() if kind in self.informers}
+
     def unready(self) -> str:
         """Why no pod can be bound; empty if some can."""
         for kind in NEEDED_BY_EVERY_POD if self._has_started else self.informers:

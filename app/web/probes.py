@@ -22,7 +22,7 @@ def probe_routes(extender: Extender, metrics: Metrics) -> APIRouter:
         """
         if reason := extender.unready():
             return PlainTextResponse(f"{reason}\n", 503)
-        stale = extender.runtime.cache.stale() if extender.runtime else {}
+        stale = extender.runtime.cache.stale_in_effect() if extender.runtime else {}
         return PlainTextResponse("".join(f"{line}\n" for line in ("ok", *stale.values())))
 
     @router.get("/metrics")
