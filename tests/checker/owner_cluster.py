@@ -124,7 +124,8 @@ class OwnerCluster:
                 run.is_restarting = True
             if not pod.succeeded and (new is None or (has_ended and run.replaces_at_once)):
                 self._vacate(run, at)
-            elif new is None and kind_of(run.job) == PYTORCH:  # it makes any pod that is missing
+            # It makes any pod that is missing. But one in no gang goes as it succeeds, and would never end.
+            elif new is None and pod.group and kind_of(run.job) == PYTORCH:
                 self.state.departed = tuple(other for other in self.state.departed if other.name != pod.name)
                 self._vacate(run, at)
         if new and new.node and not old.node:
