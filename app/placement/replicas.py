@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterator
 from itertools import chain
 
-from app.ledger.counts import tally
+from app.ledger.counts import tally_in
 from app.ledger.ledger import Ledger
 from app.ledger.records import Task
 from app.model.pod import Pod
@@ -19,10 +19,7 @@ class Replicas:
     def task_changed(self, old: Task | None, new: Task | None) -> None:
         for task, change in ((old, -1), (new, 1)):
             if task and self._counts(task):
-                service = _service_of(task.pod)
-                tally(self._nodes.setdefault(service, {}), task.node, change)
-                if not self._nodes[service]:
-                    del self._nodes[service]
+                tally_in(self._nodes, _service_of(task.pod), task.node, change)
 
     def sole_node(self, task: Task) -> str | None:
         """The node that runs or is held for all of its service's other replicas, if there is one.

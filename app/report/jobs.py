@@ -85,20 +85,6 @@ def unreadable(kind: str, name: str, problem: str) -> WorkloadAnswer:
     return _without_pods(kind, name, f"It cannot be read: {problem}.")
 
 
-def about_no_pod(name: str) -> Explanation:
-    return Explanation(
-        pod=name,
-        schedulable=False,
-        summary="",
-        nodes=[],
-        nodeCount=0,
-        evicts=[],
-        moves=[],
-        noReclaim=None,
-        line=None,
-    )
-
-
 def _without_pods(kind: str, name: str, summary: str) -> WorkloadAnswer:
     return WorkloadAnswer(
         kind=kind, name=name, pods=0, schedulable=False, summary=summary, placed=0, placements=[], evicts=[]

@@ -7,13 +7,12 @@ from typing import Annotated
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 
 from app.model.owners import kind_named
-from app.report.explain import Explanation, explain
+from app.report.explain import Explanation, explain, summary_only
 from app.report.groups import PODLESS_HINT, podless_groups
 from app.report.jobs import (
     JobExplanation,
     Skipped,
     WorkloadAnswer,
-    about_no_pod,
     explain_job,
     pods_of,
     suspended,
@@ -79,7 +78,7 @@ def explanation_routes(extender: Extender) -> APIRouter:
             return await explain_pod(namespace, name, limit, offset)
         if not (tasks := await run_paced(pods_of(scheduler, namespace, known_as, name))):
             if idle := suspended(scheduler, namespace, known_as, name):
-                return reply(about_no_pod(idle["name"]), [idle])
+                return reply(summary_only(idle["name"], "", schedulable=False), [idle])
             said = f"no unfinished pod belongs to {kind} {namespace}/{name}"
             raise not_found(f"{said}. If it exists, its events say why it makes none", namespace)
         answer, one = await run_paced(
