@@ -43,8 +43,10 @@ class Owners:
 
     def put(self, kind: str, namespace: str, name: str, outline: Outline | None) -> None:
         ref = _ref(kind, namespace, name)
-        if self._outlines.pop(ref, None) != outline:
+        if (before := self._outlines.pop(ref, None)) != outline:
             self._changed[ref] = None
+            if before and before.refusal:
+                self._ledger.openings += 1  # a plain Job's pods are not filed here, and may start now
         if outline:
             self._outlines[ref] = outline
         self.settle()

@@ -76,21 +76,21 @@ class Reader:
         pod = read_pod(obj, rules, read_kin(metadata, spec))
         request = pod_request(spec, obj.get("status") or {})
         wish, allocation, leftover = self.devices.read_pod(obj, pod, request)
-        annotations = metadata.get("annotations") or {}
         if node := spec.get("nodeName"):
             asked = (
-                _shape(pod, request, wish, spec, annotations)
+                _shape(pod, request, wish, spec, metadata)
                 if wish.resources or pod.member.movable or pod.member.kin
                 else None
             )
             return Task(pod, shared(Shape(request, wish)), shared(node), allocation, leftover, asked)
-        return Task(pod, _shape(pod, request, wish, spec, annotations), leftover=leftover)
+        return Task(pod, _shape(pod, request, wish, spec, metadata), leftover=leftover)
 
 
-def _shape(pod: Pod, request: Resources, wish: Wish, spec: Json, annotations: Json) -> Shape:
+def _shape(pod: Pod, request: Resources, wish: Wish, spec: Json, metadata: Json) -> Shape:
+    annotations = metadata.get("annotations") or {}
     is_alone = not (pod.member.group or pod.member.owner or pod.member.kin)
     flaw = wish.flaw or membership_flaw(pod.member, annotations)
-    flaw = flaw or gang_flaw(annotations, pod.member.kin, is_declared=pod.member.group is not None)
+    flaw = flaw or gang_flaw(metadata, pod.member.kin, is_declared=pod.member.group is not None)
     flaw = flaw or topology_flaw(annotations, pod.labels, is_alone=is_alone)
     policies: dict[str, Strategy] = {}
     for ask in wish.asks:  # a dialect's own annotations, which ours override

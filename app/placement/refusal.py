@@ -59,6 +59,7 @@ class Reason(Enum):
     NO_GROUP = "there is no PodGroup {}, and the pod has no kube-berth.io/min-member"
     NO_NATIVE_GROUP = "waiting for its group: {}"
     BAD_GROUP = "the PodGroup is invalid: {}"
+    BAD_OWNER = "its job asks for what Berth cannot honour: {}"
     NO_DOMAIN = "its required topology has no domain: {}"
     AWAITS_GROUP = "waiting for Volcano's controller to give the pod a group"
     AWAITS_JOB = "{} goes first, and its pods are still being made"

@@ -39,6 +39,8 @@ class LateGroups:
                 return Refusal(Reason.NO_OWNER, owner)
             if task.uid in self.until and self._ledger.owners.is_unseen(task.pod):
                 return Refusal(Reason.AWAITS_OWNER, owner)
+        if not member.group and (outline := self._ledger.owners.job_of(task.pod)) and outline.refusal:
+            return Refusal(Reason.BAD_OWNER, outline.refusal)
         if self._awaits_volcano and self._ledger.catalog.has_volcano_groups and task.uid in self.until:
             return Refusal(Reason.AWAITS_GROUP)
         return None

@@ -16,6 +16,7 @@ from app.model.queue import Queue
 from app.placement.refusal import Reason, Refusal
 from app.quota.charges import UNIT, Amounts, add, scaled
 from app.quota.usage import Usage
+from app.workloads.table import BY_RESOURCE
 
 _MOST_QUEUES = 8192  # those that are deleted must not stay for ever
 
@@ -87,7 +88,8 @@ class Admission:
             why = self._ledger.native_groups.why_unknown(job.key) if isinstance(job.key, GroupKey) else ""
             return Refusal(Reason.NO_NATIVE_GROUP, why) if why else Refusal(Reason.NO_GROUP, job.name)
         if job.group and job.group.problem:
-            return Refusal(Reason.BAD_GROUP, job.group.problem)
+            is_inferred = job.group.key.api in BY_RESOURCE
+            return Refusal(Reason.BAD_OWNER if is_inferred else Reason.BAD_GROUP, job.group.problem)
         if not (lineage := self._ledger.catalog.tree.lineage(job.named_queue)):
             return Refusal(Reason.NO_QUEUE, job.named_queue)
         if job.is_barred:

@@ -154,6 +154,8 @@ class _FileReader:
         if len(tasks) > 1:
             job.remarks += _remarks_on(obj, pods.roles)
             job.obstacle = self._unknown_priority(pods.roles)
+        if made.outline.refusal and not pods.groups:  # a gang would say so itself
+            job.obstacle = f"Its pods would wait: {made.outline.refusal}."
         job.advice = pods.advice
         return job
 

@@ -10,7 +10,7 @@ from app.model.kin import Kin, Seat
 from app.model.membership import GroupKey
 from app.model.shared import Json
 from app.workloads.outline import MALFORMED, MOST_PODS, Outline, Place, Role
-from app.workloads.table import BY_RESOURCE, JOB
+from app.workloads.table import BY_RESOURCE
 
 _MOST_TEXT = 8 * 2**20  # of the manifests of one gang, each of which takes time to make and to read
 
@@ -33,12 +33,12 @@ class _Gang(NamedTuple):
 
 def needs_owner(kin: Kin) -> bool:
     """Whether the pod should wait a moment for its owner to be seen."""
-    return kin.must_be_gang if kin.kind == JOB.resource else not kin.size
+    return kin.must_be_gang if BY_RESOURCE[kin.kind].is_opt_in else not kin.size
 
 
 def gang_key(namespace: str, kin: Kin, outline: Outline | None, *, apart: bool = False) -> GroupKey | None:
     """None for a pod that starts alone. With `apart`, each stage is a gang of its own."""
-    if kin.kind == JOB.resource and not kin.must_be_gang:
+    if BY_RESOURCE[kin.kind].is_opt_in and not kin.must_be_gang:
         return None
     if (gang := _gang_of(kin, outline, apart)) is None:
         return None

@@ -60,4 +60,4 @@ def _count(indexes: str) -> int:
     return sum(int(ends[-1]) - int(ends[0]) + 1 for ends in runs)
 
 
-JOB = OwnerKind("batch/v1", "Job", JOB_NAME, _kin, _describe, _pod)
+JOB = OwnerKind("batch/v1", "Job", JOB_NAME, _kin, _describe, _pod, is_opt_in=True)

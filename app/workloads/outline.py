@@ -54,7 +54,7 @@ class Outline(NamedTuple):
     minimum: int = 0  # of the whole gang, where that is more than its roles need
     topology: tuple[Togetherness, ...] = ()
     subgroups: tuple[SubgroupPolicy, ...] = ()
-    refusal: str = ""  # what it asks for that cannot be honoured, so that its gang must wait
+    refusal: str = ""  # what it asks for that cannot be honoured, so that its pods must wait
     problem: str = ""  # why it cannot be read
 
     @property
@@ -89,6 +89,7 @@ class OwnerKind(NamedTuple):
     # For a kind whose pods state the size: the outline of that pod's gang, even if the owner is unknown.
     stated: Callable[[Kin, Outline | None], Outline | None] | None = None
     older: tuple[str, ...] = ()  # other values of apiVersion, that a cluster may serve instead
+    is_opt_in: bool = False  # its pods are a gang only if they say so
 
     @property
     def plural(self) -> str:
@@ -115,12 +116,24 @@ class OwnerKind(NamedTuple):
         metadata, spec = mapping(obj, "metadata"), mapping(obj, "spec")
         # A job that is resumed gets a new startTime, and has not been waiting while it was suspended.
         since = metadata.get("creationTimestamp"), field(obj, "status", "startTime")
-        return (self.describe(obj) if self.describe else Outline())._replace(
+        outline = self.describe(obj) if self.describe else Outline()
+        return outline._replace(
+            refusal=outline.refusal or self._misplaced_wish(metadata, outline.roles),
             uid=str(metadata.get("uid") or ""),
             created=max(read_time(str(each)) or 0 for each in since),
             is_suspended=True in (spec.get("suspend"), field(spec.get("runPolicy"), "suspend")),
             kueue_queue=shared(str(mapping(metadata, "labels").get(_KUEUE_QUEUE) or "")),
         )
+
+    def _misplaced_wish(self, metadata: Json, roles: Sequence[Role]) -> str:
+        """An owner's own annotations do not reach its pods, so the wish would be dropped in silence."""
+        wish = (mapping(metadata, "labels") | mapping(metadata, "annotations")).get(GANG)
+        if wish is None or any(GANG in mapping(role.template, "metadata", "annotations") for role in roles):
+            return ""
+        is_gang = not self.is_opt_in and any(role.gang is not None for role in roles)
+        if str(wish).lower() == ("true" if is_gang else "false"):
+            return ""
+        return f"{GANG} is on the {self.name} itself, and belongs on its pod template, as an annotation"
 
 
 def _lean(role: Role) -> Role:

@@ -48,8 +48,11 @@ def read_kin(metadata: Json, spec: Json) -> Kin | None:
     return None
 
 
-def gang_flaw(notes: Json, kin: Kin | None, *, is_declared: bool) -> str:
+def gang_flaw(metadata: Json, kin: Kin | None, *, is_declared: bool) -> str:
     """A pod that asks for a gang must not start alone."""
+    notes = metadata.get("annotations") or {}
+    if GANG not in notes and GANG in (metadata.get("labels") or ()):
+        return f"{GANG} must be an annotation, and not a label"
     wish = notes.get(GANG, "false")
     if wish not in ("true", "false"):
         return f'the annotation {GANG} must be "true" or "false"'

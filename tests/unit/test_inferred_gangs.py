@@ -92,6 +92,46 @@ def test_a_template_can_opt_out():
     assert apply(World(*racks(a=4)), six("x", pod)).running == {"x": 4}
 
 
+def wishing(obj, wish, where="annotations"):
+    obj["metadata"].setdefault(where, {})[GANG] = wish
+    return obj
+
+
+@pytest.mark.parametrize("where", ["annotations", "labels"])
+def test_a_job_that_asks_for_a_gang_in_the_wrong_place_waits_until_that_is_taken_off(where):
+    world = World(*racks(a=3), wishing(the_job("x", 4), "true", where), *a_job("x", 4, sized_pod, cards=8))
+    assert (world.run(60).bound, "belongs on its pod template" in world.refusal("x-0")) == ({}, True)
+    assert world.add(the_job("x", 4)).run().running == {"x": 3}
+
+
+def test_nobody_is_evicted_and_no_room_is_held_for_such_a_job():
+    world = World(*racks(a=2), *a_job("low", 2, sized_pod, cards=8)).run()
+    world.add(wishing(the_job("x", 2), "true"), *a_job("x", 2, sized_pod, cards=8, priority=1000)).run(3600)
+    assert (world.running, world.evicted, world.ledger.holds) == ({"low": 2}, [], {})
+
+
+@pytest.mark.parametrize("wish", ["false", "yes"])
+def test_a_gang_that_opts_out_in_the_wrong_place_is_told_so(wish):
+    world = apply(World(*racks(a=6)), wishing(six("x"), wish)).run(60)
+    said = world.explain("x-work-0-0")["summary"]
+    assert (world.bound, "belongs on its pod template" in said, "PodGroup" in said) == ({}, True, False)
+    assert world.add(six("x")).run().running == {"x": 6}
+
+
+def test_an_owners_annotation_that_would_change_nothing_stops_nothing():
+    assert apply(World(*racks(a=6)), wishing(six("x"), "true")).running == {"x": 6}
+    opted_out = six("x", wishing(copy.deepcopy(NODE), "false"))
+    assert apply(World(*racks(a=4)), wishing(opted_out, "false")).running == {"x": 4}
+    world = World(*racks(a=3), wishing(the_job("x", 4), "false"), *a_job("x", 4, sized_pod, cards=8))
+    assert world.run().running == {"x": 3}
+
+
+def test_a_pod_that_has_the_gang_annotation_as_a_label_waits():
+    pods = [wishing(pod, "true", "labels") for pod in a_job("x", 4, sized_pod, cards=8)]
+    world = World(*racks(a=3), the_job("x", 4), *pods).run(60)
+    assert (world.bound, "an annotation, and not a label" in world.refusal("x-0")) == ({}, True)
+
+
 def test_a_declared_gang_wins():
     world = apply(World(*racks(a=4)), six("x", in_gang(copy.deepcopy(NODE), "g", 2)))
     assert gangs(world) == [("default/g", 2, 4, 0)]

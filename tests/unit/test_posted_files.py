@@ -1,5 +1,7 @@
 """`explain -f` drops nothing, and agrees with the planner."""
 
+import copy
+
 import pytest
 
 from app.cli.job_tables import print_answer
@@ -189,3 +191,9 @@ def test_inferred_gangs_are_explained_by_their_owners_name():
         assert (answer["schedulable"], f"Gang default/{key}: " in answer["summary"]) == (False, True), answer[
             "summary"
         ]
+
+
+@pytest.mark.parametrize(("owner", "wish"), [(a_batch_job(4, 4), "true"), (OPERATED["JobSet"], "false")])
+def test_the_gang_annotation_on_the_owner_itself_is_pointed_out(owner, wish):
+    (answer,) = post(World(*racks(a=4)), *noted([copy.deepcopy(owner)], GANG, wish))["workloads"]
+    assert (answer["schedulable"], answer["summary"].count("belongs on its pod template")) == (False, 1)

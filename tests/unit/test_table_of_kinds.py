@@ -147,7 +147,7 @@ def test_an_owner_that_only_has_the_same_name_is_not_the_pods():
 )
 def test_a_wish_for_a_gang_that_cannot_be_met_is_a_flaw(value, owner, cause):
     pod = made(owner, "p", {}, {GANG: value})
-    assert cause in gang_flaw({GANG: value}, kin_of(pod), is_declared=False)
+    assert cause in gang_flaw(pod["metadata"], kin_of(pod), is_declared=False)
     world = World(*racks(a=1), pod).run(60)
     assert (world.bound, cause in world.explain("p")["summary"]) == ({}, True)
 
