@@ -8,7 +8,7 @@ from app.kube.errors import KubeError
 from app.kube.paths import segment
 from app.kube.pods import is_denial
 from app.ledger import remains
-from app.ledger.reader import UNREADABLE
+from app.model.decoding import UNREADABLE
 from app.model.shared import Json
 
 

@@ -7,7 +7,7 @@ from app.devices.kai import kai_flaw
 from app.devices.registry import Devices, Wish
 from app.ledger import remains
 from app.ledger.records import Offer, Shape, Task
-from app.model.decoding import fault_from, problem_in
+from app.model.decoding import UNREADABLE, fault_from, problem_in
 from app.model.membership import membership_flaw
 from app.model.node import read_node
 from app.model.pod import Pod, read_pod
@@ -21,8 +21,6 @@ from app.model.strategy import CARD_POLICY, NODE_POLICY, Strategy
 from app.model.topology import topology_flaw
 from app.model.volumes import NO_VOLUMES, UNKNOWN_VOLUMES
 from app.workloads.table import gang_flaw, read_kin
-
-UNREADABLE = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError)
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,8 @@ from typing import Any
 from app.ledger.intake import put_node, put_pod
 from app.ledger.kinds import STORES, store_config_map
 from app.ledger.ledger import Ledger
-from app.ledger.reader import UNREADABLE, Reader
+from app.ledger.reader import Reader
+from app.model.decoding import UNREADABLE
 from app.model.documents import BadDocument
 from app.model.shared import Json
 

@@ -18,6 +18,8 @@ from app.model.shared import Json
 
 MARK = "kube-berth.io/unreadable"  # a key of the object itself, whose value says why
 DEEPEST = 254  # the most that orjson writes
+# What a reader raises on a field of the wrong type, form or size.
+UNREADABLE = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError)
 
 _MARGIN = 8  # levels, since a part of an object may be written again inside another
 _MOST_STEPS = 8  # into an object; below that, a value with any fault in it is lost whole

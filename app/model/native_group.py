@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from app.model.decoding import problem_in
+from app.model.decoding import UNREADABLE, problem_in
 from app.model.group import Group, SharedClaim, group_key
 from app.model.membership import NATIVE, QUEUE_NAME, WORKLOADS, GroupKey, workload_group_key
 from app.model.scalars import read_time
@@ -24,7 +24,6 @@ _HONOURED = {
     "schedulingPolicy",
     "workloadRef",
 }
-_MALFORMED = (ValueError, TypeError, AttributeError, KeyError)
 
 
 def native_groups(obj: Json) -> list[Group]:
@@ -83,7 +82,7 @@ def read_pod_group(obj: Json) -> Group:
                 f"spec.{name}" for name, value in spec.items() if value and name not in _HONOURED
             ),
         )
-    except _MALFORMED as error:
+    except UNREADABLE as error:
         return replace(bare, problem=bare.problem or str(error))
 
 
@@ -97,7 +96,7 @@ def read_workload(obj: Json) -> list[Group]:
             group = replace(
                 group, min_member=_minimum(entry.get("policy"), "policy"), unhonoured=tuple(unhonoured)
             )
-        except _MALFORMED as error:
+        except UNREADABLE as error:
             group = replace(group, problem=str(error))
         groups.append(group)
     return groups

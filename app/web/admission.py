@@ -8,7 +8,7 @@ from typing import NamedTuple
 import orjson
 from fastapi import APIRouter, Request, Response
 
-from app.ledger.reader import UNREADABLE
+from app.model.decoding import UNREADABLE
 from app.model.documents import BadDocument
 from app.model.shared import Json
 from app.service.extender import Extender

@@ -7,9 +7,9 @@ from functools import partial
 from typing import Any
 
 from app.dra.specs import read_spec
-from app.ledger.reader import UNREADABLE
 from app.ledger.records import Task
 from app.ledger.snapshot import objects_in
+from app.model.decoding import UNREADABLE
 from app.model.disruption import read_priority_class
 from app.model.documents import BadDocument, check_depth
 from app.model.group import read_group

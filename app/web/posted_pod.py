@@ -4,8 +4,9 @@ from functools import lru_cache
 
 import orjson
 
-from app.ledger.reader import UNREADABLE, Reader
+from app.ledger.reader import Reader
 from app.ledger.records import Task
+from app.model.decoding import UNREADABLE
 from app.model.documents import BadDocument
 from app.service.extender import Extender
 from app.web.manifests import Pod

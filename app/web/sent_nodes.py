@@ -4,7 +4,7 @@ from collections.abc import Container, Iterator, Mapping
 
 import orjson
 
-from app.ledger.reader import UNREADABLE
+from app.model.decoding import UNREADABLE
 from app.model.documents import BadDocument
 from app.model.shared import Json
 from app.web.manifests import Node

@@ -5,11 +5,12 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
+from app.model.decoding import UNREADABLE
 from app.model.group import Group
 from app.model.kin import Kin, Seat
 from app.model.membership import GroupKey
 from app.model.shared import Json
-from app.workloads.outline import MALFORMED, MOST_PODS, Outline, Place, Role
+from app.workloads.outline import MOST_PODS, Outline, Place, Role
 from app.workloads.table import BY_RESOURCE
 
 _MOST_TEXT = 8 * 2**20  # of the manifests of one gang, each of which takes time to make and to read
@@ -82,7 +83,7 @@ def late_members(namespace: str, kin: Kin, outline: Outline | None, *, apart: bo
                 if (text := text + text_each) > _MOST_TEXT:
                     return ()
                 members.append(late)
-    except MALFORMED:  # the API server would refuse these pods too
+    except UNREADABLE:  # the API server would refuse these pods too
         return ()
     return members
 

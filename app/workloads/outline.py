@@ -5,6 +5,7 @@ from contextlib import suppress
 from sys import intern
 from typing import NamedTuple
 
+from app.model.decoding import UNREADABLE
 from app.model.documents import BadDocument
 from app.model.kin import GANG, Kin
 from app.model.membership import read_membership
@@ -14,7 +15,6 @@ from app.model.topology import SubgroupPolicy, Togetherness
 from app.workloads.fields import controller_of, field, mapping
 
 MOST_PODS = 10_000  # that are imagined, for one gang or one posted file
-MALFORMED = (ValueError, TypeError, LookupError, AttributeError)
 
 _KUEUE_QUEUE = "kueue.x-k8s.io/queue-name"
 
@@ -108,7 +108,7 @@ class OwnerKind(NamedTuple):
         """What is kept of a watched object. Only the templates of pods that come late are needed."""
         try:
             outline = self.outline(obj)
-        except MALFORMED as error:
+        except UNREADABLE as error:
             return Outline(uid=str(field(obj, "metadata", "uid") or ""), problem=str(error))
         return outline._replace(roles=tuple(map(_lean, outline.roles)))
 
@@ -179,7 +179,7 @@ def _side_of(role: Role) -> Hashable:
     """None for a role whose pods start alone."""
     metadata, spec = mapping(role.template, "metadata"), mapping(role.template, "spec")
     wish, declared = str(mapping(metadata, "annotations").get(GANG)).lower(), None  # YAML may give a boolean
-    with suppress(*MALFORMED):  # the pod's own reader will name the fault
+    with suppress(*UNREADABLE):  # the pod's own reader will name the fault
         declared = read_membership(metadata, spec).group
     if not declared and (wish == "false" or (role.gang is None and wish != "true")):
         return None

@@ -5,8 +5,8 @@ from copy import deepcopy
 from dataclasses import replace
 
 from app.ledger.ledger import Ledger
-from app.ledger.reader import UNREADABLE
 from app.ledger.records import Shape, Task
+from app.model.decoding import UNREADABLE
 from app.model.kin import Seat
 from app.model.membership import GroupKey
 from app.model.pod import Pod, Waiting
