@@ -197,7 +197,9 @@ class Simulation:
             is_busy = ended_own or self._waiting() != waiting or self.cluster.timers.next < inf
             idle_rounds = 0 if is_busy or self.berth.holds().kept else idle_rounds + 1
         # A borrower that starts between two newcomers loses its room to the second, and may never finish.
-        latest = [entry for _, entry in self.api.log.of(Evicted)][-_MOST_EVICTIONS:]
+        # The first rounds do not tell, since the history's own jobs may evict on their way to a start.
+        since = self.api.log[-1][0] - _MOST_ROUNDS // 2 * _ROUND
+        latest = [entry for at, entry in self.api.log.of(Evicted) if at >= since][-_MOST_EVICTIONS:]
         if not (latest and all(e.preemptors and e.preemptors[0].pod.startswith(_STREAM) for e in latest)):
             raise NoRest("evictions do not end while the cluster drains")
         self.api.record(Drained(self.state.copy(), self._waiting(), self._settings["stream"]))
