@@ -156,3 +156,12 @@ def test_podless_groups_count_against_the_group_cap():
     podless = [an_object(VOLCANO_GROUP, name, minMember=1) for name in "ab"]
     world = World(a_queue("default", podGroupNumber=1), *podless, own_podless_groups=True)
     assert [group["phase"] for group in groups(world).values()] == ["Inqueue", "Pending"]
+
+
+def test_explain_does_not_say_that_a_gang_can_start_while_it_backs_off():
+    world = World(whole_node("n"), *a_gang("g", 2))
+    world.step()
+    world.now += 31
+    assert world.passing("g-0") == []
+    explanation = world.explain("g-0")
+    assert (explanation["schedulable"], "tried again shortly" in explanation["summary"]) == (False, True)

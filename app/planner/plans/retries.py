@@ -158,11 +158,12 @@ class Retries:
         return None
 
     def last(self, kinds: tuple[Retry, ...], *whose: Hashable) -> Backoff | None:
-        """The same, or else the latest such setback that is still remembered."""
-        known = (
-            each for owner in whose for each in self._table.get(owner, {}).values() if each.kind in kinds
-        )
-        return self.current(kinds, *whose) or max(known, key=lambda each: each.until, default=None)
+        """The first of these kinds whose wait runs, or else the latest such setback that is remembered."""
+        entries = (entry for owner in whose for entry in self._table.get(owner, {}).items())
+        known = {key: backoff for key, backoff in entries if key[0] in kinds}
+        if running := [key for key in known if key in self._running]:
+            return known[min(running, key=lambda key: kinds.index(key[0]))]
+        return max(known.values(), key=lambda backoff: backoff.until, default=None)
 
     def about(self, kind: Retry, whose: Hashable) -> frozenset[Hashable]:
         """What its running waits of that kind are about."""
