@@ -6,6 +6,7 @@ from functools import lru_cache
 from cachetools import LRUCache
 
 from app.ledger.counts import tally, tally_in
+from app.ledger.holds import Hold
 from app.ledger.records import Task
 from app.model.pod import Pod
 from app.model.pod_rules import NO_POD_RULES, Term
@@ -60,6 +61,7 @@ class Census:
         self.repelling = Terms(namespaces)  # anti-affinity, of every pod
         self.awaiting = Terms(namespaces)  # affinity and spread, of pods that have no node
         self.spreading = Terms(namespaces)  # spread alone, of the same
+        self.firsts = Terms(namespaces)  # affinity, of held pods that must be the first of their kind
         self.movable = 0  # pods that say so themselves
         self._by_mark: dict[Hashable, dict[str, int]] = {}
         self._by_label: dict[str, dict[str, dict[str, int]]] = {}  # only for keys that some rule has used
@@ -70,7 +72,7 @@ class Census:
     @property
     def binds_others(self) -> bool:
         """Whether a pod that has no rules of its own may meet another's."""
-        return bool(self.repelling or self.spreading)
+        return bool(self.repelling or self.spreading or self.firsts)
 
     def task_changed(self, old: Task | None, new: Task | None) -> None:
         for task, change in ((old, -1), (new, 1)):
@@ -85,6 +87,10 @@ class Census:
                     self.spreading.count((spread.term for spread in rules.spread), change)
             if task.node and (rules is not NO_POD_RULES or self._by_label or task.pod.member.topology):
                 self._count_claim(task, change)
+
+    def count_hold(self, hold: Hold, change: int) -> None:
+        if hold.is_first:
+            self.firsts.count(hold.task.pod.rules.affinity, change)
 
     def repelled_by(self, pod: Pod) -> Mapping[str, frozenset[Term]]:
         """By their topology key, the terms of others' anti-affinity that can be told to select it."""

@@ -26,6 +26,13 @@ class Hold(NamedTuple):
     task: Task  # with the node and cards that are held
     kind: HoldKind
     plan: Hashable  # the key of the plan that it belongs to
+    # The pod has evicted for a place that its affinity allows only while no pod of its kind runs anywhere.
+    is_first: bool = False
+
+    @property
+    def guards_its_rules(self) -> bool:
+        """It keeps out the pods that would break its spread or affinity, which a bound pod does not."""
+        return self.is_first or bool(self.task.pod.rules.spread)
 
 
 class QuotaHold(NamedTuple):

@@ -238,6 +238,9 @@ class Ledger:
         state.put_hold(hold)
         self._note_far(self.far.holds, hold.task.uid, hold.task)
         self.jobs.hold_changed(hold.task, hold)
+        self.census.count_hold(hold, 1)
+        if self.census.spreading and not old:  # it may even out the spread of a pod that waits
+            self.openings += any(self.census.spreading.selecting(hold.task.pod))
         self._touch(state, opens=False)
 
     def release(self, uid: str, *, opens: bool = True) -> None:
@@ -249,6 +252,7 @@ class Ledger:
             if not self.holds_by_plan[hold.plan]:
                 del self.holds_by_plan[hold.plan]
             self.jobs.hold_changed(hold.task, None)
+            self.census.count_hold(hold, -1)
             if opens:
                 self.jobs.touch(hold.task)
             self._touch(state, opens=opens)
@@ -346,8 +350,7 @@ class Ledger:
         if old == new:
             return
         if (hold := self.holds.get(uid)) and not (old and new and new.pending and new.asks_as(old)):
-            # A hold with a spread keeps out the pods that would skew it, and a bound pod does not.
-            is_same = new and new.takes_the_same_as(hold.task) and not hold.task.pod.rules.spread
+            is_same = new and new.takes_the_same_as(hold.task) and not hold.guards_its_rules
             self.release(uid, opens=not is_same)
         if new is None or not new.node:
             for uids in (self.evicting, self.leaving, self.stuck):

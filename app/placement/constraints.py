@@ -6,7 +6,7 @@ They depend on labels and on what runs nearby, so they stay out of the caches by
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
-from app.ledger.job import Job
+from app.ledger.job import Job, job_key
 from app.ledger.ledger import Ledger
 from app.ledger.pod_sets import SetKey, asked_by, sets_of
 from app.ledger.records import Task
@@ -14,11 +14,11 @@ from app.model.pod_rules import NO_POD_RULES
 from app.model.queue import NodeGroups
 from app.model.rule_limits import why_too_large
 from app.model.topology import Togetherness
+from app.placement.held_rules import HeldAsFirst, HeldToSpread
 from app.placement.refusal import Reason, Refusal
 from app.placement.tallies import (
     Counted,
     Fellows,
-    HeldToSpread,
     InNodeGroups,
     Nowhere,
     OnPorts,
@@ -124,6 +124,9 @@ def _between_pods(task: Task, ledger: Ledger) -> Iterator[tuple[Counted, Refusal
         for term in ledger.census.spreading.selecting(task.pod):
             if all(spread.term != term for spread in rules.spread):
                 yield HeldToSpread(term, task.pod.member.group), Refusal(Reason.SPREAD_HELD, term.key)
+    if ledger.census.firsts:
+        for term in ledger.census.firsts.selecting(task.pod):
+            yield HeldAsFirst(term, job_key(task)), Refusal(Reason.AFFINITY_HELD)
 
 
 def _counts_itself(counted: Counted, task: Task, ledger: Ledger) -> bool:

@@ -11,7 +11,8 @@ from app.placement.constraints import Constraint
 from app.placement.refusal import Reason, Refusal
 from app.placement.tallies import Fellows, Spreading, Tallies, Tally, changes_to
 
-APART = (Reason.HOST_PORT, Reason.ANTI_AFFINITY, Reason.REPELLED, Reason.SPREAD_HELD)
+_HELD = (Reason.SPREAD_HELD, Reason.AFFINITY_HELD)
+APART = (Reason.HOST_PORT, Reason.ANTI_AFFINITY, Reason.REPELLED, *_HELD)
 OURS_ALONE = (Reason.OTHER_DOMAIN, Reason.NODE_GROUP)  # kube-scheduler knows nothing of these
 
 
@@ -56,6 +57,7 @@ class Neighbours:
         # The first of a set of pods that want each other's company may go anywhere.
         company = [limit for limit in limits if limit.constraint.refusal.reason is Reason.POD_AFFINITY]
         is_first = all(limit.constraint.counts_itself and limit.total <= 0 for limit in company)
+        self.is_first = is_first and bool(company)
         self.limits = [_with_range(limit, is_first) for limit in limits]
 
     def refusal(self, node: str, only: Container[Reason] | None = None) -> Refusal | None:
@@ -95,7 +97,7 @@ def neighbours_of(
             plan = own.plan if own else task.pod.member.group
             unsure = _held_for_others(ledger, counts, plan, reserved_only=is_kin)
             absent = [*itself, *(held for held in unsure if held.uid not in gone)]
-        elif reason is Reason.SPREAD_HELD and own and own.kind is not HoldKind.RESERVATION:
+        elif reason in _HELD and own and own.kind is not HoldKind.RESERVATION:
             # Whoever was planned near its hold has counted it. Else the two would displace each other.
             domain = counts.division.domain_of.get(own.task.node)
             absent = [t for t in counts.within(domain) if t.uid not in gone] if domain is not None else []

@@ -30,6 +30,7 @@ class Reason(Enum):
     REPELLED = "a pod whose anti-affinity forbids it shares the node's {}"
     SKEW = "it would skew its topology spread over {}"
     SPREAD_HELD = "it could skew the spread over {} of a pod that is about to start"
+    AFFINITY_HELD = "a pod whose affinity selects it is about to start, and must be the first of its kind"
     HOST_PORT = "its host port is taken"
     NOT_OFFERED = "the node does not offer {}"
     OTHER_PLUGIN = "the node's device plugin does not serve {}"
@@ -94,7 +95,7 @@ _FORMS = {reason: reason.value.partition("{}") for reason in Reason}
 _EVICTION_CAN_HELP = frozenset(
     {Reason.SHORT, Reason.CARDS_BUSY, Reason.DOUBT, Reason.HELD, Reason.VICTIMS_LEAVING, Reason.RESERVED}
     | {Reason.ANTI_AFFINITY, Reason.REPELLED, Reason.SKEW, Reason.SPREAD_HELD, Reason.HOST_PORT}
-    | {Reason.DEVICES_BUSY}
+    | {Reason.AFFINITY_HELD, Reason.DEVICES_BUSY}
 )
 
 

@@ -9,7 +9,6 @@ from typing import Protocol
 from cachetools import LRUCache
 
 from app.ledger.counts import tally
-from app.ledger.holds import HoldKind
 from app.ledger.ledger import Ledger
 from app.ledger.levels import EACH_NODE, Division, division_of
 from app.ledger.pod_sets import SetKey, is_bound_by, is_in
@@ -25,7 +24,6 @@ from app.model.selector import Selector
 from app.model.topology import Level, Togetherness
 from app.placement.node_rules import indexed
 
-_ABOUT_TO_START = (HoldKind.PREEMPTOR, HoldKind.TURN, HoldKind.GANG)
 _MOST_TALLIES = 1024
 _MANY_CHANGES = 256  # nodes; beyond them, the census finds the pods sooner
 _MOST_LOOKUPS = 4  # in the census, where each new label key costs a look at every pod
@@ -76,26 +74,6 @@ class Repelling:
 
     def division(self, ledger: Ledger) -> Division:
         return ledger.levels.of(Level(self.key))
-
-
-@dataclass(frozen=True)
-class HeldToSpread:
-    """Pods that are about to start under this spread. One more that it selects could skew it for them."""
-
-    term: Term
-    but: GroupKey | None  # a gang's own members are planned together
-
-    def matches(self, pod: Pod, ledger: Ledger) -> bool:
-        hold = ledger.holds.get(pod.uid)
-        if hold is None or hold.kind not in _ABOUT_TO_START or (self.but and pod.member.group == self.but):
-            return False
-        return any(spread.term == self.term for spread in pod.rules.spread)
-
-    def nodes(self, ledger: Ledger) -> Iterable[str] | None:
-        return ()
-
-    def division(self, ledger: Ledger) -> Division:
-        return ledger.levels.of(Level(self.term.key))
 
 
 @dataclass(frozen=True)

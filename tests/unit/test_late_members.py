@@ -341,3 +341,10 @@ def test_a_resource_claim_that_all_members_share_counts_once():
     owner = leader_ready("x", pod)
     world = apply(dra_world.DraWorld(*dra_world.node("n", cards=1), resource_claim), owner)
     assert operate(world, owner).running == {"x": 3}
+
+
+def test_their_room_is_lent_as_soon_as_the_leader_is_bound():
+    owner = leader_ready("set")
+    world = World(*racks(a=3), owner)
+    world.add(*to_come(world, owner), *a_gang("low", 2, sized_pod, cards=8, priority=-1)).try_pod("set-0")
+    assert world.passing("low-0")

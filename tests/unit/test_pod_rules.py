@@ -223,3 +223,56 @@ def test_unlike_members_find_the_one_even_spread():
     members = [in_gang(whole_pod(f"g-{at}", cards=cards), "g", 4) for at, cards in enumerate((1, 1, 2, 2))]
     gang = marked(members, APP, topologySpreadConstraints=spread(RACK, "g"))
     assert racks_of(World(*racks(2, a=1), *racks(4, b=1), *gang).run(), "g") == list("aabb")
+
+
+def lonely_preemptor():
+    """Its company fills both nodes that have any, and goes whole. It will then be the first of its kind."""
+    company = marked(a_gang("low", 2, cards=8), APP)
+    world = World(*racks(a=3), *company).run()
+    world.linger = True
+    return world.add(*marked([whole_pod("p", priority=9)], APP, affinity=beside(HOST, "g")))
+
+
+def test_a_pod_waits_until_all_its_company_has_left_and_then_is_the_first_of_its_kind():
+    world = lonely_preemptor().run()
+    assert "waiting for preempted pods to leave" in world.explain("p")["summary"]
+    assert world.delete("low-0", "low-1").run().running == {"p": 1}
+
+
+def test_a_plan_that_the_review_rejects_wherever_the_search_puts_it_ends_and_backs_off(monkeypatch):
+    monkeypatch.setattr("app.planner.plans.awaiting.wait_on", lambda *_: None)
+    world = lonely_preemptor().run()
+    assert world.ledger.holds == {}
+    assert "Berth looks for victims again in" in world.explain("p")["summary"]
+
+
+def test_members_that_each_need_the_other_first_are_not_each_others_company():
+    """The chief has room only beside db, and the worker only in db's place."""
+    tenants = [running("kin", "a0", 8, APP, priority=20), running("db", "b0", 6, APP)]
+    chief = marked([whole_pod("g-0", cards=2, priority=9)], {"app": "chief"}, affinity=beside(HOST, "g"))
+    worker = marked([whole_pod("g-1", cards=2, priority=9)], APP, affinity=beside(RACK, "chief"))
+    world = World(*racks(a=1, b=1), *tenants, *(in_gang(pod, "g", 2) for pod in (*chief, *worker)))
+    assert (world.run().evicted, world.ledger.holds) == ([], {})
+
+
+@pytest.mark.parametrize("size", [1, 2], ids=["a pod", "a gang"])
+def test_evicted_company_does_not_come_back_elsewhere_before_the_first_of_its_kind_is_bound(size):
+    world = lonely_preemptor().run()
+    world.add(*marked(a_gang("again", size, cards=2) if size > 1 else [whole_pod("again")], APP)).run()
+    assert "first of its kind" in world.explain("again-0" if size > 1 else "again")["summary"]
+    assert world.add(whole_pod("unrelated")).run().running == {"low": 2, "unrelated": 1}
+    world.delete("low-0", "low-1").run()
+    assert [name.partition("-")[0] for name in world.starts[3:]] == ["p", *["again"] * size]
+
+
+def test_a_preemptor_that_has_company_keeps_no_pod_of_its_kind_waiting():
+    world = World(*racks(a=2), running("kin", "a0", 4, APP, priority=20), running("low", "a0", 4))
+    world.linger = True
+    world.add(*marked([whole_pod("p", priority=9)], APP, affinity=beside(HOST, "g"))).run()
+    assert "other" in world.add(*marked([whole_pod("other")], APP)).run().bound
+
+
+def test_a_gang_is_planned_as_soon_as_a_hold_evens_out_its_spread():
+    gang = marked(a_gang("g", 2, cards=4), APP, topologySpreadConstraints=spread(RACK, "g"))
+    world = World(*racks(a=1), *racks(2, b=1), *gang, *marked(a_gang("h", 2), APP, nodeSelector={RACK: "b"}))
+    assert world.passing("g-0") == ["a0"]

@@ -45,6 +45,12 @@ def wait_on(
             draft.lift(reservation.key)
     rule = _Leaving(view) if plan.phase is Phase.EVICTING else AwaitEnd(view, plan.workload)
     victims = cheapest_victims(draft, task, node, rule)
+    if victims is None and task.pod.rules.affinity:
+        # Once its company on other nodes has left too, it is the first of its kind, and may go anywhere.
+        for leaving in map(view.ledger.tasks.__getitem__, view.ledger.leaving):
+            if leaving.node != node:
+                draft.remove(leaving)
+        victims = cheapest_victims(draft, task, node, rule)
     return None if victims is None else (draft, victims)
 
 

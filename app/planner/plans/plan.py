@@ -10,6 +10,7 @@ from app.ledger.holds import Hold, HoldKind
 from app.ledger.job import Job
 from app.ledger.ledger import Ledger
 from app.ledger.records import Task
+from app.model.pod_rules import Term
 from app.planner.search.workload import Workload, WorkloadKey
 from app.quota.used import NO_DEMAND, Demand
 
@@ -96,6 +97,8 @@ class Plan:
     deadline: float = inf
     stalled: Ending | None = None  # how it ends, unless a new search renews it
     has_evicted: bool = False
+    first_in: Collection[tuple[Term, ...]] = ()  # the affinities that it has evicted for with no company
+    has_just_moved: bool = False  # from room that would not come free, and no review has passed it since
     has_begun: bool = False  # its leaders were bound on the strength of this room, so order no longer counts
     # Each is blank outside its phase.
     reservation: Reservation = field(default_factory=Reservation)

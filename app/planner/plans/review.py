@@ -22,6 +22,7 @@ from app.quota.used import Granted
 _NODES_AT_ONCE = 32
 
 _MEMBERS_CHANGED = Ending(End.CHANGED, "its members have changed")
+_NO_ROOM = Ending(End.NO_ROOM, "its room will not come free")
 _LOST_PLACE = Ending(End.NO_ROOM, "a member has lost its place")
 
 
@@ -136,7 +137,11 @@ def _why_it_ends(context: Context, plan: Plan, changed_pods: Collection[str]) ->
         return Ending(End.CHANGED, "all its members have been replaced")
     if blocked and not is_gang:
         return Ending(End.CHANGED, "kube-scheduler refuses it for something other than room")
-    if ending := _why_stalled(context, plan, nodes, blocked):
+    ending = _why_stalled(context, plan, nodes, blocked)
+    if ending is _NO_ROOM and plan.has_just_moved:
+        return ending  # a further search might only move it back, for ever and with no back-off
+    plan.has_just_moved &= bool(plan.unchecked)
+    if ending:
         context.plans.stall(plan, ending)
     return None
 
@@ -198,7 +203,7 @@ def _why_stalled(context: Context, plan: Plan, nodes: Sequence[str], blocked: Se
     ledger, ending = context.ledger, None
     for node in nodes:
         if not count_awaited(context, plan, node):
-            ending = Ending(End.NO_ROOM, "its room will not come free")
+            ending = _NO_ROOM
     if plan.phase is Phase.EVICTING:
         victims = plan.eviction.victims
         if stuck := [ledger.tasks[uid] for uid in ledger.stuck if uid in victims]:

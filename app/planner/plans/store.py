@@ -13,6 +13,7 @@ from app.placement.refusal import Refusal
 from app.planner.extender.group_cycle import domain_around
 from app.planner.plans.plan import Binds, End, Ending, Eviction, Phase, Plan, PlanIndex, Reservation
 from app.planner.plans.retries import Retry
+from app.planner.search.arrivals import affinities_met_by_nobody
 from app.planner.search.draft import Draft
 from app.planner.search.workload import Workload, WorkloadKey, is_whole, workload_key
 from app.planner.timers import Timers
@@ -84,6 +85,7 @@ class Plans(PlanIndex):
         if phase is Phase.READY:
             self.withdraw_proposal(plan)
         self._plans[plan.key] = plan
+        had_no_room = plan.stalled is not None and plan.stalled.kind is End.NO_ROOM
         plan.workload, plan.phase, plan.stalled = workload, phase, None
         if is_new or was is not phase:
             self._enter(plan, tentative=tentative)
@@ -91,8 +93,11 @@ class Plans(PlanIndex):
         demand = demand_of(placements.values() or workload.root.needed, draft.usage)
         plan.has_begun = plan.has_begun and not _has_more_devices(demand, plan.demand)
         plan.demand = demand
+        if phase is Phase.EVICTING:
+            plan.first_in = affinities_met_by_nobody(draft.placed.values(), draft.neighbours)
         self._hold(plan, placements)
         self._hold_quota(plan, quota, limit)
+        plan.has_just_moved = had_no_room and bool(plan.unchecked)
         if phase is Phase.EVICTING:
             self._take_victims(plan, draft)
         return plan
@@ -215,6 +220,7 @@ class Plans(PlanIndex):
         self._hold(plan, plan.placements)
         self._hold_quota(plan, None)
         self._set_deadline(plan, self._settings.late_members_timeout)
+        self._ledger.openings += 1  # for those who may borrow it now
 
     def _restart_clock(self, plan: Plan) -> None:
         """A large gang takes long to assemble, but each member comes soon after the last."""
@@ -275,8 +281,13 @@ class Plans(PlanIndex):
         binds.arrived = {uid: None for uid in staying if plan.holds[uid].task.node == placements[uid].node}
         for uid, task in placements.items():
             hold = ledger.holds.get(uid)
-            if hold is None or hold.kind is not kind or not _is_same(hold.task, task):
-                ledger.hold(Hold(task, kind, plan.key))
+            is_first = task.pod.rules.affinity in plan.first_in and not plan.phase.collects
+            if (
+                hold is None
+                or (hold.kind, hold.is_first) != (kind, is_first)
+                or not _is_same(hold.task, task)
+            ):
+                ledger.hold(Hold(task, kind, plan.key, is_first))
                 plan.unchecked[task.node] = None
                 if kind in (HoldKind.TURN, HoldKind.GANG) and uid not in binds.offered:
                     self.granted[uid] = None

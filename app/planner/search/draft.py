@@ -16,8 +16,8 @@ from app.placement.constraints import constraints_of
 from app.placement.fit import barred, misfit
 from app.placement.neighbours import Neighbours, neighbours_of
 from app.placement.placer import Placer
-from app.placement.refusal import Reason
 from app.placement.tallies import Tally, changes_to
+from app.planner.search.arrivals import refused_in_some_order
 from app.planner.search.gone import Gone, Sums, sums_of
 from app.quota.charges import shared_keys, without_shared
 from app.quota.usage import EVERYTHING, Usage
@@ -250,23 +250,7 @@ class Draft:
         ]
 
     def breaking_rules(self, placed: Iterable[Task]) -> list[Task]:
-        """The pods that kube-scheduler would refuse in some order of arrival.
-
-        Each must be allowed with all the others in place. One with affinity must also be allowed as the
-        first of the pods that share that affinity.
-        """
-        broken, as_first = [], dict[Hashable, Neighbours]()
-        for task in placed:
-            if (near := self.neighbours(task)) is None:
-                continue
-            if (terms := task.pod.rules.affinity) and terms not in as_first:
-                as_first[terms] = near.without(
-                    [t for t in self.placed.values() if t.pod.rules.affinity == terms]
-                )
-            is_alone = terms and as_first[terms].refusal(task.node, [Reason.POD_AFFINITY])
-            if is_alone or near.without([task]).refusal(task.node):
-                broken.append(task)
-        return broken
+        return refused_in_some_order(placed, self.placed.values(), self.neighbours)
 
     def _changes_to(self, counts: Tally) -> dict[str, int]:
         if counts not in self._counts or self._counts[counts][0] is not counts.division:
