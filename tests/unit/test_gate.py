@@ -244,6 +244,15 @@ def test_pods_that_no_node_has_suited_for_long_stop_holding_up_their_corrected_s
     assert (world.run(11).running, through(world)) == ({"new": 1}, ["new-0", "old-0", "old-1"])
 
 
+def test_a_pod_that_is_through_still_counts_when_its_node_has_just_come():
+    world = World(whole_node("n"), capped(1), *gated(a_job("p", 2, queue="q", nodeSelector={POOL: "H100"})))
+    world.step()
+    world.refuse("p-0", "0/1 nodes are available: 1 node(s) didn't match Pod's node affinity/selector.")
+    world.run(300).add(whole_node("bought", labels={POOL: "H100"}))
+    assert through(world.run()) == ["p-0"]
+    assert through(world.run(601)) == ["p-0", "p-1"]  # kube-scheduler has not come for it after all
+
+
 def test_a_pod_that_is_through_counts_before_its_resource_claim_is_made():
     world = DraWorld(a_node("n"), a_queue("q", capability={NVIDIA_DEVICES: 1}))
     world.templates.clear()  # as if kube-controller-manager were slow

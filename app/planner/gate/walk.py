@@ -135,18 +135,22 @@ class Walk:
 
     def _is_overdue(self, task: Task, is_oversize: bool) -> bool:
         """Whether it has been through for long, and waits for something that no pod's end will bring."""
-        due = (task.pod.waiting and task.pod.waiting.admitted) or inf
-        if (is_oversize or not self._view.placer.fits_ever(task.shape)) and not task.shape.flaw:
-            due += _TO_GET_A_NODE
-        elif task.shape.flaw or self._view.feedback.is_blocked(
-            task
-        ):  # such as a volume claim that is missing
-            due += self._view.settings.reserve_after
-        else:
-            return False
-        if due > self._view.now:
+        admitted = (task.pod.waiting and task.pod.waiting.admitted) or inf
+        if (due := admitted + self._counts_for(task, is_oversize)) > self._view.now:
             self._verdicts.changes_at = min(self._verdicts.changes_at, due)
         return due <= self._view.now
+
+    def _counts_for(self, task: Task, is_oversize: bool) -> float:
+        """For how many seconds a pod that is through counts against the limits."""
+        view = self._view
+        if task.shape.flaw:
+            return view.settings.reserve_after
+        if is_oversize or not view.placer.fits_ever(task.shape):
+            return _TO_GET_A_NODE
+        if not view.feedback.is_blocked(task):
+            return inf
+        # If we judge all of its rules and a node suits it, then the refusal is from before that node came.
+        return view.settings.reserve_after if view.feedback.is_unjudged(task) else _TO_GET_A_NODE
 
     def _goes_before(self, workload: Workload) -> Mapping[str, Demand]:
         """A gang whose running members idle passes all that wait. What some node suits passes the overdue."""
