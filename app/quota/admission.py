@@ -45,6 +45,10 @@ def _is_bound(job: Job) -> bool:
     return bool(job.placed)
 
 
+def _stays(job: Job) -> bool:
+    return any(task.pod.is_service for task in job.placed.values())
+
+
 def _has_bound_member(job: Job) -> bool:
     """The gate also counts a pod as placed that it has only let through."""
     return any(task.node for task in job.placed.values())
@@ -180,9 +184,15 @@ class Admission:
             queue.capability or queue.pools or queue.most_groups is not None for queue in lineage
         )
 
-    def running_groups(self, queue: str) -> int:
-        return sum(
-            self._running_in(name, is_running).groups for name in self._ledger.catalog.tree.members(queue)
+    def running_groups(self, queue: str, counts: Callable[[Job], bool] = is_running) -> int:
+        return sum(self._running_in(name, counts).groups for name in self._ledger.catalog.tree.members(queue))
+
+    def is_capped_by_services(self, job: Job) -> bool:
+        """Whether groups that never end fill a podGroupNumber. Nobody is evicted for that limit."""
+        lineage = self._ledger.catalog.tree.lineage(job.queue) if job.is_group and not job.placed else ()
+        return any(
+            queue.most_groups is not None and self.running_groups(queue.name, _stays) >= queue.most_groups
+            for queue in lineage
         )
 
     def minimum_of(self, job: Job) -> Amounts:

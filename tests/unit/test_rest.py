@@ -7,6 +7,7 @@ import pytest
 
 from app.lab.batch_objects import PREEMPTABLE, a_job, a_queue
 from app.lab.objects import GPU, a_node, a_pod
+from app.lab.volume_objects import mounting
 from app.model.pod import GATE
 from app.planner.policy.passing import outranked
 from app.planner.scheduler import End
@@ -122,9 +123,17 @@ def test_no_quota_is_collected_behind_a_service(gates):
     assert world.add(*job("small", 2, gpus=1, queue="q", schedulingGates=gates)).run().running["small"] == 2
 
 
+@pytest.mark.parametrize(("kind", "plans"), [(list, ["quota"]), (service, [])], ids=["job", "service"])
+def test_a_place_under_pod_group_number_is_collected_only_if_a_group_will_end(kind, plans):
+    queues = a_queue("parent", podGroupNumber=1), a_queue("q", parent="parent"), a_queue("r", parent="parent")
+    world = World(*nodes(1), *queues, *kind(gang("first", 2, gpus=1, queue="r"))).run()
+    assert phases(world.add(*gang("next", 2, gpus=1, queue="q")).run().run(61)) == plans
+
+
 def test_a_pod_that_is_through_the_gate_and_cannot_start_does_not_keep_it_shut():
     gated = {"queue": "q", "schedulingGates": [{"name": GATE}]}
-    world = World(*nodes(1), a_queue("q", capability={GPU: 8}), *job("broken", 1, **gated))
+    broken = job("broken", 1, volumes=mounting("data"), **gated)
+    world = World(*nodes(1), a_queue("q", capability={GPU: 8}), *broken)
     world.step()
     message = '0/1 nodes are available: persistentvolumeclaim "data" not found.'
     world.refuse("broken-0", message)

@@ -155,6 +155,8 @@ class Reserve:
             return False
         if not (context.usage.services and context.meets_limits(job)):
             return True
+        if context.admission.is_capped_by_services(job):
+            return False
         alone = context.draft(*(plan.key for plan in self._plans.collecting()))
         return isinstance((yield from make_room(context, alone, workload, rule, not_in=not_in)), Draft)
 
