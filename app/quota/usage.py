@@ -99,7 +99,7 @@ class PoolUsage:
     capacity: Amounts = field(default_factory=dict)  # less what other schedulers' pods take, but for fillers
     offered: Amounts = field(default_factory=dict)  # by how many nodes, whatever their state
     accounts: defaultdict[str, Account] = field(default_factory=lambda: defaultdict(Account))
-    cluster: Account = field(default_factory=Account)  # all queues together
+    cluster: Account = field(default_factory=Account)  # all queues, on the nodes that make up `capacity`
 
 
 _NO_USAGE = PoolUsage()
@@ -175,10 +175,10 @@ class Usage:
         state = self.ledger.nodes.get(node)
         return self._pool(state.offer) if state else None
 
-    def is_draining(self, node: str) -> bool:
-        """Such a node adds to the capacity only what its pods have, so their end leaves nothing idle."""
+    def takes_pods(self, node: str) -> bool:
+        """On any other node, such as one that is cordoned or gone, a pod's end leaves nothing idle."""
         offer = state.offer if (state := self.ledger.nodes.get(node)) else None
-        return offer is not None and offer.managed and not offer.node.takes_pods
+        return offer is not None and offer.managed and offer.node.takes_pods
 
     def queue_of(self, task: Task) -> str | None:
         """None for a pod of no queue, and for one that is stuck on a node that cannot be reached."""
@@ -347,7 +347,8 @@ class Usage:
         if not task.shape.asks_for_devices:
             tally(self.without_devices, queue, sign)
         for sums in self._sums_of(offer):
-            add(sums.cluster.used[status], charge, sign)
+            if offer and offer.managed:
+                add(sums.cluster.used[status], charge, sign)
             self._count_in(sums.accounts[queue], entry, offer, sign)
         if status in CLAIMED:
             tiers = self.accounts[queue].tiers

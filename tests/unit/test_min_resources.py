@@ -8,7 +8,7 @@ from app.lab.operator_objects import a_leader_worker_set
 from app.model.pod import GATE
 from app.model.scalars import write_time
 from tests.unit.operators import apply, operate
-from tests.unit.racks import groups
+from tests.unit.racks import HOST, groups
 from tests.unit.teams import L4, gang, job, nodes, service, team, trainer
 from tests.unit.world import START, World
 
@@ -89,6 +89,17 @@ def test_it_is_kept_beside_a_third_queues_guarantee():
     world = started(3, team("a", 3), a_queue("b"), a_queue("c", guarantee={GPU: 2})).add(*others(8)).run()
     assert world.add(*executors("spark", 3)).run().running == {"spark": 4, "other": 3}
     assert world.evicted == []
+
+
+@pytest.mark.parametrize("priority", [0, 1])
+@pytest.mark.parametrize(
+    "queue", [team("a", 3), a_queue("a", guarantee={GPU: 3})], ids=["kept", "guaranteed"]
+)
+def test_pods_on_a_node_that_is_gone_take_none_of_the_idle_room(queue, priority):
+    world = World(*nodes(1, prefix="lost"), queue, a_queue("b"), *others(4, "left")).run()
+    world.add(*nodes(1), *spark("spark", 3, nodeSelector={HOST: "n0"})).run()
+    world.ledger.drop_node("lost0")
+    assert world.add(*others(8, priority=priority)).run().running == {"left": 4, "spark": 1, "other": 5}
 
 
 def test_it_is_let_go_at_the_deadline_and_a_restart_does_not_move_that():

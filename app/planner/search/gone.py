@@ -29,7 +29,7 @@ def sums_of(usage: Usage, task: Task, charge: Charge) -> Sums:
     """`charge` is what its queue no longer pays without it."""
     queue, status, member = usage.queue_of(task), usage.status(task.uid), task.pod.member
     sums: Sums = {}
-    pools, frees_room = {None, usage.pool_of(task.node)}, not usage.is_draining(task.node)
+    pools, frees_room = {None, usage.pool_of(task.node)}, usage.takes_pods(task.node)
     is_protected = member.preemptable is False and status not in (Status.LEAVING, Status.STUCK)
     for pool, (resource, amount) in product(pools, charge.items()):
         sums[Gone.COMMITTED, (queue, pool), resource] = amount
