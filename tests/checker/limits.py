@@ -64,6 +64,15 @@ def yet_to_take(state, pod):
     return Counter(state.group_of(pod).min_resources) - total(member for member in members if member.runs)
 
 
+def open_capacity(state, queue, name):
+    """What the cluster has, less what the capabilities for its pools keep from the queue."""
+    tree, size = state.tree, capacity(state)[name]
+    for pool in tree.limited_pools:
+        limits = (tree.queue(each).allotment(pool).capability.get(name, inf) for each in tree.upward(queue))
+        size -= max(capacity(in_pool(state, pool))[name] - min(limits, default=inf), 0)
+    return size
+
+
 def remainders(state, pod, plans):
     """What may be kept for the minResources of groups other than the pod's, each as a plan with no places."""
     found = []
@@ -87,7 +96,7 @@ def _too_little_idle(state, pods, plans):
     for name, amount in wanted.items():
         if kept[name] or amount > asked[name]:
             needed = amount + kept[name]
-            is_short = _idle_and_held(state, name, plans)[0] < needed
+            is_short = idle_and_held(state, name, plans)[0] < needed
             if is_short or _takes_a_guarantee(state, pods[0].queue, name, needed, plans, None):
                 return f"the idle {name}, beside minResources"
     return None
@@ -120,7 +129,7 @@ def _capability(state, pods, plans, pool):
         # Without a capability, a group's minResources are collected out of what the cluster has.
         own_plans = plans_of(state, branch, plans)
         for name in {name for plan in own_plans for name in plan.quota if wanted[name]}:
-            held = _idle_and_held(state, name, plans)[1][branch]
+            held = idle_and_held(state, name, plans)[1][branch]
             held += sum(plan.quota.get(name, 0) for plan in own_plans)
             if used(state, branch)[name] + held + wanted[name] > capacity(state)[name]:
                 return f"the {name} that is collected for another job"
@@ -142,7 +151,7 @@ def _takes_a_guarantee(state, queue, name, amount, plans, pool):
     kept for it changes nothing for the others, even where too little is left for them.
     """
     tree, line = state.tree, state.tree.upward(queue)
-    idle, held = _idle_and_held(state, name, plans)
+    idle, held = idle_and_held(state, name, plans)
 
     def kept_for(branch, starting):
         """A parent's guarantee is for its children, so the two are not added up."""
@@ -175,7 +184,7 @@ def _keepable(state, branch, pool, name):
     return max(tree.guarantee(branch, pool)[name] - lacking, written)
 
 
-def _idle_and_held(state, name, plans):
+def idle_and_held(state, name, plans):
     """What is idle beside the holds, and by branch what those take: only room that is really idle."""
     tenants, held = tenants_by_node(state), Counter()
     nodes = (node for node in state.nodes.values() if node.takes_pods)
@@ -242,7 +251,7 @@ def _min_resources(state, pods, plans, for_certain):
     for branch in state.tree.upward(pod.queue):
         taken = _beyond_preemption(state, branch, pod, plans, for_certain)
         for name, amount in wanted.items():
-            size = capacity(state)[name] if branch == pod.queue else inf
+            size = open_capacity(state, branch, name) if branch == pod.queue else inf
             if taken[name] + amount > min(state.tree.queue(branch).overall.capability.get(name, inf), size):
                 return f"its minResources of {amount} {name}"
     return None

@@ -1,11 +1,11 @@
 """What a group that has started has yet to take of its minResources is kept from all queues, for a while."""
 
-from tests.checker.amounts import capacity, charged, total
+from tests.checker.amounts import capacity, charged, held_pods, owner, still_waiting, total
 from tests.checker.borrowing import Standings
 from tests.checker.gangs import has_lost_nobody, has_started, is_within_deadline
 from tests.checker.grounds import borrows
 from tests.checker.idle_room import might_evict
-from tests.checker.limits import barred, yet_to_take
+from tests.checker.limits import barred, idle_and_held, open_capacity, yet_to_take
 from tests.checker.log import Bound, Evicted
 from tests.checker.tree import ROOT
 
@@ -29,7 +29,7 @@ def taken_remainders(log):
                 and _must_leave(state, pod, member)
             ]
             idle, taken = _idle(state), total(takers)
-            for name, left in yet_to_take(state, member).items():
+            for name, left in _to_keep_idle(state, member, entry.plans).items():
                 if idle[name] - taken[name] < left <= idle[name]:
                     names = ", ".join(pod.name for pod in takers)
                     yield at, f"a group's minResources are taken: {name} of {member.group}, by {names}"
@@ -48,7 +48,8 @@ def with_remainders(state):
 
 def _is_in_reach(state, member):
     queues = map(state.tree.queue, state.tree.upward(member.queue))
-    limits = [capacity(state), *(queue.overall.capability for queue in queues)]
+    sizes = {name: open_capacity(state, member.queue, name) for name in capacity(state)}
+    limits = [sizes, *(queue.overall.capability for queue in queues)]
     wanted = state.group_of(member).min_resources
     is_too_large = any(wanted[name] > each[name] for each in limits for name in wanted if name in each)
     return not (is_too_large or barred(state, [member], ())) and wanted.keys() <= limits[0].keys()
@@ -62,6 +63,21 @@ def _must_leave(state, pod, member):
     return not might_evict(Standings(state.with_pods([whole]), pod.queue), pod, whole)
 
 
+def _to_keep_idle(state, member, plans):
+    """What its members have reserved is a part of the remainder, also where a pod has yet to end."""
+    own = [plan for plan in still_waiting(state, plans) if owner(state, plan).group == member.group]
+    left, lasting = yet_to_take(state, member), _without_transients(state)
+    for name, held in total(held_pods(state, own)).items():
+        _, idle_by_branch = idle_and_held(lasting, name, own)
+        left[name] -= held - idle_by_branch[member.queue]
+    return +left
+
+
 def _idle(state):
-    staying = (pod for pod in charged(state, ROOT) if not (state.is_leaving(pod) or borrows(state, pod)))
+    staying = charged(_without_transients(state), ROOT)
     return capacity(state) - total(pod for pod in staying if pod.node in state.nodes)
+
+
+def _without_transients(state):
+    bound = (pod for pod in state.pods.values() if pod.takes_room)
+    return state.without({pod.name for pod in bound if state.is_leaving(pod) or borrows(state, pod)})
