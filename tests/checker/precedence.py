@@ -62,7 +62,7 @@ def _might_reclaim(state, pod, workload):
 
 
 def _passing(state, workload, pods, plans):
-    """Those of `pods` beside which it cannot start: now, or else not even once all others have ended."""
+    """Those of `pods` beside which it cannot start: now, or else not even once all other jobs have ended."""
     member = workload[0]
     rivals = [
         pod
@@ -73,7 +73,8 @@ def _passing(state, workload, pods, plans):
     ]
     if not rivals:
         return []
-    emptied = state.without({p.name for p in state.pods.values() if p.runs and p.group != member.group})
+    ending = (p for p in state.pods.values() if p.runs and not p.is_service and p.group != member.group)
+    emptied = state.without({p.name for p in ending})
     for before in (state, emptied):
         if could_start(before, workload, plans):
             return [] if could_start(before.with_pods(rivals), workload) else rivals
