@@ -1,6 +1,7 @@
 """Members that are made after their leader. Their room is there when it is bound, and stays theirs."""
 
 from dataclasses import replace
+from math import inf
 
 from tests.checker.amounts import held_pods, owner, still_waiting
 from tests.checker.borrowing import Standings
@@ -86,8 +87,15 @@ def overdue_holds(log):
         earlier = replace(state, now=state.now - _NEXT_ROUND)
         for plan in still_waiting(state, holds.plans):
             pods = [state.pods[name] for name in plan.pods]
-            if all(pod.is_expected for pod in pods) and not awaits_members(earlier, pods[0]):
+            are_coming = awaits_members(earlier, pods[0]) or _has_new_leader(earlier, pods[0].group)
+            if all(pod.is_expected for pod in pods) and not are_coming:
                 yield at, f"room is held for members that are not coming: {plan}"
+
+
+def _has_new_leader(state, group):
+    """In place of one that ran until now. It takes a round to add its replacement to the plan."""
+    leader_waits = any(member.waits and not member.comes_late for member in state.members(group))
+    return leader_waits and any(span.job == group and state.now < span.ended_at < inf for span in state.spans)
 
 
 def _is_surely_kept(state, plan, newcomer):

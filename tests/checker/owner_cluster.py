@@ -122,7 +122,9 @@ class OwnerCluster:
                 run.succeeded.add(at)
             elif has_ended and _restarts(run, run.seats[at]):
                 run.is_restarting = True
-            if not pod.succeeded and (new is None or (has_ended and run.replaces_at_once)):
+            # A late member is expected again while it leaves, even if the next is made only once it has gone.
+            is_lost = has_ended and (run.replaces_at_once or run.comes_late(run.seats[at]))
+            if not pod.succeeded and (new is None or is_lost):
                 self._vacate(run, at)
             # It makes any pod that is missing. But one in no gang goes as it succeeds, and would never end.
             elif new is None and pod.group and kind_of(run.job) == PYTORCH:
@@ -199,6 +201,8 @@ class OwnerCluster:
 
     def _is_due(self, run, at):
         seat = run.seats[at]
+        if not run.replaces_at_once and ("Pod", run.replaced.get(at)) in self.api.objects:
+            return False
         return seat.role in run.opened and (not seat.is_led or self._domain(run, seat))
 
     def _domain(self, run, seat):
