@@ -4,7 +4,11 @@ import pytest
 
 from app.lab.batch_objects import a_queue
 from app.lab.objects import GPU
+from app.lab.operator_objects import a_job_set, a_role
 from app.model.scalars import write_time
+from app.report.explain import explain
+from tests.unit.operators import apply
+from tests.unit.racks import RACK, racks, running, sized_pod
 from tests.unit.teams import budget, gang, job, jobs_of, nodes, team
 from tests.unit.world import World
 
@@ -154,3 +158,12 @@ def test_a_slow_victim_is_not_followed_by_others_that_are_as_slow(grace):
     for _ in range(29):
         world.run(120)
     assert len(world.evicted) == 1
+
+
+def test_no_sets_of_victims_are_tried_for_a_gang_that_would_not_fit_without_all_of_them():
+    """Each Job wants a rack to itself, and there is one."""
+    low = [running(f"low{n}", f"a{n % 4}", cards=1 + n % 3) for n in range(8)]
+    owner = a_job_set("x", a_role("work", sized_pod("any", 1, priority=5), jobs=2), exclusive=RACK)
+    world = apply(World(*racks(a=4), *low), owner)
+    assert not world.evicted
+    assert len(list(explain(world.scheduler, world.task("x-work-0-0")))) < 300

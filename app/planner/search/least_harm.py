@@ -5,8 +5,9 @@ from collections.abc import Hashable, Sequence
 from math import inf
 
 from app.ledger.records import Shape, Task
-from app.placement.constraints import constraints_of
+from app.placement.constraints import Constraint, constraints_of
 from app.placement.fit import barred, misfit
+from app.placement.neighbours import APART
 from app.planner.search.cheaper_sets import CheaperSets, by_kind
 from app.planner.search.draft import Draft
 from app.planner.search.failure import Failure
@@ -80,14 +81,20 @@ class _AllSets:
         ledger, base = self._view.ledger, self._base
         tenants = (task for state in ledger.nodes.values() for task in state.tenants())
         candidates = [task for task in tenants if task.uid not in base.removed and self._rule.may_take(task)]
-        has_rules = any(constraints_of(task, ledger) for task in self._workload.root.pods)
-        is_hopeless = isinstance(self._best, Failure) and not has_rules
-        if is_hopeless and not (
-            self._could_do(candidates) and (yield from self._place(self._without(candidates)))
-        ):
+        constraints = {each for task in self._workload.root.pods for each in constraints_of(task, ledger)}
+        if isinstance(self._best, Failure) and (yield from self._is_hopeless(candidates, constraints)):
             return self._best
-        yield from self._sets.among(by_kind(base, candidates, self._rule, labels=has_rules))
+        yield from self._sets.among(by_kind(base, candidates, self._rule, labels=bool(constraints)))
         return self._best
+
+    def _is_hopeless(self, candidates: Sequence[Task], constraints: set[Constraint]) -> Search[bool]:
+        """If it cannot start without all of them, fewer will not do, unless a rule needs some to stay."""
+        if not self._could_do(candidates):
+            return True
+        company = (each.counted for each in constraints if each.refusal.reason not in APART)
+        if any(counted.matches(task.pod, self._view.ledger) for counted in company for task in candidates):
+            return False
+        return (yield from self._place(self._without(candidates))) is None
 
     def _complete(self, chosen: list[Task]) -> list[Task]:
         return (self._are_present(chosen) and self._rule.in_full(self._base, chosen)) or chosen

@@ -168,8 +168,10 @@ class _Walk:
             orders.append(list({task.uid: task for task in (first, *followers, *others)}.values()))
         if len(root.pods) <= SMALL and any(task.pod.rules.affinity for task in request.wanted):
             orders.append(list(reversed(request.wanted)))  # the first to come may be the others' company
+        tried = [request.wanted]
         for wanted in [*orders, *(self._shuffled(request) if is_worth_more else ())]:
-            if wanted != request.wanted:
+            if wanted not in tried:
+                tried.append(wanted)
                 again = yield from self._greedily(start, request._replace(wanted=wanted), domains)
                 if isinstance(again, Draft):
                     return again
