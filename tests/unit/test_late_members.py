@@ -137,6 +137,15 @@ def test_the_hold_ends_with_the_leader():
     assert not world.ledger.jobs.by_key
 
 
+def test_a_gang_whose_leader_is_replaced_and_must_wait_is_passed_by_order_again():
+    leader = a_pod("any", {"cpu": 1}, nodeSelector={"for": "leaders"})
+    queues = a_queue("default", reclaimable=False), a_queue("first", priority=1)
+    world = World(*racks(a=2), a_node("cpu", cpu=1, labels={"for": "leaders"}), *queues)
+    apply(world, owner := leader_ready("x", leader=leader)).delete("x-0")
+    world.add(a_pod("busy", {"cpu": 1}, node="cpu"), *to_come(world, owner)).run()
+    assert "rival-0" in world.add(*a_job("rival", 1, sized_pod, cards=8, queue="first")).run().bound
+
+
 @each_kind
 def test_the_room_is_lent_until_the_members_come(kind):
     owner = kind("x")

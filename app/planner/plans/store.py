@@ -91,7 +91,8 @@ class Plans(PlanIndex):
             self._enter(plan, tentative=tentative)
         plan.binds.tentative = tentative
         demand = demand_of(placements.values() or workload.root.needed, draft.usage)
-        plan.has_begun = plan.has_begun and not _has_more_devices(demand, plan.demand)
+        if plan.has_begun and (_has_more_devices(demand, plan.demand) or not workload.job.counted.total()):
+            plan.has_begun = False  # it asks for more than it was given, or has lost its leaders
         plan.demand = demand
         if phase is Phase.EVICTING:
             plan.first_in = affinities_met_by_nobody(draft.placed.values(), draft.neighbours)
