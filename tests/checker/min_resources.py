@@ -75,9 +75,10 @@ def _to_keep_idle(state, member, plans):
 
 def _idle(state):
     staying = charged(_without_transients(state), ROOT)
-    return capacity(state) - total(pod for pod in staying if pod.node in state.nodes)
+    return capacity(state.without_fillers()) - total(pod for pod in staying if pod.node in state.nodes)
 
 
 def _without_transients(state):
+    """Those whose room the members can have when they come."""
     bound = (pod for pod in state.pods.values() if pod.takes_room)
-    return state.without({pod.name for pod in bound if state.is_leaving(pod) or borrows(state, pod)})
+    return state.without({p.name for p in bound if p.is_filler or state.is_leaving(p) or borrows(state, p)})
