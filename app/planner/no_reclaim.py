@@ -126,15 +126,17 @@ class _InPool:
         return ""
 
     def _pods_of(self, queue: str) -> Iterator[Task]:
-        """Those on nodes that the workload could use."""
+        """Those on nodes that the workload could use, or all if the two queues share a capability."""
         view, shapes = self._view, {task.shape for task in self._workload.root.pods}
+        ours = self._tree.lineage(self._workload.job.queue)
+        above_both = (q for q in self._tree.lineage(queue) if q in ours)
+        is_shared = any(q.allotment(pool).capability for q in above_both for pool in (None, self._pool))
         for node in sorted(
             {node for tier in view.usage.account(queue, None).tiers.values() for node in tier.nodes}
         ):
             state = view.ledger.nodes[node]
-            if view.usage.pool_of(node) == self._pool and any(
-                could_ever_fit(shape, state) for shape in shapes
-            ):
+            is_of_use = is_shared or any(could_ever_fit(shape, state) for shape in shapes)
+            if is_of_use and view.usage.pool_of(node) == self._pool:
                 for uid, task in state.claims.items():
                     if view.usage.queue_of(task) == queue and uid not in view.ledger.leaving:
                         yield task

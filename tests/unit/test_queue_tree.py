@@ -157,6 +157,14 @@ def test_reclaim_any_priority(any_priority, owner_has):
     assert any_priority or "reclaimAnyPriority is off" in world.explain("a-0")["summary"]
 
 
+def test_explain_names_a_protected_sibling_that_has_the_parents_capability_on_another_node():
+    parent = a_queue("p", capability={GPU: 2})
+    children = a_queue("a", parent="p"), a_queue("b", parent="p")
+    world = World(*nodes(1), parent, *children, *pods("b", 2, priority=5)).run()
+    world.add(whole_node("own", labels={"for": "a"}), *a_job("a", 1, queue="a", nodeSelector={"for": "a"}))
+    assert "reclaimAnyPriority is off" in world.run().explain("a-0")["summary"]
+
+
 def test_deserved_gives_a_deployment_its_extra_pod():
     queues = [a_queue("prod", deserved={GPU: 5}), a_queue("batch")]
     world = World(*nodes(1), *queues, *pods("prod", 4), *pods("batch", 8)).run()
