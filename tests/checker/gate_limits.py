@@ -13,7 +13,7 @@ from tests.checker.gangs import has_started, is_whole
 from tests.checker.grounds import borrows, must_yield
 from tests.checker.limits import barred
 from tests.checker.room import places_on, tenants_by_node
-from tests.checker.run_times import since_start
+from tests.checker.run_times import job_of, since_start
 from tests.checker.state import POOL
 from tests.checker.volumes import reaches_volumes
 
@@ -108,7 +108,7 @@ def _opens_a_group(state, pod):
 
 
 def _may_evict(state, pod, victim):
-    if not pod.preempts or victim.preemptable is False or (victim.job, victim.group) == (pod.job, pod.group):
+    if not pod.preempts or victim.preemptable is False or job_of(victim) == job_of(pod):
         return False
     if since_start(state, victim) < (state.tree.inherited(victim.queue, "min_runtime") or 0):
         return False

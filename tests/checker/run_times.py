@@ -31,12 +31,12 @@ def time_runs(state, obj, old, new):
 
 
 def least_run(state, pod):
-    spans = [span for span in state.spans if span.job == _job(pod)]
+    spans = [span for span in state.spans if span.job == job_of(pod)]
     return _covered(state, [(max(span.seen_at, state.remembers_from), span.ended_at) for span in spans])
 
 
 def most_run(state, pod):
-    spans = [span for span in state.spans if span.job == _job(pod)]
+    spans = [span for span in state.spans if span.job == job_of(pod)]
     rounding = sum(span.seen_at - span.started_at for span in spans)
     return _covered(state, [(span.seen_at, span.ended_at) for span in spans]) + rounding
 
@@ -47,12 +47,12 @@ def since_start(state, pod):
     return state.now - min(member.started_at for member in (pod, *members) if member.takes_room)
 
 
-def _job(pod):
+def job_of(pod):
     return pod.group or pod.owner or pod.name
 
 
 def _running_job(pod):
-    return _job(pod) if pod and pod.runs else None
+    return job_of(pod) if pod and pod.runs else None
 
 
 def _covered(state, intervals):
