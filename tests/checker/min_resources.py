@@ -6,14 +6,19 @@ from tests.checker.gangs import has_lost_nobody, has_started, is_within_deadline
 from tests.checker.grounds import borrows
 from tests.checker.idle_room import might_evict
 from tests.checker.limits import barred, idle_and_held, open_capacity, yet_to_take
-from tests.checker.log import Bound, Evicted
+from tests.checker.log import Bound, Evicted, Held
 from tests.checker.tree import ROOT
 
 
 def taken_remainders(log):
     """Whenever that much was idle, and no longer is once another workload is bound."""
     evictors, earlier = set(), {}  # the second by group: the pods that had their room when it began
-    for at, entry in log.of(Bound, Evicted):
+    settled = ()  # the plans before any of the room was given that is now being bound
+    for at, entry in log.of(Bound, Evicted, Held):
+        if isinstance(entry, Held):
+            if not any(plan.phase == "ready" for plan in entry.holds.plans):
+                settled = entry.holds.plans
+            continue
         if isinstance(entry, Evicted):
             evictors |= {entry.before.pods[place.pod].job for place in entry.preemptors}
             continue
@@ -29,7 +34,8 @@ def taken_remainders(log):
                 and _must_leave(state, pod, member)
             ]
             idle, taken = _idle(state), total(takers)
-            for name, left in _to_keep_idle(state, member, entry.plans).items():
+            kept = _to_keep_idle(state, member, settled) & _to_keep_idle(state, member, entry.plans)
+            for name, left in kept.items():
                 if idle[name] - taken[name] < left <= idle[name]:
                     names = ", ".join(pod.name for pod in takers)
                     yield at, f"a group's minResources are taken: {name} of {member.group}, by {names}"
