@@ -109,9 +109,11 @@ class _Limits:
         self._held: dict[str, Amounts] = {}  # by the queue against whose limits
         self._kept: dict[str, Amounts] = {}  # of the cluster's idle room, by the branch for whose groups
         alike: dict[tuple[str, str, bool], Amounts] = {}
-        for hold in used.quota_holds():
-            if hold.pool == pool and not (hold.keeps_room and hold.group == own):
-                add(alike.setdefault((hold.queue, hold.up_to, hold.keeps_room), {}), hold.amounts)
+        self._holds = [
+            h for h in used.quota_holds() if h.pool == pool and not (h.keeps_room and h.group == own)
+        ]
+        for hold in self._holds:
+            add(alike.setdefault((hold.queue, hold.up_to, hold.keeps_room), {}), hold.amounts)
         for (name, up_to, keeps_room), amounts in alike.items():
             for each in self._tree.up_to(name, up_to):
                 add(self._held.setdefault(each.name, {}), amounts)
@@ -206,7 +208,13 @@ class _Limits:
             return None
         size = self._capacity.get(resource, 0)
         idle_now = size - self._used.usage.cluster.used.of(resource, GRANTED)
-        kept = min(self.kept_idle(resource), idle_now)
+        # What a borrower leaves goes back to its lender, and not to whoever evicts it.
+        returned = (
+            min(self._used.returned(hold.group, resource), hold.amounts.get(resource, 0))
+            for hold in self._holds
+            if hold.keeps_room
+        )
+        kept = min(self.kept_idle(resource), idle_now + sum(returned))
         if kept > 0 and self._used.occupied(None, resource, None) + amount + kept > size:
             return Refusal(Reason.QUOTA_HELD, resource, resource)
         return None

@@ -78,6 +78,9 @@ class Used(Protocol):
 
     def quota_holds(self) -> Sequence[QuotaHold]: ...
 
+    def returned(self, lender: GroupKey | None, resource: str) -> int:
+        """What that group had lent to pods which are to make way."""
+
 
 class Granted(NamedTuple):
     """Claims, and holds in free room. No plan that still waits can take back what was granted."""
@@ -99,6 +102,9 @@ class Granted(NamedTuple):
 
     def quota_holds(self) -> Sequence[QuotaHold]:
         return ()
+
+    def returned(self, lender: GroupKey | None, resource: str) -> int:
+        return 0
 
 
 class Emptied(NamedTuple):
@@ -122,3 +128,6 @@ class Emptied(NamedTuple):
 
     def quota_holds(self) -> Sequence[QuotaHold]:
         return ()
+
+    def returned(self, lender: GroupKey | None, resource: str) -> int:
+        return 0

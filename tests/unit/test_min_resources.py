@@ -9,7 +9,7 @@ from app.model.pod import GATE
 from app.model.scalars import write_time
 from tests.unit.operators import apply, operate
 from tests.unit.racks import HOST, groups
-from tests.unit.teams import L4, gang, job, nodes, service, team, trainer
+from tests.unit.teams import L4, gang, job, jobs_of, nodes, service, team, trainer
 from tests.unit.world import START, World
 
 DEADLINE = 900
@@ -100,6 +100,14 @@ def test_pods_on_a_node_that_is_gone_take_none_of_the_idle_room(queue, priority)
     world.add(*nodes(1), *spark("spark", 3, nodeSelector={HOST: "n0"})).run()
     world.ledger.drop_node("lost0")
     assert world.add(*others(8, priority=priority)).run().running == {"left": 4, "spark": 1, "other": 5}
+
+
+def test_what_is_lent_cannot_be_had_for_good_by_evicting_its_borrower():
+    world = started(4, a_queue("a"), a_queue("b", reclaimable=False), annotations={PREEMPTABLE: "false"})
+    world.add(*others(4, "owner")).run().add(*others(4, "borrower", priority=-1)).run()
+    assert world.running == {"spark": 1, "owner": 4, "borrower": 4}
+    assert jobs_of(world.add(*others(1, "urgent", priority=5)).run().evicted) == ["owner"]
+    assert world.add(*executors("spark", 4)).run().running == {"spark": 5, "owner": 3, "urgent": 1}
 
 
 def test_it_is_let_go_at_the_deadline_and_a_restart_does_not_move_that():

@@ -7,6 +7,7 @@ from math import inf
 from app.ledger.holds import QuotaHold
 from app.ledger.job import Job, JobKey
 from app.ledger.records import Task
+from app.model.membership import GroupKey
 from app.model.queue import Queue
 from app.placement.refusal import Reason, Refusal
 from app.planner.search.draft import Draft
@@ -49,6 +50,9 @@ class GateAccount:
 
     def quota_holds(self) -> Sequence[QuotaHold]:
         return self.held
+
+    def returned(self, lender: GroupKey | None, resource: str) -> int:
+        return 0
 
     def has_limits(self, queue: str) -> bool:
         """Whether it or any relative has some, so that its pods are worth counting."""

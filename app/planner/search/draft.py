@@ -11,6 +11,7 @@ from app.ledger.ledger import Ledger
 from app.ledger.levels import Division
 from app.ledger.records import Shape, Task
 from app.ledger.room import Room
+from app.model.membership import GroupKey
 from app.model.shared import Frozen
 from app.placement.constraints import constraints_of
 from app.placement.fit import barred, misfit
@@ -289,6 +290,9 @@ class Draft:
 
     def quota_holds(self) -> list[QuotaHold]:
         return [hold for plan, hold in self.ledger.quota_holds.items() if plan not in self._lifted]
+
+    def returned(self, lender: GroupKey | None, resource: str) -> int:
+        return self.gone(Gone.LENT, str(lender), resource)
 
     def _change(self, node: str, change: _Change) -> None:
         self._changes[node] = change

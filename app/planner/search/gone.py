@@ -6,7 +6,7 @@ from itertools import product
 
 from app.ledger.records import Task
 from app.quota.charges import Charge
-from app.quota.usage import LASTING, Status, Usage
+from app.quota.usage import GRANTED, LASTING, Status, Usage
 
 
 class Gone(IntEnum):
@@ -18,6 +18,7 @@ class Gone(IntEnum):
     LASTING = auto()  # (branch, pool or None for all), resource: what would have stayed
     STRANDED = auto()  # the same: what those pods strand
     HELD = auto()  # the same: what those have that do not run yet
+    LENT = auto()  # the lender's mark, resource
     UNDER_BUDGET = auto()  # namespace, budget: running pods
     MEMBERS = auto()  # group, role: running pods
 
@@ -35,6 +36,8 @@ def sums_of(usage: Usage, task: Task, charge: Charge) -> Sums:
         sums[Gone.COMMITTED, (queue, pool), resource] = amount
         if frees_room:
             sums[Gone.COMMITTED, (None, pool), resource] = amount
+        if frees_room and member.backfill and status in GRANTED:
+            sums[Gone.LENT, member.backfill, resource] = amount
         if is_protected:
             sums[Gone.NON_PREEMPTIBLE, (queue, pool), resource] = amount
     if queue is not None and status in LASTING:
