@@ -17,9 +17,11 @@ from app.planner.policy.reservation import AwaitEnd
 from app.planner.search.draft import Draft
 from app.planner.search.rule import Rule
 from app.planner.search.survey import Survey
-from app.planner.search.victims import make_room, out_of_reach
+from app.planner.search.victims import make_room
 from app.planner.search.workload import Workload, gang
 from app.planner.view import View
+from app.quota.limits import over_quota
+from app.quota.used import Emptied
 
 _TIES = (Reason.OTHER_DOMAIN, Reason.POD_AFFINITY)
 _MOST_PAUSES = 400  # reports cannot pause, so a longer search is given up, and proves nothing
@@ -60,7 +62,9 @@ def _never_fits(view: View, workload: Workload) -> bool:
     if misfits or not workload.root.is_complete:
         # A real pod that fits nowhere has an explanation of its own, and an expected member has none.
         return bool(misfits) and all(task.pod.is_expected and not task.shape.flaw for task in misfits)
-    if view.admission.outgrows_cluster(job) or out_of_reach(view, workload, view.least_demand(workload)):
+    if view.admission.outgrows_cluster(job) or view.admission.beyond_reach(job, {}):
+        return True
+    if over_quota(Emptied(view.usage, {}), view.queue(job), view.least_demand(workload)):
         return True
     if _has_too_few_places(view, workload):
         return True
@@ -98,6 +102,7 @@ def _has_too_few_places(view: View, workload: Workload) -> bool:
 
 class _Anybody(Rule):
     nodes_compared = 1
+    stuck_pods_stay = False
 
     def usable(self, task: Task) -> None:
         return None

@@ -22,6 +22,7 @@ class Rule(ABC):
     """Good for one search."""
 
     nodes_compared = 100  # as in kube-scheduler
+    stuck_pods_stay = True  # and keep their part of their queues' limits
 
     def __init__(self, view: View) -> None:
         self._view, self._ledger = view, view.ledger

@@ -46,7 +46,8 @@ def make_room(
     start, ledger = draft, view.ledger
     among = _OutsidePools(view.usage, not_in) if not_in else None
     draft = yield from without_leaving(start, rule)
-    emptied, finder = if_nothing_else_ran(view, workload), _Options(view, rule)
+    emptied = if_nothing_else_ran(view, workload, stuck_pods_stay=rule.stuck_pods_stay)
+    finder = _Options(view, rule)
     outcome = yield from place(
         view, draft, workload, among=among, finder=finder, used=emptied, usable=rule.usable
     )
@@ -92,11 +93,11 @@ class _OutsidePools:
         return self.usage.pool_of(str(node)) not in self.pools
 
 
-def if_nothing_else_ran(view: View, workload: Workload) -> Emptied:
+def if_nothing_else_ran(view: View, workload: Workload, *, stuck_pods_stay: bool = True) -> Emptied:
     """Stuck pods stay, and so do the members that a gang already has."""
     ledger, usage, staying = view.ledger, view.usage, dict[str, Demand]()
     members = workload.job.placed.values() if workload.is_gang else ()
-    for task in (*members, *(ledger.tasks[uid] for uid in ledger.stuck)):
+    for task in (*members, *(ledger.tasks[uid] for uid in ledger.stuck if stuck_pods_stay)):
         if (queue := usage.queue_of(task)) is not None:
             staying[queue] = staying.get(queue, NO_DEMAND).with_pod(task, usage)
     return Emptied(usage, staying)
