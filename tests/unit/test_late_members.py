@@ -223,6 +223,23 @@ def test_ordered_roles_that_could_never_run_together_start_in_turn():
     assert world.run().running == {"x": 3}
 
 
+def test_a_stuck_pod_does_not_set_roles_apart():
+    world = World(*racks(a=4), a_queue("default", capability={GPU: 24}), running("old", "a0"))
+    owner = job_set_in_order("x")
+    assert apply(world.terminate("old").run(600), owner).run(1).running == {"old": 1}
+    assert operate(world.delete("old").run(), owner).running == {"x": 3}
+
+
+def test_room_that_is_held_for_its_queue_makes_no_borrower_of_a_starting_gang():
+    queues = a_queue("own", deserved={GPU: 24}), a_queue("other", deserved={GPU: 8})
+    world = apply(World(*racks(a=3), *queues), owner := leader_ready("x", in_queue("own")))
+    world.add(*racks(b=1), in_queue("own", sized_pod("low", 8, node="b0", priority=-1))).linger = True
+    world.add(*a_job("next", 1, sized_pod, cards=8, queue="own", nodeSelector={HOST: "b0"})).run()
+    assert world.evicted == ["low"]
+    world.add(*a_job("rival", 1, sized_pod, cards=8, queue="other", nodeSelector={RACK: "a"})).run()
+    assert operate(world, owner).running["x"] == 3
+
+
 def test_a_leader_whose_workers_could_never_fit_does_not_start():
     world = apply(World(*racks(a=2)), leader_ready("x")).run(100)
     assert not world.bound

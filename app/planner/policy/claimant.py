@@ -207,14 +207,17 @@ class Claimant:
             return False
         return not self.kept_by(job.queue) and self.reaches(job.queue, job.priority)
 
-    def could_reclaim(self, job: Job, parts: Sequence[Part], draft: Draft | None = None) -> bool:
+    def could_reclaim(
+        self, job: Job, parts: Sequence[Part], draft: Draft | None = None, *, counts_holds: bool = True
+    ) -> bool:
         """Whether its entitlement would let it evict that job's waiting workload, once that had a part."""
         if not self.may_reclaim_from(job):
             return False
         now = self.now._replace(draft=draft) if draft else self.now
         for part in (part for part in parts if part.pool in self.pools):
             gains = [Part(self._own, part.pool, self.wanted)]
-            if ground_for(now.after(gains), gains, [part], [Ground.ENTITLEMENT]):
+            after = now.after(gains)._replace(counts_holds=counts_holds)
+            if ground_for(after, gains, [part], [Ground.ENTITLEMENT]):
                 return True
         return False
 

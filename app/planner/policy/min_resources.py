@@ -113,7 +113,8 @@ def _could_evict(view: View, workload: Workload, remainder: Remainder) -> bool:
     for pool in claimant.pools:
         gains, losses = [Part(job.queue, pool, claimant.wanted)], [Part(other.queue, pool, add({}, lost))]
         after = claimant.now._replace(gains=[*_as_running(view, pool, but=job), *gains], losses=losses)
-        if ground_for(after, gains, losses, RECLAIM):
+        # Holds make no borrower of a group that runs already.
+        if ground_for(after._replace(counts_holds=not other.placed), gains, losses, RECLAIM):
             return True
     return False
 

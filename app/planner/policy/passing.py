@@ -103,7 +103,9 @@ def _could_evict(view: View, workload: Workload, claimant: Claimant, plan: Plan)
         return False
     by_pool = plan.demand.by_pool or dict.fromkeys(view.pools_for(plan.workload), plan.demand)
     parts = [Part(other.queue, pool, _with_minimum(plan, demand)) for pool, demand in by_pool.items()]
-    return claimant.could_reclaim(other, parts) and not _would_be_protected(view, plan)
+    # Holds make no borrower of a gang that runs already.
+    is_borrower = claimant.could_reclaim(other, parts, counts_holds=not plan.has_begun)
+    return is_borrower and not _would_be_protected(view, plan)
 
 
 def _keeps_its_queue_from_its_due(view: View, workload: Workload, claimant: Claimant, plan: Plan) -> bool:
