@@ -56,7 +56,11 @@ def _why_not_moved(eviction, victim, place):
     state, node = eviction.before, eviction.before.nodes.get(place.node)
     if not (state.tree.inherited(victim.queue, "movable") if victim.movable is None else victim.movable):
         return "which is not movable"
-    if not victim.owner or state.is_in_gang(victim):
+    # An owner's gang is as many pods as are left to complete.
+    is_last = state.group_of(victim).is_inferred and all(
+        member.succeeded for member in state.members(victim.group) if member.name != victim.name
+    )
+    if not victim.owner or (state.is_in_gang(victim) and not is_last):
         return "which is moved without a controller, or out of a gang"
     if victim.volume_claims:
         return "which is moved with a volume claim"
