@@ -25,6 +25,7 @@ class Reason(Enum):
     NO_LABEL = "the node lacks the label {}"
     NO_TIER = "the node is in no domain of the required tier"
     OTHER_DOMAIN = "the pods that it belongs with are in another {}"
+    DOMAIN_TOO_SMALL = "the node's {} could never hold all the pods of its Job"
     POD_AFFINITY = "no pod that its affinity needs shares the node's {}"
     ANTI_AFFINITY = "a pod that its anti-affinity forbids shares the node's {}"
     REPELLED = "a pod whose anti-affinity forbids it shares the node's {}"

@@ -1,6 +1,6 @@
 """What starts together, and whether it could. A workload is the list of waiting pods that it may draw on."""
 
-from functools import partial
+from dataclasses import replace
 from itertools import combinations
 
 from tests.checker.amounts import held_pods, owner, still_waiting, total, used
@@ -70,7 +70,11 @@ def could_place(state, pods, plans, pool=None):
     if not has_room(state, pods) or broken_limit(state, pods, plans):
         return None
     held = [*held_pods(state, plans), *_nominees(state, pods, plans)]
-    return arrange(state, pods, held, partial(_keeps_limits, state, plans), pool)
+
+    def accepts(placed):
+        return _keeps_limits(state, plans, placed) and not _strands_its_job(state, placed[0])
+
+    return arrange(state, pods, held, accepts, pool)
 
 
 def might_place(state, pods, held=()):
@@ -186,6 +190,21 @@ def _keeps_limits(state, plans, placed):
     ):
         return False
     return not broken_pool_limit(state, placed, plans)
+
+
+def _strands_its_job(state, pod):
+    """Whether a Job that is to run whole would begin in a domain that could not hold it even if empty."""
+    if pod.group or not (pod.runs_whole and (pod.level or pod.template_level)):
+        return False
+    if any(other.runs and other.owner == pod.owner for other in state.pods.values()):
+        return False
+    rest, claims = [], dict(state.resource_claims)
+    for at in range(1, pod.at_once):
+        own = {f"{name}/{at}": claims[name] for name in pod.resource_claims}
+        claims |= {name: claim._replace(name=name) for name, claim in own.items()}
+        rest.append(state.pods[pod.name]._replace(name=f"{pod.name}/{at}", resource_claims=tuple(own)))
+    emptied = replace(state, pods={}, resource_claims=claims).with_pods([pod, *rest])
+    return bool(rest) and not arrange(emptied, rest, in_any_order=False)
 
 
 def _queue_priority(state, pod, rival):

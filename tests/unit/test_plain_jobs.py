@@ -137,6 +137,11 @@ def test_priority_and_other_queues_come_first():
     assert free(world.add(*indexed("b", priority=1)).run(), 4) == {"a": 1, "b": 4}
 
 
+def test_jobs_of_two_queues_start_one_after_the_other_if_they_are_gangs():
+    jobs = (indexed(name, annotations={QUEUE_NAME: name, GANG: "true"}) for name in "ab")
+    assert free(full(6, a_queue("a"), a_queue("b"), *in_turns(*jobs), evictions=False), 6) == {"a": 4}
+
+
 @pytest.mark.parametrize("pause", range(6))
 def test_a_node_that_comes_free_during_a_pass_goes_to_the_first_in_line(pause):
     world = full(3, *indexed("first", 4, cards=4), *indexed("second", 2))
@@ -252,6 +257,29 @@ def test_but_it_prefers_one_that_will_have_room_for_all():
     world = World(*racks(a=4, b=2), *(running(f"old-{at}", f"a{at}") for at in range(3)))
     one_by_one(world, indexed("job", annotations=IN_A_RACK))
     assert free(world, 3) == {"job": 4}
+
+
+def with_the_large_rack_full(*objects):
+    return World(*racks(a=4, b=2), *(running(f"old-{at}", f"a{at}") for at in range(4)), *objects).run()
+
+
+@pytest.mark.parametrize("key", [REQUIRED, "kueue.x-k8s.io/podset-required-topology"])
+def test_it_waits_for_that_one_if_all_its_pods_must_run_at_once(key):
+    world = one_by_one(with_the_large_rack_full(), indexed("job", annotations={key: RACK}))
+    assert world.running == {"old": 4}
+    assert "could never hold all the pods of its Job" in world.explain("job-0")["summary"]
+    assert (free(world, 4), racks_of(world, "job")) == ({"job": 4}, ["a"] * 4)
+
+
+def test_a_sweep_does_not_wait_for_it():
+    world = with_the_large_rack_full(*indexed("job", completions=100, annotations=IN_A_RACK))
+    assert racks_of(world, "job") == ["b", "b"]
+
+
+def test_a_job_that_has_begun_goes_on_where_it_is_when_a_larger_domain_comes():
+    job, first, *rest = indexed("job", annotations=IN_A_RACK)
+    world = World(*racks(b=2), job, first).run().add(*racks(a=4), *rest).run()
+    assert racks_of(world, "job") == ["b", "b"]
 
 
 def test_pods_with_resource_claims_get_the_kept_room():
