@@ -239,8 +239,6 @@ class Ledger:
         self._note_far(self.far.holds, hold.task.uid, hold.task)
         self.jobs.hold_changed(hold.task, hold)
         self.census.count_hold(hold, 1)
-        if self.census.spreading and not old:  # it may even out the spread of a pod that waits
-            self.openings += any(self.census.spreading.selecting(hold.task.pod))
         self._touch(state, opens=False)
 
     def release(self, uid: str, *, opens: bool = True) -> None:

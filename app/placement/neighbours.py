@@ -87,6 +87,7 @@ def neighbours_of(
 ) -> Neighbours:
     """`changes` has taken out the pods that are `gone`. The pod's own hold never counts."""
     own, limits = ledger.holds.get(task.uid), []
+    plan = own.plan if own else task.pod.member.group
     itself = [
         t for t in (own.task if own else ledger.tasks.get(task.uid),) if t and t.node and t.uid not in gone
     ]
@@ -95,14 +96,21 @@ def neighbours_of(
         if (reason := constraint.refusal.reason) in (Reason.POD_AFFINITY, Reason.SKEW):
             # Lone pods of one kind keep each other company. Any other pod waits until its company is bound.
             is_kin = reason is Reason.SKEW or (constraint.counts_itself and not task.pod.member.group)
-            plan = own.plan if own else task.pod.member.group
             unsure = _held_for_others(ledger, counts, plan, reserved_only=is_kin)
             absent = [*itself, *(held for held in unsure if held.uid not in gone)]
         elif reason in _HELD and own and own.kind is not HoldKind.RESERVATION:
             # Whoever was planned near its hold has counted it. Else the two would displace each other.
             domain = counts.division.domain_of.get(own.task.node)
             absent = [t for t in counts.within(domain) if t.uid not in gone] if domain is not None else []
-        limits.append(_without(Limit(constraint, counts, changes(counts)), absent))
+        limit = Limit(constraint, counts, changes(counts))
+        limits.append(_without(limit, absent))
+        if reason is Reason.SKEW and task.pod.member.group:
+            # A held pod may never come, so a gang's spread must also hold without it.
+            held = [
+                t for t in _held_for_others(ledger, counts, plan, reserved_only=False) if t.uid not in gone
+            ]
+            if any(map(counts.matches, held)):
+                limits.append(_without(limit, [*itself, *held]))
     return Neighbours(limits)
 
 
@@ -112,7 +120,7 @@ def _held_for_others(ledger: Ledger, counts: Tally, own: object, *, reserved_onl
     if len(counts.nodes) < len(plans):  # either has all that the tally counts
         places = (ledger.nodes[name].holds for name in counts.nodes)
     else:
-        places = (ledger.holds_by_plan.get(plan, {}) for plan in plans)
+        places = (ledger.holds_by_plan.get(plan, {}) for plan in plans if plan != own)
     for hold in (hold for holds in places for hold in holds.values()):
         if hold.plan != own and (hold.kind is HoldKind.RESERVATION or not reserved_only):
             yield hold.task

@@ -272,7 +272,8 @@ def test_a_preemptor_that_has_company_keeps_no_pod_of_its_kind_waiting():
     assert "other" in world.add(*marked([whole_pod("other")], APP)).run().bound
 
 
-def test_a_gang_is_planned_as_soon_as_a_hold_evens_out_its_spread():
+def test_a_gang_does_not_count_on_a_held_pod_to_even_out_its_spread():
     gang = marked(a_gang("g", 2, cards=4), APP, topologySpreadConstraints=spread(RACK, "g"))
     world = World(*racks(a=1), *racks(2, b=1), *gang, *marked(a_gang("h", 2), APP, nodeSelector={RACK: "b"}))
-    assert world.passing("g-0") == ["a0"]
+    assert (world.passing("g-0"), world.explain("g-0")["schedulable"]) == ([], False)
+    assert world.run().running == {"g": 2, "h": 2}
