@@ -12,7 +12,7 @@ from app.lab.dra_objects import (
     resource_claim_names,
     results_of,
 )
-from app.lab.objects import a_node, key_of, scheduling_message
+from app.lab.objects import a_node, key_of
 from app.lab.waiting import wait_until
 
 
@@ -45,15 +45,7 @@ class Dra:
         return sorted(f"{each['pool']}/{each['device']}" for each in results_of(self.resource_claim_of(pod)))
 
     def wait_refused(self, pod, *phrases):
-        """Berth's watches do not keep step, so the first refusal may be for another reason than the last."""
-
-        def message():
-            return scheduling_message(self.cluster.get("Pod", pod)) or ""
-
-        wait_until(
-            lambda: message() and all(phrase in message() for phrase in phrases),
-            lambda: f"{pod} to be refused with {phrases}, not {message()!r} on {self.stage.node_of(pod)}",
-        )
+        self.stage.wait_told(pod, *phrases)
 
     def resource_claim_of(self, pod):
         found = self.cluster.get("Pod", pod)

@@ -1,8 +1,8 @@
 """What the end-to-end tests share: one lab, and the steps that nearly every scenario takes in it."""
 
+import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from pathlib import Path
 
 import yaml
@@ -13,7 +13,7 @@ from app.lab.audit import audit
 from app.lab.batch_objects import BUDGET, POD_GROUP, QUEUE, VOLCANO_GROUP, VOLCANO_QUEUE, volcano_crds
 from app.lab.dra_cluster import clear_dra
 from app.lab.dra_objects import DEVICES_SUFFIX
-from app.lab.objects import a_namespace, a_priority_class, is_finished, key_of, uid_of
+from app.lab.objects import a_namespace, a_priority_class, is_finished, key_of, scheduling_message, uid_of
 from app.lab.operator_objects import operator_crds
 from app.lab.operators.job_sets import JOB_SET
 from app.lab.operators.leader_worker_sets import LEADER_WORKER_SET
@@ -79,7 +79,7 @@ class Stage:
         for pod in (item for item in created if item["kind"] == "Pod"):
             self.wait_known(pod)
         for queue in (item for item in created if item["kind"] == "Queue"):
-            wait_until(partial(self.queue, queue["metadata"]["name"]), "Berth to see the queue")
+            self.wait_queue(queue["metadata"]["name"])
         self.settle()
         return created[-1]
 
@@ -91,6 +91,9 @@ class Stage:
 
     def queue(self, name):
         return next((q for q in self.berth.get("/api/queues") if q["name"] == name and q["api"]), None)
+
+    def wait_queue(self, name):
+        wait_until(lambda: self.queue(name), f"Berth to see the queue {name}")
 
     def group(self, name):
         return next((group for group in self.berth.get("/api/podgroups") if group["name"] == name), {})
@@ -123,6 +126,27 @@ class Stage:
     def refuse(self, pod):
         """Creates a pod and returns the scheduler's reason for leaving it Pending."""
         return self.cluster.wait_refused(key_of(self.cluster.create(pod)))
+
+    def wait_told(self, pod, *phrases):
+        """Waits until the scheduler's reason for leaving the pod Pending has these phrases.
+
+        Watches do not keep step, so the pod may be refused for lack of an object that was made before it.
+        The scheduler would leave it at that for minutes, so such a pod is touched to have it tried again.
+        """
+
+        def message():
+            return scheduling_message(self.cluster.get("Pod", pod)) or ""
+
+        def is_told():
+            said = message()
+            is_too_early = "there is no " in said
+            if said and all(phrase in said for phrase in phrases) and (phrases or not is_too_early):
+                return True
+            if is_too_early:
+                self.cluster.patch("Pod", pod, {"metadata": {"annotations": {"touched": str(time.time())}}})
+            return False
+
+        wait_until(is_told, lambda: f"{pod} to be told {phrases}, not {message()!r} on {self.node_of(pod)}")
 
     def node_of(self, pod):
         return self.cluster.get("Pod", pod)["spec"].get("nodeName")

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from app.lab.batch_objects import QUEUE, VOLCANO_QUEUE
 from app.lab.objects import scheduling_message, whole_node
 from app.lab.waiting import wait_until
 from tests.e2e.programs import kubectl
@@ -44,6 +45,8 @@ def test_example(stage, cluster, berth, controllers, file):
     controllers("job", "deployment", "replicaset", "garbagecollector")
     stage.add(*nodes_for(file.read_text()))
     kubectl(stage.lab, "apply", "-f", file)
+    for queue in (*cluster.items(QUEUE), *cluster.items(VOLCANO_QUEUE)):
+        stage.wait_queue(queue["metadata"]["name"])
     steps = re.findall(r"^#   (running|placed|then): (.*)", file.read_text(), re.MULTILINE)
     assert steps[-1][0] != "then"
     for kind, text in steps:

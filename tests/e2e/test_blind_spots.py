@@ -42,12 +42,6 @@ def metric(berth, name, kind):
     return next(float(line.split()[1]) for line in lines if line.startswith(f'{name}{{kind="{kind}"}}'))
 
 
-def wait_told(stage, pod, why):
-    wait_until(
-        lambda: why in stage.cluster.wait_refused(pod), lambda: f"{why}: {stage.cluster.wait_refused(pod)}"
-    )
-
-
 def wait_explained(berth, pod, why):
     wait_until(lambda: why in berth.explain(pod)["summary"], lambda: berth.explain(pod)["summary"])
 
@@ -101,7 +95,7 @@ def test_managed_fields_and_preserved_fields_spoil_nothing_else(stage, cluster, 
     create(cluster, an_object(VOLCANO_GROUP, "g", extra=ODD), DEEP_FIELDS)
     assert cluster.wait_bound("waiting") == "n"
     cluster.create(in_volcano_group(whole_pod("member"), "g"))
-    wait_told(stage, "member", "PodGroup default/g cannot be read")
+    stage.wait_told("member", "PodGroup default/g cannot be read")
     stage.run(whole_pod("plain"))
     assert stage.resource("n", GPU) == (3, 3, 0)
     found = json.loads(call_berth("doctor", "--url", berth.url, "--json").stdout)["findings"]
@@ -148,7 +142,7 @@ def test_pods_are_bound_without_the_kinds_that_they_do_not_need(stage, cluster, 
         for moment in ("running", "restarted"):
             assert stage.run(vgpu_pod(moment, memory=1_000, volumes=mounting("data"))) == "vgpu"
             for plural, pod in needy.items():
-                wait_told(stage, pod["metadata"]["name"], f"the cache of {plural}")
+                stage.wait_told(pod["metadata"]["name"], f"the cache of {plural}")
                 assert plural in berth.bind(cluster.get("Pod", pod["metadata"]["name"]), "dra")
             assert metric(berth, "berth_cache_stale", "poddisruptionbudgets.policy") == 1
             assert any("nobody is evicted" in each["message"] for each in berth.get("/api/findings"))

@@ -49,7 +49,7 @@ def test_a_queues_limit_counts_devices(stage, cluster, dra):
     stage.wait_jobs(job=5)
     assert len(dra.allocated()) == 5
     waiting = next(f"job-{number}" for number in range(9) if not stage.node_of(f"job-{number}"))
-    dra.wait_refused(waiting, "team", NVIDIA_DEVICES)
+    stage.wait_told(waiting, "team", NVIDIA_DEVICES)
 
 
 def test_a_shared_resource_claim_counts_once_against_a_limit(stage, cluster, dra):
@@ -91,7 +91,8 @@ def test_a_queue_takes_its_share_of_devices_back(stage, cluster, dra):
 def test_explain_names_who_holds_the_device(stage, berth, dra):
     dra.add_node("n", cards=1)
     stage.run(dra_pod("holder"))
-    stage.refuse(dra_pod("waiting"))
+    stage.cluster.create(dra_pod("waiting"))
+    stage.wait_told("waiting", "the devices that would do are taken")
     for asked in ("waiting", dra_pod("not-made")):
         explanation = berth.explain(asked)
         assert not explanation["schedulable"]
