@@ -30,6 +30,7 @@ class Owners:
         self._ledger = ledger
         self.unserved: Container[str] = ()  # kinds that the cluster lacks, or that we may not read
         self.on_change: Callable[[GroupKey], None] = lambda _: None  # the owner of some member has changed
+        self.on_new: Callable[[str], None] = lambda _: None  # the owner of that UID is seen at last
         self._outlines: dict[Ref, Outline] = {}
         self._pods = Filing[Ref]()  # all that the ledger keeps, under their owners
         self._members: dict[GroupKey, dict[Kin, int]] = {}  # of each inferred gang
@@ -49,6 +50,8 @@ class Owners:
                 self._ledger.openings += 1  # a plain Job's pods are not filed here, and may start now
         if outline:
             self._outlines[ref] = outline
+            if before is None or before.uid != outline.uid:
+                self.on_new(outline.uid)
         self.settle()
 
     # Questions.
@@ -72,6 +75,13 @@ class Owners:
         return (
             kin is not None and not pod.member.group and needs_owner(kin) and self.lacks(pod.namespace, kin)
         )
+
+    def lacks_job(self, pod: Pod) -> bool:
+        """Whether the pod is a plain Job's, and that has not been seen, though Jobs are watched."""
+        if pod.member.kin or pod.member.group or JOB.resource in self.unserved or not (ref := _job_of(pod)):
+            return False
+        # Volcano's kind is called Job too, but its pods lack the label.
+        return self._outlines.get(ref, _NO_OUTLINE).uid != pod.member.owner and JOB.label in dict(pod.labels)
 
     def lacks(self, namespace: str, kin: Kin) -> bool:
         """Whether that owner has not been seen, though its kind is watched."""

@@ -65,7 +65,7 @@ class Reason(Enum):
     NO_DOMAIN = "its required topology has no domain: {}"
     AWAITS_GROUP = "waiting for Volcano's controller to give the pod a group"
     AWAITS_JOB = "{} goes first, and its pods are still being made"
-    AWAITS_OWNER = "its gang depends on {}, which Berth has not seen"
+    AWAITS_OWNER = "waiting for its {}, which Berth has not seen yet"
     NO_OWNER = 'it says kube-berth.io/gang: "true", but Berth cannot read {}, which has the size'
     GANG_INCOMPLETE = "too few pods of gang {} exist"
     GANG_WAITING = "waiting until all of gang {} can start"

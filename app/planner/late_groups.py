@@ -1,7 +1,7 @@
 """A pod waits a moment for a group that may be on its way, or it would start alone.
 
-Its owner may be seen after it. And Volcano's controller gives a plain workload's pods their group only after
-they are made.
+Its owner may be seen after it. Even a plain Job, which is no gang, says how many pods will follow the first.
+And Volcano's controller gives a plain workload's pods their group only after they are made.
 """
 
 from app.ledger.ledger import Ledger
@@ -22,11 +22,7 @@ class LateGroups:
 
     def task_changed(self, old: Task | None, new: Task | None) -> None:
         if new and new.pending and not new.pod.member.group:
-            if (
-                old is None
-                and (self._awaits_volcano or new.pod.member.kin)
-                and self._ledger.jobs.is_ours(new)
-            ):
+            if old is None and self._may_wait(new):
                 self.until.start(new.uid, new.pod.created + PATIENCE)
         elif old:
             self.until.cancel(old.uid)
@@ -39,8 +35,14 @@ class LateGroups:
                 return Refusal(Reason.NO_OWNER, owner)
             if task.uid in self.until and self._ledger.owners.is_unseen(task.pod):
                 return Refusal(Reason.AWAITS_OWNER, owner)
+        if task.uid in self.until and task.pod.controller and self._ledger.owners.lacks_job(task.pod):
+            return Refusal(Reason.AWAITS_OWNER, f"Job {task.pod.controller.name}")
         if not member.group and (outline := self._ledger.owners.job_of(task.pod)) and outline.refusal:
             return Refusal(Reason.BAD_OWNER, outline.refusal)
         if self._awaits_volcano and self._ledger.catalog.has_volcano_groups and task.uid in self.until:
             return Refusal(Reason.AWAITS_GROUP)
         return None
+
+    def _may_wait(self, task: Task) -> bool:
+        is_unsure = self._awaits_volcano or task.pod.member.kin or self._ledger.owners.lacks_job(task.pod)
+        return bool(is_unsure) and self._ledger.jobs.is_ours(task)

@@ -115,8 +115,6 @@ class OwnerGenerator(Dice):
         }
         job["owner"] = {"kind": kind} | make[kind](job)
         job["owner"] |= given(seen_after=self.maybe(0.15, 0.25, 1, 2), one_every=self.maybe(0.35, 0.25, 1, 4))
-        if kind == JOB and "says" not in job["owner"]:
-            job["owner"].pop("seen_after", None)  # its pods do not wait for it, so nothing could be demanded
         if kind in (JOB, JOB_SET) and job["owner"].get("order") in (None, "Complete"):
             job["owner"] |= given(slices_in=self.maybe(0.15, *self.levels))
         if kind != JOB and self.chance(0.1):

@@ -93,6 +93,15 @@ CASES = {
         ),
         "a domain that is too small",
     ),
+    "a Job that is seen late": (
+        unlabelled("batch.kubernetes.io/job-name"),
+        history(
+            node(gpus=1, rack=1),
+            node("m", rack=2),
+            owned(JOB, 2, fields={"each": {"required": "rack"}}, one_every=4, seen_after=2),
+        ),
+        "a domain that is too small",
+    ),
     "a service": (
         TakesServicesForJobs,
         history(node(), node("m"), job("web", 2, service="ReplicaSet")),

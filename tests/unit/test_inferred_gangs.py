@@ -89,7 +89,7 @@ def test_a_job_that_says_so_is_a_gang_and_never_starts_without_its_size():
 
 def test_a_template_can_opt_out():
     (pod,) = noted([copy.deepcopy(NODE)], GANG, "false")
-    assert apply(World(*racks(a=4)), six("x", pod)).running == {"x": 4}
+    assert World(*racks(a=4), six("x", pod), *made_for(six("x", pod))).run().running == {"x": 4}
 
 
 def wishing(obj, wish, where="annotations"):
@@ -120,8 +120,8 @@ def test_a_gang_that_opts_out_in_the_wrong_place_is_told_so(wish):
 
 def test_an_owners_annotation_that_would_change_nothing_stops_nothing():
     assert apply(World(*racks(a=6)), wishing(six("x"), "true")).running == {"x": 6}
-    opted_out = six("x", wishing(copy.deepcopy(NODE), "false"))
-    assert apply(World(*racks(a=4)), wishing(opted_out, "false")).running == {"x": 4}
+    opted_out = wishing(six("x", wishing(copy.deepcopy(NODE), "false")), "false")
+    assert World(*racks(a=4), opted_out, *made_for(opted_out)).run().running == {"x": 4}
     world = World(*racks(a=3), wishing(the_job("x", 4), "false"), *a_job("x", 4, sized_pod, cards=8))
     assert world.run().running == {"x": 3}
 

@@ -81,11 +81,11 @@ def test_a_job_that_has_begun_goes_before_an_older_one():
         pytest.param(indexed("a", completions=100), id="a sweep"),
         pytest.param(indexed("a", mode="NonIndexed"), id="pods that need not run together"),
         pytest.param(indexed("a", 7), id="more than the cluster has"),
-        pytest.param(indexed("a")[1:], id="Jobs cannot be read"),
+        pytest.param(indexed("a")[1:], id="its Job never comes"),
     ],
 )
 def test_other_jobs_take_turns_as_ever(first):
-    assert free(full(6, *first, *indexed("b", completions=100)), 4) == {"a": 2, "b": 2}
+    assert free(full(6, *first, *indexed("b", completions=100)).run(10), 4) == {"a": 2, "b": 2}
 
 
 def test_a_job_that_services_or_its_queue_would_never_let_fit_is_not_filled():

@@ -1,0 +1,31 @@
+"""Jobs and pods come on different watches, so Berth may see a Job after the pods that it has made."""
+
+from app.model.topology import REQUIRED
+from tests.unit.jobs_and_services import indexed
+from tests.unit.racks import RACK, racks
+from tests.unit.world import World
+
+
+def test_the_first_pod_of_a_job_waits_to_learn_how_large_a_rack_it_needs():
+    job, first, *rest = indexed("a", annotations={REQUIRED: RACK})
+    world = World(*racks(a=2, b=4, c=6), first).run(1)
+    assert "Job a, which Berth has not seen" in world.refusal("a-0")
+    assert world.add(job).run().bound["a-0"].startswith("b")
+    assert world.add(*rest).run().running == {"a": 4}
+
+
+def test_a_job_that_is_seen_after_its_first_pod_is_still_filled_first():
+    (a, first, *rest), (b, *others) = indexed("a"), indexed("b")
+    world = World(*racks(a=6), first).run().add(a, b, *others).run()
+    assert world.add(*rest).run(10).running == {"a": 4, "b": 2}
+
+
+def test_pods_whose_job_never_comes_start_after_ten_seconds():
+    world = World(*racks(a=4), *indexed("a")[1:])
+    assert (world.run(9).running, world.run(2).running) == ({}, {"a": 4})
+
+
+def test_pods_do_not_wait_for_a_job_if_berth_may_not_read_jobs():
+    world = World(*racks(a=4))
+    world.ledger.owners.unserved = {"jobs.batch"}
+    assert world.add(*indexed("a")[1:]).run().running == {"a": 4}
