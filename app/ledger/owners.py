@@ -78,7 +78,9 @@ class Owners:
 
     def lacks_job(self, pod: Pod) -> bool:
         """Whether the pod is a plain Job's, and that has not been seen, though Jobs are watched."""
-        if pod.member.kin or pod.member.group or JOB.resource in self.unserved or not (ref := _job_of(pod)):
+        kin = pod.member.kin
+        is_plain = kin.kind == JOB.resource if kin else not pod.member.group
+        if not is_plain or JOB.resource in self.unserved or not (ref := _job_of(pod)):
             return False
         # Volcano's kind is called Job too, but its pods lack the label.
         return self._outlines.get(ref, _NO_OUTLINE).uid != pod.member.owner and JOB.label in dict(pod.labels)

@@ -21,28 +21,38 @@ class LateGroups:
         ledger.indexes.append(self)
 
     def task_changed(self, old: Task | None, new: Task | None) -> None:
-        if new and new.pending and not new.pod.member.group:
-            if old is None and self._may_wait(new):
-                self.until.start(new.uid, new.pod.created + PATIENCE)
-        elif old:
-            self.until.cancel(old.uid)
+        if not (new and new.pending and self._may_wait(new)):
+            if old:
+                self.until.cancel(old.uid)
+        elif old is None:
+            self.until.start(new.uid, new.pod.created + PATIENCE)
 
     def waits(self, task: Task) -> Refusal | None:
-        member = task.pod.member
+        pod, member, owners = task.pod, task.pod.member, self._ledger.owners
+        is_new = task.uid in self.until
         if member.kin and not member.group:
             owner = f"{BY_RESOURCE[member.kin.kind].name} {member.kin.owner}"
             if member.kin.must_be_gang:
                 return Refusal(Reason.NO_OWNER, owner)
-            if task.uid in self.until and self._ledger.owners.is_unseen(task.pod):
+            if is_new and owners.is_unseen(pod):
                 return Refusal(Reason.AWAITS_OWNER, owner)
-        if task.uid in self.until and task.pod.controller and self._ledger.owners.lacks_job(task.pod):
-            return Refusal(Reason.AWAITS_OWNER, f"Job {task.pod.controller.name}")
-        if not member.group and (outline := self._ledger.owners.job_of(task.pod)) and outline.refusal:
+        # A gang that has yet to start waits for its minimum in any case.
+        if (
+            is_new
+            and pod.controller
+            and owners.lacks_job(pod)
+            and not self._ledger.jobs.of(task).gathers(task)
+        ):
+            return Refusal(Reason.AWAITS_OWNER, f"Job {pod.controller.name}")
+        if member.group:
+            return None
+        if (outline := owners.job_of(pod)) and outline.refusal:
             return Refusal(Reason.BAD_OWNER, outline.refusal)
-        if self._awaits_volcano and self._ledger.catalog.has_volcano_groups and task.uid in self.until:
+        if is_new and self._awaits_volcano and self._ledger.catalog.has_volcano_groups:
             return Refusal(Reason.AWAITS_GROUP)
         return None
 
     def _may_wait(self, task: Task) -> bool:
-        is_unsure = self._awaits_volcano or task.pod.member.kin or self._ledger.owners.lacks_job(task.pod)
-        return bool(is_unsure) and self._ledger.jobs.is_ours(task)
+        member = task.pod.member
+        may_join = not member.group and (self._awaits_volcano or member.kin)
+        return bool(may_join or self._ledger.owners.lacks_job(task.pod)) and self._ledger.jobs.is_ours(task)

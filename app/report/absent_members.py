@@ -2,6 +2,7 @@
 
 from app.ledger.job import Job
 from app.ledger.ledger import Ledger
+from app.model.kin import Kin
 from app.model.pod import Controller, Pod
 from app.workloads.gangs import needs_owner
 from app.workloads.table import BY_RESOURCE
@@ -31,6 +32,8 @@ def refused_pods_hint(ledger: Ledger, job: Job) -> str:
             f"Its role {later} is made only once these pods are complete, so a minimum that counts both "
             "cannot be met. Lower it, or declare no gang and let Berth infer one for each stage."
         )
+    if owner := _unknown_owner(ledger, job):
+        return f"Berth cannot see {owner}, which may make the others only once these pods have started."
     if any(task.pod.member.kin and task.pod.member.kin.seat.is_leader for task in job.placed.values()):
         return (
             "Its leader is bound, and the others may be made only once that is Ready. If it is, look for "
@@ -51,9 +54,21 @@ def unknown_owner_hint(ledger: Ledger, pod: Pod) -> str:
     return f"Berth cannot see {BY_RESOURCE[kin.kind].name} {kin.owner}, and infers no gang without it."
 
 
+def _unknown_owner(ledger: Ledger, job: Job) -> str:
+    """A plain Job makes all its pods at once, so it does not matter here."""
+    for kin in _kins_of(job):
+        kind = BY_RESOURCE[kin.kind]
+        if needs_owner(kin) and not (kind.is_opt_in or ledger.owners.of(job.key.namespace, kin)[0]):
+            return f"{kind.name} {kin.owner}"
+    return ""
+
+
+def _kins_of(job: Job) -> list[Kin]:
+    return sorted({task.pod.member.kin for task in job.pending.values() if task.pod.member.kin})
+
+
 def _role_after_completion(ledger: Ledger, job: Job) -> str:
-    kins = {task.pod.member.kin for task in job.pending.values()}
-    for kin in sorted(filter(None, kins)):
+    for kin in _kins_of(job):
         outline, _ = ledger.owners.of(job.key.namespace, kin)
         if outline and (later := [role.name for role in outline.roles if kin.seat.role in role.after]):
             return later[0]

@@ -139,7 +139,7 @@ class Stage:
 
         def is_told():
             said = message()
-            is_too_early = "there is no " in said
+            is_too_early = "there is no " in said or "does not offer" in said
             if said and all(phrase in said for phrase in phrases) and (phrases or not is_too_early):
                 return True
             if is_too_early:

@@ -1,8 +1,10 @@
 """Jobs and pods come on different watches, so Berth may see a Job after the pods that it has made."""
 
+from app.lab.batch_objects import in_gang
+from app.lab.operator_objects import a_job_set, a_role, pods_of
 from app.model.topology import REQUIRED
 from tests.unit.jobs_and_services import indexed
-from tests.unit.racks import RACK, racks
+from tests.unit.racks import RACK, racks, sized_pod
 from tests.unit.world import World
 
 
@@ -29,3 +31,26 @@ def test_pods_do_not_wait_for_a_job_if_berth_may_not_read_jobs():
     world = World(*racks(a=4))
     world.ledger.owners.unserved = {"jobs.batch"}
     assert world.add(*indexed("a")[1:]).run().running == {"a": 4}
+
+
+def labelled(name, cards):
+    return in_gang(sized_pod(name, cards), "train", 4)
+
+
+def test_a_second_job_under_a_gang_label_is_not_taken_for_elastic_members_of_the_first():
+    job, first, *rest = indexed("b", build=labelled)
+    world = World(*racks(a=6), *indexed("a", build=labelled)).run()
+    assert world.add(first).run(1).add(job, *rest).run(60).running == {"a": 4}
+
+
+def test_an_elastic_member_starts_as_soon_as_its_job_is_seen():
+    job, pod = indexed("b", 1, build=labelled)
+    world = World(*racks(a=6), *indexed("a", build=labelled)).run()
+    assert world.add(pod).run(1).add(job).run().running == {"a": 4, "b": 1}
+
+
+def test_a_declared_gang_whose_owner_is_unknown_does_not_blame_a_resource_quota():
+    roles = a_role("head", labelled("any", 8)), a_role("work", labelled("any", 8), pods=3)
+    world = World(*racks(a=4), *pods_of(a_job_set("x", *roles, in_order=True))).run(60)
+    summary = world.explain("x-head-0-0")["summary"]
+    assert ("cannot see JobSet x" in summary, "ResourceQuota" in summary) == (True, False)
