@@ -139,10 +139,9 @@ class Stage:
 
         def is_told():
             said = message()
-            is_too_early = "there is no " in said or "does not offer" in said
-            if said and all(phrase in said for phrase in phrases) and (phrases or not is_too_early):
+            if said and all(phrase in said for phrase in phrases):
                 return True
-            if is_too_early:
+            if "there is no " in said or "does not offer" in said:
                 self.cluster.patch("Pod", pod, {"metadata": {"annotations": {"touched": str(time.time())}}})
             return False
 

@@ -44,7 +44,7 @@ def test_a_crash_just_after_a_write(stage, cluster, berth, dra, step):
     berth.start()
     dra.ask("second")
     if step == BINDINGS:
-        dra.wait_refused("second")
+        dra.wait_refused("second", "the devices that would do are taken")
         assert dra.wait_devices("first") == ["n/gpu-0"]
         cluster.delete("Pod", "first")
     assert dra.wait_devices("second") == ["n/gpu-0"]

@@ -52,7 +52,7 @@ def test_a_tainted_device_is_only_for_those_that_tolerate_it(cluster, dra):
     published = a_slice("n", faulty)
     dra.add_node("n", published)
     dra.ask("plain")
-    dra.wait_refused("plain")
+    dra.wait_refused("plain", "too few devices")
     (taken,) = dra.run("tolerant", a_request(tolerations=[{"key": "xid", "operator": "Exists"}]))
 
     mended = [nvidia_gpu("n", at) for at in (0, 1)]
@@ -101,7 +101,7 @@ def test_a_capacity_is_rounded_up_and_one_not_asked_for_costs_its_default(dra):
     dra.run("first", share(memory="1G"))
     assert consumed_by(dra, "first") == {"memory": quantity("954Mi"), "cores": 100}
     dra.ask("second", share(memory="1G", cores="1"))
-    dra.wait_refused("second")
+    dra.wait_refused("second", "the devices that would do are taken")
 
 
 def test_distinct_attribute_needs_devices_that_differ(dra):
@@ -109,7 +109,7 @@ def test_distinct_attribute_needs_devices_that_differ(dra):
     apart = [{"distinctAttribute": "resource.kubernetes.io/pcieRoot"}]
     assert "n/gpu-3" in dra.run("pair", a_request(count=2), constraints=apart)
     dra.ask("another", a_request("a"), a_request("b"), constraints=apart)
-    dra.wait_refused("another")
+    dra.wait_refused("another", "the devices that would do are taken")
 
 
 def test_a_constraint_keeps_instances_on_one_card(dra):
@@ -125,7 +125,7 @@ def test_all_in_a_later_subrequest_cannot_take_instances_that_overlap(dra):
     dra.add_node("n", mig_slice("n"))
     every = a_request("every", of=MIG, allocationMode="All")
     dra.ask("all", first_available("gpu", a_request("shared", of=HAMI), every))
-    dra.wait_refused("all")
+    dra.wait_refused("all", "too few devices")
     halves = a_request("halves", f"{attribute('profile')} == '3g.20gb'", of=MIG, allocationMode="All")
     assert len(dra.run("halves", first_available("gpu", a_request("shared", of=HAMI), halves))) == 2
 

@@ -102,7 +102,7 @@ def test_a_constraint_keeps_devices_under_one_pcie_root(dra):
     same_root = [{"matchAttribute": "resource.kubernetes.io/pcieRoot"}]
     assert dra.run("pair", a_request(count=2), constraints=same_root) == ["n/gpu-1", "n/gpu-3"]
     dra.ask("another", a_request(count=2), constraints=same_root)
-    dra.wait_refused("another")
+    dra.wait_refused("another", "the devices that would do are taken")
 
 
 def test_first_available_falls_back(dra):
@@ -118,7 +118,7 @@ def test_all_needs_every_device_of_a_node_to_be_free(cluster, dra):
     dra.add_node("n", cards=3)
     dra.run("one")
     dra.ask("all", a_request(allocationMode="All"))
-    dra.wait_refused("all")
+    dra.wait_refused("all", "the devices that would do are taken")
     cluster.delete("Pod", "one")
     assert dra.wait_devices("all") == ["n/gpu-0", "n/gpu-1", "n/gpu-2"]
 
@@ -176,7 +176,7 @@ def test_only_a_pools_newest_generation_counts_once_it_is_complete(stage, cluste
     dra.add_node("n", newer(0))
     cluster.create(nvidia_slice("n", 4))
     dra.ask("pair", a_request(count=2))
-    dra.wait_refused("pair")
+    dra.wait_refused("pair", "too few devices")
     cluster.create(newer(1))
     assert dra.wait_devices("pair") == ["n/gpu-8", "n/gpu-9"]
     stage.refuse(dra_pod("third"))
