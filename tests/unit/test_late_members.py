@@ -214,6 +214,13 @@ def test_it_passes_the_gate_whole(kind):
     assert all(pod["spec"]["schedulingGates"] for name, pod in world.pods.items() if name[0] == "y")
 
 
+def test_quota_that_collects_at_the_gate_does_not_keep_late_members_out():
+    worker, leader = marked([in_queue("q"), in_queue("q", SMALL)], schedulingGates=[{"name": GATE}])
+    owner = leader_ready("x", worker, leader=leader, groups=2)
+    world = apply(World(*racks(a=4), a_queue("q", capability={GPU: 16})), owner).run(100)
+    assert operate(world, owner).running == {"x": 3}
+
+
 def test_ordered_roles_that_could_never_run_together_start_in_turn():
     owner = job_set_in_order("x")
     world = operate(apply(World(*racks(a=2)), owner), owner)

@@ -155,13 +155,18 @@ class Walk:
     def _goes_before(self, workload: Workload) -> Mapping[str, Demand]:
         """A gang whose running members idle passes all that wait. What some node suits passes the overdue."""
         account, job = self._account, workload.job
-        if (real := self._ledger.jobs.by_key.get(job.key)) and real.is_starting:
+        if self._is_starting(job):
             return account.waiting  # which counts the expected members whose places its pods take
         if workload.is_gang and any(task.node for task in job.placed.values()) and job.is_broken:
             own = account.by_job.get(job.key, NO_DEMAND)
             return {**account.waiting, job.queue: account.waiting.get(job.queue, NO_DEMAND).beside(own, -1)}
         is_suited = account.overdue and all(map(self._view.placer.fits_ever, job.shapes))
         return account.overdue if is_suited and not self._view.admission.outgrows_cluster(job) else {}
+
+    def _is_starting(self, job: Job) -> bool:
+        """Its leaders are bound, so its quota was given when they passed."""
+        real = self._ledger.jobs.by_key.get(job.key)
+        return real is not None and real.is_starting
 
     def _should_pause(self) -> bool:
         self._done += 1
@@ -215,7 +220,7 @@ class Walk:
             self._verdicts.kept.setdefault(job.key, kept)
             return False
         refused, account.passed = [], self._goes_before(workload)
-        account.held = self._holds_against(workload)
+        account.held = [] if self._is_starting(job) else self._holds_against(workload)
         for tasks in self._choices(workload, first):
             yield
             demand = account.demand_of(job, tasks)
