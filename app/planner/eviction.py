@@ -53,8 +53,8 @@ def would_lose_the_room(view: View, workload: Workload, draft: Draft) -> Search[
     if not draft.to_evict() or len(view.ledger.jobs.lines) == 1:
         return False
     vacated = view.draft(workload.key)
-    for victim in draft.victims.values():
-        vacated.remove(victim)
+    for task in draft.removed.values():  # its victims, and the holds that it passes
+        vacated.remove(task)
     gains, now = parts_of(view, job.queue, draft.placed.values()), claimant_of(view, workload).now
     after = now._replace(draft=vacated).after(gains)
     branches = view.ledger.catalog.tree.path(job.queue)
