@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 from app.ledger.holds import QuotaHold
 from app.ledger.records import Task
 from app.model.membership import GroupKey
-from app.quota.charges import add, shared_keys, without_shared
+from app.quota.charges import add, is_device, shared_keys, without_shared
 from app.quota.usage import GRANTED, Usage
 
 
@@ -44,6 +44,9 @@ class Demand(NamedTuple):
         pools = dict.fromkeys([*self.by_pool, *other.by_pool])
         by_pool = {pool: self.within(pool).beside(other.within(pool), times) for pool in pools}
         return Demand(add(dict(self.amounts), other.amounts, times), by_pool=by_pool)
+
+    def has_more_devices(self, other: "Demand") -> bool:
+        return any(is_device(name) and n > other.amounts.get(name, 0) for name, n in self.amounts.items())
 
     def within(self, pool: str | None) -> "Demand":
         return self if pool is None else self.by_pool.get(pool, NO_DEMAND)

@@ -214,8 +214,9 @@ def test_it_passes_the_gate_whole(kind):
     assert all(pod["spec"]["schedulingGates"] for name, pod in world.pods.items() if name[0] == "y")
 
 
-def test_quota_that_collects_at_the_gate_does_not_keep_late_members_out():
-    worker, leader = marked([in_queue("q"), in_queue("q", SMALL)], schedulingGates=[{"name": GATE}])
+@pytest.mark.parametrize("gates", [[], [{"name": GATE}]], ids=["bound directly", "at the gate"])
+def test_quota_that_collects_for_the_next_group_does_not_keep_late_members_out(gates):
+    worker, leader = marked([in_queue("q"), in_queue("q", SMALL)], schedulingGates=gates)
     owner = leader_ready("x", worker, leader=leader, groups=2)
     world = apply(World(*racks(a=4), a_queue("q", capability={GPU: 16})), owner).run(100)
     assert operate(world, owner).running == {"x": 3}

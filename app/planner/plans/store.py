@@ -18,8 +18,8 @@ from app.planner.search.draft import Draft
 from app.planner.search.workload import Workload, WorkloadKey, is_whole, workload_key
 from app.planner.timers import Timers
 from app.planner.view import View
-from app.quota.charges import Amounts, is_device
-from app.quota.used import Demand, demand_of
+from app.quota.charges import Amounts
+from app.quota.used import demand_of
 
 _SHORTEST_RESERVATION = 10
 _VOLUME_TIMEOUT = 600  # kube-scheduler's own, for making a volume between prioritize and bind
@@ -91,7 +91,7 @@ class Plans(PlanIndex):
             self._enter(plan, tentative=tentative)
         plan.binds.tentative = tentative
         demand = demand_of(placements.values() or workload.root.needed, draft.usage)
-        if plan.has_begun and (_has_more_devices(demand, plan.demand) or not workload.job.counted.total()):
+        if plan.has_begun and (demand.has_more_devices(plan.demand) or not workload.job.counted.total()):
             plan.has_begun = False  # it asks for more than it was given, or has lost its leaders
         plan.demand = demand
         if phase is Phase.EVICTING:
@@ -315,10 +315,6 @@ class Plans(PlanIndex):
             self.revision += 1
             if before is not None:
                 self._ledger.openings += 1
-
-
-def _has_more_devices(demand: Demand, before: Demand) -> bool:
-    return any(is_device(name) and n > before.amounts.get(name, 0) for name, n in demand.amounts.items())
 
 
 def _is_same(held: Task, task: Task) -> bool:

@@ -52,7 +52,8 @@ def _plans_giving_way(view: View, workload: Workload) -> list[Plan]:
         return [*others, *(p for p in evicting if place_in_line(view, p) > place_in_line(view, own))]
     if not (rivals := [plan for plan in _rivals(view, workload) if not plan.has_begun]):
         return []
-    if draws_on_its_remainder(view, workload):
+    was_given = own and own.has_begun and not view.least_demand(workload).has_more_devices(own.demand)
+    if was_given or draws_on_its_remainder(view, workload):  # it only takes what is being kept for it
         return rivals
     claimant = claimant_with_minimum(view, workload)
     return [
