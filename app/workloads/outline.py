@@ -105,11 +105,13 @@ class OwnerKind(NamedTuple):
         return intern(f"{self.plural}.{self.version.partition('/')[0]}")
 
     def read(self, obj: Json) -> Outline:
-        """What is kept of a watched object. Only the templates of pods that come late are needed."""
+        """What is kept of a watched object. Templates are needed only where some pods come late."""
         try:
             outline = self.outline(obj)
         except UNREADABLE as error:
             return Outline(uid=str(field(obj, "metadata", "uid") or ""), problem=str(error))
+        if any(role.stage or role.is_leader_first for role in outline.roles):
+            return outline
         return outline._replace(roles=tuple(map(_lean, outline.roles)))
 
     def outline(self, obj: Json) -> Outline:
@@ -137,8 +139,6 @@ class OwnerKind(NamedTuple):
 
 
 def _lean(role: Role) -> Role:
-    if role.stage or role.is_leader_first:
-        return role
     return shared(role._replace(template=None))  # type: ignore[type-var]  # only a template has no hash
 
 

@@ -10,10 +10,11 @@ from app.model.decoding import UNREADABLE
 from app.model.kin import Seat
 from app.model.membership import GroupKey
 from app.model.pod import Pod, Waiting
-from app.model.rules import Toleration
+from app.model.rules import Toleration, read_rules
 from app.model.shared import Json, shared
 from app.model.topology import HOSTNAME
 from app.placement.pins import without
+from app.workloads.fields import mapping
 from app.workloads.table import BY_RESOURCE
 
 
@@ -28,12 +29,23 @@ def read_template(ledger: Ledger, namespace: str, manifest: Json) -> Task:
     return ledger.reader.task(manifest)
 
 
-def shape_as_admitted(template: Task, real: Task) -> Shape:
+def shape_as_admitted(ledger: Ledger, template: Task, real: Task) -> Shape:
     """Admission often adds tolerations, without which a template would seem to fit no node with GPUs."""
     shape = template.shape
     for_devices = (Toleration(name, "Exists", "", "NoSchedule") for name in shape.request if "/" in name)
-    tolerations = (*shape.rules.tolerations, *shape_of(real).rules.tolerations, *for_devices)
+    tolerations = (*shape.rules.tolerations, *_added_tolerations(ledger, real), *for_devices)
     return shared(replace(shape, rules=replace(shape.rules, tolerations=tuple(dict.fromkeys(tolerations)))))
+
+
+def _added_tolerations(ledger: Ledger, real: Task) -> list[Toleration]:
+    """Those that were written in its own template are for its role alone."""
+    kin, written = real.pod.member.kin, tuple[Toleration, ...]()
+    outline = ledger.owners.of(real.pod.namespace, kin)[0] if kin else None
+    if kin and outline:
+        own = next((role.template for role in outline.roles if role.name == kin.seat.role), None)
+        with suppress(*UNREADABLE):
+            written = read_rules(mapping(own, "spec")).tolerations
+    return [each for each in shape_of(real).rules.tolerations if each not in written]
 
 
 def shape_of(member: Task) -> Shape:

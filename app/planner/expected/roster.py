@@ -94,7 +94,7 @@ class Roster:
         leader = self._leader_of(key)
         if leader and late.has_leaders_spec:
             return model, shape_of(leader)
-        return model, shape_as_admitted(model, self.earliest)
+        return model, shape_as_admitted(self._ledger, model, self.earliest)
 
     def _leader_of(self, key: SeatKey) -> Task | None:
         leaders = (self._leaders.get((key.implied, role, key.seat.replica)) for role in (key.seat.role, ""))
