@@ -13,6 +13,7 @@ from tests.checker.gangs import (
     has_started,
     in_subgroup_of,
     is_whole,
+    is_within_deadline,
     subgroup_is_whole,
 )
 from tests.checker.levels import lacks_domain
@@ -146,7 +147,8 @@ def _surely_comes_earlier(state, pod, holder):
         return goes_first(state, pod)
     if pod.queue != holder.queue:
         return ours > theirs
-    is_unfinished = has_started(state, pod.group) and yet_to_take(state, pod)
+    has_begun = has_started(state, pod.group)
+    is_unfinished = has_begun and yet_to_take(state, pod) and is_within_deadline(state, pod, surely=True)
     return pod.priority > holder.priority or (is_unfinished and not has_started(state, holder.group))
 
 
