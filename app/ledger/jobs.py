@@ -88,6 +88,10 @@ class Jobs:
             return self.queue_of(task)
         return self._catalog.default_queue(task.pod.namespace) if self.is_outsider(task) else None
 
+    def never_ends(self, task: Task) -> bool:
+        """Unless it is evicted. Nothing is known of another scheduler's pods."""
+        return task.pod.is_service or not self.is_ours(task)
+
     def is_outsider(self, task: Task) -> bool:
         """Whether it is in a managed namespace, and has passed Berth by."""
         if not self._catalog.is_managed(task.pod.namespace):

@@ -343,7 +343,7 @@ class Usage:
                 add(sums.capacity, charge, sign * change)
         if queue is None:
             return
-        self.services += sign * task.pod.is_service
+        self.services += sign * self.ledger.jobs.never_ends(task)
         if not task.shape.asks_for_devices:
             tally(self.without_devices, queue, sign)
         for sums in self._sums_of(offer):

@@ -55,7 +55,7 @@ def could_have_minimum(view: View, workload: Workload, may_take: Callable[[Task]
     if not (minimum := view.admission.minimum_of(job)):
         return True
     jobs, tasks = view.ledger.jobs, view.ledger.tasks.values() if view.usage.services else ()
-    services = [task for task in tasks if task.node and task.pod.is_service and jobs.is_ours(task)]
+    services = [task for task in tasks if task.node and jobs.never_ends(task) and jobs.payer_of(task)]
     emptied = _emptied_but_for(view, [task for task in services if not may_take(task)])
     if view.admission.beyond_reach(job, emptied.staying.get(job.queue, NO_DEMAND).amounts):
         return False
@@ -71,7 +71,7 @@ def could_have_minimum(view: View, workload: Workload, may_take: Callable[[Task]
 def _emptied_but_for(view: View, tasks: list[Task]) -> Emptied:
     staying: dict[str, Demand] = {}
     for task in tasks:
-        queue = view.ledger.jobs.queue_of(task)
+        queue = view.ledger.jobs.payer_of(task) or ""
         staying[queue] = staying.get(queue, NO_DEMAND).with_pod(task, view.usage)
     return Emptied(view.usage, staying)
 

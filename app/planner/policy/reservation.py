@@ -48,10 +48,7 @@ class AwaitEnd(Rule):
         return not self.stays(task) or self._preemption.may_take(task)
 
     def stays(self, task: Task) -> bool:
-        """Unless it is evicted. Nothing is known of another scheduler's pods."""
-        return (
-            task.pod.is_service or not self._ledger.jobs.is_ours(task)
-        ) and task.uid not in self._ledger.leaving
+        return self._ledger.jobs.never_ends(task) and task.uid not in self._ledger.leaving
 
     def in_full(self, draft: Draft, victims: Sequence[Task]) -> list[Task] | None:
         """The workload must be able to evict those that stay, all together, once the others have ended."""
