@@ -10,6 +10,7 @@ from tests.checker.gangs import (
     are_enough,
     awaits_members,
     goes_first,
+    has_lost_nobody,
     has_started,
     in_subgroup_of,
     is_whole,
@@ -147,7 +148,7 @@ def _surely_comes_earlier(state, pod, holder):
         return goes_first(state, pod)
     if pod.queue != holder.queue:
         return ours > theirs
-    has_begun = has_started(state, pod.group)
+    has_begun = has_started(state, pod.group) and has_lost_nobody(state, pod.group)
     is_unfinished = has_begun and yet_to_take(state, pod) and is_within_deadline(state, pod, surely=True)
     return pod.priority > holder.priority or (is_unfinished and not has_started(state, holder.group))
 
