@@ -165,6 +165,13 @@ def test_a_queue_whose_turn_it_is_does_not_take_the_room(leader):
     assert not world.evicted
 
 
+def test_a_guarantee_that_both_queues_share_is_no_claim_to_the_room():
+    teams = a_queue("own", parent="both", deserved={GPU: 16}), a_queue("other", parent="both")
+    owner = leader_ready("x", in_queue("own"), leader=in_queue("own", SMALL))
+    world = apply(World(*racks(a=2), a_queue("both", guarantee={GPU: 16}), *teams), owner)
+    assert world.add(*a_job("rival", 1, sized_pod, cards=8, queue="other")).run().running == {"x": 1}
+
+
 def test_a_small_leader_does_not_win_room_for_larger_workers_than_it_was_given():
     world = World(*racks(a=2), running("busy", "a0"), a_queue("other", priority=1))
     world.add(*a_gang("rival", 2, sized_pod, cards=8, queue="other")).run()

@@ -83,6 +83,14 @@ class Claimant:
     def has_ground(self, ground: Ground) -> bool:
         return any(ground in self.own_grounds(pool) for pool in self.pools)
 
+    def is_guaranteed_against(self, queue: str) -> bool:
+        """Whether it stays within a guarantee that is not that queue's too."""
+        if not (self._tree.guaranteed and self.has_ground(Ground.GUARANTEE)):
+            return False
+        ours = self._tree.apart(self._own, queue)[0]
+        gains = ([Part(self._own, pool, self._least_in_a_pool)] for pool in self.pools)
+        return any(self.now.after(g).is_within(Ground.GUARANTEE, branch, g) for g in gains for branch in ours)
+
     def admits(self, demand: Demand) -> bool:
         """Whether pods in just these pools leave its queue some ground."""
         gains = [Part(self._own, pool, each.amounts) for pool, each in demand.by_pool.items() if each.amounts]

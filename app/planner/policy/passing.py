@@ -90,7 +90,7 @@ def _outranks(view: View, workload: Workload, plan: Plan) -> bool:
     if not (ours and theirs):
         return False
     is_higher = tree.queue(ours[0]).priority > tree.queue(theirs[0]).priority
-    return is_higher or _is_guaranteed(view, claimant_of(view, workload))
+    return is_higher or claimant_of(view, workload).is_guaranteed_against(other.queue)
 
 
 def _could_evict(view: View, workload: Workload, claimant: Claimant, plan: Plan) -> bool:
@@ -98,7 +98,7 @@ def _could_evict(view: View, workload: Workload, claimant: Claimant, plan: Plan)
     job, other = workload.job, plan.workload.job
     if job.queue == other.queue:
         return job.priority > other.priority and may_evict(view, job) and not _would_be_protected(view, plan)
-    if _is_guaranteed(view, claimant):
+    if claimant.is_guaranteed_against(other.queue):
         return True
     if not (claimant.has_ground(Ground.ENTITLEMENT) and may_evict(view, job)):
         return False
@@ -129,7 +129,3 @@ def _would_be_protected(view: View, plan: Plan) -> bool:
         return True
     leaders = plan.workload.job.placed.values() if plan.has_begun else ()
     return any(map(Disruption(view).protection, (*plan.workload.root.needed, *leaders)))
-
-
-def _is_guaranteed(view: View, claimant: Claimant) -> bool:
-    return bool(view.ledger.catalog.tree.guaranteed) and claimant.has_ground(Ground.GUARANTEE)
