@@ -15,7 +15,7 @@ from app.model.kin import Kin
 from app.model.membership import GroupKey, Membership
 from app.model.pod import Pod
 from app.model.shared import shared
-from app.workloads.gangs import gang_key, group_of, needs_owner
+from app.workloads.gangs import MISPLACED, gang_key, group_of, needs_owner
 from app.workloads.outline import Outline
 from app.workloads.table import BY_RESOURCE, JOB
 
@@ -46,7 +46,7 @@ class Owners:
         ref = _ref(kind, namespace, name)
         if (before := self._outlines.pop(ref, None)) != outline:
             self._changed[ref] = None
-            if before and before.refusal:
+            if before and any(role.wish for role in before.roles):
                 self._ledger.openings += 1  # a plain Job's pods are not filed here, and may start now
         if outline:
             self._outlines[ref] = outline
@@ -113,6 +113,12 @@ class Owners:
             self._split(job.key)
             self.settle()
 
+    def reconsider(self, task: Task) -> None:
+        """For a pod that may start now. The gate follows no log of jobs, and looks again at each opening."""
+        self._ledger.jobs.touch(task)
+        if task.pod.waiting and task.pod.waiting.gated:
+            self._ledger.openings += 1
+
     # For the ledger.
 
     def task_changed(self, old: Task | None, new: Task | None) -> None:
@@ -150,7 +156,7 @@ class Owners:
         for uid in list(self._pods.get(ref)):
             task = self._ledger.revise(uid, self.resolve)
             if task.pending:
-                self._ledger.jobs.touch(task)  # it may have waited for its owner, and be no gang after all
+                self.reconsider(task)  # it may have waited for its owner, and be no gang after all
             if key := task.pod.member.group:
                 self._regrouped[key] = None
                 self.on_change(key)
@@ -173,6 +179,8 @@ class Owners:
         outline, apart = self.of(key.namespace, kin)
         group, job = group_of(key, kin, outline, apart=apart), self._ledger.jobs.by_key.get(key)
         group = self._without_the_completed(group)
+        if job and job.placed and group.problem == MISPLACED:
+            group = replace(group, problem="")  # a gang that runs must still get its replacements
         if job and job.least_bound_as < group.min_member:
             self._split(key)  # or its first role was bound as a gang apart, before Berth restarted
             return replace(group, min_member=int(job.least_bound_as), min_by_role=())

@@ -9,6 +9,7 @@ from app.ledger.records import Task
 from app.placement.refusal import Reason, Refusal
 from app.planner.settings import Settings
 from app.planner.timers import Timers
+from app.workloads.gangs import MISPLACED, was_wished_a_gang
 from app.workloads.table import BY_RESOURCE
 
 PATIENCE = 10
@@ -46,8 +47,9 @@ class LateGroups:
             return Refusal(Reason.AWAITS_OWNER, f"Job {pod.controller.name}")
         if member.group:
             return None
-        if (outline := owners.job_of(pod)) and outline.refusal:
-            return Refusal(Reason.BAD_OWNER, outline.refusal)
+        outline = owners.of(pod.namespace, member.kin)[0] if member.kin else owners.job_of(pod)
+        if outline and was_wished_a_gang(outline, member.kin.seat.role if member.kin else ""):
+            return Refusal(Reason.BAD_OWNER, MISPLACED)
         if is_new and self._awaits_volcano and self._ledger.catalog.has_volcano_groups:
             return Refusal(Reason.AWAITS_GROUP)
         return None

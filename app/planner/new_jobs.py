@@ -48,7 +48,7 @@ class NewJobs:
         for task in [self._ledger.pending[pod] for pod in self._early.get(uid)]:
             self._early.file(task.uid, ())
             self._note_made(task)
-            self._ledger.jobs.touch(task)
+            self._ledger.owners.reconsider(task)
 
     def _note_made(self, task: Task) -> None:
         if task.pod.member.group or not self._ledger.jobs.is_ours(task):

@@ -26,7 +26,7 @@ from app.web.posted_pod import task_of
 from app.web.posted_pods import PostedPods
 from app.workloads.documents import makes_no_pods
 from app.workloads.fields import field, kind_of
-from app.workloads.gangs import gang_key, group_of
+from app.workloads.gangs import MISPLACED, gang_key, group_of, was_wished_a_gang
 from app.workloads.made import Made, made_by
 from app.workloads.outline import MOST_PODS, Role
 
@@ -154,8 +154,9 @@ class _FileReader:
         if len(tasks) > 1:
             job.remarks += _remarks_on(obj, pods.roles)
             job.obstacle = self._unknown_priority(pods.roles)
-        if made.outline.refusal and not pods.groups:  # a gang would say so itself
-            job.obstacle = f"Its pods would wait: {made.outline.refusal}."
+        alone = (name for name, own in by_role.items() if not own[0].pod.member.group)
+        if any(was_wished_a_gang(made.outline, name) for name in alone):
+            job.obstacle = f"Its pods would wait: {MISPLACED}."
         job.advice = pods.advice
         return job
 

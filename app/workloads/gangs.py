@@ -7,13 +7,16 @@ from typing import NamedTuple
 
 from app.model.decoding import UNREADABLE
 from app.model.group import Group
-from app.model.kin import Kin, Seat
+from app.model.kin import GANG, Kin, Seat
 from app.model.membership import GroupKey
 from app.model.shared import Json
 from app.workloads.outline import MOST_PODS, Outline, Place, Role
 from app.workloads.table import BY_RESOURCE
 
 _MOST_TEXT = 8 * 2**20  # of the manifests of one gang, each of which takes time to make and to read
+MISPLACED = (
+    f"{GANG} belongs on its pod template, as an annotation, and does not reach the pods from elsewhere"
+)
 
 
 class Late(NamedTuple):
@@ -55,6 +58,7 @@ def group_of(key: GroupKey, kin: Kin, outline: Outline | None, *, apart: bool = 
     outline, roles = gang.outline, gang.roles
     by_role = sorted((role.name, role.minimum) for role in roles if role.name and role.minimum)
     stated = min(outline.minimum, sum(role.pods for role in roles))
+    wished_apart = any(role.wish not in ("", "true") for role in roles)
     return Group(
         key,
         outline.uid,
@@ -63,9 +67,14 @@ def group_of(key: GroupKey, kin: Kin, outline: Outline | None, *, apart: bool = 
         tuple(by_role),
         topology=outline.topology,
         subgroups=outline.subgroups,
-        problem=outline.refusal,
+        problem=outline.refusal or (MISPLACED if wished_apart else ""),
         ended_by_role=tuple((role.name, role.ended) for role in roles if role.ended),
     )
+
+
+def was_wished_a_gang(outline: Outline, role_name: str) -> bool:
+    """For a pod that is in none. Starting it alone would drop what its owner's metadata asks for."""
+    return any(r.wish not in ("", "false") and r.name == role_name and r.size > 1 for r in outline.roles)
 
 
 def late_members(namespace: str, kin: Kin, outline: Outline | None, *, apart: bool = False) -> Sequence[Late]:

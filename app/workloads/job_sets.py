@@ -19,7 +19,7 @@ from app.model.topology import Level, SubgroupPolicy, Togetherness
 from app.workloads import jobs
 from app.workloads.exclusive import unique_key, with_own_domain
 from app.workloads.fields import field, listed, mapping, marked, named, number, under
-from app.workloads.outline import MOST_PODS, Outline, OwnerKind, Place, Role, Wait, into_gangs
+from app.workloads.outline import MOST_PODS, Outline, OwnerKind, Place, Role, Wait, into_gangs, with_wish
 
 _DOMAIN = "jobset.sigs.k8s.io"
 _NAME, _ROLE, _REPLICA = (f"{_DOMAIN}/{key}" for key in ("jobset-name", "replicatedjob-name", "job-index"))
@@ -57,7 +57,7 @@ def _role(obj: Json, name: str, given: Json, succeeded: int) -> Role:
         if JOBSET_EXCLUSIVE in (own := mapping(source, "metadata", "annotations")):
             notes |= {key: own[key] for key in (JOBSET_EXCLUSIVE, JOBSET_BY_NODE_SELECTOR) if key in own}
     template = marked(role.template or {}, notes=notes)
-    return role._replace(
+    return with_wish(role, mapping(given, "template", "metadata"))._replace(
         template=template,
         replicas=range(replicas),
         least=max(replicas - succeeded, 0) * role.size,

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from app.model.documents import BadDocument
+from app.model.kin import GANG
 from app.model.membership import QUEUE_NAME
 from app.model.shared import Json
 from app.workloads import volcano_jobs
@@ -12,7 +13,7 @@ from app.workloads.fields import field, kind_of, mapping, marked, number, templa
 from app.workloads.grove import POD_GANG
 from app.workloads.jobs import JOB
 from app.workloads.kubeflow import replica_specs_key, training_job
-from app.workloads.outline import Outline, OwnerKind, Place, Role
+from app.workloads.outline import Outline, OwnerKind, Place, Role, with_wish
 from app.workloads.ray import RAY_CLUSTER
 from app.workloads.table import OWNER_KINDS
 
@@ -34,7 +35,7 @@ def made_by(obj: Json) -> Made:
     """As a new one, whatever its status says. Raises BadDocument if its pods cannot be told."""
     kind, spec = kind_of(obj).lower(), mapping(obj, "spec")
     if kind == "cronjob":
-        kind, spec = "job", mapping(spec, "jobTemplate", "spec") or spec
+        return _cron_job(obj, mapping(spec, "jobTemplate"))
     if kind == "job" and field(spec, "tasks") is not None:
         outline, group = volcano_jobs.describe(spec)
         return Made(outline, volcano_jobs.pod, group=group)
@@ -66,6 +67,15 @@ def _by_its_fields(obj: Json, spec: Json) -> Made:
 
 def _by_table(kind: OwnerKind, obj: Json, spec: Json) -> Made:
     return Made(kind.outline({"metadata": field(obj, "metadata"), "spec": spec}), kind.pod, kind)
+
+
+def _cron_job(obj: Json, job: Json) -> Made:
+    made = made_by(job | {"kind": "Job", "spec": mapping(job, "spec") or mapping(obj, "spec")})
+    if any(with_wish(role, mapping(obj, "metadata")) != role for role in made.outline.roles):
+        return made._replace(
+            remark=f"On the CronJob itself, {GANG} has no effect: put it on the pod template."
+        )
+    return made
 
 
 def _job(obj: Json, spec: Json) -> Made:

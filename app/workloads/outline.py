@@ -34,6 +34,7 @@ class Role(NamedTuple):
     first_index: int = 0
     has_leaders_spec: bool = False  # its template is also that of its replica's leader
     after: frozenset[str] = frozenset()  # the roles that have ended by the time it is made
+    wish: str = ""  # the value of the gang annotation, if that is on its owner in place of its template
 
     @property
     def pods(self) -> int:
@@ -54,7 +55,7 @@ class Outline(NamedTuple):
     minimum: int = 0  # of the whole gang, where that is more than its roles need
     topology: tuple[Togetherness, ...] = ()
     subgroups: tuple[SubgroupPolicy, ...] = ()
-    refusal: str = ""  # what it asks for that cannot be honoured, so that its pods must wait
+    refusal: str = ""  # what it asks for that cannot be honoured, so that its gang must wait
     problem: str = ""  # why it cannot be read
 
     @property
@@ -120,22 +121,20 @@ class OwnerKind(NamedTuple):
         since = metadata.get("creationTimestamp"), field(obj, "status", "startTime")
         outline = self.describe(obj) if self.describe else Outline()
         return outline._replace(
-            refusal=outline.refusal or self._misplaced_wish(metadata, outline.roles),
+            roles=tuple(with_wish(role, metadata) for role in outline.roles),
             uid=str(metadata.get("uid") or ""),
             created=max(read_time(str(each)) or 0 for each in since),
             is_suspended=True in (spec.get("suspend"), field(spec.get("runPolicy"), "suspend")),
             kueue_queue=shared(str(mapping(metadata, "labels").get(_KUEUE_QUEUE) or "")),
         )
 
-    def _misplaced_wish(self, metadata: Json, roles: Sequence[Role]) -> str:
-        """An owner's own annotations do not reach its pods, so the wish would be dropped in silence."""
-        wish = (mapping(metadata, "labels") | mapping(metadata, "annotations")).get(GANG)
-        if wish is None or any(GANG in mapping(role.template, "metadata", "annotations") for role in roles):
-            return ""
-        is_gang = not self.is_opt_in and any(role.gang is not None for role in roles)
-        if str(wish).lower() == ("true" if is_gang else "false"):
-            return ""
-        return f"{GANG} is on the {self.name} itself, and belongs on its pod template, as an annotation"
+
+def with_wish(role: Role, metadata: Json) -> Role:
+    """Notes a wish for a gang, or for none, in the metadata of an object that does not pass it on to pods."""
+    wish = (mapping(metadata, "labels") | mapping(metadata, "annotations")).get(GANG)
+    if wish is None or role.wish or GANG in mapping(role.template, "metadata", "annotations"):
+        return role
+    return role._replace(wish=str(wish).lower()[:8] or "empty")
 
 
 def _lean(role: Role) -> Role:

@@ -126,6 +126,25 @@ def test_an_owners_annotation_that_would_change_nothing_stops_nothing():
     assert world.run().running == {"x": 3}
 
 
+def test_a_wish_on_the_job_template_of_a_job_set_is_misplaced_too():
+    owner = six("x")
+    owner["spec"]["replicatedJobs"][0]["template"]["metadata"] = {"annotations": {GANG: "false"}}
+    world = apply(World(*racks(a=6)), owner)
+    assert (world.bound, "belongs on its pod template" in world.refusal("x-work-0-0")) == ({}, True)
+
+
+@pytest.mark.parametrize("wish", ["true", "false"])
+def test_a_single_pod_starts_whatever_its_owner_wishes(wish):
+    owners = a_job_set("x", a_role("work", NODE)), a_leader_worker_set("l", NODE, size=1, groups=2)
+    world = World(*racks(a=4), wishing(the_job("y", 1), wish), *a_job("y", 1, sized_pod, cards=8))
+    assert apply(world, *(wishing(owner, wish) for owner in owners)).running == {"x": 1, "y": 1, "l": 2}
+
+
+def test_a_running_gang_gets_its_replacement_though_a_misplaced_wish_is_added():
+    world = apply(World(*racks(a=6)), six("x")).add(wishing(six("x"), "false")).delete("x-work-0-0")
+    assert operate(world, six("x")).running == {"x": 6}
+
+
 def test_a_pod_that_has_the_gang_annotation_as_a_label_waits():
     pods = [wishing(pod, "true", "labels") for pod in a_job("x", 4, sized_pod, cards=8)]
     world = World(*racks(a=3), the_job("x", 4), *pods).run(60)

@@ -2,6 +2,7 @@
 
 from app.lab.batch_objects import in_gang
 from app.lab.operator_objects import a_job_set, a_role, pods_of
+from app.model.pod import GATE
 from app.model.topology import REQUIRED
 from tests.unit.jobs_and_services import indexed
 from tests.unit.racks import RACK, racks, sized_pod
@@ -54,3 +55,10 @@ def test_a_declared_gang_whose_owner_is_unknown_does_not_blame_a_resource_quota(
     world = World(*racks(a=4), *pods_of(a_job_set("x", *roles, in_order=True))).run(60)
     summary = world.explain("x-head-0-0")["summary"]
     assert ("cannot see JobSet x" in summary, "ResourceQuota" in summary) == (True, False)
+
+
+def test_gated_pods_pass_as_soon_as_their_owner_is_seen():
+    job_set = a_job_set("x", a_role("work", sized_pod("any", 8)))
+    for owner, *pods in (indexed("x", 1), [job_set, *pods_of(job_set)]):
+        pods[0]["spec"]["schedulingGates"] = [{"name": GATE}]
+        assert World(*racks(a=1), *pods).run(1).add(owner).run(1).running == {"x": 1}

@@ -5,6 +5,7 @@ import copy
 import pytest
 
 from app.cli.job_tables import print_answer
+from app.lab.batch_objects import in_gang
 from app.lab.objects import a_pod
 from app.lab.operator_objects import a_job_set, a_leader_worker_set, a_role, an_owner, template_of
 from app.model.kin import GANG
@@ -197,3 +198,17 @@ def test_inferred_gangs_are_explained_by_their_owners_name():
 def test_the_gang_annotation_on_the_owner_itself_is_pointed_out(owner, wish):
     (answer,) = post(World(*racks(a=4)), *noted([copy.deepcopy(owner)], GANG, wish))["workloads"]
     assert (answer["schedulable"], answer["summary"].count("belongs on its pod template")) == (False, 1)
+
+
+def test_a_declared_gang_makes_a_wish_on_its_job_harmless():
+    (job,) = noted([a_batch_job(2, 2, pod=in_gang(sized_pod("any", 8), "g", 2))], GANG, "true")
+    assert post(World(*racks(a=4)), job)["schedulable"]
+
+
+def test_a_cron_jobs_wish_is_judged_where_its_jobs_would_have_it():
+    wish, spec = {"annotations": {GANG: "true"}}, a_batch_job(2, 2)["spec"]
+    on_its_jobs = an_owner("batch/v1/CronJob", "c", jobTemplate={"metadata": wish, "spec": spec})
+    assert post(World(*racks(a=4)), on_its_jobs)["summary"].startswith("Its pods would wait")
+    (on_itself,) = noted([an_owner("batch/v1/CronJob", "c", jobTemplate={"spec": spec})], GANG, "true")
+    answer = post(World(*racks(a=4)), on_itself)
+    assert (answer["schedulable"], "has no effect" in answer["summary"]) == (True, True)
