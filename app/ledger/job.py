@@ -17,6 +17,7 @@ from app.model.group import Group, GroupStatus
 from app.model.membership import VOLCANO, BoundAs, GroupKey
 from app.model.queue import DEFAULT_QUEUE
 from app.model.topology import SubgroupPolicy, Togetherness
+from app.workloads.outline import Outline
 
 
 class Batch(NamedTuple):
@@ -73,6 +74,7 @@ class Job:
         self.is_group = isinstance(key, GroupKey)
         self.serial = next(_serials)  # breaks ties: creation times are in whole seconds
         self.group: Group | None = None
+        self.posted_owner: Outline | None = None  # of a plain Job that was only posted
         self.revision = 0  # counts the changes to its group, its holds, and the members that count
         self.was_ours = False
         self.status = _NO_STATUS  # as the API server has it

@@ -8,14 +8,13 @@ from typing import NamedTuple
 
 from app.ledger.job import Job, job_key
 from app.ledger.ledger import Ledger
-from app.ledger.pod_sets import WHOLE_GANG, SetKey, asked_by, sets_of, template_of
+from app.ledger.pod_sets import SetKey, asked_by, sets_of
 from app.ledger.records import Task
 from app.model.pod_rules import NO_POD_RULES
 from app.model.queue import NodeGroups
 from app.model.rule_limits import why_too_large
 from app.model.topology import Togetherness
 from app.placement.held_rules import HeldAsFirst, HeldToSpread
-from app.placement.large_domains import InLargeDomains
 from app.placement.refusal import Reason, Refusal
 from app.placement.tallies import (
     Counted,
@@ -100,20 +99,7 @@ def _levels(task: Task, ledger: Ledger) -> Iterator[tuple[Counted, Refusal]]:
         for level, required in wishes_for(job, key, task):
             if required:
                 fellows = Fellows(member.group or member.owner or pod.uid, job.group, key, level)
-                name = ledger.levels.of(level).name
-                yield fellows, Refusal(Reason.OTHER_DOMAIN, name)
-                if pods := _to_begin_in(key, task, ledger):
-                    large = InLargeDomains(level, task.shape, pods, node_groups_of(task, ledger))
-                    yield large, Refusal(Reason.DOMAIN_TOO_SMALL, name)
-
-
-def _to_begin_in(key: SetKey, task: Task, ledger: Ledger) -> int:
-    """How many pods must run at once, if that set is all of a plain Job that has no pod bound yet."""
-    pod = task.pod
-    outline = None if pod.member.group else ledger.owners.job_of(pod)
-    if not (outline and outline.runs_whole and outline.at_once > 1 and key in (WHOLE_GANG, template_of(pod))):
-        return 0
-    return 0 if any(ledger.census.nodes_marked(outline.uid)) else outline.at_once
+                yield fellows, Refusal(Reason.OTHER_DOMAIN, ledger.levels.of(level).name)
 
 
 def _between_pods(task: Task, ledger: Ledger) -> Iterator[tuple[Counted, Refusal]]:

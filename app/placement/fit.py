@@ -32,6 +32,13 @@ def barred(shape: Shape, state: NodeState) -> Refusal | None:
     return unfit_to_bind(shape, state, offer) or _breaks_rules(shape, offer)
 
 
+def barred_for_good(shape: Shape, offer: Offer) -> bool:
+    """The same without what passes, such as a cordon or a node that is not ready."""
+    rules, node = node_rules(shape), offer.node
+    is_chosen = offer.managed and rules.selector_allows(node) and rules.affinity_allows(node)
+    return not is_chosen or rules.barred_by_lasting_taint(node) or bool(shape.volumes.excluding(node))
+
+
 def unfit_to_bind(shape: Shape, state: NodeState, offer: Offer) -> Refusal | None:
     if shape.flaw:
         return Refusal(Reason.FLAWED_POD, shape.flaw)

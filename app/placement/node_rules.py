@@ -14,6 +14,7 @@ from app.model.scalars import go_int
 from app.model.selector import Requirement, Selector
 
 _CORDON = Taint("node.kubernetes.io/unschedulable", "", "NoSchedule")
+_FOR_A_CONDITION = "node.kubernetes.io/"  # such as not-ready; Kubernetes takes these taints away again
 _HARD = ("NoSchedule", "NoExecute")
 
 
@@ -124,6 +125,10 @@ class NodeRules:
 
     def barred_by_taint(self, node: Node) -> bool:
         return any(taint.effect in _HARD and not self._tolerates(taint) for taint in node.taints)
+
+    def barred_by_lasting_taint(self, node: Node) -> bool:
+        lasting = (taint for taint in node.taints if not taint.key.startswith(_FOR_A_CONDITION))
+        return any(taint.effect in _HARD and not self._tolerates(taint) for taint in lasting)
 
     def discouraged_by(self, node: Node) -> bool:
         return any(taint.effect == "PreferNoSchedule" and not self._tolerates(taint) for taint in node.taints)

@@ -1,5 +1,8 @@
 """The view, with the means to make and end plans. Only the actions and the verbs get this."""
 
+from functools import partial
+
+from app.planner.first_domain import first_domain
 from app.planner.plans.kept_domains import KeptDomains
 from app.planner.plans.placeholders import Placeholders
 from app.planner.plans.store import Plans
@@ -15,3 +18,4 @@ class Context(View):
         self.placeholders = Placeholders(self.ledger, self.retries)
         self.kept_domains = KeptDomains(self.ledger)
         self.plans = Plans(self)
+        self.first_domain = partial(first_domain, self)

@@ -15,6 +15,7 @@ from app.placement.pins import leaders_pins, without
 from app.placement.refusal import Reason
 from app.planner.policy.reservation import AwaitEnd
 from app.planner.search.draft import Draft
+from app.planner.search.pauses import finish_or
 from app.planner.search.rule import Rule
 from app.planner.search.survey import Survey
 from app.planner.search.victims import make_room
@@ -24,7 +25,6 @@ from app.quota.limits import over_quota
 from app.quota.used import Emptied
 
 _TIES = (Reason.OTHER_DOMAIN, Reason.POD_AFFINITY)
-_MOST_PAUSES = 400  # reports cannot pause, so a longer search is given up, and proves nothing
 _FEW_NODES = 64  # with more, every waiting gang's search for an empty place would cost too much
 
 
@@ -132,13 +132,8 @@ def _stranded(view: View, job: Job) -> Stranded | None:
 
 
 def _may_fit(view: View, draft: Draft, workload: Workload, rule: Rule) -> bool:
-    search = make_room(view, draft, workload, rule, quota=False)
-    try:
-        for _ in range(_MOST_PAUSES):
-            next(search)
-    except StopIteration as finished:
-        return isinstance(finished.value, Draft)
-    return True
+    """Reports cannot pause, and a search that is given up proves nothing."""
+    return isinstance(finish_or(make_room(view, draft, workload, rule, quota=False), draft), Draft)
 
 
 def _domains_of(view: View, rest: Workload) -> list[str]:

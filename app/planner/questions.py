@@ -10,7 +10,6 @@ from app.ledger.records import Task
 from app.model.membership import GroupKey
 from app.model.pod import GATE
 from app.placement.refusal import Reason, Refusal
-from app.planner.actions.defragment import Move, Moving, find_moves, has_movable_pods
 from app.planner.actions.round import Round
 from app.planner.dead_ends import Stranded, never_fits, stranded
 from app.planner.effects import Victim
@@ -18,6 +17,7 @@ from app.planner.eviction import by_eviction
 from app.planner.free_room import free_room
 from app.planner.gate.keeper import Gatekeeper
 from app.planner.gate.walk import Kept
+from app.planner.moves import Move, Moving, find_moves, has_movable_pods
 from app.planner.no_reclaim import NoReclaim, why_no_reclaim
 from app.planner.plans.plan import Phase, Plan
 from app.planner.plans.retries import NO_NEW_PLAN, Backoff, Retry
@@ -151,8 +151,10 @@ class Questions:
         return list(filter(rule.stays, outcome.victims.values())) if isinstance(outcome, Draft) else []
 
     def _admitted_workload(self, task: Task) -> Workload | None:
-        job = self._ledger.jobs.of(task)
-        workload = self._view.workload_of(job, task)
+        """For a Job that may begin nowhere, all of it, since its first pod alone would explain nothing."""
+        job, choice = self._ledger.jobs.of(task), self._view.first_domain(task)
+        is_kept_out = choice and all(map(choice.refusal, self._ledger.nodes))
+        workload = choice.workload if choice and is_kept_out else self._view.workload_of(job, task)
         is_complete = workload.root.pods and workload.root.is_complete
         return workload if is_complete and not self.not_admitted(job) else None
 
@@ -357,12 +359,13 @@ class Questions:
 
 
 class NodeLimits:
-    """What filter adds to a pod's verdict on a node: its queue's limits, and room that plans give up."""
+    """What filter adds to a pod's verdict on a node: its queue's and Job's limits, and room given up."""
 
     def __init__(self, view: View, task: Task) -> None:
-        self._over = overruns(view, task)
+        self._over, self._choice = overruns(view, task), view.first_domain(task)
         hold = view.ledger.holds.get(task.uid)
         self.granted = hold.task if hold and not hold.kind.waits else past_plans(view, task, None)
 
     def on(self, node: str) -> Refusal | None:
-        return self._over.on(node) if self._over else None
+        over = self._over.on(node) if self._over else None
+        return over or (self._choice.refusal(node) if self._choice else None)

@@ -15,7 +15,6 @@ from app.placement.verdicts import FilterResult, refuse_all
 from app.planner.actions import preempt
 from app.planner.actions.allocate import Allocate
 from app.planner.actions.backlog import Backlog
-from app.planner.actions.defragment import Move
 from app.planner.actions.quick_pass import QuickPass
 from app.planner.actions.reserve import Reserve
 from app.planner.actions.round import Round
@@ -31,6 +30,7 @@ from app.planner.extender.group_cycle import tries_another_domain
 from app.planner.extender.wakes import Wakes
 from app.planner.gate.keeper import Gatekeeper
 from app.planner.gate.walk import Kept
+from app.planner.moves import Move
 from app.planner.plans.plan import End, Ending, Phase, Plan
 from app.planner.plans.retries import Backoff, Retry
 from app.planner.prospects import Prospect, Stop

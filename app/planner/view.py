@@ -1,8 +1,8 @@
 """What the planner knows. Policy, search and explain get only this, and so cannot write a plan."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from itertools import chain
-from typing import Any
+from typing import Any, Protocol
 from weakref import WeakKeyDictionary
 
 from app.ledger.job import Job
@@ -34,8 +34,21 @@ from app.quota.usage import Usage
 from app.quota.used import Demand, Used, demand_of
 
 
+class DomainChoice(Protocol):
+    """Where a Job that must run whole may begin. Searches both answer and ask that, so they meet here."""
+
+    changes_at: float  # when time alone could open a domain that was refused
+
+    @property
+    def workload(self) -> Workload:
+        """All of the Job's pods, as if they started together."""
+
+    def refusal(self, node: str) -> Refusal | None: ...
+
+
 class View:
     plans: PlanIndex
+    first_domain: Callable[[Task], DomainChoice | None]
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
@@ -119,6 +132,10 @@ class View:
 
     def not_admitted(self, draft: Draft, job: Job) -> Refusal | None:
         return self.admission.forbidden(job) or self.admission.must_wait(job, draft.quota_holds())
+
+    def would_strand(self, task: Task, node: str) -> Refusal | None:
+        """Whether the pod would tie its Job to a domain where the rest could not follow."""
+        return choice.refusal(node) if (choice := self.first_domain(task)) else None
 
     def meets_limits(self, job: Job) -> bool:
         """Whether anything but room could hold it up."""

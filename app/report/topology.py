@@ -62,7 +62,10 @@ def _describe(ledger: Ledger, shortage: Shortage) -> str:
         f" ({keys})" if keys else ""
     )
     rooms = [
-        f"{level} {domain} has room for {count} of {shortage.wanted}" for domain, count in shortage.nearest
+        f"{level} {miss.domain} has room for {miss.room} of {shortage.wanted}"
+        + " beside the gang's other members" * miss.is_shared
+        + " and could never hold all the pods of its Job" * miss.would_strand
+        for miss in shortage.nearest
     ]
     return f"{lead}: {', '.join(rooms)}" if rooms else lead
 

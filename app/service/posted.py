@@ -18,6 +18,7 @@ from app.report.jobs import Skipped, WorkloadAnswer, explain_job
 from app.report.words import some
 from app.service.extender import Extender
 from app.service.pacing import paced, run_paced
+from app.workloads.outline import Outline
 
 _NEVER_FORMS = (
     "Its pods are made one by one, so its gang could never form. Set podManagementPolicy: Parallel."
@@ -44,6 +45,7 @@ class PostedJob:
     problem: str = ""  # why it cannot be read
     advice: str = ""  # for when it cannot start
     phases: list[Phase] = field(default_factory=list)  # if some of its roles wait for others to end
+    outline: Outline | None = None
 
 
 class PostedFile(NamedTuple):
@@ -109,6 +111,7 @@ async def _imagine(posted: PostedJob, file: PostedFile, extender: Extender) -> I
             if job_key(task) not in jobs:
                 jobs[job_key(task)] = job = ledger.jobs.imagine(job_key(task))
                 job.set_group(group)
+                job.posted_owner = posted.outline
             jobs[job_key(task)].add(jobs[job_key(task)].pending, task)
         for job in jobs.values():
             _give_queue(job)

@@ -157,7 +157,7 @@ class _FileReader:
         alone = (name for name, own in by_role.items() if not own[0].pod.member.group)
         if any(was_wished_a_gang(made.outline, name) for name in alone):
             job.obstacle = f"Its pods would wait: {MISPLACED}."
-        job.advice = pods.advice
+        job.advice, job.outline = pods.advice, made.outline
         return job
 
     def _add(self, job: PostedJob) -> None:

@@ -2,8 +2,10 @@
 
 from dataclasses import replace
 
+from tests.checker.idle_room import staying_services
 from tests.checker.log import BindRefused, Bound, Changed, Evicted, FirstTried, Held, Rest
 from tests.checker.room import arrange
+from tests.checker.whole_jobs import chooses_domain, could_ever_be_whole, could_follow, without_pod_rules
 from tests.checker.workloads import could_place, could_start
 
 _NOTICE = 1  # seconds
@@ -90,6 +92,31 @@ def cramped_jobs(log):
             case Bound((pod,), state) if pod.name not in planned and (pods := to_fit_in_a_domain(state, pod)):
                 if not arrange(state.with_pods([*pods, pod]), pods[1:], in_any_order=False):
                     yield at, f"a Job begins in a domain that is too small: {pod.name} on {pod.node}"
+
+
+def stranded_jobs(log):
+    """Whenever a Job that is to run whole begins where the rest cannot follow, as was plain all along."""
+    begun, granted = set(), {}
+    for at, entry in log:
+        match entry:
+            case Held(holds, state):
+                plans = (plan for plan in holds.plans if plan.phase in ("ready", "evicting"))
+                places = (*holds.tentative, *(place for plan in plans for place in plan.places))
+                granted = {place[:2]: granted.get(place[:2], state) for place in places}
+            case Bound((pod, *_), state) if pod.owner not in begun:
+                begun.add(pod.owner)
+                if all(_is_stranded(then, pod) for then in (state, granted.get((pod.name, pod.node), state))):
+                    yield at, f"a Job begins where it can never be whole: {pod.name} on {pod.node}"
+
+
+def _is_stranded(state, pod):
+    """Beside the services that it may not evict. One that no domain or quota could hold is a sweep."""
+    if pod.name not in state.pods or not chooses_domain(state, pod):
+        return False
+    pod, staying = without_pod_rules(pod), staying_services(state, pod)
+    if could_follow(state, pod, [without_pod_rules(state.pods[name]) for name in staying]):
+        return False
+    return could_ever_be_whole(state, pod)
 
 
 def to_fit_in_a_domain(state, pod):

@@ -25,6 +25,8 @@ def idle_holds(log):
                 yield at, f"a plan waits for a service to end: {plan}, for one of {', '.join(services)}"
             elif plan.phase == "reserved" and _lies_on_a_service(state, plan, pod):
                 yield at, f"a reservation lies on a service: {plan}"
+            elif plan.phase == "reserved" and _lies_on_its_own_job(state, plan, pod):
+                yield at, f"a reservation waits for a pod of its own Job: {plan}"
 
 
 def is_anybody_behind_a_service(state):
@@ -33,7 +35,7 @@ def is_anybody_behind_a_service(state):
 
 def services_in_the_way(state, workload):
     """Those that it may not evict, if it can start without them and never beside them."""
-    if not (staying := _staying(state, workload[0])):
+    if not (staying := staying_services(state, workload[0])):
         return []
     beside, without = _with_only(state, staying), _with_only(state, ())
     if could_start(beside, workload) or not could_start(without, workload):
@@ -42,7 +44,7 @@ def services_in_the_way(state, workload):
 
 
 def _lies_on_a_service(state, plan, pod):
-    beside = _with_only(state, _staying(state, pod))
+    beside = _with_only(state, staying_services(state, pod))
     tenants = tenants_by_node(beside)
     for held in held_pods(state, [plan]):
         services = [tenant for tenant in tenants[held.node] if not state.is_stuck(tenant)]
@@ -52,12 +54,23 @@ def _lies_on_a_service(state, plan, pod):
     return False
 
 
+def _lies_on_its_own_job(state, plan, pod):
+    """The pods of a Job that is to run whole do not end until all have started."""
+    own = [p for p in state.pods.values() if p.owner == pod.owner and not (p.succeeded or p.deleted_at)]
+    if pod.group or not pod.runs_whole or len(own) < pod.at_once:
+        return False
+    return any(
+        lacking(held, state.nodes[held.node], [other for other in own if other.node == held.node])
+        for held in held_pods(state, [plan])
+    )
+
+
 def _with_only(state, services):
     ending = (pod for pod in state.pods.values() if pod.runs and pod.name not in services)
     return state.with_pods(pod._replace(succeeded=True) for pod in ending)
 
 
-def _staying(state, pod):
+def staying_services(state, pod):
     services = [other for other in state.pods.values() if other.is_service and other.runs]
     standings = Standings(state, pod.queue)
     return [service.name for service in services if not might_evict(standings, pod, service)]

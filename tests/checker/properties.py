@@ -25,7 +25,7 @@ from tests.checker.gate_properties import (
     wrong_explanations,
 )
 from tests.checker.grounds import new_place, reclaimed, why_groundless
-from tests.checker.handing_over import cramped_jobs, crowded_services, split_jobs
+from tests.checker.handing_over import cramped_jobs, crowded_services, split_jobs, stranded_jobs
 from tests.checker.harm import grace_due, needless_harm, wait_for
 from tests.checker.idle_room import idle_holds
 from tests.checker.late_members import held_followers, lacks_room, lost_room, needless_splits, overdue_holds
@@ -82,6 +82,7 @@ def no_idle_room(log):
     """Promise 4. Nothing is held for a start that is not coming."""
     yield from idle_holds(log)
     yield from overdue_holds(log)
+    yield from stranded_jobs(log)
 
 
 def no_worse_than_stock(log):

@@ -39,6 +39,7 @@ TWO_INDEXED_JOBS = history(
     LATER,
     event("succeed", "first-0"),
 )
+WHOLE_IN_A_HOST = owned(JOB, 2, fields={"each": {"required": "host"}}, indexed=True)
 BEHIND_KUEUE = history(
     node(),
     queue(),
@@ -92,6 +93,21 @@ CASES = {
             owned(JOB, 2, fields={"each": {"required": "rack"}}, one_every=1),
         ),
         "a domain that is too small",
+    ),
+    "a service in a Job's domain": (
+        TakesServicesForJobs,
+        history(node(), job("web", service="ReplicaSet"), WAIT, WHOLE_IN_A_HOST),
+        "where it can never be whole",
+    ),
+    "a cordon in a Job's domain": (
+        without("completionMode", JOB),
+        history(node(), node("m", gpus=1), event("cordon", "n"), WHOLE_IN_A_HOST),
+        "where it can never be whole",
+    ),
+    "a Job's own pods": (
+        without("completionMode", JOB),
+        history(node(gpus=3), owned(JOB, 2, fields={"pods": [{"gpus": 2}] * 2}, indexed=True)),
+        "waits for a pod of its own Job",
     ),
     "a Job that is seen late": (
         unlabelled("batch.kubernetes.io/job-name"),

@@ -9,6 +9,7 @@ from tests.checker.gangs import is_broken_up, subgroup_is_short
 from tests.checker.limits import limit_beyond_eviction, yet_to_take
 from tests.checker.protections import own_protections, queue_protections, takes_below_guarantee
 from tests.checker.state import UNREACHABLE
+from tests.checker.whole_jobs import chooses_domain
 from tests.checker.workloads import could_place
 
 
@@ -77,6 +78,8 @@ class VictimSets:
             request=yet_to_take(self.state, self._pod) - total(placed), resource_claims=()
         )
         whole = [*placed, rest] if rest.request else placed
+        if chooses_domain(self.state, self._pod) and any(victim.is_service for victim in victims):
+            whole = whole * self._pod.at_once  # the service's room is for all of the Job
         return placed if self._standings.surely_within(whole, sorted(branches)) else None
 
     def _fits(self, pool, gone):

@@ -1,6 +1,5 @@
 """What starts together, and whether it could. A workload is the list of waiting pods that it may draw on."""
 
-from dataclasses import replace
 from itertools import combinations
 
 from tests.checker.amounts import held_pods, owner, still_waiting, total, used
@@ -21,6 +20,7 @@ from tests.checker.levels import lacks_domain
 from tests.checker.limits import broken_limit, broken_pool_limit, yet_to_take
 from tests.checker.protections import own_protections, queue_protections
 from tests.checker.room import arrange, has_room
+from tests.checker.whole_jobs import chooses_domain, could_ever_be_whole, could_follow
 
 
 def workload_of(state, pod):
@@ -74,7 +74,7 @@ def could_place(state, pods, plans, pool=None):
     held = [*held_pods(state, plans), *_nominees(state, pods, plans)]
 
     def accepts(placed):
-        return _keeps_limits(state, plans, placed) and not _strands_its_job(state, placed[0])
+        return _keeps_limits(state, plans, placed) and not _strands_its_job(state, placed[0], held)
 
     return arrange(state, pods, held, accepts, pool)
 
@@ -195,19 +195,15 @@ def _keeps_limits(state, plans, placed):
     return not broken_pool_limit(state, placed, plans)
 
 
-def _strands_its_job(state, pod):
-    """Whether a Job that is to run whole would begin in a domain that could not hold it even if empty."""
-    if pod.group or not (pod.runs_whole and (pod.level or pod.template_level)):
+def _strands_its_job(state, pod, held):
+    """Whether a Job that is to run whole would begin where the rest might never follow."""
+    if not chooses_domain(state, pod):
         return False
-    if any(other.runs and other.owner == pod.owner for other in state.pods.values()):
+    present = (other for other in (*state.pods.values(), *held) if other.takes_room)
+    staying = [p for p in present if p.is_service or p.is_filler or p.is_outsider or state.is_stuck(p)]
+    if could_follow(state, pod, staying, keeps_limits=True):
         return False
-    rest, claims = [], dict(state.resource_claims)
-    for at in range(1, pod.at_once):
-        own = {f"{name}/{at}": claims[name] for name in pod.resource_claims}
-        claims |= {name: claim._replace(name=name) for name, claim in own.items()}
-        rest.append(state.pods[pod.name]._replace(name=f"{pod.name}/{at}", resource_claims=tuple(own)))
-    emptied = replace(state, pods={}, resource_claims=claims).with_pods([pod, *rest])
-    return bool(rest) and not arrange(emptied, rest, in_any_order=False)
+    return could_ever_be_whole(state, pod, keeps_limits=False)
 
 
 def _queue_priority(state, pod, rival):

@@ -51,6 +51,8 @@ def _move(context: Context, plan: Plan, held: Task, node: str, so_far: Awaited) 
     usable = context.feedback.likely(task)
     if node in context.feedback.avoided(task) or not (usable is None or node in usable):
         return False
+    if context.would_strand(task, node):
+        return False
     pool = usage.pool_of(node)
     if pool in context.ledger.catalog.tree.limited_pools and pool != usage.pool_of(held.node):
         return False  # only a new search judges limits

@@ -1,12 +1,9 @@
 """A plain Job's first pod ties the rest to its domain, so their room there is kept while they are made."""
 
-from dataclasses import replace
-
 from app.ledger.holds import Hold
 from app.ledger.job import Job
 from app.ledger.pod_sets import asked_by
 from app.ledger.records import Task
-from app.model.pod import Waiting
 from app.planner.context import Context
 from app.planner.plans.kept_domains import domain_key
 from app.planner.plans.plan import Phase
@@ -14,7 +11,7 @@ from app.planner.plans.retries import NO_FREE_ROOM
 from app.planner.search.draft import Draft
 from app.planner.search.pauses import Search
 from app.planner.search.place import place
-from app.planner.search.unmade import size_of_new_set
+from app.planner.search.unmade import fellow_of, size_of_new_set
 from app.planner.search.workload import PodSet, Workload, single
 
 _MOST_KEPT = 1024  # pods; they are placed before the first one's verb is answered
@@ -29,7 +26,7 @@ def keep_domain(context: Context, workload: Workload) -> Search[None]:
     is_a_preference = key.pod_set and not any(wish.required for wish in asked_by(first.pod)[key.pod_set])
     if key in kept.first or is_a_preference:
         return
-    fellows = tuple(_fellow_of(first, number) for number in range(1, size))
+    fellows = tuple(fellow_of(first, number) for number in range(1, size))
     draft = yield from place(context, context.draft(), workload._replace(root=PodSet("", fellows, size - 1)))
     is_current = key not in kept.first and first.uid in context.ledger.tasks
     if isinstance(draft, Draft) and is_current and draft.refresh() and context.within_limits(draft, job):
@@ -73,9 +70,3 @@ def _take(context: Context, job: Job, task: Task, hold: Hold) -> bool:
         return False
     context.kept_domains.give_away(hold, placed, context.now)
     return context.plans.propose(draft, single(job, task), Phase.READY) is not None
-
-
-def _fellow_of(first: Task, number: int) -> Task:
-    uid = f"{first.uid}/{number}"
-    pod = replace(first.pod, uid=uid, waiting=Waiting(), resource_claims=first.pod.claims_of_a_copy(uid))
-    return Task(pod, first.shape)

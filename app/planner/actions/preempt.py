@@ -1,6 +1,7 @@
 """Evicts for a workload that has no room: by priority, reclaim or run time, or to take back a loan."""
 
 from collections.abc import Callable, Iterable
+from math import inf
 
 from app.planner.context import Context
 from app.planner.effects import Evict, Outcome
@@ -30,9 +31,11 @@ def preempt(
     draft: Draft | None = None
     for tries_left in reversed(range(_TRIES)):
         rule, freed = Preemption.of(context, workload), context.ledger.freed.position
+        choice = context.first_domain(workload.root.pods[0])
         outcome = yield from by_eviction(context, workload, rule, draft)
         if isinstance(outcome, Failure):
-            context.retries.retry_at(("preempt", workload.key), rule.disruption.changes_at)
+            changes_at = min(rule.disruption.changes_at, choice.changes_at if choice else inf)
+            context.retries.retry_at(("preempt", workload.key), changes_at)
         if isinstance(outcome, Failure) or not may_cost_pods(context, outcome, workload):
             return False
         # A large gang's next try keeps what the cluster has not changed, so that it is short.

@@ -7,7 +7,7 @@ from app.ledger.job import Job, JobKey
 from app.ledger.records import Task
 from app.planner.actions.allocate import Allocate
 from app.planner.actions.backlog import Backlog
-from app.planner.actions.defragment import defragment, has_movable_pods
+from app.planner.actions.defragment import defragment
 from app.planner.actions.preempt import CatchUp, preempt
 from app.planner.actions.reserve import Reserve
 from app.planner.actions.roles_apart import set_roles_apart
@@ -17,6 +17,7 @@ from app.planner.actions.turns import Turns
 from app.planner.context import Context
 from app.planner.effects import Evict
 from app.planner.free_room import free_room
+from app.planner.moves import has_movable_pods
 from app.planner.plans.plan import Ending, Phase, Plan
 from app.planner.plans.retries import NO_NEW_PLAN, Retry
 from app.planner.policy.filling import put_off

@@ -93,9 +93,10 @@ class Filtering:
         result = context.placer.verdicts.sort(task.shape, names)
         if not (over or neighbours):
             return result
-        within = FilterResult([], result.failed, result.hopeless)
+        within, choice = FilterResult([], result.failed, result.hopeless), context.first_domain(task)
         for name in result.passed:
             refusal = (neighbours.refusal(name) if neighbours else None) or (over.on(name) if over else None)
+            refusal = refusal or (choice.refusal(name) if choice else None)
             within.add(name, refusal, refusal.message if refusal else "")
         return within
 

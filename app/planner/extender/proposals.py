@@ -91,7 +91,8 @@ def _avoid_free_room(context: Context, task: Task) -> None:
     held = [placed.node for placed in plan.placements.values()] if plan else []
     if held or context.placer.fits_now(task.shape):
         near, roomy = context.placer.neighbours(task), context.placer.verdicts.of(task.shape).passing
-        refused = [*held, *(node for node in roomy if not (near and near.refusal(node)))]
+        allowed = (node for node in roomy if not (near and near.refusal(node)))
+        refused = [*held, *(node for node in allowed if not context.would_strand(task, node))]
         if refused:
             context.feedback.avoid(task, refused, context.now + context.settings.stuck_after)
     if plan:
@@ -108,6 +109,7 @@ def _amend(
     if (
         state is None
         or state.offer is None
+        or context.would_strand(task, node)
         or any(uid in ledger.pending or uid in ledger.stuck for uid in proposed)
     ):
         return None

@@ -137,6 +137,9 @@ def _why_it_ends(context: Context, plan: Plan, changed_pods: Collection[str]) ->
         return Ending(End.CHANGED, "all its members have been replaced")
     if blocked and not is_gang:
         return Ending(End.CHANGED, "kube-scheduler refuses it for something other than room")
+    reserved = plan.holds.get(waiting.uid) if plan.phase is Phase.RESERVED else None
+    if reserved and (refusal := context.would_strand(waiting, reserved.task.node)):
+        return Ending(End.NO_ROOM, refusal.text)
     ending = _why_stalled(context, plan, nodes, blocked)
     if ending is _NO_ROOM and plan.has_just_moved:
         return ending  # a further search might only move it back, for ever and with no back-off

@@ -35,12 +35,19 @@ def whole_job(view: View, task: Task) -> Outline | None:
     return outline if view.placer.could_ever_take(task.shape, outline.at_once) else None
 
 
+def pods_at_once(view: View, task: Task) -> int:
+    """How many pods its Job has, if that is meant to run whole, and else 0. One whose pods end is a sweep."""
+    if task.pod.member.group or not task.pod.controller:
+        return 0
+    outline = view.ledger.owners.job_of(task.pod) or view.ledger.jobs.of(task).posted_owner
+    is_whole = outline and outline.runs_whole and 1 < outline.at_once == outline.roles[0].size
+    return outline.at_once if outline and is_whole else 0
+
+
 def awaits_nodes(view: View, job: Job) -> bool:
-    """Whether it is meant to run whole, and too large for today's cluster. One whose pods end is a sweep."""
-    outline = view.ledger.owners.job_of(job.first.pod) if job.pending and not job.is_group else None
-    if not (outline and outline.runs_whole and 1 < outline.at_once == outline.roles[0].size):
-        return False
-    return not view.placer.could_ever_take(job.first.shape, outline.at_once)
+    """Whether it is meant to run whole, and too large for today's cluster."""
+    size = pods_at_once(view, job.first) if job.pending else 0
+    return size > 0 and not view.placer.could_ever_take(job.first.shape, size)
 
 
 def put_off(view: View, task: Task) -> Refusal | None:

@@ -7,6 +7,7 @@ from math import inf, log2
 from app.ledger.holds import HoldKind
 from app.ledger.records import Task
 from app.planner.policy.disruption import may_evict
+from app.planner.policy.filling import pods_at_once
 from app.planner.policy.lending import borrows_from
 from app.planner.policy.preemption import Preemption
 from app.planner.search.draft import Draft
@@ -45,7 +46,14 @@ class AwaitEnd(Rule):
             return False
         if self._workload.is_gang and task.pod.member.group == self._workload.key:
             return False  # a gang's own members wait for the rest
+        if self._whole_job and task.pod.member.owner == self._whole_job:
+            return False  # and so do the pods of a Job that must run whole
         return not self.stays(task) or self._preemption.may_take(task)
+
+    @property
+    def changes_at(self) -> float:
+        """When time alone would let it count on a pod that it was refused."""
+        return self._preemption.disruption.changes_at
 
     def stays(self, task: Task) -> bool:
         return self._ledger.jobs.never_ends(task) and task.uid not in self._ledger.leaving
@@ -84,6 +92,12 @@ class AwaitEnd(Rule):
             return Price(ties=(len(victims),))
         ranks, ages = zip(*awaited, strict=True)
         return Price(max(ranks), len(ranks) / shared_by, (sum(ranks) / shared_by, sum(ages)))
+
+    @cached_property
+    def _whole_job(self) -> str:
+        """The UID of the workload's Job, if that is meant to run whole."""
+        first = next(iter(self._workload.root.pods), None)
+        return first.pod.member.owner if first and pods_at_once(self._view, first) else ""
 
     @cached_property
     def _preemption(self) -> Preemption:

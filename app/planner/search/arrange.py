@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Container, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import islice
 from typing import Protocol
 
@@ -19,7 +20,7 @@ from app.planner.search.reshuffle import place_anew, reshuffled
 from app.planner.search.rule import Price
 from app.planner.search.survey import Nodes
 from app.planner.search.workload import Workload
-from app.planner.view import View
+from app.planner.view import DomainChoice, View
 from app.quota.limits import over_quota
 from app.quota.used import Used
 
@@ -59,6 +60,13 @@ class Arranger:
     _refusal: Refusal | None = None
     _rule: Refusal | None = None
     _reshuffled_in_vain: set[Hashable] = field(default_factory=set)
+
+    def would_strand(self, node: str) -> Refusal | None:
+        return self._first_domain.refusal(node) if self._first_domain else None
+
+    @cached_property
+    def _first_domain(self) -> DomainChoice | None:
+        return self.view.first_domain(self.workload.root.pods[0])
 
     def all_of(self, draft: Draft, candidates: Candidates, wanted: Sequence[Task]) -> Search[Failure | None]:
         """In this order. It goes on after a failure, since its status says how many members do fit."""
@@ -222,7 +230,7 @@ class Arranger:
             if over and (refusal := over.on(name)):
                 self._refusal = refusal
                 return False
-            return True
+            return not self.would_strand(name)
 
         return allows
 

@@ -7,13 +7,20 @@ from app.model.topology import Level
 from app.placement.refusal import Refusal
 
 
+class NearMiss(NamedTuple):
+    domain: str
+    room: int  # for so many of the set's pods
+    is_shared: bool = False  # other members of its gang have taken some of the room
+    would_strand: bool = False  # its Job may not begin there
+
+
 class Shortage(NamedTuple):
     """No domain of a required level had room for a set of pods."""
 
     subgroup: str  # empty for the whole gang
     levels: tuple[Level, ...]
     wanted: int
-    nearest: tuple[tuple[str, int], ...]  # the best domains, and for how many each had room
+    nearest: tuple[NearMiss, ...]  # the best domains
     is_anchored: bool  # its other pods leave it no other domain
 
 

@@ -17,10 +17,10 @@ from app.planner.search.arrange import Among, Arranger, Finder
 from app.planner.search.candidates import Candidates
 from app.planner.search.domains import Domain, Domains, Request
 from app.planner.search.draft import Draft
-from app.planner.search.failure import Failure, Shortage
+from app.planner.search.failure import Failure, NearMiss, Shortage
 from app.planner.search.pauses import Search
 from app.planner.search.subsets import Subsets
-from app.planner.search.survey import Survey
+from app.planner.search.survey import Nodes, Survey
 from app.planner.search.unmade import unmade_fellows
 from app.planner.search.workload import Workload
 from app.planner.view import View
@@ -42,6 +42,7 @@ def place(
     finder: Finder | None = None,
     used: Used | None = None,
     usable: Callable[[Task], Among] | None = None,
+    within: Nodes = None,
 ) -> Search[Draft | Failure]:
     """A fork of the draft on which the workload is whole. Pods that have a place there keep it.
 
@@ -61,7 +62,7 @@ def place(
     later = () if workload.is_gang or not job.has_topology else _fellows(view, job, wanted[0])
     members = {task.uid: task for task in (*root.pods, *later) if not draft.has_place(task.uid)}
     unmade = unmade_fellows(view, job, wanted[0], members.values()) if len(root.pods) == 1 else []
-    request = Request(job, WHOLE_GANG, wanted, [*members.values(), *unmade], missing, None)
+    request = Request(job, WHOLE_GANG, wanted, [*members.values(), *unmade], missing, within)
     return (
         yield from _Walk(arranger, subsets, Survey(draft, workload), wanted).in_best_domain(draft, request)
     )
@@ -139,10 +140,18 @@ class _Walk:
             failures.append((domain, outcome))
         failures.sort(key=lambda pair: -pair[1].placed)
         failure = failures[0][1] if failures else Failure(0, request.wanted[0])
-        nearest = tuple((domain.name, each.placed) for domain, each in failures[: self._named])
         levels, wanted = tuple(domains.required), len(request.wanted)
+        misses = (self._near_miss(draft, domain, each, wanted) for domain, each in failures[: self._named])
+        nearest = tuple(sorted(misses, key=lambda miss: -miss.room))
         shortage = Shortage(request.key.name, levels, wanted, nearest, domains.is_anchored)
         return failure._replace(shortages=(shortage, *failure.shortages))
+
+    def _near_miss(self, draft: Draft, domain: Domain, failure: Failure, wanted: int) -> NearMiss:
+        nodes = domain.nodes or ()
+        if any(map(self._arranger.would_strand, islice(nodes, 1))):
+            return NearMiss(domain.name, int(min(domain.room, wanted)), would_strand=True)
+        is_shared = self._workload.is_gang and any(map(draft.placed_on, nodes))
+        return NearMiss(domain.name, failure.placed, is_shared=is_shared)
 
     def _fill(
         self, start: Draft, request: Request, domains: Domains, domain: Domain
@@ -212,6 +221,8 @@ class _Walk:
                 request.key != WHOLE_GANG or (not root.lacks(draft.has_place)[0] and draft.keeps_rules())
             ):
                 return draft
+            if last and subset and len(members[subset]) == len(request.members):
+                return last  # the subset is all of the set, and has counted the pods that fit
             failure = failure or last
             if request.key != WHOLE_GANG or subset is None:
                 break

@@ -9,16 +9,17 @@ from app.ledger.records import Shape, Task
 from app.ledger.room import Room
 from app.model.topology import Togetherness
 from app.placement.fit import barred
-from app.placement.neighbours import APART, CLOSED
+from app.placement.neighbours import APART
 from app.placement.node_rules import NodeRules, node_rules
 from app.placement.packing.fleet import Array
+from app.placement.refusal import Reason
 from app.placement.tallies import bound_members
 from app.planner.search.draft import Draft
 from app.planner.search.workload import Workload
 
 Nodes = Mapping[str, object] | None  # None is the whole cluster
 
-_LASTING = (*APART, *CLOSED)  # no further pod would mend these
+_LASTING = (*APART, Reason.NODE_GROUP)  # no further pod would mend these
 
 
 class Survey:
@@ -85,7 +86,7 @@ class Survey:
         room = {n: count for n, count in zip(names, places.tolist(), strict=True) if n in passing}
         for name in draft.changed_nodes:
             if (within is None or name in within) and (state := self._ledger.nodes.get(name)) and state.offer:
-                count = self._places_in(shape, draft.room(name))
+                count = self.places_in(shape, draft.room(name))
                 room[name] = 0 if count and barred(shape, state) else count
         near = draft.neighbours(task)
         if near and any(limit.constraint.refusal.reason in _LASTING for limit in near.limits):
@@ -95,9 +96,9 @@ class Survey:
     def emptied(self, task: Task, names: Iterable[str]) -> float:
         """The same for these nodes together, if nothing ran there."""
         shape, states = task.shape, filter(None, map(self._ledger.nodes.get, names))
-        return sum(self._places_in(shape, state.empty) for state in states if not barred(shape, state))
+        return sum(self.places_in(shape, state.empty) for state in states if not barred(shape, state))
 
-    def _places_in(self, shape: Shape, room: Room) -> float:
+    def places_in(self, shape: Shape, room: Room) -> float:
         key = (shape, room if shape.names_cards else room.signature)
         if key not in self._in_room:
             self._in_room[key] = self._placer.places_in(shape, room)

@@ -1,11 +1,13 @@
 """The pods that a controller has yet to make, and that its first pod will tie to its domain."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import chain
 
 from app.ledger.job import Job
 from app.ledger.pod_sets import SetKey, asked_by, is_in
 from app.ledger.records import Task
+from app.model.pod import Waiting
 from app.placement.refusal import Reason
 from app.placement.tallies import bound_members
 from app.planner.view import View
@@ -45,6 +47,12 @@ def unmade_fellows(view: View, job: Job, task: Task, made: Iterable[Task]) -> li
         return []
     key = widest_set(task)
     return [task] * (size - sum(key is None or is_in(key, other.pod, None) for other in made))
+
+
+def fellow_of(first: Task, number: int) -> Task:
+    uid = f"{first.uid}/{number}"
+    pod = replace(first.pod, uid=uid, waiting=Waiting(), resource_claims=first.pod.claims_of_a_copy(uid))
+    return Task(pod, first.shape)
 
 
 def _is_first_of_its_kind(view: View, task: Task) -> bool:

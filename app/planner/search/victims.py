@@ -38,10 +38,11 @@ def make_room(
     *,
     quota: bool = True,
     not_in: Collection[str] = (),
+    within: Nodes = None,
 ) -> Search[Draft | Failure]:
     """A fork on which the workload is whole. Without `quota`, it need only be within reach of its limits.
 
-    `not_in` are pools that it keeps out of.
+    `not_in` are pools that it keeps out of. The search for its places looks only `within` those nodes.
     """
     start, ledger = draft, view.ledger
     among = _OutsidePools(view.usage, not_in) if not_in else None
@@ -49,13 +50,13 @@ def make_room(
     emptied = if_nothing_else_ran(view, workload, stuck_pods_stay=rule.stuck_pods_stay)
     finder = _Options(view, rule)
     outcome = yield from place(
-        view, draft, workload, among=among, finder=finder, used=emptied, usable=rule.usable
+        view, draft, workload, among=among, finder=finder, used=emptied, usable=rule.usable, within=within
     )
     if isinstance(outcome, Draft) and quota:
         outcome = yield from _free_quota(view, outcome, workload, rule)
         pool = outcome.refusal.pool if isinstance(outcome, Failure) and outcome.refusal else None
         if pool is not None and pool not in not_in:
-            return (yield from make_room(view, start, workload, rule, not_in=[*not_in, pool]))
+            return (yield from make_room(view, start, workload, rule, not_in=[*not_in, pool], within=within))
     for _ in range(2):  # again, if room came free meanwhile
         if isinstance(outcome, Failure):
             break
