@@ -108,7 +108,8 @@ def arrange(state, pods, held=(), accepts=bool, pool=None, *, in_any_order=True)
         if (key := frozenset((pod.name, pod.node, pod.cards, pod.devices) for pod in placed)) in tried:
             return None
         tried.add(key)
-        for pod in rest if order_matters else rest[:1]:
+        existing = [pod for pod in rest if not pod.is_expected]  # the others are made only after these
+        for pod in (existing or rest) if order_matters else rest[:1]:
             later = [other for other in rest if other is not pod]
             for name, node in state.nodes.items():
                 places = places_on(pod, node, tenants[name]) if pool in (None, node.pool) else []

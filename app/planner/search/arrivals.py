@@ -25,7 +25,8 @@ def refused_in_some_order(tasks: Iterable[Task], placed: Collection[Task], near:
         if (terms := task.pod.rules.affinity) and terms not in as_first:
             as_first[terms] = neighbours.without([t for t in placed if t.pod.rules.affinity == terms])
         is_alone = terms and as_first[terms].refusal(task.node, _AFFINITY)
-        if is_alone or neighbours.without([task]).refusal(task.node):
+        comes_too_early = terms and _needs_a_later_member(task, neighbours, placed)
+        if is_alone or comes_too_early or neighbours.without([task]).refusal(task.node):
             broken.append(task)
         elif terms:
             affine.append(task)
@@ -43,6 +44,17 @@ def affinities_met_by_nobody(placed: Collection[Task], near: NeighboursOf) -> se
             first_with.setdefault(task.pod.rules.affinity, task)
     found = ((terms, near(task)) for terms, task in first_with.items())
     return {terms for terms, neighbours in found if neighbours and neighbours.without(list(placed)).is_first}
+
+
+def _needs_a_later_member(task: Task, neighbours: Neighbours, placed: Collection[Task]) -> bool:
+    """An expected member is made only after the real ones have started, so it is no company for them."""
+    affinities = (
+        each.constraint for each in neighbours.limits if each.constraint.refusal.reason in _AFFINITY
+    )
+    if task.pod.is_expected or all(each.counts_itself for each in affinities):
+        return False
+    expected = [each for each in placed if each.pod.is_expected]
+    return bool(expected and neighbours.without(expected).refusal(task.node, _AFFINITY))
 
 
 def _waiting_for_each_other(placed: Collection[Task], near: NeighboursOf) -> list[Task]:
