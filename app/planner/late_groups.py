@@ -4,6 +4,9 @@ Its owner may be seen after it. Even a plain Job, which is no gang, says how man
 And Volcano's controller gives a plain workload's pods their group only after they are made.
 """
 
+from math import inf
+
+from app.ledger.job import Job
 from app.ledger.ledger import Ledger
 from app.ledger.records import Task
 from app.placement.refusal import Reason, Refusal
@@ -37,13 +40,7 @@ class LateGroups:
                 return Refusal(Reason.NO_OWNER, owner)
             if is_new and owners.is_unseen(pod):
                 return Refusal(Reason.AWAITS_OWNER, owner)
-        # A gang that has yet to start waits for its minimum in any case.
-        if (
-            is_new
-            and pod.controller
-            and owners.lacks_job(pod)
-            and not self._ledger.jobs.of(task).gathers(task)
-        ):
+        if is_new and pod.controller and owners.lacks_job(pod):
             return Refusal(Reason.AWAITS_OWNER, f"Job {pod.controller.name}")
         if member.group:
             return None
@@ -53,6 +50,11 @@ class LateGroups:
         if is_new and self._awaits_volcano and self._ledger.catalog.has_volcano_groups:
             return Refusal(Reason.AWAITS_GROUP)
         return None
+
+    def holds_up(self, gang: Job) -> bool:
+        """Until their Jobs are seen, the pods of two Jobs under one label could be taken for one gang."""
+        new = (task for uid, task in gang.pending.items() if uid in self.until)
+        return self.until.next < inf and any(map(self.waits, new))
 
     def _may_wait(self, task: Task) -> bool:
         member = task.pod.member

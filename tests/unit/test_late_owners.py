@@ -62,3 +62,9 @@ def test_gated_pods_pass_as_soon_as_their_owner_is_seen():
     for owner, *pods in (indexed("x", 1), [job_set, *pods_of(job_set)]):
         pods[0]["spec"]["schedulingGates"] = [{"name": GATE}]
         assert World(*racks(a=1), *pods).run(1).add(owner).run(1).running == {"x": 1}
+
+
+def test_two_unseen_jobs_under_one_label_do_not_start_as_one_gang():
+    (a, *of_a), (b, *of_b) = indexed("a", build=labelled), indexed("b", build=labelled)
+    world = World(*racks(a=4), *of_a[:2], *of_b[:2]).run(1)
+    assert world.add(a, b, *of_a[2:], *of_b[2:]).run().running in ({"a": 4}, {"b": 4})

@@ -187,6 +187,7 @@ class _Walk:
             job.is_gathering
             and job.could_reach_minimum(len(job.pending))
             and not context.plans.is_ready(job.key)
+            and not context.late_groups.holds_up(job)
             and any(map(self._may_have_room, job.shapes))
         ):
             gang = context.gang_of(job)

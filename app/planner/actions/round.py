@@ -122,7 +122,8 @@ class Round:
             return
         if job.is_short and not self._ledger.evicting.keys().isdisjoint(job.placed):
             return  # it is about to lack more members, so victims chosen now would go in vain
-        may_be_whole = job.is_gathering and job.could_reach_minimum(len(job.pending))
+        has_pods = job.is_gathering and job.could_reach_minimum(len(job.pending))
+        may_be_whole = has_pods and not context.late_groups.holds_up(job)
         if may_be_whole and self._needs_help(job.key) and (gang := context.gang_of(job)).root.is_complete:
             yield gang
         if job.is_forming:
