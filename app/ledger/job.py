@@ -18,6 +18,7 @@ from app.model.membership import VOLCANO, BoundAs, GroupKey
 from app.model.queue import DEFAULT_QUEUE
 from app.model.topology import SubgroupPolicy, Togetherness
 from app.workloads.outline import Outline
+from app.workloads.table import BY_RESOURCE
 
 
 class Batch(NamedTuple):
@@ -151,6 +152,11 @@ class Job:
         """It may begin a new run, or take the place of a member that was remembered."""
         for name in self._run.outdated_by(self, task.pod):
             self._tally(self._run.departed, self._run.departed.pop(name), -1)
+
+    @property
+    def is_inferred(self) -> bool:
+        """Whether it is a gang by its owner's kind, which nobody has declared."""
+        return isinstance(self.key, GroupKey) and self.key.api in BY_RESOURCE
 
     @property
     def remembers_members(self) -> bool:

@@ -145,8 +145,9 @@ class FirstDomain:
     @cached_property
     def _most_on_a_node(self) -> float:
         """Its pods may keep each other off a node, by anti-affinity or by a host port."""
-        near = self._view.placer.neighbours(self._task)
-        own = (limit for limit in (near.limits if near else ()) if limit.constraint.counts_itself)
+        if (near := self._view.placer.neighbours(self._task)) is None:
+            return inf
+        own = (limit for limit in near.limits if limit.constraint.counts_itself)
         apart = (limit for limit in own if limit.constraint.refusal.reason in APART)
         return 1 if any(limit.tally.division.width == 1 for limit in apart) else inf
 

@@ -16,7 +16,6 @@ from app.model.queue import Queue
 from app.placement.refusal import Reason, Refusal
 from app.quota.charges import UNIT, Amounts, add, scaled
 from app.quota.usage import Usage
-from app.workloads.table import BY_RESOURCE
 
 _MOST_QUEUES = 8192  # those that are deleted must not stay for ever
 
@@ -92,8 +91,7 @@ class Admission:
             why = self._ledger.native_groups.why_unknown(job.key) if isinstance(job.key, GroupKey) else ""
             return Refusal(Reason.NO_NATIVE_GROUP, why) if why else Refusal(Reason.NO_GROUP, job.name)
         if job.group and job.group.problem:
-            is_inferred = job.group.key.api in BY_RESOURCE
-            return Refusal(Reason.BAD_OWNER if is_inferred else Reason.BAD_GROUP, job.group.problem)
+            return Refusal(Reason.BAD_OWNER if job.is_inferred else Reason.BAD_GROUP, job.group.problem)
         if not (lineage := self._ledger.catalog.tree.lineage(job.named_queue)):
             return Refusal(Reason.NO_QUEUE, job.named_queue)
         if job.is_barred:
@@ -189,10 +187,11 @@ class Admission:
 
     def is_capped_by_services(self, job: Job) -> bool:
         """Whether groups that never end fill a podGroupNumber. Nobody is evicted for that limit."""
-        lineage = self._ledger.catalog.tree.lineage(job.queue) if job.is_group and not job.placed else ()
+        if job.placed or not job.is_group:
+            return False
         return any(
             queue.most_groups is not None and self.running_groups(queue.name, _stays) >= queue.most_groups
-            for queue in lineage
+            for queue in self._ledger.catalog.tree.lineage(job.queue)
         )
 
     def minimum_of(self, job: Job) -> Amounts:

@@ -32,8 +32,10 @@ def refused_pods_hint(ledger: Ledger, job: Job) -> str:
             f"Its role {later} is made only once these pods are complete, so a minimum that counts both "
             "cannot be met. Lower it, or declare no gang and let Berth infer one for each stage."
         )
-    if owner := _unknown_owner(ledger, job):
-        return f"Berth cannot see {owner}, which may make the others only once these pods have started."
+    for kin in _kins_of(job):
+        # A plain Job makes all its pods at once, so it does not matter here.
+        if not BY_RESOURCE[kin.kind].is_opt_in and (owner := _unknown_owner(ledger, job.key.namespace, kin)):
+            return f"Berth cannot see {owner}, which may make the others only once these pods have started."
     if any(task.pod.member.kin and task.pod.member.kin.seat.is_leader for task in job.placed.values()):
         return (
             "Its leader is bound, and the others may be made only once that is Ready. If it is, look for "
@@ -49,18 +51,16 @@ def refused_pods_hint(ledger: Ledger, job: Job) -> str:
 def unknown_owner_hint(ledger: Ledger, pod: Pod) -> str:
     """A sentence, for a pod that might be in a gang."""
     kin = pod.member.kin
-    if kin is None or pod.member.group or not needs_owner(kin) or ledger.owners.of(pod.namespace, kin)[0]:
-        return ""
-    return f"Berth cannot see {BY_RESOURCE[kin.kind].name} {kin.owner}, and infers no gang without it."
-
-
-def _unknown_owner(ledger: Ledger, job: Job) -> str:
-    """A plain Job makes all its pods at once, so it does not matter here."""
-    for kin in _kins_of(job):
-        kind = BY_RESOURCE[kin.kind]
-        if needs_owner(kin) and not (kind.is_opt_in or ledger.owners.of(job.key.namespace, kin)[0]):
-            return f"{kind.name} {kin.owner}"
+    if kin and not pod.member.group and (owner := _unknown_owner(ledger, pod.namespace, kin)):
+        return f"Berth cannot see {owner}, and infers no gang without it."
     return ""
+
+
+def _unknown_owner(ledger: Ledger, namespace: str, kin: Kin) -> str:
+    """Such as "JobSet train". Empty if it is known, or not needed."""
+    if not needs_owner(kin) or ledger.owners.of(namespace, kin)[0]:
+        return ""
+    return f"{BY_RESOURCE[kin.kind].name} {kin.owner}"
 
 
 def _kins_of(job: Job) -> list[Kin]:

@@ -10,7 +10,7 @@ from app.model.topology import Level
 from app.planner.scheduler import Scheduler
 from app.report.group_problems import group_problems
 from app.report.groups import podless_groups
-from app.report.inferred import inferred_from, is_inferred
+from app.report.inferred import inferred_from
 from app.report.nodes import Trouble, problems
 from app.report.queue_problems import QueueProblems
 from app.report.queues import queue_names
@@ -81,7 +81,7 @@ def findings(scheduler: Scheduler) -> Iterator[Finding | None]:
     for job in [job for jobs in ledger.jobs.groups.values() for job in jobs.values()]:
         yield None
         for text, fix in list(group_problems(scheduler, job)):
-            owner = f", inferred from {inferred_from(job)}" if is_inferred(job) else ""
+            owner = f", inferred from {inferred_from(job)}" if job.is_inferred else ""
             yield finding("groups", "warning", f"{job.name}{owner}: {text}", fix)
     if podless := [job.name for job in podless_groups(scheduler)]:
         fix = "If no Volcano scheduler runs, start Berth with --own-podless-groups."

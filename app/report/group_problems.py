@@ -8,7 +8,7 @@ from app.ledger.job import Job
 from app.model.kin import GANG
 from app.planner.scheduler import Scheduler
 from app.report.expected import deadline_of
-from app.report.inferred import OPT_OUT, inferred_from, is_inferred
+from app.report.inferred import OPT_OUT, inferred_from
 from app.report.topology import topology_problems
 from app.report.words import count, some
 
@@ -21,7 +21,7 @@ class Problem(NamedTuple):
 
 
 def group_problems(scheduler: Scheduler, job: Job) -> Iterator[Problem]:
-    has_pod_group = job.group is not None and not is_inferred(job)
+    has_pod_group = job.group is not None and not job.is_inferred
     correct = f"Correct {'the PodGroup' if has_pod_group else inferred_from(job) or 'its pod template'}."
     if group := job.group:
         yield from (Problem(f"Berth does not honour {field}", correct) for field in group.unhonoured)
@@ -65,7 +65,7 @@ def _stranded(scheduler: Scheduler, job: Job) -> Problem | None:
 
 def _never_fits(scheduler: Scheduler, job: Job) -> Problem | None:
     """Whoever has declared a gang knows that it is one."""
-    if not (is_inferred(job) and scheduler.ask.never_fits(job)):
+    if not (job.is_inferred and scheduler.ask.never_fits(job)):
         return None
     text = (
         f"its {count(job.minimum or 0, 'member')} could never start together, even with today's nodes "

@@ -12,7 +12,7 @@ from app.planner.scheduler import Scheduler, finish
 from app.report.expected import deadline_of, existing
 from app.report.gangs import NO_ROOM, diagnose
 from app.report.group_problems import group_problems
-from app.report.inferred import inferred_from, is_inferred
+from app.report.inferred import inferred_from
 from app.report.topology import DomainReport, domain_reports
 
 PODLESS_HINT = (
@@ -79,7 +79,7 @@ def group_report(scheduler: Scheduler, job: Job, status: GroupStatus | None) -> 
     return {
         "namespace": job.key.namespace,
         "name": job.key.name,
-        "api": job.key.api if job.group and not is_inferred(job) else None,
+        "api": job.key.api if job.group and not job.is_inferred else None,
         "inferredFrom": inferred_from(job),
         "queue": job.queue,
         "priority": job.priority,

@@ -4,20 +4,15 @@ from itertools import chain
 
 from app.ledger.job import Job
 from app.model.kin import GANG
-from app.model.membership import GroupKey
 from app.workloads.kueue import POD_GROUP
 from app.workloads.table import BY_RESOURCE
 
 OPT_OUT = f'to start its pods one by one, put the annotation {GANG}: "false" on its pod template'
 
 
-def is_inferred(job: Job) -> bool:
-    return isinstance(job.key, GroupKey) and job.key.api in BY_RESOURCE
-
-
 def inferred_from(job: Job) -> str | None:
     """Such as "JobSet train"."""
-    if not is_inferred(job):
+    if not job.is_inferred:
         return None
     tasks = chain(job.placed.values(), job.pending.values(), job.others.values(), job.finished.values())
     if (kin := next(filter(None, (task.pod.member.kin for task in tasks)), None)) is None:

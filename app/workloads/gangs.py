@@ -74,7 +74,8 @@ def group_of(key: GroupKey, kin: Kin, outline: Outline | None, *, apart: bool = 
 
 def was_wished_a_gang(outline: Outline, role_name: str) -> bool:
     """For a pod that is in none. Starting it alone would drop what its owner's metadata asks for."""
-    return any(r.wish not in ("", "false") and r.name == role_name and r.size > 1 for r in outline.roles)
+    role = outline.role(role_name)
+    return role is not None and role.size > 1 and role.wish not in ("", "false")
 
 
 def late_members(namespace: str, kin: Kin, outline: Outline | None, *, apart: bool = False) -> Sequence[Late]:
@@ -144,7 +145,7 @@ def _gang_of(kin: Kin, outline: Outline | None, apart: bool) -> _Gang | None:
         apart = False  # a leader is of no use without its workers
     if outline is None:
         return None
-    own = next((role for role in outline.roles if role.name == kin.seat.role), None)
+    own = outline.role(kin.seat.role)
     if own is None:
         return None
     if own.gang is None:

@@ -58,6 +58,9 @@ class Outline(NamedTuple):
     refusal: str = ""  # what it asks for that cannot be honoured, so that its gang must wait
     problem: str = ""  # why it cannot be read
 
+    def role(self, name: str) -> Role | None:
+        return next((role for role in self.roles if role.name == name), None)
+
     @property
     def at_once(self) -> int:
         """How many pods are meant to run at once now."""

@@ -41,10 +41,9 @@ def _added_tolerations(ledger: Ledger, real: Task) -> list[Toleration]:
     """Those that were written in its own template are for its role alone."""
     kin, written = real.pod.member.kin, tuple[Toleration, ...]()
     outline = ledger.owners.of(real.pod.namespace, kin)[0] if kin else None
-    if kin and outline:
-        own = next((role.template for role in outline.roles if role.name == kin.seat.role), None)
+    if kin and outline and (role := outline.role(kin.seat.role)):
         with suppress(*UNREADABLE):
-            written = read_rules(mapping(own, "spec")).tolerations
+            written = read_rules(mapping(role.template, "spec")).tolerations
     return [each for each in shape_of(real).rules.tolerations if each not in written]
 
 
