@@ -1,14 +1,16 @@
 """What is asked for: DeviceClasses, and the spec of a ResourceClaim or of its template."""
 
-from collections.abc import Iterator, Set
+from collections.abc import Iterator, Mapping, Set
 from typing import NamedTuple
 
 import orjson
 
 from app.model.quantity import thousandths
 from app.model.rules import Toleration, read_toleration
+from app.model.scalars import read_time
 from app.model.shared import Json, shared
 
+IMPLICIT_PREFIX = "deviceclass.resource.kubernetes.io/"  # with a class's name, every class answers to it
 _CLASS_SUFFIX = ".deviceclass.resource.k8s.io/devices"
 _OPTION_FIELDS = {"deviceClassName", "selectors", "allocationMode", "count", "tolerations", "capacity"}
 
@@ -26,6 +28,8 @@ class DeviceClass(NamedTuple):
     selectors: tuple[str, ...] = ()
     config: tuple[bytes, ...] = ()  # JSON, to be passed on
     unknown_field: str = ""
+    extended_resource: str = ""  # a plain limit on it is met with devices of this class
+    created: float = 0.0
 
 
 class Option(NamedTuple):
@@ -65,7 +69,20 @@ class Spec(NamedTuple):
 
 def read_device_class(obj: Json) -> DeviceClass:
     spec = obj.get("spec") or {}
-    return DeviceClass(_read_selectors(spec), _read_config(spec), next(_unknown_in_selectors(spec), ""))
+    return DeviceClass(
+        _read_selectors(spec),
+        _read_config(spec),
+        next(_unknown_in_selectors(spec), ""),
+        spec.get("extendedResourceName") or "",
+        read_time((obj.get("metadata") or {}).get("creationTimestamp")) or 0.0,
+    )
+
+
+def serving_classes(classes: Mapping[str, DeviceClass]) -> dict[str, str]:
+    """By extended resource. Of classes that name the same one the newest wins, and then the lowest name."""
+    ranked = sorted(classes, key=lambda name: (-classes[name].created, name), reverse=True)
+    explicit = {classes[name].extended_resource: name for name in ranked if classes[name].extended_resource}
+    return explicit | {IMPLICIT_PREFIX + name: name for name in classes}
 
 
 def read_spec(spec: Json | None) -> Spec:

@@ -3,7 +3,7 @@
 from app.dra.memory import SearchMemory
 from app.dra.selectors import Selectors
 from app.dra.slices import Slice, TaintRule
-from app.dra.specs import DeviceClass
+from app.dra.specs import DeviceClass, serving_classes
 from app.dra.stock import Knowledge, Pool, Stock, pool_of, stock_of
 from app.model.node import Node
 
@@ -15,6 +15,7 @@ PoolKey = tuple[str, str]
 class Supply:
     def __init__(self) -> None:
         self.classes: dict[str, DeviceClass] = {}
+        self.serving: dict[str, str] = {}  # the names of classes, by the extended resource that each serves
         self.pools: dict[PoolKey, Pool] = {}
         self.selectors = Selectors()
         self.revision = 0  # of the stocks that are made from now on
@@ -45,6 +46,7 @@ class Supply:
         """Returns whether anything has changed, as `put_rule` does."""
         old = self.classes.pop(name, None)
         self.classes |= {name: new} if new is not None else {}
+        self.serving = serving_classes(self.classes)
         self._trust_selectors()
         return old != new
 
