@@ -16,15 +16,21 @@ def pod_request(spec: Json, status: Json) -> Resources:
         if is_sidecar(container):
             _add(running, resize.applied(container))
         else:
-            _raise_to(starting, {name: n + running.get(name, 0) for name, n in declared(container).items()})
+            own = resize.applied(container)
+            _raise_to(starting, {name: n + running.get(name, 0) for name, n in own.items()})
     for container in spec.get("containers") or ():
         _add(running, resize.applied(container))
     _raise_to(running, starting)
 
+    # The status of a pod that is not bound may be left from a bind that failed.
+    if (claims := status.get("nodeAllocatableResourceClaimStatuses")) and spec.get("nodeName"):
+        for claim in claims:
+            _add(running, _from_claim(claim))
+
     if pod_level := spec.get("resources"):
         # As the API server defaults it: a limit stands in only where no container asks.
         chosen = {name: n for name, n in _read(pod_level.get("limits")).items() if name not in running}
-        chosen |= _read(pod_level.get("requests"))
+        chosen = resize.applied_to_pod(chosen | _read(pod_level.get("requests")))
         running |= {name: n for name, n in chosen.items() if _allowed_at_pod_level(name)}
     _add(running, _read(spec.get("overhead")))
 
@@ -44,10 +50,26 @@ def declared(container: Json) -> _Milli:
     return _read((resources.get("limits") or {}) | (resources.get("requests") or {}))
 
 
+def _from_claim(claim: Json) -> _Milli:
+    """The CPU and memory that come with a ResourceClaim's devices. Only 1.36 has `resources`."""
+    total = _read(claim.get("resources"))
+    for mapped in claim.get("mapping") or ():
+        _add(total, {mapped["name"]: thousandths(mapped.get("quantity") or 0)})
+    for overhead in claim.get("overhead") or ():
+        for_containers = thousandths(overhead.get("perContainer") or 0) * len(claim.get("containers") or ())
+        _add(total, {overhead["name"]: thousandths(overhead.get("perPod") or 0) + for_containers})
+    return total
+
+
 class _Resize:
-    """During an in-place resize a container holds the larger of what it has and what it wants."""
+    """During an in-place resize a container or pod holds the larger of what it has and what it wants.
+
+    From 1.37 kube-scheduler sums the containers first, and so counts less while one grows and another
+    shrinks. A pod does not tell the release, and the larger sum overbooks none.
+    """
 
     def __init__(self, status: Json) -> None:
+        self._status = status
         statuses = [*(status.get("containerStatuses") or ()), *(status.get("initContainerStatuses") or ())]
         self._by_name = {entry.get("name"): entry for entry in statuses if entry.get("resources")}
         self._infeasible = status.get("resize") == "Infeasible" or any(
@@ -59,8 +81,21 @@ class _Resize:
         wanted = declared(container)
         if (entry := self._by_name.get(container.get("name"))) is None:
             return wanted
-        actual = _raise_to(_read(entry["resources"].get("requests")), _read(entry.get("allocatedResources")))
+        actual = _actual(entry)
         return wanted | actual if self._infeasible else _raise_to(wanted, actual)
+
+    def applied_to_pod(self, wanted: _Milli) -> _Milli:
+        if self._status.get("resources") is None:
+            return wanted
+        actual = _actual(self._status)
+        if self._infeasible:
+            return {name: actual[name] for name in wanted if name in actual}
+        return {name: max(amount, actual.get(name, 0)) for name, amount in wanted.items()}
+
+
+def _actual(status: Json) -> _Milli:
+    """What the kubelet has given, by the status of a container or of a pod."""
+    return _raise_to(_read(status["resources"].get("requests")), _read(status.get("allocatedResources")))
 
 
 def _allowed_at_pod_level(name: str) -> bool:
