@@ -156,10 +156,12 @@ rules:
     verbs: [list, watch]
   # Berth allocates DRA devices. Kubernetes 1.36 asks for the last of these too.
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims, resourceclaims/status, resourceclaims/binding], verbs: [patch]}
+  # For a limit that DRA serves, Berth makes the pod's ResourceClaim, and deletes it if the bind fails.
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [create, delete]}
   # A patch wakes a refused pod, or takes a device plugin's lock on a node.
   - {apiGroups: [""], resources: [nodes, pods], verbs: [get, patch]}
   - {apiGroups: [""], resources: [pods/binding, pods/eviction, events], verbs: [create]}
-  # For status.nominatedNodeName. Without it, large clusters are slower, and autoscalers add nodes for preemptors.
+  # A pod's status names that ResourceClaim, and the node that the pod is nominated for.
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
   # Volcano's PodGroups have no status subresource.
   - {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [patch]}

@@ -4,7 +4,7 @@ import gc
 
 import pytest
 
-from app.lab.dra_cluster import DRIVER_GATES
+from app.lab.gates import GATES_OF_1_36
 from app.lab.lab import Lab
 from app.lab.operators.job_sets import JOB_SET
 from app.lab.operators.leader_worker_sets import LEADER_WORKER_SET
@@ -53,8 +53,8 @@ def shared_stage(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def gated_stage(tmp_path_factory):
-    """With the gates that DRA drivers use. A module chooses it by overriding `shared_stage`."""
-    with Lab(tmp_path_factory.mktemp("gated"), feature_gates=DRIVER_GATES) as lab:
+    """With 1.36's default gates. A module chooses it by overriding `shared_stage`."""
+    with Lab(tmp_path_factory.mktemp("gated"), feature_gates=GATES_OF_1_36) as lab:
         stage = Stage(lab)
         yield stage
         stage.proxy.close()

@@ -38,3 +38,5 @@ ACTING = [
 ]
 GEOMETRIES = [Permission(verb, "", "configmaps") for verb in ("list", "watch")]  # of one name, for MIG
 NOMINATING = [Permission("patch", "", "pods/status")]  # Berth works without
+# For a limit that DRA serves, Berth makes the ResourceClaim and names it in the pod's status.
+SERVING_LIMITS = [*(Permission(verb, DRA, "resourceclaims") for verb in ("create", "delete")), *NOMINATING]

@@ -9,6 +9,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from app.lab.cluster import Cluster
+from app.lab.gates import gates_to_set, versions_to_serve
 from app.lab.process import LOOPBACK, Process, free_port
 
 
@@ -54,11 +55,10 @@ class ControlPlane:
             "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
         ]
         # Every program needs the same gates.
-        self.gate_flags = [f"--feature-gates={gate}=true" for gate in feature_gates]
+        gates = gates_to_set(programs, feature_gates)
+        self.gate_flags = [f"--feature-gates={gate}=true" for gate in gates]
         api_server_flags += self.gate_flags
-        if "DRADeviceTaints" in feature_gates:
-            # Or the scheduler waits for ever for its list of DeviceTaintRules.
-            api_server_flags.append("--runtime-config=resource.k8s.io/v1alpha3=true")
+        api_server_flags += [f"--runtime-config={each}=true" for each in versions_to_serve(programs, gates)]
         self.etcd = Process([programs / "etcd", *etcd_flags], folder / "etcd.log")
         self.api_server = Process(
             [programs / "kube-apiserver", *api_server_flags], folder / "kube-apiserver.log"

@@ -12,7 +12,7 @@ import yaml
 from app.cli.doctor.scheduler_config import check_scheduler_config
 from app.cli.main import cli
 from app.devices.registry import Devices
-from app.kube.permissions import ACTING, GEOMETRIES, NOMINATING, READING
+from app.kube.permissions import ACTING, GEOMETRIES, READING, SERVING_LIMITS
 from app.kube.scheduler_profile import scheduler_profile
 from app.lab.manifests import generated, helm
 
@@ -33,8 +33,8 @@ def test_the_plain_manifests_are_what_make_manifests_writes():
     ("mode", "needed"),
     [
         ("read-only", READING),
-        ("in-default-scheduler", READING + ACTING + NOMINATING),
-        ("second-scheduler", READING + ACTING + NOMINATING),
+        ("in-default-scheduler", READING + ACTING + SERVING_LIMITS),
+        ("second-scheduler", READING + ACTING + SERVING_LIMITS),
     ],
 )
 def test_the_roles_grant_what_berth_needs_and_no_more(mode, needed):

@@ -4,15 +4,21 @@ import asyncio
 from collections.abc import AsyncIterator
 
 from app.cli.doctor.survey import NotChecked, Survey, is_read_only
+from app.dra.resource_claims import DRA
 from app.kube.client import Client
 from app.kube.discovery import Discovery
 from app.kube.paths import API_ROOTS
-from app.kube.permissions import ACTING, LOST_WITHOUT, READING, Permission
+from app.kube.permissions import ACTING, LOST_WITHOUT, READING, SERVING_LIMITS, Permission
 from app.ledger.kinds import KINDS
 from app.model.membership import COSCHEDULING, VOLCANO
 from app.model.queue import OURS
 from app.report.findings import Finding, finding
 from app.report.words import some
+
+_WITHOUT_LIMITS = (
+    "Berth cannot make the ResourceClaim for a limit that DRA serves, "
+    "so such pods are left to kube-scheduler's allocator, where that is on"
+)
 
 
 async def crds(survey: Survey) -> AsyncIterator[Finding]:
@@ -35,11 +41,15 @@ async def roles(survey: Survey) -> AsyncIterator[Finding]:
     needed = READING if is_read_only(pod) else READING + ACTING
     unserved = await _unserved(survey.client)
     needed = [each for each in needed if (each.group, each.resource.partition("/")[0]) not in unserved]
+    has_dra = await survey.find(f"/apis/{DRA}/v1") is not None
+    for_limits = SERVING_LIMITS if has_dra and not is_read_only(pod) else []
+    needed += for_limits
     allowed = await asyncio.gather(*(_may(survey.client, account, permission) for permission in needed))
     denied: dict[str, list[str]] = {}  # by what is lost, for those that Berth works without
     for permission, is_allowed in zip(needed, allowed, strict=True):
         if not is_allowed:
             loss = LOST_WITHOUT.get((permission.group, permission.resource), "")
+            loss = _WITHOUT_LIMITS if permission in for_limits else loss
             denied.setdefault(loss, []).append(str(permission))
     fix = "Apply this version's manifests, or upgrade the chart."
     for loss, permissions in denied.items():
