@@ -71,7 +71,7 @@ def _settings_of(installed: list[Json]) -> Settings:
     names = listed([name for pod in installed for name in values_of(pod, "--scheduler-name")])
     return Settings(
         scheduler_names=frozenset(names) or usual.scheduler_names,
-        pool_label=next((flag_of(pod, "--pool-label") for pod in first), None) or usual.pool_label,
+        pool_labels=listed([key for pod in first for key in values_of(pod, "--pool-label")]),
         topology_labels=listed([key for pod in first for key in values_of(pod, "--topology-label")]),
     )
 

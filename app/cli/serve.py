@@ -103,14 +103,15 @@ def serve(
         ),
     ] = None,
     pool_label: Annotated[
-        str,
+        list[str] | None,
         option(
             "--pool-label",
-            "The node label whose values are the pools in which queues share.",
+            "A node label whose values are the pools in which queues share; repeatable, and the first "
+            "that a node has counts. By default, the label for the model of its devices.",
             _BATCH,
             metavar="KEY",
         ),
-    ] = _DEFAULT.pool_label,
+    ] = None,
     nominate: Annotated[
         bool, option("--nominate/--no-nominate", "Name each pod's node ahead, on a large cluster.", _PLACE)
     ] = True,
@@ -210,7 +211,7 @@ def serve(
         evict_short_gangs_after=evict_short_gangs_after,
         reclaim_from_volcano=reclaim_from_volcano_queues,
         own_podless_groups=own_podless_groups,
-        pool_label=pool_label,
+        pool_labels=listed(pool_label),
         topology_labels=listed(topology_label),
     )
     lease = (

@@ -28,7 +28,7 @@ class SourceFlags(NamedTuple):
     kubeconfig: str | None
     context: str | None
     scheduler_names: frozenset[str]
-    pool_label: str
+    pool_labels: tuple[str, ...]
     topology_labels: tuple[str, ...]
     devices: Devices
     tls: tuple[Path | None, Path | None, Path | None]
@@ -38,7 +38,7 @@ class SourceFlags(NamedTuple):
         """For a ledger in this process."""
         return Settings(
             scheduler_names=self.scheduler_names or otherwise.scheduler_names,
-            pool_label=self.pool_label or otherwise.pool_label,
+            pool_labels=self.pool_labels or otherwise.pool_labels,
             topology_labels=self.topology_labels or otherwise.topology_labels,
         )
 
@@ -63,8 +63,9 @@ def _read_flags(
         option("--scheduler-name", "Whose pods are Berth's, if it is not asked itself.", _PANEL),
     ] = None,
     pool_label: Annotated[
-        str, option("--pool-label", "As for serve, if Berth is not asked itself.", _PANEL, metavar="KEY")
-    ] = "",
+        list[str] | None,
+        option("--pool-label", "As for serve, if Berth is not asked itself.", _PANEL, metavar="KEY"),
+    ] = None,
     topology_label: Annotated[
         list[str] | None,
         option("--topology-label", "Likewise; repeatable, widest first.", _PANEL, metavar="KEY"),
@@ -94,7 +95,7 @@ def _read_flags(
         kubeconfig,
         context,
         names,
-        pool_label,
+        listed(pool_label),
         listed(topology_label),
         devices,
         tls,

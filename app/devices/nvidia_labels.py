@@ -5,12 +5,12 @@ from collections.abc import Mapping
 
 from app.devices.cards import Counted
 from app.devices.dialect import NodeView
+from app.devices.model_labels import LABEL_OF, NVIDIA_DOMAINS, NVIDIA_PRODUCT
 from app.model.scalars import go_int
 from app.model.shared import shared
 
 STATIC_MIG = "nvidia.com/mig-"
 
-_GPU = "nvidia.com/gpu"
 _SHARED = ".shared"  # the plugin may advertise replicas under this suffix
 _ALL_SLICES = 7
 
@@ -34,10 +34,10 @@ def static_mig_of(node: NodeView) -> list[str]:
 def read_counted(resource: str, node: NodeView) -> Counted:
     labels = node.labels
     if not resource.startswith("nvidia.com/"):
-        is_nvidia = resource.startswith(("volcano.sh/", "aliyun.com/"))
-        return Counted(resource, shared(labels.get(f"{_GPU}.product", "")) if is_nvidia else "")
+        key = NVIDIA_PRODUCT if resource.startswith(NVIDIA_DOMAINS) else LABEL_OF.get(resource, "")
+        return Counted(resource, shared(labels.get(key, "")))
     base = resource.removesuffix(_SHARED)
-    model = shared(labels.get(f"{base}.product") or labels.get(f"{_GPU}.product", ""))
+    model = shared(labels.get(f"{base}.product") or labels.get(NVIDIA_PRODUCT, ""))
     if node.allocatable.get(resource + _SHARED):  # the labels are about that name
         return Counted(resource, model)
     devices = node.capacity.get(resource) or node.allocatable.get(resource, 0)

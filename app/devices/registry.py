@@ -18,6 +18,7 @@ from app.devices.dialect import (
     PodView,
 )
 from app.devices.hami import Hami, binds_numa, card_filter
+from app.devices.model_labels import LABEL_OF
 from app.devices.nvidia_labels import is_static_mig, read_counted, static_mig_of
 from app.devices.options import Options
 from app.devices.volcano_gpu import VolcanoGpu
@@ -62,6 +63,10 @@ class Wish(NamedTuple):
 
     def names(self, resource: str) -> bool:
         return resource in self.resources or any(name == resource for name, _ in self.instances)
+
+    def is_counted_by(self, inventory: Inventory) -> bool:
+        """Whether the kubelet picks all of `resources` there, so that the pod needs none of the cards."""
+        return {each.resource for each in inventory.picked_by_kubelet}.issuperset(self.resources)
 
     def ask_in(self, dialect: str) -> Ask | None:
         for ask in self.asks:
@@ -131,11 +136,13 @@ class Devices:
             inventory = Inventory(Whole.name, names[0], kubelet_picks=True)
         if inventory is None:
             return None
+        whole = sorted(name for name in self._dialects[Whole.name].resources if view.allocatable.get(name))
         if inventory.kubelet_picks:
-            others = (name for name in self._dialects[Whole.name].resources if view.allocatable.get(name))
-            names = [inventory.resource, *sorted(others), *names]
-        elif not any(card.model for card in inventory.cards):
-            names = [inventory.resource, *names]
+            names = [inventory.resource, *whole, *names]
+        else:
+            names += (name for name in whole if _is_another_vendor_s(name, inventory))
+            if not any(card.model for card in inventory.cards):
+                names = [inventory.resource, *names]
         counted = tuple(read_counted(name, view) for name in dict.fromkeys(names))
         return replace(inventory, counted=shared(counted)) if counted else inventory
 
@@ -149,6 +156,13 @@ class Devices:
         # A sharing plugin fails a pod that lacks its annotations, so its slots must not pass for cards.
         shared_names = {inventory.resource for inventory in found if not inventory.kubelet_picks}
         found = [i for i in found if not (i.kubelet_picks and i.resource in shared_names)]
+        # Another vendor's whole devices are not the cards that it shares, and are counted beside them.
+        sharing = [i for i in found if i.live and not i.kubelet_picks]
+        found = [
+            i
+            for i in found
+            if not (i.kubelet_picks and any(_is_another_vendor_s(i.resource, s) for s in sharing))
+        ]
         disabled = self._settings.disabled
         chosen = min(found, key=lambda i: (not i.live, i.dialect in disabled, not i.cards), default=None)
         if chosen and chosen.dialect in disabled:
@@ -266,6 +280,10 @@ class Devices:
 def _is_bare(inventory: Inventory, view: NodeView) -> bool:
     """The name stays in the status, at 0, once every card is cut."""
     return not (inventory.live or view.capacity.get(inventory.resource))
+
+
+def _is_another_vendor_s(resource: str, inventory: Inventory) -> bool:
+    return resource in LABEL_OF and LABEL_OF[resource] != LABEL_OF.get(inventory.resource)
 
 
 def _hyphenated(models: tuple[str, ...]) -> tuple[str, ...]:

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from app.devices.cards import Ask, Inventory, Need
 from app.devices.dialect import Dialect, NodeView, PodView
+from app.devices.model_labels import OTHER_VENDORS_DEVICES
 
-GPU_RESOURCES = ("nvidia.com/gpu", "amd.com/gpu")
+GPU_RESOURCES = ("nvidia.com/gpu", *OTHER_VENDORS_DEVICES)
 
 
 class Whole(Dialect):
@@ -25,4 +26,5 @@ class Whole(Dialect):
         return Inventory(self.name, resource, live=node.allocatable.get(resource, 0) > 0, kubelet_picks=True)
 
     def read_ask(self, view: PodView) -> Ask:
-        return Ask(self.name, (Need(sum(view.request.get(name, 0) for name in self._names), whole=True),))
+        number = sum(amount for name, amount in view.request.items() if name in self.resources)
+        return Ask(self.name, (Need(number, whole=True),))

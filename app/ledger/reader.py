@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 
 from app.devices.health import has_unnamed_loss
 from app.devices.kai import kai_flaw
+from app.devices.model_labels import model_labels
 from app.devices.registry import Devices, Wish
 from app.ledger import remains
 from app.ledger.records import Offer, Shape, Task
@@ -48,12 +49,12 @@ class Reader:
 
     def strict_offer(self, obj: Json) -> Offer:
         node, inventory = read_node(obj), self.devices.read_node(obj)
+        labels = shared(model_labels([*node.allocatable, inventory.resource if inventory else ""]))
         if problem := problem_in(obj):
-            return Offer(node, problem=f"the node cannot be read: {problem}")
+            return Offer(node, problem=f"the node cannot be read: {problem}", model_labels=labels)
         unchecked = self.ignored | inventory.unmetered if inventory else self.ignored
-        return self.reconfigured(
-            Offer(node, inventory, self.node_selector.matches(node.labels), shared(unchecked))
-        )
+        managed = self.node_selector.matches(node.labels)
+        return self.reconfigured(Offer(node, inventory, managed, shared(unchecked), model_labels=labels))
 
     def task(self, obj: Json) -> Task:
         try:

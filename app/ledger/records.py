@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 
 from app.devices.cards import Allocation, Grant, Inventory, Stage
 from app.devices.dialect import Leftover
+from app.devices.model_labels import NVIDIA_PRODUCT
 from app.devices.registry import NO_WISH, Wish
 from app.dra.demand import DeviceDemand
 from app.dra.resource_claims import Given
@@ -12,6 +13,7 @@ from app.model.membership import BoundAs
 from app.model.node import Node
 from app.model.pod import Pod
 from app.model.quantity import Resources
+from app.model.queue import DEFAULT_POOL
 from app.model.rules import NO_RULES, Rules
 from app.model.strategy import Strategy
 from app.model.volumes import NO_VOLUMES, VolumeRules
@@ -26,6 +28,17 @@ class Offer:
     problem: str = ""  # the object could not be read
     stock: Stock | None = None  # its DRA devices, which the ledger adds
     unnamed_loss: bool = False  # a card has died, and nothing says which
+    model_labels: tuple[str, ...] = (NVIDIA_PRODUCT,)  # those of the vendors whose devices it has
+
+    def pool(self, labels: tuple[str, ...]) -> str:
+        """Its value of the first of `labels` that it has. With none given, of its vendors' own."""
+        if not labels:
+            # NVIDIA's cards may be among its DRA devices, which have no resource name.
+            labels = (NVIDIA_PRODUCT, *self.model_labels) if self.stock else self.model_labels
+        for key in labels:
+            if value := self.node.labels.get(key):
+                return value
+        return DEFAULT_POOL
 
 
 @dataclass(frozen=True, slots=True)

@@ -101,6 +101,8 @@ def footprint(task: Task, inventory: Inventory) -> Footprint:
     native = allocation.dialect == inventory.dialect if allocation else ask is not None
     if native and inventory.kubelet_picks:
         return Footprint({})
+    if not (native or allocation) and task.shape.wish.is_counted_by(inventory):
+        return Footprint({})
     if grants and grants[0].placement == GARBLED and inventory.cuts_cards:
         grants = None
 

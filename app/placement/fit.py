@@ -96,12 +96,13 @@ def misfit(shape: Shape, room: Room) -> Refusal | None:
             return Refusal(Reason.NOT_OFFERED, wish.resources[-1])
         ask = wish.ask_in(inventory.dialect)
         if ask is None or ask.mode != inventory.mode:
-            return Refusal(Reason.OTHER_PLUGIN, " with ".join(wish.resources))
-        if inventory.disabled:
+            if ask or not wish.is_counted_by(inventory):
+                return Refusal(Reason.OTHER_PLUGIN, " with ".join(wish.resources))
+        elif inventory.disabled:
             return Refusal(Reason.SWITCHED_OFF, inventory.dialect)
-        if inventory.problem:
+        elif inventory.problem:
             return Refusal(Reason.PLUGIN_PROBLEM)
-        if ask.flaw and ask.flaw_on(inventory):
+        elif ask.flaw and ask.flaw_on(inventory):
             return Refusal(Reason.FLAWED_POD, ask.flaw)
 
     if inventory and wish.is_choosy and (refusal := unsuited(wish, inventory)):

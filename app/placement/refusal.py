@@ -40,7 +40,9 @@ class Reason(Enum):
     NODE_TOO_SMALL = "the node has too little {} in all"
     NO_SUCH_CARDS = "too few cards are healthy, supported, selected and large enough"
     OTHER_MODEL = "the pod's annotations exclude the node's GPU model"
-    UNKNOWN_MODEL = "the pod selects a GPU model, and no nvidia.com/gpu.product label tells the node's"
+    UNKNOWN_MODEL = (
+        "the pod selects a GPU model, and no label such as nvidia.com/gpu.product tells the node's"
+    )
     NO_CARD_CHOICE = "the node's device plugin lets nobody choose cards by {}"
     REPLICAS = "the node's {} are replicas, and cannot give one container that many cards"
     NO_SUCH_DEVICES = "too few devices meet the pod's ResourceClaims"

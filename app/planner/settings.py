@@ -26,5 +26,5 @@ class Settings:
     evict_short_gangs_after: float | None = None
     reclaim_from_volcano: bool = False
     own_podless_groups: bool = False
-    pool_label: str = "nvidia.com/gpu.product"
+    pool_labels: tuple[str, ...] = ()  # with none, each vendor's own label on the nodes with its devices
     topology_labels: tuple[str, ...] = ()  # widest first

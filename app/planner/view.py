@@ -55,7 +55,7 @@ class View:
         self.now = 0.0  # of the latest decision; a search that was paused goes on with a later one
         self.ledger = ledger = Ledger(settings.scheduler_names, settings.topology_labels)
         self.placer = Placer(ledger, settings.node_policy, settings.card_policy)
-        self.usage = Usage(ledger, settings.pool_label)
+        self.usage = Usage(ledger, settings.pool_labels)
         self.admission = Admission(ledger, self.usage, settings.late_members_timeout)
         self.remainders = Remainders(ledger, self.usage, self.admission)
         self.pools = Pools(ledger, self.usage, self.placer)

@@ -14,7 +14,6 @@ from app.ledger.job import JobKey, job_key
 from app.ledger.ledger import Ledger
 from app.ledger.node_state import NodeState
 from app.ledger.records import Offer, Shape, Task
-from app.model.queue import DEFAULT_POOL
 from app.model.shared import Frozen
 from app.quota.charges import (
     Amounts,
@@ -130,8 +129,8 @@ def _stranded(charge: Charge, offer: Offer | None) -> Amounts:
 
 
 class Usage:
-    def __init__(self, ledger: Ledger, pool_label: str) -> None:
-        self.ledger, self.catalog, self.pool_label = ledger, ledger.catalog, pool_label
+    def __init__(self, ledger: Ledger, pool_labels: tuple[str, ...]) -> None:
+        self.ledger, self.catalog, self.pool_labels = ledger, ledger.catalog, pool_labels
         self._position: int | None = None
         self._stale: set[str] = set()
         self._by_node: dict[str, _NodeUsage] = {}
@@ -304,7 +303,7 @@ class Usage:
             self._by_pool.pop(pool, None)
 
     def _pool(self, offer: Offer | None) -> str | None:
-        return offer.node.labels.get(self.pool_label) or DEFAULT_POOL if offer else None
+        return offer.pool(self.pool_labels) if offer else None
 
     def _sums_of(self, offer: Offer | None) -> tuple[PoolUsage, ...]:
         return (self._by_pool[None], self._by_pool[self._pool(offer)]) if offer else (self._by_pool[None],)

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from difflib import get_close_matches
+from functools import cached_property
 from typing import NamedTuple
 
+from app.devices.model_labels import NVIDIA_PRODUCT
 from app.ledger.queue_tree import CLUSTER
-from app.model.queue import Queue
+from app.model.queue import DEFAULT_POOL, Queue
 from app.planner.scheduler import Scheduler
-from app.quota.charges import UNIT, capacity_of, spell
+from app.quota.charges import UNIT, capacity_of, is_device, spell
 from app.report.words import some
 
 _CORRECT = "Correct the Queue."
@@ -40,6 +42,31 @@ class QueueProblems:
                 yield QueueProblem(f"no node is in pool {pool}{_hint(pool, pools)}")
             else:
                 yield from self._in_pool(queue, pool)
+        if DEFAULT_POOL in queue.pools and (missed := self._missed_by_default(queue)):
+            yield QueueProblem(
+                f"its settings for pool {DEFAULT_POOL} do not cover {', '.join(missed)}: "
+                "AMD, TPU, Gaudi and Neuron nodes are pooled by model",
+                f"Name those pools in the Queue, or keep such nodes in {DEFAULT_POOL} "
+                f"with --pool-label {NVIDIA_PRODUCT}.",
+            )
+
+    def _missed_by_default(self, queue: Queue) -> list[str]:
+        """Other vendors' pools, for which the queue's settings for `default` were probably meant."""
+        ask, given = self._scheduler.ask, queue.pools[DEFAULT_POOL]
+        devices = set(filter(is_device, (*given.capability, *given.guarantee, *given.deserved)))
+        names_cpu_alone = not devices and bool(given.capability or given.guarantee or given.deserved)
+        if names_cpu_alone and DEFAULT_POOL in ask.pools:
+            return []
+        unnamed = (pool for pool in self._other_vendors_pools if pool not in queue.pools)
+        return [pool for pool in unnamed if not (devices and devices.isdisjoint(ask.offered(pool)))]
+
+    @cached_property
+    def _other_vendors_pools(self) -> list[str]:
+        if self._scheduler.settings.pool_labels:
+            return []
+        offers = (state.empty.offer for state in self._scheduler.ledger.managed())
+        pools = {offer.pool(()) for offer in offers if offer.pool((NVIDIA_PRODUCT,)) == DEFAULT_POOL}
+        return sorted(pools - {DEFAULT_POOL})
 
     def _in_pool(self, queue: Queue, pool: str | None) -> Iterator[QueueProblem]:
         scheduler, where = self._scheduler, _where(pool)

@@ -32,6 +32,8 @@ admission:
 
 # Where a plugin is configured with other names, such as {nvidia.com/gpumem: example.com/memory}.
 renamedResources: {}
+# Node labels whose values are the pools; the first that a node has counts. Empty pools by device model.
+poolLabels: []
 # Further flags for `berth serve`, such as --own-podless-groups.
 extraArgs: []
 # Unless you set one, the memory limit is 2Gi, plus what the request has over 512Mi.

@@ -71,7 +71,7 @@ def assuming(**spec):
 
 class SeesOnePool(Driver):
     def __init__(self, **settings):
-        super().__init__(**settings, pool_label="none")
+        super().__init__(**settings, pool_labels=("none",))
 
 
 class IgnoresNamespaceQueues(Misreads):

@@ -34,7 +34,7 @@ def assert_nothing_that_could_start_waits(world):
 
 
 def assert_usage_equals_a_rebuild(world):
-    kept, rebuilt = world.scheduler._context.usage, Usage(world.ledger, world.scheduler.settings.pool_label)
+    kept, rebuilt = world.scheduler._context.usage, Usage(world.ledger, world.scheduler.settings.pool_labels)
     for usage in (kept, rebuilt):
         usage.catch_up()
     assert (kept.capacity, kept.by_job) == (rebuilt.capacity, rebuilt.by_job)

@@ -5,18 +5,18 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
+from app.devices.model_labels import NVIDIA_PRODUCT
 from app.lab.batch_objects import QUEUE_NAME, a_job, a_queue
 from app.lab.bench.results import Result, interleaved
 from app.lab.bench.rig import Rig
 from app.lab.errors import LabError
 from app.lab.objects import Json, uid_of, whole_node, whole_pod
-from app.planner.scheduler import Settings
 
 _LARGE, _SMALL = 500, 50
 _NODES, _CARDS, _POOLS = 500, 8, 5
 _JOBS, _PER_JOB = 2250, 2  # enough for each team to wait in each pool
 _FREED = 9
-_POOL = Settings().pool_label
+_POOL = NVIDIA_PRODUCT
 
 
 def planning(_: Path, rounds: int) -> Iterator[Result]:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from app.devices.cards import Card, Counted, Inventory, Need, Use
 from app.devices.mig import Instances, parts_left
+from app.devices.model_labels import LABEL_OF
 from app.devices.nvidia_labels import is_static_mig
 from app.devices.registry import Wish
 from app.placement.counted import objection
@@ -104,13 +105,10 @@ def shares_of(wish: Wish, family: Family) -> list[Share]:
 
 
 def is_uncounted(wish: Wish, family: Family) -> bool:
-    ask = wish.ask_in(family.dialect)
-    return (
-        ask is not None
-        and ask.mode == family.mode
-        and not family.memory
-        and wish.resources != (family.resource,)
-    )
+    if (ask := wish.ask_in(family.dialect)) is None:
+        # Another vendor's whole devices may be beside the cards that a plugin shares.
+        return bool(family.dialect and wish.resources) and all(name in LABEL_OF for name in wish.resources)
+    return ask.mode == family.mode and not family.memory and wish.resources != (family.resource,)
 
 
 def allows(wish: Wish, kind: Kind) -> bool:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from math import inf
 
+from app.devices.model_labels import model_labels
 from app.ledger.holds import QuotaHold
 from app.ledger.job import Job, JobKey
 from app.ledger.records import Task
@@ -123,9 +124,10 @@ class GateAccount:
         """A pool that has no node yet is known only by the pod's selector."""
         if not self._tree.limited_pools:
             return [None]
-        rules, label = task.shape.rules, self.usage.pool_label
+        rules, keys = task.shape.rules, self.usage.pool_labels or model_labels(task.shape.request)
         selectors = (rules.selector, *(term.labels for term in rules.affinity or ()))
-        named = [
-            v for each in selectors for r in each.requirements if r[:2] == (label, "In") for v in r.values
-        ]
+        required = (
+            r for each in selectors for r in each.requirements if r.key in keys and r.operator == "In"
+        )
+        named = [value for requirement in required for value in requirement.values]
         return list(dict.fromkeys([*self._view.pools.for_shape(task.shape, queue.name), *named])) or [None]

@@ -102,6 +102,9 @@ spec:
             {{- range $usual, $yours := .Values.renamedResources }}
             - {{ printf "--rename-resource=%s=%s" $usual $yours | quote }}
             {{- end }}
+            {{- range .Values.poolLabels }}
+            - {{ printf "--pool-label=%s" . | quote }}
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}
