@@ -113,7 +113,7 @@ def test_renamed_resources_reach_the_scheduler_from_the_value_and_from_the_flag(
     assert f"--rename-resource={first}" in containers(rendered)[0]["args"]
 
 
-def test_pool_labels_keep_their_order():
+def test_pool_labels_keep_their_order(render):
     args = containers(render(poolLabels=["b.io/model", "a.io/model"]))[0]["args"]
     assert [arg for arg in args if "pool" in arg] == ["--pool-label=b.io/model", "--pool-label=a.io/model"]
 
