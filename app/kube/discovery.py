@@ -38,6 +38,12 @@ class Discovery:
         plurals = await self._names_at(root, _plurals)
         return None if plurals is None else plural in plurals
 
+    async def versions_of(self, group: str, plural: str) -> list[str]:
+        """All in which the kind is served, such as batch/v1."""
+        roots = sorted(await self._names_at("/apis", _roots) or ())
+        in_group = (root for root in roots if root.startswith(f"/apis/{group}/"))
+        return [root.removeprefix("/apis/") for root in in_group if await self.serves(f"{root}/{plural}")]
+
     async def _names_at(self, path: str, read: Callable[[Json], Iterable[str]]) -> set[str] | None:
         async with self._asking[path]:
             if path not in self._answers or time.monotonic() > self._answers[path][0] + self._period / 2:

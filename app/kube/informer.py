@@ -214,6 +214,7 @@ class Informer:
 
     async def _first_page(self, query: dict[str, str]) -> Json | None:
         """In the newest version that is served. None if the kind counts as absent."""
+        was_served = self._heard_at is not None and not self.absent
         forbidden = False
         for path in self._paths:
             try:
@@ -230,6 +231,11 @@ class Informer:
             else:
                 self.path, self.absent, self.lacks_role = path, False, False
                 return page
+        if was_served and self._discovery and len(self._paths) > 1:
+            # While API servers are upgraded one by one, each request may reach one that lacks its version.
+            await self._discovery.next_round()
+            if any([await self._discovery.serves(path) for path in self._paths]):
+                raise NoAnswer("discovery lists the kind, but none of its versions could be read")
         self.path, self.absent, self.lacks_role = self._paths[0], True, forbidden
         return None
 

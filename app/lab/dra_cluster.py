@@ -2,10 +2,11 @@
 
 import contextlib
 
+from app.lab.batch_objects import an_object
 from app.lab.cluster import Cluster
 from app.lab.dra_objects import API, DEVICE_CLASS, RESOURCE_CLAIM, SLICE, TEMPLATE
-from app.lab.errors import ApiError
-from app.lab.objects import key_of, uid_of
+from app.lab.errors import ApiError, LabError
+from app.lab.objects import Json, key_of, uid_of
 
 # Off by default in 1.34, and used by NVIDIA's and HAMi's drivers.
 DRIVER_GATES = ("DRADeviceTaints", "DRAPartitionableDevices", "DRAConsumableCapacity")
@@ -17,6 +18,21 @@ CONTROLLER = "resourceclaim-controller"
 def serves_dra(cluster: Cluster) -> bool:
     groups = cluster.request("GET", "/apis")["groups"]
     return any(version["groupVersion"] == API for group in groups for version in group["versions"])
+
+
+def taint_rule_kind(cluster: Cluster) -> str:
+    """In the newest version that this release serves."""
+    for version in ("v1", "v1beta2", "v1alpha3"):
+        with contextlib.suppress(ApiError):
+            served = cluster.request("GET", f"/apis/resource.k8s.io/{version}")["resources"]
+            if any(each["kind"] == "DeviceTaintRule" for each in served):
+                return f"resource.k8s.io/{version}/DeviceTaintRule"
+    raise LabError("the API server serves no DeviceTaintRules")
+
+
+def a_taint_rule(kind: str, name: str = "repair", effect: str = "NoExecute", **selector: str) -> Json:
+    spec = {"deviceSelector": selector, "taint": {"key": name, "effect": effect}}
+    return an_object(kind, name, **spec) | {"metadata": {"name": name}}
 
 
 def clear_dra(cluster: Cluster) -> None:

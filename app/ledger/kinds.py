@@ -176,9 +176,14 @@ class Kind(NamedTuple):
 
     def put(self, ledger: Ledger, namespace: str, name: str, obj: Json | None) -> None:
         """Stores the object, or else what remains of it."""
-        store = partial(self.store, ledger, namespace, name)
+        store = partial(self._store_known_version, ledger, namespace, name)
         key = f"{namespace or 'default'}/{name}" if self.is_namespaced else name
         take_in(ledger, self.name, Ref(self.resource, key), obj, store, self.remains)
+
+    def _store_known_version(self, ledger: Ledger, namespace: str, name: str, obj: Json | None) -> None:
+        if obj and (version := obj.get("apiVersion", self.version)) not in self.versions:
+            raise ValueError(f"Berth does not know the version {version}, only {', '.join(self.versions)}")
+        self.store(ledger, namespace, name, obj)
 
     @property
     def resource(self) -> str:
@@ -264,7 +269,13 @@ KINDS = (
         remains=of_resource_claim,
     ),
     Kind(f"{DRA}/v1", "ResourceClaimTemplate", "resourceclaimtemplates", _store_template, is_namespaced=True),
-    Kind(f"{DRA}/v1alpha3", "DeviceTaintRule", "devicetaintrules", _store_taint_rule),
+    Kind(
+        f"{DRA}/v1",
+        "DeviceTaintRule",
+        "devicetaintrules",
+        _store_taint_rule,
+        older=(f"{DRA}/v1beta2", f"{DRA}/v1alpha3"),
+    ),
     Kind(
         "v1",
         "PersistentVolumeClaim",
@@ -280,4 +291,9 @@ KINDS = (
 )
 STORES: dict[tuple[str, str], Store] = {
     (version, kind.name): kind.put for kind in KINDS for version in kind.versions
+}
+# Kinds that matter in every version, so that one which Berth does not know is a loss to be named.
+# A later Workload only holds templates.
+MATTERING_IN_ANY_VERSION = {
+    (kind.group, kind.name): kind for kind in KINDS if kind.group and kind.version != WORKLOAD_VERSION
 }

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from app.ledger.intake import put_node, put_pod
-from app.ledger.kinds import STORES, store_config_map
+from app.ledger.kinds import MATTERING_IN_ANY_VERSION, STORES, store_config_map
 from app.ledger.ledger import Ledger
 from app.ledger.reader import Reader
 from app.model.decoding import UNREADABLE
@@ -63,6 +63,8 @@ def put_object(obj: Json, ledger: Ledger, reader: Reader) -> str:
             store_config_map(reader, ledger, namespace, name, obj)
         elif store := STORES.get((str(obj.get("apiVersion")), kind)):
             store(ledger, namespace, name, obj)
+        elif watched := MATTERING_IN_ANY_VERSION.get((str(obj.get("apiVersion")).rpartition("/")[0], kind)):
+            watched.put(ledger, namespace, name, obj)  # which sets it aside
     except UNREADABLE as error:
         raise BadDocument(f"{kind} {name} cannot be read: {error}") from error
     return kind

@@ -78,6 +78,7 @@ async def examine(
             ("install", "Berth's workloads", replicas.workloads(survey)),
             ("version", "kube-scheduler's version", versions.skew(survey)),
             ("crds", "CRDs", installation.crds(survey)),
+            ("version", "the versions of the kinds", installation.kinds(survey)),
             ("rbac", "RBAC", installation.roles(survey)),
             ("scheduler", "other schedulers", rivals.schedulers(survey)),
             ("scheduler", "other webhooks", rivals.webhooks(survey, devices)),

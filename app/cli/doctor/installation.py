@@ -1,4 +1,4 @@
-"""Whether Berth has its CRDs and its roles."""
+"""Whether Berth has its CRDs and its roles, and knows the versions in which its kinds are served."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -9,7 +9,7 @@ from app.kube.client import Client
 from app.kube.discovery import Discovery
 from app.kube.paths import API_ROOTS
 from app.kube.permissions import ACTING, LOST_WITHOUT, READING, SERVING_LIMITS, Permission
-from app.ledger.kinds import KINDS
+from app.ledger.kinds import KINDS, MATTERING_IN_ANY_VERSION
 from app.model.membership import COSCHEDULING, VOLCANO
 from app.model.queue import OURS
 from app.report.findings import Finding, finding
@@ -30,6 +30,22 @@ async def crds(survey: Survey) -> AsyncIterator[Finding]:
     if not served & {VOLCANO, COSCHEDULING}:
         message = "no PodGroup CRD is installed; gangs by label and annotation work without one"
         yield finding("crds", "note", message, "berth crds --only podgroup | kubectl create -f -")
+
+
+async def kinds(survey: Survey) -> AsyncIterator[Finding]:
+    discovery = Discovery(survey.client, stale_after=60)
+    for kind in MATTERING_IN_ANY_VERSION.values():
+        served = await discovery.versions_of(kind.group, kind.plural)
+        if served and not set(served) & set(kind.versions):
+            message = (
+                f"Berth does not see {kind.resource}: the cluster serves {some(served)}, "
+                f"and Berth knows {some(kind.versions)}"
+            )
+            if kind.group == DRA:  # as it is before 1.34
+                yield finding("version", "note", message, "Leave DRA to kube-scheduler. See docs/dra.md.")
+            else:
+                fix = "Upgrade whichever is older: Berth, or what brings that kind."
+                yield finding("version", "warning", message, fix)
 
 
 async def roles(survey: Survey) -> AsyncIterator[Finding]:
