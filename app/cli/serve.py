@@ -153,6 +153,9 @@ def serve(
     handover_timeout: Annotated[
         float, seconds("--handover-timeout", "Until a device plugin counts as stuck.")
     ] = _DEFAULT.handover_timeout,
+    device_timeout: Annotated[
+        float, seconds("--device-timeout", "For a DRA device's binding conditions.")
+    ] = 600,
     stale_after: Annotated[float, seconds("--stale-after", "Of silence, until nothing is bound.", 3)] = 30,
     request_timeout: Annotated[float, seconds("--request-timeout", "For one call to the API server.")] = 10,
 ) -> None:
@@ -226,7 +229,7 @@ def serve(
         Tls(tls_cert, tls_key, tls_client_ca) if tls_cert and tls_key else None,
         admission,
         Mutation(names, devices, read_only, lease_namespace),
-        RuntimeSettings(stale_after, request_timeout, max_binds, read_only, lease),
+        RuntimeSettings(stale_after, request_timeout, max_binds, read_only, lease, device_timeout),
     )
     log_to_standard_error(log_level)
     run(serving, policy, reader)

@@ -43,7 +43,9 @@ def free_for(demand: DeviceDemand, site: Site) -> int | None:
 
 
 def usable(demand: DeviceDemand, option: Option, stock: Stock) -> int:
-    return stock.match(option).usable & ~(0 if demand.is_stock else stock.unknown)
+    """kube-scheduler's own allocator may know what Berth does not, and has the last word."""
+    suitable = stock.match(option).usable
+    return suitable | stock.unread if demand.is_stock else suitable & ~stock.closed
 
 
 def allocate(
@@ -179,7 +181,7 @@ def _reach(results: _Results, site: Site) -> Reach:
 def result_for(option: Option, device: Device) -> Result:
     consumed = consumed_by(option, device) if device.is_shared else None
     shares = None if consumed is None else tuple(sorted(consumed.items()))
-    return Result(option.name, device.id, option.device_class, option.is_admin, shares)
+    return Result(option.name, device.id, option.device_class, option.is_admin, shares, device.handling)
 
 
 class _Pick(NamedTuple):
@@ -270,7 +272,8 @@ class _Search:
         devices, sign = taken.stock.devices, 1 if self._spread else -1
 
         ordered = sorted(
-            positions_in(self._open(option, taken)), key=lambda at: (devices[at].size, sign * taken.fill(at))
+            positions_in(self._open(option, taken)),
+            key=lambda at: (devices[at].reluctance, devices[at].size, sign * taken.fill(at)),
         )
         picks = (_Pick(option, devices[at], result_for(option, devices[at])) for at in ordered)
         self._tries_left -= 1 + len(ordered) // 4
@@ -317,10 +320,12 @@ class _Search:
 def _all_of(option: Option, stock: Stock, available: int) -> int:
     """How many devices "All" comes to, or 0 if it cannot be had."""
     match = stock.match(option)
-    if match.error or not all(pool.is_complete and not pool.problem for pool in stock.pools.values()):
+    if match.error or any(pool.gap or pool.problem for pool in stock.pools.values()):
         return 0
     large_enough = (
-        at for at in positions_in(match.selected) if consumed_by(option, stock.devices[at]) is not None
+        at
+        for at in positions_in(stock.may_match(option))
+        if consumed_by(option, stock.devices[at]) is not None
     )
     return available if available == sum(1 for _ in large_enough) else 0
 
@@ -332,9 +337,16 @@ def _goes_with(pick: _Pick, others: Sequence[_Pick], constraints: Sequence[Const
     for requests, name, is_distinct in constraints:
         if not pick.option.is_among(requests):
             continue
-        if (value := pick.device.attribute(name)) is None:
+        if (own := pick.device.attribute(name)) is None:
             return False
-        covered = (other for other in others if other.option.is_among(requests))
-        if any((other.device.attribute(name) == value) == is_distinct for other in covered):
+        covered = (other.device.attribute(name) for other in others if other.option.is_among(requests))
+        # Only kube-scheduler's allocator gives a device whose attribute is of an unknown kind.
+        theirs = [each.members for each in covered if each and each.kind]
+        if own.kind and not _agrees(own.members, theirs, is_distinct=is_distinct):
             return False
     return True
+
+
+def _agrees(own: frozenset[Hashable], others: Sequence[frozenset[Hashable]], *, is_distinct: bool) -> bool:
+    """Distinct devices have no value in common, and matching ones have one that all of them share."""
+    return all(map(own.isdisjoint, others)) if is_distinct else bool(own.intersection(*others))

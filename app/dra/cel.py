@@ -47,16 +47,26 @@ def _as_cel(device: Seen, domains: list[str]) -> dict[str, object]:
             nested.setdefault(domain or device.driver, {})[name] = value
         return nested
 
-    attributes = {
-        name: ["semver", str(value).partition("+")[0]] if kind == "version" else value
-        for name, kind, value in device.attributes
-    }
+    attributes = {name: _attribute(kind, value) for name, kind, value in device.attributes if kind}
     return {
         "driver": device.driver,
         "allowMultipleAllocations": device.is_shared,
         "attributes": by_domain(attributes),
         "capacity": by_domain({name: _tagged(milli) for name, milli in device.capacity}),
     }
+
+
+def _attribute(kind: str, value: object) -> object:
+    if isinstance(value, tuple):
+        return [_attribute(kind.removesuffix("s"), each) for each in value]
+    return ["semver", str(value).partition("+")[0]] if kind == "version" else value
+
+
+def _includes(target: object, wanted: object) -> bool:
+    """A single value is a list of one. To Python alone, `true` equals 1."""
+    is_list = isinstance(target, list) and not (len(target) == 2 and target[0] in ("semver", "quantity"))
+    members = target if isinstance(target, list) and is_list else [target]
+    return any(each == wanted and isinstance(each, bool) == isinstance(wanted, bool) for each in members)
 
 
 def _tagged(milli: int) -> _Tagged:
@@ -107,6 +117,7 @@ def _functions() -> Iterator[Any]:
     kind = cel.Type
     text, flag, number, tagged = kind.STRING, kind.BOOL, kind.INT, kind.LIST
     one, two, sums = [[tagged]], [[tagged, tagged]], [[tagged, tagged], [tagged, number]]
+    values = (text, flag, number, kind.UINT, kind.DOUBLE, kind.LIST)
     free: dict[str, tuple[Any, list[list[Any]], Callable[..., object]]] = {
         "quantity": (tagged, [[text]], _quantity),
         "isQuantity": (flag, [[text]], _accepts(_quantity)),
@@ -118,6 +129,7 @@ def _functions() -> Iterator[Any]:
         "sets.equivalent": (flag, two, lambda a, b: all(each in a and each in b for each in [*a, *b])),
     }
     members: dict[str, tuple[Any, list[list[Any]], Callable[..., object]]] = {
+        "includes": (flag, [[a, b] for a in values for b in values], _includes),
         "compareTo": (number, two, _compare),
         "isGreaterThan": (flag, two, lambda a, b: _compare(a, b) > 0),
         "isLessThan": (flag, two, lambda a, b: _compare(a, b) < 0),

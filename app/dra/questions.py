@@ -2,13 +2,15 @@
 
 from typing import NamedTuple
 
+Value = str | int | bool
+
 
 class Seen(NamedTuple):
     """What a selector can read of one device."""
 
     driver: str
     is_shared: bool
-    attributes: tuple[tuple[str, str, str | int | bool], ...]  # name, kind and value
+    attributes: tuple[tuple[str, str, Value | tuple[Value, ...]], ...]  # name, kind and value
     capacity: tuple[tuple[str, int], ...]  # in thousandths
 
 

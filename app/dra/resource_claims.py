@@ -2,10 +2,21 @@
 
 from typing import NamedTuple
 
-from app.dra.slices import DeviceId, Reach, read_amount, read_node_selector
+from app.dra import known
+from app.dra.preparation import Unmet, read_unmet
+from app.dra.slices import (
+    NO_HANDLING,
+    DeviceId,
+    Handling,
+    Reach,
+    read_amount,
+    read_handling,
+    read_node_selector,
+)
 from app.dra.specs import Spec, read_spec
+from app.model.known_fields import first_unknown
 from app.model.membership import NATIVE
-from app.model.scalars import go_int
+from app.model.scalars import go_int, read_time
 from app.model.shared import Json, shared
 
 DRA = "resource.k8s.io"
@@ -20,6 +31,7 @@ class Result(NamedTuple):
     device_class: str
     is_admin: bool = False  # it may look at the device, and does not use it up
     consumed: tuple[tuple[str, int], ...] | None = None  # of a shared device, in thousandths
+    handling: Handling = NO_HANDLING
 
 
 class Given(NamedTuple):
@@ -57,6 +69,13 @@ class ResourceClaim(NamedTuple):
     owner: str = ""  # the UID of the pod that it was made for
     is_deleted: bool = False
     pod_group: str = ""  # the name of the PodGroup that it was made for
+    unmet: tuple[Unmet, ...] = ()  # the binding conditions of its devices
+    allocated_at: float | None = None
+    unknown_field: str = ""  # in its allocation
+
+    @property
+    def has_failed(self) -> bool:
+        return any(each.has_failed for each in self.unmet)
 
     @property
     def key(self) -> str:
@@ -91,6 +110,9 @@ def read_resource_claim(obj: Json) -> ResourceClaim:
         next((owner["uid"] for owner in owners if owner.get("kind") == "Pod"), ""),
         bool(metadata.get("deletionTimestamp")),
         next((owner["name"] for owner in owners if _is_a_pod_group(owner)), ""),
+        read_unmet(_results_in(allocation or {}), status.get("devices") or ()),
+        read_time((allocation or {}).get("allocationTimestamp")),
+        first_unknown(allocation, known.ALLOCATION),
     )
 
 
@@ -98,8 +120,12 @@ def _is_a_pod_group(owner: Json) -> bool:
     return owner.get("kind") == "PodGroup" and str(owner.get("apiVersion")).startswith(f"{NATIVE}/")
 
 
+def _results_in(allocation: Json) -> list[Json]:
+    return (allocation.get("devices") or {}).get("results") or []
+
+
 def _read_given(key: str, allocation: Json, spec: Spec) -> Given:
-    results = (_read_result(each, spec) for each in (allocation.get("devices") or {}).get("results") or ())
+    results = (_read_result(each, spec) for each in _results_in(allocation))
     return Given(key, tuple(results), read_node_selector(allocation.get("nodeSelector")))
 
 
@@ -113,4 +139,5 @@ def _read_result(result: Json, spec: Spec) -> Result:
         tuple(sorted((name, read_amount(n)) for name, n in consumed.items()))
         if result.get("shareID")
         else None,
+        read_handling(result),
     )

@@ -1,10 +1,12 @@
 """What is asked for: DeviceClasses, and the spec of a ResourceClaim or of its template."""
 
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import orjson
 
+from app.dra import known
+from app.model.known_fields import first_unknown
 from app.model.quantity import thousandths
 from app.model.rules import Toleration, read_toleration
 from app.model.scalars import read_time
@@ -12,7 +14,6 @@ from app.model.shared import Json, shared
 
 IMPLICIT_PREFIX = "deviceclass.resource.kubernetes.io/"  # with a class's name, every class answers to it
 _CLASS_SUFFIX = ".deviceclass.resource.k8s.io/devices"
-_OPTION_FIELDS = {"deviceClassName", "selectors", "allocationMode", "count", "tolerations", "capacity"}
 
 
 def resource_of(device_class: str) -> str:
@@ -72,7 +73,7 @@ def read_device_class(obj: Json) -> DeviceClass:
     return DeviceClass(
         _read_selectors(spec),
         _read_config(spec),
-        next(_unknown_in_selectors(spec), ""),
+        first_unknown(spec, known.DEVICE_CLASS),
         spec.get("extendedResourceName") or "",
         read_time((obj.get("metadata") or {}).get("creationTimestamp")) or 0.0,
     )
@@ -99,7 +100,7 @@ def read_spec(spec: Json | None) -> Spec:
         tuple(_read_option(name, option) for name, option in _options_of(request))
         for request in devices.get("requests") or ()
     )
-    unknown = next(_unknown_fields(spec or {}, devices), "")
+    unknown = first_unknown(spec, known.CLAIM_SPEC)
     return shared(Spec(tuple(requests), tuple(constraints), _read_config(devices), unknown))
 
 
@@ -129,27 +130,3 @@ def _read_selectors(spec: Json) -> tuple[str, ...]:
 
 def _read_config(spec: Json) -> tuple[bytes, ...]:
     return tuple(orjson.dumps(each, option=orjson.OPT_SORT_KEYS) for each in spec.get("config") or ())
-
-
-def _unknown_fields(spec: Json, devices: Json) -> Iterator[str]:
-    """The API grows with each release, and a field that is not honoured must not be dropped."""
-    yield from _beyond(spec, {"devices"})
-    yield from _beyond(devices, {"requests", "constraints", "config"})
-    for constraint in devices.get("constraints") or ():
-        yield from _beyond(constraint, {"requests", "matchAttribute", "distinctAttribute"})
-    for request in devices.get("requests") or ():
-        yield from _beyond(request, {"name", "exactly", "firstAvailable"})
-        for _, option in _options_of(request):
-            yield from _beyond(option, _OPTION_FIELDS | {"name", "adminAccess"})
-            yield from _beyond(option.get("capacity") or {}, {"requests"})
-            yield from _unknown_in_selectors(option)
-            if (mode := option.get("allocationMode") or "All") not in ("All", "ExactCount"):
-                yield f"allocationMode: {mode}"
-
-
-def _unknown_in_selectors(spec: Json) -> Iterator[str]:
-    return (field for selector in spec.get("selectors") or () for field in _beyond(selector, {"cel"}))
-
-
-def _beyond(given: Json, known: Set[str]) -> list[str]:
-    return sorted(field for field in given.keys() - known if given[field] is not None)

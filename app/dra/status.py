@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 import orjson
 
 from app.dra.resource_claims import Given, Result
-from app.dra.slices import Reach
+from app.dra.slices import HANDLING_FIELDS, Reach
 from app.dra.specs import DeviceClass, Option, Spec
 from app.model.selector import Requirement, Selector
 from app.model.shared import Json
@@ -24,6 +24,9 @@ def allocation_status(
 def _result(result: Result, option: Option, new_share_id: Callable[[], str]) -> Json:
     driver, pool, name = result.device
     written: Json = {"request": result.request, "driver": driver, "pool": pool, "device": name}
+    written |= {
+        field: list(names) for field, names in zip(HANDLING_FIELDS, result.handling, strict=True) if names
+    }
     if result.is_admin:
         written["adminAccess"] = True
     if option.tolerations:  # a pod is evicted for a taint unless the result repeats them

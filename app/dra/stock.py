@@ -1,51 +1,20 @@
 """The devices that one node can reach. A set of them is a mask, with one bit for each position."""
 
-from collections import Counter
-from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from app.dra.closed import Closed, Experience, closed_devices
 from app.dra.lineup import Lineup, Names, digest
 from app.dra.memory import SearchMemory
+from app.dra.pools import Pool
 from app.dra.selectors import Selectors
-from app.dra.slices import Attribute, Device, DeviceId, Slice, TaintRule
+from app.dra.slices import Device, DeviceId, TaintRule
 from app.dra.specs import DeviceClass, Option, resource_of
 from app.model.node import Node, Taint
 from app.model.shared import Frozen, shared
 
 _MOST_MATCHES = 64
-
-
-@dataclass(frozen=True, slots=True)
-class Pool:
-    """The slices of its highest generation."""
-
-    key: tuple[str, str]
-    devices: Mapping[str, Device]
-    counters: Mapping[str, int]
-    nodes: frozenset[str]  # those that it names; "" stands for a selector, or all
-    is_complete: bool = True
-    problem: str = ""  # why none of its devices is given out
-
-    @property
-    def spans_nodes(self) -> bool:
-        """What is taken of it on one node is then missing on others."""
-        return "" in self.nodes or (len(self.nodes) > 1 and bool(self.counters))
-
-
-def pool_of(slices: Collection[Slice]) -> Pool:
-    generation = max(each.generation for each in slices)
-    current = [each for each in slices if each.generation == generation]
-    devices = [device for each in current for device in each.devices]
-    repeated = [name for name, count in Counter(d.id.name for d in devices).items() if count > 1]
-    return Pool(
-        current[0].pool,
-        {device.id.name: device for device in devices},
-        {name: amount for each in current for name, amount in each.counters.items()},
-        frozenset([device.reach.node for device in devices] or [each.reach.node for each in current]),
-        all(each.slices_in_pool == len(current) for each in current),
-        f"it lists device {min(repeated)} twice" if repeated else "",
-    )
 
 
 class Match(NamedTuple):
@@ -63,16 +32,19 @@ class Knowledge(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Stock:
-    devices: tuple[Device, ...]  # the least capable first
+    devices: tuple[Device, ...]  # in the order in which they are given
     pools: Mapping[tuple[str, str], Pool]
     classes: Mapping[str, int]  # the devices of each
     positions: Mapping[DeviceId, int] = field(compare=False)
-    unknown: int = field(compare=False)  # those with a field that Berth does not know
+    closed: int  # those that Berth gives to nobody
     is_plain: bool = field(compare=False)  # each device is simply free or taken
     lineup: Lineup = field(compare=False, repr=False)
     layout: int = field(compare=False)  # equal for stocks that differ only in names and in their lineups
     knowledge: Knowledge = field(compare=False, repr=False)
     revision: int = 0  # it changes when verdicts arrive that this node was judged without
+    why_closed: Mapping[int, Closed] = field(default_factory=dict)  # by position
+    unread: int = field(default=0, compare=False)  # those with an attribute of a kind that is not known
+    takes_node_resources: bool = field(default=False, compare=False)
     _matches: dict[Option, Match] = field(default_factory=dict, compare=False, repr=False)
 
     def __hash__(self) -> int:
@@ -90,15 +62,24 @@ class Stock:
             found = self._matches[option] = shared(Match(selected, usable, error))
         return found
 
+    def may_match(self, option: Option) -> int:
+        """Those that its selectors accept, or may have rejected only for what Berth cannot read."""
+        match = self.match(option)
+        return match.selected | self.unread & (
+            -1 if match.error else self.classes.get(option.device_class, 0)
+        )
+
     def likeness(self, readings: Mapping[Names, Sequence[str]]) -> Hashable:
         """Equal for stocks in which options with only those selectors match the same positions."""
         said = self.knowledge.selectors.said(readings, self.lineup)
         return self.layout, self.lineup.look(frozenset()), said
 
-    def pattern(self, attribute: str) -> tuple[int, ...]:
-        """Which of its devices agree in that attribute. Those that lack it have 0."""
-        ranks: dict[Attribute | None, int] = {None: 0}
-        return tuple([ranks.setdefault(each.attribute(attribute), len(ranks)) for each in self.devices])
+    def pattern(self, attribute: str) -> tuple[frozenset[int], ...]:
+        """Which of its devices have which values of that attribute, by numbers that stand for those."""
+        ranks: dict[Hashable, int] = {}
+        found = (device.attribute(attribute) for device in self.devices)
+        values = (sorted(each.members, key=repr) if each else () for each in found)
+        return tuple([frozenset([ranks.setdefault(value, len(ranks)) for value in each]) for each in values])
 
     def amounts(self) -> Frozen[int]:
         """As Queues count them."""
@@ -112,6 +93,7 @@ def stock_of(
     rules: Iterable[TaintRule],
     knowledge: Knowledge,
     revision: int,
+    experience: Experience,
 ) -> Stock | None:
     reached: dict[tuple[str, str], Pool] = {}
     devices: list[Device] = []
@@ -122,31 +104,46 @@ def stock_of(
             devices += () if pool.problem else near
     if not reached:
         return None
-    devices.sort(key=lambda device: (device.size, len(device.id.name), device.id.name))
+    if failures := experience.failures:
+        devices = [
+            replace(each, failures=failures[each.id]) if each.id in failures else each for each in devices
+        ]
+    devices.sort(key=lambda device: (device.reluctance, device.size, len(device.id.name), device.id.name))
     selectors = knowledge.selectors
     lineup = selectors.line_up(node.name, tuple(devices))
     by_class = {name: selectors.accepted(each.selectors, lineup)[0] for name, each in sorted(classes.items())}
+    doubted: dict[int, str] = {}
     for rule in rules:
         named = mask_of(map(rule.names, devices))
         named &= by_class.get(rule.device_class, 0) if rule.device_class else -1
         for at in positions_in(named and named & selectors.accepted(rule.selectors, lineup)[0]):
-            devices[at] = replace(devices[at], taints=(*devices[at].taints, rule.taint))
+            if rule.unknown_field:
+                doubted[at] = rule.unknown_field
+            else:
+                devices[at] = replace(devices[at], taints=(*devices[at].taints, rule.taint))
+    why_closed = closed_devices(node, devices, reached, doubted, experience)
+    closed = sum(1 << at for at in why_closed)
     places = {key: at for at, key in enumerate(reached)}
     layout = (
-        [(places[each.id[:2]], each.counters, each.taints, each.unknown_field) for each in devices],
+        [(places[each.id[:2]], each.counters, each.taints, each.reluctance) for each in devices],
         [(pool.counters, pool.is_complete, bool(pool.problem)) for pool in reached.values()],
+        [[(name, sorted(groups)) for name, groups in each.groups.items()] for each in devices if each.groups],
+        closed,
     )
     return Stock(
         tuple(devices),
         reached,
         {name: mask for name, mask in by_class.items() if mask},
         {device.id: at for at, device in enumerate(devices)},
-        mask_of(bool(device.unknown_field) for device in devices),
+        closed,
         not any(device.is_shared or device.counters for device in devices),
         lineup,
         digest(layout),
         knowledge,
         revision,
+        why_closed,
+        closed and mask_of(not all(each.kind for each in device.attributes.values()) for device in devices),
+        any(device.node_resources for device in devices),
     )
 
 

@@ -1,6 +1,7 @@
 """What some allocations take of one node's devices."""
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping
+from math import inf
 from typing import NamedTuple
 
 from app.dra.resource_claims import Result
@@ -8,6 +9,7 @@ from app.dra.slices import Device, DeviceId
 from app.dra.stock import Stock
 
 _Counter = tuple[str, str, str]  # driver, pool and name
+_UNGROUPED = frozenset([""])  # devices without a compatibility group go only with each other
 
 
 class Taken(NamedTuple):
@@ -17,9 +19,11 @@ class Taken(NamedTuple):
     whole: int = 0  # a mask, as in the stock
     shares: Mapping[DeviceId, Mapping[str, int]] = {}  # of shared devices
     counters: Mapping[_Counter, int] = {}
+    groups: Mapping[_Counter, frozenset[str]] = {}  # by counter set, those that all its devices in use are in
 
     def plus(self, results: Iterable[Result]) -> "Taken":
         stock, whole, shares, counters = self.stock, self.whole, dict(self.shares), dict(self.counters)
+        groups = self.groups
         for result in results:
             pool = stock.pools.get(result.device[:2])
             if result.is_admin or pool is None or (device := pool.devices.get(result.device.name)) is None:
@@ -27,26 +31,29 @@ class Taken(NamedTuple):
             bit = 1 << at if (at := stock.positions.get(device.id)) is not None else 0
             for counter, amount in () if whole & bit or device.id in shares else _counters_of(device):
                 counters[counter] = counters.get(counter, 0) + amount
+            if pool.has_groups:
+                groups = {**groups, **dict(_common_groups(device, groups))}
             if result.consumed is None or not device.is_shared:
                 whole |= bit
             else:
                 before = shares.get(device.id, {})
                 shares[device.id] = {**before, **{k: before.get(k, 0) + n for k, n in result.consumed}}
-        return Taken(stock, whole, shares, counters)
+        return Taken(stock, whole, shares, counters, groups)
 
     def likeness(self) -> Hashable:
         """The same without the names of devices and pools."""
-        if not (self.shares or self.counters):
+        if not (self.shares or self.counters or self.groups):
             return self.whole
         places, pools = self.stock.positions, list(self.stock.pools)
         return (
             self.whole,
             frozenset((places.get(device), *used.items()) for device, used in self.shares.items()),
             frozenset((pools.index(counter[:2]), counter[2], n) for counter, n in self.counters.items()),
+            frozenset((pools.index(key[:2]), key[2], groups) for key, groups in self.groups.items()),
         )
 
     def obstacle(self, result: Result) -> str:
-        """What of that device is too short for it: the device itself, a capacity or a counter."""
+        """What of that device is too short for it: the device itself, a capacity, a counter or a group."""
         if result.is_admin:
             return ""
         at = self.stock.positions.get(result.device)
@@ -56,8 +63,12 @@ class Taken(NamedTuple):
         if used is None:
             totals = self.stock.pools[device.id[:2]].counters
             for counter, amount in _counters_of(device):
-                if self.counters.get(counter, 0) + amount > totals.get(counter[2], 0):
+                # A pool that lacks a counter is closed, and what it has given stands.
+                if self.counters.get(counter, 0) + amount > totals.get(counter[2], inf):
                     return f"counter {counter[2]}"
+            for counter_set, common in _common_groups(device, self.groups) if self.groups else ():
+                if not common:
+                    return f"counter set {counter_set[2]}'s compatibility group"
             return ""
         if result.consumed is None:
             return "device"
@@ -87,3 +98,12 @@ class Taken(NamedTuple):
 
 def _counters_of(device: Device) -> Iterator[tuple[_Counter, int]]:
     return (((*device.id[:2], name), amount) for name, amount in device.counters.items())
+
+
+def _common_groups(
+    device: Device, groups: Mapping[_Counter, frozenset[str]]
+) -> Iterator[tuple[_Counter, frozenset[str]]]:
+    """For each of its counter sets, what would be left of them with this device."""
+    for name, own in device.groups.items():
+        key, own = (*device.id[:2], name), own or _UNGROUPED
+        yield key, own & groups.get(key, own)

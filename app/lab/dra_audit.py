@@ -120,6 +120,8 @@ def unprepared(
                 yield f"{but} is not reserved for it"
             if FINALIZER not in resource_claim["metadata"].get("finalizers", ()):
                 yield f"{but} has no finalizer"
+            for condition in _awaited(resource_claim):
+                yield f"{but} has a device that does not report {condition}"
             for device_id in devices.keys() & map(_id_of, results_of(resource_claim)):
                 if devices[device_id][1] not in (node, None):
                     yield f"{but} has a device of {devices[device_id][1]}"
@@ -130,6 +132,20 @@ def abandoned(pods: Sequence[Json], resource_claims: Sequence[Json]) -> Iterator
     for resource_claim in resource_claims:
         if results_of(resource_claim) and not _users(resource_claim) & running:
             yield f"{key_of(resource_claim)} is allocated, but no bound pod uses it"
+
+
+def _awaited(resource_claim: Json) -> Iterator[str]:
+    """The binding conditions that are not True."""
+    true = {
+        (_id_of(device), condition["type"])
+        for device in resource_claim["status"].get("devices", ())
+        for condition in device.get("conditions") or ()
+        if condition["status"] == "True"
+    }
+    for result in results_of(resource_claim):
+        yield from (
+            name for name in result.get("bindingConditions", ()) if (_id_of(result), name) not in true
+        )
 
 
 def _uses_devices(pod: Json) -> bool:

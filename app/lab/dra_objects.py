@@ -16,6 +16,10 @@ DEVICES_SUFFIX = ".deviceclass.resource.k8s.io/devices"
 NVIDIA_DEVICES = NVIDIA + DEVICES_SUFFIX
 ONE_GPU = "one-gpu"  # the template that `dra_pod` uses unless told otherwise
 
+# For a device that a driver must first attach to its node.
+ATTACHED, ATTACH_FAILED = "fabric.example.com/attached", "fabric.example.com/failed"
+NEEDS_ATTACHING: Json = {"bindingConditions": [ATTACHED], "bindingFailureConditions": [ATTACH_FAILED]}
+
 # An A100's profiles: how many of its eight memory slices each takes, and where it may start.
 _MIG_PROFILES = {"1g.5gb": (1, range(7)), "3g.20gb": (4, (0, 4)), "7g.40gb": (8, (0,))}
 
@@ -194,6 +198,17 @@ def resource_claim_names(pod: Json) -> list[str | None]:
 def results_of(resource_claim: Json) -> list[Json]:
     allocation = resource_claim.get("status", {}).get("allocation", {})
     return list(allocation.get("devices", {}).get("results", ()))
+
+
+def device_statuses(resource_claim: Json, condition: str) -> list[Json]:
+    """Its `status.devices`, once their driver reports that condition for each."""
+    true = {"type": condition, "status": "True", "reason": "Driver", "message": ""}
+    true["lastTransitionTime"] = "2026-01-01T00:00:00Z"
+    identity = ("driver", "pool", "device", "shareID")
+    return [
+        {key: result[key] for key in identity if key in result} | {"conditions": [true]}
+        for result in results_of(resource_claim)
+    ]
 
 
 def _cel(expressions: Sequence[str]) -> list[Json]:

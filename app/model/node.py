@@ -27,6 +27,7 @@ class Node:
     unreachable: bool = False
     unhealthy: Resources = NOTHING  # the devices that capacity counts, and allocatable does not
     says_not_ready: bool = False  # its Ready condition, which the taint follows a little later
+    features: frozenset[str] = frozenset()  # those that its kubelet declares
 
     @property
     def takes_pods(self) -> bool:
@@ -56,6 +57,7 @@ def read_node(obj: Json) -> Node:
         or any(taint.key == "node.kubernetes.io/unreachable" for taint in taints),
         unhealthy=_unhealthy(status),
         says_not_ready="False" in ready,
+        features=shared(frozenset(status.get("declaredFeatures") or ())),
     )
 
 

@@ -7,11 +7,13 @@ from app.dra.allocator import allocate, first_error, free_for
 from app.dra.demand import DeviceDemand, Want
 from app.dra.resource_claims import Given
 from app.dra.specs import resource_of
+from app.dra.stock import positions_in
 from app.ledger.records import Task
 from app.ledger.room import Room
 from app.placement.refusal import Reason, Refusal
 
-_NEXT_CHOICE, _LARGER_DEVICE, _DEVICE_LEFT = 1e5, 1e3, 10.0  # each outweighs the next, and CPU and memory
+# Each outweighs the next, and CPU and memory.
+_NEXT_CHOICE, _SLOW_DEVICE, _LARGER_DEVICE, _DEVICE_LEFT = 1e5, 5e4, 1e3, 10.0
 _MOST_REMEMBERED = 16
 
 
@@ -56,6 +58,9 @@ def why_never(demand: DeviceDemand, empty: Room) -> Refusal:
         if given and not given.reach.includes(site.node):
             return Refusal(Reason.ALLOCATED_ELSEWHERE, given.key)
     stock = site.taken.stock
+    for option in demand.options() if stock.closed and not demand.is_stock else ():
+        for at in positions_in(stock.may_match(option) & stock.closed):
+            return Refusal(Reason.NO_SUCH_DEVICES, f", without those {stock.why_closed[at]}")
     if error := first_error(demand, stock):
         return Refusal(Reason.SELECTOR_ERROR, error)
     for request in (request for want in demand.wants if not want.given for request in want.spec.requests):
@@ -72,7 +77,7 @@ def most_pods(demand: DeviceDemand, room: Room) -> float:
 
 
 def device_cost(demand: DeviceDemand | None, room: Room, *, spread: bool) -> float:
-    """The earliest subrequests, then the least capable devices, and then the fullest node."""
+    """The earliest subrequests, then devices that are ready, the least capable, and the fullest node."""
     taken = room.site.taken
     devices = taken.stock.devices
     left = (
@@ -86,7 +91,10 @@ def device_cost(demand: DeviceDemand | None, room: Room, *, spread: bool) -> flo
     if demand.only_option and (free := free_for(demand, room.site)) is not None:
         if free.bit_count() < (demand.only_option.number or 0):
             return inf
-        size = devices[(free & -free).bit_length() - 1].size
+        first = devices[(free & -free).bit_length() - 1]
+        size, reluctance = first.size, first.reluctance
+        if devices[-1].reluctance:  # those that it must wait for come last
+            reluctance = devices[list(positions_in(free))[(demand.only_option.number or 1) - 1]].reluctance
     elif (found := _any_devices(demand, room)) is None:
         return inf
     else:
@@ -94,9 +102,11 @@ def device_cost(demand: DeviceDemand | None, room: Room, *, spread: bool) -> flo
         chosen, places = {result.request for result in results}, taken.stock.positions
         requests = (request for want in demand.wants for request in want.spec.requests)
         choice = sum(at for request in requests for at, option in enumerate(request) if option.name in chosen)
-        size = max((devices[places[r.device]].size for r in results if r.device in places), default=0)
+        listed = [devices[places[result.device]] for result in results if result.device in places]
+        size = max((device.size for device in listed), default=0)
+        reluctance = max((device.reluctance for device in listed), default=0)
     fullness = -left if spread else _LARGER_DEVICE * _doublings(size) + _DEVICE_LEFT * left
-    return _NEXT_CHOICE * choice + fullness
+    return _NEXT_CHOICE * choice + _SLOW_DEVICE * reluctance + fullness
 
 
 def _doublings(size: int) -> float:

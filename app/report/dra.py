@@ -9,7 +9,7 @@ from app.dra.demand import DeviceDemand
 from app.dra.resource_claims import Result
 from app.dra.slices import Device, DeviceId
 from app.dra.specs import Option, resource_of
-from app.dra.stock import positions_in, untolerated
+from app.dra.stock import Stock, positions_in, untolerated
 from app.dra.taken import Taken
 from app.ledger.node_state import NodeState
 from app.ledger.records import Task
@@ -55,7 +55,12 @@ def device_uses(state: NodeState) -> Iterator[DeviceUse]:
         names = sorted({task.pod.key for task in holders.get(device.id, ())})
         fill = taken.fill(at) if names else 0.0
         yield DeviceUse(
-            device, not _why_closed(device), fill, amounts("memory", _MIB), amounts("cores", 1000), names
+            device,
+            not _why_closed(taken.stock, at),
+            fill,
+            amounts("memory", _MIB),
+            amounts("cores", 1000),
+            names,
         )
 
 
@@ -75,13 +80,15 @@ def pool_problems(state: NodeState) -> Iterator[str]:
     for pool in state.claimed.site.taken.stock.pools.values():
         if pool.problem:
             yield f"pool {'/'.join(pool.key)} is not used: {pool.problem}"
-        elif not pool.is_complete:
-            yield f"pool {'/'.join(pool.key)} lacks some of its ResourceSlices"
+        elif pool.gap:
+            yield f"pool {'/'.join(pool.key)} {pool.gap}, so none of its devices is given"
 
 
 def device_problems(state: NodeState) -> Iterator[str]:
     stock = state.claimed.site.taken.stock
-    yield from (f"device {device.id}: {why}" for device in stock.devices if (why := _why_closed(device)))
+    yield from (
+        f"device {each}: {why}" for each, at in stock.positions.items() if (why := _why_closed(stock, at))
+    )
     for device, holders in _holders(state.claims.values()).items():
         if device not in stock.positions:
             names = some([task.pod.key for task in holders])
@@ -118,10 +125,12 @@ def lacks(demand: DeviceDemand, state: NodeState, room: Room, own_uid: str) -> l
 
 def _lack(option: Option, taken: Taken, holders: dict[DeviceId, list[Task]]) -> Lack:
     stock, match = taken.stock, taken.stock.match(option)
-    selected = [stock.devices[at] for at in positions_in(match.selected)]
-    usable = [stock.devices[at] for at in positions_in(match.usable & ~stock.unknown)]
+    selected, is_open = list(positions_in(match.selected)), match.usable & ~stock.closed
+    usable = [stock.devices[at] for at in positions_in(is_open)]
     obstacles = {device.id: taken.obstacle(result_for(option, device)) for device in usable}
-    reasons = Counter(_why_unusable(option, device) for device in selected if device.id not in obstacles)
+    reasons = Counter(
+        _why_unusable(option, stock, at) for at in positions_in(stock.may_match(option) & ~is_open)
+    )
     reasons.update("taken" if what == "device" else f"short of {what}" for what in obstacles.values() if what)
     in_the_way = {
         task.uid: task
@@ -139,19 +148,20 @@ def _lack(option: Option, taken: Taken, holders: dict[DeviceId, list[Task]]) -> 
     return Lack(resource_of(option.device_class), wanted, idle, list(in_the_way.values()), text)
 
 
-def _why_unusable(option: Option, device: Device) -> str:
-    if device.unknown_field:
-        return f"with the field {device.unknown_field}, which Berth does not know"
-    return (
-        f"tainted {taint}"
-        if (taint := untolerated(option, device))
-        else "without the capacity that it asks for"
-    )
+def _why_unusable(option: Option, stock: Stock, at: int) -> str:
+    if at in stock.why_closed:
+        return stock.why_closed[at]
+    taint = untolerated(option, stock.devices[at])
+    return f"tainted {taint}" if taint else "without the capacity that it asks for"
 
 
-def _why_closed(device: Device) -> str:
+def _why_closed(stock: Stock, at: int) -> str:
+    """An incomplete pool is one problem, and not one for each of its devices."""
+    device = stock.devices[at]
     if device.unknown_field:
         return f"it has the field {device.unknown_field}, which Berth does not know"
+    if at in stock.why_closed and not stock.pools[device.id[:2]].gap:
+        return f"it is not given, being {stock.why_closed[at]}"
     return f"tainted {taint}" if (taint := untolerated(Option("", ""), device)) else ""
 
 

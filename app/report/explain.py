@@ -27,6 +27,7 @@ from app.report.line import (
     would_move,
 )
 from app.report.pins import pin_of_pod
+from app.report.preparation import awaited_device
 from app.report.shortfall import FITS, Closeness, Examiner, Shortfall
 from app.report.words import count, ordinal, some
 
@@ -199,7 +200,9 @@ def _move(move: WouldMove) -> str:
 def _where_it_is(scheduler: Scheduler, task: Task) -> str:
     cards = f", on card {some(task.cards, 8)}" if task.cards else ""
     if scheduler.ledger.unconfirmed(task.uid):
-        return f"The pod is being bound to {task.node}{cards}."
+        awaited = awaited_device(scheduler.ledger, task)
+        waits = f" It waits for a driver: {awaited}." if awaited else ""
+        return f"The pod is being bound to {task.node}{cards}.{waits}"
     waits = " The device plugin has not served it yet." if task.awaits_plugin else ""
     return f"The pod is bound to {task.node}{cards}.{waits}"
 
@@ -232,6 +235,8 @@ def _where_it_fits(scheduler: Scheduler, task: Task, fitting: list[str], total: 
         cards = f", card {some(best.cards, 8)}" if best.cards else ""
         lead = f"A {hold.kind} hold keeps room for it on" if hold else "The best place is"
         sentences.append(f"{lead} {best.node}{cards}.")
+    if awaited := awaited_device(scheduler.ledger, task):
+        sentences.append(f"It waits for a driver: {awaited}.")
     if doubt := _unjudged(scheduler, task):
         sentences.append(doubt)
     condition = task.pod.waiting and task.pod.waiting.refusal

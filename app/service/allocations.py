@@ -7,7 +7,7 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Iterable, Sequence
 from uuid import uuid4
 from weakref import WeakValueDictionary
 
@@ -18,7 +18,10 @@ from app.kube.resource_claims import ResourceClaims
 from app.ledger.dra.consumers import consumer_for, is_reserved_for
 from app.ledger.ledger import Ledger
 from app.ledger.records import Task
+from app.model.scalars import write_time
 from app.service.authority import Authority
+from app.service.clock import now
+from app.service.readiness import Interrupted, Readiness
 from app.service.waker import WOKEN
 from app.service.writer import BindError, BindingFailed
 
@@ -29,24 +32,30 @@ _SETTLE_EVERY = 1
 
 
 class Allocations:
-    def __init__(self, api: ResourceClaims, ledger: Ledger, authority: Authority) -> None:
+    def __init__(
+        self, api: ResourceClaims, ledger: Ledger, authority: Authority, readiness: Readiness
+    ) -> None:
+        self.readiness = readiness
         self.api, self._ledger, self._dra, self._authority = api, ledger, ledger.dra, authority
         self.written: dict[str, bool] = {}  # until their pods are bound; True if we allocated it too
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._batches: dict[str, asyncio.Future[None]] = {}  # by the UID of each pod that is being bound
 
     async def write_for(self, claim: Task) -> None:
-        """A gang's are all written before any member goes on, or all members fail."""
+        """A gang's are all written, and ready, before any member goes on, or all members fail."""
         if not self._dra.resolver.users:
             return
         if claim.uid not in self._batches:
             job = claim.pod.member.group and self._ledger.jobs.by_key.get(claim.pod.member.group)
-            arrived = filter(self._ledger.is_binding, job.placed.values() if job else ())
+            arrived = list(filter(self._ledger.is_binding, job.placed.values() if job else ()))
+            # A member beyond the minimum must not be bound while those that make the minimum can still fail.
+            is_short = job and len(job.placed) - len(arrived) < (job.minimum or 0)
+            ahead = {self._batches[task.uid] for task in arrived if is_short and task.uid in self._batches}
             members = {claim.uid: claim} | {
                 task.uid: task for task in arrived if task.uid not in self._batches
             }
             self._batches |= dict.fromkeys(
-                members, asyncio.ensure_future(self._write_all(list(members.values())))
+                members, asyncio.ensure_future(self._write_all(list(members.values()), ahead))
             )
         await self._batches[claim.uid]
 
@@ -102,11 +111,18 @@ class Allocations:
                 with contextlib.suppress(KubeError):
                     await self.send(known, self.api.unprotect(known))
 
-    async def _write_all(self, members: Sequence[Task]) -> None:
+    async def _write_all(self, members: Sequence[Task], ahead: Iterable[Awaitable[None]]) -> None:
         writes = (self._write_pod(task) for task in members if task.pod.resource_claims)
         for outcome in await asyncio.gather(*writes, return_exceptions=True):
             if isinstance(outcome, BaseException):
                 raise outcome
+        try:
+            await self.readiness.wait(members)
+            await asyncio.gather(*ahead)
+        except Interrupted:
+            for key in (key for task in members for key in task.pod.resource_claim_keys):
+                self.written.pop(key, None)
+            raise
 
     async def _write_pod(self, claim: Task) -> None:
         if self._dra.resolver.blind:
@@ -157,12 +173,13 @@ class Allocations:
         if given is None or not all(
             stock
             and (at := stock.positions.get(result.device)) is not None
-            and not stock.devices[at].unknown_field
+            and at not in stock.why_closed
             and result.device_class in classes
             for result in given.results
         ):
             raise BindError(f"ResourceClaim {known.key} is not allocated, and Berth has no devices for it")
-        return allocation_status(given, known.spec, classes, lambda: str(uuid4()))
+        status = allocation_status(given, known.spec, classes, lambda: str(uuid4()))
+        return status | {"allocationTimestamp": write_time(now())}
 
     async def _refresh(self, known: ResourceClaim) -> ResourceClaim | None:
         if found := await self.api.read(known):

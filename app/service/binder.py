@@ -15,15 +15,21 @@ from app.ledger.reader import Reader
 from app.ledger.records import Task
 from app.placement.refusal import Refusal
 from app.planner.scheduler import Outcome, Scheduler
+from app.report.preparation import awaited_device
 from app.service.allocations import Allocations
 from app.service.authority import Authority
 from app.service.barrier import Barrier
 from app.service.clock import now
 from app.service.handover import Handovers
 from app.service.node_lock import NodeLocks
+from app.service.readiness import NotReady
 from app.service.writer import BindError, BindingFailed, BindingWriter, BoundElsewhere, expect_on
 
 log = logging.getLogger(__name__)
+
+# A driver may take minutes, and kube-scheduler's call would time out. So it is told after these seconds what
+# the pod waits for, which it writes into the pod's condition. It then calls again, and joins the same bind.
+_FIRST_ANSWER, _LATER_ANSWERS = 5, 60
 
 
 class BindCall(NamedTuple):
@@ -69,21 +75,28 @@ class Binder:
             await self._allocations.void_begun()
             self._ledger.dra.refresh(task.uid)
             task = self._ledger.tasks.get(task.uid, task)
+        patience = _LATER_ANSWERS if task.uid in self._in_flight else _FIRST_ANSWER
         if task.uid not in self._in_flight:
             if task.uid in self._writer.in_doubt:
                 raise BindError("the fate of the pod's last Binding is not known yet")
             if task.node:
                 return expect_on(task, call.node)
             work = asyncio.create_task(self._bind(task.uid, call.node))
+            work.add_done_callback(_note_unexpected)
             self._in_flight[task.uid] = (call.node, work)
         node, work = self._in_flight[task.uid]
         if node != call.node:
             raise BindError(f"the pod is being bound to {node}")
-        return await asyncio.shield(work)  # a caller that hangs up must not leave a Binding half accounted
+        # A caller that hangs up, or is sent away, must not leave a Binding half accounted: the work goes on.
+        while not (await asyncio.wait([work], timeout=patience))[0]:
+            if awaited := awaited_device(self._ledger, task):
+                raise BindError(f"waiting for a driver: {awaited}")
+        return work.result()
 
     async def drain(self) -> None:
-        """Binds that have a claim finish. Those of a gang that has not assembled are turned away."""
+        """Binds that have a claim finish. Those that wait for a gang or for a driver are turned away."""
         self.barrier.close()
+        self._allocations.readiness.close()
         await asyncio.gather(*(work for _, work in self._in_flight.values()), return_exceptions=True)
 
     async def _find(self, call: BindCall) -> Task:
@@ -120,6 +133,8 @@ class Binder:
                 self._ledger.forget(uid)
                 if claim and isinstance(error, BindingFailed):
                     self._scheduler.bound(claim, Outcome(str(error), error.denied), now())
+                elif claim and isinstance(error, NotReady) and error.uid == uid:  # one setback for a gang
+                    self._scheduler.bound(claim, Outcome(str(error)), now())
             log.info("bind refused", extra={"uid": uid, "node": node, "reason": str(error)})
             raise
         finally:
@@ -183,3 +198,9 @@ class Binder:
         self._ledger.assume(replace(claim, allocation=replace(claim.allocation, awaiting_since=now())))
         handover = Handover(claim.pod, claim.node, inventory, ask, claim.allocation.grants, int(now() * 1e9))
         return self._reader.devices.annotations(handover)
+
+
+def _note_unexpected(work: asyncio.Task[None]) -> None:
+    """No call may be waiting for it any more. A refusal has been logged already."""
+    if not work.cancelled() and (error := work.exception()) and not isinstance(error, BindError):
+        log.error("a bind failed", exc_info=error)

@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 
 _TICK = 0.1
 _GRACE = 3  # for a write that is not ours: kube-scheduler's own allocator calls bind within it
+_GRACE_TO_GO_ON = 30  # for devices that take long to prepare: their gang assembles again within it
 
 
 class HalfBinds:
@@ -40,9 +41,20 @@ class HalfBinds:
         for key in [key for key in written if self._is_settled(key) and not self._is_in_a_bind(key)]:
             del written[key]
         left = [known for key in dra.half_bound if self._abandoned(known := dra.resource_claims[key])]
-        first_due = {(c.key, c.version): now() + _GRACE * (c.key not in written) for c in left}
+        first_due = {(c.key, c.version): self._due_at(c) for c in left}
         self._due = {version: self._due.get(version, due) for version, due in first_due.items()}
         return [known for known in left if self._due[known.key, known.version] <= now()]
+
+    def _due_at(self, known: ResourceClaim) -> float:
+        if known.key in self._allocations.written or known.has_failed:
+            return now()
+        if not (known.given and any(result.handling.conditions for result in known.given.results)):
+            return now() + _GRACE
+        # A scheduler that has not called us yet may be waiting for the driver itself.
+        schedulers = {task.pod.scheduler for task in self._abandoned(known)}
+        if known.unmet and not schedulers <= self._ledger.dra.without_allocator:
+            return self._allocations.readiness.deadline(known, now()) + _GRACE
+        return now() + _GRACE_TO_GO_ON
 
     def _is_settled(self, key: str) -> bool:
         """What is reserved for a PodGroup stays so once any of its members has been bound."""
@@ -83,7 +95,7 @@ class HalfBinds:
                     going |= {consumer_for(task.pod, known, self._ledger.jobs).uid for task in tasks}
                 staying = [each for each in known.reserved_for if each.uid not in going]
                 was_allocated_for_them = allocations.written.get(known.key, FINALIZER in known.finalizers)
-                if staying or not was_allocated_for_them:
+                if staying or not (was_allocated_for_them or known.unmet):
                     await allocations.send(known, api.reserve(known, staying))
                 else:
                     await allocations.send(known, api.deallocate(known))

@@ -25,6 +25,7 @@ from app.service.evictor import Evictor
 from app.service.half_binds import HalfBinds
 from app.service.leadership import Leadership, LeaseSettings
 from app.service.pacing import run_paced
+from app.service.readiness import Readiness
 from app.service.status import StatusWriter
 from app.service.stepper import Stepper
 from app.service.usage_meter import UsageMeter
@@ -41,6 +42,7 @@ class RuntimeSettings(NamedTuple):
     most_binds: int
     read_only: bool
     lease: LeaseSettings | None
+    device_timeout: float
 
 
 class Runtime:
@@ -54,7 +56,8 @@ class Runtime:
         self.cache = Cache(client, scheduler.ledger, reader, settings.stale_after)
         self.leadership = settings.lease and Leadership(client, settings.lease, settings.stale_after)
         self.authority = Authority(self.cache, self.leadership, settings.read_only)
-        allocations = Allocations(ResourceClaims(client), scheduler.ledger, self.authority)
+        readiness = Readiness(scheduler.ledger, self.authority, settings.device_timeout)
+        allocations = Allocations(ResourceClaims(client), scheduler.ledger, self.authority, readiness)
         self._half_binds = HalfBinds(allocations, pods, scheduler.ledger, self.authority)
         self.binder = Binder(
             pods, Nodes(client), scheduler, reader, self.authority, allocations, settings.most_binds

@@ -190,10 +190,10 @@ def test_what_berth_cannot_judge_is_left_to_a_scheduler_that_allocates():
 
 def test_a_device_with_a_taint_or_an_unknown_field_is_not_given():
     taint = {"key": "xid", "effect": "NoSchedule"}
-    devices = [nvidia_gpu("n", 0, taints=[taint]), nvidia_gpu("n", 1, bindingConditions=["attached"])]
+    devices = [nvidia_gpu("n", 0, taints=[taint]), nvidia_gpu("n", 1, warmth=3)]
     world = DraWorld(a_node("n"), a_slice("n", devices), dra_pod("p")).run()
     assert world.reason("p", "n") is Reason.NO_SUCH_DEVICES
-    assert "1 tainted xid:NoSchedule, 1 with the field bindingConditions" in world.explain("p")["summary"]
+    assert "1 tainted xid:NoSchedule, 1 with the field warmth" in world.explain("p")["summary"]
     assert world.add(*asking("q", a_request(tolerations=[{"operator": "Exists"}]))).run().devices("q") == [
         "gpu-0"
     ]

@@ -61,7 +61,14 @@ class Resolver:
         """All that `resolve` reads of a ResourceClaim and its pods, but for which of them pays."""
         found, payer = self.resource_claims.get(key), self.sharers.payer(key)
         is_full = found and len(found.reserved_for) >= MOST_USERS
-        facts = found and (found.spec, found.given, found.owner, found.is_deleted, is_full)
+        facts = found and (
+            found.spec,
+            found.given,
+            found.owner,
+            found.is_deleted,
+            is_full,
+            found.unknown_field,
+        )
         of_a_group = found and (found.pod_group, found.is_kept_for_a_group)
         return facts, of_a_group, len(self.users[key]) > 1, payer.uid is None, payer.is_kept
 
@@ -146,6 +153,9 @@ class Resolver:
             raise _Flaw(f"ResourceClaim {ref.key} was not made for this pod")
         if len(found.reserved_for) >= MOST_USERS and not is_reserved_for(task.pod, found, self._jobs):
             raise _Flaw(f"ResourceClaim {ref.key} has {MOST_USERS} users already")
+        if found.unknown_field:
+            what = f"the allocation of ResourceClaim {ref.key}"
+            raise _Beyond(f"{what} has the field {found.unknown_field}, which Berth does not know")
         spec = found.spec if found.given else self._checked(found.spec, f"ResourceClaim {ref.key}")
         return Want(spec, shared_as, found.given, self._pays(ref.key, task))
 

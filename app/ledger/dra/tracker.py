@@ -6,7 +6,7 @@ from math import inf
 from typing import TYPE_CHECKING
 
 from app.dra.resource_claims import FINALIZER, Given, ResourceClaim
-from app.dra.slices import Slice, TaintRule
+from app.dra.slices import DeviceId, Slice, TaintRule
 from app.dra.specs import DeviceClass, Spec
 from app.ledger.dra.chores import Chores
 from app.ledger.dra.resolver import Resolver
@@ -14,6 +14,7 @@ from app.ledger.dra.stand_ins import is_being_freed, outlasts_its_pods, stand_in
 from app.ledger.dra.supply import PoolKey, Supply
 from app.ledger.filing import Filing
 from app.ledger.records import Offer, Task
+from app.model.node import Node
 
 if TYPE_CHECKING:
     from app.ledger.ledger import Ledger
@@ -44,7 +45,7 @@ class DraTracker:
         self._by_host = Filing[str]()
         self._last_node: dict[str, str] = {}
         self._ahead: dict[str, int] = {}  # versions that we have seen before the watch
-        self._without_allocator: set[str] = set()  # schedulers
+        self.without_allocator: set[str] = set()  # schedulers
         self._stale: dict[str, None] = {}  # nodes
 
     # What the API server says.
@@ -55,7 +56,7 @@ class DraTracker:
             self._dirty[key] = None
             self._ledger.sort_far_tenants([*self.resolver.users.get(key, ()), self._stand_ins.get(key, "")])
         self._ledger.sort_far_tenants(self._ledger.holds if moved else ())
-        self._restock(self._ledger.nodes if "" in nodes else nodes)
+        self._restock(nodes)
         self.settle()
 
     def put_class(self, name: str, new: DeviceClass | None) -> None:
@@ -90,6 +91,10 @@ class DraTracker:
             self._ahead[new.key] = new.version
             self._store(new.key, new)
 
+    def note_failure(self, devices: Iterable[DeviceId]) -> None:
+        """Their driver has not made them ready, so others are tried first."""
+        self._restock(sorted(self.supply.note_failure(devices)))
+
     def set_blind(self, why: str) -> None:
         if why != self.resolver.blind:
             self.resolver.blind = why
@@ -97,8 +102,8 @@ class DraTracker:
 
     def set_stock(self, scheduler: str, is_stock: bool) -> None:
         """Whether that scheduler's own allocator is on, as its calls show. Once it is off, it stays so."""
-        self._without_allocator |= set() if is_stock else {scheduler}
-        is_stock = scheduler not in self._without_allocator
+        self.without_allocator |= set() if is_stock else {scheduler}
+        is_stock = scheduler not in self.without_allocator
         if is_stock != (scheduler in self.resolver.stock_schedulers):
             self.resolver.stock_schedulers ^= {scheduler}
             self._resolve_all()
@@ -110,7 +115,9 @@ class DraTracker:
             return offer
         state, name = self._ledger.nodes.get(offer.node.name), offer.node.name
         known = state.offer if state else None
-        is_current = known is not None and known.node.labels == offer.node.labels and name not in self._stale
+        is_current = (
+            known is not None and _reaches_the_same(known.node, offer.node) and name not in self._stale
+        )
         stock = known.stock if known and is_current else self.supply.stock_of(offer.node)
         if stock:
             self.stocked[name] = None
@@ -226,7 +233,9 @@ class DraTracker:
         self._restock(nodes)
 
     def _restock(self, nodes: Iterable[str]) -> None:
-        self._stale |= dict.fromkeys(names := list(nodes))
+        """The empty name stands for all."""
+        names = list(nodes)
+        self._stale |= dict.fromkeys(names := list(self._ledger.nodes) if "" in names else names)
         for name in names if len(names) <= _NODES_AT_ONCE else ():
             self._restock_one(name)
 
@@ -252,6 +261,8 @@ class DraTracker:
             self.resource_claims.pop(key, None)
             self._last_node.pop(key, None)
         self._dirty[key] = None
+        if nodes := self.supply.note_allocation(old, new):
+            self._restock(sorted(nodes))
         self.settle()
 
     def _keep_for_its_pods(self, gone: ResourceClaim) -> None:
@@ -337,6 +348,10 @@ class DraTracker:
             if stock and any(result.device in stock.positions for result in given.results):
                 return name
         return ""
+
+
+def _reaches_the_same(old: Node, new: Node) -> bool:
+    return (old.labels, old.features) == (new.labels, new.features)
 
 
 def _following(placed: Task, waiting: Task) -> Task | None:

@@ -32,6 +32,9 @@ class Filtering:
 
     def filter(self, task: Task, names: Sequence[str]) -> FilterResult:
         context, known = self._context, live(self._context, task)
+        if self._ledger.is_binding(task):  # its bind has outlasted the scheduler's call, and goes on
+            node = self._ledger.tasks[task.uid].node
+            return FilterResult([node], {}, {}) if node in names else refuse_all(names, _ELSEWHERE)
         plan = self._ready_plan(known) if known else None
         if not (refusal := refusal_everywhere(context, task)) and known and plan:
             if steered := self._steer(plan, known, names):
