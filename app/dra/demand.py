@@ -1,7 +1,7 @@
 """What a pod wants through its ResourceClaims. Pods whose specs are equal have equal demands."""
 
 from collections import Counter
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -67,32 +67,17 @@ class DeviceDemand:
         return any(option.number is None or "/" in option.name for option in self.options())
 
     @cached_property
-    def class_varies(self) -> bool:
-        requests = (request for want in self.wants if not want.given for request in want.spec.requests)
-        return any(len({option.device_class for option in request}) > 1 for request in requests)
-
-    @cached_property
     def shared_keys(self) -> tuple[str, ...]:
         return tuple(want.shared_as for want in self.wants if want.shared_as)
 
-    def charge(self, given: Sequence[Given] = (), only: Container[str] | None = None) -> Counter[str]:
-        """In devices, by the names that Queues use. Without `given`, the least that it can come to.
-
-        With `only`, just that for those shared ResourceClaims.
-        """
+    def least_by_class(self) -> Counter[str]:
+        """How many devices it needs at least, by the names that Queues use for classes."""
         amounts = Counter[str]()
-        for at, want in enumerate(self.wants or self.expected):
-            if not want.pays or (only is not None and want.shared_as not in only):
-                continue
-            if known := given[at] if given else want.given:
-                amounts.update(resource_of(result.device_class) for result in known.used)
+        for want in (want for want in self.wants or self.expected if want.pays):
+            if want.given:
+                amounts.update(resource_of(result.device_class) for result in want.given.used)
                 continue
             for request in want.spec.requests:
                 if len({option.device_class for option in request}) == 1 and not request[0].is_admin:
                     amounts[resource_of(request[0].device_class)] += min(o.number or 1 for o in request)
         return amounts
-
-    def either(self) -> dict[str, int]:
-        """The least that it would take of each class that it could use."""
-        options = sorted(self.options(), key=lambda option: -(option.number or 1))
-        return {resource_of(o.device_class): o.number or 1 for o in options if not o.is_admin} | self.charge()

@@ -4,15 +4,16 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from app.dra.cards import NO_CARDS, Cards, Worth, cards_of
 from app.dra.closed import Closed, Experience, closed_devices
 from app.dra.lineup import Lineup, Names, digest
 from app.dra.memory import SearchMemory
 from app.dra.pools import Pool
 from app.dra.selectors import Selectors
 from app.dra.slices import Device, DeviceId, TaintRule
-from app.dra.specs import DeviceClass, Option, resource_of
+from app.dra.specs import DeviceClass, Option, resource_of, serving_classes
 from app.model.node import Node, Taint
-from app.model.shared import Frozen, shared
+from app.model.shared import shared
 
 _MOST_MATCHES = 64
 
@@ -45,6 +46,7 @@ class Stock:
     why_closed: Mapping[int, Closed] = field(default_factory=dict)  # by position
     unread: int = field(default=0, compare=False)  # those with an attribute of a kind that is not known
     takes_node_resources: bool = field(default=False, compare=False)
+    cards: Cards = NO_CARDS
     _matches: dict[Option, Match] = field(default_factory=dict, compare=False, repr=False)
 
     def __hash__(self) -> int:
@@ -81,9 +83,12 @@ class Stock:
         values = (sorted(each.members, key=repr) if each else () for each in found)
         return tuple([frozenset([ranks.setdefault(value, len(ranks)) for value in each]) for each in values])
 
-    def amounts(self) -> Frozen[int]:
-        """As Queues count them."""
-        return Frozen({resource_of(name): mask.bit_count() for name, mask in self.classes.items()})
+    def worth(self, at: int, consumed: Iterable[tuple[str, int]] | None) -> Worth:
+        """Of the device at that position, or of a share of it."""
+        worth, device = self.cards.worths[at], self.devices[at]
+        if not device.is_shared:
+            return worth
+        return worth.shared_by(consumed, {name: each.value for name, each in device.capacity.items()})
 
 
 def stock_of(
@@ -123,7 +128,7 @@ def stock_of(
                 devices[at] = replace(devices[at], taints=(*devices[at].taints, rule.taint))
     why_closed = closed_devices(node, devices, reached, doubted, experience)
     closed = sum(1 << at for at in why_closed)
-    places = {key: at for at, key in enumerate(reached)}
+    places, serving = {key: at for at, key in enumerate(reached)}, serving_classes(classes)
     layout = (
         [(places[each.id[:2]], each.counters, each.taints, each.reluctance) for each in devices],
         [(pool.counters, pool.is_complete, bool(pool.problem)) for pool in reached.values()],
@@ -144,6 +149,16 @@ def stock_of(
         why_closed,
         closed and mask_of(not all(each.kind for each in device.attributes.values()) for device in devices),
         any(device.node_resources for device in devices),
+        cards_of(
+            devices,
+            reached,
+            {resource_of(name): mask for name, mask in by_class.items() if mask},
+            {
+                each: by_class[name]
+                for each, name in serving.items()
+                if each == classes[name].extended_resource
+            },
+        ),
     )
 
 

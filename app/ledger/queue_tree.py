@@ -55,6 +55,10 @@ class QueueTree:
             if (found := [child for child in children if (child, None) in self._guarantees])
         }
         self.limited_pools = frozenset(pool for queue in queues.values() for pool in queue.pools)
+        allotments = [queue.allotment(pool) for queue in queues.values() for pool in (None, *queue.pools)]
+        # The resources that any queue's quota is written in.
+        self.promised = frozenset(name for each in allotments for name in (*each.deserved, *each.guarantee))
+        self.capped = frozenset(name for each in allotments for name in each.capability)
         self.anywhere = Inherited._make(
             any(column) for column in zip(_UNSET, *self._inherited.values(), strict=True)
         )

@@ -14,6 +14,8 @@ NOTHING: Resources = Frozen()
 
 CPU, MEMORY, PODS = "cpu", "memory", "pods"
 LARGEST = 2**63 - 1  # Kubernetes caps quantities here too
+# What one device is counted in. Every number up to 16 divides it, so six thirds of a card are exactly two.
+PARTS = 720_720 * 100
 
 _LONGEST = 128
 _QUANTITY = re.compile(r"([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:[eE]([+-]?[0-9]+)|([KMGTPE]i|[numkMGTPE])?)")

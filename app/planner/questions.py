@@ -333,7 +333,8 @@ class Questions:
 
     def judged_by(self, queue: str, pool: str, amounts: Amounts) -> list[str]:
         """Those of these resources in which the queue's quota is counted."""
-        return named_devices(self._ledger.catalog.tree.named(queue), amounts) or list(amounts)
+        named = named_devices(self._ledger.catalog.tree.named(queue), amounts)
+        return named or list(self._view.usage.dra.once_each(amounts))
 
     def entitlement(self, queue: str, pool: str) -> Amounts:
         """What the queue is entitled to, or would be if it had work in the pool."""

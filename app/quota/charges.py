@@ -1,25 +1,23 @@
 """What a pod counts for against a queue: what it is really given.
 
 Amounts are whole numbers of a small part of each resource's unit, so that a part of a card is one too.
+`dra.py` adds what a pod has through DRA.
 """
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from functools import lru_cache
 from math import inf
 
 from app.devices.cards import Ask, Card, Inventory, Stage, Use, grant_of, least_grant, use_of
-from app.dra.resource_claims import Given
-from app.dra.specs import is_class_resource
 from app.ledger.records import Offer, Shape, Task
-from app.model.quantity import CPU, MEMORY, show
+from app.model.quantity import CPU, MEMORY, PARTS, show
 from app.model.shared import Frozen, shared
 
 Amounts = dict[str, int]
 Charge = Frozen[int]
 _Taken = tuple[tuple[Use, int, int], ...]  # of each card: the pod's use, and the card's memory and cores
 
-# One device, byte or millicore. Every number up to 16 divides it, so six thirds of a card are exactly two.
-UNIT = 720_720 * 100
+UNIT = PARTS  # one device, byte or millicore
 
 
 def add(total: Amounts, amounts: Mapping[str, int], times: int = 1) -> Amounts:
@@ -60,30 +58,11 @@ def largest_card(inventory: Inventory | None) -> Card:
     return Card("", largest.memory, largest.cores, instances=largest.instances)
 
 
-def charge_of(task: Task, inventory: Inventory | None) -> Charge:
-    return _plus_devices(_without_devices(task, inventory), task.shape, task.devices)
-
-
-def estimate(shape: Shape, dialect: str, card: Card) -> Charge:
-    """The charge on cards like this one, and the least that its ResourceClaims can come to."""
-    return _plus_devices(_on_cards_like(shape, dialect, card), shape, ())
-
-
-def without_shared(charge: Mapping[str, int], task: Task, keys: Collection[str]) -> Charge:
-    """For a pod of whose ResourceClaims these are paid for by another."""
-    paid = scaled(task.shape.dra.charge(task.devices, keys)) if task.shape.dra else {}
-    return shared(Frozen(add(dict(charge), paid, -1)))
-
-
 def shared_keys(task: Task) -> tuple[str, ...]:
     return task.shape.dra.shared_keys if task.shape.dra else ()
 
 
-def _plus_devices(charge: Charge, shape: Shape, devices: Sequence[Given]) -> Charge:
-    return shared(Frozen(charge | scaled(shape.dra.charge(devices)))) if shape.dra else charge
-
-
-def _without_devices(task: Task, inventory: Inventory | None) -> Charge:
+def charge_of(task: Task, inventory: Inventory | None) -> Charge:
     ask = _metered_ask(task, inventory)
     return _metered(task.shape, ask, _cards_taken(task, ask, inventory)) if ask else _as_requested(task.shape)
 
@@ -96,7 +75,8 @@ def _metered_ask(task: Task, inventory: Inventory | None) -> Ask | None:
     return ask if ask and ask.meters else None
 
 
-def _on_cards_like(shape: Shape, dialect: str, card: Card) -> Charge:
+def estimate(shape: Shape, dialect: str, card: Card) -> Charge:
+    """The charge on cards like this one."""
     ask = shape.wish.ask_in(dialect)
     if not (ask and ask.meters):
         return _as_requested(shape)
@@ -152,23 +132,21 @@ def _fraction(use: Use, memory: int, cores: int) -> int:
 def devices_of(task: Task, inventory: Inventory | None) -> float:
     """How many devices the pod has, or would have on that node. A part of a card is that fraction."""
     ask = _metered_ask(task, inventory)
-    return _devices(task.shape, _cards_taken(task, ask, inventory) if ask else None, task.devices)
+    return _devices(task.shape, _cards_taken(task, ask, inventory) if ask else None)
 
 
 def least_devices(shape: Shape, dialect: str, card: Card) -> float:
     """The same on cards like this one."""
     ask = shape.wish.ask_in(dialect)
-    return _devices(shape, _least_taken(ask, card) if ask and ask.meters else None, ())
+    return _devices(shape, _least_taken(ask, card) if ask and ask.meters else None)
 
 
-def _devices(shape: Shape, taken: _Taken | None, given: Sequence[Given]) -> float:
-    through_dra = shape.dra.charge(given) if shape.dra else {}
-    count = sum(n for name, n in through_dra.items() if is_class_resource(name))
+def _devices(shape: Shape, taken: _Taken | None) -> float:
     if taken is not None:
-        return count + sum(_fraction(*each) for each in taken) / UNIT
+        return sum(_fraction(*each) for each in taken) / UNIT
     # A GPU's pod may also ask for network devices, which are not what is scarce.
     names = shape.wish.resources or filter(is_device, shape.request)
-    return count + sum(shape.request.get(name, 0) for name in names)
+    return sum(shape.request.get(name, 0) for name in names)
 
 
 @lru_cache(maxsize=4096)
@@ -188,8 +166,6 @@ def stranded_by(charge: Charge, capacity: Charge) -> Amounts:
 
 def capacity_of(offer: Offer) -> Charge:
     amounts, inventory = scaled(offer.node.allocatable), offer.inventory
-    if offer.stock:
-        amounts |= scaled(offer.stock.amounts())
     for name in inventory.unserved if inventory else ():
         amounts.pop(name, None)
     if inventory and (meters := inventory.meters):
@@ -199,4 +175,6 @@ def capacity_of(offer: Offer) -> Charge:
         )
         amounts[meters.memory] = UNIT * sum(card.memory for card in cards)
         amounts[meters.cores] = UNIT * sum(card.cores for card in cards)
+    if offer.stock:  # a plugin beside the driver offers the same cards
+        amounts |= {name: max(n, amounts.get(name, 0)) for name, n in offer.stock.cards.amounts.items()}
     return shared(Frozen(amounts))

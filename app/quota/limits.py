@@ -71,7 +71,7 @@ def overruns_of(
     usage.catch_up()
     usable: Sequence[str | None] = (pools() if usage.catalog.tree.limited_pools else ()) or [None]
     refusals = {
-        (model, pool): over_quota(used, queue, beside.plus(task, charge, pool))
+        (model, pool): over_quota(used, queue, beside.plus(task, charge, pool, usage))
         for model, charge in usage.estimates(task.shape).items()
         for pool in usable
     }
@@ -81,7 +81,7 @@ def overruns_of(
         return over_quota(used, queue, beside.with_pod(placed, usage)) if placed else None
 
     on_mig = any(model and model.card.instances for model, _ in refusals)  # a free instance may be larger
-    if on_mig or (task.shape.dra and task.shape.dra.charge_varies):
+    if on_mig or usage.dra.varies(task.shape):
         return Overruns(usage, refusals, exactly)
     return Overruns(usage, refusals) if any(refusals.values()) else None
 
@@ -126,16 +126,17 @@ class _Limits:
             checks = (self._over_capability, self._takes_a_guarantee, self._takes_what_is_held)
             if refusal := next(filter(None, (check(resource, amount) for check in checks)), None):
                 return refusal
+        # Joining costs nothing, but the charge passes to the queue once the pods that pay have gone.
+        for resource, amount in (item for charge in more.joined for item in charge.items()):
+            if refusal := self._over_capability(resource, amount, by_itself=True):
+                return refusal
         return None if self._may_grow else self._borrows_for_good(more)
 
-    def _over_capability(self, resource: str, amount: int) -> Refusal | None:
+    def _over_capability(self, resource: str, amount: int, *, by_itself: bool = False) -> Refusal | None:
         for queue in self._tree.lineage(self._queue.name):
             if (limit := queue.allotment(self._pool).capability.get(resource)) is None:
                 continue
-            total = sum(
-                self._used.committed(name, resource, self._pool) for name in self._tree.members(queue.name)
-            )
-            if total + amount + self._held.get(queue.name, {}).get(resource, 0) > limit * UNIT:
+            if amount + (0 if by_itself else self._committed(queue.name, resource)) > limit * UNIT:
                 most, asked = spell(resource, limit * UNIT), spell(resource, amount)
                 numbers = f"{most} {resource}{self._where}, and this needs {asked}"
                 return Refusal(
@@ -146,6 +147,10 @@ class _Limits:
                     self._pool,
                 )
         return None
+
+    def _committed(self, branch: str, resource: str) -> int:
+        total = sum(self._used.committed(name, resource, self._pool) for name in self._tree.members(branch))
+        return total + self._held.get(branch, {}).get(resource, 0)
 
     def _takes_a_guarantee(self, resource: str, amount: int) -> Refusal | None:
         """It leaves its siblings' guarantees, level by level, until one of its own covers all that."""
@@ -238,7 +243,8 @@ class _Limits:
         named = named_devices(
             self._tree.named(name), [*asked, *_used_by_its_gang(used.usage, more.protected)]
         )
-        for resource in sorted((r for r in asked if r in named or not named), key=is_device, reverse=True):
+        counted = [name for name in asked if name in named] if named else used.usage.dra.once_each(asked)
+        for resource in sorted(counted, key=is_device, reverse=True):
             total = used.non_preemptible(name, resource, pool) + asked[resource]
             if total > share_if_all_busy(used.usage, name, pool, resource):
                 return Refusal(Reason.OVER_SHARE, resource + self._where, resource, name, pool)
@@ -249,6 +255,7 @@ def _used_by_its_gang(usage: Usage, task: Task) -> set[str]:
     """A launcher belongs to a workload with devices, and so does a pod whose devices another pays for."""
     job = usage.ledger.jobs.of(task)
     used = set(filter(is_class_resource, usage.capacity)) if shared_keys(task) else set()
+    used.update(*usage.dra.unpaid(task))
     if job.is_gang:
         used.update(usage.by_job.get(job.key, ()), *map(usage.least_charge, job.shapes))
     return used

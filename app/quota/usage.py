@@ -8,6 +8,8 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from app.devices.cards import Card
+from app.dra.slices import DeviceId
+from app.dra.stock import Stock
 from app.ledger.counts import tally
 from app.ledger.holds import HoldKind
 from app.ledger.job import JobKey, job_key
@@ -25,11 +27,10 @@ from app.quota.charges import (
     estimate,
     largest_card,
     least_devices,
-    scaled,
     shared_keys,
     stranded_by,
-    without_shared,
 )
+from app.quota.dra import DraCharges
 
 
 class Status(IntEnum):
@@ -99,6 +100,14 @@ class PoolUsage:
     offered: Amounts = field(default_factory=dict)  # by how many nodes, whatever their state
     accounts: defaultdict[str, Account] = field(default_factory=lambda: defaultdict(Account))
     cluster: Account = field(default_factory=Account)  # all queues, on the nodes that make up `capacity`
+    far: dict[tuple[DeviceId, Charge], int] = field(default_factory=dict)  # with how many nodes reach each
+
+    def count_far(self, stock: Stock, sign: int) -> None:
+        """A DRA device that several nodes reach is in the capacity of each, but is there only once."""
+        for each in stock.cards.far:
+            if self.far.get(each, 0) > (sign < 0):
+                add(self.capacity, each[1], -sign)
+            tally(self.far, each, sign)
 
 
 _NO_USAGE = PoolUsage()
@@ -131,6 +140,7 @@ def _stranded(charge: Charge, offer: Offer | None) -> Amounts:
 class Usage:
     def __init__(self, ledger: Ledger, pool_labels: tuple[str, ...]) -> None:
         self.ledger, self.catalog, self.pool_labels = ledger, ledger.catalog, pool_labels
+        self.dra = DraCharges(ledger)
         self._position: int | None = None
         self._stale: set[str] = set()
         self._by_node: dict[str, _NodeUsage] = {}
@@ -201,10 +211,15 @@ class Usage:
         )
         if known and known.task is task and not shared_keys(task):
             return known.charge
-        return charge_of(task, state.offer.inventory if state and state.offer else None)
+        charge = charge_of(task, state.offer.inventory if state and state.offer else None)
+        return self.dra.plus_devices(charge, task)
 
     def devices(self, task: Task) -> float:
         """For a pod that has no node yet, the fewest that it can come to."""
+        by_plugin = self._devices_by_plugin(task)
+        return self.dra.devices(task, by_plugin) if task.shape.dra else by_plugin
+
+    def _devices_by_plugin(self, task: Task) -> float:
         if task.node:
             state = self.ledger.nodes.get(task.node)
             return devices_of(task, state.offer.inventory if state and state.offer else None)
@@ -223,12 +238,13 @@ class Usage:
         if not (keys := shared_keys(task)) or task.uid not in holds:
             return charge
         before = takewhile(lambda other: other.uid != task.uid, holds.values())
-        return without_shared(charge, task, {key for other in before for key in shared_keys(other)} & {*keys})
+        paid = {key for other in before for key in shared_keys(other)}
+        return self.dra.without_shared(charge, task, paid & {*keys})
 
     def wanted(self, shape: Shape) -> Charge:
         """The same as the least charge, but a pod that could use either of two classes is demand for both."""
         least = self.least_charge(shape)
-        return Frozen(least | scaled(shape.dra.either())) if shape.dra and shape.dra.class_varies else least
+        return Frozen(either | least) if (either := self.dra.either(shape)) else least
 
     def estimates(self, shape: Shape) -> dict[Model | None, Charge]:
         """Of a pod that has none yet, on each model of node that speaks its dialect."""
@@ -236,7 +252,8 @@ class Usage:
         found: dict[Model | None, Charge] = {m: estimate(shape, m.dialect, m.card) for m in sorted(fitting)}
         # Before its first node has come, memory and cores still count for each card that it asks for.
         dialect = asks[0].dialect if len(asks := shape.wish.asks) == 1 else ""
-        return found or {None: estimate(shape, dialect, Card(""))}
+        found = found or {None: estimate(shape, dialect, Card(""))}
+        return {model: self.dra.least(charge, shape) for model, charge in found.items()}
 
     def least_charge(self, shape: Shape) -> Charge:
         if (charge := self._least.get(shape)) is None:
@@ -318,6 +335,8 @@ class Usage:
         if offer and offer.managed:
             for sums in self._sums_of(offer):
                 add(sums.capacity, capacity_of(offer) if offer.node.takes_pods else {}, sign)
+                if offer.stock and offer.node.takes_pods:
+                    sums.count_far(offer.stock, sign)
                 add(sums.offered, dict.fromkeys(capacity_of(offer), 1), sign)
             tally(self._pool_sizes, self._pool(offer) or "", sign)
             if len(self._pool_sizes) != len(self.pool_names):
@@ -326,8 +345,10 @@ class Usage:
                 odd = inventory.unmetered - {inventory.meters.memory, inventory.meters.cores}
                 for name in odd | {inventory.meters.number} if inventory.meters.by_fraction else odd:
                     self.unsummable[name] += sign
+            self.dra.count_offer(offer, sign)
             if model := model_of(offer):
                 tally(self.models, model, sign)
+            if model or self.dra.is_in_use or offer.stock:
                 self._least.clear()
 
     def _count(self, entry: _Entry, offer: Offer | None, sign: int) -> None:

@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
+from app.ledger.counts import tally
 from app.ledger.holds import QuotaHold
 from app.ledger.records import Task
 from app.model.membership import GroupKey
-from app.quota.charges import add, is_device, shared_keys, without_shared
+from app.quota.charges import Charge, add, is_device, shared_keys
 from app.quota.usage import GRANTED, Usage
 
 
@@ -19,25 +20,31 @@ class Demand(NamedTuple):
     sharers: Mapping[str, int] = {}  # how many of its pods use each shared ResourceClaim, which counts once
     protected: Task | None = None  # one of its pods that are not preemptable
     group: GroupKey | None = None  # of its pods
+    joined: Mapping[Charge, int] = {}  # ResourceClaims that others pay for, with how many pods would join
 
-    def plus(self, task: Task, charge: Mapping[str, int], pool: str | None, times: int = 1) -> "Demand":
-        kept, by_pool, sharers = self.non_preemptible, self.by_pool, self.sharers
+    def plus(
+        self, task: Task, charge: Mapping[str, int], pool: str | None, usage: Usage, times: int = 1
+    ) -> "Demand":
+        kept, by_pool, sharers, joined = self.non_preemptible, self.by_pool, self.sharers, self.joined
         if pool is not None:
-            by_pool = {**by_pool, pool: by_pool.get(pool, NO_DEMAND).plus(task, charge, None, times)}
+            by_pool = {**by_pool, pool: by_pool.get(pool, NO_DEMAND).plus(task, charge, None, usage, times)}
         if keys := shared_keys(task):
-            charge = without_shared(charge, task, [key for key in keys if sharers.get(key, 0) > (times < 0)])
+            paid = [key for key in keys if sharers.get(key, 0) > (times < 0)]
+            charge = usage.dra.without_shared(charge, task, paid)
             sharers = add(dict(sharers), dict.fromkeys(keys, 1), times)
+        for each in usage.dra.unpaid(task) if task.shape.dra and task.pod.waiting else ():
+            tally(joined := dict(joined), each, times)
         protected = self.protected
         if task.pod.member.preemptable is False and not task.pod.terminating:
             kept, protected = add(dict(kept), charge, times), task
         amounts = add(dict(self.amounts), charge, times)
-        return Demand(amounts, kept, by_pool, sharers, protected, task.pod.member.group)
+        return Demand(amounts, kept, by_pool, sharers, protected, task.pod.member.group, joined)
 
     def with_pod(self, task: Task, usage: Usage, times: int = 1) -> "Demand":
         """For a pod that has no node yet, the least that it can come to."""
         if not task.node:
-            return self.plus(task, usage.least_charge(task.shape), None, times)
-        return self.plus(task, usage.charge(task), usage.pool_of(task.node), times)
+            return self.plus(task, usage.least_charge(task.shape), None, usage, times)
+        return self.plus(task, usage.charge(task), usage.pool_of(task.node), usage, times)
 
     def beside(self, other: "Demand", times: int = 1) -> "Demand":
         """The amounts of both."""

@@ -130,7 +130,7 @@ def _short_subgroups(job: Job) -> str:
 
 
 def request_of(task: Task) -> str:
-    devices = task.shape.dra.charge() if task.shape.dra else {}
+    devices = task.shape.dra.least_by_class() if task.shape.dra else {}
     asked = sorted({**task.shape.request, **devices}.items(), key=lambda item: "/" not in item[0])
     return ", ".join(f"{show(name, amount)} {name}" for name, amount in asked if name != PODS) or "a node"
 

@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import replace
 
 from tests.checker.dra_charges import charged_beside
+from tests.checker.dra_objects import FABRIC_DEVICES
 from tests.checker.tree import ROOT
 
 
@@ -19,7 +20,7 @@ def in_pool(state, pool):
 def total(pods):
     amounts = Counter()
     for pod in pods:
-        for name, amount in pod.request.items():
+        for name, amount in pod.charge.items():
             amounts[name] += amount
     return amounts
 
@@ -68,6 +69,8 @@ def capacity(state):
     """Less what fillers take. A node that takes no pods counts only as far as queues still use it."""
     amounts, open_nodes = Counter(), {name for name, node in state.nodes.items() if node.takes_pods}
     for name in open_nodes:
-        amounts.update(state.nodes[name].allocatable)
+        amounts.update(state.nodes[name].offered)
+    if amounts[FABRIC_DEVICES]:  # every node reaches the same ones
+        amounts[FABRIC_DEVICES] //= len(open_nodes)
     amounts -= total(p for p in state.pods.values() if p.is_filler and p.takes_room and p.node in open_nodes)
     return amounts + total(p for p in charged(state, ROOT) if p.node in state.nodes.keys() - open_nodes)

@@ -3,7 +3,15 @@
 from fractions import Fraction
 
 from tests.checker.amounts import charged, held_by, held_pods, plans_of, still_waiting, total
-from tests.checker.counting import counted, devices, is_device, is_of_a_card, with_stranded, written_deserved
+from tests.checker.counting import (
+    compared_in,
+    counted,
+    devices,
+    is_device,
+    is_of_a_card,
+    with_stranded,
+    written_deserved,
+)
 from tests.checker.mig import with_cards
 from tests.checker.shares import Shares
 from tests.checker.tree import ROOT
@@ -30,7 +38,7 @@ class Standings:
             pods = [*charged(state, branch), *held_pods(state, others)]
             taken = with_stranded(state, [*placed, *(p for p in pods if state.pool_of(p) in (pool, None))])
             taken += held_by(state, [plan._replace(places=()) for plan in others])
-            names = counted(self.tree, branch, pool, placed)[1]
+            names = counted(self.state, branch, pool, placed)[1]
             if any(taken[name] > self.shares(pool, name).least(branch) for name in names):
                 return False
         return True
@@ -39,7 +47,7 @@ class Standings:
         """In a resource that is `wanted`, once the branch's victims but for the `last` have gone."""
         pool = self.state.pool_of(last[0])
         taken = self._surely_taken(branch, victims, last)
-        names = counted(self.tree, branch, pool, last)[0] & wanted
+        names = counted(self.state, branch, pool, last)[0] & wanted
         if devices(last) and devices([pod for pod in self.state.pods.values() if pod.waits]):
             names = set(filter(is_of_a_card, names))  # where devices may be short, they alone decide
         return any(taken[name] > self.shares(pool, name).most(branch) for name in names)
@@ -55,11 +63,11 @@ class Standings:
             if pool is None:
                 return True  # its node is gone
             taken = self._maybe_taken(branch, pool, victims, last)
-            names = counted(self.tree, branch, pool, last)[1]
-            if not any(map(is_device, names)) or names != counted(self.tree, branch, pool, last)[0]:
-                names |= set(taken)
+            names = counted(self.state, branch, pool, last)[1]
+            if not any(map(is_device, names)) or names != counted(self.state, branch, pool, last)[0]:
+                names |= compared_in(state, taken)
             elif not self._names_devices(branch, pool):
-                names |= set(taken)  # a queue with weights alone borrows by any resource
+                names |= compared_in(state, taken)  # a queue with weights alone borrows by any resource
             if any(taken[name] > self.shares(pool, name).least(branch) for name in names):
                 return True
         return False

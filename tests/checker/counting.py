@@ -3,9 +3,10 @@
 from collections import Counter
 from fractions import Fraction
 
-from app.lab.dra_objects import DEVICES_SUFFIX
+from app.lab.dra_objects import DEVICES_SUFFIX, HAMI, NVIDIA
 from app.lab.objects import GPU, HAMI_MEMORY, VGPU_MEMORY
 from tests.checker.amounts import total
+from tests.checker.dra_objects import FABRIC_DEVICES, resource_of
 from tests.checker.mig import with_cards
 
 _CARD_MEMORY = 16_000  # of every generated card that is shared
@@ -21,9 +22,23 @@ def is_of_a_card(resource):
 
 
 def devices(pods):
-    """A part of a card is that fraction of a device."""
-    asked = with_cards(total(pods))
-    return sum(n for name, n in asked.items() if is_device(name)) + Fraction(asked[VGPU_MEMORY], _CARD_MEMORY)
+    """A part of a card is that fraction of a device. Other devices count only for a pod that has no GPU."""
+    each = (with_cards(total([pod])) for pod in pods)
+    return sum(own[GPU] + Fraction(own[VGPU_MEMORY], _CARD_MEMORY) or own[FABRIC_DEVICES] for own in each)
+
+
+def compared_in(state, names):
+    """Queues are compared in GPUs, and in a class of those only if their quotas are written so."""
+    classes = set(names) & {resource_of(NVIDIA), resource_of(HAMI)}
+    if not classes or GPU not in names:
+        return set(names)
+    written = [queue.allotment(pool) for queue in state.queues.values() for pool in (None, *queue.pools)]
+    promised = {name for each in written for name in (*each.deserved, *each.guarantee)}
+    named = promised.union(*(each.capability for each in written))
+    has_plugin = any(node.allocatable.get(GPU) for node in state.nodes.values())
+    if classes & named and GPU not in named and not has_plugin:
+        return set(names) - {GPU}
+    return set(names) - (classes - promised)
 
 
 def written_deserved(queue, pool):
@@ -31,9 +46,9 @@ def written_deserved(queue, pool):
     return {**queue.overall.deserved, **queue.allotment(pool).deserved}
 
 
-def counted(tree, branch, pool, pods):
+def counted(state, branch, pool, pods):
     """Two sets: the resources in which these pods count against the branch for certain, and perhaps."""
-    asked = set(with_cards(total(pods)))
+    tree, asked = state.tree, set(with_cards(total(pods)))
     pools = [pool] if pool else [None, *tree.limited_pools]
     # It is open whether what is written for one pool also says what counts in the others.
     namings = [_named(tree, branch, [pool]), _named(tree, branch, [None, *tree.limited_pools])]
@@ -41,7 +56,7 @@ def counted(tree, branch, pool, pods):
     readings = []
     for named in namings:
         if not any(map(is_device, named & asked)):
-            readings.append(asked)
+            readings.append(compared_in(state, asked))
         # It is open too whether a card's memory is a device in this sense.
         if any(map(is_of_a_card, named & asked)):
             readings.append(named & asked)
@@ -63,7 +78,7 @@ def _stranded(pod, node):
     return Counter(
         {
             name: part * size - own[name]
-            for name, size in with_cards(Counter(node.allocatable)).items()
+            for name, size in with_cards(Counter(node.offered)).items()
             if is_device(name) and own[name] and part * size > _STRANDS_FROM * own[name]
         }
     )

@@ -2,8 +2,11 @@
 
 from collections import Counter
 from dataclasses import replace
+from fractions import Fraction
 
-from tests.checker.dra_objects import resource_of, without_devices
+from app.lab.objects import GPU
+from tests.checker.dra_manifests import SHARED_MEMORY
+from tests.checker.dra_objects import FABRIC, resource_of, without_devices
 from tests.checker.dra_room import devices_on
 
 
@@ -13,6 +16,7 @@ def follow_devices(state, obj, old, new):
         return
     if obj["kind"] in ("Node", "ResourceSlice"):
         state.nodes |= {name: _stocked(state, node) for name, node in state.nodes.items()}
+        state.pods |= recharged(state).pods
     elif obj["kind"] in ("Pod", "ResourceClaim"):
         for name, pod in state.pods.items():
             own = filter(None, map(state.resource_claims.get, pod.resource_claims))
@@ -52,18 +56,36 @@ def _each_once(state, pods, paid):
         amounts = Counter()
         for name in pod.resource_claims:
             if name not in paid and name in state.resource_claims:
-                amounts += _charge(state.resource_claims[name], pod)
+                grants = [grant for grant in pod.devices if grant.resource_claim == name]
+                amounts += _charge(state, state.resource_claims[name], grants)
         paid = paid | set(pod.resource_claims)
-        charged.append(pod._replace(request=without_devices(pod.request) | amounts))
+        cards = amounts.pop(GPU, 0)
+        charged.append(pod._replace(request=without_devices(pod.request) | amounts, dra_cards=cards))
     return charged
 
 
-def _charge(resource_claim, pod):
-    """One for each result. Before there are any, the least that it can come to."""
-    if grants := [grant for grant in pod.devices if grant.resource_claim == resource_claim.name]:
-        return Counter(resource_of(resource_claim.option(grant.request).device_class) for grant in grants)
-    least = (min(request, key=lambda option: option.count or 1) for request in resource_claim.requests)
-    return sum((Counter({resource_of(o.device_class): o.count or 1}) for o in least), Counter())
+def allocated_for(state, pods):
+    """What each of their ResourceClaims that has devices already comes to, whoever pays."""
+    known = (state.resource_claims.get(name) for pod in pods for name in pod.resource_claims)
+    return [_charge(state, each, each.grants) for each in known if each and each.grants]
+
+
+def _charge(state, resource_claim, grants):
+    """Each result under its class, and as the part of a GPU that it is. Before there are any, the least."""
+    devices = [device for node in state.nodes for device in devices_on(state, node)]
+    if grants:
+        # Nobody knows how large a device is that has gone, so a share of it may be all.
+        sizes = {device.name: device.memory for device in devices}
+        taken = [(resource_claim.option(grant.request), 1, sizes.get(grant.device)) for grant in grants]
+    else:
+        least = (min(request, key=lambda option: option.count or 1) for request in resource_claim.requests)
+        taken = [(option, option.count or 1, SHARED_MEMORY) for option in least]
+    amounts = Counter()
+    for option, count, size in taken:
+        amounts[resource_of(option.device_class)] += count
+        if option.device_class != FABRIC:
+            amounts[GPU] += count * (Fraction(option.memory, size) if option.memory and size else 1)
+    return amounts
 
 
 def _stocked(state, node):
@@ -73,4 +95,5 @@ def _stocked(state, node):
         for device in devices_on(state, node.name)
         if selector <= device.attributes
     )
-    return node._replace(allocatable=without_devices(node.allocatable) | offered)
+    cards = sum(device.is_a_gpu for device in devices_on(state, node.name))
+    return node._replace(allocatable=without_devices(node.allocatable) | offered, dra_cards=cards)

@@ -4,8 +4,7 @@ from functools import partial
 
 from app.lab.dra_objects import FINALIZER, HAMI, NVIDIA
 from tests.checker import dra_manifests
-from tests.checker.dra_manifests import FABRIC
-from tests.checker.dra_objects import read_grants
+from tests.checker.dra_objects import FABRIC, read_grants
 from tests.checker.labels import name_of
 from tests.checker.log import Allocated, Note
 

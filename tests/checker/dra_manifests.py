@@ -2,8 +2,8 @@
 
 from app.lab import dra_objects as dra
 from app.lab.dra_objects import HAMI, NVIDIA
+from tests.checker.dra_objects import FABRIC
 
-FABRIC = "fabric.example.com"  # all nodes reach its devices
 ROOT = "resource.kubernetes.io/pcieRoot"
 SHARED_MEMORY = 16000
 
@@ -45,7 +45,8 @@ def _device(name, of, model="a100", root=0, tainted=False):
     memory = SHARED_MEMORY if of == HAMI else 80 if model == "h100" else 40
     fields = {"allowMultipleAllocations": True} if of == HAMI else {}
     fields |= {"taints": [_FAULT]} if tainted else {}
-    return dra.a_device(name, {"model": model, ROOT: f"pci{root}"}, {"memory": str(memory)}, **fields)
+    capacity = {} if of == FABRIC else {"memory": str(memory)}
+    return dra.a_device(name, {"model": model, ROOT: f"pci{root}"}, capacity, **fields)
 
 
 def _request(name, otherwise=None, **fields):

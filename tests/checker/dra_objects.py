@@ -5,6 +5,9 @@ from typing import NamedTuple
 
 from app.lab.dra_objects import DEVICES_SUFFIX
 
+FABRIC = "fabric.example.com"  # all nodes reach its devices, which are no GPUs
+FABRIC_DEVICES = FABRIC + DEVICES_SUFFIX
+
 _EQUALITY = re.compile(r"device\.(?:attributes\['[^']+'\]\.)?(\w+) == '([^']*)'")
 
 
@@ -14,6 +17,10 @@ class Device(NamedTuple):
     attributes: frozenset  # of pairs, with the driver as one
     taints: frozenset
     memory: int  # 0 unless it is shared
+
+    @property
+    def is_a_gpu(self):
+        return ("driver", FABRIC) not in self.attributes
 
 
 class Option(NamedTuple):

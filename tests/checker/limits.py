@@ -17,6 +17,7 @@ from tests.checker.amounts import (
 )
 from tests.checker.borrowing import Standings
 from tests.checker.counting import counted, devices
+from tests.checker.dra_charges import allocated_for
 from tests.checker.gangs import has_lost_nobody, has_started, is_within_deadline
 from tests.checker.log import Plan
 from tests.checker.mig import with_cards
@@ -121,11 +122,13 @@ def _broken_amount(state, pods, plans, pool=None):
 
 
 def _capability(state, pods, plans, pool):
-    wanted = total(pods)
+    wanted, allocated = total(pods), allocated_for(state, pods)
     for branch in state.tree.upward(pods[0].queue):
         for name, most in state.tree.queue(branch).allotment(pool).capability.items():
             if wanted[name] and used(state, branch, plans)[name] + wanted[name] > most:
                 return f"the capability of {most} {name}"
+            if any(amounts[name] > most for amounts in allocated):
+                return f"the capability of {most} {name}, which a shared ResourceClaim alone is above"
         # Without a capability, a group's minResources are collected out of what the cluster has.
         own_plans = plans_of(state, branch, plans)
         for name in {name for plan in own_plans for name in plan.quota if wanted[name]}:
@@ -188,9 +191,9 @@ def idle_and_held(state, name, plans):
     """What is idle beside the holds, and by branch what those take: only room that is really idle."""
     tenants, held = tenants_by_node(state), Counter()
     nodes = (node for node in state.nodes.values() if node.takes_pods)
-    idle = Counter({n.name: n.allocatable.get(name, 0) - total(tenants[n.name])[name] for n in nodes})
+    idle = Counter({n.name: n.offered.get(name, 0) - total(tenants[n.name])[name] for n in nodes})
     for pod in held_pods(state, plans):
-        taken = min(pod.request.get(name, 0), idle[pod.node])
+        taken = min(pod.charge.get(name, 0), idle[pod.node])
         idle[pod.node] -= taken
         held.update(dict.fromkeys(state.tree.upward(pod.queue), taken))
     return idle.total(), held
@@ -206,7 +209,7 @@ def _non_preemptible_share(state, pods, plans, pool, for_certain):
     here, leaf = in_pool(state, pool), state.tree.leaf(pods[0].queue)
     taken = total([*pods, *(pod for pod in here.pods.values() if pod.runs and is_alike(pod))])
     taken = with_cards(taken + held_by(here, [plan for plan in plans if is_alike(owner(state, plan))]))
-    surely, perhaps = counted(state.tree, leaf, pool, pods)
+    surely, perhaps = counted(state, leaf, pool, pods)
     if pods[0].resource_claims and not devices(pods):
         surely = set()  # it has devices that another pod pays for, so its CPU may not count
     for name in sorted(surely if for_certain else perhaps):

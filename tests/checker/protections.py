@@ -49,6 +49,6 @@ def takes_below_guarantee(state, victims, victim, pod):
         staying = [each for each in in_pool(state, pool).without(gone).pods.values() if each.runs]
         for branch in tree.apart(victim.queue, pod.queue):
             left = total(each for each in staying if tree.contains(branch, each.queue))
-            if any(left[name] < tree.guarantee(branch, pool)[name] for name in victim.request):
+            if any(left[name] < tree.guarantee(branch, pool)[name] for name in victim.charge):
                 return True
     return False

@@ -79,7 +79,7 @@ class Shares:
         leaving = {name for name, pod in here.pods.items() if pod.deleted_at and not pod.is_filler}
         smallest, largest = here.without(leaving), here.without_fillers()
         self._sizes = {False: self._size(smallest), True: self._size(largest)}
-        running = (pod for pod in charged(here, ROOT) if pod.runs and self._amount(pod.request))
+        running = (pod for pod in charged(here, ROOT) if pod.runs and self._amount(pod.charge))
         self._busy = {
             False: {*busy, *(self._tree.leaf(pod.queue) for pod in running)},
             True: {*busy, *(self._tree.leaf(pod.queue) for pod in state.pods.values())},

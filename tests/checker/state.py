@@ -1,9 +1,11 @@
 """The cluster at one moment, as the checker reads it from API objects."""
 
 from dataclasses import dataclass, field, replace
+from fractions import Fraction
 from math import inf
 from typing import NamedTuple
 
+from app.lab.objects import GPU
 from tests.checker.tree import Queue, Tree
 
 GATE = "kube-berth.io/queue"
@@ -37,6 +39,14 @@ class Node(NamedTuple):
     taints: frozenset
     cordoned: bool
     mig_cards: tuple = ()
+    dra_cards: int = 0  # the GPUs among its DRA devices
+
+    @property
+    def offered(self):
+        """As queues count it. A plugin and a driver on one node offer the same cards."""
+        if self.dra_cards <= self.allocatable.get(GPU, 0):
+            return self.allocatable
+        return self.allocatable | {GPU: self.dra_cards}
 
     @property
     def pool(self):
@@ -89,7 +99,8 @@ class Pod(NamedTuple):
     joined_late: bool = False  # it got its group after its bind, and so need not go with it
     bound_in: str = ""  # the queue, for a member of a group
     is_shut_out: bool = False  # of the queue that it names
-    devices: tuple = ()  # and `follow_devices` this one
+    devices: tuple = ()  # and `follow_devices` these two
+    dra_cards: Fraction = 0  # the GPUs that it pays for among those, or will at least
     model: str = ""
     not_model: str = ""
     gates: tuple = ()
@@ -108,6 +119,13 @@ class Pod(NamedTuple):
     seat: tuple = ()  # its owner, role and replica, and whether it leads that
     replica: str = ""
     replica_level: str = ""  # the node label under which the members of its replica will be together
+
+    @property
+    def charge(self):
+        """A GPU is a GPU to a queue, however the pod has asked for it."""
+        if not self.dra_cards:
+            return self.request
+        return self.request | {GPU: self.request.get(GPU, 0) + self.dra_cards}
 
     @property
     def waits(self):

@@ -124,7 +124,7 @@ class Resolver:
         wants = []
         for ref in task.pod.resource_claims or ():
             if found := self.resource_claims.get(ref.key):
-                wants.append(Want(found.spec, pays=self._pays(ref.key, task)))
+                wants.append(Want(found.spec, given=found.given, pays=self._pays(ref.key, task)))
             elif spec := self.templates.get(f"{task.pod.namespace}/{ref.template}"):
                 wants.append(Want(spec))
         return tuple(wants)

@@ -50,7 +50,7 @@ class Reserve:
         dra, needs = task.shape.dra, (need for ask in task.shape.wish.asks for need in ask.needs)
         if workload.is_gang or (job.is_group and not job.placed) or any(need.cards > 1 for need in needs):
             return True
-        if dra and (dra.charge().total() > 1 or dra.charge_varies):
+        if dra and (dra.least_by_class().total() > 1 or dra.charge_varies):
             return True
         for other in self._started:
             is_younger = other.pod.created >= task.pod.created and other.shape != task.shape

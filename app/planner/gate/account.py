@@ -68,7 +68,7 @@ class GateAccount:
             task for task in tasks if not task.shape.flaw or (task.shape.dra and task.shape.dra.is_early)
         ):
             charge = self.usage.least_charge(task.shape)
-            choices = [demand.plus(task, charge, pool) for pool in self._pools_for(task, queue)]
+            choices = [demand.plus(task, charge, pool, self.usage) for pool in self._pools_for(task, queue)]
             within = (each for each in choices if not over_quota(self, queue, each, may_grow=True))
             demand = next(within, choices[0]) if len(choices) > 1 else choices[0]
         return demand

@@ -90,7 +90,7 @@ class Balance(NamedTuple):
         """The resources that its quota names. Without such, its devices and whatever else is contended."""
         if named := named_devices(self.view.ledger.catalog.tree.named(branch), asked):
             return named
-        others = (name for name in asked if name != PODS)
+        others = (name for name in self.view.usage.dra.once_each(asked) if name != PODS)
         return [
             name for name in others if is_device(name) or self.shares.due(branch, pool, name).is_contended
         ]
@@ -210,7 +210,7 @@ class Balance(NamedTuple):
         return not self.is_within(Ground.ENTITLEMENT, branch, parts) or any(
             self.excess(Ground.ENTITLEMENT, branch, part.pool or "", name, for_pool=False) > 0
             for part in parts
-            for name in filter(is_device, part.amounts)
+            for name in filter(is_device, self.view.usage.dra.once_each(part.amounts))
         )
 
     def counts_stranded(self, branch: str, resource: str) -> bool:

@@ -56,8 +56,7 @@ class Claimant:
         """The least that it comes to. Of several DRA classes that would do, each that a node has counts."""
         capacity, wanted = self._view.usage.capacity, Amounts()
         for shape in dict.fromkeys(task.shape for task in self._workload.root.pods):
-            if shape.dra and shape.dra.class_varies:
-                wanted |= {name: UNIT * n for name, n in shape.dra.either().items() if name in capacity}
+            wanted |= {name: n for name, n in self._view.usage.dra.either(shape).items() if name in capacity}
         wanted |= self._view.least_demand(self._workload).amounts
         wanted.pop(PODS, None)
         return wanted
@@ -278,7 +277,7 @@ class Claimant:
     @cached_property
     def _device(self) -> str:
         """The kind of device that it wants. Empty if it wants none, or several."""
-        devices = list(filter(is_device, self.wanted))
+        devices = list(filter(is_device, self._view.usage.dra.once_each(self.wanted)))
         return devices[0] if len(devices) == 1 else ""
 
     @cached_property

@@ -98,14 +98,15 @@ class Order:
     def fullness(self, branch: str) -> tuple[float, float]:
         """How much the branch has of its share of what is contended, and then of the devices by weight."""
         of_share = of_devices = 0.0
+        once_each = self.view.usage.dra.once_each
         for pool in self._pools_for(branch):
             capacity, use = self.view.usage.in_pool(pool).capacity, self.view.shares.in_use(branch, pool)
             weight = self._tree.queue(branch).allotment(pool).weight
             # Room that it got beyond a share of nothing would be reclaimed at once.
-            dues = (self._shares.due(branch, pool, name) for name in capacity if is_device(name))
+            dues = (self._shares.due(branch, pool, name) for name in once_each(capacity) if is_device(name))
             if any(due.is_contended and not due.share for due in dues):
                 of_share = max(of_share, 1)
-            for name in named_devices(self._tree.named(branch), use) or use:
+            for name in named_devices(self._tree.named(branch), use) or once_each(use):
                 due = self._shares.due(branch, pool, name)
                 if due.is_contended:
                     of_share = max(of_share, use[name] / max(due.share, 1))

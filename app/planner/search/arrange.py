@@ -220,7 +220,11 @@ class Arranger:
         pools = None
         if draft.admits:
             least = draft.usage.least_charge(task.shape)
-            pools = [p for p in draft.usage.pool_names if draft.admits(draft.demand.plus(task, least, p))]
+            pools = [
+                p
+                for p in draft.usage.pool_names
+                if draft.admits(draft.demand.plus(task, least, p, draft.usage))
+            ]
 
         def allows(name: str) -> bool:
             if name in avoided or any(name not in nodes for nodes in within):
@@ -238,7 +242,7 @@ class Arranger:
         """The largest first, but a pod that depends on others' places after them."""
         needs = [need for ask in task.shape.wish.asks[:1] for need in ask.needs]
         memory = sum(need.memory + 1e6 * (need.percent or 0) for need in needs)
-        devices = task.shape.dra.charge().total() if task.shape.dra else 0
+        devices = task.shape.dra.least_by_class().total() if task.shape.dra else 0
         size = (-sum(need.cards for need in needs) - devices, -memory, -task.shape.request.get(CPU, 0))
         rules = task.pod.rules
         return (self.follows(task), bool(rules.affinity or rules.spread), *size)

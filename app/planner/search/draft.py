@@ -20,7 +20,7 @@ from app.placement.placer import Placer
 from app.placement.tallies import Tally, changes_to
 from app.planner.search.arrivals import refused_in_some_order
 from app.planner.search.gone import Gone, Sums, sums_of
-from app.quota.charges import shared_keys, without_shared
+from app.quota.charges import shared_keys
 from app.quota.usage import EVERYTHING, Usage
 from app.quota.used import NO_DEMAND, Demand
 
@@ -341,7 +341,9 @@ class Draft:
     def _sums_of(self, task: Task) -> Sums:
         charge = self.usage.counted(task) if self.usage.queue_of(task) is not None else Frozen()
         if charge and (staying := [key for key in shared_keys(task) if self._has_payer(key)]):
-            charge = without_shared(charge, task, staying)  # its charge would only pass to them
+            charge = self.usage.dra.without_shared(
+                charge, task, staying
+            )  # its charge would only pass to them
         return sums_of(self.usage, task, charge)
 
     def _sum_awaited(self, node: str) -> None:

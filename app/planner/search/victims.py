@@ -9,7 +9,6 @@ from math import inf
 from operator import itemgetter
 from typing import NamedTuple
 
-from app.dra.specs import resource_of
 from app.ledger.records import Shape, Task
 from app.placement.constraints import constraints_of
 from app.placement.fit import barred, could_ever_fit
@@ -24,7 +23,6 @@ from app.planner.search.sparing import give_back
 from app.planner.search.survey import Nodes
 from app.planner.search.workload import Workload
 from app.planner.view import View
-from app.quota.charges import shared_keys
 from app.quota.limits import over_quota
 from app.quota.usage import Usage
 from app.quota.used import NO_DEMAND, Demand, Emptied
@@ -286,9 +284,7 @@ def counting_against(view: View, limit: Refusal, rule: Rule) -> Search[list[Task
             return False
         if not (queues is None or usage.queue_of(task) in queues):
             return False
-        return limit.resource in usage.charge(task) or bool(
-            shared_keys(task) and limit.resource in _classes_of(task)
-        )
+        return any(limit.resource in each for each in (usage.charge(task), *usage.dra.unpaid(task)))
 
     for node in _each_once(rule.nodes()):
         state = ledger.nodes.get(node)
@@ -298,7 +294,3 @@ def counting_against(view: View, limit: Refusal, rule: Rule) -> Search[list[Task
                 found.append(((price.rank, bool(task.pod.member.group), price), task))
         yield
     return [task for _, task in sorted(found, key=itemgetter(0))]
-
-
-def _classes_of(task: Task) -> set[str]:
-    return {resource_of(result.device_class) for given in task.devices for result in given.used}
