@@ -11,7 +11,8 @@ SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 help:
 	@echo "make demo         run Berth behind a real kube-scheduler on this machine (ARGS=--once exits after the tour)"
 	@echo "make check        lint, then the tests that need no control plane"
-	@echo "make test         lint, then every test (BERTH_KUBERNETES_VERSION=1.29 chooses the control plane)"
+	@echo "make test         lint, then every test (BERTH_KUBERNETES_VERSION=1.29 or BERTH_PROGRAMS=DIR chooses"
+	@echo "                  the control plane; BERTH_DEFAULT_GATES=1.36 gives it that release's feature gates)"
 	@echo "make lint         ruff, mypy and the import layers"
 	@echo "make explore      check the planner on random histories (ARGS='--histories 20000'; ARGS=--help)"
 	@echo "make bench        measure speed and memory (ARGS=--help lists the benchmarks)"

@@ -1,10 +1,12 @@
 """Fixtures for the tests that need a real control plane. Each pytest worker starts one, on first use."""
 
 import gc
+import os
 
 import pytest
 
-from app.lab.gates import GATES_OF_1_36
+from app.lab.errors import LabError
+from app.lab.gates import GATES_OF_1_36, gates_asked_for
 from app.lab.lab import Lab
 from app.lab.operators.job_sets import JOB_SET
 from app.lab.operators.leader_worker_sets import LEADER_WORKER_SET
@@ -25,6 +27,27 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "overbooks: the test leaves something overbooked on purpose")
     config.addinivalue_line("markers", "dra: needs resource.k8s.io/v1, so is deselected before 1.34")
     config.addinivalue_line("markers", "policy: needs admission policies, so is deselected before 1.30")
+
+
+def pytest_sessionstart():
+    """A control plane that the user has chosen badly stops the run with one message."""
+    if is_chosen():
+        try:
+            gates_asked_for(find_programs())
+        except LabError as error:
+            raise pytest.UsageError(error) from None
+
+
+def pytest_report_header():
+    if not is_chosen():
+        return None
+    programs = find_programs()
+    gates = ", with 1.36's default gates" if gates_asked_for(programs) else ""
+    return f"control plane: Kubernetes 1.{minor_version(programs)} from {programs}{gates}"
+
+
+def is_chosen():
+    return any(map(os.environ.get, ("BERTH_PROGRAMS", "BERTH_KUBERNETES_VERSION", "BERTH_DEFAULT_GATES")))
 
 
 def pytest_collection_finish():

@@ -1,11 +1,13 @@
 """Feature gates that make Kubernetes 1.34 behave as much like a later release as it can."""
 
+import os
 import re
 import subprocess
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
+from app.lab.errors import LabError
 from app.lab.programs import minor_version
 
 # Every gate that is off by default in 1.34 and on by default in 1.36.
@@ -57,6 +59,18 @@ _NEEDED_VERSIONS = {
         35: "admissionregistration.k8s.io/v1beta1",
     },
 }
+
+
+def gates_asked_for(programs: Path) -> Sequence[str]:
+    """By BERTH_DEFAULT_GATES, for every lab that names none of its own."""
+    release = os.environ.get("BERTH_DEFAULT_GATES")
+    if not release:
+        return ()
+    if release != "1.36":
+        raise LabError(f"BERTH_DEFAULT_GATES can only be 1.36, not {release!r}")
+    if (minor := minor_version(programs)) < 34:
+        raise LabError(f"BERTH_DEFAULT_GATES needs Kubernetes 1.34 or later, not 1.{minor}")
+    return GATES_OF_1_36
 
 
 def gates_to_set(programs: Path, wanted: Sequence[str]) -> list[str]:

@@ -17,6 +17,7 @@ from typing import Self
 from app.lab.berth import Berth
 from app.lab.control_plane import ControlPlane
 from app.lab.controllers import Controllers
+from app.lab.gates import gates_asked_for
 from app.lab.kubelets import Kubelets
 from app.lab.objects import Json
 from app.lab.programs import find_programs
@@ -26,10 +27,14 @@ from app.lab.scheduler import DEFAULT_SCHEDULER, Scheduler
 class Lab:
     """Entering starts the control plane and the kubelets. Leaving ends all that was started; logs remain."""
 
-    def __init__(self, folder: Path, kubelets: bool = True, feature_gates: Sequence[str] = ()) -> None:
+    def __init__(
+        self, folder: Path, kubelets: bool = True, feature_gates: Sequence[str] | None = None
+    ) -> None:
         self.folder = folder.resolve()
         self.folder.mkdir(parents=True, exist_ok=True)
         self.programs = find_programs()
+        if feature_gates is None:
+            feature_gates = gates_asked_for(self.programs)
         self.control_plane = ControlPlane(self.programs, self.folder, feature_gates)
         self.cluster = self.control_plane.cluster
         self.kubeconfig = self.control_plane.kubeconfig

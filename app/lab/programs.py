@@ -6,21 +6,21 @@ import os
 import shutil
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 
+from app.kube.releases import minor_of
 from app.lab.errors import LabError
 
 PROGRAMS = ("etcd", "kube-apiserver", "kube-scheduler", "kube-controller-manager", "kubectl")
 DEFAULT_KUBERNETES_VERSION = "1.34"
+_OLDEST_MINOR = 29
 
 
 def find_programs() -> Path:
     """The folder that holds all of PROGRAMS: BERTH_PROGRAMS, or else one in the user's cache."""
     if named := os.environ.get("BERTH_PROGRAMS"):
-        folder = Path(named).expanduser().resolve()
-        if missing := [name for name in PROGRAMS if not os.access(folder / name, os.X_OK)]:
-            raise LabError(f"BERTH_PROGRAMS names {folder}, which lacks {', '.join(missing)}")
-        return folder
+        return _checked(Path(named).expanduser().resolve())
 
     version = os.environ.get("BERTH_KUBERNETES_VERSION") or DEFAULT_KUBERNETES_VERSION
     if not all(part.isdecimal() for part in version.split(".")):
@@ -31,19 +31,58 @@ def find_programs() -> Path:
 
 
 def minor_version(programs: Path) -> int:
-    """Without starting a control plane. The program prints "Kubernetes v1.34.3"."""
-    printed = subprocess.run([programs / "kube-apiserver", "--version"], capture_output=True, check=True)
-    return int(printed.stdout.split(b".")[1])
+    """Without starting a control plane."""
+    return _minor_version_of(programs / "kube-apiserver")
+
+
+@cache
+def _checked(folder: Path) -> Path:
+    """Says what is wrong at once, where every test would otherwise fail by itself."""
+    named = f"BERTH_PROGRAMS names {folder}"
+    if not folder.is_dir():
+        raise LabError(f"{named}, which is no folder. It must hold {', '.join(PROGRAMS)}")
+    if missing := [name for name in PROGRAMS if not (folder / name).is_file()]:
+        raise LabError(f"{named}, which lacks {', '.join(missing)}")
+    _printed_by(folder / "etcd", "--version")
+    _printed_by(folder / "kubectl", "version", "--client")
+    minors = {name: _minor_version_of(folder / name) for name in PROGRAMS if name.startswith("kube-")}
+    if len(set(minors.values())) > 1:
+        each = ", ".join(f"{name} 1.{minor}" for name, minor in minors.items())
+        raise LabError(f"{named}, whose programs are of different releases: {each}")
+    if (minor := minor_version(folder)) < _OLDEST_MINOR:
+        raise LabError(f"{named}, which has Kubernetes 1.{minor}. Berth needs 1.{_OLDEST_MINOR} or later")
+    return folder
+
+
+@cache
+def _minor_version_of(program: Path) -> int:
+    """It prints "Kubernetes v1.34.3"."""
+    printed = _printed_by(program, "--version")
+    if not (minor := minor_of(printed.removeprefix("Kubernetes "))):
+        raise LabError(f"{program} states no version of Kubernetes, but {printed[:200]!r}")
+    return minor
+
+
+def _printed_by(program: Path, *arguments: str) -> str:
+    try:
+        ran = subprocess.run(
+            [program, *arguments], stdin=subprocess.DEVNULL, capture_output=True, errors="replace", timeout=60
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise LabError(f"{program} cannot be run: {error}") from error
+    if ran.returncode:
+        raise LabError(f"{program} ended with status {ran.returncode}: {ran.stderr[:200]!r}")
+    return ran.stdout
 
 
 def from_conda_forge(name: str, *specs: str) -> Path:
     """The folder of these packages' programs, in the user's cache."""
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "kube-berth"
-    prefix = cache / name
+    kept = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "kube-berth"
+    prefix = kept / name
     complete = prefix / ".complete"
     if not complete.exists():
-        cache.mkdir(parents=True, exist_ok=True)
-        with (cache / "fetch.lock").open("w") as lock:
+        kept.mkdir(parents=True, exist_ok=True)
+        with (kept / "fetch.lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not complete.exists():
                 shutil.rmtree(prefix, ignore_errors=True)  # what an interrupted fetch left

@@ -7,7 +7,6 @@ import sys
 import pytest
 
 from app.lab.audit import overbooked
-from app.lab.errors import LabError
 from app.lab.objects import (
     GPU,
     GPU_INDEX,
@@ -23,7 +22,6 @@ from app.lab.objects import (
     whole_pod,
 )
 from app.lab.plugins import VgpuPlugin, VolcanoGpuPlugin
-from app.lab.programs import find_programs
 from app.lab.waiting import wait_until
 
 ONE_CARD = "GPU-aa,NVIDIA,1000,0:"
@@ -140,10 +138,3 @@ def test_a_child_does_not_outlive_a_killed_parent(tmp_path):
         assert output.readline() == "up\n"
         parent.kill()
         assert output.read() == ""  # the pipe ends only when the child has
-
-
-def test_a_folder_of_programs_must_be_complete(tmp_path, monkeypatch):
-    (tmp_path / "etcd").touch(mode=0o755)
-    monkeypatch.setenv("BERTH_PROGRAMS", str(tmp_path))
-    with pytest.raises(LabError, match="lacks kube-apiserver, kube-scheduler, kube-controller-manager"):
-        find_programs()

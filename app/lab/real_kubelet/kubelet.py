@@ -185,7 +185,8 @@ class RealKubelet:
         access = yaml.safe_load(self._lab.kubeconfig.read_text())
         access["clusters"][0]["cluster"]["certificate-authority"] = str(ca_file)
         kubeconfig.write_text(yaml.safe_dump(access))
-        return [f"--config={settings}", f"--kubeconfig={kubeconfig}", f"--hostname-override={self.name}"]
+        flags = [f"--config={settings}", f"--kubeconfig={kubeconfig}", f"--hostname-override={self.name}"]
+        return flags + self._lab.control_plane.gate_flags
 
     def _allocate(self, resource: str, ids: Sequence[str]) -> dict[str, str]:
         if not self._sharing:
