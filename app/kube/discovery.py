@@ -38,11 +38,15 @@ class Discovery:
         plurals = await self._names_at(root, _plurals)
         return None if plurals is None else plural in plurals
 
-    async def versions_of(self, group: str, plural: str) -> list[str]:
-        """All in which the kind is served, such as batch/v1."""
-        roots = sorted(await self._names_at("/apis", _roots) or ())
-        in_group = (root for root in roots if root.startswith(f"/apis/{group}/"))
-        return [root.removeprefix("/apis/") for root in in_group if await self.serves(f"{root}/{plural}")]
+    async def versions_of(self, group: str, plural: str) -> list[str] | None:
+        """All in which the kind is served, such as batch/v1. None if that cannot be told."""
+        if (roots := await self._names_at("/apis", _roots)) is None:
+            return None
+        in_group = sorted(root for root in roots if root.startswith(f"/apis/{group}/"))
+        served = {root: await self.serves(f"{root}/{plural}") for root in in_group}
+        if None in served.values():
+            return None
+        return [root.removeprefix("/apis/") for root in in_group if served[root]]
 
     async def _names_at(self, path: str, read: Callable[[Json], Iterable[str]]) -> set[str] | None:
         async with self._asking[path]:

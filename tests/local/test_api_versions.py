@@ -72,6 +72,14 @@ def test_doctor_names_a_kind_that_is_served_only_in_an_unknown_version(tmp_path,
     assert "podgroups.scheduling.k8s.io: the cluster serves scheduling.k8s.io/v1," in message
 
 
+def test_doctor_does_not_vouch_for_versions_that_discovery_would_not_tell(tmp_path, api):
+    api.refused["deployments|daemonsets|leases|admissionregistration|/batch/|/apps/"] = 403
+    api.refused[r"/apis/resource.k8s.io/v1(\?|$)"] = 503
+    report = answer("doctor", "--kubeconfig", api.kubeconfig(tmp_path))
+    assert "the versions of the kinds" not in report["checked"]
+    assert any("no answer for deviceclasses.resource.k8s.io" in f["message"] for f in report["findings"])
+
+
 def test_a_taint_rule_holds_while_its_versions_come_and_go(tmp_path, api):
     def serve(*kinds):
         api.served = (api.served - {ALPHA, BETA, STABLE}) | set(kinds)

@@ -33,10 +33,12 @@ async def crds(survey: Survey) -> AsyncIterator[Finding]:
 
 
 async def kinds(survey: Survey) -> AsyncIterator[Finding]:
-    discovery = Discovery(survey.client, stale_after=60)
+    discovery, untold = Discovery(survey.client, stale_after=60), []
     for kind in MATTERING_IN_ANY_VERSION.values():
         served = await discovery.versions_of(kind.group, kind.plural)
-        if served and not set(served) & set(kind.versions):
+        if served is None:
+            untold.append(kind.resource)
+        elif served and not set(served) & set(kind.versions):
             message = (
                 f"Berth does not see {kind.resource}: the cluster serves {some(served)}, "
                 f"and Berth knows {some(kind.versions)}"
@@ -46,6 +48,10 @@ async def kinds(survey: Survey) -> AsyncIterator[Finding]:
             else:
                 fix = "Upgrade whichever is older: Berth, or what brings that kind."
                 yield finding("version", "warning", message, fix)
+    if untold:
+        raise NotChecked(
+            f"discovery gave no answer for {some(untold)}", "Check the API server, and try again."
+        )
 
 
 async def roles(survey: Survey) -> AsyncIterator[Finding]:
