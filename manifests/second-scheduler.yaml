@@ -334,7 +334,7 @@ spec:
         - name: kube-scheduler
           image: registry.k8s.io/kube-scheduler:v1.34.3
           command: [kube-scheduler]
-          args: [--config=/etc/berth/config.yaml]
+          args: ["--config=/etc/berth/config.yaml"]
           ports:
             - {name: scheduler, containerPort: 10259}
           livenessProbe:
@@ -358,3 +358,24 @@ spec:
       volumes:
         - name: config
           configMap: {name: berth-scheduler}
+---
+# A busy API server would otherwise queue requests for the Lease behind Berth's own lists and binds.
+# A renewal that is late ends the term, and Berth reads the Lease before it binds.
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: berth-lease
+spec:
+  # The level of the cluster's own scheduler's Lease, whose schema has the precedence 100.
+  priorityLevelConfiguration: {name: leader-election}
+  matchingPrecedence: 200
+  distinguisherMethod: {type: ByUser}
+  rules:
+    - subjects:
+        - kind: ServiceAccount
+          serviceAccount: {name: berth, namespace: "berth-system"}
+      resourceRules:
+        - apiGroups: [coordination.k8s.io]
+          resources: [leases]
+          namespaces: ["berth-system"]
+          verbs: [create, get, list, update, watch]

@@ -32,6 +32,14 @@ def scheduler_config(
             help="Leave DRA devices to kube-scheduler's own allocator. Needed for DRA before 1.34.",
         ),
     ] = False,
+    kubernetes_version: Annotated[
+        str | None,
+        option(
+            "--kubernetes-version",
+            "The cluster's, such as 1.37. Without it, the output is one that every release accepts.",
+            metavar="VERSION",
+        ),
+    ] = None,
     scheduler_kubeconfig: Annotated[
         str | None,
         typer.Option(
@@ -55,10 +63,16 @@ def scheduler_config(
     """Print the KubeSchedulerConfiguration that makes kube-scheduler call Berth."""
     import yaml
 
+    from app.kube.releases import minor_of
     from app.kube.scheduler_profile import scheduler_profile
 
+    minor = minor_of(kubernetes_version) if kubernetes_version else None
+    if kubernetes_version and not minor:
+        fail(f"--kubernetes-version must look like 1.37 or v1.37.2, not {kubernetes_version!r}", 2)
+    if minor and minor < 34:  # Berth reads no earlier version of DRA's API
+        stock_dra = True
     devices = device_flags.devices_from(gpu_resource=gpu_resource, rename_resource=rename_resource)
-    profile = scheduler_profile(url, scheduler_name, in_default_scheduler, devices, stock_dra)
+    profile = scheduler_profile(url, scheduler_name, in_default_scheduler, devices, stock_dra, minor or 0)
     files = {"caFile": tls_ca, "certFile": tls_client_cert, "keyFile": tls_client_key}
     if url.startswith("https:") != bool(tls_ca):  # without a CA, kube-scheduler would trust any certificate
         fail("an https --url and --tls-ca go together", 2)

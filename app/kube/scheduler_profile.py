@@ -1,4 +1,4 @@
-"""The KubeSchedulerConfiguration that makes a stock kube-scheduler (1.29 to 1.34) call Berth."""
+"""The KubeSchedulerConfiguration that makes a stock kube-scheduler call Berth."""
 
 from typing import Any
 
@@ -10,6 +10,8 @@ LEASE_NAMESPACE = "berth-system"
 DRA_MARK = "dra=berth"
 # Its other points stay on, so that a pod is still held back until its ResourceClaims exist.
 _DRA_POINTS = ("preFilter", "filter", "postFilter", "score", "reserve", "preBind")
+# The points that came later, each with its first release. Earlier schedulers do not start with such a key.
+LATER_DRA_POINTS = {"podGroupPostFilter": 37}
 
 # A bind may wait for the rest of its gang, and then for the pods ahead of it on the node.
 _HTTP_TIMEOUT = "90s"
@@ -26,8 +28,12 @@ def scheduler_profile(
     in_default_scheduler: bool = False,
     devices: Devices | None = None,
     stock_dra: bool = False,
+    minor: int = 0,
 ) -> dict[str, Any]:
-    """Configure a second scheduler, or the cluster's own, which keeps the name `default-scheduler`."""
+    """Configure a second scheduler, or the cluster's own, which keeps the name `default-scheduler`.
+
+    `minor` is the scheduler's release. Without it, the result is one that every release accepts.
+    """
     devices = devices or Devices()
     # The cluster's own scheduler does not call Berth for a pod that has only ResourceClaims.
     mark = "" if stock_dra or in_default_scheduler else f"?{DRA_MARK}"
@@ -50,13 +56,16 @@ def scheduler_profile(
         **(
             _default_scheduler(extender, devices)
             if in_default_scheduler
-            else _second(extender, scheduler_name, devices, stock_dra)
+            else _second(extender, scheduler_name, devices, stock_dra, minor)
         ),
     }
 
 
-def _second(extender: dict[str, Any], name: str, devices: Devices, stock_dra: bool) -> dict[str, Any]:
-    disabled = {point: ["DynamicResources"] for point in (() if stock_dra else _DRA_POINTS)}
+def _second(
+    extender: dict[str, Any], name: str, devices: Devices, stock_dra: bool, minor: int
+) -> dict[str, Any]:
+    points = [*_DRA_POINTS, *(point for point, first in LATER_DRA_POINTS.items() if first <= minor)]
+    disabled = {point: ["DynamicResources"] for point in (() if stock_dra else points)}
     disabled["score"] = [*_SCORES_BERTH_REPLACES, *disabled.get("score", ())]
     return {
         "leaderElection": {

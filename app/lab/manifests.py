@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from app.kube.scheduler_profile import LATER_DRA_POINTS
 from app.lab.programs import from_conda_forge
 
 MODES = ("second-scheduler", "in-default-scheduler", "read-only")
@@ -21,9 +22,9 @@ def generated(folder: Path) -> Iterator[tuple[Path, str]]:
     """Each file and what it should hold. Later ones are made from earlier ones, as they are on disk."""
     berth, chart = (sys.executable, "-m", "app"), folder / "chart"
     crd = _HEADER + _output(*berth, "crds", "--only=queue")
-    yield chart / "files" / "scheduler-config.yaml", _HEADER + _output(*berth, "scheduler-config")
-    stock = _output(*berth, "scheduler-config", "--stock-dra")
-    yield chart / "files" / "scheduler-config-stock-dra.yaml", _HEADER + stock
+    newest = (*berth, "scheduler-config", f"--kubernetes-version=1.{max(LATER_DRA_POINTS.values())}")
+    yield chart / "files" / "scheduler-config.yaml", _HEADER + _output(*newest)
+    yield chart / "files" / "scheduler-config-stock-dra.yaml", _HEADER + _output(*newest, "--stock-dra")
     yield chart / "crds" / "queues.yaml", crd
     yield folder / "queue-crd.yaml", crd
     for mode in MODES:

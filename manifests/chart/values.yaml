@@ -11,6 +11,9 @@ imagePullSecrets: []
 schedulerName: berth
 replicas: 2
 
+# The API server's --emulated-version, such as "1.34". Empty tells it by the kinds that the cluster serves.
+emulatedVersion: ""
+
 # Hands the pods of namespaces labelled kube-berth.io/managed=true to Berth. Not in read-only mode.
 admission:
   enabled: false
@@ -51,12 +54,20 @@ scheduler:
   image: ""
   # Leave DRA devices to kube-scheduler's own allocator, as is always done before 1.34.
   stockDra: false
+  # It inherits none from the cluster. Such as {DRAExtendedResource: true}.
+  featureGates: {}
+  # Further flags for kube-scheduler, such as --v=4.
+  extraArgs: []
   # Further profiles, such as volcano for controllers that force that name.
   extraNames: []
   # Further resources that nodes do not advertise. Renamed ones need no entry.
   extraIgnoredResources: []
   resources:
     requests: {cpu: 200m, memory: 256Mi}
+
+# Gives requests for the Lease the priority of the cluster's own elections. Not in read-only mode.
+flowSchema:
+  enabled: true
 
 networkPolicy:
   enabled: true

@@ -18,6 +18,7 @@ from app.lab.operator_objects import operator_crds
 from app.lab.operators.job_sets import JOB_SET
 from app.lab.operators.leader_worker_sets import LEADER_WORKER_SET
 from app.lab.plugins import default_plugins
+from app.lab.programs import minor_version
 from app.lab.proxy import FaultProxy
 from app.lab.topology_objects import HYPER_NODE, hyper_node_crd
 from app.lab.volume_objects import VOLUME, VOLUME_CLAIM
@@ -60,7 +61,9 @@ class Stage:
         self._direct = plane.service_account_kubeconfig("berth-system", "berth")
         self._proxied = plane.service_account_kubeconfig("berth-system", "berth", self.proxy.url)
         self.berth = lab.add_berth()
-        self.scheduler = lab.start_scheduler(scheduler_profile(self.berth.url))
+        self.scheduler = lab.start_scheduler(
+            scheduler_profile(self.berth.url, minor=minor_version(lab.programs))
+        )
         self.in_background = ThreadPoolExecutor(32).submit
         self.resource_claim_controller = None  # started by the first test that needs it
 

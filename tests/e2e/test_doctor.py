@@ -206,6 +206,23 @@ def test_version_skew(lab, skew, suffix, troubles):
     expect(doctor(lab), *troubles)
 
 
+@pytest.mark.parametrize(
+    ("flags", "troubles"),
+    [
+        ("--emulated-version=1.{served}", []),
+        ("--emulated-version kube=1.{served}", []),
+        ("--emulated-version=1.{older}", [("warning", "drop its --emulated-version")]),
+    ],
+)
+def test_a_scheduler_counts_as_the_release_that_it_emulates(lab, flags, troubles):
+    served = minor_of(lab)
+    pod = replica(lab, tag=f":v1.{served + 1}.0")
+    pod["spec"]["containers"][1]["args"] += flags.format(served=served, older=served - 2).split()
+    run(lab, pod)
+    lease(lab, "berth-1_abc")
+    expect(doctor(lab), *troubles)
+
+
 def test_a_digest_alone_is_not_checked(lab):
     install(lab, tag=f"@sha256:{'1' * 64}")
     expect(report := doctor(lab))
@@ -351,7 +368,7 @@ def test_what_may_not_be_read_is_said_to_be_unchecked(lab):
     lab.cluster.create({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "nobody"}})
     report = doctor(lab, "--kubeconfig", lab.control_plane.service_account_kubeconfig("default", "nobody"))
     expect(report, ("warning", "not checked: nodes"))
-    assert report["checked"] == ["CRDs"]
+    assert report["checked"] == ["CRDs", "the versions of the kinds"]  # anybody may read discovery
 
 
 def gates_in(lab, namespace):

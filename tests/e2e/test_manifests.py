@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -226,6 +227,60 @@ def test_doctor_finds_nothing_to_mend_in_the_shipped_installation(second):
     assert [found for found in report["findings"] if found["level"] != "note"] == []
 
 
+def test_requests_for_the_lease_do_not_queue_with_berths_others(second):
+    def levels():
+        metrics = kubectl(second, "get", "--raw=/metrics").decode()
+        counted = r'dispatched_requests_total{flow_schema="berth-lease",priority_level="(.*)"}'
+        return re.findall(counted, metrics)
+
+    def schema_of(path):
+        headers = {"Authorization": f"Bearer {access['users'][0]['user']['token']}"}
+        with urllib3.PoolManager(ca_certs=str(plane.ca_file)) as pool:
+            reply = pool.request("GET", plane.url + path, headers=headers)
+        return names[reply.headers["X-Kubernetes-PF-FlowSchema-UID"]]
+
+    assert wait_until(levels, "the scheduler to renew its Lease") == ["leader-election"]
+    plane = second.control_plane
+    access = yaml.safe_load(plane.service_account_kubeconfig(NAMESPACE, "berth").read_text())
+    schemas = second.cluster.items("flowcontrol.apiserver.k8s.io/v1/FlowSchema")
+    names = {schema["metadata"]["uid"]: schema["metadata"]["name"] for schema in schemas}
+    leases = second.cluster.path("Lease", NAMESPACE)
+    assert schema_of(f"{leases}/berth") == "berth-lease"
+    assert schema_of(f"{leases}?fieldSelector=metadata.name=berth") == "berth-lease"
+    assert schema_of("/api/v1/pods") == "service-accounts"
+
+
+@pytest.mark.dra
+def test_the_chart_and_doctor_go_by_the_release_that_a_cluster_emulates(tmp_path):
+    def version_findings():
+        report = run_berth("doctor", "-o", "json", "--kubeconfig", lab.kubeconfig, status=1)
+        findings = json.loads(report.stdout)["findings"]
+        return [each for each in findings if each["check"] == "version" and each["level"] != "note"]
+
+    # From 1.37 on a binary cannot go back to 1.33, but its scheduler misses a kind in 1.36 too.
+    binary = minor_version(find_programs())
+    emulated = "1.33" if binary < 37 else "1.36"
+    lab = Lab(tmp_path, feature_gates=())
+    lab.control_plane.api_server.command.append(f"--emulated-version={emulated}")
+    with lab:
+        release(lab, "install", f"--set=emulatedVersion=1.{binary}")
+        (found,) = version_findings()
+        assert f"emulating {emulated}: it can wait for APIs that are not served" in found["message"]
+        assert f"--set emulatedVersion={emulated}" in found["fix"]
+
+        gate = "--set=scheduler.featureGates.SchedulerAsyncPreemption=false,scheduler.extraArgs={--v=1}"
+        assert f"It emulates {emulated}" in release(lab, "upgrade", gate)
+        assert version_findings() == []
+        spec, config = installed(lab)
+        kubeconfig = lab.control_plane.service_account_kubeconfig(NAMESPACE, "berth")
+        berth = start_berth_as_in(lab, spec, kubeconfig)
+        with shipped_scheduler(lab, berth, kubeconfig, spec, config):
+            lab.cluster.create_all([vgpu_node("gpu-1"), vgpu_pod("train", memory=4_000)])
+            lab.cluster.wait_running("train")
+        (log,) = tmp_path.glob("scheduler-*/shipped.log")
+        assert re.search(r"--feature-gates=.*SchedulerAsyncPreemption=false", log.read_text())
+
+
 def test_the_chart_installs_read_only_and_that_berth_explains_but_writes_nothing(tmp_path):
     with Lab(tmp_path) as lab:
         settings = ["--namespace", NAMESPACE, "--create-namespace", "--set=mode=read-only"]
@@ -310,6 +365,7 @@ def test_the_chart_installs_with_a_webhook_whose_certificate_is_kept_and_renewed
         wait_for_berths_pods(lab, 2)
         spec, _ = installed(lab)
         version = lab.cluster.request("GET", "/version")["gitVersion"]
+        assert spec["containers"][1]["args"] == SECOND["containers"][1]["args"]
         assert version.startswith(spec["containers"][1]["image"].rpartition(":")[2])
         kubeconfig = lab.control_plane.service_account_kubeconfig(NAMESPACE, "berth")
         berth = start_berth_with_webhook(lab, spec, kubeconfig)

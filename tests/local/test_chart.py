@@ -22,6 +22,7 @@ from app.model.membership import BACKFILL, read_membership
 from app.model.pod import ADMITTED, NOMINATED
 from app.model.replica_topology import LWS_SUBGROUP, LWS_SUBGROUP_EXCLUSIVE, SLICE_LEVEL, SLICE_SIZE
 from app.workloads.table import read_kin
+from tests.local.commands import call_berth
 from tests.unit.world import World
 
 ROOT = Path(__file__).parents[2]
@@ -31,9 +32,10 @@ STOCK = "registry.k8s.io/kube-scheduler"
 
 @pytest.fixture
 def render(tmp_path):
-    def render(version="1.34.3", chart=CHART, **values):
+    def render(version="1.34.3", chart=CHART, kinds=(), **values):
         (tmp_path / "values.yaml").write_text(yaml.safe_dump(values))
         flags = ["--namespace=ns", f"--kube-version={version}", f"--values={tmp_path / 'values.yaml'}"]
+        flags += [f"--api-versions={kind}" for kind in kinds]
         documents = filter(None, yaml.safe_load_all(helm("template", "berth", chart, *flags)))
         return {(document["kind"], document["metadata"]["name"]): document for document in documents}
 
@@ -80,6 +82,83 @@ def scheduler_config(rendered):
 def test_the_scheduler_follows_the_cluster_and_its_probe_the_scheduler(render, version, values, image, probe):
     scheduler = containers(render(version, scheduler=values))[1]
     assert (scheduler["image"], scheduler["readinessProbe"]["httpGet"]["path"]) == (image, probe)
+
+
+# What Helm lists of a cluster that serves 1.32, and of later ones.
+OF_1_32 = ("v1/Pod",)
+OF_1_33 = (*OF_1_32, "networking.k8s.io/v1/ServiceCIDR")
+OF_1_34 = (*OF_1_33, "resource.k8s.io/v1/ResourceClaim")
+OF_1_36 = (*OF_1_34, "admissionregistration.k8s.io/v1/MutatingAdmissionPolicy")
+OF_1_37 = (*OF_1_36, "resource.k8s.io/v1/DeviceTaintRule")
+
+
+@pytest.mark.parametrize(
+    ("version", "settings", "emulated"),
+    [
+        pytest.param("1.37.1", {"kinds": OF_1_37}, None, id="a cluster that emulates nothing"),
+        pytest.param("1.35.1", {"kinds": OF_1_34}, None, id="a release that added no kind"),
+        pytest.param("1.30.1", {"kinds": OF_1_32}, None, id="a release that cannot emulate"),
+        pytest.param("1.34.3", {"kinds": OF_1_34[::2]}, None, id="an earlier kind is turned off"),
+        pytest.param("1.37.1", {"kinds": OF_1_36}, "1.36", id="one release back"),
+        pytest.param("1.36.1", {"kinds": OF_1_33}, "1.33", id="back past a release that added no kind"),
+        pytest.param("1.37.1", {"kinds": OF_1_32}, "1.35", id="no further back than a binary can go"),
+        pytest.param("1.35.1", {"kinds": OF_1_34, "emulatedVersion": "1.34"}, "1.34", id="the value wins"),
+        pytest.param("1.34.3", {"emulatedVersion": "v1.34"}, None, id="the value is the binary's"),
+        pytest.param("1.33.1", {"scheduler": {"image": "s:v1.34.3"}}, "1.33", id="a newer image"),
+        pytest.param("1.30.1", {"scheduler": {"image": "s:v1.32.0"}}, None, id="nothing emulates 1.30"),
+        pytest.param(
+            "1.34.3", {"kinds": OF_1_33, "scheduler": {"image": "s:v1.33.0"}}, None, id="an image that suits"
+        ),
+    ],
+)
+def test_the_scheduler_emulates_the_release_that_the_cluster_serves(render, version, settings, emulated):
+    flags = containers(render(version, **settings))[1]["args"][1:]
+    assert flags == ([f"--emulated-version={emulated}"] if emulated else [])
+
+
+@pytest.mark.parametrize(
+    ("version", "values", "printed_for", "has_the_point"),
+    [
+        ("1.33.0", {}, "1.33", False),
+        ("1.34.3", {"emulatedVersion": "1.33"}, "1.33", False),
+        ("1.36.3", {}, "1.36", False),
+        ("1.37.0", {}, "v1.37.0-gke.1", True),
+        ("1.37.0", {"scheduler": {"image": "s:v1.36.3"}}, "1.36", False),
+    ],
+)
+def test_the_chart_and_the_command_suit_each_release(render, version, values, printed_for, has_the_point):
+    printed = yaml.safe_load(call_berth("scheduler-config", "--kubernetes-version", printed_for).stdout)
+    printed["leaderElection"]["resourceNamespace"] = "ns"
+    assert scheduler_config(render(version, **values)) == printed
+    assert ("podGroupPostFilter" in printed["profiles"][0]["plugins"]) == has_the_point
+    assert (printed["extenders"][0]["bindVerb"] == "bind") == (printed_for == "1.33")
+
+
+@pytest.mark.parametrize("version", ["37", "2.0", "1.x", "1.37x", "latest"])
+def test_the_command_refuses_what_is_no_version(version):
+    refused = call_berth("scheduler-config", "--kubernetes-version", version, status=2)
+    assert f"must look like 1.37 or v1.37.2, not '{version}'" in refused.stderr
+
+
+def test_gates_and_flags_reach_the_scheduler_and_not_berth(render):
+    values = {"featureGates": {"B": False, "A": True, "Dropped": None}, "extraArgs": ["--v", 4]}
+    berth, scheduler = containers(render(scheduler=values))
+    assert scheduler["args"][1:] == ["--feature-gates=A=true", "--feature-gates=B=false", "--v", "4"]
+    assert berth == containers(render())[0]
+
+
+@pytest.mark.parametrize(
+    ("values", "namespace"),
+    [
+        ({}, "ns"),
+        ({"mode": "in-default-scheduler"}, "kube-system"),
+        ({"mode": "read-only"}, None),
+        ({"flowSchema": {"enabled": False}}, None),
+    ],
+)
+def test_the_flow_schema_is_for_the_lease_that_berth_follows(render, values, namespace):
+    schema = render(**values).get(("FlowSchema", "berth-lease"))
+    assert (schema and schema["spec"]["rules"][0]["resourceRules"][0]["namespaces"][0]) == namespace
 
 
 def test_reused_values_get_the_same_defaults_and_lose_only_a_scheduler_that_cannot_run(
@@ -138,6 +217,12 @@ def test_the_memory_limit_stays_above_the_request_unless_it_is_given(render, res
         ({"admission": {"enable": True}}, "'enable'"),
         ({"admission": {"port": 8889}}, "/admission/port"),
         ({"admission": {"enabled": True, "port": 443}}, "1024 or above"),
+        ({"emulatedVersion": "1.35"}, "cannot emulate"),
+        ({"emulatedVersion": "1.30"}, "cannot emulate"),
+        ({"emulatedVersion": "1.33.2"}, "/emulatedVersion"),
+        ({"scheduler": {"featureGates": {"A": "yes"}}}, "/scheduler/featureGates/A"),
+        ({"scheduler": {"extraArgs": ["--emulated-version", "1.33"]}}, "set emulatedVersion instead"),
+        ({"scheduler": {"extraArgs": ["--config=/mine"]}}, "cannot have --config=/mine"),
         ({"replicas": "two"}, "/replicas"),
         ({"extraArgs": ["--rename-resource=nvidia.com/gpu"]}, "USUAL=YOURS"),
     ],

@@ -80,6 +80,21 @@ def test_doctor_accepts_our_scheduler_configuration_and_not_a_harmful_one(in_def
     assert "no unit after 120" in check_scheduler_config([profile], Devices())[0]["message"]
 
 
+@pytest.mark.parametrize(
+    ("written_for", "run_by", "stock_dra", "levels"),
+    [
+        (37, 37, False, []),
+        (36, 36, False, []),
+        (37, 36, False, ["error"]),
+        (36, 37, False, ["note"]),
+        (36, 37, True, []),
+    ],
+)
+def test_doctor_knows_which_release_a_configuration_suits(written_for, run_by, stock_dra, levels):
+    profile = scheduler_profile("http://127.0.0.1:8888", stock_dra=stock_dra, minor=written_for)
+    assert [found["level"] for found in check_scheduler_config([profile], Devices(), run_by)] == levels
+
+
 def test_dashboard_alerts_and_docs_use_the_real_metrics(served):
     exposed = served.send("GET", "/metrics").data.decode()
     real = set(re.findall(r"^# TYPE (berth_\w+)", exposed, re.MULTILINE))

@@ -20,6 +20,7 @@ from app.cli.in_process import InProcess
 from app.cli.sources import AtUrl, Session, Source, Unanswered, ask
 from app.devices.registry import Devices
 from app.kube.errors import KubeError, Rejected
+from app.kube.releases import minor_of
 from app.model.documents import read_documents
 from app.model.shared import Json
 from app.report.findings import Finding, finding
@@ -113,5 +114,8 @@ async def _configuration(
     config = given or (await installed_config(survey) if survey else None)
     if not config:
         raise NotChecked("it was not found", "Pass --scheduler-config FILE.")
-    for found in check_scheduler_config(read_documents(config), devices):
+    # A file that is given may be for another scheduler than the one that is installed.
+    scheduler = versions.scheduler_in((await survey.templates())[0]) if survey and not given else None
+    minor = minor_of(scheduler.version) if scheduler else None
+    for found in check_scheduler_config(read_documents(config), devices, minor):
         yield found

@@ -6,7 +6,7 @@ from typing import Any
 from app.cli.doctor.survey import Survey
 from app.devices.registry import Devices
 from app.kube.paths import segment
-from app.kube.scheduler_profile import DRA_MARK
+from app.kube.scheduler_profile import DRA_MARK, LATER_DRA_POINTS
 from app.model.documents import BadDocument
 from app.model.duration import read_duration
 from app.model.shared import Json
@@ -30,23 +30,38 @@ async def installed_config(survey: Survey) -> bytes | None:
     return None
 
 
-def check_scheduler_config(documents: list[Any], devices: Devices) -> list[Finding]:
+def check_scheduler_config(documents: list[Any], devices: Devices, minor: int | None = None) -> list[Finding]:
+    """`minor` is the release of the scheduler's binary, if that is known."""
     configs = [d for d in documents if isinstance(d, dict) and d.get("kind") == "KubeSchedulerConfiguration"]
     if len(configs) != 1:
         raise BadDocument(
             f"the scheduler's file must hold one KubeSchedulerConfiguration, not {len(configs)}"
         )
     try:
-        return [finding("scheduler", level, text, _REPRINT) for level, text in _flaws(configs[0], devices)]
+        found = [finding("scheduler", level, text, _REPRINT) for level, text in _flaws(configs[0], devices)]
+        return found + list(_for_another_release(configs[0], minor)) if minor else found
     except (TypeError, AttributeError, KeyError) as error:
         raise BadDocument(f"the KubeSchedulerConfiguration is malformed: {error}") from error
 
 
-def _has_no_allocator(profile: Json) -> bool:
-    points = ((profile.get("plugins") or {}).get(point) or {} for point in ("preBind", "multiPoint"))
+def _has_no_allocator(profile: Json, at: str = "preBind") -> bool:
+    points = ((profile.get("plugins") or {}).get(point) or {} for point in (at, "multiPoint"))
     return any(
         each.get("name") == "DynamicResources" for point in points for each in point.get("disabled") or ()
     )
+
+
+def _for_another_release(config: Json, minor: int) -> Iterator[Finding]:
+    fix = f"Upgrade the chart, or use the output of `berth scheduler-config --kubernetes-version 1.{minor}`."
+    for profile in config.get("profiles") or ():
+        for point, first in LATER_DRA_POINTS.items():
+            if minor < first and point in (profile.get("plugins") or {}):
+                message = f"kube-scheduler 1.{minor} does not know {point}, and does not start with it"
+                yield finding("scheduler", "error", message, fix)
+            elif minor >= first and _has_no_allocator(profile) and not _has_no_allocator(profile, point):
+                # Only the group cycle calls it, and the gate for that is off by default.
+                message = f"Berth allocates DRA devices, but DynamicResources is still on at {point}"
+                yield finding("scheduler", "note", message, fix)
 
 
 def _verb(extender: Json, verb: str) -> str:

@@ -37,6 +37,9 @@ profiles:
     preBind:
       disabled:
       - name: DynamicResources
+    podGroupPostFilter:
+      disabled:
+      - name: DynamicResources
   pluginConfig:
   - name: NodeResourcesFit
     args:

@@ -73,28 +73,24 @@ securityContext:
 {{- toYaml (set $resources "limits" (merge ($resources.limits | default dict) (dict "memory" $limit))) }}
 {{- end }}
 
-{{/* A version as MAJOR.MINOR.0, for comparing. */}}
-{{- define "berth.minor" -}}
-{{- with semver . }}{{ .Major }}.{{ .Minor }}.0{{ end }}
+{{/* kube-scheduler's flags, as JSON. */}}
+{{- define "berth.schedulerArgs" -}}
+{{- $args := list "--config=/etc/berth/config.yaml" }}
+{{- with include "berth.schedulerEmulates" . }}
+{{- $args = append $args (printf "--emulated-version=%s" .) }}
 {{- end }}
-
-{{- define "berth.schedulerImage" -}}
-{{- $cluster := semver .Capabilities.KubeVersion.Version }}
-{{- $image := .Values.scheduler.image }}
-{{- /* Chart 0.1.0's default, which --reuse-values passes off as a choice. It cannot run before 1.34. */}}
-{{- $inherited := and (not (hasKey .Values.scheduler "repository")) (eq (toString $image) "registry.k8s.io/kube-scheduler:v1.34.3") }}
-{{- if and $image (not (and $inherited (lt (int $cluster.Minor) 34))) }}
-{{- $image }}
-{{- else }}
-{{- .Values.scheduler.repository | default "registry.k8s.io/kube-scheduler" }}:v{{ $cluster.Major }}.{{ $cluster.Minor }}.{{ $cluster.Patch }}
-{{- with regexFind `^(alpha|beta|rc)\.\d+` $cluster.Prerelease }}-{{ . }}{{ end }}
+{{- range $gate, $isOn := .Values.scheduler.featureGates }}
+{{- if kindIs "bool" $isOn }}{{ $args = append $args (printf "--feature-gates=%s=%t" $gate $isOn) }}{{ end }}
 {{- end }}
+{{- $ours := dict
+  "--config" "the chart writes that file"
+  "--emulated-version" "set emulatedVersion instead"
+  "--secure-port" "the probes need the usual port" }}
+{{- range $arg := .Values.scheduler.extraArgs | default list | toStrings }}
+{{- with get $ours (splitList "=" $arg | first) }}{{ fail (printf "scheduler.extraArgs cannot have %s: %s" $arg .) }}{{ end }}
+{{- $args = append $args $arg }}
 {{- end }}
-
-{{/* By the image's tag. One that names no version is taken to match the cluster. */}}
-{{- define "berth.schedulerMinor" -}}
-{{- $tag := include "berth.schedulerImage" . | splitList "@" | first | splitList "/" | last | regexFind `:v?1\.\d+` }}
-{{- include "berth.minor" (trimPrefix ":" $tag | default .Capabilities.KubeVersion.Version) }}
+{{- toJson $args }}
 {{- end }}
 
 {{/* Usual names to the plugin's own, as JSON: the value, and then each form that the flag has in extraArgs. */}}
@@ -116,10 +112,12 @@ securityContext:
 
 {{- define "berth.schedulerConfig" -}}
 {{- /* Reused values may still name a Berth that cannot allocate DRA devices, so they keep the stock allocator. */}}
-{{- $stock := or (dig "stockDra" true .Values.scheduler) (semverCompare "<1.34.0-0" .Capabilities.KubeVersion.Version) }}
+{{- $stock := or (dig "stockDra" true .Values.scheduler) (lt (include "berth.servedMinor" . | int) 34) }}
 {{- $config := .Files.Get (ternary "files/scheduler-config-stock-dra.yaml" "files/scheduler-config.yaml" $stock) | fromYaml }}
 {{- $_ := merge (dict) (set $config.leaderElection "resourceNamespace" .Release.Namespace) (set $config.leaderElection "resourceName" .Values.schedulerName) }}
 {{- $profile := first $config.profiles }}
+{{- /* The files are for the newest release, and an earlier scheduler refuses a key that it does not know. */}}
+{{- if lt (include "berth.schedulerMinor" . | int) 37 }}{{ $_ = unset $profile.plugins "podGroupPostFilter" }}{{ end }}
 {{- $fit := (first $profile.pluginConfig).args }}
 {{- $renamed := include "berth.renamed" . | fromJson }}
 {{- $ignored := .Values.scheduler.extraIgnoredResources | default list }}

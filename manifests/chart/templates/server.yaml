@@ -132,7 +132,7 @@ spec:
         - name: kube-scheduler
           image: {{ include "berth.schedulerImage" . }}
           command: [kube-scheduler]
-          args: [--config=/etc/berth/config.yaml]
+          args: {{ include "berth.schedulerArgs" . }}
           ports:
             - {name: scheduler, containerPort: 10259}
           livenessProbe:
@@ -141,7 +141,7 @@ spec:
             timeoutSeconds: 5
           # Only /readyz waits for the scheduler's caches. Before 1.31 there is only /healthz.
           readinessProbe:
-            httpGet: {path: {{ include "berth.schedulerMinor" . | semverCompare ">=1.31.0" | ternary "/readyz" "/healthz" }}, port: scheduler, scheme: HTTPS}
+            httpGet: {path: {{ ge (include "berth.schedulerMinor" . | int) 31 | ternary "/readyz" "/healthz" }}, port: scheduler, scheme: HTTPS}
             timeoutSeconds: 5
           resources:
             {{- toYaml .Values.scheduler.resources | nindent 12 }}
