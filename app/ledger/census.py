@@ -59,6 +59,7 @@ class Census:
     def __init__(self, tasks: Mapping[str, Task], namespaces: Namespaces) -> None:
         self._tasks = tasks
         self.repelling = Terms(namespaces)  # anti-affinity, of every pod
+        self.may_repel = Terms(namespaces)  # anti-affinity that Berth cannot judge, of bound pods
         self.awaiting = Terms(namespaces)  # affinity and spread, of pods that have no node
         self.spreading = Terms(namespaces)  # spread alone, of the same
         self.firsts = Terms(namespaces)  # affinity, of held pods that must be the first of their kind
@@ -72,7 +73,7 @@ class Census:
     @property
     def binds_others(self) -> bool:
         """Whether a pod that has no rules of its own may meet another's."""
-        return bool(self.repelling or self.spreading or self.firsts)
+        return bool(self.repelling or self.may_repel or self.spreading or self.firsts)
 
     def task_changed(self, old: Task | None, new: Task | None) -> None:
         for task, change in ((old, -1), (new, 1)):
@@ -82,7 +83,9 @@ class Census:
             # A waiting pod whose rules are too large is refused, so they will never bind anybody.
             if (rules := task.pod.rules) is not NO_POD_RULES and (task.node or not why_too_large(rules)):
                 self.repelling.count(rules.anti_affinity, change)
-                if not task.node:
+                if task.node:
+                    self.may_repel.count(rules.unjudged, change)
+                else:
                     self.awaiting.count((*rules.affinity, *(s.term for s in rules.spread)), change)
                     self.spreading.count((spread.term for spread in rules.spread), change)
             if task.node and (rules is not NO_POD_RULES or self._by_label or task.pod.member.topology):

@@ -20,7 +20,7 @@ from app.model.native_group import POD_GROUP_VERSIONS, WORKLOAD_VERSION, read_po
 from app.model.pod_rules import NAMESPACE_NAME
 from app.model.queue import OURS, read_queue
 from app.model.shared import Json
-from app.model.volumes import has_storage_capacity, read_storage_class, read_volume, read_volume_claim
+from app.model.volumes import read_driver, read_storage_class, read_volume, read_volume_claim
 from app.workloads.outline import OwnerKind
 from app.workloads.table import OWNER_KINDS
 
@@ -139,7 +139,7 @@ def _store_storage_class(ledger: Ledger, _: str, name: str, obj: Json | None) ->
 
 
 def _store_csi_driver(ledger: Ledger, _: str, name: str, obj: Json | None) -> None:
-    ledger.volumes.put_driver(name, has_storage_capacity(obj) if obj else None)
+    ledger.volumes.put_driver(name, read_driver(obj) if obj else None)
 
 
 def store_config_map(reader: Reader, ledger: Ledger, namespace: str, name: str, obj: Json | None) -> None:

@@ -27,6 +27,7 @@ from app.ledger.rests import Rests, calls_for_rest
 from app.ledger.volumes.tracker import VolumeTracker
 from app.model.group import Group
 from app.model.membership import GroupKey
+from app.model.node import Node
 
 
 class Index(Protocol):
@@ -51,6 +52,7 @@ class Ledger:
         self.evicting: dict[str, None] = {}  # chosen as victims, and not yet seen to be terminating
         self.leaving: dict[str, None] = {}  # those, and the terminating ones that are not stuck
         self.stuck: dict[str, None] = {}  # still there long after their deletion time
+        self.doubted_nodes: dict[str, Node] = {}  # those with a field or a taint that Berth does not know
         self.levels = Levels(self.nodes, topology_labels)
         self.census = Census(self.tasks, self.catalog.namespaces)
         self.blind_spots = BlindSpots(self)
@@ -106,6 +108,9 @@ class Ledger:
                 state.rests_after = ""  # its status has caught up
                 self._rests.cancel(state.name)
             state.offer, state.unserved = offer, None
+            self.doubted_nodes.pop(state.name, None)
+            if offer.node.unknown or not all(taint.is_known for taint in offer.node.taints):
+                self.doubted_nodes[state.name] = offer.node
             state.forget_rooms()
             self.offers.note(state.name)
             self._touch(state, opens=True)
@@ -114,6 +119,7 @@ class Ledger:
     def drop_node(self, name: str) -> None:
         if state := self.nodes.get(name):
             state.offer = None
+            self.doubted_nodes.pop(name, None)
             self.dra.stocked.pop(name, None)
             self.levels.forget()
             state.forget_rooms()

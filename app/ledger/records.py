@@ -79,8 +79,12 @@ class Shape:
     @property
     def unjudged(self) -> tuple[str, ...]:
         """Hard rules that only kube-scheduler can check."""
-        volumes = () if self.volumes.is_judged else ("volumes",)
-        return (*volumes, "resource claims") if self.dra and self.dra.is_stock else volumes
+        found: tuple[str, ...] = () if self.volumes.is_judged else ("volumes",)
+        if self.dra and self.dra.is_stock:
+            found += ("resource claims",)
+        if self.rules.may_need_a_feature:
+            found += ("user namespace on the host's network",)
+        return (*found, self.rules.unknown) if self.rules.unknown else found
 
     @property
     def needs_preparing(self) -> bool:

@@ -43,5 +43,5 @@ def read_budget(obj: Json) -> Budget:
 
 def read_priority_class(obj: Json) -> PriorityClass:
     metadata = obj["metadata"]
-    preempts = obj.get("preemptionPolicy") != "Never"
+    preempts = obj.get("preemptionPolicy") in (None, "", "PreemptLowerPriority")
     return PriorityClass(metadata["name"], metadata.get("uid", ""), int(obj.get("value") or 0), preempts)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from app.model.decoding import problem_in
+from app.model.known_fields import LABEL_SELECTOR, Known, unknown_paths, words
 from app.model.membership import QUEUE_NAME, VOLCANO, GroupKey
 from app.model.quantity import NOTHING, Resources, read_resources
 from app.model.scalars import read_time
@@ -16,15 +17,13 @@ from app.model.topology import (
     whole_number,
 )
 
-_HONOURED = {
-    "minMember",
-    "minTaskMember",
-    "minResources",
-    "networkTopology",
-    "priorityClassName",
-    "queue",
-    "scheduleTimeoutSeconds",
-    "subGroupPolicy",
+_NETWORK_TOPOLOGY = words("mode highestTierAllowed highestTierName")
+_SPEC: Known = words(
+    "minMember minTaskMember minResources priorityClassName queue scheduleTimeoutSeconds"
+) | {
+    "networkTopology": _NETWORK_TOPOLOGY,
+    "subGroupPolicy": words("name subGroupSize minSubGroups matchLabelKeys")
+    | {"labelSelector": LABEL_SELECTOR, "networkTopology": _NETWORK_TOPOLOGY},
 }
 
 
@@ -66,6 +65,7 @@ class Group:
     subgroups: tuple[SubgroupPolicy, ...] = ()
     problem: str = ""
     ended_by_role: tuple[tuple[str, int], ...] = ()  # members that an inferred minimum already leaves out
+    unknown: tuple[str, ...] = ()  # what Berth does not know in its spec; nobody is evicted for such a group
     # Only Kubernetes' own PodGroup has these.
     priority: int | None = None  # what its class was worth when it was made
     preempts: bool = True
@@ -84,9 +84,9 @@ def read_group(api: str, obj: Json) -> Group:
         minimum = max(whole_number(spec, "minMember"), 1)
         roles = spec.get("minTaskMember") or {}
         by_role = tuple(sorted((role, whole_number(roles, role)) for role in roles))
-        unhonoured = [f"spec.{name}" for name, value in spec.items() if value and name not in _HONOURED]
+        unhonoured = []
         if sum(count for _, count in by_role) > minimum:  # as in Volcano
-            by_role, unhonoured = (), [*unhonoured, "spec.minTaskMember, whose sum is above minMember"]
+            by_role, unhonoured = (), ["spec.minTaskMember, whose sum is above minMember"]
         annotated = (metadata.get("annotations") or {}).get(QUEUE_NAME)
         return Group(
             key,
@@ -102,6 +102,7 @@ def read_group(api: str, obj: Json) -> Group:
             read_network_topology(spec.get("networkTopology")),
             tuple(map(read_subgroup_policy, spec.get("subGroupPolicy") or ())),
             problem_in(obj),
+            unknown=unknown_paths(spec, _SPEC, "spec"),
         )
     except (ValueError, TypeError, AttributeError, KeyError) as error:
         return Group(key, metadata.get("uid", ""), problem=str(error))

@@ -6,12 +6,14 @@ from typing import NamedTuple
 import re2
 
 from app.model.decoding import problem_in
+from app.model.known_fields import LABEL_SELECTOR, Known, first_unknown, words
 from app.model.selector import Selector, read_label_selector
 from app.model.shared import Json
 from app.model.topology import whole_number
 
 _QUIET = re2.Options()
 _QUIET.log_errors = False
+_SELECTOR: Known = {"exactMatch": words("name"), "regexMatch": words("pattern"), "labelMatch": LABEL_SELECTOR}
 
 
 class Member(NamedTuple):
@@ -53,6 +55,8 @@ def _read_member(given: Json) -> Member:
     kind, selector = given.get("type"), given.get("selector") or {}
     if kind not in ("Node", "HyperNode"):
         raise ValueError(f"a member's type must be Node or HyperNode, not {str(kind)[:40]!r}")
+    if unknown := first_unknown(selector, _SELECTOR):  # no scheduler would correct a wrong guess
+        raise ValueError(f"Berth does not know {unknown} in a member's selector")
     name = str((selector.get("exactMatch") or {}).get("name") or "")
     pattern = str((selector.get("regexMatch") or {}).get("pattern") or "")
     labels = read_label_selector(selector.get("labelMatch"))

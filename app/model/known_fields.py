@@ -3,7 +3,7 @@
 A table maps each field to what is known below it. It stands for one object, or for a list of them.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -18,10 +18,17 @@ class AnyKey:
 # None accepts anything, and a set has the values of an enumeration.
 Known: TypeAlias = "Mapping[str, Known] | AnyKey | frozenset[str] | None"
 
+_LONGEST_NAME = 100
+
 
 def plain(*fields: str) -> dict[str, Known]:
     """Fields below which there is nothing to check."""
     return dict.fromkeys(fields)
+
+
+def words(fields: str) -> dict[str, Known]:
+    """The same, for a long row of names."""
+    return plain(*fields.split())
 
 
 def one_of(*values: str) -> frozenset[str]:
@@ -30,27 +37,45 @@ def one_of(*values: str) -> frozenset[str]:
 
 def first_unknown(given: object, known: Known) -> str:
     """A field's name, or `field: value` for a value that is not known. Empty if all is known."""
-    return min(_unknown(given, known, ""), default="")[:100]
+    return min((path[-1] for path in _unknown(given, known)), default="")[:_LONGEST_NAME]
 
 
-def _unknown(given: object, known: Known, field: str) -> Iterator[str]:
-    if isinstance(given, list):
-        for each in given:
-            yield from _unknown(each, known, field)
-    elif isinstance(known, frozenset):
-        if given and str(given) not in known:
-            yield f"{field}: {given}"
-    elif known is not None and isinstance(given, dict):
-        for name, value in given.items():
-            if isinstance(known, AnyKey):
-                yield from _unknown(value, known.values, name)
-            elif name not in known:
-                yield from () if value in (None, []) else (name,)
-            elif known[name] is not None:
-                yield from _unknown(value, known[name], name)
+def unknown_paths(given: object, known: Known, root: str = "") -> tuple[str, ...]:
+    """All that is not known, such as `spec.tolerations.operator: Near`, where `root` is `spec`."""
+    if not (found := _unknown(given, known)):
+        return ()
+    paths = {".".join(name[:_LONGEST_NAME] for name in (root, *path) if name) for path in found}
+    return tuple(sorted(paths))
+
+
+def _unknown(given: object, known: Known) -> list[tuple[str, ...]]:
+    """Every waiting pod comes through here, so a path is only built for what is found."""
+    found: list[tuple[str, ...]] = []
+    for each in given if isinstance(given, list) else (given,):
+        if not isinstance(each, dict):
+            continue
+        table = dict.fromkeys(each, known.values) if isinstance(known, AnyKey) else known
+        if not isinstance(table, dict):
+            continue
+        for name, value in each.items():
+            if name not in table:
+                if value not in (None, []):
+                    found.append((str(name),))
+            elif (below := table[name]) is None:
+                continue
+            elif isinstance(below, frozenset):
+                for word in value if isinstance(value, list) else (value,):
+                    if word and str(word) not in below:
+                        found.append((f"{name}: {word}",))
+            elif value and (deeper := _unknown(value, below)):
+                found += [(str(name), *path) for path in deeper]
+    return found
 
 
 _REQUIREMENT = plain("key", "values") | {
     "operator": one_of("In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt")
 }
 NODE_SELECTOR: Known = {"nodeSelectorTerms": {"matchExpressions": _REQUIREMENT, "matchFields": _REQUIREMENT}}
+LABEL_SELECTOR: Known = plain("matchLabels") | {
+    "matchExpressions": plain("key", "values") | {"operator": one_of("In", "NotIn", "Exists", "DoesNotExist")}
+}

@@ -110,7 +110,7 @@ def read_membership(metadata: Json, spec: Json, kin: Kin | None = None) -> Membe
             notes.get(QUEUE_NAME) or "",
             next((owner.get("uid", "") for owner in owners if owner.get("controller")), "") if owners else "",
             None if preemptable is None else bool(go_bool(preemptable)),
-            spec.get("preemptionPolicy") != "Never",
+            spec.get("preemptionPolicy") in (None, "", "PreemptLowerPriority"),
             namespace == "kube-system" or spec.get("priorityClassName") in _CRITICAL,
             notes.get(BACKFILL) or "",
             read_pod_topology(notes, labels, spec, role),

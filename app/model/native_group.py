@@ -5,6 +5,8 @@ from dataclasses import replace
 
 from app.model.decoding import UNREADABLE, problem_in
 from app.model.group import Group, SharedClaim, group_key
+from app.model.known_fields import Known, unknown_paths, words
+from app.model.known_pod import PREEMPTION_POLICY
 from app.model.membership import NATIVE, QUEUE_NAME, WORKLOADS, GroupKey, workload_group_key
 from app.model.scalars import read_time
 from app.model.shared import Json
@@ -13,17 +15,16 @@ from app.model.topology import Level, Togetherness, whole_number
 POD_GROUP_VERSIONS = (f"{NATIVE}/v1beta1", f"{NATIVE}/v1alpha3", f"{NATIVE}/v1alpha2")  # the newest first
 WORKLOAD_VERSION = f"{NATIVE}/v1alpha1"  # in later ones, a Workload only holds templates for controllers
 
-_HONOURED = {
-    "disruptionMode",
-    "podGroupTemplateRef",
-    "preemptionPolicy",
-    "priority",
-    "priorityClassName",
-    "resourceClaims",
-    "schedulingConstraints",
-    "schedulingPolicy",
-    "workloadRef",
+_POLICY: Known = {"basic": {}, "gang": words("minCount")}
+_SPEC: Known = words("podGroupTemplateRef priority priorityClassName workloadRef") | {
+    "disruptionMode": {"single": {}, "all": {}},
+    "parentCompositePodGroupName": None,
+    "preemptionPolicy": PREEMPTION_POLICY,
+    "resourceClaims": words("name resourceClaimName resourceClaimTemplateName"),
+    "schedulingConstraints": None,  # which `read_pod_group` refuses if it does not know all of them
+    "schedulingPolicy": _POLICY,
 }
+_ENTRY: Known = {"name": None, "policy": _POLICY}
 
 
 def native_groups(obj: Json) -> list[Group]:
@@ -78,9 +79,7 @@ def read_pod_group(obj: Json) -> Group:
             goes_whole=_goes_whole(spec.get("disruptionMode")),
             topology=tuple(map(_level, constraints.get("topology") or ())),
             shared_claims=tuple(map(_shared_claim, spec.get("resourceClaims") or ())),
-            unhonoured=tuple(
-                f"spec.{name}" for name, value in spec.items() if value and name not in _HONOURED
-            ),
+            unknown=unknown_paths(spec, _SPEC, "spec"),
         )
     except UNREADABLE as error:
         return replace(bare, problem=bare.problem or str(error))
@@ -92,10 +91,8 @@ def read_workload(obj: Json) -> list[Group]:
     for entry in (obj.get("spec") or {}).get("podGroups") or ():
         group = _bare_group(workload_group_key(namespace, name, entry["name"]), obj)
         try:
-            unhonoured = (f"spec.podGroups[].{field}" for field in entry if field not in ("name", "policy"))
-            group = replace(
-                group, min_member=_minimum(entry.get("policy"), "policy"), unhonoured=tuple(unhonoured)
-            )
+            unknown = unknown_paths(entry, _ENTRY, "spec.podGroups[]")
+            group = replace(group, min_member=_minimum(entry.get("policy"), "policy"), unknown=unknown)
         except UNREADABLE as error:
             group = replace(group, problem=str(error))
         groups.append(group)

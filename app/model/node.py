@@ -1,14 +1,24 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from app.model.known_fields import Known, unknown_paths, words
 from app.model.quantity import NOTHING, Resources, read_resources
 from app.model.shared import Frozen, Json, shared
+
+_EFFECTS = ("NoSchedule", "NoExecute", "PreferNoSchedule", "")
+_SPEC: Known = words(
+    "configSource externalID podCIDR podCIDRs podPreemptionPolicy providerID unschedulable"
+) | {"taints": words("key value effect timeAdded")}
 
 
 class Taint(NamedTuple):
     key: str
     value: str
     effect: str
+
+    @property
+    def is_known(self) -> bool:
+        return self.effect in _EFFECTS
 
     def __str__(self) -> str:
         return f"{self.key}{'=' if self.value else ''}{self.value}:{self.effect}"
@@ -28,6 +38,7 @@ class Node:
     unhealthy: Resources = NOTHING  # the devices that capacity counts, and allocatable does not
     says_not_ready: bool = False  # its Ready condition, which the taint follows a little later
     features: frozenset[str] = frozenset()  # those that its kubelet declares
+    unknown: str = ""  # a field of its spec that Berth does not know
 
     @property
     def takes_pods(self) -> bool:
@@ -58,6 +69,7 @@ def read_node(obj: Json) -> Node:
         unhealthy=_unhealthy(status),
         says_not_ready="False" in ready,
         features=shared(frozenset(status.get("declaredFeatures") or ())),
+        unknown=min(unknown_paths(spec, _SPEC, "spec"), default=""),
     )
 
 

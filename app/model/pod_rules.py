@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from app.model.known_fields import NODE_SELECTOR, first_unknown
+from app.model.known_pod import AFFINITY_TERM, REQUIRED, SPREAD, TOLERATION
 from app.model.selector import Requirement, Selector, read_label_selector
 from app.model.shared import Json, shared
 from app.model.topology import whole_number
 
 NAMESPACE_NAME = "kubernetes.io/metadata.name"
 
-_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _EVERY_ADDRESS = "0.0.0.0"
 
 
@@ -62,6 +63,8 @@ class PodRules(NamedTuple):
     # Once the pod is bound, these two only say where it could be moved.
     affinity: tuple[Term, ...] = ()
     spread: tuple[Spread, ...] = ()
+    # Terms of anti-affinity with a part that Berth does not know. They only say whom it may repel.
+    unjudged: tuple[Term, ...] = ()
 
     @property
     def needs_namespace_labels(self) -> bool:
@@ -77,20 +80,38 @@ def read_pod_rules(namespace: str, labels: Mapping[str, str], spec: Json) -> Pod
     if not (ports or affinity or spread):
         return NO_POD_RULES
 
-    def terms(kind: str) -> tuple[Term, ...]:
-        return tuple(
-            _term(term, namespace, labels) for term in (affinity.get(kind) or {}).get(_REQUIRED) or ()
-        )
+    def required(kind: str) -> list[Json]:
+        return (affinity.get(kind) or {}).get(REQUIRED) or []
 
+    def terms(given: list[Json]) -> tuple[Term, ...]:
+        return tuple(_term(term, namespace, labels) for term in given)
+
+    # What has a part that Berth does not know is left to kube-scheduler. The terms of affinity are judged
+    # together, and so are the constraints of spread, over the nodes that the pod selects and tolerates.
+    together = [] if first_unknown(required("podAffinity"), AFFINITY_TERM) else required("podAffinity")
+    spread = [rule for rule in spread if rule.get("whenUnsatisfiable") != "ScheduleAnyway"]
+    if spread and (
+        first_unknown(spread, SPREAD)
+        or first_unknown(required("nodeAffinity"), NODE_SELECTOR)
+        or first_unknown(spec.get("tolerations"), TOLERATION)
+    ):
+        spread = []
+    apart, unjudged = list[Json](), list[Json]()
+    for term in required("podAntiAffinity"):
+        (unjudged if first_unknown(term, AFFINITY_TERM) else apart).append(term)
     rules = PodRules(
-        terms("podAntiAffinity"),
+        terms(apart),
         ports,
-        terms("podAffinity"),
-        tuple(
-            _spread(s, namespace, labels) for s in spread if s.get("whenUnsatisfiable") != "ScheduleAnyway"
-        ),
+        terms(together),
+        tuple(_spread(rule, namespace, labels) for rule in spread),
+        tuple(map(_at_its_widest, terms(unjudged))),
     )
     return shared(rules) if any(rules) else NO_POD_RULES
+
+
+def _at_its_widest(term: Term) -> Term:
+    """Without a labelSelector it may select pods in some new way. An unknown operator matches all already."""
+    return term._replace(selector=term.selector or Selector())
 
 
 def _term(given: Json, namespace: str, labels: Mapping[str, str]) -> Term:

@@ -3,7 +3,11 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from app.model.declared_features import may_need_a_feature, needed_features
+from app.model.known_fields import NODE_SELECTOR, first_unknown, unknown_paths
+from app.model.known_pod import POD_SPEC, PREFERRED, REQUIRED, TOLERATION
 from app.model.node import Node, Taint
+from app.model.scalars import canonical_int
 from app.model.selector import Selector, read_selector
 from app.model.shared import Json, shared
 
@@ -19,7 +23,12 @@ class Toleration(NamedTuple):
     def covers(self, taint: Taint) -> bool:
         if self.effect not in ("", taint.effect) or self.key not in ("", taint.key):
             return False
-        return self.value == taint.value if self.operator == "Equal" else True
+        if self.operator in ("Gt", "Lt"):
+            actual, bound = canonical_int(taint.value), canonical_int(self.value)
+            if actual is None or bound is None:
+                return False
+            return actual > bound if self.operator == "Gt" else actual < bound
+        return self.operator == "Exists" or (self.operator == "Equal" and self.value == taint.value)
 
 
 class AffinityTerm(NamedTuple):
@@ -47,6 +56,17 @@ class Rules:
     tolerations: tuple[Toleration, ...] = ()
     preferred: tuple[Preference, ...] = ()  # node affinity
     has_preferences: bool = False  # those, or soft rules between pods, which only the scheduler scores
+    features: tuple[str, ...] = ()  # which the node must declare
+    may_need_a_feature: bool = False  # one more, in some releases
+    unknown: str = ""  # something in the pod's spec that Berth does not know, and that may close nodes to it
+
+    def doubt_about(self, node: Node) -> str:
+        """What the node has that Berth does not know, and that may close it to the pod."""
+        taints = (taint for taint in node.taints if not (taint.is_known or self._tolerates(taint)))
+        return node.unknown or next((f"the effect of the taint {taint}" for taint in taints), "")
+
+    def undeclared(self, node: Node) -> list[str]:
+        return [feature for feature in self.features if feature not in node.features]
 
     def barred_by_cordon(self, node: Node) -> bool:
         return node.cordoned and not self._tolerates(_CORDON)
@@ -71,25 +91,39 @@ class Rules:
 
 
 NO_RULES = Rules()
-_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
-_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
 
 def read_rules(spec: Json) -> Rules:
+    """A rule with a part that Berth does not know closes no node here. It is left to kube-scheduler."""
     affinity = {kind: rule or {} for kind, rule in (spec.get("affinity") or {}).items()}
-    spread = {rule.get("whenUnsatisfiable") for rule in spec.get("topologySpreadConstraints") or ()}
-    required = affinity.get("nodeAffinity", {}).get(_REQUIRED)
+    required = affinity.get("nodeAffinity", {}).get(REQUIRED)
+    tolerations = spec.get("tolerations") or ()
+    spread = spec.get("topologySpreadConstraints") or ()
+    hard_spread = [rule for rule in spread if rule.get("whenUnsatisfiable") != "ScheduleAnyway"]
+    hard = spec | {"topologySpreadConstraints": hard_spread} if spread else spec
+    unknown = min(unknown_paths(hard, POD_SPEC, "spec"), default="")
+    if unknown and first_unknown(required, NODE_SELECTOR):
+        required = None
+    prefers = any(rule.get(PREFERRED) for rule in affinity.values() if isinstance(rule, dict))
     return shared(
         Rules(
             selector=read_selector(spec.get("nodeSelector")),
             affinity=tuple(map(read_affinity_term, required.get("nodeSelectorTerms") or ()))
             if required
             else None,
-            tolerations=tuple(map(read_toleration, spec.get("tolerations") or ())),
-            preferred=_read_preferences(affinity.get("nodeAffinity", {}).get(_PREFERRED) or []),
-            has_preferences="ScheduleAnyway" in spread or any(r.get(_PREFERRED) for r in affinity.values()),
+            tolerations=tuple(map(_at_its_widest if unknown else read_toleration, tolerations)),
+            preferred=_read_preferences(affinity.get("nodeAffinity", {}).get(PREFERRED) or []),
+            has_preferences=prefers or len(hard_spread) < len(spread),
+            features=needed_features(spec),
+            may_need_a_feature=may_need_a_feature(spec),
+            unknown=unknown,
         )
     )
+
+
+def _at_its_widest(rule: Json) -> Toleration:
+    toleration = read_toleration(rule)
+    return toleration._replace(operator="Exists") if first_unknown(rule, TOLERATION) else toleration
 
 
 def _read_preferences(given: list[Json]) -> tuple[Preference, ...]:

@@ -12,6 +12,12 @@ def go_int(text: str | None) -> int | None:
     return int(text) if text and _INT.fullmatch(text) and abs(int(text)) < 2**63 else None
 
 
+def canonical_int(text: str) -> int | None:
+    """As tolerations compare them: with no plus sign and no leading zero."""
+    number = go_int(text)
+    return number if str(number) == text else None
+
+
 def go_bool(text: str | None) -> bool | None:
     if text in ("1", "t", "T", "true", "True", "TRUE"):
         return True

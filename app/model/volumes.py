@@ -3,6 +3,8 @@
 from sys import intern
 from typing import NamedTuple
 
+from app.model import known_storage
+from app.model.known_fields import Known, first_unknown, unknown_paths
 from app.model.node import Node
 from app.model.rules import AffinityTerm, read_affinity_term
 from app.model.selector import Requirement, Selector
@@ -53,6 +55,7 @@ class VolumeClaim(NamedTuple):
     access_modes: frozenset[str]
     owner: str  # the UID of its controller, which for an ephemeral volume is the pod
     is_deleted: bool
+    unknown: str  # here and below: a field or a value that Berth does not know
 
     @property
     def is_for_one_pod(self) -> bool:
@@ -66,12 +69,22 @@ class VolumeClaim(NamedTuple):
 class Volume(NamedTuple):
     topologies: tuple[Topology, ...]
     available_in: str  # its class, while no claim has it
+    driver: str
+    unknown: str
 
 
 class StorageClass(NamedTuple):
     provisioner: str  # empty if its volumes are made by hand
     waits_for_consumer: bool
     topology: Topology | None
+    unknown: str
+
+
+class Driver(NamedTuple):
+    """A CSIDriver."""
+
+    has_capacity: bool  # kube-scheduler checks that it has room for a new volume on the node
+    unknown: str
 
 
 def read_volume_claim(obj: Json) -> VolumeClaim:
@@ -88,6 +101,7 @@ def read_volume_claim(obj: Json) -> VolumeClaim:
         access_modes=shared(frozenset(spec.get("accessModes") or ())),
         owner=next((owner["uid"] for owner in controllers), ""),
         is_deleted=bool(metadata.get("deletionTimestamp")),
+        unknown=_unknown_in(spec, known_storage.CLAIM_SPEC),
     )
 
 
@@ -96,12 +110,19 @@ def read_volume(obj: Json) -> Volume:
     topologies = [_zone_topology(key, labels[key]) for key in _ZONE_LABELS if key in labels]
     topologies.append(_affinity_topology(spec))
     is_taken = (spec.get("claimRef") or {}).get("uid")
-    return shared(Volume(tuple(filter(None, topologies)), "" if is_taken else _class_of(obj)))
+    return shared(
+        Volume(
+            topologies=tuple(filter(None, topologies)),
+            available_in="" if is_taken else _class_of(obj),
+            driver=(spec.get("csi") or {}).get("driver") or "",
+            unknown=_unknown_in(spec, known_storage.VOLUME_SPEC),
+        )
+    )
 
 
 def read_storage_class(obj: Json) -> StorageClass:
-    terms = []
-    for term in obj.get("allowedTopologies") or ():
+    terms, unknown = [], _unknown_in(obj, known_storage.STORAGE_CLASS, root="")
+    for term in () if unknown else obj.get("allowedTopologies") or ():
         expressions = term.get("matchLabelExpressions") or ()
         terms.append(_term(*(Requirement(e["key"], "In", tuple(e["values"])) for e in expressions)))
     provisioner = obj.get("provisioner") or ""
@@ -109,16 +130,21 @@ def read_storage_class(obj: Json) -> StorageClass:
         provisioner="" if provisioner == NO_PROVISIONER else provisioner,
         waits_for_consumer=obj.get("volumeBindingMode") == "WaitForFirstConsumer",
         topology=_any_of(terms) if terms else None,
+        unknown=unknown,
     )
 
 
-def has_storage_capacity(driver: Json) -> bool:
-    """Whether kube-scheduler checks that this CSIDriver has room for a new volume on the node."""
-    return bool((driver.get("spec") or {}).get("storageCapacity"))
+def read_driver(obj: Json) -> Driver:
+    spec = obj.get("spec") or {}
+    return Driver(bool(spec.get("storageCapacity")), _unknown_in(spec, known_storage.DRIVER_SPEC))
 
 
 def only_on(node: str) -> Topology:
     return _any_of([AffinityTerm(Selector(), Selector((Requirement("metadata.name", "In", (node,)),)))])
+
+
+def _unknown_in(given: Json, known: Known, root: str = "spec") -> str:
+    return min(unknown_paths(given, known, root), default="")
 
 
 def _class_of(obj: Json) -> str:
@@ -128,7 +154,7 @@ def _class_of(obj: Json) -> str:
 
 def _affinity_topology(spec: Json) -> Topology | None:
     required = (spec.get("nodeAffinity") or {}).get("required")
-    if not required:
+    if not required or first_unknown(spec["nodeAffinity"], known_storage.VOLUME_AFFINITY):
         return None
     terms = [read_affinity_term(term) for term in required.get("nodeSelectorTerms") or ()]
     if any(term.fields.requirements for term in terms):

@@ -27,6 +27,8 @@ from app.placement.tallies import (
     Spreading,
 )
 
+NEIGHBOURS = "neighbours' anti-affinity"
+
 
 class Constraint(NamedTuple):
     counted: Counted
@@ -59,10 +61,28 @@ def kind_of_pod(task: Task, ledger: Ledger) -> Hashable:
 
 def unjudged(task: Task, ledger: Ledger) -> tuple[str, ...]:
     """The hard rules that only kube-scheduler can check."""
-    return (*task.shape.unjudged, *(["namespace selectors"] if is_blind(task, ledger) else []))
+    found = task.shape.unjudged
+    if _lacks_namespaces(task, ledger):
+        found += ("namespace selectors",)
+    return (*found, NEIGHBOURS) if may_be_repelled(task, ledger) else found
 
 
 def is_blind(task: Task, ledger: Ledger) -> bool:
+    """Whether it has a rule that Berth cannot judge, and that may depend on which other pods run."""
+    return _lacks_namespaces(task, ledger) or meets_the_unknown(task, ledger)
+
+
+def meets_the_unknown(task: Task, ledger: Ledger) -> bool:
+    """Whether a field or an operator that Berth does not know may close any node to it."""
+    return bool(task.shape.rules.unknown) or may_be_repelled(task, ledger)
+
+
+def may_be_repelled(task: Task, ledger: Ledger) -> bool:
+    terms = ledger.census.may_repel
+    return bool(terms) and any(terms.selecting(task.pod))
+
+
+def _lacks_namespaces(task: Task, ledger: Ledger) -> bool:
     """Its rules choose namespaces by label, and we may not read those."""
     rules = task.pod.rules
     return rules is not NO_POD_RULES and not ledger.catalog.namespaces and rules.needs_namespace_labels

@@ -36,7 +36,8 @@ def barred_for_good(shape: Shape, offer: Offer) -> bool:
     """The same without what passes, such as a cordon or a node that is not ready."""
     rules, node = node_rules(shape), offer.node
     is_chosen = offer.managed and rules.selector_allows(node) and rules.affinity_allows(node)
-    return not is_chosen or rules.barred_by_lasting_taint(node) or bool(shape.volumes.excluding(node))
+    is_closed = shape.volumes.excluding(node) or shape.rules.undeclared(node)
+    return not is_chosen or rules.barred_by_lasting_taint(node) or bool(is_closed)
 
 
 def unfit_to_bind(shape: Shape, state: NodeState, offer: Offer) -> Refusal | None:
@@ -67,6 +68,8 @@ def _breaks_rules(shape: Shape, offer: Offer) -> Refusal | None:
             return Refusal(Reason.SELECTOR)
         if not rules.affinity_allows(node):
             return Refusal(Reason.AFFINITY)
+    if given.features and given.undeclared(node):
+        return Refusal(Reason.FEATURE)
     if shape.volumes.topologies and shape.volumes.excluding(node):
         return Refusal(Reason.VOLUME)
     return None

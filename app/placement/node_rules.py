@@ -5,17 +5,19 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from itertools import accumulate
+from math import inf
 from operator import or_
 
 from app.ledger.records import Shape
 from app.model.node import Node, Taint
 from app.model.rules import AffinityTerm, Rules
-from app.model.scalars import go_int
+from app.model.scalars import canonical_int, go_int
 from app.model.selector import Requirement, Selector
 
 _CORDON = Taint("node.kubernetes.io/unschedulable", "", "NoSchedule")
 _FOR_A_CONDITION = "node.kubernetes.io/"  # such as not-ready; Kubernetes takes these taints away again
 _HARD = ("NoSchedule", "NoExecute")
+_SIGNS = {"Gt": 1, "Lt": -1}  # a < b is -a > -b
 
 
 class _Key:
@@ -25,15 +27,14 @@ class _Key:
         self.met_if_absent = sum(1 << bit for bit, each in requirements if each.met_by({}))
         self._by_presence = 0  # those that any value turns from met to unmet, or the other way
         self._by_value: defaultdict[str, list[int]] = defaultdict(list)
-        bounds: dict[int, list[tuple[int, int]]] = {1: [], -1: []}  # a < b is -a > -b
+        bounds: dict[int, list[tuple[int, int]]] = {1: [], -1: []}
         for bit, (_, operator, values) in requirements:
             if operator in ("In", "NotIn"):
                 for value in set(values):
                     self._by_value[value].append(bit)
             elif operator in ("Exists", "DoesNotExist"):
                 self._by_presence |= 1 << bit
-            elif operator in ("Gt", "Lt") and (bound := go_int("".join(values[:1]))) is not None:
-                sign = 1 if operator == "Gt" else -1
+            elif (sign := _SIGNS.get(operator)) and (bound := go_int("".join(values[:1]))) is not None:
                 bounds[sign].append((sign * bound, 1 << bit))
         self._bounds = [
             (sign, [bound for bound, _ in ordered], [0, *accumulate((bit for _, bit in ordered), or_)])
@@ -103,10 +104,14 @@ class NodeRules:
         for (weight, _), bit in zip(rules.preferred, self._preferred.bits, strict=True):
             self._by_weight[weight] |= bit
         self._weight = sum(weight for weight, _ in rules.preferred)
-        self._tolerated = {
-            (each.key, each.effect, each.value if each.operator == "Equal" else None)
-            for each in rules.tolerations
-        }
+        self._tolerated: set[tuple[str, str, str | None]] = set()
+        self._widest: dict[tuple[str, str, int], int] = {}  # bounds, by key, effect and sign
+        for key, operator, value, effect in rules.tolerations:
+            if operator in ("Equal", "Exists"):
+                self._tolerated.add((key, effect, value if operator == "Equal" else None))
+            elif (sign := _SIGNS.get(operator)) and (bound := canonical_int(value)) is not None:
+                earlier = self._widest.get((key, effect, sign), sign * bound)
+                self._widest[key, effect, sign] = min(earlier, sign * bound)
 
     def selector_allows(self, node: Node) -> bool:
         return self._selector is None or bool(self._selector.matching(node))
@@ -138,7 +143,15 @@ class NodeRules:
             for effect in (taint.effect, ""):
                 if (key, effect, None) in self._tolerated or (key, effect, taint.value) in self._tolerated:
                     return True
+                if self._widest and self._is_within_bounds(key, effect, taint.value):
+                    return True
         return False
+
+    def _is_within_bounds(self, key: str, effect: str, value: str) -> bool:
+        number = canonical_int(value)
+        return number is not None and any(
+            sign * number > self._widest.get((key, effect, sign), inf) for sign in _SIGNS.values()
+        )
 
 
 @lru_cache(maxsize=256)

@@ -20,6 +20,7 @@ class Reason(Enum):
     TAINTED = "the node has a taint that the pod does not tolerate"
     SELECTOR = "the node does not match the pod's node selector"
     AFFINITY = "the node does not match the pod's node affinity"
+    FEATURE = "the node does not declare a feature that the pod needs"
     VOLUME = "the node is outside the topology of one of the pod's volumes"
     NODE_GROUP = "the node is not in a node group that its queue may use"
     NO_LABEL = "the node lacks the label {}"
@@ -142,7 +143,13 @@ def names_unjudged_rule(condition: object) -> bool:
 
 
 def names_volume_limit(condition: str | None) -> bool:
-    return "exceed max volume count" in (condition or "")
+    """A node that lacks the volume's driver can attach none."""
+    text = condition or ""
+    return "exceed max volume count" in text or "CSI driver is not installed" in text
+
+
+def names_features(condition: str | None) -> bool:
+    return "required features" in (condition or "")
 
 
 @lru_cache(maxsize=1024)

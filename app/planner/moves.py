@@ -62,6 +62,7 @@ def _is_enough_idle(view: View, workload: Workload) -> bool:
 def new_places(view: View, draft: Draft, rule: "Moving") -> list[Move]:
     """For as many of its victims as have one: in their own pool, and in room that is free already."""
     after, moves, usage = draft.fork(), [], view.usage
+    doubted = view.ledger.doubted_nodes
     demands = {rule.queue: draft.demand}  # each replacement must be within its queue's limits
     vacated = {task.node for task in draft.removed.values() if task.uid not in view.ledger.holds}
     for task in sorted(
@@ -69,7 +70,9 @@ def new_places(view: View, draft: Draft, rule: "Moving") -> list[Move]:
     ):
         again, pool = Task(task.pod, task.asked or task.shape), usage.pool_of(task.node)
         names = chain(after.changed_nodes_for(again.shape), view.placer.ranked(again))
-        usable = (name for name in names if name not in vacated and usage.pool_of(name) == pool)
+        in_pool = (name for name in names if name not in vacated and usage.pool_of(name) == pool)
+        # kube-scheduler cannot vouch for a node before the replacement exists.
+        usable = (n for n in in_pool if not (n in doubted and again.shape.rules.doubt_about(doubted[n])))
         placed, job = (
             next(filter(None, (after.fit(again, name) for name in usable)), None),
             view.ledger.jobs.of(again),

@@ -34,10 +34,17 @@ def why_no_reclaim(view: View, workload: Workload) -> NoReclaim:
             reasons.append((f"in pool {pool}, " if len(view.usage.pool_names) > 1 else "") + found.why)
             is_protected |= found.is_protected
     if reasons and not may_evict(view, workload.job):
-        return NoReclaim(
-            "its preemptionPolicy is Never" if view.settings.evictions else "Berth runs with --no-evictions"
-        )
+        return NoReclaim(_why_it_evicts_nobody(view, workload))
     return NoReclaim("; ".join(reasons[:_MOST_NAMED]), is_protected)
+
+
+def _why_it_evicts_nobody(view: View, workload: Workload) -> str:
+    group, unknown = workload.job.group, workload.root.pods[0].shape.rules.unknown
+    if not view.settings.evictions:
+        return "Berth runs with --no-evictions"
+    if group and group.unknown:
+        return f"Berth does not know its group's {group.unknown[0]}"
+    return f"Berth does not know {unknown}" if unknown else "its preemptionPolicy is Never"
 
 
 class _InPool:

@@ -66,6 +66,10 @@ class Questions:
         """Whether kube-scheduler has tried the pod, and it waits for room."""
         return self._view.feedback.is_unschedulable(task)
 
+    def is_unjudged(self, task: Task) -> bool:
+        """Whether it has a rule that Berth cannot judge, or kube-scheduler has named one."""
+        return self._view.feedback.is_unjudged(task)
+
     def limits(self, task: Task) -> "NodeLimits":
         return NodeLimits(self._view, task)
 

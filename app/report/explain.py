@@ -7,10 +7,10 @@ from math import ceil
 from typing_extensions import TypedDict
 
 from app.ledger.records import Task
-from app.placement.constraints import unjudged
 from app.placement.refusal import SIGNATURE, Reason
 from app.placement.relevance import Cause, Relevance, too_large
 from app.planner.scheduler import Scheduler, Search
+from app.report import unjudged
 from app.report.absent_members import refused_pods_hint, unknown_owner_hint
 from app.report.expected import held_for_future_members, yet_to_be_made
 from app.report.gangs import diagnose
@@ -108,6 +108,7 @@ def explain(
             found["moves"] = yield from would_move(scheduler, task)
             found["noReclaim"] = scheduler.ask.why_no_reclaim(task).why or None
             remarks += yield from _services(scheduler, task)
+        remarks += unjudged.about_its_group(scheduler, task)
         found["line"] = yield from place_in_line(scheduler, task)
     remarks = [remark for remark in remarks if remark.partition(": ")[2].removesuffix(".") not in gate]
     if not found["schedulable"] and (wait := scheduler.ask.next_search(task)):
@@ -136,8 +137,10 @@ def explain(
         held = (each.node for each in standings if each.cause and each.cause.text == Reason.HELD.value)
         sentences += held_for_future_members(scheduler, held, but=job)
         sentences += ["" if stopped else pin_of_pod(scheduler, task), *_prospects(found)]
-        if doubt := _unjudged(scheduler, task):
-            sentences += [doubt, "Berth evicts for it only on nodes that kube-scheduler has vouched for."]
+        if doubts := unjudged.about_the_pod(scheduler, task):
+            sentences += [*doubts, "Berth evicts for it only on nodes that kube-scheduler has vouched for."]
+        full = (each.node for each in standings if each.relevance is Relevance.FULL)
+        sentences += unjudged.about_nodes(scheduler, task, full)
     remarks.append(unknown_owner_hint(scheduler.ledger, task.pod))
     found["summary"] = " ".join(filter(None, [*sentences, *remarks, _other_scheduler(scheduler, task)]))
     return found
@@ -237,18 +240,11 @@ def _where_it_fits(scheduler: Scheduler, task: Task, fitting: list[str], total: 
         sentences.append(f"{lead} {best.node}{cards}.")
     if awaited := awaited_device(scheduler.ledger, task):
         sentences.append(f"It waits for a driver: {awaited}.")
-    if doubt := _unjudged(scheduler, task):
-        sentences.append(doubt)
+    sentences += [*unjudged.about_the_pod(scheduler, task), *unjudged.about_nodes(scheduler, task, fitting)]
     condition = task.pod.waiting and task.pod.waiting.refusal
     if condition and SIGNATURE not in condition:
         sentences.append(f"kube-scheduler last said: {condition}")
     return sentences
-
-
-def _unjudged(scheduler: Scheduler, task: Task) -> str:
-    rules, doubts = unjudged(task, scheduler.ledger), scheduler.ledger.volumes.doubts(task)
-    why = f": {some(doubts, 3)}" if doubts else ""
-    return f"Only kube-scheduler can check its {', '.join(rules)}{why}." if rules else ""
 
 
 def _why_never(scheduler: Scheduler, task: Task, nodes: Sequence[Closeness]) -> str:

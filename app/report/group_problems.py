@@ -24,7 +24,8 @@ def group_problems(scheduler: Scheduler, job: Job) -> Iterator[Problem]:
     has_pod_group = job.group is not None and not job.is_inferred
     correct = f"Correct {'the PodGroup' if has_pod_group else inferred_from(job) or 'its pod template'}."
     if group := job.group:
-        yield from (Problem(f"Berth does not honour {field}", correct) for field in group.unhonoured)
+        for field in (*group.unknown, *group.unhonoured):
+            yield Problem(f"Berth does not honour {field}", correct)
         if group.priority_class and group.priority_class not in scheduler.ledger.catalog.priority_classes:
             yield Problem(f"there is no priority class {group.priority_class}", correct)
     member = next((task.pod.member for task in chain(job.pending.values(), job.placed.values())), None)

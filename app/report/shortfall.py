@@ -162,6 +162,8 @@ def _fact(task: Task, state: NodeState, refusal: Refusal) -> str:
             return ", ".join(str(r) for r in rules.selector.requirements if not r.met_by(offer.node.labels))
         case Reason.AFFINITY:
             return " or ".join(map(str, rules.affinity or ()))
+        case Reason.FEATURE:
+            return ", ".join(rules.undeclared(offer.node))
         case Reason.VOLUME if topology := task.shape.volumes.excluding(offer.node):
             return topology.text
         case Reason.STUCK if state.unserved:

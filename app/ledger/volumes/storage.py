@@ -6,11 +6,12 @@ left to kube-scheduler.
 """
 
 from collections import Counter
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from app.ledger.blind_spots import Ref
 from app.model.pod import Pod, VolumeRef
-from app.model.volumes import StorageClass, Topology, Volume, VolumeClaim, only_on
+from app.model.volumes import Driver, StorageClass, Topology, Volume, VolumeClaim, only_on
 
 CLAIM, VOLUME = "persistentvolumeclaims", "persistentvolumes"
 CLASS, DRIVER = "storageclasses.storage.k8s.io", "csidrivers.storage.k8s.io"
@@ -27,7 +28,7 @@ class Storage:
         self.claims: dict[str, VolumeClaim] = {}
         self.volumes: dict[str, Volume] = {}
         self.classes: dict[str, StorageClass] = {}
-        self.drivers: dict[str, bool] = {}  # whether kube-scheduler checks its storage capacity
+        self.drivers: dict[str, Driver] = {}
         self.available: Counter[str] = Counter()  # volumes that no claim has, by class
 
     def sources(self, key: str) -> list[Ref]:
@@ -36,7 +37,9 @@ class Storage:
         if claim is None:
             return [Ref(CLAIM, key)]
         if claim.is_bound:
-            return [Ref(CLAIM, key), Ref(VOLUME, claim.volume)]
+            volume = self.volumes.get(claim.volume)
+            drivers = [Ref(DRIVER, volume.driver)] if volume and volume.driver else []
+            return [Ref(CLAIM, key), Ref(VOLUME, claim.volume), *drivers]
         found = [Ref(CLAIM, key), Ref(CLASS, claim.storage_class)]
         if storage_class := self.classes.get(claim.storage_class):
             found.append(Ref(DRIVER, storage_class.provisioner))
@@ -52,11 +55,29 @@ class Storage:
         if ref.is_ephemeral and claim.owner != pod.uid:
             return Verdict(doubt=f"{name} was not made for this pod")
         verdict = self._bound(claim) if claim.is_bound else self._unbound(claim, name)
+        if unknown := next(self._unknowns(claim, name), ""):
+            return verdict._replace(doubt=f"Berth does not know {unknown}")
         if is_shared and claim.is_for_one_pod:
             return verdict._replace(doubt=f"{name} is ReadWriteOncePod, and another pod names it")
         if is_shared and not (claim.is_bound or claim.is_for_many_nodes):
             return verdict._replace(doubt=f"the volume of {name} may be made for another pod's node")
         return verdict
+
+    def _unknowns(self, claim: VolumeClaim, name: str) -> Iterator[str]:
+        """In the claim, and in the objects that say where its volume is or may be made."""
+        if claim.unknown:
+            yield f"{claim.unknown} of {name}"
+        provisioner = ""
+        if claim.is_bound and (volume := self.volumes.get(claim.volume)):
+            provisioner = volume.driver
+            if volume.unknown:
+                yield f"{volume.unknown} of PersistentVolume {claim.volume}"
+        elif not claim.is_bound and (storage_class := self.classes.get(claim.storage_class)):
+            provisioner = storage_class.provisioner
+            if storage_class.unknown:
+                yield f"{storage_class.unknown} of StorageClass {claim.storage_class}"
+        if (driver := self.drivers.get(provisioner)) and driver.unknown:
+            yield f"{driver.unknown} of CSIDriver {provisioner}"
 
     def _bound(self, claim: VolumeClaim) -> Verdict:
         volume = self.volumes.get(claim.volume)
@@ -78,6 +99,6 @@ class Storage:
             return Verdict(allowed, f"the volume of {name} is being made")
         if claim.selected_node:
             allowed += (only_on(claim.selected_node),)
-        if self.drivers.get(storage_class.provisioner):
+        if (driver := self.drivers.get(storage_class.provisioner)) and driver.has_capacity:
             return Verdict(allowed, f"{name} needs storage capacity of {storage_class.provisioner}")
         return Verdict(allowed)

@@ -9,7 +9,7 @@ from app.ledger.filing import Filing
 from app.ledger.records import Task
 from app.ledger.volumes.storage import CLAIM, CLASS, DRIVER, VOLUME, Storage, Verdict
 from app.model.shared import shared
-from app.model.volumes import StorageClass, Volume, VolumeClaim, VolumeRules
+from app.model.volumes import Driver, StorageClass, Volume, VolumeClaim, VolumeRules
 
 if TYPE_CHECKING:
     from app.ledger.ledger import Ledger
@@ -40,8 +40,8 @@ class VolumeTracker:
     def put_class(self, name: str, new: StorageClass | None) -> None:
         self._put(self._storage.classes, Ref(CLASS, name), new)
 
-    def put_driver(self, name: str, has_capacity: bool | None) -> None:
-        self._put(self._storage.drivers, Ref(DRIVER, name), has_capacity)
+    def put_driver(self, name: str, new: Driver | None) -> None:
+        self._put(self._storage.drivers, Ref(DRIVER, name), new)
 
     def doubt_changed(self, source: Ref) -> None:
         self._changed(source)

@@ -1,17 +1,20 @@
 """What kube-scheduler has told us about each waiting pod, by its calls and by the pod's condition."""
 
 from collections.abc import Collection, Container, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from app.ledger.job import JobKey, job_key
 from app.ledger.ledger import Ledger
 from app.ledger.records import Task
-from app.placement.constraints import is_blind, unjudged
+from app.model.node import Node
+from app.model.rules import Rules
+from app.placement.constraints import is_blind, meets_the_unknown, unjudged
 from app.placement.refusal import (
     SIGNATURE,
     lacks_resources,
+    names_features,
     names_rule_between_pods,
     names_unjudged_rule,
     names_volume_limit,
@@ -51,6 +54,19 @@ class _Either:
         return name in self.first or name in self.second
 
 
+@dataclass(frozen=True, slots=True)
+class _BeyondDoubt:
+    """The nodes that have nothing unknown for a pod of these rules, and those that are vouched for."""
+
+    doubted: Mapping[str, Node] = field(compare=False)
+    rules: Rules
+    vouched: Container[str]
+
+    def __contains__(self, name: object) -> bool:
+        node = self.doubted.get(str(name))
+        return node is None or name in self.vouched or not self.rules.doubt_about(node)
+
+
 class Feedback:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
@@ -59,7 +75,7 @@ class Feedback:
         self._asked: set[str] = set()
         self.avoiding: Timers[str] = Timers()
         self._avoided: dict[str, NodeSet] = {}
-        # Only for pods with rules that we cannot judge: the nodes in its last filter and preempt calls.
+        # Only where there is something that we cannot judge: the nodes in its last filter and preempt calls.
         self._offers: dict[str, NodeSet] = {}
         self._proposals: dict[str, NodeSet] = {}
         self._outdated: set[str] = set()  # the pod has reached filter since its condition was written
@@ -97,7 +113,8 @@ class Feedback:
             self._avoided[task.uid] = self._node_set(n for n in self._numbers.keys() - names if n in avoided)
             self._ledger.jobs.touch(task)
         nominated_only = len(names) == 1 and task.pod.waiting and task.pod.waiting.nominated in names
-        if self.is_unjudged(task) and not (nominated_only and task.uid in self._offers):
+        has_doubts = self.is_unjudged(task) or self._ledger.doubted_nodes
+        if has_doubts and not (nominated_only and task.uid in self._offers):
             self._offers[task.uid] = self._node_set([*names, *self._offered_elsewhere(task, names)])
 
     def proposed(self, task: Task, victims_by_node: Mapping[str, Collection[str]]) -> None:
@@ -106,7 +123,9 @@ class Feedback:
         That vouches for a full node, unless a rule may hold only because of who those victims are.
         """
         ledger = self._ledger
-        if not unjudged(task, ledger) or is_blind(task, ledger):
+        if not (unjudged(task, ledger) or ledger.doubted_nodes or _needs_more_features(task)):
+            return
+        if is_blind(task, ledger):
             return
 
         def frees_a_volume(uids: Collection[str]) -> bool:
@@ -176,7 +195,10 @@ class Feedback:
 
     def is_unseen(self, task: Task) -> bool:
         """It has rules that we cannot judge, and was refused before we could see which nodes they leave."""
-        return self.is_unjudged(task) and task.uid not in self._offers and not _lacks_room(task)
+        if not self.is_unjudged(task) or task.uid in self._offers or _lacks_room(task):
+            return False
+        # Beside what we do not know, a search on all nodes would have explain name victims on a guess.
+        return not meets_the_unknown(task, self._ledger)
 
     def usable(self, task: Task) -> Container[str] | None:
         """The nodes on which pods may be evicted for it: those that the scheduler has vouched for.
@@ -184,9 +206,11 @@ class Feedback:
         None means all. That is so if we judge every rule ourselves, and for a pod that `is_unseen`, whose
         search ends in asking for offers and evicts nobody.
         """
-        if not self.is_unjudged(task) or self.is_unseen(task):
+        is_unjudged, doubted = self.is_unjudged(task), self._ledger.doubted_nodes
+        if not (is_unjudged or doubted) or self.is_unseen(task):
             return None
-        return _Either(self._offers.get(task.uid, ()), self._proposals.get(task.uid, ()))
+        vouched = _Either(self._offers.get(task.uid, ()), self._proposals.get(task.uid, ()))
+        return vouched if is_unjudged else _BeyondDoubt(doubted, task.shape.rules, vouched)
 
     def likely(self, task: Task) -> Container[str] | None:
         """The nodes worth reserving for it. A wrong guess costs no pod, and never guessing would starve it.
@@ -198,11 +222,15 @@ class Feedback:
         has_conflict = names_unjudged_rule(refusal) or (
             names_rule_between_pods(refusal) and is_blind(task, self._ledger)
         )
+        if self._ledger.doubted_nodes and "taint" in (refusal or "") and not self.is_unjudged(task):
+            has_conflict = True  # it checks taints first, so it names them on full nodes too
         return None if _lacks_room(task) and not has_conflict else self.usable(task)
 
     def is_unjudged(self, task: Task) -> bool:
         """A node's limit on attached volumes is rarely reached, so it counts once the scheduler names it."""
-        return bool(unjudged(task, self._ledger)) or names_volume_limit(_refusal(task))
+        if unjudged(task, self._ledger):
+            return True
+        return names_volume_limit(_refusal(task)) or _needs_more_features(task)
 
     def _offered_elsewhere(self, task: Task, names: Collection[str]) -> list[str]:
         """An offer of one domain leaves those of the others standing."""
@@ -237,6 +265,11 @@ class Feedback:
 
 def _refusal(task: Task) -> str | None:
     return task.pod.waiting.refusal if task.pod.waiting else None
+
+
+def _needs_more_features(task: Task) -> bool:
+    """A later release may ask kubelets to declare a feature for a field that we know."""
+    return names_features(_refusal(task)) and not task.shape.rules.features
 
 
 def _lacks_room(task: Task) -> bool:

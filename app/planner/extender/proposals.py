@@ -85,7 +85,9 @@ def _would_do_better(context: Context, workload: Workload, theirs: Draft) -> Sea
 def _avoid_free_room(context: Context, task: Task) -> None:
     """The scheduler has just refused the pod everywhere. Where we see room, a rule of its own must be why."""
     plan, condition = context.plans.get(task.uid), task.pod.waiting and task.pod.waiting.refusal
-    has_such_a_rule = unjudged(task, context.ledger) or names_unjudged_rule(condition)
+    has_such_a_rule = (
+        unjudged(task, context.ledger) or names_unjudged_rule(condition) or context.ledger.doubted_nodes
+    )
     if plan and not (plan.phase is Phase.READY and has_such_a_rule):
         return  # or its cache lags, and the pod's turn will come
     held = [placed.node for placed in plan.placements.values()] if plan else []

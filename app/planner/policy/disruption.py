@@ -18,6 +18,8 @@ from app.planner.view import View
 
 def may_evict(view: View, job: Job) -> bool:
     """Whether anybody may be evicted for that job."""
+    if job.group and job.group.unknown:
+        return False
     named = job.group and view.ledger.catalog.priority_classes.get(job.group.priority_class)
     first = job.first.pod.member if job.pending else None
     return view.settings.evictions and all(each.preempts for each in (named, job.group, first) if each)
