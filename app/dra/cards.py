@@ -9,17 +9,18 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from app.dra.choice import Described
 from app.dra.pools import Pool
 from app.dra.resource_claims import Result
 from app.dra.slices import Device, DeviceId
 from app.model.quantity import PARTS
 from app.model.shared import Frozen, shared
 
-HAMI_DRIVER = "hami-core-gpu.project-hami.io"
+_HAMI_DRIVER = "hami-core-gpu.project-hami.io"
 # The resource under which a device plugin offers the same cards, by driver.
 PLUGIN_RESOURCES = {
     "gpu.nvidia.com": "nvidia.com/gpu",
-    HAMI_DRIVER: "nvidia.com/gpu",
+    _HAMI_DRIVER: "nvidia.com/gpu",
     "gpu.amd.com": "amd.com/gpu",
     "tpu.google.com": "google.com/tpu",
 }
@@ -127,9 +128,12 @@ def worth_of_unlisted(result: Result, extended_resource: str) -> Worth:
     )
 
 
-def ids_of(device: Device) -> list[str]:
-    """The UUIDs by which a pod may name it: its own, and its card's."""
-    return [text for name in ("uuid", "parentUUID") if (text := _text(device, name))]
+def describe(device: Device, card: Card) -> Described:
+    profile, ids = profile_of(device), (_text(device, name) for name in ("uuid", "parentUUID"))
+    # NVIDIA's labels name an instance so, and one annotation must do for both kinds of node.
+    model = f"{card.model}-MIG-{profile}" if card.model and profile else card.model
+    mode = "mig" if profile else "hami-core" if device.id.driver == _HAMI_DRIVER else ""
+    return Described(re.sub("[ _]", "-", model), frozenset(filter(None, ids)), mode)
 
 
 def profile_of(device: Device) -> str:

@@ -2,10 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
+from app.dra.choice import Choice
 from app.dra.lineup import Names, names_read
 from app.dra.resource_claims import Given
 from app.dra.specs import Option, Spec, resource_of
@@ -28,6 +29,7 @@ class DeviceDemand:
     is_stock: bool = False  # kube-scheduler's own allocator has the last word
     expected: tuple[Want, ...] = ()  # while it cannot be judged: by its specs, for limits to count
     selectors: tuple[str, ...] = ()  # those whose verdicts it rests on, or waits for
+    drops_choice: bool = False  # the pod chooses cards, and only kube-scheduler can tell which it would get
 
     def __hash__(self) -> int:
         return self._hash
@@ -47,6 +49,27 @@ class DeviceDemand:
             case [Want(Spec([[option]], ()), "", None)] if option.number and not option.is_admin:
                 return option
         return None
+
+    def with_choice(self, choice: Choice, *, has_other_cards: bool) -> "DeviceDemand":
+        """For a pod whose annotations choose its cards. It may have others, from a device plugin."""
+        asked = Counter[str]()
+        for request in (request for want in self.wants for request in want.spec.requests):
+            asked.update({option.device_class: option.number or 2 for option in request})
+
+        def chosen(option: Option) -> Option:
+            one_numa = choice.one_numa and asked[option.device_class] > 1
+            return option._replace(choice=choice._replace(one_numa=one_numa))
+
+        def chosen_in(spec: Spec) -> Spec:
+            return spec._replace(requests=tuple(tuple(map(chosen, request)) for request in spec.requests))
+
+        wants = tuple(want._replace(spec=chosen_in(want.spec)) for want in self.wants)
+        is_unjudged = self.is_stock and not wants
+        return replace(self, wants=wants, drops_choice=is_unjudged and not has_other_cards)
+
+    @cached_property
+    def choosy_options(self) -> tuple[Option, ...]:
+        return tuple(option for want in self.wants for option in want.spec.options() if option.choice)
 
     @cached_property
     def readings(self) -> dict[Names, list[str]]:

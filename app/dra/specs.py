@@ -6,6 +6,7 @@ from typing import NamedTuple
 import orjson
 
 from app.dra import known
+from app.dra.choice import Choice
 from app.model.known_fields import first_unknown
 from app.model.quantity import thousandths
 from app.model.rules import Toleration, read_toleration
@@ -44,6 +45,7 @@ class Option(NamedTuple):
     tolerations: tuple[Toleration, ...] = ()
     capacity: tuple[tuple[str, int], ...] = ()  # in thousandths
     tolerations_as_given: bytes = b"[]"  # JSON, to be passed on
+    choice: Choice | None = None  # of the pod that asks
 
     def is_among(self, requests: tuple[str, ...]) -> bool:
         return not requests or self.name in requests or self.name.partition("/")[0] in requests

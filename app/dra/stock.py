@@ -4,7 +4,8 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from app.dra.cards import NO_CARDS, Cards, Worth, cards_of
+from app.dra.cards import NO_CARDS, Cards, Worth, cards_of, describe
+from app.dra.choice import Choice
 from app.dra.closed import Closed, Experience, closed_devices
 from app.dra.lineup import Lineup, Names, digest
 from app.dra.memory import SearchMemory
@@ -20,8 +21,9 @@ _MOST_MATCHES = 64
 
 class Match(NamedTuple):
     selected: int
-    usable: int  # those of them that are large enough, and whose taints are tolerated
+    usable: int  # those of them that are large enough, whose taints are tolerated, and that the pod wants
     error: str = ""  # of a selector, on some device
+    unwanted: int = 0  # those that would be usable but for the pod's choice of cards
 
 
 class Knowledge(NamedTuple):
@@ -61,8 +63,17 @@ class Stock:
             if selectors.misses != misses:
                 return Match(0, 0)
             usable = selected and selected & mask_of(_suits(option, device) for device in self.devices)
-            found = self._matches[option] = shared(Match(selected, usable, error))
+            unwanted = usable & self.unwanted(option.choice) if option.choice else 0
+            found = self._matches[option] = shared(Match(selected, usable & ~unwanted, error, unwanted))
         return found
+
+    def objection(self, choice: Choice | None, at: int) -> str:
+        """What of the device at that position goes against the choice, which has a say only on cards."""
+        card = self.cards.of(at)
+        return choice.objection(describe(self.devices[at], card)) if choice and card else ""
+
+    def unwanted(self, choice: Choice) -> int:
+        return mask_of(bool(self.objection(choice, at)) for at in range(len(self.devices)))
 
     def may_match(self, option: Option) -> int:
         """Those that its selectors accept, or may have rejected only for what Berth cannot read."""

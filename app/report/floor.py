@@ -128,5 +128,5 @@ def _models(state: NodeState) -> Counter[str]:
             name = each.resource.rpartition("/")[2] if "/mig-" in each.resource else each.model
             number = offer.node.allocatable.get(each.resource, 0) + offer.node.unhealthy.get(each.resource, 0)
             models[name or each.resource] += number
-    models.update(device.model or "DRA device" for device in (offer.stock.devices if offer.stock else ()))
+    models.update(card.model or "DRA device" for card in (offer.stock.cards.cards if offer.stock else ()))
     return +models

@@ -16,7 +16,7 @@ from app.ledger.records import Offer, Task
 from app.ledger.room import footprint
 from app.model.quantity import show
 from app.model.queue import DEFAULT_POOL
-from app.report import dra
+from app.report import dra, dra_cards
 from app.report.device_health import plugin_away, unhealthy_devices
 from app.report.expected import name_of
 from app.report.words import some
@@ -126,11 +126,7 @@ def node_report(
         "ready": node.ready,
         "dialect": dialect_of(room.offer),
         "gpuResource": inventory.resource if inventory else None,
-        "gpuPods": sorted(
-            task.pod.key
-            for task in state.claims.values()
-            if task.shape.wants_devices or task.shape.wish.instances
-        ),
+        "gpuPods": sorted(task.pod.key for task in state.claims.values() if _has_gpus(task, room.offer)),
         "resources": {
             name: _amounts(
                 node.allocatable.get(name, 0), idle, bool(inventory and name in inventory.unmetered)
@@ -153,13 +149,19 @@ def node_report(
         "holds": [_hold(hold, deadline) for hold in state.holds.values()],
         "problems": [problem.text for problem in problems(state)],
     }
-    if room.offer.stock:
-        classes = dra.class_amounts(state)
-        for name, (total, used) in classes.items():
-            report["resources"][name] = _amounts(total, total - used)
-        report["gpuResource"] = report["gpuResource"] or max(classes, key=classes.__getitem__, default=None)
-        report["cards"] += map(_device, dra.device_uses(state))
+    if stock := room.offer.stock:
+        for name, (total, idle) in dra_cards.amounts(state).items():
+            if not node.allocatable.get(name):
+                report["resources"][name] = _amounts(total, idle)
+        report["gpuResource"] = report["gpuResource"] or dra_cards.gpu_resource(stock)
+        report["cards"] += map(_dra_card, dra_cards.card_uses(state))
     return report
+
+
+def _has_gpus(task: Task, offer: Offer) -> bool:
+    if task.shape.wish.wants_gpus:
+        return True
+    return task.shape.wants_devices and not (offer.stock and dra_cards.has_no_card(task, offer.stock))
 
 
 def _hold(hold: Hold, deadline: Callable[[Task], str | None]) -> HoldReport:
@@ -235,15 +237,15 @@ def _card(card: Card, use: Use, pods: list[str], unit: str) -> CardReport:
     }
 
 
-def _device(use: dra.DeviceUse) -> CardReport:
+def _dra_card(use: dra_cards.CardUse) -> CardReport:
     return {
-        "id": use.device.id.name,
+        "id": use.card.id.name,
         "healthy": use.is_healthy,
-        "model": use.device.model,
+        "model": use.card.model,
         "memory": {"total": use.memory[0], "used": use.memory[1], "unit": "MiB"},
         "cores": {"total": use.cores[0], "used": use.cores[1]},
         "pods": use.holders,
-        "instances": [],
+        "instances": use.instances,
     }
 
 

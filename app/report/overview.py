@@ -8,7 +8,7 @@ from app.ledger.node_state import NodeState
 from app.ledger.records import Task
 from app.placement.packing.kinds import WHOLE, gap_of
 from app.planner.scheduler import Scheduler
-from app.report.dra import device_uses
+from app.report.dra_cards import card_uses
 from app.report.gate import why_gated
 from app.report.nodes import dialect_of, problems
 
@@ -33,8 +33,8 @@ class PendingPod(TypedDict):
 
 def card_use(state: NodeState, most: int = _MOST_DEVICES) -> list[float]:
     """`most` bounds each resource that is only counted."""
-    devices = device_uses(state) if state.claimed.offer.stock else ()
-    return _plugin_card_use(state, most) + [use.fill if use.is_healthy else UNUSABLE for use in devices]
+    cards = card_uses(state) if state.claimed.offer.stock else ()
+    return _plugin_card_use(state, most) + [use.fill if use.is_healthy else UNUSABLE for use in cards]
 
 
 def _plugin_card_use(state: NodeState, most: int) -> list[float]:

@@ -65,7 +65,7 @@ def _must_leave(state, pod, member):
     """A pod with a remainder of its own may be the one that was there first."""
     if pod.group == member.group or pod.backfills or state.group_of(pod).min_resources:
         return False
-    whole = member._replace(request=total([member]) + yet_to_take(state, member))
+    whole = member._replace(request=total([member]) + yet_to_take(state, member), dra_cards=0)
     return not might_evict(Standings(state.with_pods([whole]), pod.queue), pod, whole)
 
 
