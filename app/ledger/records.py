@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass, field, replace
 
-from app.devices.cards import Allocation, Grant, Inventory, Stage
+from app.devices.cards import ANY_CARD, Allocation, Grant, Inventory, Stage
 from app.devices.dialect import Leftover
-from app.devices.model_labels import NVIDIA_PRODUCT
+from app.devices.model_labels import NVIDIA_PRODUCT, model_labels
 from app.devices.registry import NO_WISH, Wish
+from app.dra.choice import Choice
 from app.dra.demand import DeviceDemand
 from app.dra.resource_claims import Given
 from app.dra.stock import Stock
@@ -33,8 +34,9 @@ class Offer:
     def pool(self, labels: tuple[str, ...]) -> str:
         """Its value of the first of `labels` that it has. With none given, of its vendors' own."""
         if not labels:
-            # NVIDIA's cards may be among its DRA devices, which have no resource name.
-            labels = (NVIDIA_PRODUCT, *self.model_labels) if self.stock else self.model_labels
+            labels = self.model_labels
+            if self.stock:  # the node lists no resource for the cards among its DRA devices
+                labels = (*model_labels(self.stock.cards.amounts), *labels)
         for key in labels:
             if value := self.node.labels.get(key):
                 return value
@@ -56,6 +58,10 @@ class Shape:
     _hash: int = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
+        # Every demand passes here, whatever made it, so none can miss the pod's choice of cards.
+        if self.dra and (self.wish.one_numa or self.wish.only != ANY_CARD):
+            choice, has_other_cards = Choice(self.wish.only, self.wish.one_numa), self.wish.wants_gpus
+            object.__setattr__(self, "dra", self.dra.with_choice(choice, has_other_cards=has_other_cards))
         parts = (self.request, self.wish, self.rules, self.node_policy, self.card_policy, self.flaw, self.dra)
         object.__setattr__(self, "_hash", hash((parts, self.volumes)))
 

@@ -204,6 +204,12 @@ def test_a_plugin_beside_the_driver_offers_the_same_cards():
     assert capacity(DraWorld(whole_node("n", cards=4), nvidia_slice("n", 4))) == 4
 
 
+def test_another_vendors_node_keeps_its_pool_on_dra():
+    published = a_slice("n", [a_device("gpu-0", {"type": "amdgpu"})], driver="gpu.amd.com")
+    world = DraWorld(a_node("n", labels={"amd.com/gpu.product-name": "MI300X"}), published)
+    assert world.scheduler.ask.pools == ["MI300X"]
+
+
 # Views.
 
 
