@@ -47,17 +47,13 @@ def card_uses(state: NodeState) -> Iterator[CardUse]:
         )
 
 
-def amounts(state: NodeState) -> dict[str, tuple[int, int]]:
-    """By the names that Queues use: how many the node can give at once, and how many it still can."""
+def class_amounts(state: NodeState) -> dict[str, tuple[int, int]]:
+    """By each class's resource: how many devices the node can give at once, and how many it still can."""
     taken = state.claimed.site.taken
     cards, found = taken.stock.cards, {}
     for name, mask in taken.stock.classes.items():
         total = cards.amounts[resource_of(name)] // PARTS
         found[resource_of(name)] = total, min(_idle(taken, mask), total)
-    for use in card_uses(state):
-        if name := use.card.resource:
-            total, idle = found.get(name, (0, 0))
-            found[name] = total + 1, idle + (not use.holders)
     return found
 
 

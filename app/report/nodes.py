@@ -150,9 +150,8 @@ def node_report(
         "problems": [problem.text for problem in problems(state)],
     }
     if stock := room.offer.stock:
-        for name, (total, idle) in dra_cards.amounts(state).items():
-            if not node.allocatable.get(name):
-                report["resources"][name] = _amounts(total, idle)
+        for name, (total, idle) in dra_cards.class_amounts(state).items():
+            report["resources"][name] = _amounts(total, idle)
         report["gpuResource"] = report["gpuResource"] or dra_cards.gpu_resource(stock)
         report["cards"] += map(_dra_card, dra_cards.card_uses(state))
     return report

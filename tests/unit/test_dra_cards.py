@@ -222,7 +222,7 @@ def test_a_card_is_shown_once_with_its_instances():
     ]
     assert node_tile(world.ledger.nodes["n"])["cards"] == [1, 0.5]
     amounts = {name: (each["allocatable"], each["idle"]) for name, each in report["resources"].items()}
-    assert [amounts[name] for name in (GPU, NVIDIA_DEVICES, MIG_DEVICES)] == [(2, 0), (2, 0), (14, 3)]
+    assert [amounts[name] for name in (NVIDIA_DEVICES, MIG_DEVICES)] == [(2, 0), (14, 3)]
 
 
 @pytest.mark.parametrize(("built", "resource"), [(a_node("n"), None), (whole_node("n"), GPU)])
