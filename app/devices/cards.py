@@ -1,6 +1,6 @@
 """Cards, asks and allocations, in terms that every dialect shares.
 
-Card memory is in the dialect's own unit; cores are percent of a card.
+Card memory is in the dialect's own unit; cores are percent of a card, or compute units where a need says so.
 """
 
 from collections.abc import Iterable, Sequence
@@ -41,6 +41,11 @@ class Card(NamedTuple):
     def usable(self) -> bool:
         return self.healthy and not self.closed
 
+    @property
+    def pair(self) -> int | None:
+        """Its module, on hardware where cards 0 and 1 make one, 2 and 3 the next, and so on."""
+        return None if self.driver_index is None else self.driver_index // 2
+
 
 class Counted(NamedTuple):
     """Devices of one resource name, of which only the node's labels tell anything."""
@@ -62,6 +67,7 @@ class Meters(NamedTuple):
     memory: str
     cores: str
     by_fraction: bool = False  # `number` is in cards, although the node advertises slots
+    cores_in_units: bool = False  # cards count compute units, while `cores` is in percent
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,6 +119,11 @@ class Need(NamedTuple):
     whole: bool = False  # the card has no other tenant, now or later
     container: int = 0
     stage: Stage = Stage.REGULAR
+    in_units: bool = False  # `cores` is a percentage, and is booked as so many of the card's compute units
+
+    def cores_of(self, total: int) -> int:
+        """What it takes of a card that has so many."""
+        return max(total * self.cores // 100, 1) if self.in_units and total else self.cores
 
     def memory_on(self, card: Card) -> int:
         if self.whole:
@@ -168,6 +179,8 @@ class Ask:
     one_numa: bool = False  # a container's cards all belong to one NUMA node
     repeats_cards: bool = False  # a container's MIG instances may be on one card
     unshared: bool = False  # only cards that nobody uses, though others may join later
+    in_pairs: bool = False  # a container's several cards are whole pairs
+    one_size_a_card: bool = False  # containers that ask for different amounts share no card
     node_policy: Strategy | None = None
     card_policy: Strategy | None = None
 
@@ -259,7 +272,8 @@ def _use_of_instances(grants: Sequence[Grant], card: Card) -> Use:
 
 
 def grant_of(need: Need, card: Card) -> Grant:
-    return Grant(card.id, need.memory_on(card), need.cores, need.whole, need.container, need.stage)
+    cores = need.cores_of(card.cores)
+    return Grant(card.id, need.memory_on(card), cores, need.whole, need.container, need.stage)
 
 
 def grant_of_instance(need: Need, card: Card, instance: Instance) -> Grant:

@@ -1,10 +1,12 @@
-"""The `uuid,NVIDIA,memory,cores:` lists of the vGPU family of plugins, one segment per container."""
+"""The `uuid,kind,memory,cores:` lists of the vGPU family of plugins, one segment per container."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from app.devices.cards import Grant
 from app.model.scalars import go_int
+
+_SEPARATORS = str.maketrans(",:;", "   ")  # a model's name may hold them
 
 
 class Entry(NamedTuple):
@@ -28,12 +30,15 @@ def decode(text: str) -> DeviceList:
     return DeviceList(segments, intact=segments == parsed)
 
 
-def encode_segments(grants: Iterable[Grant], containers: int) -> list[str]:
+def encode_segments(
+    grants: Iterable[Grant], containers: int, kind_of: Callable[[str], str] = lambda card: "NVIDIA"
+) -> list[str]:
     """Containers that ask for nothing get an empty segment: plugins go by position."""
     segments = [""] * containers
     for grant in grants:
         device = f"{grant.card}[{grant.placement}]" if grant.placement.geometry else grant.card
-        segments[grant.container] += f"{device},NVIDIA,{grant.memory},{grant.cores}:"
+        kind = kind_of(grant.card).translate(_SEPARATORS)
+        segments[grant.container] += f"{device},{kind},{grant.memory},{grant.cores}:"
     return segments
 
 

@@ -99,6 +99,10 @@ class Dialect(ABC):
     name: str
     resources: frozenset[str]  # every name that its pods may use
     unadvertised: frozenset[str] = frozenset()  # those that a node may leave out of its status
+    # The node annotations that list its cards, each with the resource that counts their slots.
+    registers: Mapping[str, str] = {}
+    needs_register: bool = False  # it need not be asked about a node that has none of them
+    leaves_leftovers: bool = False  # `read_leftover` is called only if so
     options: tuple[str, ...] = ()  # what an operator may set
     lock: NodeLock | None = None
     configs: tuple[Config, ...] = ()  # the first that exists counts

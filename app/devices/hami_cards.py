@@ -1,14 +1,13 @@
-"""The cards that HAMi's plugin publishes on a node, in all three of its formats."""
+"""The cards that HAMi's plugins publish on a node, in all three of their formats."""
 
 from collections.abc import Sequence
+from operator import itemgetter
 from typing import Any
 
 import orjson
 
 from app.devices.cards import Card, Links
-from app.devices.hami_mig import read_profiles
 from app.devices.indexed import MOST_CARDS
-from app.devices.mig import Instances
 from app.model.scalars import go_bool, go_int
 from app.model.shared import shared
 
@@ -16,17 +15,35 @@ _JSON_FIELDS = {"id": str, "count": int, "devmem": int, "devcore": int, "type": 
 _JSON_FIELDS |= {"health": bool, "index": int, "mode": str}
 _LARGEST = 2**31 - 1
 
+Record = dict[str, Any]  # one card, by the names of the JSON format
 
-def read_register(text: str, cordoned: Sequence[str]) -> tuple[Card, ...]:
-    """Raises ValueError if any part is unreadable, as HAMi does."""
+
+def read_register(text: str) -> list[Record]:
+    """In the order of their ids. Raises ValueError if any part is unreadable, as HAMi does."""
     records = _from_json(text) if text.lstrip().startswith("[") else _from_text(text)
     ids, indices = [r["id"] for r in records], [r["index"] for r in records]
     if not all(ids) or len(set(ids)) < len(ids) or len(ids) > MOST_CARDS:
         raise ValueError("its cards do not each have an id of their own")
     if not all(0 <= r[name] <= _LARGEST for r in records for name in ("count", "devmem", "devcore", "index")):
         raise ValueError("a number is out of range")
-    numbered = len(set(indices)) == len(indices)  # the oldest format has no index
-    return tuple(sorted(_card(record, numbered, cordoned) for record in records))
+    if len(set(indices)) < len(indices):  # the oldest format has no index
+        records = [record | {"index": None} for record in records]
+    return sorted(records, key=itemgetter("id"))
+
+
+def plain_card(record: Record) -> Card:
+    return Card(
+        shared(record["id"]),
+        memory=record["devmem"],
+        cores=record["devcore"],
+        slots=record["count"],
+        healthy=record["health"],
+        model=shared(record["type"]),
+        mode=shared(record["mode"] or "hami-core"),
+        driver_index=record["index"],
+        closed="" if record["devmem"] else "its memory is unknown",  # a limiter would read 0 as no limit
+        numa=record["numa"],
+    )
 
 
 def read_links(text: str | None, cards: Sequence[Card]) -> Links:
@@ -36,13 +53,16 @@ def read_links(text: str | None, cards: Sequence[Card]) -> Links:
         links = tuple(tuple(int(scores.get(a.id, {}).get(b.id, 0)) for b in cards) for a in cards)
     except (ValueError, TypeError, KeyError, AttributeError):
         links = ()
-    if not any(map(any, links)):
-        several = len({card.numa for card in cards}) > 1
-        links = tuple(tuple(int(a.numa == b.numa) for b in cards) for a in cards) if several else ()
-    return shared(links)
+    return shared(links) if any(map(any, links)) else numa_links(cards)
 
 
-def _from_json(text: str) -> list[dict[str, Any]]:
+def numa_links(cards: Sequence[Card]) -> Links:
+    if len({card.numa for card in cards}) < 2:
+        return ()
+    return shared(tuple(tuple(int(a.numa == b.numa) for b in cards) for a in cards))
+
+
+def _from_json(text: str) -> list[Record]:
     """Zero values are left out, so a card without `health` is unhealthy."""
     records = []
     for given in orjson.loads(text):
@@ -53,11 +73,11 @@ def _from_json(text: str) -> list[dict[str, Any]]:
         }
         if wrong := [name for name, kind in _JSON_FIELDS.items() if type(record[name]) is not kind]:
             raise ValueError(f"{wrong[0]} has the wrong type")
-        records.append(record | {"migProfiles": given.get("migProfiles")})
+        records.append(given | record)
     return records
 
 
-def _from_text(text: str) -> list[dict[str, Any]]:
+def _from_text(text: str) -> list[Record]:
     if ":" not in text:
         raise ValueError("it is neither JSON nor a list of records that end in a colon")
     records = []
@@ -71,36 +91,3 @@ def _from_text(text: str) -> list[dict[str, Any]]:
             raise ValueError(f"{wrong[0]} cannot be read")
         records.append(record)
     return records
-
-
-def _card(record: dict[str, Any], numbered: bool, cordoned: Sequence[str]) -> Card:
-    instances, closed = _instances(record.get("migProfiles")) if record["mode"] == "mig" else ((), "")
-    if "nvidia" not in record["type"].lower():
-        closed = "not an NVIDIA card"
-    elif not record["devmem"]:  # the limiter would read a grant of 0 as no limit
-        closed = "its memory is unknown"
-    elif record["id"] in cordoned:
-        closed = "cordoned"
-    return Card(
-        shared(record["id"]),
-        memory=record["devmem"],
-        cores=record["devcore"],
-        slots=record["count"],
-        healthy=record["health"],
-        model=shared(record["type"]),
-        mode=shared(record["mode"] or "hami-core"),
-        driver_index=record["index"] if numbered else None,
-        closed=closed,
-        numa=record["numa"],
-        instances=instances,
-    )
-
-
-def _instances(profiles: object) -> tuple[Instances, str]:
-    """Or why there are none."""
-    if not profiles:
-        return (), "it is in MIG mode but lists no migProfiles; dynamic MIG needs HAMi 2.10 or later"
-    try:
-        return read_profiles(profiles), ""
-    except ValueError as error:
-        return (), f"its MIG profiles cannot be read: {error}"

@@ -24,27 +24,23 @@ class HamiDefaults:
         self._overwrite_env = options.choice("overwrite-env", "false", "true") == "true"
 
     def apply(self, pod: NewPod) -> None:
-        if "ignore" in (pod.labels.get(_WEBHOOK), pod.namespace_labels.get(_WEBHOOK)):
-            return
-        for container in (*(pod.spec.get("initContainers") or ()), *pod.spec["containers"]):
+        for container in containers_to_default(pod):
             self._add_number(container)
             asked = declared(container)
             if self._priority in asked:
-                _set_env(container, "CUDA_TASK_PRIORITY", str(asked[self._priority] // 1000))
+                set_env(container, "CUDA_TASK_PRIORITY", str(asked[self._priority] // 1000))
             if asked.get(self._number):
                 if self._core_policy != "default":
-                    _set_env(container, "GPU_CORE_UTILIZATION_POLICY", self._core_policy)
+                    set_env(container, "GPU_CORE_UTILIZATION_POLICY", self._core_policy)
                 if self._runtime_class and not pod.spec.get("runtimeClassName"):
                     pod.spec["runtimeClassName"] = self._runtime_class
             elif self._overwrite_env and not self._has_other_gpus(container, pod):
-                _set_env(container, "NVIDIA_VISIBLE_DEVICES", "none")
+                set_env(container, "NVIDIA_VISIBLE_DEVICES", "none")
 
     def _add_number(self, container: Json) -> None:
         asked = declared(container)
         if self._default_number and self._number not in asked and any(part in asked for part in self._parts):
-            resources = container["resources"]
-            for side in ("limits", "requests"):
-                resources[side] = (resources.get(side) or {}) | {self._number: str(self._default_number)}
+            set_limit(container, self._number, self._default_number)
 
     def _has_other_gpus(self, container: Json, pod: NewPod) -> bool:
         """The pod's own variable would win over the one by which another plugin hands over its card."""
@@ -56,7 +52,20 @@ class HamiDefaults:
         )
 
 
-def _set_env(container: Json, name: str, value: str) -> None:
+def containers_to_default(pod: NewPod) -> list[Json]:
+    """None if the pod or its namespace has opted out of HAMi's webhook."""
+    if "ignore" in (pod.labels.get(_WEBHOOK), pod.namespace_labels.get(_WEBHOOK)):
+        return []
+    return [*(pod.spec.get("initContainers") or ()), *pod.spec["containers"]]
+
+
+def set_limit(container: Json, resource: str, amount: int) -> None:
+    resources = container["resources"]
+    for side in ("limits", "requests"):
+        resources[side] = (resources.get(side) or {}) | {resource: str(amount)}
+
+
+def set_env(container: Json, name: str, value: str) -> None:
     """In place of the container's own, since later variables may refer to it."""
     ours = {"name": name, "value": value}
     env = [ours if entry.get("name") == name else entry for entry in container.get("env") or ()]

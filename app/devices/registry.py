@@ -1,11 +1,12 @@
 """All dialects behind one object, so that nothing outside this package names one."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from app.devices.aliyun import Aliyun
 from app.devices.cards import ANY_CARD, Allocation, Ask, CardFilter, Inventory
+from app.devices.detection import Detected, Detector
 from app.devices.dialect import (
     Config,
     Container,
@@ -18,16 +19,17 @@ from app.devices.dialect import (
     PodView,
 )
 from app.devices.hami import Hami, binds_numa, card_filter
-from app.devices.model_labels import LABEL_OF
-from app.devices.nvidia_labels import is_static_mig, read_counted, static_mig_of
+from app.devices.hami_vendors import DOMAIN_OF, NUMBERS, vendor_dialects
+from app.devices.nvidia_labels import is_static_mig
 from app.devices.options import Options
+from app.devices.unserved import AMBIGUOUS, VENDOR_OF, unserved_flaw
 from app.devices.volcano_gpu import VolcanoGpu
 from app.devices.volcano_vgpu import VolcanoVgpu
 from app.devices.whole import GPU_RESOURCES, Whole
 from app.model.pod import Pod
 from app.model.quantity import Resources, read_resources
 from app.model.request import declared, is_sidecar
-from app.model.shared import Json, shared
+from app.model.shared import Json
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,13 +80,13 @@ class Wish(NamedTuple):
 _MOST_ASKERS = 32
 
 NO_WISH = Wish()
-FORCED_DIALECT = "kube-berth.io/dialect"  # on a node, in place of detection
 
 
 class Devices:
     def __init__(self, settings: DeviceSettings | None = None) -> None:
         self._settings = settings = settings or DeviceSettings()
-        whole = [name for name in (*GPU_RESOURCES, *settings.gpu_resources) if name not in settings.ignored]
+        named_whole = dict.fromkeys((*GPU_RESOURCES, *NUMBERS, *settings.gpu_resources))
+        whole = [name for name in named_whole if name not in settings.ignored]
         static = set(filter(is_static_mig, whole))
         renameable: list[str] = []
 
@@ -92,12 +94,16 @@ class Devices:
             renameable.append(usual)
             return settings.renamed.get(usual, usual)
 
-        # Where a node shows traces of several plugins, the first live one counts.
-        dialects = [
+        of_nvidia = [
             Hami(rename, Options(Hami.name, settings.options)),
             VolcanoVgpu(rename, settings.vgpu_plugin_version),
             VolcanoGpu(),
             Aliyun(),
+        ]
+        # Where a node shows traces of several plugins, the first live one counts.
+        dialects = [
+            *of_nvidia,
+            *vendor_dialects(rename, settings.options, settings.ignored),
             Whole([name for name in whole if name not in static]),
         ]
         known_options = [f"{dialect.name}.{option}" for dialect in dialects for option in dialect.options]
@@ -111,8 +117,16 @@ class Devices:
         self.configs = {config for d in dialects if d.name not in settings.disabled for config in d.configs}
         self._dialects: dict[str, Dialect] = {dialect.name: dialect for dialect in dialects}
         self._of_dialects = frozenset[str]().union(*(dialect.resources for dialect in dialects))
-        self.resources = self._of_dialects | static  # a scheduler's profile cannot name a prefix
-        self.unadvertised = frozenset[str]().union(*(dialect.unadvertised for dialect in dialects))
+        self._unserved = frozenset(VENDOR_OF.keys() - settings.ignored - self._of_dialects)
+        self._known = self._of_dialects | self._unserved
+        # A scheduler's profile cannot name a prefix.
+        self.resources = self._known | static | (AMBIGUOUS - settings.ignored)
+        # The scheduler passes a pod that no dialect serves on to Berth, which can say why it waits.
+        self.unadvertised = self._unserved.union(*(dialect.unadvertised for dialect in dialects))
+        self.of_other_vendors = self.resources.difference(static, *(d.resources for d in of_nvidia))
+        self._speakers = {name: [d for d in dialects if name in d.resources] for name in self._of_dialects}
+        self._with_leftovers = [dialect for dialect in dialects if dialect.leaves_leftovers]
+        self._detector = Detector(self._dialects, settings.disabled, settings.ignored)
         if unknown := settings.disabled.difference(self._dialects):
             raise ValueError(
                 f"no dialect is called {min(unknown)!r}; choose from {', '.join(self._dialects)}"
@@ -121,6 +135,9 @@ class Devices:
             raise ValueError(f"{min(needed)} cannot be ignored: its plugin needs Berth to choose a card")
 
     def read_node(self, obj: Json) -> Inventory | None:
+        return self.detect(obj).inventory
+
+    def detect(self, obj: Json) -> Detected:
         status = obj.get("status") or {}
         view = NodeView(
             read_resources(status.get("capacity")),
@@ -128,51 +145,7 @@ class Devices:
             obj["metadata"].get("annotations") or {},
             obj["metadata"].get("labels") or {},
         )
-        return self._with_counted(self._detect(view), view)
-
-    def _with_counted(self, inventory: Inventory | None, view: NodeView) -> Inventory | None:
-        names = [name for name in static_mig_of(view) if name not in self._settings.ignored]
-        if names and (inventory is None or (inventory.kubelet_picks and _is_bare(inventory, view))):
-            inventory = Inventory(Whole.name, names[0], kubelet_picks=True)
-        if inventory is None:
-            return None
-        whole = sorted(name for name in self._dialects[Whole.name].resources if view.allocatable.get(name))
-        if inventory.kubelet_picks:
-            names = [inventory.resource, *whole, *names]
-        else:
-            names += (name for name in whole if _is_another_vendor_s(name, inventory))
-            if not any(card.model for card in inventory.cards):
-                names = [inventory.resource, *names]
-        counted = tuple(read_counted(name, view) for name in dict.fromkeys(names))
-        return replace(inventory, counted=shared(counted)) if counted else inventory
-
-    def _detect(self, view: NodeView) -> Inventory | None:
-        forced = view.annotations.get(FORCED_DIALECT)
-        if forced is not None and forced not in self._dialects:
-            raise ValueError(f"the annotation {FORCED_DIALECT} must be one of {', '.join(self._dialects)}")
-        found = [
-            i for name, d in self._dialects.items() if forced in (None, name) and (i := d.read_node(view))
-        ]
-        # A sharing plugin fails a pod that lacks its annotations, so its slots must not pass for cards.
-        shared_names = {inventory.resource for inventory in found if not inventory.kubelet_picks}
-        found = [i for i in found if not (i.kubelet_picks and i.resource in shared_names)]
-        # Another vendor's whole devices are not the cards that it shares, and are counted beside them.
-        sharing = [i for i in found if i.live and not i.kubelet_picks]
-        found = [
-            i
-            for i in found
-            if not (i.kubelet_picks and any(_is_another_vendor_s(i.resource, s) for s in sharing))
-        ]
-        disabled = self._settings.disabled
-        chosen = min(found, key=lambda i: (not i.live, i.dialect in disabled, not i.cards), default=None)
-        if chosen and chosen.dialect in disabled:
-            return replace(chosen, problem=f"the {chosen.dialect} dialect is switched off", disabled=True)
-        others = (d for d in self._dialects.values() if chosen and d.name != chosen.dialect and not forced)
-        remark = next(filter(None, (dialect.remark_on(view) for dialect in others)), "")
-        if chosen and (rivals := [i.resource for i in found if i.live and i is not chosen]):
-            # They may be the same cards, so only one of them is given out.
-            remark = f"{rivals[0]} is offered too, but only {chosen.resource} is used; see {FORCED_DIALECT}"
-        return replace(chosen, remark=remark) if chosen and remark else chosen
+        return self._detector.detect(view)
 
     def configured(
         self, inventory: Inventory, node: str, config_maps: Mapping[tuple[str, str], Json]
@@ -190,7 +163,7 @@ class Devices:
         self, obj: Json, pod: Pod, request: Resources
     ) -> tuple[Wish, Allocation | None, Leftover | None]:
         spec, annotations = obj.get("spec") or {}, (obj.get("metadata") or {}).get("annotations") or {}
-        named = self._of_dialects.intersection(request)
+        named = self._known.intersection(request)
         static = [name for name in request if is_static_mig(name) and name not in self._settings.ignored]
         if not named and not static and not annotations:
             return NO_WISH, None, None
@@ -203,25 +176,28 @@ class Devices:
             tuple(map(self._container, spec.get("containers") or ())) if named else (),
             initialised=pod.phase == "Running" or (bool(named) and _init_has_ended(obj)),
         )
-        leftovers = (dialect.read_leftover(view) for dialect in self._dialects.values())
+        leftovers = (dialect.read_leftover(view) for dialect in self._with_leftovers)
         leftover = next(filter(None, leftovers), None)
         if not named and not static:
             return NO_WISH, None, leftover
-        wish = self._wish_for_counted(spec, view, static)
         if not named:
-            return wish, None, leftover
-        asks = tuple(
-            dialect.read_ask(view) for dialect in self._dialects.values() if named <= dialect.resources
-        )
-        resources = tuple(sorted(named))
+            return self._wish_for_counted(spec, view, static, ()), None, leftover
+        resources, flaw = tuple(sorted(named)), ""
+        if not self._unserved.isdisjoint(resources):
+            flaw = unserved_flaw(min(named & self._unserved))
+            # Once another scheduler has bound it, such a pod takes nothing from the cards that Berth knows.
+            if not (resources := tuple(sorted(named := named - self._unserved))):
+                return Wish(flaw=flaw), None, leftover
+        asks = tuple(d.read_ask(view) for d in self._speakers[resources[0]] if named <= d.resources)
+        wish = self._wish_for_counted(spec, view, static, asks)
         allocations = (self._dialects[ask.dialect].read_allocation(view, ask) for ask in asks if view.node)
         return (
-            wish._replace(resources=resources, asks=asks, flaw=self._flaw(resources, asks)),
+            wish._replace(resources=resources, asks=asks, flaw=flaw or self._flaw(resources, asks)),
             next(filter(None, allocations), None),
             leftover,
         )
 
-    def _wish_for_counted(self, spec: Json, view: PodView, static: list[str]) -> Wish:
+    def _wish_for_counted(self, spec: Json, view: PodView, static: list[str], asks: tuple[Ask, ...]) -> Wish:
         names = [
             name for name in view.request if name in static or name in self._dialects[Whole.name].resources
         ]
@@ -234,6 +210,8 @@ class Devices:
         if not view.annotations:
             return Wish(instances=instances, widest=widest)
         only = card_filter(view.annotations)
+        if asks and asks[0].dialect in DOMAIN_OF and (own := asks[0].only._replace(modes=None)) != ANY_CARD:
+            only = own  # by another vendor's annotations; soft mode means nothing for a whole card
         if only is not ANY_CARD:  # a label has hyphens where the model's name has blanks
             only = only._replace(models=_hyphenated(only.models), not_models=_hyphenated(only.not_models))
         return Wish(instances=instances, only=only, one_numa=binds_numa(view.annotations), widest=widest)
@@ -277,17 +255,8 @@ class Devices:
         return Container(amounts, frozenset(named.keys() - amounts.keys()), is_sidecar(container))
 
 
-def _is_bare(inventory: Inventory, view: NodeView) -> bool:
-    """The name stays in the status, at 0, once every card is cut."""
-    return not (inventory.live or view.capacity.get(inventory.resource))
-
-
-def _is_another_vendor_s(resource: str, inventory: Inventory) -> bool:
-    return resource in LABEL_OF and LABEL_OF[resource] != LABEL_OF.get(inventory.resource)
-
-
 def _hyphenated(models: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(model.replace(" ", "-") for model in models)
+    return tuple(model.replace(" ", "-").replace("_", "-") for model in models)
 
 
 def _init_has_ended(pod: Json) -> bool:

@@ -25,6 +25,7 @@ _SERVE_SEVERAL_CONTAINERS = ("1.9.0", "1.9.1", "1.9.2", "1.9.3", "1.11.0")
 class VolcanoVgpu(Dialect):
     name = "volcano-vgpu"
     configs = volcano_mig.CONFIGS
+    leaves_leftovers = True
 
     def __init__(self, rename: Callable[[str], str], plugin_version: str = "") -> None:
         self._number, self._memory = rename("volcano.sh/vgpu-number"), rename("volcano.sh/vgpu-memory")

@@ -19,10 +19,10 @@ class Whole(Dialect):
         self.resources = frozenset(gpu_resources)
 
     def read_node(self, node: NodeView) -> Inventory | None:
-        named = [name for name in self._names if name in node.allocatable or name in node.capacity]
+        named = self.resources.intersection((*node.allocatable, *node.capacity))
         if not named:
             return None
-        resource = max(named, key=lambda name: node.allocatable.get(name, 0))
+        resource = max(sorted(named, key=self._names.index), key=lambda name: node.allocatable.get(name, 0))
         return Inventory(self.name, resource, live=node.allocatable.get(resource, 0) > 0, kubelet_picks=True)
 
     def read_ask(self, view: PodView) -> Ask:

@@ -23,6 +23,9 @@ from app.lab.objects import (
     is_finished,
     key_of,
 )
+from app.lab.vendor_objects import AMD_IDS, DCU_IDS, RECORD_OF
+
+_KEEP_INITS = (AMD_IDS, DCU_IDS)  # their plugins keep an init container's compute units until its pod ends
 
 
 def audit(cluster: Cluster) -> list[str]:
@@ -84,7 +87,12 @@ def _vgpu_cards(node: Json, pods: Sequence[Json]) -> Iterator[str]:
 
 
 def _hami_cards(node: Json, pods: Sequence[Json]) -> Iterator[str]:
-    register = annotations_of(node).get(HAMI_REGISTER, "")
+    for key, record in ({HAMI_REGISTER: HAMI_IDS} | RECORD_OF).items():
+        if key in annotations_of(node):
+            yield from _registered_cards(annotations_of(node)[key], record, pods)
+
+
+def _registered_cards(register: str, record: str, pods: Sequence[Json]) -> Iterator[str]:
     listed = json.loads(register) if register.startswith("[") else []
     sizes = {
         card["id"]: (card["count"], card["devmem"], card["devcore"])
@@ -93,19 +101,19 @@ def _hami_cards(node: Json, pods: Sequence[Json]) -> Iterator[str]:
     }
     sizes |= {r[0]: (int(r[1]), int(r[2]), int(r[3])) for r in _records(register) if not listed}
     for uuid, size in sizes.items():
-        peaks = [_hami_peak(pod, uuid) for pod in pods]
+        peaks = [_hami_peak(pod, record, uuid) for pod in pods]
         tenants = [pod for pod, peak in zip(pods, peaks, strict=True) if peak[0]]
         for at, what in enumerate(("slots", "memory", "cores")):
             if (used := sum(peak[at] for peak in peaks)) > size[at]:
                 yield f"card {uuid}: {what} {used} of {size[at]} given to {_names(tenants)}"
 
 
-def _hami_peak(pod: Json, uuid: str) -> list[int]:
+def _hami_peak(pod: Json, record: str, uuid: str) -> list[int]:
     """Slots, memory and cores. Plain init containers run one at a time, and only while the pod is Pending."""
     inits = pod["spec"].get("initContainers", ())
     stages: dict[int, list[tuple[int, int, int]]] = defaultdict(list)
-    for at, segment in enumerate(annotations_of(pod).get(HAMI_IDS, "").split(";")):
-        early = at < len(inits) and "restartPolicy" not in inits[at]
+    for at, segment in enumerate(annotations_of(pod).get(record, "").split(";")):
+        early = at < len(inits) and "restartPolicy" not in inits[at] and record not in _KEEP_INITS
         if not early or pod["status"].get("phase") != "Running":
             stages[at if early else -1] += [
                 (1, int(r[2]), int(r[3])) for r in _records(segment) if r[0] == uuid

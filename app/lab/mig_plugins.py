@@ -71,7 +71,7 @@ class VgpuMigPlugin(VgpuPlugin):
 
 def mig_plugins(geometries: Geometries = A100_GEOMETRIES, factor: int = 1) -> list[Plugin]:
     """They serve cards in other modes as usual."""
-    others = [plugin for plugin in default_plugins() if not isinstance(plugin, HamiPlugin | VgpuPlugin)]
+    others = [plugin for plugin in default_plugins() if type(plugin) not in (HamiPlugin, VgpuPlugin)]
     return [*others, HamiMigPlugin(), VgpuMigPlugin(geometries, factor)]
 
 

@@ -4,6 +4,7 @@ Kubelet's Allocate call carries a number of device IDs and no pod, so each plugi
 These guess by the same rules as the real ones, mistakes included, and read only what those read.
 """
 
+import json
 import re
 import time
 from collections.abc import Sequence
@@ -27,6 +28,17 @@ from app.lab.objects import (
     Json,
     annotations_of,
     key_of,
+)
+from app.lab.vendor_objects import (
+    AMD,
+    AMD_REGISTER,
+    ASCEND_CHIPS,
+    ASCEND_MEMORY,
+    ASCEND_MODE,
+    ASCEND_TEMPLATES,
+    DCU,
+    DCU_REGISTER,
+    ascend_register,
 )
 
 NEVER = 2**64 - 1
@@ -150,11 +162,71 @@ class HamiPlugin:
         segments = _segments(annotations_of(pod).get(self.TO_ALLOCATE, ""))
         entries = next((segment for segment in segments if segment), [])
         if len(entries) != count:
-            return Answer(None, {self.PHASE: "failed"}, HAMI_LOCK)
+            return self.failure()
         left = "".join(f"{'' if segment is entries else _encode(segment)};" for segment in segments)
         if left.strip(";"):
             return Answer(_encode(entries), {self.TO_ALLOCATE: left})
         return Answer(_encode(entries), {self.TO_ALLOCATE: left, self.PHASE: "success"}, HAMI_LOCK)
+
+    def failure(self) -> Answer:
+        return Answer(None, {self.PHASE: "failed"}, HAMI_LOCK)
+
+
+class AmdPlugin(HamiPlugin):
+    """Project-HAMi/amd-device-plugin 0.0.1. Its records count compute units, not percent."""
+
+    TO_ALLOCATE = "hami.io/amd-devices-to-allocate"
+
+    def resource(self, node: Json) -> str | None:
+        return AMD if AMD_REGISTER in annotations_of(node) else None
+
+    def serve(self, node: Json, count: int, pod: Json) -> Answer:
+        answer = super().serve(node, count, pod)
+        units = {card["id"]: card["devcore"] for card in json.loads(annotations_of(node)[AMD_REGISTER])}
+        if not all(0 < int(cores) <= units.get(card, 0) for card, _, _, cores in _entries(answer)):
+            return self.failure()
+        # It looks for the pod's whole record in what is left, so the first container ends the hand-over.
+        return Answer(answer.devices, {self.PHASE: "success"} | answer.annotations, HAMI_LOCK)
+
+
+class HygonPlugin(HamiPlugin):
+    """Project-HAMi/dcu-vgpu-device-plugin. It fails a pod whose card it does not know."""
+
+    TO_ALLOCATE = "hami.io/dcu-devices-to-allocate"
+
+    def resource(self, node: Json) -> str | None:
+        return DCU if DCU_REGISTER in annotations_of(node) else None
+
+    def serve(self, node: Json, count: int, pod: Json) -> Answer:
+        answer = super().serve(node, count, pod)
+        listed = {card.split(",")[0] for card in annotations_of(node)[DCU_REGISTER].split(":")}
+        return answer if listed.issuperset(card for card, *_ in _entries(answer)) else self.failure()
+
+
+class AscendPlugin(HamiPlugin):
+    """Project-HAMi/ascend-device-plugin, for one chip. A second annotation tells it each card's share."""
+
+    def __init__(self, chip: str) -> None:
+        self._chip = chip
+        self.TO_ALLOCATE = f"hami.io/{chip}-devices-to-allocate"
+
+    def resource(self, node: Json) -> str | None:
+        return f"huawei.com/{self._chip}" if ascend_register(self._chip) in annotations_of(node) else None
+
+    def serve(self, node: Json, count: int, pod: Json) -> Answer:
+        """The real one starts a container with whatever share it finds. Here a wrong one fails the pod."""
+        answer, notes = super().serve(node, count, pod), annotations_of(pod)
+        shares = {share["UUID"]: share for share in json.loads(notes.get(f"huawei.com/{self._chip}", "[]"))}
+        for card, _, memory, cores in _entries(answer):
+            if card not in shares:
+                return self.failure()
+            if notes.get(ASCEND_MODE) == "hami-core":
+                given = (shares[card].get("memory"), shares[card].get("core", 0))
+            else:
+                given = (ASCEND_TEMPLATES.get(shares[card].get("temp"), ASCEND_MEMORY), 0)
+            if given != (int(memory), int(cores)):
+                return self.failure()
+        return answer
 
 
 class AliyunPlugin:
@@ -184,7 +256,8 @@ class AliyunPlugin:
 
 
 def default_plugins() -> list[Plugin]:
-    return [VolcanoGpuPlugin(), VgpuPlugin(), HamiPlugin(), AliyunPlugin()]
+    of_other_vendors = [AmdPlugin(), HygonPlugin(), *map(AscendPlugin, ASCEND_CHIPS)]
+    return [VolcanoGpuPlugin(), VgpuPlugin(), HamiPlugin(), AliyunPlugin(), *of_other_vendors]
 
 
 def unlock(cluster: Cluster, name: str, key: str, owner: Json) -> None:
@@ -216,6 +289,10 @@ def _segments(text: str) -> list[list[str]]:
     if any(entry.count(",") < 3 for segment in segments for entry in segment):
         raise AllocateError(f"the plugin crashes on {text!r}")
     return segments
+
+
+def _entries(answer: Answer) -> list[list[str]]:
+    return [entry.split(",") for entry in _segments(answer.devices or "")[0]]
 
 
 def _encode(entries: Sequence[str]) -> str:

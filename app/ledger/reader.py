@@ -48,13 +48,15 @@ class Reader:
             return self.strict_offer(remains.invalid(obj, fault_from(error).why))
 
     def strict_offer(self, obj: Json) -> Offer:
-        node, inventory = read_node(obj), self.devices.read_node(obj)
+        node, (inventory, withheld) = read_node(obj), self.devices.detect(obj)
         labels = shared(model_labels([*node.allocatable, inventory.resource if inventory else ""]))
         if problem := problem_in(obj):
             return Offer(node, problem=f"the node cannot be read: {problem}", model_labels=labels)
         unchecked = self.ignored | inventory.unmetered if inventory else self.ignored
         managed = self.node_selector.matches(node.labels)
-        return self.reconfigured(Offer(node, inventory, managed, shared(unchecked), model_labels=labels))
+        return self.reconfigured(
+            Offer(node, inventory, managed, shared(unchecked), model_labels=labels, withheld=withheld)
+        )
 
     def task(self, obj: Json) -> Task:
         try:

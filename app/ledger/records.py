@@ -6,6 +6,7 @@ from app.devices.cards import ANY_CARD, Allocation, Grant, Inventory, Stage
 from app.devices.dialect import Leftover
 from app.devices.model_labels import NVIDIA_PRODUCT, model_labels
 from app.devices.registry import NO_WISH, Wish
+from app.devices.unserved import Withheld
 from app.dra.choice import Choice
 from app.dra.demand import DeviceDemand
 from app.dra.resource_claims import Given
@@ -30,6 +31,7 @@ class Offer:
     stock: Stock | None = None  # its DRA devices, which the ledger adds
     unnamed_loss: bool = False  # a card has died, and nothing says which
     model_labels: tuple[str, ...] = (NVIDIA_PRODUCT,)  # those of the vendors whose devices it has
+    withheld: tuple[Withheld, ...] = ()
 
     def pool(self, labels: tuple[str, ...]) -> str:
         """Its value of the first of `labels` that it has. With none given, of its vendors' own."""

@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from app.devices.cards import UNUSED, Card, Inventory, Use, grant_of, use_of
+from app.devices.detection import is_another_vendor_s
 from app.devices.mig import GARBLED
 from app.dra.allocator import Site, site_of
 from app.dra.resource_claims import Given
@@ -121,6 +122,10 @@ def footprint(task: Task, inventory: Inventory) -> Footprint:
             (grant_of(need, card) for need in ask.needs for card in inventory.cards), inventory.cards
         )
         return Footprint({at: worst[card.id] for at, card in enumerate(inventory.cards)}, doubtful=True)
+
+    resources = task.shape.wish.resources
+    if inventory.cards and resources and all(is_another_vendor_s(name, inventory) for name in resources):
+        return Footprint({})
 
     # Another dialect's units say nothing here, so its pod keeps whole cards.
     positions = {inventory.position_of_foreign(grant.card) for grant in grants or ()}

@@ -50,8 +50,9 @@ def _is_too_much(needs: Sequence[Need], cards: Sequence[Card], uses: Sequence[Us
     smallest = min(cards, key=lambda card: card.memory)
     memory = [card.memory - use.memory for card, use in zip(cards, uses, strict=True)]
     cores = [card.cores - use.cores for card, use in zip(cards, uses, strict=True)]
+    fewest = min(card.cores for card in cards)
     return _exceeds([(need.memory_on(smallest), need.cards) for need in lasting], memory) or _exceeds(
-        [(need.cores, need.cards) for need in lasting], cores
+        [(need.cores_of(fewest), need.cards) for need in lasting], cores
     )
 
 
@@ -92,7 +93,8 @@ class _Packing:
                 return None if rest is None else [chosen, *rest]
             after = uses.copy()
             for at in chosen:
-                after[at] = uses[at].plus(Use(need.memory_on(self._cards[at]), need.cores, 1, need.whole))
+                card = self._cards[at]
+                after[at] = uses[at].plus(Use(need.memory_on(card), need.cores_of(card.cores), 1, need.whole))
             if (rest := self.extend(done + 1, after)) is not None:
                 return [chosen, *rest]
             if self._dead_ends >= _MOST_DEAD_ENDS:

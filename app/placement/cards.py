@@ -22,7 +22,7 @@ from app.devices.mig import Instance, ranked_instances
 from app.model.strategy import Strategy
 from app.placement.card_packing import most_instances, pack
 from app.placement.geometries import Waiting
-from app.placement.links import card_sets
+from app.placement.links import card_sets, pair_sets
 
 CardOrder = Callable[[Card, Use, Need], tuple[float, ...]]  # the lowest goes first
 
@@ -53,12 +53,13 @@ def obstacle(card: Card, use: Use, need: Need, ask: Ask) -> Obstacle | None:
         return Obstacle.SLOTS
     if card.instances:
         return _obstacle_to_instance(card, use, need, ask)
-    if use.slots and (need.whole or ask.unshared or need.cores == card.cores == 100):
+    cores = need.cores_of(card.cores) if need.in_units else need.cores
+    if use.slots and (need.whole or ask.unshared or cores == card.cores == 100):
         return Obstacle.SHARED
     if use.memory + need.memory_on(card) > card.memory:
         return Obstacle.MEMORY
     # A pod that asks for no cores still needs some to be left.
-    if (card.cores or need.cores) and use.cores + max(need.cores, 1) > card.cores:
+    if (card.cores or cores) and use.cores + max(cores, 1) > card.cores:
         return Obstacle.CORES
     if ask.apart and ask.group in use.groups:
         return Obstacle.SIBLING
@@ -101,7 +102,11 @@ def one_by_one(ask: Ask, inventory: Inventory) -> bool:
 
 
 def cards_fit(ask: Ask, inventory: Inventory, uses: Sequence[Use]) -> bool:
-    if len(ask.needs) != 1 or ask.one_numa or (ask.needs[0].cards > 1 and one_by_one(ask, inventory)):
+    if (
+        len(ask.needs) != 1
+        or ask.one_numa
+        or (ask.needs[0].cards > 1 and (ask.in_pairs or one_by_one(ask, inventory)))
+    ):
         return _any_cards(ask, inventory.cards, tuple(uses)) is not None
     need = ask.needs[0]
     missing = need.cards
@@ -141,11 +146,16 @@ def choose_cards(
 @lru_cache(maxsize=2048)
 def _any_cards(ask: Ask, cards: tuple[Card, ...], uses: tuple[Use, ...]) -> tuple[Grant, ...] | None:
     """Ranking every set by its packing and its links is too slow for a yes or no."""
-    if any(card.instances for card in cards):
+    if ask.in_pairs or ask.one_size_a_card or any(card.instances for card in cards):
         return _Search(ask, Inventory(ask.dialect, "", cards), uses, _tightest).first()
     if not 0 < len(ask.needs) <= _MOST_INSTANCES:
         return None
     return pack(ask, cards, uses, lambda card, use, need: obstacle(card, use, need, ask) is None)
+
+
+def _are_alike(grant: Grant, others: Iterable[Grant]) -> bool:
+    """Whether those of the others that are on its card have the same size."""
+    return all((g.memory, g.cores) == (grant.memory, grant.cores) for g in others if g.card == grant.card)
 
 
 @dataclass
@@ -159,6 +169,8 @@ class _Search:
 
     def first(self) -> tuple[Grant, ...] | None:
         needs = sorted(self.ask.needs, key=lambda need: need.stage)
+        if self.ask.in_pairs:  # single cards go last, lest they break a pair that is needed
+            needs.sort(key=lambda need: (need.stage, -need.cards))
         if one_by_one(self.ask, self.inventory):
             needs.sort(
                 key=lambda need: (need.stage, -(need.percent or 0), -need.memory)
@@ -210,9 +222,13 @@ class _Search:
         if self.ask.one_numa and (own := {g.card for g in grants if g.container == need.container}):
             domains = {card.numa for card in cards if card.id in own}
             fitting = [at for at in fitting if cards[at].numa in domains]
-        for chosen in card_sets(
-            self.inventory, uses, fitting, packing, need.cards, one_numa=self.ask.one_numa
-        ):
+        if self.ask.one_size_a_card:
+            fitting = [at for at in fitting if _are_alike(grant_of(need, cards[at]), grants)]
+        if self.ask.in_pairs and need.cards > 1:
+            sets = pair_sets(cards, sorted(fitting, key=packing), need.cards)
+        else:
+            sets = card_sets(self.inventory, uses, fitting, packing, need.cards, one_numa=self.ask.one_numa)
+        for chosen in sets:
             for more in product(*(self._grants(need, cards[at], uses[at]) for at in chosen)):
                 yield from self.extend((*grants, *more), needs[1:])
         yield None

@@ -26,4 +26,5 @@ def objection(wish: Wish, counted: Counted) -> Refusal | None:
         return Refusal(Reason.NO_CARD_CHOICE, "mode")
     if (only.models or only.not_models) and not counted.model:
         return Refusal(Reason.UNKNOWN_MODEL)
-    return None if only.allows_model(counted.model) else Refusal(Reason.OTHER_MODEL)
+    # The wish has hyphens for blanks, as NVIDIA's label has. AMD's has underscores.
+    return None if only.allows_model(counted.model.replace("_", "-")) else Refusal(Reason.OTHER_MODEL)

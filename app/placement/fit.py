@@ -47,6 +47,8 @@ def unfit_to_bind(shape: Shape, state: NodeState, offer: Offer) -> Refusal | Non
         return Refusal(Reason.UNMANAGED_NODE)
     if offer.problem:
         return Refusal(Reason.UNREADABLE_NODE)
+    if offer.withheld and (name := withheld_from(shape, offer)):
+        return Refusal(Reason.UNSERVED_PLUGIN, name)
     if state.unserved and shape.wish.resources:
         return Refusal(Reason.STUCK)
     if state.rests_after and shape.wish.resources:
@@ -54,6 +56,11 @@ def unfit_to_bind(shape: Shape, state: NodeState, offer: Offer) -> Refusal | Non
     if offer.unnamed_loss and shape.wish.resources:
         return Refusal(Reason.UNNAMED_LOSS)
     return None
+
+
+def withheld_from(shape: Shape, offer: Offer) -> str:
+    """A resource of the pod's that the node has through a sharing plugin which Berth does not speak."""
+    return next((each.resource for each in offer.withheld if each.resource in shape.request), "")
 
 
 def _breaks_rules(shape: Shape, offer: Offer) -> Refusal | None:

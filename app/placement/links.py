@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import combinations
 from math import comb
 
-from app.devices.cards import Inventory, Links, Use
+from app.devices.cards import Card, Inventory, Links, Use
 
 _MOST_SETS = 2000
 
@@ -36,6 +36,16 @@ def card_sets(
         return (-_within(links, chosen), sorted(map(packing, chosen)), _ties(links, chosen, free))
 
     return iter(sorted((chosen for pool in pools for chosen in _candidates(links, pool, size)), key=rank))
+
+
+def pair_sets(cards: Sequence[Card], ordered: Sequence[int], size: int) -> Iterator[Sequence[int]]:
+    """Sets of `size` positions from `ordered` that are made of whole pairs, the earliest first."""
+    halves: dict[int | None, list[int]] = {}
+    for at in ordered:
+        halves.setdefault(cards[at].pair, []).append(at)
+    pairs = [sorted(both) for pair, both in halves.items() if pair is not None and len(both) == 2]
+    sets = combinations(pairs, size // 2) if size % 2 == 0 and size <= len(ordered) else ()
+    return ([at for pair in chosen for at in pair] for chosen in sets)
 
 
 def best_link(links: Links, fitting: Sequence[int], size: int) -> float:

@@ -36,6 +36,7 @@ class Reason(Enum):
     HOST_PORT = "its host port is taken"
     NOT_OFFERED = "the node does not offer {}"
     OTHER_PLUGIN = "the node's device plugin does not serve {}"
+    UNSERVED_PLUGIN = "the node's {} belongs to a sharing plugin that Berth cannot serve"
     PLUGIN_PROBLEM = "the node's cards cannot be read"
     SWITCHED_OFF = "the {} dialect is switched off by --disable-dialect"
     NODE_TOO_SMALL = "the node has too little {} in all"

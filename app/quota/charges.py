@@ -116,7 +116,8 @@ def _metered(shape: Shape, ask: Ask, taken: _Taken) -> Charge:
     amounts = {name: n * UNIT for name, n in shape.request.items() if name not in shape.wish.resources}
     for use, memory, cores in taken:
         count = _fraction(use, memory, cores) if meters.by_fraction else use.slots * UNIT
-        add(amounts, {meters.number: count, meters.memory: use.memory * UNIT, meters.cores: use.cores * UNIT})
+        percent = use.cores * UNIT * 100 // cores if meters.cores_in_units and cores else use.cores * UNIT
+        add(amounts, {meters.number: count, meters.memory: use.memory * UNIT, meters.cores: percent})
     return shared(Frozen(amounts))
 
 
@@ -174,7 +175,7 @@ def capacity_of(offer: Offer) -> Charge:
             len(cards) if meters.by_fraction else sum(card.slots for card in cards)
         )
         amounts[meters.memory] = UNIT * sum(card.memory for card in cards)
-        amounts[meters.cores] = UNIT * sum(card.cores for card in cards)
+        amounts[meters.cores] = UNIT * sum(100 if meters.cores_in_units else card.cores for card in cards)
     if offer.stock:  # a plugin beside the driver offers the same cards
         amounts |= {name: max(n, amounts.get(name, 0)) for name, n in offer.stock.cards.amounts.items()}
     return shared(Frozen(amounts))

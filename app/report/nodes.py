@@ -10,6 +10,7 @@ from typing_extensions import TypedDict
 from app.devices.aliyun import Aliyun
 from app.devices.cards import Card, Inventory, Use
 from app.devices.hami import Hami
+from app.devices.hami_vendors import DOMAIN_OF
 from app.ledger.holds import Hold
 from app.ledger.node_state import NodeState
 from app.ledger.records import Offer, Task
@@ -178,7 +179,7 @@ def dialect_of(offer: Offer) -> str | None:
 def memory_unit(dialect: str | None, card: Card) -> str:
     if dialect == Aliyun.name:  # its plugin counts in one of the two, and no card is near 1 GiB or 1 TiB
         return "GiB" if card.memory < 1024 else "MiB"
-    return "MiB" if dialect == Hami.name else PLUGIN_UNITS
+    return "MiB" if dialect == Hami.name or dialect in DOMAIN_OF else PLUGIN_UNITS
 
 
 def deficits(state: NodeState) -> dict[str, int]:
@@ -192,6 +193,12 @@ def problems(state: NodeState) -> Iterator[Problem]:
     offer = state.claimed.offer
     if offer.problem:
         yield Problem(Trouble.UNREADABLE, offer.problem)
+    for resource, register in offer.withheld:
+        yield Problem(
+            Trouble.PLUGIN,
+            f"{register} shows a sharing plugin that Berth cannot serve, so no pod is given {resource}; "
+            "if that plugin has gone, remove the annotation",
+        )
     for name, deficit in sorted(deficits(state).items()):
         total = offer.node.allocatable.get(name, 0)
         yield Problem(

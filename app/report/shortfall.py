@@ -174,6 +174,10 @@ def _fact(task: Task, state: NodeState, refusal: Refusal) -> str:
             return inventory.problem
         case Reason.OTHER_PLUGIN if inventory:
             return f"it offers {inventory.resource}"
+        case Reason.UNSERVED_PLUGIN:
+            return next(
+                f"it has {each.register}" for each in offer.withheld if each.resource == refusal.subject
+            )
         case Reason.DOUBT if inventory:
             askers = (claim for claim in state.claims.values() if claim.shape.wish.resources)
             return some(sorted(claim.pod.key for claim in askers if footprint(claim, inventory).doubtful))
@@ -268,6 +272,8 @@ def _lasting_gap(card: Card, use: Use, need: Need, ask: Ask) -> _Gap | None:
     resource, wanted, idle, text = _on_card(found, card, use, need)
     if found is Obstacle.MEMORY:
         text = f"memory {wanted} wanted, {card.memory} in all"
+    elif found is Obstacle.NOT_SELECTED and ask.only.modes and card.mode not in ask.only.modes:
+        text = f"the pod asks for the mode {' or '.join(ask.only.modes)}, and its mode is {card.mode}"
     elif found is Obstacle.INSTANCE:
         text = f"memory {need.memory_on(card)} wanted, and its largest MIG instance has {largest_piece(card)}"
     return _Gap(resource, card.id, wanted, idle, f"card {card.id}: {text}")
@@ -275,13 +281,17 @@ def _lasting_gap(card: Card, use: Use, need: Need, ask: Ask) -> _Gap | None:
 
 def _no_arrangement(ask: Ask) -> _Gap:
     how = "within one NUMA node" if ask.one_numa else "for all its containers together"
+    if ask.in_pairs:
+        how = "in whole pairs"
+    elif ask.one_size_a_card:
+        how += ", since those of different sizes cannot share one"
     return _Gap("cards", None, 1, 0, f"the cards have no room {how}")
 
 
 def _on_card(found: Obstacle, card: Card, use: Use, need: Need) -> tuple[str, int, int, str]:
     if amounts := {
         Obstacle.MEMORY: (need.memory_on(card), card.memory - use.memory),
-        Obstacle.CORES: (max(need.cores, 1), card.cores - use.cores),
+        Obstacle.CORES: (max(need.cores_of(card.cores), 1), card.cores - use.cores),
         Obstacle.SLOTS: (1, card.slots - use.slots),
     }.get(found):
         wanted, idle = amounts[0], max(amounts[1], 0)  # a hold may lie on top of claims

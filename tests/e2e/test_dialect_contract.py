@@ -7,6 +7,7 @@ from typing import NamedTuple
 import pytest
 
 from app.lab import objects as lab
+from app.lab import vendor_objects as vendor
 from app.lab.batch_objects import a_gang, a_job
 from app.lab.mig_objects import geometries_map, hami_mig_node, vgpu_mig_node
 from app.lab.mig_plugins import mig_plugins
@@ -47,11 +48,20 @@ MIG_PLUGINS = {
     "hami-mig": Plugin(hami_mig_node, partial(lab.hami_pod, memory=30_000), republish(hami_mig_node)),
     "volcano-mig": Plugin(vgpu_mig_node, partial(lab.vgpu_pod, memory=30_000), republish(vgpu_mig_node)),
 }
+VENDORS_PLUGINS = {
+    name: Plugin(node, pod, republish(node))
+    for name, node, pod in (
+        ("hami-amd", vendor.amd_node, partial(vendor.amd_pod, memory=4_000, cores=60)),
+        ("hami-hygon", vendor.hygon_node, partial(vendor.hygon_pod, memory=9_000, cores=20)),
+        ("hami-ascend", vendor.ascend_node, partial(vendor.ascend_pod, memory=40_000)),
+    )
+}
+ALL_PLUGINS = PLUGINS | MIG_PLUGINS | VENDORS_PLUGINS
 
 
-@pytest.fixture(params=PLUGINS | MIG_PLUGINS)
+@pytest.fixture(params=ALL_PLUGINS)
 def plugin(request, stage):
-    chosen = (PLUGINS | MIG_PLUGINS)[request.param]
+    chosen = ALL_PLUGINS[request.param]
     if request.param in MIG_PLUGINS:
         stage.kubelets.plugins = mig_plugins()
         stage.cluster.create(geometries_map())

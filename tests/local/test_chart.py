@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from app.devices.hami_vendors import ASCEND
 from app.devices.registry import Devices, DeviceSettings
 from app.kube.scheduler_profile import scheduler_profile
 from app.lab import framework_objects as frameworks
@@ -17,6 +18,7 @@ from app.lab.batch_objects import MIN_MEMBER, a_job, in_gang
 from app.lab.manifests import helm
 from app.lab.mig_objects import quartered_node
 from app.lab.operator_objects import a_job_set, a_leader_worker_set, a_role, pods_of
+from app.lab.vendor_objects import amd_node, amd_pod, ascend_node, ascend_pod, hygon_node, hygon_pod
 from app.model.kin import GANG
 from app.model.membership import BACKFILL, read_membership
 from app.model.pod import ADMITTED, NOMINATED
@@ -305,6 +307,9 @@ def test_the_policy_guards_every_key_that_a_bind_writes(render):
         (lab.vgpu_node, lab.vgpu_pod),
         (quartered_node, partial(lab.hami_pod, memory=4000)),
         (lab.aliyun_node, lab.aliyun_pod),
+        (amd_node, amd_pod),
+        (hygon_node, hygon_pod),
+        *((partial(ascend_node, chip=c.word), partial(ascend_pod, chip=c.word)) for c in ASCEND),
     ]
     written = {ADMITTED, NOMINATED, BACKFILL}
     for node, pod in kinds:

@@ -133,3 +133,11 @@ def test_every_flag_of_serve_is_documented_and_has_its_twin():
 def test_links_lead_somewhere(page):
     for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
         assert (page.parent / target).exists(), target
+
+
+@pytest.mark.parametrize("in_default_scheduler", [False, True])
+def test_doctor_only_notes_a_configuration_without_other_vendors(in_default_scheduler):
+    profile = scheduler_profile("http://127.0.0.1:8888", in_default_scheduler=in_default_scheduler)
+    text = yaml.safe_dump(profile).replace("hygon.com/", "example.com/")
+    (found,) = check_scheduler_config([yaml.safe_load(text)], Devices())
+    assert (found["level"], "hygon.com/dcucores" in found["message"]) == ("note", True)

@@ -11,7 +11,7 @@ from app.devices.dialect import Handover
 from app.devices.mig import Placement
 from app.devices.registry import Devices, DeviceSettings
 from app.devices.volcano_gpu import decode_indices
-from app.lab.objects import a_node, a_pod, aliyun_pod, hami_pod
+from app.lab.objects import a_container, a_node, a_pod, aliyun_pod, hami_pod
 from app.lab.plugins import VgpuPlugin
 from app.ledger.reader import Reader
 from app.model.strategy import Strategy
@@ -27,7 +27,7 @@ def cases(kind, op=None):
 
 
 def test_no_vector_is_left_out():
-    tested = {"node", "pod-request", "encode", "decode", "fit", "plugin-pick", "parse-lock"}
+    tested = {"node", "pod-request", "encode", "decode", "fit", "plugin-pick", "parse-lock", "hand-over"}
     assert {vector["input"].get("op", vector["kind"]) for vector in VECTORS} == tested
 
 
@@ -107,6 +107,28 @@ def test_writing_allocations(dialect, given, expected):
     assert devices.labels(dialect, "n1") == expected.get("podLabels", {})
     lock = devices.lock_of(dialect)
     assert ({lock.key: lock.value(pod, now_ns / 1e9)} if lock else {}) == expected.get("nodeAnnotations", {})
+
+
+@cases("allocation", "hand-over")
+def test_from_a_node_and_a_pod_to_the_plugin_and_back(dialect, given, expected):
+    reader, node = Reader(), given["node"]
+    offer = reader.offer(a_node("n1", resources=node["capacity"], annotations=node["annotations"]))
+    containers = [a_container(f"c{at}", limits) for at, limits in enumerate(given["containers"])]
+    pod = a_pod("p", containers=containers, annotations=given.get("podAnnotations"))
+    task, inventory = reader.task(pod), offer.inventory
+    ask = task.shape.wish.ask_in(dialect)
+    grants = choose_cards(ask, inventory, [Use()] * len(inventory.cards), plain_order(Strategy.BINPACK))
+    written = reader.devices.annotations(Handover(task.pod, "n1", inventory, ask, grants, 1767323045 * 10**9))
+
+    assert written == expected["podAnnotations"] | {
+        "hami.io/vgpu-node": "n1",
+        "hami.io/vgpu-time": "1767323045",
+        "hami.io/bind-time": "1767323045",
+        "hami.io/bind-phase": "allocating",
+    }
+    assert reader.devices.lock_of(dialect).key == "hami.io/mutex.lock"
+    bound = a_pod("p", containers=containers, annotations=pod["metadata"]["annotations"] | written, node="n1")
+    assert reader.task(bound).allocation.grants == grants
 
 
 @cases("allocation", "decode")

@@ -88,6 +88,7 @@ def _flaws(config: Json, devices: Devices) -> Iterator[tuple[str, str]]:
         yield "error", f"httpTimeout: {error}"
     if not extender.get("nodeCacheCapable"):
         yield "warning", "nodeCacheCapable is off, so every call carries whole nodes"
+    managed = {entry["name"] for entry in extender.get("managedResources") or ()}
     ignored = {
         entry["name"] for entry in extender.get("managedResources") or () if entry.get("ignoredByScheduler")
     }
@@ -106,8 +107,17 @@ def _flaws(config: Json, devices: Devices) -> Iterator[tuple[str, str]]:
             plugin for plugin in profile.get("pluginConfig") or () if plugin["name"] == "NodeResourcesFit"
         )
         also = {name for plugin in plugins for name in plugin["args"].get("ignoredResources") or ()}
-        if missing := sorted(devices.unadvertised - ignored - also):
+        unignored = devices.unadvertised - ignored - also
+        if missing := sorted(unignored - devices.of_other_vendors):
             yield (
                 "warning",
                 f"the scheduler refuses pods that ask for {some(missing)} where nodes do not list it",
+            )
+        # With no managedResources, the scheduler asks about every pod.
+        unasked = devices.resources - managed if managed else set()
+        if missing := sorted((unignored | unasked) & devices.of_other_vendors):
+            yield (
+                "note",
+                f"the configuration does not cover {some(missing)}, which matters if you have such cards: "
+                "their pods may never start, or be bound without a card",
             )

@@ -85,7 +85,7 @@ def share_of(need: Need, family: Family) -> Share:
     return Share(
         min(need.cards, WHOLE),
         min(WHOLE * memory // max(family.memory, 1), WHOLE + 1),
-        min(WHOLE * need.cores // family.cores, WHOLE + 1) if family.cores else 0,
+        min(WHOLE * need.cores_of(family.cores) // family.cores, WHOLE + 1) if family.cores else 0,
     )
 
 

@@ -18,7 +18,7 @@ function cardRow(card) {
     h("code", card.id),
     h("div.gauges",
       card.memory.total > 0 && gauge("memory", card.memory, `${outOf(card.memory)} ${card.memory.unit}`),
-      card.cores.total > 0 && gauge("cores", card.cores, `${outOf(card.cores)}%`)),
+      card.cores.total > 0 && gauge("cores", card.cores, outOf(card.cores) + (card.cores.total === 100 ? "%" : ""))),
     card.instances.length > 0 && h("div.why", `MIG instances in use: ${card.instances.join(", ")}`),
     holders(card.pods));
 }

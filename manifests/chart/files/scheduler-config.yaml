@@ -44,6 +44,56 @@ profiles:
   - name: NodeResourcesFit
     args:
       ignoredResources:
+      - amd.com/gpucores
+      - amd.com/gpumem
+      - cambricon.com/mlu.smlu.vcore
+      - cambricon.com/mlu.smlu.vmemory
+      - cambricon.com/vmlu
+      - enflame.com/drs-gcu
+      - enflame.com/gcu-core
+      - enflame.com/gcu-memory
+      - enflame.com/vgcu
+      - enflame.com/vgcu-percentage
+      - huawei.com/Ascend310P-core
+      - huawei.com/Ascend310P-memory
+      - huawei.com/Ascend910A-core
+      - huawei.com/Ascend910A-memory
+      - huawei.com/Ascend910B2-core
+      - huawei.com/Ascend910B2-memory
+      - huawei.com/Ascend910B3-core
+      - huawei.com/Ascend910B3-memory
+      - huawei.com/Ascend910B4-1-core
+      - huawei.com/Ascend910B4-1-memory
+      - huawei.com/Ascend910B4-core
+      - huawei.com/Ascend910B4-memory
+      - huawei.com/Ascend910C-core
+      - huawei.com/Ascend910C-memory
+      - huawei.com/npu-core
+      - hygon.com/dcucores
+      - hygon.com/dcumem
+      - iluvatar.ai/BI-V100-vgpu
+      - iluvatar.ai/BI-V100.vCore
+      - iluvatar.ai/BI-V100.vMem
+      - iluvatar.ai/BI-V150-vgpu
+      - iluvatar.ai/BI-V150.vCore
+      - iluvatar.ai/BI-V150.vMem
+      - iluvatar.ai/MR-V100-vgpu
+      - iluvatar.ai/MR-V100.vCore
+      - iluvatar.ai/MR-V100.vMem
+      - iluvatar.ai/MR-V50-vgpu
+      - iluvatar.ai/MR-V50.vCore
+      - iluvatar.ai/MR-V50.vMem
+      - iluvatar.ai/vcuda-core
+      - iluvatar.ai/vcuda-memory
+      - iluvatar.ai/vgpu
+      - kunlunxin.com/vxpu
+      - kunlunxin.com/vxpu-memory
+      - metax-tech.com/sgpu
+      - metax-tech.com/vcore
+      - metax-tech.com/vmemory
+      - mthreads.com/sgpu-core
+      - mthreads.com/sgpu-memory
+      - mthreads.com/vgpu
       - nvidia.com/gpucores
       - nvidia.com/gpumem
       - nvidia.com/gpumem-percentage

@@ -24,6 +24,11 @@ spec:
         ['kube-berth.io/admitted', 'kube-berth.io/backfill', 'kube-berth.io/bound-as', 'kube-berth.io/nominated',
          'hami.io/bind-phase', 'hami.io/bind-time', 'hami.io/vgpu-devices-allocated',
          'hami.io/vgpu-devices-to-allocate', 'hami.io/vgpu-mig-allocations', 'hami.io/vgpu-node', 'hami.io/vgpu-time',
+         'hami.io/amd-devices-allocated', 'hami.io/amd-devices-to-allocate', 'hami.io/amd-cu-allocated',
+         'hami.io/dcu-devices-allocated', 'hami.io/dcu-devices-to-allocate', 'predicate-time',
+         {{- range list "310P" "910A" "910B2" "910B3" "910B4" "910B4-1" "910C" }}
+         'hami.io/Ascend{{ . }}-devices-allocated', 'hami.io/Ascend{{ . }}-devices-to-allocate', 'huawei.com/Ascend{{ . }}',
+         {{- end }}
          'volcano.sh/bind-phase', 'volcano.sh/bind-time', 'volcano.sh/devices-to-allocate',
          'volcano.sh/vgpu-ids-new', 'volcano.sh/vgpu-node', 'volcano.sh/vgpu-time',
          'volcano.sh/gpu-assigned', 'volcano.sh/gpu-index', 'volcano.sh/predicate-time',
