@@ -110,6 +110,7 @@ def shipped_scheduler(lab, berth, kubeconfig, spec=SECOND, config=CONFIG):
     ]
     flags += [f"--bind-address={LOOPBACK}", f"--secure-port={port}", f"--cert-dir={folder}"]
     flags += [f"--authentication-kubeconfig={kubeconfig}", f"--authorization-kubeconfig={kubeconfig}"]
+    flags += lab.control_plane.gate_flags
     scheduler = Process([lab.programs / container["command"][0], *flags], folder / "shipped.log")
 
     def probe(name):
