@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from app.dra.closed import Closed
 from app.dra.demand import DeviceDemand, Want
 from app.dra.memory import Outcome
 from app.dra.resource_claims import MOST_RESULTS, Given, Result
@@ -59,6 +60,8 @@ def allocate(
     """One for each of the ResourceClaims called `keys`. It keeps what it was given `earlier`, if it can."""
     settled = [want.given or site.given.get(want.shared_as) for want in demand.wants]
     taken = site.taken
+    if taken.stock.closed and _closed_among_given(demand, taken.stock):
+        return None
     for want, given in zip(demand.wants, settled, strict=True):
         # kube-scheduler's own allocator knows nothing of holds, so what it has given stands.
         is_final = want.given and demand.is_stock
@@ -120,6 +123,26 @@ def first_error(demand: DeviceDemand, stock: Stock) -> str:
         if selectors.misses == misses:
             errors[state] = error
     return error
+
+
+def first_closed(demand: DeviceDemand, stock: Stock) -> Closed | None:
+    """Why Berth keeps from the pod some device that it has, or that might do."""
+    if demand.is_stock or not stock.closed:
+        return None
+    wanted = (
+        at for option in demand.options() for at in positions_in(stock.may_match(option) & stock.closed)
+    )
+    return _closed_among_given(demand, stock) or next((stock.why_closed[at] for at in wanted), None)
+
+
+def _closed_among_given(demand: DeviceDemand, stock: Stock) -> Closed | None:
+    """What closes a device may hold for each pod that uses it, and not only for its allocation."""
+    for want in () if demand.is_stock else demand.wants:
+        for result in want.given.results if want.given else ():
+            closed = stock.why_closed.get(stock.positions.get(result.device, -1))
+            if closed and not closed.serves_sharers:
+                return closed
+    return None
 
 
 def _is_free(given: Given, site: Site, want: Want) -> bool:

@@ -16,6 +16,7 @@ from app.dra.questions import Seen
 from app.model.quantity import thousandths
 
 _Tagged = list[str]
+_VERSION, _QUANTITY = "<semver>", "<quantity>"  # no driver would begin a list of strings with these
 _DOMAINS = re.compile(r"""(?:attributes|capacity)\s*\[\??\s*["']([^"']*)["']""")
 
 
@@ -59,25 +60,25 @@ def _as_cel(device: Seen, domains: list[str]) -> dict[str, object]:
 def _attribute(kind: str, value: object) -> object:
     if isinstance(value, tuple):
         return [_attribute(kind.removesuffix("s"), each) for each in value]
-    return ["semver", str(value).partition("+")[0]] if kind == "version" else value
+    return [_VERSION, str(value).partition("+")[0]] if kind == "version" else value
 
 
 def _includes(target: object, wanted: object) -> bool:
     """A single value is a list of one. To Python alone, `true` equals 1."""
-    is_list = isinstance(target, list) and not (len(target) == 2 and target[0] in ("semver", "quantity"))
+    is_list = isinstance(target, list) and not (len(target) == 2 and target[0] in (_VERSION, _QUANTITY))
     members = target if isinstance(target, list) and is_list else [target]
     return any(each == wanted and isinstance(each, bool) == isinstance(wanted, bool) for each in members)
 
 
 def _tagged(milli: int) -> _Tagged:
-    return ["quantity", str(milli)]
+    return [_QUANTITY, str(milli)]
 
 
 def _milli(value: _Tagged | int) -> int:
     if isinstance(value, int):
         return 1000 * value
-    if value[0] != "quantity":
-        raise ValueError(f"a {value[0]} is not a quantity")
+    if value[0] != _QUANTITY:
+        raise ValueError("it is not a quantity")
     return int(value[1])
 
 
@@ -87,11 +88,11 @@ def _quantity(text: str) -> _Tagged:
 
 def _semver(text: str, normalize: bool = False) -> _Tagged:
     text = re.sub(r"(^v?|(?<=\.))0*(?=\d)", "", text) if normalize else text
-    return ["semver", str(Version.parse(text, optional_minor_and_patch=normalize).replace(build=None))]
+    return [_VERSION, str(Version.parse(text, optional_minor_and_patch=normalize).replace(build=None))]
 
 
 def _compare(one: _Tagged, other: _Tagged) -> int:
-    if one[0] == other[0] == "semver":
+    if one[0] == other[0] == _VERSION:
         return Version.parse(one[1]).compare(other[1])
     return (_milli(one) > _milli(other)) - (_milli(one) < _milli(other))
 

@@ -1,4 +1,4 @@
-"""Which of a node's devices Berth gives to nobody, because it could only guess whether they are free.
+"""Which of a node's devices Berth gives to nobody, because it could only guess whether a pod can have them.
 
 They stay listed, so that what is in use stays counted. No eviction opens one, so nobody is evicted for it.
 """
@@ -13,7 +13,13 @@ from app.model.node import Node
 # A kubelet without it would call a driver that need not be on its node.
 SKIPS_OPERATIONS = "DRAOptionalNodeOperations"
 
-Closed = str  # why, in words that follow "a device"
+
+class Closed(NamedTuple):
+    why: str  # in words that follow "a device"
+    serves_sharers: bool = False  # a ResourceClaim that has the device already may get further pods
+
+    def __str__(self) -> str:
+        return self.why
 
 
 class Experience(NamedTuple):
@@ -39,14 +45,12 @@ def closed_devices(
         for name in device.groups
     }
 
-    def why(at: int, device: Device) -> Closed:
+    def why(at: int, device: Device) -> Closed | None:
         pool = pools[device.id[:2]]
         if device.unknown_field:
             return _unknown("with", device.unknown_field)
         if pool.unknown_field:
             return _unknown("in a pool with", pool.unknown_field)
-        if pool.gap:
-            return f"in a pool that {pool.gap}"
         if at in doubted_by_rules:
             return _unknown("under a DeviceTaintRule with", doubted_by_rules[at])
         if device.is_shared and (field := _in_its_allocation(device, experience)):
@@ -55,8 +59,11 @@ def closed_devices(
             if field := doubted_sets.get((pool.key, name), ""):
                 return _unknown("on counters that another uses with", field)
         if device.handling.skipped_operations and SKIPS_OPERATIONS not in node.features:
-            return f"with skipNodeOperations, on a node that lacks the feature {SKIPS_OPERATIONS}"
-        return ""
+            return Closed(f"with skipNodeOperations, on a node that lacks the feature {SKIPS_OPERATIONS}")
+        if device.node_resources:
+            names = " and ".join(device.node_resources)
+            return Closed(f"with some of the node's {names}, which only kube-scheduler's allocator gives")
+        return Closed(f"in a pool that {pool.gap}", serves_sharers=True) if pool.gap else None
 
     return {at: reason for at, device in enumerate(devices) if (reason := why(at, device))}
 
@@ -67,4 +74,4 @@ def _in_its_allocation(device: Device, experience: Experience) -> str:
 
 
 def _unknown(where: str, field: str) -> Closed:
-    return f"{where} the field {field}, which Berth does not know"
+    return Closed(f"{where} the field {field}, which Berth does not know")

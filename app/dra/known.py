@@ -1,12 +1,14 @@
 """Every field and value of DRA's objects that Berth knows, up to Kubernetes 1.37.
 
-A field belongs here once it is honoured, or is known to decide nothing. For any other, no device is given.
+A field belongs here once it is honoured, refused in words of its own, or known to decide nothing.
+For any other, no device is given.
 """
 
 from app.model.known_fields import NODE_SELECTOR, AnyKey, Known, one_of, plain
 
 SINGLE_KINDS = ("string", "int", "bool", "version")
 LIST_KINDS = ("strings", "ints", "bools", "versions")
+NODE_RESOURCES = ("nodeAllocatableResourceMappings", "nodeAllocatableResources")  # of 1.36, and of 1.37
 
 _EFFECT = one_of("None", "NoSchedule", "NoExecute")
 _TAINT = plain("key", "value", "timeAdded") | {"effect": _EFFECT}
@@ -18,10 +20,6 @@ _SELECTOR: Known = {"cel": plain("expression")}
 _REACH = plain("nodeName", "allNodes") | {"nodeSelector": NODE_SELECTOR}
 _COUNTERS = AnyKey(plain("value"))
 _REQUEST_POLICY = plain("default", "validValues") | {"validRange": plain("min", "max", "step")}
-_NODE_RESOURCE = {
-    "mapping": plain("capacityKey", "capacityMultiplier", "deviceMultiplier"),
-    "overhead": plain("perPod", "perContainer"),
-}
 
 CONSUMPTION: Known = plain("counterSet", "compatibilityGroups") | {"counters": _COUNTERS}
 DEVICE: Known = {
@@ -32,8 +30,7 @@ DEVICE: Known = {
     "capacity": AnyKey(plain("value") | {"requestPolicy": _REQUEST_POLICY}),
     "consumesCounters": CONSUMPTION,
     "taints": _TAINT,
-    "nodeAllocatableResourceMappings": AnyKey(plain("capacityKey", "allocationMultiplier")),  # 1.36 alone
-    "nodeAllocatableResources": AnyKey(_NODE_RESOURCE),
+    **plain(*NODE_RESOURCES),
 }
 # Its devices are checked one by one, so that each spoils only itself.
 SLICE: Known = {

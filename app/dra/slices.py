@@ -7,7 +7,6 @@ from sys import intern
 from typing import NamedTuple
 
 from app.dra import known
-from app.dra.node_resources import NodeResource, read_node_resources
 from app.dra.questions import Value
 from app.model.known_fields import first_unknown
 from app.model.node import Node, Taint
@@ -104,7 +103,7 @@ class Device:
     groups: Frozen[frozenset[str]] = _NO_GROUPS  # its compatibility groups, by each counter set that it uses
     unknown_in_counters: str = ""  # such a field may concern the other devices on its counter sets too
     handling: Handling = NO_HANDLING
-    node_resources: tuple[NodeResource, ...] = ()
+    node_resources: tuple[str, ...] = ()  # those of its node, such as CPU, of which it takes some
     failures: int = 0  # how often in a row its driver has not made it ready
 
     @property
@@ -226,7 +225,7 @@ def _read_device(pool: tuple[str, str], reach: Reach, device: Json, spec: Json) 
         shared(Frozen(groups)),
         unknown and first_unknown(consumption, known.CONSUMPTION),
         read_handling(device | {"skipNodeOperations": skipped} if skipped else device),
-        read_node_resources(device),
+        tuple(sorted(name for field in known.NODE_RESOURCES for name in device.get(field) or ())),
     )
 
 

@@ -47,7 +47,6 @@ class Stock:
     revision: int = 0  # it changes when verdicts arrive that this node was judged without
     why_closed: Mapping[int, Closed] = field(default_factory=dict)  # by position
     unread: int = field(default=0, compare=False)  # those with an attribute of a kind that is not known
-    takes_node_resources: bool = field(default=False, compare=False)
     cards: Cards = NO_CARDS
     _matches: dict[Option, Match] = field(default_factory=dict, compare=False, repr=False)
 
@@ -159,7 +158,6 @@ def stock_of(
         revision,
         why_closed,
         closed and mask_of(not all(each.kind for each in device.attributes.values()) for device in devices),
-        any(device.node_resources for device in devices),
         cards_of(
             devices,
             reached,

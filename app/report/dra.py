@@ -138,7 +138,8 @@ def _lack(option: Option, taken: Taken, holders: dict[DeviceId, list[Task]]) -> 
         for task in tasks
         if obstacles.get(device) or any(what.startswith("counter") for what in obstacles.values())
     }
-    wanted, idle = option.number or max(len(selected), 1), sum(not what for what in obstacles.values())
+    wanted = option.number or max(stock.may_match(option).bit_count(), 1)
+    idle = sum(not what for what in obstacles.values())
     facts = [
         f"{count(wanted, 'device')} wanted",
         f"{len(selected)} of {len(stock.devices)} match",
@@ -150,7 +151,7 @@ def _lack(option: Option, taken: Taken, holders: dict[DeviceId, list[Task]]) -> 
 
 def _why_unusable(option: Option, stock: Stock, at: int) -> str:
     if at in stock.why_closed:
-        return stock.why_closed[at]
+        return stock.why_closed[at].why
     taint = untolerated(option, stock.devices[at])
     return f"tainted {taint}" if taint else "without the capacity that it asks for"
 

@@ -16,10 +16,10 @@ class DraCluster:
         self.api, self.state, self._timers = api, api.state, timers
         self._freed_after, self._crashing = {}, {}  # both by job
 
-    def publish(self, name, devices=(), shared=False, fabric=False):
+    def publish(self, name, devices=(), shared=False, fabric=False, incomplete=False):
         self._install()
         driver = FABRIC if fabric else HAMI if shared else NVIDIA
-        self.api.put(dra_manifests.resource_slice(name, driver, devices))
+        self.api.put(dra_manifests.resource_slice(name, driver, devices, incomplete))
 
     def add_template(self, job, member):
         if "devices" in member and ("ResourceClaimTemplate", member["template"]) not in self.api.objects:

@@ -10,7 +10,8 @@ def dra_features(entry):
         case Allocated(name, node, grants, state):
             resource_claim, names = state.resource_claims[name], {grant.device for grant in grants}
             options = [resource_claim.option(grant.request) for grant in grants]
-            devices = [device for device in devices_on(state, node) if device.name in names]
+            near = devices_on(state, node)
+            devices = [device for device in near if device.name in names]
             others = {g.device for other in state.resource_claims.values() for g in other.grants}
             return {
                 "DRA: a selector is met": any(option.selector for option in options),
@@ -21,6 +22,15 @@ def dra_features(entry):
                 "DRA: a device that all nodes reach": any(not device.node for device in devices),
                 "DRA: a device is shared": names & others,
                 "DRA: a taint is tolerated": any(device.taints for device in devices),
+                "DRA: a constraint is met by a list": resource_claim.matched
+                and len(grants) > 1
+                and any(len(device.attributes) > len(dict(device.attributes)) for device in devices),
+                "DRA: a compatibility group is joined": any(
+                    one.groups and other.name in others and one.pool == other.pool
+                    for one in devices
+                    for other in near
+                ),
+                "DRA: a start beside a device that is beyond Berth": any(d.is_beyond_berth for d in near),
             }
         case Bound(pods, state) if pods[0].devices:
             pod = pods[0]
@@ -51,6 +61,8 @@ def dra_features(entry):
         case Note(kind, text):
             return {
                 "DRA: an allocation is undone": kind == "undone",
+                "DRA: a refusal for an incomplete pool": "lacks some of its ResourceSlices" in text,
+                "DRA: a refusal for an unknown field": "has the field novel" in text,
                 "DRA: a refusal for capability": "over capability" in text and ".deviceclass." in text,
             }
     return {}

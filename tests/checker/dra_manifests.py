@@ -8,21 +8,26 @@ ROOT = "resource.kubernetes.io/pcieRoot"
 SHARED_MEMORY = 16000
 
 _FAULT = {"key": "fault", "effect": "NoSchedule"}
+_CARD = "card"  # a counter set that never runs out, so that only its compatibility groups decide
 
 
 def device_classes():
     return [dra.a_device_class(name, f"device.driver == '{name}'") for name in (NVIDIA, HAMI, FABRIC)]
 
 
-def resource_slice(pool, of, devices):
+def resource_slice(pool, of, devices, incomplete=False):
     listed = [_device(f"d{at}", of, **device) for at, device in enumerate(devices) if not device.get("gone")]
-    return dra.a_slice(pool, listed, driver=of, **{"allNodes": True} if of == FABRIC else {})
+    fields = {"allNodes": True} if of == FABRIC else {}
+    if any("groups" in device for device in devices):
+        fields["sharedCounters"] = [{"name": _CARD, "counters": {"parts": {"value": "100"}}}]
+    return dra.a_slice(pool, listed, driver=of, parts=1 + incomplete, **fields)
 
 
-def resource_claim(name, namespace, requests=({},), same_root=False):
+def resource_claim(name, namespace, requests=({},), same_root=False, novel=False):
     built = (_request(f"r{at}", **request) for at, request in enumerate(requests))
     constraints = [{"matchAttribute": ROOT}] if same_root else []
-    return dra.a_resource_claim(name, *built, namespace=namespace, constraints=constraints)
+    fields = {"constraints": constraints} | ({"novel": 1} if novel else {})
+    return dra.a_resource_claim(name, *built, namespace=namespace, **fields)
 
 
 def template(name, namespace, **spec):
@@ -41,12 +46,34 @@ def entries(job, member):
     return found
 
 
-def _device(name, of, model="a100", root=0, tainted=False):
+def _device(name, of, model="a100", root=0, tainted=False, **newer):
     memory = SHARED_MEMORY if of == HAMI else 80 if model == "h100" else 40
     fields = {"allowMultipleAllocations": True} if of == HAMI else {}
     fields |= {"taints": [_FAULT]} if tainted else {}
     capacity = {} if of == FABRIC else {"memory": str(memory)}
-    return dra.a_device(name, {"model": model, ROOT: f"pci{root}"}, capacity, **fields)
+    built = dra.a_device(name, {"model": model, ROOT: f"pci{root}"}, capacity, **fields)
+    return _with_newer_fields(built, **newer)
+
+
+def _with_newer_fields(
+    device, second_root=None, groups=None, informs=False, must_attach=False, takes_cpu=False, novel=""
+):
+    attributes = device["attributes"]
+    if second_root is not None:
+        attributes[ROOT] = {"strings": sorted({attributes[ROOT]["string"], f"pci{second_root}"})}
+    if groups is not None:
+        used = {"counterSet": _CARD, "counters": {"parts": {"value": "1"}}, "compatibilityGroups": groups}
+        device["consumesCounters"] = [used]
+    if informs or novel == "effect":
+        taint = {"key": "note", "effect": "novel" if novel == "effect" else "None"}
+        device["taints"] = [*device.get("taints", ()), taint]
+    if takes_cpu:
+        device["nodeAllocatableResources"] = {"cpu": {"overhead": {"perPod": "100"}}}
+    if novel == "attribute":
+        attributes["speed"] = {"novel": 1.5}
+    if novel == "field":
+        device["novel"] = 1
+    return device | (dra.NEEDS_ATTACHING if must_attach else {})
 
 
 def _request(name, otherwise=None, **fields):

@@ -14,9 +14,20 @@ _EQUALITY = re.compile(r"device\.(?:attributes\['[^']+'\]\.)?(\w+) == '([^']*)'"
 class Device(NamedTuple):
     name: str  # its pool's and its own
     node: str  # "" if all reach it
-    attributes: frozenset  # of pairs, with the driver as one
+    attributes: frozenset  # of pairs, with the driver as one, and one for each value of a list
     taints: frozenset
     memory: int  # 0 unless it is shared
+    groups: frozenset | None = None  # for compatibility with the rest of its pool, if it uses their counters
+    is_beyond_berth: bool = False  # the manual says that no pod gets it
+    is_in_a_whole_pool: bool = True
+
+    @property
+    def pool(self):
+        return self.name.partition("/")[0]
+
+    @property
+    def may_be_given(self):
+        return self.is_in_a_whole_pool and not self.is_beyond_berth
 
     @property
     def is_a_gpu(self):
@@ -50,6 +61,7 @@ class ResourceClaim(NamedTuple):
     grants: tuple
     node: str  # "" if its allocation serves all
     reserved_for: tuple
+    is_beyond_berth: bool = False
 
     def option(self, name):
         return next(option for request in self.requests for option in request if option.name == name)
@@ -82,6 +94,7 @@ def read_resource_claim(obj):
         read_grants(name, allocation),
         next((term["matchFields"][0]["values"][0] for term in terms), ""),
         tuple(consumer["uid"] for consumer in status.get("reservedFor", ())),
+        "novel" in spec,
     )
 
 
@@ -94,13 +107,21 @@ def read_grants(resource_claim, allocation):
 
 
 def _device(device, spec):
-    attributes = {name: value["string"] for name, value in device["attributes"].items()}
+    attributes = [
+        (name, each)
+        for name, value in device["attributes"].items()
+        for each in value.get("strings") or [value.get("string", "")]
+    ]
+    groups = [frozenset(each["compatibilityGroups"]) for each in device.get("consumesCounters", ())]
     return Device(
         f"{spec['pool']['name']}/{device['name']}",
         spec.get("nodeName", ""),
-        frozenset((attributes | {"driver": spec["driver"]}).items()),
-        frozenset(taint["key"] for taint in device.get("taints", ())),
+        frozenset([*attributes, ("driver", spec["driver"])]),
+        frozenset(taint["key"] for taint in device.get("taints", ()) if taint["effect"] != "None"),
         int(device["capacity"]["memory"]["value"]) if device.get("allowMultipleAllocations") else 0,
+        groups[0] if groups else None,
+        "novel" in repr(device) or "nodeAllocatableResources" in device,
+        spec["pool"]["resourceSliceCount"] == 1,
     )
 
 

@@ -25,7 +25,8 @@ def with_devices(state, pod, tenants):
             return _unlike(ways_to_meet(state, resource_claim, devices, taken), devices, taken)
         if resource_claim.grants == grants:
             is_awaited = _is_overfilled(grants, devices, taken)  # a further user would keep it from a plan
-            return [grants] if resource_claim.node in ("", pod.node) and not is_awaited else []
+            is_barred = any(device.is_beyond_berth for device in _given(grants, devices))
+            return [grants] if resource_claim.node in ("", pod.node) and not (is_awaited or is_barred) else []
         # Another user's plan, which may lie on devices that are still in use.
         return [grants] if grants in ways_to_meet(state, resource_claim, devices, taken - {*grants}) else []
 
@@ -37,7 +38,7 @@ def with_devices(state, pod, tenants):
 
 def ways_to_meet(state, resource_claim, devices, taken):
     """Each allocation that is right for it, beside the grants that are `taken`."""
-    ways = [()]
+    ways = [] if resource_claim.is_beyond_berth else [()]
     for request in resource_claim.requests:
         ways = [
             (*way, *grants)
@@ -45,21 +46,41 @@ def ways_to_meet(state, resource_claim, devices, taken):
             for option in request
             for grants in _ways_for(state, resource_claim.name, option, devices, {*taken, *way})
         ]
-    attributes = {device.name: dict(device.attributes) for device in devices}
 
     def agree(way, name):
-        values = {attributes[grant.device].get(name) for grant in way}
-        return len(values) == 1 and None not in values
+        common = frozenset.intersection(*(device.attributes for device in _given(way, devices)))
+        return any(key == name for key, _ in common)
 
-    return [tuple(sorted(way)) for way in ways if all(agree(way, name) for name in resource_claim.matched)]
+    return [
+        tuple(sorted(way))
+        for way in ways
+        if all(agree(way, name) for name in resource_claim.matched) and _are_compatible(way, devices, taken)
+    ]
+
+
+def _given(grants, devices):
+    names = {grant.device for grant in grants}
+    return [device for device in devices if device.name in names]
+
+
+def _are_compatible(grants, devices, taken):
+    """In each pool that they use, all devices in use share a group, or none has one."""
+    for pool in {device.pool for device in _given(grants, devices) if device.groups is not None}:
+        in_use = (device for device in _given([*grants, *taken], devices) if device.pool == pool)
+        groups = [device.groups for device in in_use if device.groups is not None]
+        if any(groups) and not frozenset.intersection(*groups):
+            return False
+    return True
 
 
 def _ways_for(state, name, option, devices, taken):
     def is_usable(device):
         shares = [grant.memory for grant in taken if grant.device == device.name]
         has_room = sum(shares) + option.memory <= device.memory if device.memory else not shares
-        return has_room and device.taints <= option.tolerations
+        return has_room and device.taints <= option.tolerations and device.may_be_given
 
+    if option.count is None and not all(device.is_in_a_whole_pool for device in devices):
+        return  # nobody knows what all would be
     selector = state.device_classes[option.device_class] | option.selector
     matching = [device for device in devices if selector <= device.attributes]
     for chosen in combinations(filter(is_usable, matching), option.count or len(matching) or 1):
@@ -71,7 +92,7 @@ def _is_overfilled(grants, devices, taken):
         shares = [grant.memory for grant in taken if grant.device == device.name]
         return sum(shares) > device.memory if device.memory else len(shares) > 1
 
-    return any(is_over(device) for device in devices if any(grant.device == device.name for grant in grants))
+    return any(map(is_over, _given(grants, devices))) or not _are_compatible(grants, devices, taken)
 
 
 def _unlike(ways, devices, taken):
@@ -81,6 +102,7 @@ def _unlike(ways, devices, taken):
             d.node,
             sorted(d.attributes),
             sorted(d.taints),
+            d.groups is not None and (d.pool, sorted(d.groups)),
             sum(g.memory for g in taken if g.device == d.name),
         )
         for d in devices

@@ -33,6 +33,35 @@ class SeesOneModel(MisreadsDevices):
         device["attributes"]["model"] = {"string": "a100"}
 
 
+class SeesOnlyTheFirstOfAList(MisreadsDevices):
+    def distort(self, device):
+        for value in device["attributes"].values():
+            value.get("strings", [])[1:] = []
+
+
+class IgnoresGroups(MisreadsDevices):
+    def distort(self, device):
+        del device["consumesCounters"][0]["compatibilityGroups"]
+
+
+class IgnoresNovelFields(MisreadsDevices):
+    def distort(self, device):
+        del device["novel"]
+
+
+class ObeysEveryTaint(MisreadsDevices):
+    def distort(self, device):
+        device["taints"][0]["effect"] = "NoSchedule"
+
+
+class SeesWholePools(Driver):
+    def put(self, obj):
+        if obj["kind"] == "ResourceSlice":
+            obj = copy.deepcopy(obj)
+            obj["spec"]["pool"]["resourceSliceCount"] = 1
+        super().put(obj)
+
+
 class WritesNothing(Driver):
     def allocations(self, pod):
         return {}

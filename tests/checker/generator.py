@@ -5,6 +5,7 @@ So whatever the shrinker removes, a history remains.
 """
 
 from tests.checker.dice import Dice
+from tests.checker.dra_field_generator import DraFieldGenerator
 from tests.checker.dra_generator import DraGenerator
 from tests.checker.gate_generator import GateGenerator
 from tests.checker.history_generator import HistoryGenerator
@@ -21,6 +22,7 @@ FIRST_WITH_GATE = 1_000_000  # and all from there
 FIRST_WITH_ALL = 2_000_000
 FIRST_WITH_TENANTS = 10_000_000
 FIRST_WITH_OWNERS = 20_000_000
+FIRST_WITH_DRA_FIELDS = 30_000_000
 
 
 def generate(seed):
@@ -48,6 +50,8 @@ def _with_all_themes(seed):
         history = GateGenerator(seed).convert(history)
     if has_dra:
         history = DraGenerator(seed).convert(history)
+        if seed >= FIRST_WITH_DRA_FIELDS:
+            history = DraFieldGenerator(seed).convert(history)
     elif not is_platform:
         history = recast(history, seed)
     return with_pauses(history, seed)

@@ -17,7 +17,9 @@ def is_plain(state):
     """Whether each of DRA's devices has one node and one user. Else the words do not say who borrows."""
     claims = [name for pod in state.pods.values() for name in pod.resource_claims]
     found = (device for devices in state.slices.values() for device in devices)
-    return len(claims) == len(set(claims)) and all(d.node and not (d.memory or d.taints) for d in found)
+    return len(claims) == len(set(claims)) and all(
+        d.node and d.may_be_given and not (d.memory or d.taints or d.groups) for d in found
+    )
 
 
 class VictimSets:

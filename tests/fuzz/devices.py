@@ -13,6 +13,7 @@ _SELECTORS = [
     f"has({dra.attribute('b')}) && {dra.attribute('b')}.isGreaterThan(semver('1.0.0'))",
     f"device.capacity['{dra.NVIDIA}'].a.compareTo(quantity('1e30')) < 0",
     "1 / 0 == 1",
+    f"{dra.attribute('a')}.includes(1)",
     "device.driver.matches(device.driver + '(')",
 ]
 
@@ -32,7 +33,8 @@ def resource_slice(dice):
         "parts": dice.one(1, 1, 1, 2, INT64),
         "generation": dice.one(0, 1, INT64),
     }
-    return dra.a_slice(node, devices, driver=dice.one(dra.NVIDIA, dra.HAMI), **parts, **reach, **shared)
+    more = reach | shared | dice.fields(0.1, skipNodeOperations=lambda: ["*"], novel=dice.text)
+    return dra.a_slice(node, devices, driver=dice.one(dra.NVIDIA, dra.HAMI), **parts, **more)
 
 
 def taint_rule(dice):
@@ -94,12 +96,19 @@ def _result(dice, request):
         "shareID": f"00000000-0000-4000-8000-{dice.randrange(10**12):012}",
         "consumedCapacity": {dice.name(): dice.signed_quantity()},
     }
-    return {"request": name} | device | dice.one({}, share)
+    return {"request": name} | device | dice.one({}, share, dra.NEEDS_ATTACHING, {"novel": dice.text()})
 
 
 def _device(dice, name, counts):
     def attribute():
         return dice.one(1, -INT64, True, "", dice.text()[:12], {"version": dice.one("1.2.3", "0.0.0-a.0+b")})
+
+    def newer_attribute():
+        return dice.one({"ints": [1, -INT64]}, {"strings": []}, {"versions": ["1.2.3"]}, {"novel": [{}]})
+
+    def consumption():
+        groups = dice.fields(compatibilityGroups=lambda: dice.few(NAMES))
+        return [{"counterSet": "set", "counters": _counters(dice)} | groups]
 
     def capacity():
         bounds = {"min": "0"} | dice.fields(step=lambda: dice.one("1", "1m", "1n"), max=lambda: "1")
@@ -109,9 +118,11 @@ def _device(dice, name, counts):
 
     is_shared = dice.chance()
     attributes = {key: attribute() for key in dice.few([*NAMES, "productName", "uuid"], 3)}
-    more = dice.fields(0.2, taints=lambda: [dice.taint()]) | dice.fields(
-        0.7 * counts, consumesCounters=lambda: [{"counterSet": "set", "counters": _counters(dice)}]
-    )
+    attributes |= dice.fields(0.1, a=newer_attribute)
+    more = dice.fields(0.2, taints=lambda: [dice.taint()])
+    more |= dice.fields(0.7 * counts, consumesCounters=consumption)
+    more |= dice.fields(0.05, novel=dice.text, nodeAllocatableResources=lambda: {dice.text(): {}})
+    more |= dra.NEEDS_ATTACHING if dice.chance(0.1) else {}
     capacities = {key: capacity() for key in dice.few(NAMES)}
     return dra.a_device(
         name, {"type": "gpu"} | attributes, capacities, allowMultipleAllocations=is_shared, **more

@@ -1,18 +1,21 @@
 """The soak's pool of nodes whose GPUs come through DRA, where the API server has it."""
 
 import contextlib
+import random
 from typing import Any
 
 from app.lab.cluster import Cluster
 from app.lab.dra_audit import DraAuditor
 from app.lab.dra_cluster import CONTROLLER, serves_dra
-from app.lab.dra_objects import a_template, dra_pod, driver_classes, nvidia_slice
+from app.lab.dra_objects import NEEDS_ATTACHING, a_template, dra_pod, driver_classes, nvidia_slice
 from app.lab.errors import LabError
 from app.lab.lab import Lab
 from app.lab.objects import Json, a_node
+from app.lab.soak.fabric import Fabric
 from app.lab.waiting import wait_until
 
 DRA = "dra"  # the pool
+GATES = ("DRADeviceBindingConditions",)
 
 
 def node(name: str, cards: int, **fields: Any) -> Json:
@@ -26,15 +29,20 @@ def pod(name: str, memory: int, **fields: Any) -> Json:
 
 
 def publish_devices(cluster: Cluster, nodes: int, cards: int) -> None:
-    slices = [nvidia_slice(f"{DRA}-{number}", cards) for number in range(nodes)]
+    """Those of the first node must be attached before a pod is bound."""
+    slices = [nvidia_slice(f"{DRA}-0", cards, **NEEDS_ATTACHING)]
+    slices += [nvidia_slice(f"{DRA}-{number}", cards) for number in range(1, nodes)]
     cluster.create_all([*driver_classes(), a_template(), *slices])
 
 
-def start(lab: Lab, stack: contextlib.ExitStack) -> DraAuditor | None:
-    """Starts the controller, and an auditor that ends with the stack."""
+def start(lab: Lab, stack: contextlib.ExitStack, seed: int) -> DraAuditor | None:
+    """Starts the controller, and a driver and an auditor that end with the stack."""
     if not serves_dra(lab.cluster):
         return None
-    lab.start_controllers(CONTROLLER)
+    controllers = lab.start_controllers(CONTROLLER)
+    # It ends for good if a fault takes the API server away while it starts.
+    controllers.wait_for(lambda: "Caches are synced" in controllers.log(), "the controller to start")
+    stack.callback(Fabric(lab.cluster, random.Random(f"fabric {seed}")).stop)
     auditor = DraAuditor(lab.cluster)
     stack.callback(auditor.stop)
     return auditor

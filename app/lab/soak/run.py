@@ -13,9 +13,11 @@ from typing import NamedTuple
 from app.kube.scheduler_profile import LEASE_NAMESPACE
 from app.lab.bench.large_cluster import resident_mib
 from app.lab.errors import LabError
+from app.lab.gates import gates_asked_for
 from app.lab.lab import Lab
 from app.lab.mig_plugins import mig_plugins
 from app.lab.objects import a_namespace
+from app.lab.programs import find_programs
 from app.lab.replicas import start_replica
 from app.lab.soak import dra
 from app.lab.soak.auditor import Auditor
@@ -46,7 +48,10 @@ class Verdict(NamedTuple):
 
 def soak(folder: Path, seconds: float, seed: int, lease_seconds: int, calm: float) -> Verdict:
     """It lasts until each fault has happened once, however short `seconds` is."""
-    with Lab(folder) as lab, contextlib.ExitStack() as stack:
+    with (
+        Lab(folder, feature_gates=[*gates_asked_for(find_programs()), *dra.GATES]) as lab,
+        contextlib.ExitStack() as stack,
+    ):
         lab.cluster.create(a_namespace(LEASE_NAMESPACE))
         lab.kubelets.plugins = mig_plugins()
         workload = Workload(lab.cluster, seed)
@@ -57,7 +62,7 @@ def soak(folder: Path, seconds: float, seed: int, lease_seconds: int, calm: floa
         faults = Faults(lab, replicas, workload, rng)
         auditor = Auditor(lab.cluster, workload, faults)
         stack.callback(auditor.stop)
-        dra_auditor = dra.start(lab, stack)
+        dra_auditor = dra.start(lab, stack, seed)
 
         memory: list[float] = []
         with _running(workload):

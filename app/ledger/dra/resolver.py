@@ -116,7 +116,7 @@ class Resolver:
             if is_stock and isinstance(flaw, _Beyond):  # it still counts against its queue's limits
                 return DeviceDemand(is_stock=True, expected=self._expected(task), selectors=texts)
             is_early = isinstance(flaw, _Early)
-            expected = self._expected(task) if is_early else ()
+            expected = self._expected(task) if isinstance(flaw, _Early | _Beyond) else ()
             return DeviceDemand((), str(flaw), is_early, is_stock, expected, texts)
         return DeviceDemand(wants, is_stock=is_stock, selectors=texts)
 

@@ -64,9 +64,7 @@ class GateAccount:
     def demand_of(self, job: Job, tasks: Sequence[Task], beside: Demand = NO_DEMAND) -> Demand:
         """Each pod in the first pool whose limits have room for it."""
         demand, queue = beside, self._view.queue(job)
-        for task in (
-            task for task in tasks if not task.shape.flaw or (task.shape.dra and task.shape.dra.is_early)
-        ):
+        for task in filter(_may_need_a_node, tasks):
             charge = self.usage.least_charge(task.shape)
             choices = [demand.plus(task, charge, pool, self.usage) for pool in self._pools_for(task, queue)]
             within = (each for each in choices if not over_quota(self, queue, each, may_grow=True))
@@ -131,3 +129,9 @@ class GateAccount:
         )
         named = [value for requirement in required for value in requirement.values]
         return list(dict.fromkeys([*self._view.pools.for_shape(task.shape, queue.name), *named])) or [None]
+
+
+def _may_need_a_node(task: Task) -> bool:
+    """An autoscaler may buy one also for ResourceClaims that Berth cannot judge, or cannot yet."""
+    demand = task.shape.dra
+    return not task.shape.flaw or bool(demand and (demand.is_early or demand.expected))
