@@ -64,6 +64,8 @@ class Server:
 @contextlib.contextmanager
 def real_server(folder):
     plane = ControlPlane(find_programs(), folder, feature_gates=DRIVER_GATES)
+    # The fuzzer's DeviceTaintRules are in this version, whichever others a release has.
+    plane.api_server.command.append("--runtime-config=resource.k8s.io/v1alpha3=true")
     try:
         plane.start()
         plane.cluster.create_all([queue_crd(), pod_group_crd(), hyper_node_crd(), *volcano_crds()])

@@ -12,8 +12,12 @@ from tests.unit.dra_world import DraWorld, asking, node
 
 
 def test_every_watched_kind_has_a_generator():
-    watched = {"v1/Node", "v1/Pod", "v1/ConfigMap", *(f"{kind.version}/{kind.name}" for kind in KINDS)}
-    assert set(GENERATORS) == watched
+    """In one of the versions that Berth reads. The lab's API server may judge only an older one."""
+    newest = {
+        f"{each}/{kind.name}": f"{kind.version}/{kind.name}" for kind in KINDS for each in kind.versions
+    }
+    watched = {"v1/Node", "v1/Pod", "v1/ConfigMap", *newest.values()}
+    assert {newest.get(kind, kind) for kind in GENERATORS} == watched
 
 
 @pytest.mark.parametrize("seed", range(6))
