@@ -1,6 +1,6 @@
 """All dialects behind one object, so that nothing outside this package names one."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -65,6 +65,13 @@ class Wish(NamedTuple):
 
     def names(self, resource: str) -> bool:
         return resource in self.resources or any(name == resource for name, _ in self.instances)
+
+    def without(self, resources: Collection[str]) -> "Wish":
+        """For a pod that gets these from no device plugin."""
+        instances = tuple(each for each in self.instances if each[0] not in resources)
+        if any(name in resources for name in self.resources):
+            return self._replace(resources=(), asks=(), instances=instances)
+        return self._replace(instances=instances)
 
     def is_counted_by(self, inventory: Inventory) -> bool:
         """Whether the kubelet picks all of `resources` there, so that the pod needs none of the cards."""

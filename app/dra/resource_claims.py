@@ -21,6 +21,7 @@ from app.model.shared import Json, shared
 
 DRA = "resource.k8s.io"
 FINALIZER = "resource.kubernetes.io/delete-protection"
+FOR_LIMITS = "resource.kubernetes.io/extended-resource-claim"  # an annotation
 MOST_USERS = 256
 MOST_RESULTS = 32
 
@@ -72,6 +73,7 @@ class ResourceClaim(NamedTuple):
     unmet: tuple[Unmet, ...] = ()  # the binding conditions of its devices
     allocated_at: float | None = None
     unknown_field: str = ""  # in its allocation
+    is_for_limits: bool = False  # a scheduler has made it for its owner's limits
 
     @property
     def has_failed(self) -> bool:
@@ -113,6 +115,7 @@ def read_resource_claim(obj: Json) -> ResourceClaim:
         read_unmet(_results_in(allocation or {}), status.get("devices") or ()),
         read_time((allocation or {}).get("allocationTimestamp")),
         first_unknown(allocation, known.ALLOCATION),
+        (metadata.get("annotations") or {}).get(FOR_LIMITS) == "true",
     )
 
 

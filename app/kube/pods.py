@@ -7,6 +7,7 @@ import orjson
 from app.kube.client import MERGE_PATCH, Client
 from app.kube.errors import KubeError, Rejected
 from app.kube.paths import segment
+from app.model.limits import CLAIM_STATUS
 from app.model.pod import ADMITTED, GATE, NOMINATED, Pod
 from app.model.scalars import write_time
 from app.model.shared import Json
@@ -58,6 +59,19 @@ class Pods:
         await self._client.send(
             "PATCH", f"{_path(pod.namespace, pod.name)}/status", orjson.dumps(patch), MERGE_PATCH
         )
+
+    async def name_limit_claim(self, pod: Pod, version: str, status: Json | None) -> int:
+        """Only if the pod has not changed since. Returns its new version."""
+        patch = {"metadata": {"uid": pod.uid, "resourceVersion": version}, "status": {CLAIM_STATUS: status}}
+        written = await self._client.call(
+            "PATCH", f"{_path(pod.namespace, pod.name)}/status", patch, MERGE_PATCH
+        )
+        return int(written["metadata"]["resourceVersion"])
+
+    async def try_status(self, pod: Pod) -> None:
+        """A dry run, which raises if its status may not be written."""
+        path = f"{_path(pod.namespace, pod.name)}/status?dryRun=All"
+        await self._client.call("PATCH", path, {"metadata": {"uid": pod.uid}}, MERGE_PATCH)
 
     async def annotate(self, pod: Pod, annotations: Mapping[str, str], version: str = "") -> None:
         """With a `version`, only if the pod has not changed since."""

@@ -23,6 +23,13 @@ class ResourceClaims:
         )
         return next((c for c in map(_read, listed["items"] or ()) if c.uid == known.uid), None)
 
+    async def create(self, namespace: str, manifest: Json, *, dry_run: bool = False) -> ResourceClaim:
+        return _read(await self._client.call("POST", _all_in(namespace) + "?dryRun=All" * dry_run, manifest))
+
+    async def delete(self, known: ResourceClaim) -> None:
+        """It stays for as long as it has the finalizer."""
+        await self._client.call("DELETE", _path(known), {"preconditions": {"uid": known.uid}})
+
     async def protect(self, known: ResourceClaim) -> ResourceClaim:
         """kube-controller-manager frees only an allocation that has the finalizer."""
         return await self._patch(known, "", {"finalizers": [*known.finalizers, FINALIZER]})

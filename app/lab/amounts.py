@@ -35,7 +35,14 @@ def request_of(pod: Json) -> dict[str, Decimal]:
             sidecars.append(_requests(container))
     stages.append(total([*sidecars, *map(_requests, spec["containers"])]))
     peak = {name: max(stage.get(name, Decimal()) for stage in stages) for name in total(stages)}
+    for mapping in limit_claim_of(pod).get("requestMappings", ()):  # DRA gives those
+        peak.pop(mapping["resourceName"], None)
     return total([peak | _requests(spec), _parse(spec.get("overhead", {})), {"pods": Decimal(1)}])
+
+
+def limit_claim_of(pod: Json) -> Json:
+    """The ResourceClaim for its limits, and which container gets which request of it."""
+    return dict(pod.get("status", {}).get("extendedResourceClaimStatus", {}))
 
 
 def total(parts: Iterable[dict[str, Decimal]]) -> dict[str, Decimal]:

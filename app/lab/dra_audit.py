@@ -1,18 +1,28 @@
 """Judges the allocation of DRA devices from the API server alone, which itself accepts nearly anything."""
 
 import contextlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
+from itertools import product
 
-from app.lab.amounts import quantity
+from app.lab.amounts import limit, limit_claim_of, quantity
 from app.lab.cluster import Cluster
-from app.lab.dra_objects import FINALIZER, RESOURCE_CLAIM, SLICE, resource_claim_names, results_of
+from app.lab.dra_objects import (
+    DEVICE_CLASS,
+    FINALIZER,
+    RESOURCE_CLAIM,
+    SLICE,
+    resource_claim_names,
+    results_of,
+)
 from app.lab.errors import LabError
 from app.lab.follower import Follower
 from app.lab.objects import Json, is_finished, key_of, uid_of
 
 DeviceId = tuple[str, str, str]  # driver, pool and name
+
+_FOR_LIMITS = "resource.kubernetes.io/extended-resource-claim"
 
 
 class DraAuditor:
@@ -37,6 +47,9 @@ class DraAuditor:
         """What must never be, whether it was seen earlier or holds now."""
         pods, resource_claims, slices = self._now()
         present = [*overfilled(slices, resource_claims), *unprepared(pods, resource_claims, slices)]
+        present += unserved(
+            pods, resource_claims, self._cluster.items("Node"), self._cluster.items(DEVICE_CLASS)
+        )
         return sorted(self._violations.union(present))
 
     def unsettled(self) -> list[str]:
@@ -127,9 +140,47 @@ def unprepared(
                     yield f"{but} has a device of {devices[device_id][1]}"
 
 
+def unserved(
+    pods: Sequence[Json], resource_claims: Sequence[Json], nodes: Sequence[Json], classes: Sequence[Json]
+) -> Iterator[str]:
+    """Containers whose limit a class serves, and that would get another number of devices through DRA."""
+    by_key, served = (
+        {key_of(each): each for each in resource_claims},
+        {each["spec"].get("extendedResourceName") for each in classes} - {None},
+    )
+    offered = {node["metadata"]["name"]: node["status"].get("allocatable", {}) for node in nodes}
+    for pod in (pod for pod in pods if _uses_devices(pod) and pod["spec"]["nodeName"] in offered):
+        status, spec = limit_claim_of(pod), pod["spec"]
+        resource_claim = by_key.get(f"{pod['metadata']['namespace']}/{status.get('resourceClaimName')}", {})
+        given = Counter(result["request"] for result in results_of(resource_claim))
+        for container, resource in product((*spec.get("initContainers", ()), *spec["containers"]), served):
+            has_plugin = quantity(offered[spec["nodeName"]].get(resource, "0")) > 0
+            wanted = 0 if has_plugin else limit(container, resource)
+            got = sum(
+                given[each["requestName"]]
+                for each in status.get("requestMappings", ())
+                if (each["containerName"], each["resourceName"]) == (container["name"], resource)
+            )
+            # An init container borrows whole requests of those that come after it.
+            may_have_more = (
+                wanted and container not in spec["containers"] and "restartPolicy" not in container
+            )
+            if got < wanted or (got > wanted and not may_have_more):
+                yield f"{key_of(pod)}: {container['name']} gets {got} {resource} through DRA, not {wanted}"
+
+
 def abandoned(pods: Sequence[Json], resource_claims: Sequence[Json]) -> Iterator[str]:
     running = {uid_of(pod) for pod in pods if _uses_devices(pod)}
+    named = {
+        uid_of(pod): "nodeName" in pod["spec"] and limit_claim_of(pod).get("resourceClaimName")
+        for pod in pods
+    }
     for resource_claim in resource_claims:
+        metadata = resource_claim["metadata"]
+        if _FOR_LIMITS in metadata.get("annotations", ()):
+            owner = metadata["ownerReferences"][0]["uid"]
+            if named.get(owner, metadata["name"]) != metadata["name"]:
+                yield f"{key_of(resource_claim)} was made for a pod that does not use it"
         if results_of(resource_claim) and not _users(resource_claim) & running:
             yield f"{key_of(resource_claim)} is allocated, but no bound pod uses it"
 

@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from app.lab.objects import Json, a_pod, card_uuid
+from app.lab.amounts import limit_claim_of
+from app.lab.objects import GPU, Json, a_pod, card_uuid
 
 API = "resource.k8s.io/v1"
 SLICE, DEVICE_CLASS = f"{API}/ResourceSlice", f"{API}/DeviceClass"
@@ -138,6 +139,12 @@ def driver_classes() -> list[Json]:
     ]
 
 
+def serving_class(resource: str = GPU, name: str = NVIDIA) -> Json:
+    """NVIDIA's class as its chart ships it, which also serves a plain limit."""
+    selector = f"device.driver == '{NVIDIA}' && {attribute('type')} == 'gpu'"
+    return a_device_class(name, selector, extendedResourceName=resource)
+
+
 def attribute(name: str, domain: str = NVIDIA) -> str:
     """As a selector names it."""
     return f"device.attributes['{domain}'].{name}"
@@ -189,10 +196,11 @@ def resource_claim_names(pod: Json) -> list[str | None]:
     """None stands for one that has yet to be made from its template."""
     statuses = pod["status"].get("resourceClaimStatuses", ())
     made = {status["name"]: status.get("resourceClaimName") for status in statuses}
-    return [
+    own = [
         entry.get("resourceClaimName") or made.get(entry["name"])
         for entry in pod["spec"].get("resourceClaims", ())
     ]
+    return [*own, for_limits["resourceClaimName"]] if (for_limits := limit_claim_of(pod)) else own
 
 
 def results_of(resource_claim: Json) -> list[Json]:

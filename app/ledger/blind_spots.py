@@ -47,6 +47,12 @@ class Ref(NamedTuple):
     key: str  # its name, or namespace/name
 
 
+_FOR_ANY_DEVICE = (
+    *(Ref(kind, _NO_ONE_OBJECT) for kind in (_CLAIMS, _SLICES, _CLASSES)),
+    Ref(_TAINT_RULES, _EVERY_OBJECT),  # one that cannot be read may be meant for any device
+)
+
+
 class Unreadable(NamedTuple):
     name: str  # for people, such as "ResourceClaim ml/gpus"
     uid: str
@@ -111,6 +117,11 @@ class BlindSpots:
     def against_starting(self, task: Task) -> str:
         return next(filter(None, map(self.about, self._needs(task))), "")
 
+    def against_devices(self, classes: Iterable[str]) -> str:
+        """Why devices of these classes cannot be given out."""
+        needs = (*_FOR_ANY_DEVICE, *(Ref(_CLASSES, name) for name in classes))
+        return next(filter(None, map(self.about, needs)), "")
+
     def against_evicting(self) -> str:
         """An object that is set aside protects nobody, or its owner would gain by spoiling it."""
         return next((self.stale[kind] for kind in NEEDED_TO_EVICT if kind in self.stale), "")
@@ -160,8 +171,7 @@ class BlindSpots:
             yield Ref(_HYPER_NODES, _NO_ONE_OBJECT)
 
         if pod.resource_claims:
-            yield from (Ref(kind, _NO_ONE_OBJECT) for kind in (_CLAIMS, _SLICES, _CLASSES))
-            yield Ref(_TAINT_RULES, _EVERY_OBJECT)  # one that cannot be read may be meant for any device
+            yield from _FOR_ANY_DEVICE
         for found in filter(None, map(dra.resource_claims.get, pod.resource_claim_keys)):
             yield from (Ref(_CLASSES, option.device_class) for option in found.spec.options())
 
@@ -184,7 +194,7 @@ class BlindSpots:
     def _redo(self, uids: Iterable[str]) -> None:
         ledger = self._ledger
         for stored in list(filter(None, map(ledger.pending.get, uids))):
-            if (task := self.resolve(stored)) is not stored:
+            if (task := self.resolve(ledger.dra.limits.resolve(stored))) is not stored:
                 ledger.restate(task)
             ledger.volumes.reconsider(stored.uid)
 

@@ -11,6 +11,9 @@ class Filing(Generic[H]):
         self._keys: dict[H, dict[str, None]] = {}
         self._headings: dict[str, tuple[H, ...]] = {}
 
+    def __bool__(self) -> bool:
+        return bool(self._keys)
+
     def get(self, heading: H) -> Iterable[str]:
         return self._keys.get(heading, ())
 

@@ -91,9 +91,7 @@ class Ledger:
 
     def resolve(self, task: Task) -> Task:
         """With what follows from its owner, its ResourceClaims, its volumes, and what is not known."""
-        task = self.owners.resolve(task)
-        if task.pod.resource_claims:
-            task = self.dra.resolver.resolve(task)
+        task = self.dra.resolve(self.owners.resolve(task))
         return self.blind_spots.resolve(self.volumes.resolve(task))
 
     # What the API server says.
@@ -213,8 +211,8 @@ class Ledger:
     def assume(self, claim: Task) -> None:
         """Claim for a pod that we are binding. Its own event, or `forget`, ends the assumption."""
         claim = self.owners.resolve(claim)
-        if claim.pod.resource_claims and claim.shape.dra is None:  # as it was read from the API server
-            claim = self.dra.resolver.resolve(claim)
+        if claim.pod.has_resource_claims and claim.taken.dra is None:  # as it was read from the API server
+            claim = self.dra.resolve(claim)
         self._unconfirmed.setdefault(claim.uid, self.tasks[claim.uid])
         self._replace(claim.uid, claim)
         self.dra.settle()

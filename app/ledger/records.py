@@ -1,6 +1,8 @@
 """The two facts that the ledger stores: what a node offers, and what a pod takes."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 
 from app.devices.cards import ANY_CARD, Allocation, Grant, Inventory, Stage
 from app.devices.dialect import Leftover
@@ -9,6 +11,7 @@ from app.devices.registry import NO_WISH, Wish
 from app.devices.unserved import Withheld
 from app.dra.choice import Choice
 from app.dra.demand import DeviceDemand
+from app.dra.limits import Limits
 from app.dra.resource_claims import Given
 from app.dra.stock import Stock
 from app.model.membership import BoundAs
@@ -17,8 +20,12 @@ from app.model.pod import Pod
 from app.model.quantity import Resources
 from app.model.queue import DEFAULT_POOL
 from app.model.rules import NO_RULES, Rules
+from app.model.shared import Frozen, shared
 from app.model.strategy import Strategy
 from app.model.volumes import NO_VOLUMES, VolumeRules
+
+NOT_SERVED = Frozen[str]()
+STOCK_LIMITS = "limits that DRA serves"
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +39,7 @@ class Offer:
     unnamed_loss: bool = False  # a card has died, and nothing says which
     model_labels: tuple[str, ...] = (NVIDIA_PRODUCT,)  # those of the vendors whose devices it has
     withheld: tuple[Withheld, ...] = ()
+    served: Frozen[str] = NOT_SERVED  # by extended resource, the DeviceClass that stands in for a plugin
 
     def pool(self, labels: tuple[str, ...]) -> str:
         """Its value of the first of `labels` that it has. With none given, of its vendors' own."""
@@ -57,6 +65,7 @@ class Shape:
     flaw: str = ""  # why no node will do, and the fix
     dra: DeviceDemand | None = None  # which the ledger works out from the pod's ResourceClaims
     volumes: VolumeRules = NO_VOLUMES  # and these from its PersistentVolumeClaims
+    limits: Limits | None = None  # of a waiting pod, those that DRA serves on some node
     _hash: int = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
@@ -65,19 +74,38 @@ class Shape:
             choice, has_other_cards = Choice(self.wish.only, self.wish.one_numa), self.wish.wants_gpus
             object.__setattr__(self, "dra", self.dra.with_choice(choice, has_other_cards=has_other_cards))
         parts = (self.request, self.wish, self.rules, self.node_policy, self.card_policy, self.flaw, self.dra)
-        object.__setattr__(self, "_hash", hash((parts, self.volumes)))
+        object.__setattr__(self, "_hash", hash((parts, self.volumes, self.limits)))
 
     def __hash__(self) -> int:
         return self._hash
 
+    def on(self, offer: Offer) -> "Shape":
+        """What it would take of that node: devices in place of each limit that DRA serves there."""
+        return _on(self, offer.served) if self.limits and offer.served else self
+
+    def with_served(self, resources: Collection[str], *, is_seen: bool = True) -> "Shape":
+        """The same for a node that is known to serve these limits, if it still has them."""
+        if not (self.limits and resources and all(name in self.limits.options for name in resources)):
+            return self
+        served = self.through_dra(resources, self.limits.added_to(self.dra, resources, is_seen=is_seen))
+        return replace(served, flaw=self.flaw or self.limits.flaw)
+
+    def through_dra(self, resources: Collection[str], demand: DeviceDemand) -> "Shape":
+        request = Frozen({name: n for name, n in self.request.items() if name not in resources})
+        return shared(
+            replace(self, request=request, wish=self.wish.without(resources), dra=demand, limits=None)
+        )
+
     @property
     def names_cards(self) -> bool:
         """Nodes that look alike then differ for it."""
-        return self.dra is not None or any(ask.only.ids or ask.only.not_ids for ask in self.wish.asks)
+        return bool(self.dra or self.limits) or any(
+            ask.only.ids or ask.only.not_ids for ask in self.wish.asks
+        )
 
     @property
     def wants_devices(self) -> bool:
-        return bool(self.wish.resources or self.dra)
+        return bool(self.wish.resources or self.dra or self.limits)
 
     @property
     def asks_for_devices(self) -> bool:
@@ -90,6 +118,8 @@ class Shape:
         found: tuple[str, ...] = () if self.volumes.is_judged else ("volumes",)
         if self.dra and self.dra.is_stock:
             found += ("resource claims",)
+        if self.limits and self.limits.is_stock:
+            found += (STOCK_LIMITS,)
         if self.rules.may_need_a_feature:
             found += ("user namespace on the host's network",)
         return (*found, self.rules.unknown) if self.rules.unknown else found
@@ -97,7 +127,17 @@ class Shape:
     @property
     def needs_preparing(self) -> bool:
         """Whether kube-scheduler may wait for a volume or a device between filter and bind."""
-        return not self.volumes.is_bound or bool(self.dra and self.dra.is_stock)
+        return not self.volumes.is_bound or any(each and each.is_stock for each in (self.dra, self.limits))
+
+
+@lru_cache(maxsize=4096)
+def _on(shape: Shape, classes: Frozen[str]) -> Shape:
+    assert shape.limits
+    resources = shape.limits.served_by(classes)
+    # A share of a card is asked for by several names, and a class serves only the count among them.
+    if not set(shape.wish.resources).issubset(resources):
+        resources = tuple(name for name in resources if name not in shape.wish.resources)
+    return shape.with_served(resources, is_seen=all(classes[name] for name in resources))
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,7 +151,25 @@ class Task:
     leftover: Leftover | None = None
     # Of a bound pod that could be moved, or be the model for others: with the rules that `shape` leaves out.
     asked: Shape | None = None
-    devices: tuple[Given, ...] = ()  # one for each of `shape.dra.wants`
+    devices: tuple[Given, ...] = ()  # one for each of `taken.dra.wants`
+    as_served: Shape | None = None  # if DRA serves some of its limits on its node
+
+    @property
+    def taken(self) -> Shape:
+        return self.as_served or self.shape
+
+    @property
+    def served_limits(self) -> list[str]:
+        return [name for name in self.shape.request if name not in self.taken.request]
+
+    def served_on(self, offer: Offer) -> Shape | None:
+        return None if (served := self.shape.on(offer)) is self.shape else served
+
+    def as_charged(self) -> "Task":
+        """With devices in place of the limits that they serve. If those are not known, the limits count."""
+        return (
+            replace(self, shape=self.as_served, as_served=None) if self.as_served and self.devices else self
+        )
 
     @property
     def uid(self) -> str:
@@ -152,8 +210,9 @@ class Task:
         def taken(task: Task) -> tuple[object, ...]:
             allocation = task.allocation
             cards = allocation and (allocation.dialect, sorted(allocation.grants or ()))
-            devices = task.shape.dra and (task.devices, [want.pays for want in task.shape.dra.wants])
-            return (task.node, task.shape.request, task.shape.wish, cards, devices)
+            shape = task.taken
+            devices = shape.dra and (task.devices, [want.pays for want in shape.dra.wants])
+            return (task.node, shape.request, shape.wish, cards, devices)
 
         return taken(self) == taken(other)
 
@@ -168,8 +227,14 @@ class Task:
             return self
         return replace(self, pod=replace(self.pod, member=member), allocation=allocation)
 
-    def on(self, node: str, allocation: Allocation | None, devices: tuple[Given, ...] = ()) -> "Task":
-        return Task(self.pod, self.shape, node, allocation, devices=devices)
+    def on(
+        self,
+        node: str,
+        allocation: Allocation | None,
+        devices: tuple[Given, ...] = (),
+        as_served: Shape | None = None,
+    ) -> "Task":
+        return Task(self.pod, self.shape, node, allocation, devices=devices, as_served=as_served)
 
 
 def _fixed(now: Allocation | None, then: Allocation | None) -> Allocation | None:

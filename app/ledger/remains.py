@@ -6,6 +6,7 @@ An earlier version is not kept, since a restart would not have it. Kinds that ar
 from contextlib import suppress
 
 from app.model.decoding import MARK
+from app.model.limits import CLAIM_STATUS
 from app.model.request import pod_request
 from app.model.shared import Json
 
@@ -43,7 +44,7 @@ def of_pod(obj: Json, why: str) -> Json:
     with suppress(ValueError):  # only a file that was edited can hold a quantity that is none
         pod_request(spec, {})
         kept |= _only(spec, "overhead", "resources", "initContainers", "containers")
-    status = _only(obj.get("status") or {}, "phase", "resourceClaimStatuses")
+    status = _only(obj.get("status") or {}, "phase", "resourceClaimStatuses", CLAIM_STATUS)
     metadata = _only(obj["metadata"], *_IDENTITY, "labels")
     return {"metadata": metadata, "spec": kept, "status": status, MARK: why}
 

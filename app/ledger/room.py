@@ -10,7 +10,7 @@ from app.devices.detection import is_another_vendor_s
 from app.devices.mig import GARBLED
 from app.dra.allocator import Site, site_of
 from app.dra.resource_claims import Given
-from app.ledger.records import Offer, Task
+from app.ledger.records import Offer, Shape, Task
 
 
 class Footprint(NamedTuple):
@@ -43,9 +43,10 @@ class Room:
         for task in tasks:
             if task.devices:
                 given = _with_devices(given, [task])
-            for resource, amount in task.shape.request.items():
+            shape = self._taken_by(task) if task.as_served else task.shape
+            for resource, amount in shape.request.items():
                 idle[resource] = idle.get(resource, 0) - amount
-            if inventory and task.shape.wish.resources:
+            if inventory and shape.wish.resources:
                 cards, doubtful = footprint(task, inventory)
                 for at, taken in cards.items():
                     use[at] = use[at].plus(taken)
@@ -54,6 +55,10 @@ class Room:
                 doubted |= doubtful
         charged = tuple(use)
         return Room(self.offer, idle, charged, tuple(sure) if doubted else charged, doubted, given)
+
+    def _taken_by(self, task: Task) -> Shape:
+        """A plugin that has come since offers the same cards, and does not know that they are in use."""
+        return task.shape if any(map(self.offer.node.allocatable.get, task.served_limits)) else task.taken
 
     def beside(self, elsewhere: Collection[Task]) -> "Room":
         """Without the devices that these pods take from other nodes."""

@@ -4,6 +4,7 @@ from sys import intern
 from typing import NamedTuple
 
 from app.model.kin import Kin
+from app.model.limits import CLAIM_STATUS, ContainerLimit, LimitClaim, read_container_limits, read_limit_claim
 from app.model.membership import Membership, read_membership
 from app.model.pod_rules import NO_POD_RULES, PodRules
 from app.model.scalars import go_int, read_time
@@ -27,6 +28,8 @@ class Waiting:
     nominated: str = ""
     meant_for: str = ""  # the node that we last nominated it for, also if kube-scheduler has cleared that
     admitted: float | None = None  # when Berth lifted its gate
+    limits: tuple[ContainerLimit, ...] = ()  # on extended resources, to make a ResourceClaim from
+    named_claim: str = ""  # the name of such a ResourceClaim, which a bind has put in the pod's status
 
     @property
     def gated(self) -> bool:
@@ -86,10 +89,16 @@ class Pod:
     is_ready: bool = False
     volume_claims: tuple[VolumeRef, ...] = ()
     is_expected: bool = False  # it does not exist yet: its controller makes it once others have started
+    limit_claim: LimitClaim | None = None  # for a pod that is being bound, the ledger finds it
 
     @property
     def resource_claim_keys(self) -> list[str]:
-        return [ref.key for ref in self.resource_claims or ()]
+        own = [ref.key for ref in self.resource_claims or ()]
+        return [*own, self.limit_claim.key] if self.limit_claim else own
+
+    @property
+    def has_resource_claims(self) -> bool:
+        return bool(self.resource_claims or self.limit_claim)
 
     def claims_of_a_copy(self, copy: str) -> tuple[ClaimRef, ...] | None:
         """Another pod of the same spec gets ResourceClaims of its own from the same templates."""
@@ -120,9 +129,10 @@ class Pod:
 def read_pod(obj: Json, rules: PodRules = NO_POD_RULES, kin: Kin | None = None) -> Pod:
     metadata, spec, status = obj.get("metadata") or {}, obj.get("spec") or {}, obj.get("status") or {}
     created = read_time(metadata.get("creationTimestamp")) or 0.0
+    namespace, for_limits = intern(metadata.get("namespace") or "default"), status.get(CLAIM_STATUS)
     return Pod(
         uid=metadata.get("uid") or "",
-        namespace=intern(metadata.get("namespace") or "default"),
+        namespace=namespace,
         name=metadata.get("name") or "unnamed",
         scheduler=intern(spec.get("schedulerName") or ""),
         phase=intern(status.get("phase") or "Pending"),
@@ -141,6 +151,7 @@ def read_pod(obj: Json, rules: PodRules = NO_POD_RULES, kin: Kin | None = None) 
         grace=_read_grace(metadata, spec),
         is_ready=_is_ready(status),
         volume_claims=_read_volume_refs(metadata, spec["volumes"]) if spec.get("volumes") else (),
+        limit_claim=read_limit_claim(namespace, for_limits) if for_limits and spec.get("nodeName") else None,
     )
 
 
@@ -221,4 +232,6 @@ def _read_waiting(metadata: Json, spec: Json, status: Json) -> Waiting:
         nominated=nominated,
         meant_for=notes.get(NOMINATED) or "",
         admitted=read_time(notes[ADMITTED]) or inf if ADMITTED in notes else None,
+        limits=read_container_limits(spec),
+        named_claim=(status.get(CLAIM_STATUS) or {}).get("resourceClaimName") or "",
     )

@@ -1,6 +1,7 @@
 """Whether a pod's ResourceClaims can be met in a room, and how well."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from math import inf
 
 from app.dra.allocator import allocate, first_error, free_for
@@ -23,32 +24,44 @@ def devices_fit(demand: DeviceDemand, room: Room) -> bool:
     return _any_devices(demand, room) is not None
 
 
+def in_doubt(demand: DeviceDemand, room: Room) -> bool:
+    """Whether pods that a device plugin served still run, on unknown ones of the devices that it wants."""
+    served, classes = room.offer.served, room.site.taken.stock.classes
+    doubted = (classes.get(name, 0) for resource, name in served.items() if room.idle.get(resource, 0) < 0)
+    return any(mask & classes.get(o.device_class, 0) for mask in doubted for o in demand.options())
+
+
 def choose_devices(task: Task, room: Room, earlier: Task | None, *, spread: bool) -> tuple[Given, ...] | None:
-    if (demand := task.shape.dra) is None or not demand.wants:
+    if (demand := task.taken.dra) is None or not demand.wants:
         return ()
-    keys, kept = task.pod.resource_claim_keys, earlier.devices if earlier else ()
+    keys, kept = _keys_of(task), earlier.devices if earlier else ()
     # The search is bounded, so it must also try the order in which `devices_fit` found them.
     return allocate(demand, keys, room.site, kept, spread=spread) or allocate(demand, keys, room.site)
 
 
 def choose_together(tasks: Sequence[Task], room: Room) -> list[Task] | None:
     """The same pods on that node, with devices that suit them all."""
+    node = room.offer.node.name
+    tasks = [task.on(node, task.allocation, as_served=task.served_on(room.offer)) for task in tasks]
     wants: dict[str, Want] = {}
     for task in tasks:
-        assert task.shape.dra
-        wants |= zip(task.pod.resource_claim_keys, task.shape.dra.wants, strict=False)
+        assert task.taken.dra
+        wants |= zip(_keys_of(task), task.taken.dra.wants, strict=True)
     demand = DeviceDemand(
-        tuple(wants.values()), is_stock=all(t.shape.dra and t.shape.dra.is_stock for t in tasks)
+        tuple(wants.values()), is_stock=all(t.taken.dra and t.taken.dra.is_stock for t in tasks)
     )
     if (found := allocate(demand, list(wants), room.site)) is None:
         return None
-    given, node = {each.key: each for each in found}, room.offer.node.name
-    return [
-        task.on(
-            node, task.allocation, tuple(given[key] for key in task.pod.resource_claim_keys if key in given)
-        )
-        for task in tasks
-    ]
+    given = dict(zip(wants, found, strict=True))
+    return [replace(task, devices=tuple(given[key] for key in _keys_of(task))) for task in tasks]
+
+
+def _keys_of(task: Task) -> list[str]:
+    """One for each want. The ResourceClaim for its limits has no name until its bind, so one stands in."""
+    pod, own, taken = task.pod, task.shape.dra, task.taken.dra
+    keys = [ref.key for ref in pod.resource_claims or ()][: len(own.wants) if own else 0]
+    has_one_more = taken is not None and len(taken.wants) > len(own.wants if own else ())
+    return [*keys, f"{pod.key}/limits/{pod.uid}"] if has_one_more else keys
 
 
 def why_never(demand: DeviceDemand, empty: Room) -> Refusal:

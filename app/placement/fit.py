@@ -5,7 +5,7 @@ from app.ledger.records import Offer, Shape
 from app.ledger.room import Room
 from app.placement.cards import cards_fit
 from app.placement.counted import unsuited
-from app.placement.dra import devices_fit, why_never
+from app.placement.dra import devices_fit, in_doubt, why_never
 from app.placement.node_rules import node_rules
 from app.placement.refusal import Reason, Refusal
 
@@ -41,6 +41,8 @@ def barred_for_good(shape: Shape, offer: Offer) -> bool:
 
 
 def unfit_to_bind(shape: Shape, state: NodeState, offer: Offer) -> Refusal | None:
+    if shape.limits:
+        shape = shape.on(offer)
     if shape.flaw:
         return Refusal(Reason.FLAWED_POD, shape.flaw)
     if not offer.managed:
@@ -91,14 +93,16 @@ def lacks_room(shape: Shape, state: NodeState, room: Room) -> Refusal | None:
         if hopeless.reason is Reason.SHORT:
             offered = state.empty.idle.get(hopeless.subject, 0) > 0
             return Refusal(Reason.NODE_TOO_SMALL if offered else Reason.NOT_OFFERED, hopeless.subject)
-        if hopeless.reason is Reason.DEVICES_BUSY and shape.dra:
-            return why_never(shape.dra, state.empty)
+        if hopeless.reason is Reason.DEVICES_BUSY and (demand := shape.on(room.offer).dra):
+            return why_never(demand, state.empty)
         return Refusal(Reason.NO_SUCH_CARDS)
     return (misfit(shape, state.claimed) or Refusal(Reason.HELD)) if state.holds else refusal
 
 
 def misfit(shape: Shape, room: Room) -> Refusal | None:
     """Room alone. A deficit counts only in a resource that the pod asks for."""
+    if shape.limits:
+        shape = shape.on(room.offer)
     offer, wish = room.offer, shape.wish
     inventory, ask = offer.inventory, None
     if wish.resources:
@@ -125,6 +129,8 @@ def misfit(shape: Shape, room: Room) -> Refusal | None:
 
     if shape.dra and not devices_fit(shape.dra, room):
         return Refusal(Reason.DEVICES_BUSY)
+    if shape.dra and offer.served and in_doubt(shape.dra, room):
+        return Refusal(Reason.DOUBT)
     if ask is None or inventory is None:
         return None
     if inventory.kubelet_picks:

@@ -1,6 +1,7 @@
 """Where a pod goes: the best node among those that fit, and the best cards there."""
 
 from collections.abc import Callable, Container, Iterator
+from dataclasses import replace
 from math import inf
 
 import numpy as np
@@ -151,11 +152,13 @@ class Placer:
             return None
         has_place = has_place or self._ledger.holds.__contains__
         placed = self._with_cards(task, room, earlier.allocation if earlier else None, has_place)
-        if not (placed and task.shape.dra):
+        if placed and task.shape.limits:
+            placed = replace(placed, as_served=task.served_on(room.offer))
+        if not (placed and placed.taken.dra):
             return placed
         spread = (task.shape.card_policy or self._card_policy) is Strategy.SPREAD
-        devices = choose_devices(task, room, earlier, spread=spread)
-        return None if devices is None else placed.on(placed.node, placed.allocation, devices)
+        devices = choose_devices(placed, room, earlier, spread=spread)
+        return None if devices is None else replace(placed, devices=devices)
 
     def _behind_its_equals(self, name: str, task: Task, costs: Array) -> Array:
         """The costs with that node after all that the pod likes as well, however they pack."""
@@ -171,7 +174,7 @@ class Placer:
     def _with_cards(
         self, task: Task, room: Room, earlier: Allocation | None, has_place: Callable[[str], bool]
     ) -> Task | None:
-        shape = task.shape
+        shape = task.shape.on(room.offer)
         inventory, name = room.offer.inventory, room.offer.node.name
         ask = inventory and shape.wish.ask_in(inventory.dialect)
         if not ask or not inventory or inventory.kubelet_picks:
@@ -191,6 +194,7 @@ class Placer:
 
 
 def _by_totals(shape: Shape, room: Room) -> float:
+    shape = shape.on(room.offer)
     checked = ((name, amount) for name, amount in shape.request.items() if name not in room.offer.unchecked)
     most = min((room.idle[name] // amount for name, amount in checked), default=inf)
     return min(most, most_pods(shape.dra, room)) if shape.dra else most

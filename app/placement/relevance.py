@@ -61,6 +61,7 @@ def cause_of(shape: Shape, state: NodeState | None, refusal: Refusal) -> Cause:
         return Cause(Relevance.FULL, refusal.text)
     if not (state and (offer := state.offer) and offer.managed):
         return Cause(Relevance.UNRELATED, refusal.text)
+    shape = shape.on(offer)
     if offer.problem or shape.flaw:
         return Cause(Relevance.BARRED, refusal.text)
     never = lacks_room(shape, state, state.empty)

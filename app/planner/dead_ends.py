@@ -156,6 +156,7 @@ def _anew(view: View, job: Job) -> Workload:
     twin.set_group(job.group and replace(job.group, key=key))
     for task in (*job.placed.values(), *job.pending.values()):
         shape = task.asked or (replace(task.shape, dra=None) if task.node else task.shape)
+        shape = view.ledger.dra.limits.anew(task, shape)
         member = task.pod.member._replace(group=key, bound_as=None)
         pod = replace(task.pod, uid=f"{task.uid}/anew", member=member, waiting=Waiting())
         twin.add(twin.pending, Task(pod, without(shape, leaders_pins(task, shape))))

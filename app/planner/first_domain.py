@@ -130,7 +130,8 @@ class FirstDomain:
         )
 
     def _places_in_good_repair(self, state: NodeState) -> float:
-        shape, room = self._task.shape, state.empty
+        room = state.empty
+        shape = self._task.shape.on(room.offer)
         if barred_for_good(shape, room.offer):
             return 0
         if (unhealthy := room.offer.node.unhealthy).keys().isdisjoint(shape.request):

@@ -117,7 +117,7 @@ class Moving(Rule):
     def may_take(self, task: Task) -> bool:
         if (
             task.asked is None
-            or task.pod.resource_claims
+            or task.pod.has_resource_claims
             or task.uid in self.staying
             or task.pod.terminating
             or job_key(task) == self._job.key

@@ -211,12 +211,13 @@ class Usage:
         )
         if known and known.task is task and not shared_keys(task):
             return known.charge
+        task = task.as_charged()
         charge = charge_of(task, state.offer.inventory if state and state.offer else None)
         return self.dra.plus_devices(charge, task)
 
     def devices(self, task: Task) -> float:
         """For a pod that has no node yet, the fewest that it can come to."""
-        by_plugin = self._devices_by_plugin(task)
+        by_plugin = self._devices_by_plugin(task := task.as_charged())
         return self.dra.devices(task, by_plugin) if task.shape.dra else by_plugin
 
     def _devices_by_plugin(self, task: Task) -> float:

@@ -12,6 +12,7 @@ def plugin_away(state: NodeState, inventory: Inventory) -> str:
     # A count that the plugin patched in outlasts it, and then only its pods show which resource it served.
     in_use = (name for name in sorted(inventory.unserved) if state.claimed.idle.get(name, 0) < 0)
     lost = [name for name in in_use if allocatable.get(name) == 0] if inventory.live else [inventory.resource]
+    lost = [name for name in lost if name not in state.claimed.offer.served]  # DRA has taken over
     return f"the device plugin is away, or has no healthy device: {lost[0]} reads 0" if lost else ""
 
 

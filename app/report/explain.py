@@ -297,7 +297,8 @@ def _on_offer(scheduler: Scheduler, task: Task) -> str:
         and not {i.resource, *(each.resource for each in i.counted)}.isdisjoint(wish.resources)
         for i in inventories
     )
-    known = {name for offer in offers for name in (*offer.node.allocatable, *offer.unchecked)}
+    served = served or any(task.shape.on(offer).wish != wish for offer in offers)
+    known = {name for offer in offers for name in (*offer.node.allocatable, *offer.unchecked, *offer.served)}
     unknown = [name for name in task.shape.request if "/" in name and name not in known]
     wanted = wish.resources if wish.resources and not served else unknown
     if not wanted or not offered:

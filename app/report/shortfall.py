@@ -1,6 +1,7 @@
 """The numbers behind one node's verdict: which resource, which card, how much is missing, who has it."""
 
 from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
 from functools import partial
 from math import inf
 from typing import NamedTuple
@@ -178,6 +179,11 @@ def _fact(task: Task, state: NodeState, refusal: Refusal) -> str:
             return next(
                 f"it has {each.register}" for each in offer.withheld if each.resource == refusal.subject
             )
+        case Reason.DOUBT if offer.served and task.shape.on(offer).dra:
+            by_plugin = (
+                t for t in state.claims.values() if not offer.served.keys().isdisjoint(t.taken.request)
+            )
+            return some(sorted(claim.pod.key for claim in by_plugin))
         case Reason.DOUBT if inventory:
             askers = (claim for claim in state.claims.values() if claim.shape.wish.resources)
             return some(sorted(claim.pod.key for claim in askers if footprint(claim, inventory).doubtful))
@@ -189,6 +195,7 @@ def _gaps(task: Task, state: NodeState, refusal: Refusal) -> Iterator[_Gap]:
     if refusal.reason not in _ABOUT_ROOM:
         return
     room, is_hopeless = state.room_without({task.uid}), not refusal.resolvable
+    task = replace(task, shape=task.shape.on(room.offer))
     for name, wanted in task.shape.request.items():
         # A hold may lie on top of the pods that it waits for. Only claims make a deficit.
         idle = max(room.idle.get(name, 0), min(state.claimed.idle.get(name, 0), 0))

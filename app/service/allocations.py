@@ -11,7 +11,8 @@ from collections.abc import Awaitable, Iterable, Sequence
 from uuid import uuid4
 from weakref import WeakValueDictionary
 
-from app.dra.resource_claims import FINALIZER, ResourceClaim
+from app.dra.limit_claim import dealt_out
+from app.dra.resource_claims import FINALIZER, Given, ResourceClaim
 from app.dra.status import allocation_status
 from app.kube.errors import KubeError, Rejected
 from app.kube.resource_claims import ResourceClaims
@@ -20,10 +21,11 @@ from app.ledger.ledger import Ledger
 from app.ledger.records import Task
 from app.model.scalars import write_time
 from app.service.authority import Authority
+from app.service.bind_errors import BindError, BindingFailed
 from app.service.clock import now
+from app.service.limit_claims import LimitClaims, layout_of
 from app.service.readiness import Interrupted, Readiness
 from app.service.waker import WOKEN
-from app.service.writer import BindError, BindingFailed
 
 log = logging.getLogger(__name__)
 
@@ -33,9 +35,14 @@ _SETTLE_EVERY = 1
 
 class Allocations:
     def __init__(
-        self, api: ResourceClaims, ledger: Ledger, authority: Authority, readiness: Readiness
+        self,
+        api: ResourceClaims,
+        ledger: Ledger,
+        authority: Authority,
+        readiness: Readiness,
+        limit_claims: LimitClaims,
     ) -> None:
-        self.readiness = readiness
+        self.readiness, self.limit_claims = readiness, limit_claims
         self.api, self._ledger, self._dra, self._authority = api, ledger, ledger.dra, authority
         self.written: dict[str, bool] = {}  # until their pods are bound; True if we allocated it too
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
@@ -43,7 +50,7 @@ class Allocations:
 
     async def write_for(self, claim: Task) -> None:
         """A gang's are all written, and ready, before any member goes on, or all members fail."""
-        if not self._dra.resolver.users:
+        if not (self._dra.resolver.users or self._dra.limits.served):
             return
         if claim.uid not in self._batches:
             job = claim.pod.member.group and self._ledger.jobs.by_key.get(claim.pod.member.group)
@@ -76,11 +83,19 @@ class Allocations:
             if known.is_kept_for_a_group:
                 self.written.pop(known.key, None)
 
-    async def why_denied(self, task: Task) -> str:
+    async def why_denied(self, task: Task, node: str) -> str:
         """Before anybody is evicted for it."""
+        if not self.is_ours_to_write(task):
+            return ""
         known = map(self._dra.resource_claims.get, task.pod.resource_claim_keys)
-        first = next(filter(None, known), None)
-        return await self.api.why_writing_is_denied(first) if first and self.is_ours_to_write(task) else ""
+        if (first := next(filter(None, known), None)) and (
+            why := await self.api.why_writing_is_denied(first)
+        ):
+            return why
+        state = self._ledger.nodes.get(node)
+        if state and state.offer and (served := task.shape.on(state.offer)) is not task.shape:
+            return await self.limit_claims.why_denied(task.on(node, None, as_served=served))
+        return ""
 
     def is_ours_to_write(self, task: Task) -> bool:
         return (
@@ -104,20 +119,25 @@ class Allocations:
     async def _void(self, key: str) -> None:
         async with self.lock(key):
             for _ in range(_TRIES):
-                users = (self._ledger.tasks[uid] for uid in self._dra.resolver.users.get(key, ()))
-                if key not in self._dra.begun or not any(map(self.is_ours_to_write, users)):
+                if key not in self._dra.begun:
                     return
                 known = self._dra.resource_claims[key]
+                users = filter(
+                    None, map(self._ledger.tasks.get, self._dra.resolver.users.get(key, [known.owner]))
+                )
+                if not any(map(self.is_ours_to_write, users)):
+                    return
                 with contextlib.suppress(KubeError):
                     await self.send(known, self.api.unprotect(known))
 
     async def _write_all(self, members: Sequence[Task], ahead: Iterable[Awaitable[None]]) -> None:
-        writes = (self._write_pod(task) for task in members if task.pod.resource_claims)
+        writes = (self._write_pod(task) for task in members if task.pod.resource_claims or task.as_served)
         for outcome in await asyncio.gather(*writes, return_exceptions=True):
             if isinstance(outcome, BaseException):
                 raise outcome
         try:
-            await self.readiness.wait(members)
+            # As they are now, with the ResourceClaims that were made for their limits.
+            await self.readiness.wait([self._ledger.tasks.get(task.uid, task) for task in members])
             await asyncio.gather(*ahead)
         except Interrupted:
             for key in (key for task in members for key in task.pod.resource_claim_keys):
@@ -125,11 +145,15 @@ class Allocations:
             raise
 
     async def _write_pod(self, claim: Task) -> None:
+        is_stock = claim.pod.scheduler in self._dra.resolver.stock_schedulers
         if self._dra.resolver.blind:
-            if claim.pod.scheduler in self._dra.resolver.stock_schedulers:
+            if is_stock:
                 return  # kube-scheduler has allocated them
             raise BindError(f"the pod has ResourceClaims, but {self._dra.resolver.blind}")
-        for key in claim.pod.resource_claim_keys:
+        keys = claim.pod.resource_claim_keys
+        if claim.as_served and not is_stock:
+            keys.append(await self.limit_claims.make(claim))
+        for key in keys:
             async with self.lock(key):
                 for tries_left in reversed(range(_TRIES)):
                     try:
@@ -166,8 +190,7 @@ class Allocations:
     def _planned(self, claim: Task, known: ResourceClaim) -> dict[str, object]:
         """The allocation to write. The pod's claim in the ledger is what keeps those devices."""
         ledger, classes = self._ledger, self._dra.supply.classes
-        task = ledger.tasks[claim.uid] if ledger.is_binding(claim) else None
-        given = next((given for given in task.devices if given.key == known.key), None) if task else None
+        given = _given_for(ledger.tasks[claim.uid], known) if ledger.is_binding(claim) else None
         state = ledger.nodes.get(claim.node)
         stock = state.offer.stock if state and state.offer else None
         if given is None or not all(
@@ -198,3 +221,9 @@ class Allocations:
                 return
             log.warning("keeping devices until a write's fate is known", extra={"resourceClaim": known.key})
             await asyncio.sleep(_SETTLE_EVERY)
+
+
+def _given_for(claim: Task, known: ResourceClaim) -> Given | None:
+    if known.is_for_limits and claim.as_served and claim.devices:
+        return dealt_out(claim.devices[-1], known.key, layout_of(claim))
+    return next((given for given in claim.devices if given.key == known.key), None)

@@ -19,11 +19,12 @@ from app.report.preparation import awaited_device
 from app.service.allocations import Allocations
 from app.service.authority import Authority
 from app.service.barrier import Barrier
+from app.service.bind_errors import BindError, BindingFailed, BoundElsewhere
 from app.service.clock import now
 from app.service.handover import Handovers
 from app.service.node_lock import NodeLocks
 from app.service.readiness import NotReady
-from app.service.writer import BindError, BindingFailed, BindingWriter, BoundElsewhere, expect_on
+from app.service.writer import BindingWriter, expect_on
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +56,7 @@ class Binder:
         self._authority, self._cache = authority, authority.cache
         self._ledger, self._allocations = scheduler.ledger, allocations
         self._handovers = Handovers(pods, self._ledger, self._cache.signals)
-        self._writer = BindingWriter(pods, self._ledger, reader)
+        self._writer = BindingWriter(pods, self._ledger, reader, allocations.limit_claims)
         self._locks = NodeLocks(nodes, pods, self._ledger, reader, scheduler.settings.handover_timeout)
         self.barrier = Barrier(scheduler)
         self.on_bound: Callable[[Task], None] = lambda _: None
@@ -69,9 +70,11 @@ class Binder:
         if len(self._in_flight) >= self._most_binds and call.uid not in self._in_flight:
             raise BindError(f"{self._most_binds} binds are in flight already, which is --max-binds")
         task = await self._find(call)
-        if task.pod.resource_claims:
+        if task.pod.resource_claims or task.shape.limits:
             self._ledger.dra.set_stock(task.pod.scheduler, call.is_stock)
             await self._cache.catch_up_with_resource_claims(task)
+            if task.pod.scheduler in self._ledger.dra.resolver.stock_schedulers:
+                await self._allocations.limit_claims.await_schedulers(task, call.node)
             await self._allocations.void_begun()
             self._ledger.dra.refresh(task.uid)
             task = self._ledger.tasks.get(task.uid, task)

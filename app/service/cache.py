@@ -171,6 +171,7 @@ class Cache:
             kind for kind, each in self.informers.items() if each.forbidden
         }
         missing = (name for name in _NEEDED_FOR_DRA if self.informers[name].absent)
+        self._ledger.dra.is_forbidden = any(self.informers[name].forbidden for name in _NEEDED_FOR_DRA)
         self._ledger.dra.set_blind(next((f"Berth cannot list {name} in version v1" for name in missing), ""))
 
     def _store(self, kind: Kind, namespace: str, name: str, obj: Json | None) -> None:

@@ -66,7 +66,7 @@ class Evictor:
 
     async def why_bind_is_denied(self, task: Task, node: str) -> str:
         return await self._pods.why_binding_is_denied(task.pod, node) or await self._allocations.why_denied(
-            task
+            task, node
         )
 
     async def _evict_all(self, order: Evict, *, dry_run: bool) -> dict[str, KubeError]:

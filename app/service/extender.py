@@ -13,11 +13,11 @@ from app.placement.refusal import Reason, Refusal
 from app.placement.verdicts import FilterResult
 from app.planner.scheduler import Outcome, Scheduler
 from app.report.shortfall import Detail, Examiner
+from app.service.bind_errors import BindError
 from app.service.binder import BindCall
 from app.service.clock import now
 from app.service.pacing import paced, run_paced
 from app.service.runtime import Runtime
-from app.service.writer import BindError
 
 
 @dataclass(frozen=True)
@@ -44,24 +44,23 @@ class Extender:
     async def resolved(self, task: Task, posted: Posted | None = None) -> Task:
         """With what its owner, volumes and claims say. A new selector is evaluated first, in small steps."""
         task = self.scheduler.ledger.volumes.resolve(self.scheduler.ledger.owners.resolve(task))
-        if not task.pod.resource_claims:
-            return task
         dra = self.scheduler.ledger.dra
-        task = dra.resolver.resolve(task, posted)
-        if not dra.is_behind:
+        task = dra.resolve(task, posted)
+        if not (task.pod.resource_claims and dra.is_behind):
             return task
         async for _ in paced(dra.catch_up()):
             pass
-        return dra.resolver.resolve(task, posted)
+        return dra.resolve(task, posted)
 
     async def filter(
         self, task: Task, names: Sequence[str], supplied: Mapping[str, Json], *, is_stock: bool
     ) -> FilterResult:
         """`is_stock` unless the caller has said that its own DRA allocator is off."""
         await self._catch_up_with(task)
-        if self.runtime and task.pod.resource_claims and task.uid in self.scheduler.ledger.pending:
-            self.scheduler.ledger.dra.set_stock(task.pod.scheduler, is_stock)
-            await self.runtime.cache.catch_up_with_resource_claims(task)
+        if self.runtime and task.uid in self.scheduler.ledger.pending:
+            self.scheduler.ledger.dra.note_call(task, names, is_stock=is_stock)
+            if task.pod.resource_claims:
+                await self.runtime.cache.catch_up_with_resource_claims(task)
         task = await self.resolved(task)
         async for _ in paced(self.scheduler.prepare(task, now())):
             pass

@@ -10,9 +10,9 @@ from app.kube.pods import Pods
 from app.ledger.ledger import Ledger
 from app.ledger.records import Task
 from app.placement.refusal import Reason, Refusal
+from app.service.bind_errors import BindError
 from app.service.clock import now
 from app.service.signals import Signals
-from app.service.writer import BindError
 
 _LONGEST_WAIT = 55  # with a gang's 30 s, still within the scheduler's httpTimeout of 90 s
 _BEFORE_BARRIER = 5

@@ -11,9 +11,9 @@ from app.kube.pods import Pods
 from app.ledger.ledger import Ledger
 from app.ledger.reader import Reader
 from app.ledger.records import Task
+from app.service.bind_errors import BindError
 from app.service.clock import now
 from app.service.handover import LATE_CALL
-from app.service.writer import BindError
 
 log = logging.getLogger(__name__)
 

@@ -12,8 +12,8 @@ from app.dra.resource_claims import ResourceClaim
 from app.ledger.ledger import Ledger
 from app.ledger.records import Task
 from app.service.authority import Authority
+from app.service.bind_errors import BindError
 from app.service.clock import now
-from app.service.writer import BindError
 
 _POLL = 0.25
 

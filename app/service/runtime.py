@@ -24,6 +24,8 @@ from app.service.clock import CLOCK, fail_if_set_back, now
 from app.service.evictor import Evictor
 from app.service.half_binds import HalfBinds
 from app.service.leadership import Leadership, LeaseSettings
+from app.service.left_overs import LeftOvers
+from app.service.limit_claims import LimitClaims
 from app.service.pacing import run_paced
 from app.service.readiness import Readiness
 from app.service.status import StatusWriter
@@ -57,8 +59,13 @@ class Runtime:
         self.leadership = settings.lease and Leadership(client, settings.lease, settings.stale_after)
         self.authority = Authority(self.cache, self.leadership, settings.read_only)
         readiness = Readiness(scheduler.ledger, self.authority, settings.device_timeout)
-        allocations = Allocations(ResourceClaims(client), scheduler.ledger, self.authority, readiness)
+        resource_claims = ResourceClaims(client)
+        self._limit_claims = LimitClaims(resource_claims, pods, scheduler.ledger, self.cache.signals)
+        allocations = Allocations(
+            resource_claims, scheduler.ledger, self.authority, readiness, self._limit_claims
+        )
         self._half_binds = HalfBinds(allocations, pods, scheduler.ledger, self.authority)
+        self._left_overs = LeftOvers(allocations, pods, scheduler.ledger, self.authority)
         self.binder = Binder(
             pods, Nodes(client), scheduler, reader, self.authority, allocations, settings.most_binds
         )
@@ -87,6 +94,8 @@ class Runtime:
             group.create_task(_persist(self.announcer.run, "writing Events failed"))
             group.create_task(_persist(self.usage.run, "measuring usage failed"))
             group.create_task(_persist(self._half_binds.run, "undoing allocations failed"))
+            group.create_task(_persist(self._limit_claims.run, "checking a denial failed"))
+            group.create_task(_persist(self._left_overs.run, "deleting ResourceClaims failed"))
 
     async def _warm_up(self) -> None:
         started = time.monotonic()

@@ -110,4 +110,6 @@ class ServingExtender(Extender):
 
     async def resolved(self, task: Task, posted: Posted | None = None) -> Task:
         task = self.scheduler.ledger.volumes.resolve(task)
-        return await self.selectors.resolved(task, posted) if task.pod.resource_claims else task
+        if task.pod.resource_claims:
+            task = await self.selectors.resolved(task, posted)
+        return self.scheduler.ledger.dra.limits.resolve(task)

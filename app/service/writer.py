@@ -10,11 +10,13 @@ import time
 from collections.abc import Awaitable, Callable, Mapping
 
 from app.kube.errors import KubeError, Rejected
-from app.kube.pods import Pods, is_denial
+from app.kube.pods import Pods
 from app.ledger.ledger import Ledger
 from app.ledger.reader import Reader
 from app.ledger.records import Task
 from app.service.background import Background
+from app.service.bind_errors import BindError, BindingFailed, BoundElsewhere
+from app.service.limit_claims import LimitClaims
 from app.service.waker import WOKEN
 
 log = logging.getLogger(__name__)
@@ -23,23 +25,9 @@ _TRIES = 4  # each conflict means that somebody else wrote to the pod just then
 _SETTLE_EVERY = 1
 
 
-class BindError(Exception):
-    """Its text goes into the pod's status, so it must not change from one attempt to the next."""
-
-
-class BoundElsewhere(BindError):
-    pass
-
-
-class BindingFailed(BindError):
-    def __init__(self, error: KubeError, what: str = "the Binding failed") -> None:
-        super().__init__(f"{what}: {error}")
-        self.denied = is_denial(error)
-
-
 class BindingWriter:
-    def __init__(self, pods: Pods, ledger: Ledger, reader: Reader) -> None:
-        self._pods, self._ledger, self._reader = pods, ledger, reader
+    def __init__(self, pods: Pods, ledger: Ledger, reader: Reader, limit_claims: LimitClaims) -> None:
+        self._pods, self._ledger, self._reader, self._limit_claims = pods, ledger, reader, limit_claims
         self._background = Background()
         # UIDs whose claim is kept until the API server answers, and what else to undo should it say no.
         self.in_doubt: dict[str, Callable[[], Awaitable[None]] | None] = {}
@@ -52,6 +40,7 @@ class BindingWriter:
                 raise BindError("the pod's queue, gang or protection was changed during its bind")
             version = max(version, (pending or claim).pod.version)
             try:
+                version = await self._limit_claims.name_in_status(claim, pending or claim, version)
                 return await self._pods.bind(claim.pod, str(version), claim.node, annotations)
             except KubeError as error:
                 status = error.status if isinstance(error, Rejected) else 500

@@ -8,9 +8,9 @@ from fastapi import APIRouter, Request, Response
 from app.kube.scheduler_profile import DRA_MARK
 from app.model.documents import BadDocument
 from app.placement.refusal import SIGNATURE
+from app.service.bind_errors import BindError
 from app.service.extender import Extender
 from app.service.metrics import Metrics
-from app.service.writer import BindError
 from app.web import wire
 from app.web.bodies import read_bind, read_proposal, read_question
 from app.web.replies import error_reply, json_reply, takes

@@ -3,6 +3,7 @@
 import copy
 from math import inf
 
+from app.dra.limit_claim import claim_for, dealt_out, lay_out, status_for
 from app.dra.sandbox import own_sandbox
 from app.dra.status import allocation_status
 from app.lab.dra_objects import (
@@ -18,6 +19,7 @@ from app.lab.dra_objects import (
 )
 from app.lab.objects import a_node
 from app.ledger.kinds import STORES
+from app.model.limits import CLAIM_STATUS
 from tests.unit.world import World
 
 H100 = f"{attribute('productName')} == 'NVIDIA H100'"
@@ -105,9 +107,19 @@ class DraWorld(World):
                     | {"kind": "ResourceClaim", "metadata": metadata, "spec": template["spec"]["spec"]}
                 )
 
+    def _with_a_claim_for_limits(self, claim):
+        """The pod's devices, the last of which are now those of a new ResourceClaim."""
+        layout, name = lay_out(claim.pod.waiting.limits, claim.served_limits), f"{claim.uid}.limits"
+        made = claim_for(claim.pod, layout, self.ledger.dra.supply.serving)
+        made["metadata"] |= {"name": name, "namespace": "default"}
+        self.ledger.dra.limits.making[claim.uid] = f"default/{name}"
+        self.add(made)
+        self.pods[claim.uid].setdefault("status", {})[CLAIM_STATUS] = status_for(name, layout)
+        return (*claim.devices[:-1], dealt_out(claim.devices[-1], f"default/{name}", layout))
+
     def _write(self, claim):
         dra = self.ledger.dra
-        for given in claim.devices:
+        for given in self._with_a_claim_for_limits(claim) if claim.as_served else claim.devices:
             known = dra.resource_claims[given.key]
             obj = self.resource_claims[known.name]
             status = obj.get("status") or {

@@ -197,8 +197,8 @@ class World:
         self.changed(claim.uid)
 
     def _set_status(self, name, **status):
-        made = self.pods[name].get("status", {}).get("resourceClaimStatuses")
-        self.pods[name]["status"] = status | ({"resourceClaimStatuses": made} if made else {})
+        before = self.pods[name].get("status", {})
+        self.pods[name]["status"] = status | {key: value for key, value in before.items() if "Claim" in key}
 
     def _wake(self, wake):
         name = wake.task.uid

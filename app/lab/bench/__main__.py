@@ -48,6 +48,7 @@ BENCHMARKS = {
     "beside-jobs": owners.other_pods,
     "writes": writes.writes,
     "dra": dra.throughput,
+    "limits": dra.limits,
     "selectors": dra.selectors,
 }
 

@@ -31,10 +31,11 @@ from app.lab.dra_objects import (
     nvidia_gpu,
     nvidia_slice,
     results_of,
+    serving_class,
 )
 from app.lab.errors import LabError
 from app.lab.lab import Lab
-from app.lab.objects import Json, a_node, a_pod, card_uuid
+from app.lab.objects import Json, a_node, a_pod, card_uuid, whole_pod
 from app.lab.waiting import wait_until
 from app.ledger.reader import Reader
 from app.ledger.snapshot import put_object
@@ -55,14 +56,29 @@ def throughput(folder: Path, rounds: int, nodes: int = 200, pods: int = 1000) ->
         yield ratio(f"DRA pods/s on {nodes} nodes / {baseline}", best["berth"], best[baseline], 0.8)
 
 
-def _burst(lab: Lab, nodes: list[str], count: int, profile: Json | None) -> float:
-    """The ResourceClaims are made first, so that the controller's speed is no part of the rate."""
+def limits(folder: Path, rounds: int, nodes: int = 200, pods: int = 1000) -> Iterator[Result]:
+    with Lab(folder, kubelets=False, feature_gates=["DRAExtendedResource"]) as lab:
+        burst = partial(_burst, lab, _add_nodes(lab, nodes), pods, None)
+        runs = {"claims": burst, "limits": partial(burst, by_limit=True)}
+        best = {name: max(rates) for name, rates in interleaved(runs, rounds).items()}
+    yield ratio(
+        f"pods/s with a limit that DRA serves on {nodes} nodes / with claims",
+        best["limits"],
+        best["claims"],
+        0.9,
+    )
+
+
+def _burst(lab: Lab, nodes: list[str], count: int, profile: Json | None, *, by_limit: bool = False) -> float:
+    """Pods' own ResourceClaims are made first, so that the controller's speed is no part of the rate."""
     cluster, names = lab.cluster, [f"pod-{number}" for number in range(count)]
-    slices = [nvidia_slice(node, _CARDS) for node in nodes]
-    cluster.create_all([*driver_classes(), *slices, *map(a_resource_claim, names)])
-    rate = pods_per_second(lab, [dra_pod(name, resource_claims=[name]) for name in names], profile=profile)
+    cluster.create_all([serving_class(), *(nvidia_slice(node, _CARDS) for node in nodes)])
+    cluster.create_all([] if by_limit else map(a_resource_claim, names))
+    pods = [whole_pod(name) if by_limit else dra_pod(name, resource_claims=[name]) for name in names]
+    rate = pods_per_second(lab, pods, profile=profile)
     written = cluster.items(RESOURCE_CLAIM)
-    if not all(map(results_of, written)) or (not profile and any(overfilled(cluster.items(SLICE), written))):
+    is_complete = len(written) == count and all(map(results_of, written))
+    if not is_complete or (not profile and any(overfilled(cluster.items(SLICE), written))):
         raise LabError("the pods were bound, but not each with a device of its own")
     clear_dra(cluster)
     return rate

@@ -82,13 +82,13 @@ class Resolver:
         own_flaw = "" if shape.dra and shape.flaw == shape.dra.flaw else shape.flaw
         if task.node:
             lost = self.lost.get(task.uid, {})
-            keys = task.pod.resource_claim_keys
+            keys = (ref.key for ref in task.pod.resource_claims or ())
             known = filter(None, (lost.get(key) or self.resource_claims.get(key) for key in keys))
             allocated = [(each, each.given) for each in known if each.given]
             devices = [given for _, given in allocated]
             wants = (
                 Want(
-                    self._with_classes(each.spec),
+                    self.with_classes(each.spec),
                     self._shared_as(each.key, task),
                     None,
                     self._pays(each.key, task),
@@ -173,9 +173,9 @@ class Resolver:
             for what, amount in (("devices", option.number or 0), *option.capacity):
                 if amount < 0:
                     raise _Flaw(f"request {option.name} of {owner} asks for a negative amount of {what}")
-        return self._with_classes(spec)
+        return self.with_classes(spec)
 
-    def _with_classes(self, spec: Spec) -> Spec:
+    def with_classes(self, spec: Spec) -> Spec:
         classes = self._supply.classes
         return _merged(spec, tuple(classes.get(o.device_class) or DeviceClass() for o in spec.options()))
 

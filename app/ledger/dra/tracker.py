@@ -1,15 +1,17 @@
 """Keeps offers, tasks and holds in step with DRA's objects, in whatever order those arrive."""
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from math import inf
 from typing import TYPE_CHECKING
 
+from app.dra.demand import DeviceDemand
 from app.dra.resource_claims import FINALIZER, Given, ResourceClaim
 from app.dra.slices import DeviceId, Slice, TaintRule
 from app.dra.specs import DeviceClass, Spec
 from app.ledger.dra.chores import Chores
-from app.ledger.dra.resolver import Resolver
+from app.ledger.dra.limits import LimitResolver
+from app.ledger.dra.resolver import Posted, Resolver
 from app.ledger.dra.stand_ins import is_being_freed, outlasts_its_pods, stand_in
 from app.ledger.dra.supply import PoolKey, Supply
 from app.ledger.filing import Filing
@@ -28,12 +30,16 @@ class DraTracker:
         self._ledger = ledger
         self.supply = Supply()
         self.resolver = Resolver(self.supply, ledger)
+        self.limits = LimitResolver(self.supply, self.resolver, ledger)
         self.resource_claims, self._sharers = self.resolver.resource_claims, self.resolver.sharers
         self.selectors = self.supply.selectors
         self.chores = Chores(self.selectors, self._resolve, self._rejudge)
         self.stocked: dict[str, None] = {}  # nodes that reach some pool
         self.half_bound: dict[str, None] = {}  # ResourceClaims that are allocated for a pod that has no node
         self.begun: dict[str, None] = {}  # those that have only the finalizer, for such a pod
+        self.left_over: dict[str, None] = {}  # those that were made for a pod's limits, and serve it no more
+        self.is_forbidden = False  # the cluster serves DRA's kinds, and we may not read them
+        self.on_limit_claim: Callable[[str], None] = lambda _: None  # with its pod's UID
         self._undated: dict[str, None] = {}  # stand-ins that began to leave since the time was last told
         self._dirty: dict[str, None] = {}  # ResourceClaims
         self._changed: dict[str, None] = {}  # pods that have come or changed since the last `settle`
@@ -108,10 +114,41 @@ class DraTracker:
             self.resolver.stock_schedulers ^= {scheduler}
             self._resolve_all()
 
+    def note_call(self, task: Task, offered: Sequence[str], *, is_stock: bool) -> None:
+        """What a filter call shows of its scheduler, and of the nodes on which that finds devices."""
+        scheduler, limits = task.pod.scheduler, self.limits
+        is_hidden = is_stock and self.is_forbidden
+        resources = [name for name in task.shape.request if is_hidden or name in self.supply.serving]
+        if task.pod.resource_claims or resources:
+            self.set_stock(scheduler, is_stock)
+        is_stock = scheduler in self.resolver.stock_schedulers
+        if not resources or (scheduler in limits.able and not is_stock):
+            return
+        for offer, resource in limits.without_a_plugin(offered, resources):
+            if resource in offer.served:
+                self._note_able(scheduler)
+            elif is_stock:
+                limits.unseen.setdefault(offer.node.name, set()).add(resource)
+                self._restock([offer.node.name])
+        self.settle()
+
+    def forget_unseen(self, node: str) -> None:
+        if self.limits.unseen.pop(node, None):
+            self._restock([node])
+
+    def set_denial(self, kind: Hashable, why: str) -> None:
+        self.limits.denials.pop(kind, None)
+        self.limits.denials |= {kind: why} if why else {}
+        self._resolve_limits()
+
     # For the ledger.
 
+    def resolve(self, task: Task, posted: Posted | None = None) -> Task:
+        """With what its ResourceClaims and its limits now come to."""
+        return self.limits.resolve(self.resolver.resolve(task, posted) if task.pod.resource_claims else task)
+
     def stocked_offer(self, offer: Offer) -> Offer:
-        if not (self.supply.pools or offer.stock or self.stocked):
+        if not (self.supply.pools or offer.stock or self.stocked or offer.served or self.limits.unseen):
             return offer
         state, name = self._ledger.nodes.get(offer.node.name), offer.node.name
         known = state.offer if state else None
@@ -123,11 +160,18 @@ class DraTracker:
             self.stocked[name] = None
         else:
             self.stocked.pop(name, None)
-        return offer if stock is offer.stock else replace(offer, stock=stock)
+        served = self.limits.classes_on(offer.node, stock)
+        return (
+            offer
+            if stock is offer.stock and served == offer.served
+            else replace(offer, stock=stock, served=served)
+        )
 
     def node_changed(self, name: str) -> None:
         if name not in self.stocked:
             self.selectors.forget_node(name)
+        if self.limits.count_node(name):
+            self._resolve_limits()
         self._dirty |= dict.fromkeys((*self._by_host.get(name), *self._by_host.get("")))
         for task in (self._ledger.tasks[uid] for uid in self._ledger.stuck):
             if task.node == name:  # it may have been written off, or count again
@@ -142,7 +186,11 @@ class DraTracker:
                 self._ledger.restate(replace(task, pod=replace(task.pod, deleted_at=now)))
 
     def task_changed(self, old: Task | None, new: Task | None) -> None:
-        if not ((old and old.pod.resource_claims) or (new and new.pod.resource_claims)):
+        if new and new.as_served and new.pod.limit_claim:
+            self._note_able(new.pod.scheduler)
+        if self.limits.by_owner or self.limits.making:
+            self._follow_owner(old, new)
+        if not ((old and old.pod.has_resource_claims) or (new and new.pod.has_resource_claims)):
             return
         self._follow_selectors(old, new)
         if old and new and (old.node, old.pod) == (new.node, new.pod):
@@ -165,6 +213,18 @@ class DraTracker:
             for key in task.pod.resource_claim_keys:
                 if task.node and key in self.resource_claims:
                     self._last_node[key] = task.node
+
+    def _follow_owner(self, old: Task | None, new: Task | None) -> None:
+        """A ResourceClaim for a pod's limits is left over as soon as the bind that made it has failed."""
+        if task := new or old:
+            self._dirty |= dict.fromkeys(self.limits.by_owner.get(task.uid))
+            if not self._ledger.is_binding(task):
+                self.limits.making.pop(task.uid, None)
+
+    def _note_able(self, scheduler: str) -> None:
+        if scheduler not in self.limits.able:
+            self.limits.able.add(scheduler)
+            self._changed |= {uid: None for uid, task in self._ledger.pending.items() if task.shape.limits}
 
     def _follow_selectors(self, old: Task | None, new: Task | None) -> None:
         if new:
@@ -254,6 +314,9 @@ class DraTracker:
         self._changed |= {
             uid: None for uid in before | after if uid in users and (uid in before) != (uid in after)
         }
+        self.limits.by_owner.file(key, [new.owner] if new and new.is_for_limits else ())
+        owners = {each.owner: None for each in (old, new) if each and each.is_for_limits}
+        self._changed |= owners
         self._by_pool.file(key, {result.device[:2] for result in results})
         if new:
             self.resource_claims[key] = new
@@ -264,6 +327,8 @@ class DraTracker:
         if nodes := self.supply.note_allocation(old, new):
             self._restock(sorted(nodes))
         self.settle()
+        for uid in owners:
+            self.on_limit_claim(uid)
 
     def _keep_for_its_pods(self, gone: ResourceClaim) -> None:
         """Its owner can take the finalizer off and delete it, but a running pod still has the devices.
@@ -283,6 +348,10 @@ class DraTracker:
 
     def _resolve_all(self) -> None:
         self._resolve_many({uid: None for uids in self.resolver.users.values() for uid in uids})
+        self._resolve_limits()
+
+    def _resolve_limits(self) -> None:
+        self._resolve_many([uid for uid, task in self._ledger.pending.items() if self.limits.concerns(task)])
         self.settle()
 
     def _resolve_many(self, uids: Iterable[str]) -> None:
@@ -299,7 +368,7 @@ class DraTracker:
         if uid not in ledger.tasks:
             return
         stored, waiting, hold = ledger.tasks[uid], ledger.unconfirmed(uid), ledger.holds.get(uid)
-        task = self.resolver.resolve(waiting or stored)
+        task = self.resolve(waiting or stored)
         if waiting:  # its claim stays, whatever has become of its ResourceClaims
             ledger.reassume(task, _following(stored, task) or stored)
         elif task != stored:
@@ -314,16 +383,21 @@ class DraTracker:
         self._by_host.file(key, ())
         self.half_bound.pop(key, None)
         self.begun.pop(key, None)
-        if found and found.given and unbound:
-            self.half_bound[key] = None
-        elif found and FINALIZER in found.finalizers and users and unbound == len(users):
+        self.left_over.pop(key, None)
+        if is_left_over := bool(found and not users and self.limits.is_left_over(found)):
+            self.left_over[key] = None
+        if found and found.given:
+            self.half_bound |= {key: None} if unbound else {}
+        elif found and FINALIZER in found.finalizers and (is_left_over or (users and unbound == len(users))):
             self.begun[key] = None
         old, new = ledger.tasks.get(self._stand_ins.pop(key, "")), None
         given = found and found.given
         is_used = given is not None and any(given in user.devices for user in self._sharers.bound(key))
         if found and found.given and (not is_used or outlasts_its_pods(found)):
             since = old.pod.deleted_at if old and old.pod.terminating else inf
-            freed_since = since if is_being_freed(found, ledger.tasks) else None
+            freed_since = (
+                since if is_being_freed(found, ledger.tasks) or self._will_be_deleted(found) else None
+            )
             self._undated |= {found.uid: None} if freed_since == inf else {}
             # What is about to be freed, or to be charged to a pod, is still the queues' to share.
             is_awaited = key in self.half_bound and FINALIZER in found.finalizers
@@ -335,6 +409,10 @@ class DraTracker:
             ledger.unstate(old.uid)
         if new:
             ledger.restate(new)
+
+    def _will_be_deleted(self, found: ResourceClaim) -> bool:
+        owner = self._ledger.tasks.get(found.owner) if found.key in self.left_over else None
+        return owner is not None and self._ledger.jobs.is_ours(owner)
 
     def _host_for(self, given: Given) -> str:
         """The node that its allocation names, or else any that has its devices."""
@@ -356,8 +434,9 @@ def _reaches_the_same(old: Node, new: Node) -> bool:
 
 def _following(placed: Task, waiting: Task) -> Task | None:
     """The same place for the pod as it is now, with what is allocated in place of what was planned."""
-    before, now = placed.shape.dra, waiting.shape.dra
-    if before is None or now is None or not len(before.wants) == len(now.wants) == len(placed.devices):
+    served = placed.as_served and waiting.shape.with_served(placed.served_limits)
+    before, now = placed.taken.dra or DeviceDemand(), (served or waiting.shape).dra or DeviceDemand()
+    if served is waiting.shape or not len(before.wants) == len(now.wants) == len(placed.devices):
         return None
     devices = []
     for was, want, planned in zip(before.wants, now.wants, placed.devices, strict=True):
@@ -368,4 +447,5 @@ def _following(placed: Task, waiting: Task) -> Task | None:
         ):
             return None
         devices.append(want.given or planned)
-    return replace(placed, shape=waiting.shape, devices=tuple(devices))
+    pod = replace(placed.pod, limit_claim=waiting.pod.limit_claim if served else None)
+    return replace(placed, pod=pod, shape=waiting.shape, devices=tuple(devices), as_served=served)

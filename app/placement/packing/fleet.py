@@ -13,6 +13,7 @@ from app.ledger.node_state import NodeState
 from app.ledger.room import Room
 from app.model.quantity import CPU, MEMORY
 from app.placement.packing.kinds import NO_CARDS, WHOLE, Kind, gap_of, kind_of, static_kind
+from app.placement.packing.served import whole_cards, whole_resource
 
 Array = NDArray[Any]
 
@@ -117,7 +118,10 @@ class Fleet:
         offer = room.offer
         inventory, allocatable = offer.inventory, offer.node.allocatable
         kind, free, cards, gaps = 0, 0, 0, []
-        if inventory and inventory.kubelet_picks and not inventory.problem:
+        if offer.served and (resource := whole_resource(offer)):
+            served_kind, free, cards = whole_cards(room, resource)
+            kind = self._number(served_kind)
+        elif inventory and inventory.kubelet_picks and not inventory.problem:
             kind = self._number(kind_of(inventory))
             free, cards = max(room.idle.get(inventory.resource, 0), 0), allocatable.get(inventory.resource, 0)
         elif inventory and inventory.cards and inventory.live and not inventory.problem:

@@ -19,12 +19,14 @@ from app.placement.packing.fabric import WholeDomains, link_cost, wants_links
 from app.placement.packing.fleet import LONG_QUEUE, Array, Fleet, Nodes
 from app.placement.packing.kinds import WHOLE, gap_of, kind_of, share_of
 from app.placement.packing.mix import Mix
+from app.placement.packing.served import is_counted
 from app.placement.packing.value import Valuation
 
 _MOST_SHAPES = 256  # 10 MiB at 5,000 nodes
 _RELEARN_EVERY = 256  # pods; sooner while few were seen, and in a small cluster, which fills sooner
 _MOST_REMEMBERED = 256  # node states, for each shape
 _DIGITS = 7  # beyond them, a cost depends on which nodes were worked out together
+_ANY_NUMBER = 1e6  # of pods on one node
 _SECOND_CHOICE, _LAST_CHOICE = 1e7, 1e8  # outweigh any difference in packing
 
 
@@ -106,7 +108,7 @@ class Scores:
         costs = self.costs(shape)
         places, fitting = np.zeros(len(costs)), np.flatnonzero(costs < np.inf)
         places[fitting] = self._entry(shape).costing.places(self.fleet.nodes(fitting))
-        for at in fitting.tolist() if shape.dra else ():
+        for at in fitting.tolist() if shape.dra or shape.limits else ():
             places[at] = self._within_devices(
                 shape, self._ledger.nodes[self.fleet.names[at]].room, places[at]
             )
@@ -184,15 +186,23 @@ class Scores:
 
     def _weigh_devices(self, shape: Shape, costs: Array, names: Collection[str]) -> None:
         stocked, spread = self._ledger.dra.stocked, (shape.node_policy or self._default) is Strategy.SPREAD
-        for name in names if shape.dra else filter(stocked.__contains__, names) if stocked else ():
-            if (state := self._ledger.nodes.get(name)) and state.offer:
-                costs[self.fleet.places[name]] += device_cost(shape.dra, state.room, spread=spread)
-            else:
-                costs[self.fleet.places[name]] = np.inf
+        is_everywhere = shape.dra or (shape.limits and self._ledger.dra.limits.unseen)
+        for name in names if is_everywhere else filter(stocked.__contains__, names) if stocked else ():
+            at, state = self.fleet.places[name], self._ledger.nodes.get(name)
+            if not (state and state.offer):
+                costs[at] = np.inf
+            elif (served := shape.on(state.offer)).wish == shape.wish:
+                costs[at] += device_cost(served.dra, state.room, spread=spread)
+            elif not is_counted(shape, state.offer):
+                costs[at] = device_cost(served.dra, state.room, spread=spread)
+            elif shape.dra or (state.offer.stock and state.offer.stock.devices[-1].reluctance):
+                costs[at] += device_cost(served.dra, state.room, spread=spread)
 
     @staticmethod
     def _within_devices(shape: Shape, room: Room, places: float) -> float:
-        return min(places, most_pods(shape.dra, room)) if shape.dra else places
+        if (served := shape.on(room.offer)).wish != shape.wish and not is_counted(shape, room.offer):
+            places = _ANY_NUMBER
+        return min(places, most_pods(served.dra, room)) if served.dra else places
 
     def _entry(self, shape: Shape) -> _Entry:
         if shape not in self._entries:

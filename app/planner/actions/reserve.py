@@ -50,6 +50,8 @@ class Reserve:
         dra, needs = task.shape.dra, (need for ask in task.shape.wish.asks for need in ask.needs)
         if workload.is_gang or (job.is_group and not job.placed) or any(need.cards > 1 for need in needs):
             return True
+        if task.shape.limits and any(task.shape.request[name] > 1 for name in task.shape.limits.options):
+            return True
         if dra and (dra.least_by_class().total() > 1 or dra.charge_varies):
             return True
         for other in self._started:

@@ -7,7 +7,7 @@ import numpy as np
 
 from app.ledger.job import JobKey, job_key
 from app.ledger.ledger import Ledger
-from app.ledger.records import Task
+from app.ledger.records import STOCK_LIMITS, Shape, Task
 from app.model.node import Node
 from app.model.rules import Rules
 from app.placement.constraints import is_blind, meets_the_unknown, unjudged
@@ -65,6 +65,18 @@ class _BeyondDoubt:
     def __contains__(self, name: object) -> bool:
         node = self.doubted.get(str(name))
         return node is None or name in self.vouched or not self.rules.doubt_about(node)
+
+
+@dataclass(frozen=True, slots=True)
+class _ByPlugins:
+    """The nodes on which DRA serves none of a pod's limits, so that Berth judges them in full."""
+
+    ledger: Ledger = field(compare=False)
+    shape: Shape
+
+    def __contains__(self, name: object) -> bool:
+        state = self.ledger.nodes.get(str(name))
+        return bool(state and state.offer and self.shape.on(state.offer) is self.shape)
 
 
 class Feedback:
@@ -210,6 +222,8 @@ class Feedback:
         if not (is_unjudged or doubted) or self.is_unseen(task):
             return None
         vouched = _Either(self._offers.get(task.uid, ()), self._proposals.get(task.uid, ()))
+        if is_unjudged and not (doubted or self.is_unjudged(task, but=STOCK_LIMITS)):
+            return _Either(vouched, _ByPlugins(self._ledger, task.shape))
         return vouched if is_unjudged else _BeyondDoubt(doubted, task.shape.rules, vouched)
 
     def likely(self, task: Task) -> Container[str] | None:
@@ -226,9 +240,9 @@ class Feedback:
             has_conflict = True  # it checks taints first, so it names them on full nodes too
         return None if _lacks_room(task) and not has_conflict else self.usable(task)
 
-    def is_unjudged(self, task: Task) -> bool:
+    def is_unjudged(self, task: Task, but: str = "") -> bool:
         """A node's limit on attached volumes is rarely reached, so it counts once the scheduler names it."""
-        if unjudged(task, self._ledger):
+        if unjudged(task, self._ledger) not in ((), (but,)):
             return True
         return names_volume_limit(_refusal(task)) or _needs_more_features(task)
 

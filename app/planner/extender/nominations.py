@@ -96,7 +96,7 @@ class Nominations:
 
     def may_ignore_wake(self, task: Task) -> bool:
         offer = self._ledger.nodes[self._place(task.uid)].empty.offer
-        unadvertised = any(name not in offer.node.allocatable for name in task.shape.request)
+        unadvertised = any(name not in offer.node.allocatable for name in task.shape.on(offer).request)
         refusal = (task.pod.waiting and task.pod.waiting.refusal) or ""
         return unadvertised and SIGNATURE not in refusal and task.uid not in self._requeues
 

@@ -51,7 +51,7 @@ def swap_members(context: Context, plan: Plan, task: Task, offered: Container[st
         draft.remove(held)
         draft.remove(other)
         for member, place_of in ((task, other), (pending[other.uid], held)):
-            if member.shape.dra is None:
+            if not (member.shape.dra or member.shape.limits):
                 draft.place(member.on(place_of.node, place_of.allocation))
             elif placed := draft.fit_room(member, place_of.node):  # an allocation names its ResourceClaim
                 draft.place(placed)

@@ -81,7 +81,7 @@ class Placeholders:
         pod = replace(replaced.pod, uid=uid, terminating=False, waiting=Waiting())
         self._ledger.hold(
             Hold(
-                replace(place.on(place.node, place.allocation, place.devices), pod=pod),
+                replace(place.on(place.node, place.allocation, place.devices, place.as_served), pod=pod),
                 HoldKind.REPLACEMENT,
                 _Key(uid),
             )

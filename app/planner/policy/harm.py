@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from app.ledger.records import Task
+from app.placement.packing.served import whole_cards, whole_resource
 from app.planner.search.rule import Price
 from app.planner.view import View
 
@@ -73,6 +74,8 @@ def lingers(view: View, task: Task) -> bool:
 
 def _fills_its_node(view: View, task: Task) -> bool:
     state = view.ledger.nodes.get(task.node)
+    if state and state.offer and task.as_served and (resource := whole_resource(state.offer)):
+        return 1 < whole_cards(state.empty, resource)[2] <= task.shape.request.get(resource, 0)
     inventory = state.offer.inventory if state and state.offer else None
     if not (state and inventory):
         return False

@@ -98,7 +98,8 @@ def _could_take_it_back(after: Balance, gains: Sequence[Part], losses: Sequence[
         for gain in gains:
             balance, back = after, [Part(queue, gain.pool, amounts)]
             if all(usage.pool_of(task.node) != gain.pool for task in tasks):
-                if gain.pool not in view.pools.for_shape(tasks[0].asked or tasks[0].shape, queue):
+                shape = view.ledger.dra.limits.anew(tasks[0], tasks[0].asked or tasks[0].shape)
+                if gain.pool not in view.pools.for_shape(shape, queue):
                     continue
                 balance = after._replace(shares=view.shares.if_asked(queue, amounts))  # it is new there
             if ground_for(balance.after(back, gains), back, [gain], (Ground.ENTITLEMENT, Ground.SHARE)):

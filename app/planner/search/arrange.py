@@ -155,7 +155,7 @@ class Arranger:
 
     def _place(self, draft: Draft, candidates: Candidates, task: Task, to_come: int) -> Search[Task | None]:
         placed = next(self._options(draft, candidates, task, to_come), None)
-        if placed is None and task.shape.dra and draft.placed and not self._refusal:
+        if placed is None and (task.shape.dra or task.shape.limits) and draft.placed and not self._refusal:
             placed = self._reshuffled(draft, task)
         if placed is None and self.finder and (allows := self._allowed_nodes(draft, task)):
             node = yield from self.finder.find(draft, task, max(to_come, 1), allows, candidates.within)

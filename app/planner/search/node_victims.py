@@ -20,7 +20,7 @@ _MOST_STEPS = 200
 def cheapest_victims(draft: Draft, task: Task, node: str, rule: Rule) -> list[Task] | None:
     """Whom to remove besides those that the draft has, or None if no permitted choice would do."""
     victims = _on_its_node(draft, task, node, rule)
-    if victims is not None or not (task.shape.dra and draft.elsewhere(node)):
+    if victims is not None or not ((task.shape.dra or task.shape.limits) and draft.elsewhere(node)):
         return victims
     # Pods on other nodes may have devices that this one reaches. Those that need not go are given back later.
     far, draft = [], draft.fork()
@@ -80,6 +80,7 @@ def _for_room(
     if misfit(shape, draft.room(node)) is None:
         return []
     state = draft.ledger.nodes[node]
+    shape = shape.on(state.empty.offer)
     present = [task for task in state.tenants() if task.uid not in draft.removed]
     takeable = (t for t in present if rule.may_take(t) and not (needed and any(n.matches(t) for n in needed)))
     ranks = {task.uid: rule.rank(task) for task in takeable}
@@ -90,9 +91,9 @@ def _for_room(
         if misfit(shape, cleared):
             continue
         # Pods without cards are rarely in the way, and many.
-        if shape.wants_devices and not all(task.shape.wants_devices for task in allowed):
-            with_plain = cleared.plus(task for task in allowed if not task.shape.wants_devices)
-            with_cards = [task for task in allowed if task.shape.wants_devices]
+        if shape.wants_devices and not all(task.taken.wants_devices for task in allowed):
+            with_plain = cleared.plus(task for task in allowed if not task.taken.wants_devices)
+            with_cards = [task for task in allowed if task.taken.wants_devices]
             if not misfit(shape, with_plain) and (best := _best(draft, shape, with_plain, with_cards, rule)):
                 return best
         if best := _best(draft, shape, cleared, allowed, rule):

@@ -9,7 +9,7 @@ from app.planner.search.draft import Draft
 def reshuffled(draft: Draft, task: Task, node: str) -> list[Task] | None:
     """The pods that the draft has placed there, with other devices, and last this one beside them."""
     state, placed = draft.ledger.nodes.get(node), [each for each in draft.placed_on(node) if each.devices]
-    if state is None or not placed or barred(task.shape, state):
+    if state is None or not placed or barred(task.shape, state) or not task.shape.on(state.empty.offer).dra:
         return None
     trial = draft.fork()
     for each in placed:

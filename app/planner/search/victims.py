@@ -204,7 +204,9 @@ class _Options:
 
     def _nodes(self, task: Task, within: Nodes, *, has_rules: bool) -> Iterator[str]:
         """Under rules, a node that has room may lack only a victim elsewhere in its domain."""
-        if task.shape.dra and self._view.ledger.far.claims:  # or one that has a device which it reaches
+        if (
+            task.shape.dra or task.shape.limits
+        ) and self._view.ledger.far.claims:  # or one that has a device which it reaches
             return _each_once(chain(self._rule.nodes(), list(self._view.ledger.dra.stocked)))
         if within is not None:
             promising = sorted(filter(self._places.__contains__, within), key=self._places.__getitem__)
@@ -233,7 +235,7 @@ def _places_freed(draft: Draft, shape: Shape, victims: Sequence[Task]) -> int:
         state = draft.ledger.nodes[node]
         if barred(shape, state):
             continue
-        if shape.dra or (
+        if shape.on(state.empty.offer).dra or (
             shape.wish.resources
             and not (state.empty.offer.inventory and state.empty.offer.inventory.kubelet_picks)
         ):
