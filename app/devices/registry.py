@@ -186,7 +186,13 @@ class Devices:
         leftovers = (dialect.read_leftover(view) for dialect in self._with_leftovers)
         leftover = next(filter(None, leftovers), None)
         if not named and not static:
-            return NO_WISH, None, leftover
+            # DRA may give it cards, through a ResourceClaim or a limit of any name.
+            may_get_cards = spec.get("resourceClaims") or any("/" in name for name in request)
+            return (
+                self._wish_for_counted(spec, view, static, ()) if may_get_cards else NO_WISH,
+                None,
+                leftover,
+            )
         if not named:
             return self._wish_for_counted(spec, view, static, ()), None, leftover
         resources, flaw = tuple(sorted(named)), ""

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from app.dra.choosing import objection_to
 from app.dra.closed import Closed
 from app.dra.demand import DeviceDemand, Want
 from app.dra.memory import Outcome
@@ -45,8 +46,12 @@ def free_for(demand: DeviceDemand, site: Site) -> int | None:
 
 def usable(demand: DeviceDemand, option: Option, stock: Stock) -> int:
     """kube-scheduler's own allocator may know what Berth does not, and has the last word."""
-    suitable = stock.match(option).usable
-    return suitable | stock.unread if demand.is_stock else suitable & ~stock.closed
+    match = stock.match(option)
+    if not demand.is_stock:
+        return match.usable & ~stock.closed
+    # It knows nothing of a pod's choice of cards, so there must be no wrong one for it to take.
+    is_safe = not (option.choice and (match.unwanted or stock.unread & stock.unwanted(option.choice)))
+    return match.usable | stock.unread if is_safe else 0
 
 
 def allocate(
@@ -62,7 +67,11 @@ def allocate(
     taken = site.taken
     if taken.stock.closed and _closed_among_given(demand, taken.stock):
         return None
+    if demand.drops_choice:
+        return None
     for want, given in zip(demand.wants, settled, strict=True):
+        if given and demand.choosy_options and objection_to(given, want, taken.stock):
+            return None
         # kube-scheduler's own allocator knows nothing of holds, so what it has given stands.
         is_final = want.given and demand.is_stock
         if given and not (given.reach.includes(site.node) and (is_final or _is_free(given, site, want))):
@@ -97,6 +106,7 @@ def _find(
         stock.likeness(demand.readings),
         tuple(map(stock.pattern, demand.constrained)),
         taken.likeness(),
+        tuple(stock.match(option).unwanted for option in demand.choosy_options),
     )
     if state in effort.outcomes:
         outcome = effort.outcomes[state]

@@ -119,11 +119,6 @@ class Device:
         """How capable it is, roughly: its largest capacity, which on a GPU is its memory."""
         return max((capacity.value for capacity in self.capacity.values()), default=0)
 
-    @property
-    def model(self) -> str:
-        named = filter(None, map(self.attributes.get, ("productName", "model", "profile")))
-        return " ".join(str(attribute.value) for attribute in named)
-
 
 class Slice(NamedTuple):
     pool: tuple[str, str]  # driver and name

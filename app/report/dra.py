@@ -7,7 +7,7 @@ from typing import NamedTuple
 from app.dra.allocator import result_for
 from app.dra.demand import DeviceDemand
 from app.dra.resource_claims import Result
-from app.dra.slices import Device, DeviceId
+from app.dra.slices import DeviceId
 from app.dra.specs import Option, resource_of
 from app.dra.stock import Stock, positions_in, untolerated
 from app.dra.taken import Taken
@@ -16,19 +16,6 @@ from app.ledger.records import Task
 from app.ledger.room import Room
 from app.report.words import count, some
 
-_MIB = 1000 * 2**20
-
-
-class DeviceUse(NamedTuple):
-    """Memory is in MiB."""
-
-    device: Device
-    is_healthy: bool
-    fill: float
-    memory: tuple[int, int]  # in all, and used
-    cores: tuple[int, int]
-    holders: list[str]
-
 
 class Lack(NamedTuple):
     resource: str
@@ -36,44 +23,6 @@ class Lack(NamedTuple):
     idle: int
     holders: list[Task]
     text: str
-
-
-def device_uses(state: NodeState) -> Iterator[DeviceUse]:
-    taken = state.claimed.site.taken
-    holders = _holders((*state.claims.values(), *state.elsewhere(holds=False)))
-    for at, device in enumerate(taken.stock.devices):
-        is_whole = bool(taken.whole >> at & 1)
-
-        def amounts(
-            name: str, unit: int, device: Device = device, is_whole: bool = is_whole
-        ) -> tuple[int, int]:
-            total = device.capacity[name].value if name in device.capacity else 0
-            return total // unit, (
-                total if is_whole else taken.shares.get(device.id, {}).get(name, 0)
-            ) // unit
-
-        names = sorted({task.pod.key for task in holders.get(device.id, ())})
-        fill = taken.fill(at) if names else 0.0
-        yield DeviceUse(
-            device,
-            not _why_closed(taken.stock, at),
-            fill,
-            amounts("memory", _MIB),
-            amounts("cores", 1000),
-            names,
-        )
-
-
-def class_amounts(state: NodeState) -> dict[str, tuple[int, int]]:
-    """By each class's resource: its devices, and those that are in use, through whichever class."""
-    taken = state.claimed.site.taken
-    busy = taken.whole | sum(
-        1 << taken.stock.positions[d] for d in taken.shares if d in taken.stock.positions
-    )
-    return {
-        resource_of(name): (mask.bit_count(), (mask & busy).bit_count())
-        for name, mask in taken.stock.classes.items()
-    }
 
 
 def pool_problems(state: NodeState) -> Iterator[str]:
@@ -152,6 +101,8 @@ def _lack(option: Option, taken: Taken, holders: dict[DeviceId, list[Task]]) -> 
 def _why_unusable(option: Option, stock: Stock, at: int) -> str:
     if at in stock.why_closed:
         return stock.why_closed[at].why
+    if stock.match(option).unwanted >> at & 1:
+        return "excluded by its annotations"
     taint = untolerated(option, stock.devices[at])
     return f"tainted {taint}" if taint else "without the capacity that it asks for"
 

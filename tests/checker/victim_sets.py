@@ -77,7 +77,7 @@ class VictimSets:
             return None
         # A group is within its entitlement only with all of its minResources.
         rest = placed[0]._replace(
-            request=yet_to_take(self.state, self._pod) - total(placed), resource_claims=()
+            request=yet_to_take(self.state, self._pod) - total(placed), resource_claims=(), dra_cards=0
         )
         whole = [*placed, rest] if rest.request else placed
         if chooses_domain(self.state, self._pod) and any(victim.is_service for victim in victims):

@@ -24,8 +24,10 @@ def node(name: str, cards: int, **fields: Any) -> Json:
 
 
 def pod(name: str, memory: int, **fields: Any) -> Json:
-    """It takes a whole card."""
-    return dra_pod(name, **fields)
+    """It takes a whole card. The first pod of each job also names its model."""
+    built = dra_pod(name, **fields)
+    built["metadata"]["annotations"] |= {"nvidia.com/use-gputype": "A100"} if name.endswith("-0") else {}
+    return built
 
 
 def publish_devices(cluster: Cluster, nodes: int, cards: int) -> None:
