@@ -21,17 +21,18 @@ class Layout(NamedTuple):
     uses: list[tuple[ContainerLimit, Request]]  # which container gets the devices of which request
 
 
-def lay_out(limits: Sequence[ContainerLimit], served: Container[str]) -> Layout:
+def lay_out(limits: Sequence[ContainerLimit], served: Container[str], *, lends: bool = True) -> Layout:
     """Each container that stays has a request of its own.
 
     An init container borrows the requests of those that start after it. If that is too little, it also gets
-    one spare request, which all init containers share.
+    one spare request, which all init containers share. Kubernetes 1.34 `lends` nothing: it allows a container
+    only one request for each resource.
     """
     layout = Layout([], [])
     for resource in sorted({limit.resource for limit in limits if limit.resource in served}):
         asking = [limit for limit in limits if limit.resource == resource]
-        own = {limit: _request(limit, limit.number) for limit in asking if not limit.ends_first}
-        borrowed = {limit: _borrowed_by(limit, own) for limit in asking if limit.ends_first}
+        own = {limit: _request(limit, limit.number) for limit in asking if not (lends and limit.ends_first)}
+        borrowed = {limit: _borrowed_by(limit, own) for limit in asking if limit not in own}
         lacking = {limit: limit.number - sum(r.number for r in some) for limit, some in borrowed.items()}
         neediest = max(lacking, key=lacking.__getitem__, default=None)
         spare = [_request(neediest, lacking[neediest])] if neediest and lacking[neediest] > 0 else []

@@ -19,6 +19,7 @@ class Limits(NamedTuple):
     is_stock: bool = False  # kube-scheduler makes and allocates the ResourceClaim
     flaw: str = ""  # it keeps the pod off such nodes, and off no other
     made: Want | None = None  # once its bind has allocated the ResourceClaim
+    lends: bool = True  # see `lay_out`
 
     def served_by(self, classes: Mapping[str, str]) -> tuple[str, ...]:
         """`classes` are those of one node, by the resource that each serves there."""

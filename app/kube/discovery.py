@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable
 
 from app.kube.client import Client
 from app.kube.errors import KubeError
+from app.kube.releases import minor_of
 from app.model.shared import Json
 
 _LONGEST_PERIOD = 2  # how soon a CRD that is installed later is noticed
@@ -47,6 +48,14 @@ class Discovery:
         if None in served.values():
             return None
         return [root.removeprefix("/apis/") for root in in_group if served[root]]
+
+    async def release(self) -> int | None:
+        """The minor release that the API server behaves as. None if that cannot be told."""
+        try:
+            answer = await self._client.get("/version", timeout=self._period)
+        except KubeError:
+            return None
+        return minor_of(f"1.{answer.get('emulationMinor')}") or minor_of(str(answer.get("gitVersion")))
 
     async def _names_at(self, path: str, read: Callable[[Json], Iterable[str]]) -> set[str] | None:
         async with self._asking[path]:

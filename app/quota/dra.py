@@ -165,7 +165,10 @@ class DraCharges:
             device_class = self._supply.serving.get(name, "")
             if device_class in self._kinds:
                 by_plugin = [{name: number * UNIT}] if name in self._by_plugins else []
-                yield name, by_plugin + self._ways_of(Option("", device_class, number=number), False)
+                option = (shape.limits and shape.limits.options.get(name)) or Option(
+                    "", device_class, number=number
+                )
+                yield name, by_plugin + self._ways_of(option, False)
 
     def _ways_of(self, option: Option, is_judged: bool) -> _Ways:
         worths = () if option.is_admin else self._possible(option, is_judged)

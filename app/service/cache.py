@@ -33,6 +33,7 @@ _NEEDED_FOR_DRA = [f"{plural}.{DRA}" for plural in ("resourceclaims", "resources
 _PATIENCE = 0.25  # for our watch to deliver a pod that the scheduler's watch already has
 _IMPATIENT_FOR = 5  # after that has failed: a relist must not slow every call
 _TICK = 0.05
+_RELEASE_EVERY = 60
 _WAIT_FOR_STRAGGLERS = 5  # at a start or a failover, once the kinds that every pod needs are there
 
 
@@ -48,7 +49,7 @@ class Cache:
         }
         self.queue_statuses: dict[str, Json] = {}  # of our own Queues
         self.native_conditions: dict[tuple[str, str], Conditions] = {}  # by namespace and name
-        discovery = Discovery(client, stale_after)
+        self._discovery = discovery = Discovery(client, stale_after)
         for kind in KINDS:
             sink = NamedSink(partial(self._store, kind), self._note_crds)
             self.informers[kind.resource] = Informer(
@@ -98,6 +99,13 @@ class Cache:
             await self._tell_the_ledger()
             self._has_started = True
             await asyncio.sleep(_TICK)
+
+    async def follow_release(self) -> None:
+        """The cluster may be upgraded under us."""
+        while True:
+            if minor := await self._discovery.release():
+                self._ledger.dra.set_release(minor)
+            await asyncio.sleep(_RELEASE_EVERY if minor else _WAIT_FOR_STRAGGLERS)
 
     async def catch_up(self) -> None:
         """A kind that only some pods need may be late, and then counts as stale."""

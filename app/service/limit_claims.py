@@ -112,4 +112,5 @@ class LimitClaims:
 
 
 def layout_of(claim: Task) -> Layout:
-    return lay_out(claim.pod.waiting.limits if claim.pod.waiting else (), claim.served_limits)
+    assert claim.pod.waiting and claim.shape.limits
+    return lay_out(claim.pod.waiting.limits, claim.served_limits, lends=claim.shape.limits.lends)

@@ -81,6 +81,7 @@ class Runtime:
             for informer in self.cache.informers.values():
                 group.create_task(informer.run())
             group.create_task(self.cache.run())
+            group.create_task(self.cache.follow_release())
             if self.leadership:
                 group.create_task(self.leadership.informer.run())
             await self._warm_up()

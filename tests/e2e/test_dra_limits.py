@@ -9,7 +9,6 @@ from app.lab.amounts import limit_claim_of
 from app.lab.batch_objects import a_gang
 from app.lab.dra_objects import DEVICE_CLASS, NVIDIA, RESOURCE_CLAIM, results_of
 from app.lab.objects import GPU, a_container, a_pod, uid_of, whole_node
-from app.lab.programs import find_programs, minor_version
 from app.lab.proxy import BINDINGS
 from app.lab.waiting import wait_until
 from tests.e2e.stage import BY_HAND
@@ -113,24 +112,13 @@ def written_for(dra, name):
     (owner,), (user,) = metadata["ownerReferences"], status["reservedFor"]
     assert (owner.pop("name"), owner.pop("uid")) == (user.pop("name"), user.pop("uid")) == (name, uid_of(pod))
     owner.pop("blockOwnerDeletion", None)  # later schedulers leave it out too, since it takes a further right
-    written = {
+    return {
         "metadata": (metadata["annotations"], metadata["finalizers"], owner, user),
         "requests": sorted(made["spec"]["devices"]["requests"], key=str),
         "results": sorted((each["request"], each["driver"], each["pool"]) for each in results_of(made)),
         "reach": status["allocation"]["nodeSelector"],
         "mappings": sorted(limit_claim_of(pod)["requestMappings"], key=str),
     }
-    return written if minor_version(find_programs()) > 34 else without_plain_init_containers(pod, written)
-
-
-def without_plain_init_containers(pod, written):
-    """1.34 gives each devices of its own. Berth lends them those of later containers, as later releases do."""
-    inits = dict(enumerate(pod["spec"].get("initContainers", ())))
-    plain = {at: each["name"] for at, each in inits.items() if "restartPolicy" not in each}
-    marks = [*(f"container-{at}-" for at in plain), *plain.values()]
-    for part in ("requests", "results", "mappings"):
-        written[part] = [each for each in written[part] if not any(mark in str(each) for mark in marks)]
-    return written
 
 
 def test_berth_writes_what_kube_scheduler_writes(stage, cluster, dra, stock_scheduler):

@@ -109,7 +109,10 @@ class DraWorld(World):
 
     def _with_a_claim_for_limits(self, claim):
         """The pod's devices, the last of which are now those of a new ResourceClaim."""
-        layout, name = lay_out(claim.pod.waiting.limits, claim.served_limits), f"{claim.uid}.limits"
+        layout, name = (
+            lay_out(claim.pod.waiting.limits, claim.served_limits, lends=claim.shape.limits.lends),
+            f"{claim.uid}.limits",
+        )
         made = claim_for(claim.pod, layout, self.ledger.dra.supply.serving)
         made["metadata"] |= {"name": name, "namespace": "default"}
         self.ledger.dra.limits.making[claim.uid] = f"default/{name}"

@@ -67,6 +67,14 @@ def test_the_claim_has_as_many_devices_as_the_pod_requests():
         assert sum(request.number for request in layout.requests) == pod_request(spec, {}).get(GPU, 0)
 
 
+@pytest.mark.parametrize(("minor", "devices"), [(34, 5), (35, 3)])
+def test_an_init_container_has_devices_of_its_own_only_in_1_34(minor, devices):
+    world = world_of(*node("n", cards=8), a_pod("p", **spec_of(("init", 3), ("main", 2)), scheduler="other"))
+    world.ledger.dra.set_release(minor)
+    assert world.task("p").shape.limits.options[GPU].number == devices
+    assert len(world.add(a_pod("q", **spec_of(("init", 3), ("main", 2)))).run().devices("q")) == devices
+
+
 def test_a_plugin_that_offers_any_goes_before_the_class():
     world = world_of(whole_node("n", cards=1), node("n")[1], *a_job("job", 2))
     assert (world.running, world.devices("job-0")) == ({"job": 1}, [])

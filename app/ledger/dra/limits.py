@@ -34,6 +34,7 @@ class LimitResolver:
         self.making: dict[str, str] = {}  # the key of the one that our bind has made, by pod UID
         self.denials: dict[Hashable, str] = {}  # why we may not make one, by `kind_of`
         self.able: set[str] = set()  # schedulers that have shown that they know of such limits
+        self.lends = True  # see `lay_out`
         self._by_node: dict[str, Frozen[str]] = {}
 
     # Nodes.
@@ -115,7 +116,7 @@ class LimitResolver:
             if known and known.unknown_field:
                 doubt = f"DeviceClass {name} has the field {known.unknown_field}, which Berth does not know"
             options[resource] = (
-                option_for(resource, shape.request[resource], name, known.selectors)
+                option_for(resource, self._number(task, shape, resource), name, known.selectors)
                 if known and not known.unknown_field
                 else None
             )
@@ -123,7 +124,11 @@ class LimitResolver:
         if not is_stock:
             flaw = flaw or doubt or self.denials.get(kind_of(task), "") or self._unable(task, resources)
         want = made and Want(self._resolver.with_classes(made.spec), given=made.given)
-        return shared(Limits(Frozen(options), is_stock, flaw, want))
+        return shared(Limits(Frozen(options), is_stock, flaw, want, self.lends))
+
+    def _number(self, task: Task, shape: Shape, resource: str) -> int:
+        limits = task.pod.waiting.limits if task.pod.waiting and not self.lends else ()
+        return max(shape.request[resource], sum(each.number for each in limits if each.resource == resource))
 
     def _unable(self, task: Task, resources: Iterable[str]) -> str:
         """A scheduler without the gate finds such nodes too small, and no eviction would change that."""

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 _NODES_AT_ONCE = 64  # more are restocked in small steps, by `catch_up`
 _PODS_AT_ONCE = 64  # of more waiting pods, the rest are resolved again as chores
+_LENDS_FROM = 35  # the minor release in which init containers began to borrow devices
 
 
 class DraTracker:
@@ -131,6 +132,11 @@ class DraTracker:
                 limits.unseen.setdefault(offer.node.name, set()).add(resource)
                 self._restock([offer.node.name])
         self.settle()
+
+    def set_release(self, minor: int) -> None:
+        if self.limits.lends != (lends := minor >= _LENDS_FROM):
+            self.limits.lends = lends
+            self._resolve_limits()
 
     def forget_unseen(self, node: str) -> None:
         if self.limits.unseen.pop(node, None):
