@@ -128,7 +128,8 @@ def test_kinds_that_are_absent_share_one_request(cluster):
     cluster.api.requests.clear()
     cluster.wait_rounds(2)
     asked = {request for request in cluster.api.requests if "watch=true" not in request}
-    assert asked == {"GET /apis"}
+    # DeviceTaintRules come to a version that is served already, so only its own listing can show them.
+    assert asked == {"GET /apis", "GET /apis/resource.k8s.io/v1"}
     assert cluster.berth.send("GET", "/readyz").data.split() == [b"ok"]
 
 
