@@ -5,10 +5,12 @@ from dataclasses import replace
 from math import inf
 
 from app.dra.allocator import allocate, first_error, free_for
+from app.dra.choice import MODEL
+from app.dra.choosing import first_objection
 from app.dra.demand import DeviceDemand, Want
 from app.dra.resource_claims import Given
 from app.dra.specs import resource_of
-from app.dra.stock import positions_in
+from app.dra.stock import Stock, positions_in
 from app.ledger.records import Task
 from app.ledger.room import Room
 from app.placement.refusal import Reason, Refusal
@@ -79,7 +81,16 @@ def why_never(demand: DeviceDemand, empty: Room) -> Refusal:
     for request in (request for want in demand.wants if not want.given for request in want.spec.requests):
         if request and not any(option.device_class in stock.classes for option in request):
             return Refusal(Reason.NOT_OFFERED, resource_of(request[0].device_class))
-    return Refusal(Reason.NO_SUCH_DEVICES)
+    return _against_its_choice(demand, stock) or Refusal(Reason.NO_SUCH_DEVICES)
+
+
+def _against_its_choice(demand: DeviceDemand, stock: Stock) -> Refusal | None:
+    if not (what := first_objection(demand, stock)):
+        return None
+    if what == MODEL and not any(stock.match(option).usable for option in demand.options()):
+        return Refusal(Reason.OTHER_MODEL)
+    who = ", which kube-scheduler's allocator ignores" if demand.is_stock else ""
+    return Refusal(Reason.NO_SUCH_DEVICES, f" and its annotations' choice of {what}{who}")
 
 
 def most_pods(demand: DeviceDemand, room: Room) -> float:

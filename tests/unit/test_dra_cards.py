@@ -21,6 +21,7 @@ from app.lab.dra_objects import (
     mig_slice,
     nvidia_gpu,
     nvidia_slice,
+    serving_class,
 )
 from app.lab.objects import GPU, a_node, whole_node, whole_pod
 from app.quota.charges import in_units
@@ -96,6 +97,26 @@ def test_a_part_of_a_card_is_that_fraction_of_a_gpu(published, template, started
     world = DraWorld(a_node("n"), published, template, capped(1), *pods).run()
     assert world.running == {"q": started}
     assert claimed(world, "q")[GPU] == 1
+
+
+@pytest.mark.parametrize("resource", [GPU, NVIDIA_DEVICES])
+def test_a_limit_that_dra_serves_counts_once_under_each_name(resource):
+    world = DraWorld(serving_class(), *node("n", 8), a_queue("q", capability={resource: 3}), *job("q", 1))
+    assert world.run().add(*a_job("limit", 4, queue="q")).run().running == {"q": 1, "limit": 2}
+    assert claimed(world, "q") == {GPU: 3, NVIDIA_DEVICES: 3}
+
+
+def test_a_limit_on_the_class_leaves_the_plugins_nodes_open():
+    queue = a_queue("q", capability={NVIDIA_DEVICES: 1})
+    world = DraWorld(serving_class(), whole_node("old", cards=2), *node("new"), queue)
+    assert sorted(world.add(*a_job("p", 5, queue="q")).run().bound.values()) == ["new", "old", "old"]
+
+
+@pytest.mark.parametrize(("first", "second"), [(dra_pod, whole_pod), (whole_pod, dra_pod)])
+def test_a_limit_and_a_class_reclaim_from_each_other(first, second):
+    world = DraWorld(serving_class(), *node("n"), a_queue("a", deserved={GPU: 3}), a_queue("b"))
+    world.add(*a_job("b", 4, first, queue="b")).run().add(*a_job("a", 4, second, queue="a")).run(60)
+    assert world.run(60).running == {"a": 3, "b": 1}
 
 
 def test_shares_stay_fractions_while_their_driver_restarts():

@@ -11,8 +11,9 @@ from app.lab.dra_objects import (
     dra_pod,
     mig_slice,
     nvidia_gpu,
+    serving_class,
 )
-from app.lab.objects import a_node, card_uuid
+from app.lab.objects import a_node, card_uuid, whole_pod
 from tests.unit.dra_world import DraWorld, node
 from tests.unit.test_dra_cards import compute_domain, instance
 
@@ -41,6 +42,16 @@ def choosing(key, value, name="p", **pod):
 def test_a_pod_gets_only_the_cards_that_it_chooses(key, value, devices):
     world = DraWorld(*MIXED, choosing(key, value)).run()
     assert world.devices("p") == devices
+    assert devices or "annotations" in world.refusal("p")
+
+
+@pytest.mark.parametrize("resource", ["nvidia.com/gpu", "example.com/card"])
+def test_the_choice_also_binds_a_limit_that_dra_serves(resource):
+    pods = (
+        whole_pod(name, resource=resource, annotations={"nvidia.com/use-gputype": "H100"}) for name in "pq"
+    )
+    world = DraWorld(serving_class(resource), *MIXED, *pods).run()
+    assert (list(world.bound), world.devices("p")) == (["p"], ["gpu-1"])
 
 
 def test_a_pod_waits_for_its_model_beside_an_idle_card_of_another():
@@ -84,12 +95,14 @@ def test_the_choice_has_no_say_on_a_channel():
 def test_what_cannot_be_honoured_is_refused(request_for, key, value):
     world = DraWorld(*MIXED, a_template("t", request_for), choosing(key, value, template="t")).run()
     assert not world.bound
+    assert "annotations" in world.refusal("p")
 
 
 def test_a_pod_does_not_join_a_resource_claim_that_has_another_model():
     world = DraWorld(*MIXED, a_resource_claim("shared"), dra_pod("first", resource_claims=["shared"])).run()
     world.add(*(choosing("use-gputype", m, m, resource_claims=["shared"]) for m in ("a100", "h100"))).run()
     assert sorted(world.bound) == ["a100", "first"]
+    assert "GPU model" in world.refusal("h100")
 
 
 def test_only_a_pod_on_the_chosen_model_is_evicted():
@@ -104,3 +117,4 @@ def test_kube_schedulers_allocator_gets_only_nodes_where_it_cannot_choose_wrong(
     assert world.passing("p") == ["h100"]
     world.ledger.dra.set_blind("Berth may not read them")
     assert not world.run().bound
+    assert "annotations" in world.refusal("p")
