@@ -28,6 +28,7 @@ def surely_broken(state, pods):
     for branch in tree.upward(pod.queue):
         queue = tree.queue(branch)
         through = [p for p in _ahead(state, branch, pod) if p.admitted_at and not p.gates]
+        through = [p for p in through if not _may_have_lapsed(state, p)]
         staying = [
             p
             for p in charged(state, branch)
@@ -88,6 +89,12 @@ def _ahead(state, branch, pod):
         return own
     overdue = [p for p in unbound if _is_overdue(state, p)]
     return [p for p in unbound if p not in overdue] if overdue and _suits_a_node(state, pod) else unbound
+
+
+def _may_have_lapsed(state, pod):
+    """A pod that Berth cannot judge counts only for a while after it has passed."""
+    known = filter(None, map(state.resource_claims.get, pod.resource_claims))
+    return pod.admitted_at < state.now and any(each.is_beyond_berth for each in known)
 
 
 def _is_overdue(state, pod):

@@ -63,7 +63,7 @@ def test_a_property_catches_its_fault(saboteur, case, words):
 
 
 def test_every_property_holds_with_newer_fields_and_each_of_those_occurs():
-    faults, seen = check_seeds([FIRST_WITH_DRA_FIELDS + n for n in (52, 126, 150)])
+    faults, seen = check_seeds([FIRST_WITH_DRA_FIELDS + n for n in (17, 52, 126, 150)])
     assert not {f"--seed {seed}": found[0].text for seed, found in faults.items()}
     assert seen.keys() >= {
         "DRA: a compatibility group is joined",
