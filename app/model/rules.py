@@ -62,8 +62,12 @@ class Rules:
 
     def doubt_about(self, node: Node) -> str:
         """What the node has that Berth does not know, and that may close it to the pod."""
-        taints = (taint for taint in node.taints if not (taint.is_known or self._tolerates(taint)))
-        return node.unknown or next((f"the effect of the taint {taint}" for taint in taints), "")
+        taints = self.unknown_taints(node)
+        return f"the effect of the taint {taints[0]}" if taints else node.unknown
+
+    def unknown_taints(self, node: Node) -> list[Taint]:
+        """Those that it does not tolerate, and whose effect Berth does not know."""
+        return [taint for taint in node.taints if not (taint.is_known or self._tolerates(taint))]
 
     def undeclared(self, node: Node) -> list[str]:
         return [feature for feature in self.features if feature not in node.features]

@@ -12,12 +12,15 @@ from typing import NamedTuple
 from tests.checker.coverage import features
 from tests.checker.driver import Driver
 from tests.checker.generator import generate
+from tests.checker.log import Held
 from tests.checker.properties import PROPERTIES, determinism
 from tests.checker.simulation import play
 
 NAMES = (*(check.__name__ for check in PROPERTIES), determinism.__name__)
 
 _REPLAY_EVERY = 8  # each of the two replays costs as much as the history itself
+# For a pod with a field that Berth does not know, it may forgo evictions and hold room on a guess.
+_NEED_EVERY_RULE = ("gets_what_it_deserves", "least_harm", "no_idle_room", "termination", "progress")
 
 
 class Fault(NamedTuple):
@@ -32,6 +35,8 @@ class Fault(NamedTuple):
 
 def judge(log, only=None):
     checks = [check for check in PROPERTIES if only in (None, check.__name__)]
+    if any(pod.only_in for _, held in log.of(Held) for pod in held.state.pods.values()):
+        checks = [check for check in checks if check.__name__ not in _NEED_EVERY_RULE]
     return [Fault(check.__name__, *fault) for check in checks for fault in check(log)]
 
 

@@ -5,7 +5,7 @@ from functools import partial
 
 from app.lab.batch_objects import GROUP_NAME, QUEUE_NAME
 from app.lab.objects import a_namespace
-from tests.checker import manifests, queue_manifests, rule_manifests
+from tests.checker import manifests, queue_manifests, releases, rule_manifests
 from tests.checker.api_server import Timers, timestamp
 from tests.checker.dra_cluster import DraCluster
 from tests.checker.gangs import is_starting
@@ -147,6 +147,12 @@ class Cluster:
     def edit_group(self, name, queue="default"):
         if (group := self.api.objects.get(("PodGroup", name))) and "queue" in group["spec"]:
             self.api.put(group | {"spec": group["spec"] | {"queue": queue}})
+
+    def resize(self, name, is_infeasible=False):
+        """Those of the job's running pods that ask for CPU at pod level."""
+        for pod in [pod for pod in self.state.pods.values() if pod.job == name and pod.runs]:
+            if "resources" in (obj := self.api.objects["Pod", pod.name])["spec"]:
+                self.api.patch_pod(pod.name, **releases.resized(obj, is_infeasible))
 
     def _start_elsewhere(self, job, node, gpus, priority):
         name = job["name"]

@@ -54,6 +54,7 @@ def _features(entry):
                 "a model is selected": pod.model or pod.not_model,
                 "a selector is met": pod.selector,
                 "a backfill": any(pod.backfills for pod in pods),
+                **_releases_met(state, pod),
                 **_rules_met(state, pods),
             }
         case Evicted(_, (), _):
@@ -67,6 +68,7 @@ def _features(entry):
                 "an eviction from a shared card": any(victim.cards for victim in victims),
                 "an eviction from a MIG card": any("@" in "".join(victim.cards) for victim in victims),
                 "an eviction under a budget": any(victim.job in state.budgets for victim in victims),
+                "an eviction for a pod that needs a feature": state.pods[preemptors[0].pod].needs,
                 "an eviction of a backfill": any(victim.backfills for victim in victims),
                 **_rules_evicted_for(state, preemptors, victims),
                 "a reclaim": any(victim.queue != queue and not victim.backfills for victim in victims),
@@ -112,6 +114,16 @@ def _features(entry):
                 **{f"a refusal for {rule}": words in text for rule, words in _REFUSALS.items()},
             }
     return {}
+
+
+def _releases_met(state, pod):
+    taints = state.nodes[pod.node].taints if pod.node in state.nodes else ()
+    return {
+        "a start within a toleration's bound": any("=" in taint for taint in taints),
+        "a start on a node that declares its feature": pod.needs,
+        "a start with an unknown field": pod.only_in,
+        "a start beside a resized pod": any(p.is_resized and p.node == pod.node for p in state.present()),
+    }
 
 
 def _rules_met(state, pods):

@@ -5,6 +5,7 @@ from itertools import chain
 from app.devices.dialect import Handover
 from app.devices.registry import Devices
 from app.dra.status import allocation_status
+from app.lab.objects import GPU
 from app.ledger.holds import HoldKind
 from app.ledger.kinds import STORES
 from app.ledger.reader import Reader
@@ -17,6 +18,7 @@ from app.report.groups import group_statuses
 from app.report.queues import queue_reports
 from tests.checker.dra_objects import Grant
 from tests.checker.log import Explanation, Holds, Place, Plan
+from tests.checker.whole_devices import as_of_vendor
 
 _READER = Reader(Devices())
 _END = object()
@@ -25,7 +27,8 @@ _DENIED = Outcome(error="policy says no", denied=True)
 
 
 class Driver:
-    def __init__(self, **settings):
+    def __init__(self, vendor=None, **settings):
+        self._vendor = vendor  # the resource name that Berth sees in place of NVIDIA's
         self._scheduler = Scheduler(Settings(**settings, nominate_from=0))
         self._ledger = self._scheduler.ledger
         self._ledger.catalog.has_volcano_groups = True
@@ -36,6 +39,7 @@ class Driver:
     # The informer.
 
     def put(self, obj):
+        obj = as_of_vendor(obj, self._vendor) if self._vendor else obj
         if obj["kind"] == "Node":
             self._ledger.put_node(_READER.offer(obj))
         elif obj["kind"] == "Pod":
@@ -192,7 +196,8 @@ class Driver:
     def _plan(self, plan, known):
         places = tuple(known[uid] for uid in plan.placements)
         pods = [place.pod for place in places] or self._names(plan.workload.root.needed)
-        return Plan(str(plan.phase), tuple(pods), places, _in_units(plan.quota), plan.deadline)
+        quota = {GPU if name == self._vendor else name: amount for name, amount in plan.quota.items()}
+        return Plan(str(plan.phase), tuple(pods), places, _in_units(quota), plan.deadline)
 
     def _places(self, tasks):
         return list(map(_place, tasks, self._names(tasks)))

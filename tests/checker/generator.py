@@ -13,6 +13,7 @@ from tests.checker.mig_generator import recast
 from tests.checker.owner_generator import OwnerGenerator
 from tests.checker.pause_generator import with_pauses
 from tests.checker.platform_generator import PlatformGenerator
+from tests.checker.release_generator import ReleaseGenerator
 from tests.checker.tenant_generator import TenantGenerator
 from tests.checker.workload_generator import WorkloadGenerator
 
@@ -23,6 +24,7 @@ FIRST_WITH_ALL = 2_000_000
 FIRST_WITH_TENANTS = 10_000_000
 FIRST_WITH_OWNERS = 20_000_000
 FIRST_WITH_DRA_FIELDS = 30_000_000
+FIRST_WITH_RELEASES = 50_000_000
 
 
 def generate(seed):
@@ -54,4 +56,6 @@ def _with_all_themes(seed):
             history = DraFieldGenerator(seed).convert(history)
     elif not is_platform:
         history = recast(history, seed)
+    if seed >= FIRST_WITH_RELEASES:
+        history = ReleaseGenerator(seed).convert(history)
     return with_pauses(history, seed)

@@ -3,6 +3,7 @@
 from app.lab import batch_objects as batch
 from app.lab.mig_objects import quartered_node
 from app.lab.objects import GPU, HAMI_MEMORY, VGPU_MEMORY, VGPU_NUMBER, a_pod, vgpu_node, whole_node
+from tests.checker import releases
 from tests.checker.dice import given
 from tests.checker.mig import NOUSE, USE
 from tests.checker.rule_manifests import add_rules, group_rules, label_of
@@ -13,7 +14,11 @@ _HOST = "kubernetes.io/hostname"
 _GRACE = 5
 
 
-def node(name, gpus=2, cards=0, cpu=8, memory=256, zone="x", rack=None, tainted=False, mig=0, **for_queues):
+def node(name, release=None, **fields):
+    return releases.add_to_node(_node(name, **fields), **release or {})
+
+
+def _node(name, gpus=2, cards=0, cpu=8, memory=256, zone="x", rack=None, tainted=False, mig=0, **for_queues):
     labels = place_labels(zone, rack) | queue_labels(**for_queues)
     common = {
         "cpu": cpu,
@@ -82,6 +87,9 @@ def pod(name, job, member):
     if "role" in member:
         built["metadata"]["annotations"][ROLE] = member["role"]
     add_rules(built, job, member)
+    releases.add_to_pod(built, **job.get("release") or {})
+    if job.get("pod_level"):
+        releases.ask_at_pod_level(built)
     for key, annotation in (("preemptable", batch.PREEMPTABLE), ("movable", MOVABLE)):
         if key in job:
             built["metadata"]["annotations"][annotation] = str(job[key]).lower()

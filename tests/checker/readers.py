@@ -5,7 +5,7 @@ from datetime import datetime
 from app.lab.batch_objects import GROUP_LABEL, GROUP_NAME, MIN_MEMBER, PREEMPTABLE, QUEUE_NAME
 from app.lab.dra_objects import resource_claim_names
 from app.lab.objects import VGPU_IDS, VGPU_MEMORY, VGPU_NUMBER, VGPU_REGISTER, scheduling_message
-from tests.checker import mig
+from tests.checker import mig, releases
 from tests.checker.dra_objects import read_device_class, read_resource_claim, read_slice
 from tests.checker.labels import name_of
 from tests.checker.queue_objects import REQUIRED, read_queue
@@ -40,15 +40,16 @@ def read_node(obj):
         _amounts(obj["status"]["allocatable"]),
         {uuid: (int(slots), int(memory)) for uuid, slots, memory, *_ in records},
         dict(metadata["labels"]),
-        frozenset(taint["key"] for taint in spec.get("taints", ())),
+        frozenset(map(releases.name_of_taint, spec.get("taints", ()))),
         spec.get("unschedulable", False),
+        features=frozenset(obj["status"].get("declaredFeatures", ())),
     )
 
 
 def read_pod(obj):
     metadata, spec, status = obj["metadata"], obj["spec"], obj["status"]
     notes, labels = metadata["annotations"], metadata["labels"]
-    request = _amounts(spec["containers"][0]["resources"]["limits"])
+    request = _amounts(spec["containers"][0]["resources"]["limits"] | releases.pod_level_request(obj))
     if card_memory := request.get(VGPU_MEMORY, 0):
         request[VGPU_MEMORY] *= request[VGPU_NUMBER]
     native = spec.get("schedulingGroup", {}).get("podGroupName", "")
@@ -63,7 +64,10 @@ def read_pod(obj):
         request=request,
         card_memory=card_memory,
         selector=spec.get("nodeSelector", {}),
-        tolerations=frozenset(toleration["key"] for toleration in spec.get("tolerations", ())),
+        tolerations=frozenset().union(*map(releases.tolerated, spec.get("tolerations", ()))),
+        needs=releases.needed_features(spec),
+        is_resized="resources" in status,
+        only_in=spec.get(releases.NEW_FIELD, ""),
         named_queue=notes.get(QUEUE_NAME, ""),
         priority=spec.get("priority", 0),
         preempts=spec.get("preemptionPolicy") != "Never",

@@ -225,6 +225,7 @@ class Simulation:
             topology_labels=self.state.topology_labels,
             own_podless_groups=self.state.adopts,
             reclaim_from_volcano=self.state.reclaims_from_volcano,
+            vendor=self._settings.get("vendor"),
         )
         berth.on_regrouped = partial(self.cluster.owners.follow_roles, berth)
         berth.late_members = self.cluster.owners.late_members

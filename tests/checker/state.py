@@ -39,6 +39,7 @@ class Node(NamedTuple):
     taints: frozenset
     cordoned: bool
     mig_cards: tuple = ()
+    features: frozenset = frozenset()
     dra_cards: int = 0  # the GPUs among its DRA devices
 
     @property
@@ -107,6 +108,9 @@ class Pod(NamedTuple):
     admitted_at: float | None = None
     grace: int = 0  # the seconds that it asks for, or has got once it is leaving
     volume_claims: tuple = ()
+    needs: frozenset = frozenset()  # features that its node must declare
+    is_resized: bool = False
+    only_in: str = ""  # a zone, by a field that Berth does not know
     is_service: bool = False  # it never ends by itself
     is_filler: bool = False  # another scheduler's, of negative priority, and in no queue
     is_outsider: bool = False  # any other pod of another scheduler. Its namespace is managed

@@ -176,6 +176,20 @@ def test_such_a_node_is_used_once_it_is_vouched_for_or_mended():
     assert victims(odd().add(node("a"))) == ["a", "b"]
 
 
+def test_no_room_is_held_behind_such_a_taint():
+    world = World(node("a", taints=[NEW_EFFECT]), node("b"), sized_pod("low-b", node="b"))
+    refuse(world.add(*a_gang("g", 1, sized_pod, priority=9)))
+    assert victims(world) == ["b"]
+
+
+def test_a_gang_starts_there_once_the_scheduler_offers_the_node():
+    world = World(*(node(name, taints=[NEW_EFFECT]) for name in "ab"), *a_gang("g", 2, sized_pod))
+    assert refuse(world).run().bound == {}
+    for name in ("g-0", "g-1"):
+        world.try_pod(name)
+    assert world.run().running == {"g": 2}
+
+
 def test_a_tolerated_effect_is_no_doubt():
     pod = urgent(tolerations=[{"key": "fault", "operator": "Exists"}])
     assert victims(refuse(full(node("a", taints=[NEW_EFFECT]), node("b")).add(pod))) == ["a"]

@@ -8,8 +8,6 @@ import numpy as np
 from app.ledger.job import JobKey, job_key
 from app.ledger.ledger import Ledger
 from app.ledger.records import STOCK_LIMITS, Shape, Task
-from app.model.node import Node
-from app.model.rules import Rules
 from app.placement.constraints import is_blind, meets_the_unknown, unjudged
 from app.placement.refusal import (
     SIGNATURE,
@@ -20,6 +18,7 @@ from app.placement.refusal import (
     names_volume_limit,
     waits_for_room,
 )
+from app.planner.extender.doubted_nodes import BeyondDoubt, Tainted, effects_passed
 from app.planner.extender.group_cycle import domain_offered, was_refused_with_its_group
 from app.planner.timers import Timers
 
@@ -55,19 +54,6 @@ class _Either:
 
 
 @dataclass(frozen=True, slots=True)
-class _BeyondDoubt:
-    """The nodes that have nothing unknown for a pod of these rules, and those that are vouched for."""
-
-    doubted: Mapping[str, Node] = field(compare=False)
-    rules: Rules
-    vouched: Container[str]
-
-    def __contains__(self, name: object) -> bool:
-        node = self.doubted.get(str(name))
-        return node is None or name in self.vouched or not self.rules.doubt_about(node)
-
-
-@dataclass(frozen=True, slots=True)
 class _ByPlugins:
     """The nodes on which DRA serves none of a pod's limits, so that Berth judges them in full."""
 
@@ -93,6 +79,7 @@ class Feedback:
         self._outdated: set[str] = set()  # the pod has reached filter since its condition was written
         self._preempting: set[str] = set()
         self.beyond_condition: dict[str, None] = {}  # pods whose calls have said more than their condition
+        self._soft_effects: frozenset[str] = frozenset()  # unknown ones, which have not kept a pod off a node
         self._numbers: dict[str, int] = {}
         self._numbered_at = -1
         ledger.indexes.append(self)
@@ -128,6 +115,7 @@ class Feedback:
         has_doubts = self.is_unjudged(task) or self._ledger.doubted_nodes
         if has_doubts and not (nominated_only and task.uid in self._offers):
             self._offers[task.uid] = self._node_set([*names, *self._offered_elsewhere(task, names)])
+        self._learn_effects(task, names)
 
     def proposed(self, task: Task, victims_by_node: Mapping[str, Collection[str]]) -> None:
         """The scheduler has found that all its rules hold on these nodes, once those victims have gone.
@@ -135,6 +123,7 @@ class Feedback:
         That vouches for a full node, unless a rule may hold only because of who those victims are.
         """
         ledger = self._ledger
+        self._learn_effects(task, victims_by_node)
         if not (unjudged(task, ledger) or ledger.doubted_nodes or _needs_more_features(task)):
             return
         if is_blind(task, ledger):
@@ -203,7 +192,11 @@ class Feedback:
         return bool(refusal) and task.uid not in self._outdated and not self.is_unschedulable(task)
 
     def avoided(self, task: Task) -> Container[str]:
-        return self._avoided.get(task.uid, ())
+        """The nodes on which nothing is planned for it, since the scheduler seems to refuse them."""
+        avoided, doubted = self._avoided.get(task.uid, ()), self._ledger.doubted_nodes
+        return (
+            _Either(avoided, Tainted(doubted, task.shape.rules, self._soft_effects)) if doubted else avoided
+        )
 
     def is_unseen(self, task: Task) -> bool:
         """It has rules that we cannot judge, and was refused before we could see which nodes they leave."""
@@ -224,7 +217,7 @@ class Feedback:
         vouched = _Either(self._offers.get(task.uid, ()), self._proposals.get(task.uid, ()))
         if is_unjudged and not (doubted or self.is_unjudged(task, but=STOCK_LIMITS)):
             return _Either(vouched, _ByPlugins(self._ledger, task.shape))
-        return vouched if is_unjudged else _BeyondDoubt(doubted, task.shape.rules, vouched)
+        return vouched if is_unjudged else BeyondDoubt(doubted, task.shape.rules, vouched)
 
     def likely(self, task: Task) -> Container[str] | None:
         """The nodes worth reserving for it. A wrong guess costs no pod, and never guessing would starve it.
@@ -236,15 +229,21 @@ class Feedback:
         has_conflict = names_unjudged_rule(refusal) or (
             names_rule_between_pods(refusal) and is_blind(task, self._ledger)
         )
-        if self._ledger.doubted_nodes and "taint" in (refusal or "") and not self.is_unjudged(task):
-            has_conflict = True  # it checks taints first, so it names them on full nodes too
-        return None if _lacks_room(task) and not has_conflict else self.usable(task)
+        is_open = not self.is_unjudged(task) or (_lacks_room(task) and not has_conflict)
+        return None if is_open else self.usable(task)
 
     def is_unjudged(self, task: Task, but: str = "") -> bool:
         """A node's limit on attached volumes is rarely reached, so it counts once the scheduler names it."""
         if unjudged(task, self._ledger) not in ((), (but,)):
             return True
         return names_volume_limit(_refusal(task)) or _needs_more_features(task)
+
+    def _learn_effects(self, task: Task, passed: Iterable[str]) -> None:
+        doubted = self._ledger.doubted_nodes
+        if doubted and (new := effects_passed(doubted, task.shape.rules, passed) - self._soft_effects):
+            self._soft_effects |= new
+            self._ledger.openings += 1
+            self._ledger.jobs.touch(task)
 
     def _offered_elsewhere(self, task: Task, names: Collection[str]) -> list[str]:
         """An offer of one domain leaves those of the others standing."""
