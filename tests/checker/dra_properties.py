@@ -1,6 +1,6 @@
 """DRA's part of safety. The API server accepts any allocation, so each is judged as it is written."""
 
-from tests.checker.dra_room import devices_on, ways_to_meet
+from tests.checker.dra_room import devices_on, has_its_models, ways_to_meet
 from tests.checker.log import Allocated, Bound
 
 
@@ -13,6 +13,8 @@ def unsafe_devices(log):
                 yield at, f"{why}: {entry}"
             continue
         for pod in entry.pods:
+            if not has_its_models(pod, devices_on(entry.before, pod.node)):
+                yield at, f"a pod is bound with a model that it excludes: {pod.name}"
             for name in pod.resource_claims:
                 if not any(grant.resource_claim == name for grant in pod.devices):
                     yield at, f"a pod is bound without its devices: {pod.name}, {name}"

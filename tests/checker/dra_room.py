@@ -33,7 +33,17 @@ def with_devices(state, pod, tenants):
     ways = [()]
     for resource_claim in map(state.resource_claims.get, pod.resource_claims):
         ways = [(*way, *more) for way in ways for more in choices(resource_claim, {*taken, *way})]
-    return [pod._replace(devices=way) for way in ways]
+    placed = (pod._replace(devices=way) for way in ways)
+    return [each for each in placed if has_its_models(each, devices)]
+
+
+def has_its_models(pod, devices):
+    """Its annotations have a say on GPUs alone. One that has gone could be anything."""
+    if not (pod.model or pod.not_model):
+        return True
+    models = {device.name: dict(device.attributes)["model"] for device in devices}
+    own = (models.get(grant.device) for grant in pod.devices if not grant.device.startswith("fabric/"))
+    return all(model and pod.model in ("", model) and pod.not_model != model for model in own)
 
 
 def ways_to_meet(state, resource_claim, devices, taken):
