@@ -8,6 +8,7 @@ from math import ceil, inf
 from typing import NamedTuple
 
 from app.lab import objects
+from app.lab.amounts import request_of
 from app.lab.audit import overbooked
 from app.lab.batch_objects import MIN_MEMBER, QUEUE_NAME
 from app.lab.cluster import Cluster
@@ -17,9 +18,10 @@ from app.lab.objects import GIVEN, Json, annotations_of, is_finished, key_of, ui
 from app.lab.soak.faults import Faults
 from app.lab.soak.guarantees import Guarantees
 from app.lab.soak.rules import broken_rules, places_within_rules
-from app.lab.soak.workload import CARD_MEMORY, CARDS, JOB, POOL, SIZE, Workload
+from app.lab.soak.workload import CARD_MEMORY, CARDS, JOB, POOL, SIZE, UNSERVED, Workload
+from app.lab.vendor_objects import RECORD_OF
 
-_RECORDS = (objects.VGPU_IDS, objects.HAMI_IDS, objects.GPU_INDEX, objects.ALIYUN_INDEX)
+_RECORDS = (objects.VGPU_IDS, objects.HAMI_IDS, objects.GPU_INDEX, objects.ALIYUN_INDEX, *RECORD_OF.values())
 _RECENT = 10  # an eviction was ordered on a view that may be this much older
 _TO_COMPLETE = 60  # of uptime, for the rest of a gang whose Bindings a fault has interrupted
 
@@ -75,6 +77,8 @@ class Auditor:
 
     def _changed(self, pod: Json, gone: bool = False) -> None:
         with self._lock:
+            if "nodeName" in pod["spec"] and UNSERVED in request_of(pod):
+                self.violations.append(f"{key_of(pod)} was bound, but its plugin would fail it")
             if JOB not in pod["metadata"].get("labels", {}):
                 return
             before = self._pods.get(uid_of(pod))

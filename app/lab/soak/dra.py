@@ -1,21 +1,25 @@
-"""The soak's pool of nodes whose GPUs come through DRA, where the API server has it."""
+"""The soak's pool of nodes whose GPUs come through DRA, where the API server has it.
+
+The class also serves `nvidia.com/gpu`, which leaves the other pools' pods to their device plugins.
+"""
 
 import contextlib
 import random
+import zlib
 from typing import Any
 
 from app.lab.cluster import Cluster
 from app.lab.dra_audit import DraAuditor
 from app.lab.dra_cluster import CONTROLLER, serves_dra
-from app.lab.dra_objects import NEEDS_ATTACHING, a_template, dra_pod, driver_classes, nvidia_slice
+from app.lab.dra_objects import NEEDS_ATTACHING, a_template, dra_pod, nvidia_slice, serving_class
 from app.lab.errors import LabError
 from app.lab.lab import Lab
-from app.lab.objects import Json, a_node
+from app.lab.objects import Json, a_node, whole_pod
 from app.lab.soak.fabric import Fabric
 from app.lab.waiting import wait_until
 
 DRA = "dra"  # the pool
-GATES = ("DRADeviceBindingConditions",)
+GATES = ("DRADeviceBindingConditions", "DRAExtendedResource")
 
 
 def node(name: str, cards: int, **fields: Any) -> Json:
@@ -24,8 +28,9 @@ def node(name: str, cards: int, **fields: Any) -> Json:
 
 
 def pod(name: str, memory: int, **fields: Any) -> Json:
-    """It takes a whole card. The first pod of each job also names its model."""
-    built = dra_pod(name, **fields)
+    """It takes a whole card, by a plain limit or a ResourceClaim. A job's first pod also names its model."""
+    build = whole_pod if zlib.crc32(name.encode()) % 3 else dra_pod
+    built = build(name, **fields)
     built["metadata"]["annotations"] |= {"nvidia.com/use-gputype": "A100"} if name.endswith("-0") else {}
     return built
 
@@ -34,7 +39,7 @@ def publish_devices(cluster: Cluster, nodes: int, cards: int) -> None:
     """Those of the first node must be attached before a pod is bound."""
     slices = [nvidia_slice(f"{DRA}-0", cards, **NEEDS_ATTACHING)]
     slices += [nvidia_slice(f"{DRA}-{number}", cards) for number in range(1, nodes)]
-    cluster.create_all([*driver_classes(), a_template(), *slices])
+    cluster.create_all([serving_class(), a_template(), *slices])
 
 
 def start(lab: Lab, stack: contextlib.ExitStack, seed: int) -> DraAuditor | None:

@@ -13,6 +13,7 @@ from app.lab.soak.uptime import Uptime
 from app.lab.soak.workload import CARDS, POOLS, Workload
 from app.lab.waiting import wait_until
 
+_WITH_REGISTERS = ("vgpu", "hami", "amd", "hygon", "ascend")  # pools that tell which card has died
 _LASTS = 3
 
 
@@ -100,14 +101,14 @@ class Faults:
             self._workload.denied_prefix = ""
 
     def take_cards_away(self) -> None:
-        self.dead_cards |= {f"{pool}-0": {self._rng.randrange(CARDS)} for pool in ("vgpu", "hami")}
+        self.dead_cards |= {f"{pool}-0": {self._rng.randrange(CARDS)} for pool in _WITH_REGISTERS}
         self._publish_cards()
         time.sleep(_LASTS)
         self.dead_cards.clear()
         self._publish_cards()
 
     def _publish_cards(self) -> None:
-        for pool in ("vgpu", "hami"):
+        for pool in _WITH_REGISTERS:
             node = POOLS[pool].node(f"{pool}-0", cards=CARDS, unhealthy=self.dead_cards.get(f"{pool}-0", ()))
             self._lab.cluster.patch(
                 "Node", f"{pool}-0", {"metadata": {"annotations": objects.annotations_of(node)}}

@@ -1,13 +1,15 @@
-"""Jobs come and go, on two or three nodes of each dialect."""
+"""Jobs come and go, on up to three nodes of each dialect."""
 
 import contextlib
 import random
 import time
 from collections.abc import Callable
 from datetime import datetime
+from functools import partial
 from typing import NamedTuple
 
 from app.lab import objects
+from app.lab import vendor_objects as vendor
 from app.lab.batch_objects import QUEUE, a_gang, a_job, a_queue
 from app.lab.cluster import Cluster
 from app.lab.dra_cluster import collect_garbage, serves_dra
@@ -24,10 +26,11 @@ from app.model.crds import queue_crd
 CARDS, CARD_MEMORY = 4, 16_000
 JOB, POOL, SIZE = "soak/job", "soak/pool", "soak/memory"
 STUCK_AFTER = 3
+UNSERVED = "cambricon.com/vmlu"  # one pod asks for it all along, and must never be bound
 
 _SLOW_TO_LEAVE = "soak/slow-to-leave"  # a label, and a finalizer
 _FINALIZER_STAYS = 3 * STUCK_AFTER
-_MOST_JOBS = 54
+_MOST_JOBS = 75
 _QUEUES = {"a": 2, "b": 1, "c": 1}  # weights
 _PRIORITIES = {"low": 1, "middle": 2, "high": 3}
 
@@ -46,6 +49,14 @@ POOLS = {
     "hami": Pool(objects.hami_node, objects.hami_pod),
     "mig": Pool(quartered_node, objects.hami_pod),
     "aliyun": Pool(objects.aliyun_node, objects.aliyun_pod),
+    # These take so few cores that memory alone decides, as the auditor assumes.
+    "amd": Pool(partial(vendor.amd_node, resources={UNSERVED: 8}), partial(vendor.amd_pod, cores=10), "a"),
+    "hygon": Pool(vendor.hygon_node, partial(vendor.hygon_pod, cores=10), "a"),
+    "ascend": Pool(
+        partial(vendor.ascend_node, card_memory=CARD_MEMORY, soft=True),
+        partial(vendor.ascend_pod, soft=True),
+        "a",
+    ),
 }
 
 
@@ -70,6 +81,9 @@ class Workload:
                 pool.node(f"{name}-{number}", cards=CARDS, labels={POOL: name, RACK: rack})
                 for number, rack in enumerate(pool.racks)
             )
+        cluster.create(
+            objects.a_pod("unserved", {"cpu": 1, "memory": "1Gi", UNSERVED: 1}, priorityClassName="high")
+        )
         self.tenant = Tenant(cluster, random.Random(f"tenant {seed}"), {POOL: TENANT}, dra.DRA in self._pools)
         self.serving = Serving(cluster, random.Random(f"serving {seed}"), {POOL: SERVING})
 
