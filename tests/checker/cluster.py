@@ -12,6 +12,7 @@ from tests.checker.gangs import is_starting
 from tests.checker.gate_cluster import GateCluster
 from tests.checker.history_generator import FOREVER
 from tests.checker.labels import name_of
+from tests.checker.limit_cluster import LimitCluster
 from tests.checker.log import Changed, Note
 from tests.checker.owner_cluster import OwnerCluster
 from tests.checker.readers import read_pod
@@ -28,6 +29,7 @@ class Cluster:
         self.api, self.state = api, api.state
         self.timers = Timers()
         self.dra = DraCluster(api, self.timers)
+        self.limits = LimitCluster(api, self.timers, self.dra)
         self.replaced = {}  # by the name of a replacement
         self._jobs, self._deleted_jobs, self._members, self._nodes = {}, set(), {}, {}
         self._created, self._reruns = Counter(), set()
@@ -42,6 +44,9 @@ class Cluster:
 
     def publish(self, name, **fields):
         self.dra.publish(name, **fields)
+
+    def serve_limits(self):
+        self.dra.serve_limits()
 
     def cordon(self, name):
         if node := self.api.objects.get(("Node", name)):
@@ -161,7 +166,8 @@ class Cluster:
         pod["metadata"]["creationTimestamp"] = timestamp(self.api.now)
         if node in self.state.nodes and places_on(read_pod(pod), self.state.nodes[node], self._pods_on(node)):
             pod["spec"] |= {"schedulerName": "default-scheduler", "nodeName": node, "priority": priority}
-            self.api.put(pod | {"status": self._running()})
+            if (status := self.limits.serve_for_another_scheduler(pod)) is not None:
+                self.api.put(pod | {"status": self._running() | status})
 
     def rerun(self, name):
         """Once its pods have gone, a new controller makes them again, in the same group."""

@@ -8,17 +8,18 @@ from app.lab.objects import GPU, HAMI_MEMORY, VGPU_MEMORY
 from tests.checker.amounts import total
 from tests.checker.dra_objects import FABRIC_DEVICES, resource_of
 from tests.checker.mig import with_cards
+from tests.checker.vendors import NUMBERS, PARTS
 
 _CARD_MEMORY = 16_000  # of every generated card that is shared
 _STRANDS_FROM = 2  # times its devices' proportion
 
 
 def is_device(resource):
-    return resource == GPU or resource.endswith(DEVICES_SUFFIX)
+    return resource == GPU or resource in NUMBERS or resource.endswith(DEVICES_SUFFIX)
 
 
 def is_of_a_card(resource):
-    return is_device(resource) or resource in (VGPU_MEMORY, HAMI_MEMORY)
+    return is_device(resource) or resource in (VGPU_MEMORY, HAMI_MEMORY) or resource in PARTS
 
 
 def devices(pods):

@@ -13,6 +13,7 @@ from tests.checker.owner_coverage import owner_features
 from tests.checker.promise_coverage import promise_features
 from tests.checker.queue_coverage import queue_features
 from tests.checker.room import lacking, tenants_by_node
+from tests.checker.vendors import kind_of
 
 _REFUSALS = {
     "a host port": pod_rules.PORTS,
@@ -54,6 +55,7 @@ def _features(entry):
                 "a model is selected": pod.model or pod.not_model,
                 "a selector is met": pod.selector,
                 "a backfill": any(pod.backfills for pod in pods),
+                f"{kind_of(pod)}: a start": kind_of(pod),
                 **_releases_met(state, pod),
                 **_rules_met(state, pods),
             }
@@ -67,6 +69,7 @@ def _features(entry):
                 "an eviction of a gang": any(not is_whole(state.without(names), v) for v in victims),
                 "an eviction from a shared card": any(victim.cards for victim in victims),
                 "an eviction from a MIG card": any("@" in "".join(victim.cards) for victim in victims),
+                **{f"{kind}: an eviction": True for kind in map(kind_of, victims) if kind},
                 "an eviction under a budget": any(victim.job in state.budgets for victim in victims),
                 "an eviction for a pod that needs a feature": state.pods[preemptors[0].pod].needs,
                 "an eviction of a backfill": any(victim.backfills for victim in victims),

@@ -14,12 +14,16 @@ _UNDONE_AFTER = 3  # seconds, for what a Berth that has crashed left behind
 class DraCluster:
     def __init__(self, api, timers):
         self.api, self.state, self._timers = api, api.state, timers
-        self._freed_after, self._crashing = {}, {}  # both by job
+        self.freed_after, self._crashing = {}, {}  # both by job
 
     def publish(self, name, devices=(), shared=False, fabric=False, incomplete=False):
         self._install()
         driver = FABRIC if fabric else HAMI if shared else NVIDIA
         self.api.put(dra_manifests.resource_slice(name, driver, devices, incomplete))
+
+    def serve_limits(self):
+        self._install()
+        self.api.put(dra_manifests.serving_class())
 
     def add_template(self, job, member):
         if "devices" in member and ("ResourceClaimTemplate", member["template"]) not in self.api.objects:
@@ -47,7 +51,8 @@ class DraCluster:
             self._create(entries[-1]["resourceClaimName"], namespace, spec, [])
         if entries:
             pod["spec"]["resourceClaims"] = entries
-            self._freed_after[job["name"]] = job.get("freed_after", 0)
+        if entries or self.state.serves_limits:
+            self.freed_after[job["name"]] = job.get("freed_after", 0)
             self._crashing.setdefault(job["name"], job.get("crashes_berth", False))
 
     def write(self, name, node, allocations):
@@ -61,15 +66,18 @@ class DraCluster:
                 self._reserve(obj, [*known.reserved_for, name])
 
     def crashes_berth(self, name, open_binds):
-        """Once for a job, and never between the Bindings of a gang, which would then start short."""
+        """Once for a job, and never between the Bindings of a gang, which would then start short.
+
+        The answer may name the last of the writes for a limit that gets through.
+        """
         job = self.state.pods[name].job
-        if not self._crashing.get(job):
+        if not (last_write := self._crashing.get(job)):
             return False
         self._crashing[job] = False
         if any(self.state.pods[other].job != job for other in open_binds):
             return False
         self._timers.set(self.api.now + _UNDONE_AFTER, partial(self.undo, name))
-        return True
+        return last_write
 
     def undo(self, name):
         if (pod := self.state.pods.get(name)) and pod.waits and pod.devices:
@@ -80,7 +88,7 @@ class DraCluster:
         """A watcher. The controller takes a while to notice that a pod has ended."""
         was_a_user = obj["kind"] == "Pod" and old and old.resource_claims and not old.succeeded
         if was_a_user and (new is None or new.succeeded):
-            self._timers.set(self.api.now + self._freed_after[old.job], partial(self._release, old))
+            self._timers.set(self.api.now + self.freed_after[old.job], partial(self._release, old))
 
     def _release(self, pod):
         for key in pod.resource_claims:

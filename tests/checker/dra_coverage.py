@@ -1,8 +1,9 @@
 """What really happened to DRA's devices in a history."""
 
+from app.lab.objects import GPU
 from tests.checker.dra_room import devices_on
 from tests.checker.levels import ties
-from tests.checker.log import Allocated, Bound, Changed, Evicted, Held, Note
+from tests.checker.log import Allocated, Bound, Changed, Evicted, Held, LeftOver, Note
 
 
 def dra_features(entry):
@@ -41,11 +42,16 @@ def dra_features(entry):
                 "DRA: a gang shares a ResourceClaim": any(pod.group and p.group == pod.group for p in users),
                 "DRA: lone pods share a ResourceClaim": users and not pod.group,
                 "DRA: a start after a crash": state.pods[pod.name].devices,
+                "DRA: a limit is served": pod.limit_claim,
+                "DRA: a limit is served beside a ResourceClaim": pod.limit_claim and pod.resource_claims,
+                "DRA: a gang has both a plugin and a class": pod.group
+                and {bool(each.limit_claim) for each in pods if GPU in each.request} == {True, False},
             }
         case Evicted(_, preemptors, names, state) if preemptors and preemptors[0].devices:
             victims, queue = [state.pods[name] for name in names], state.pods[preemptors[0].pod].queue
             return {
                 "DRA: an eviction": any(victim.devices for victim in victims),
+                "DRA: an eviction for a limit": GPU in state.pods[preemptors[0].pod].request,
                 "DRA: a reclaim": any(victim.devices and victim.queue != queue for victim in victims),
             }
         case Held(holds, state):
@@ -56,6 +62,8 @@ def dra_features(entry):
                 "DRA: a plan beside devices that are yet to be freed": holds.plans
                 and any(user not in state.pods for user in users),
             }
+        case LeftOver():
+            return {"DRA: a ResourceClaim is left over": True}
         case Changed(what):
             return {"DRA: a device goes": what.startswith("publish") and '"gone"' in what}
         case Note(kind, text):

@@ -9,12 +9,16 @@ _MEMORY_OF_A_SHARE = 8000  # a limit on memory becomes one on so many shares
 
 
 class DraGenerator(Dice):
-    def __init__(self, seed):
+    def __init__(self, seed, counts_cards=False):
+        """With `counts_cards`, quotas may stay in GPUs, and pods may choose models by annotation."""
         super().__init__(f"dra {seed}")
         self.spice = self.pick(0.3, 1, 1, 1.6)
         self.converted = self.pick(1, 1, 1, 0.7)  # the rest keep their device plugin
         self.has_fabric, self.has_sharers = self.chance(0.25), self.chance(0.35)
         self.slices = []
+        # Dice of their own leave the rest of each history as it was before these were added.
+        self.cards = Dice(f"cards {seed}")
+        self.keeps_quotas, self.has_choosers = (counts_cards and self.cards.chance(0.6) for _ in range(2))
 
     def convert(self, history):
         events = []
@@ -54,7 +58,7 @@ class DraGenerator(Dice):
 
     def queue(self, queue):
         """A shared device counts as one, and so does each share of it, so none can be guaranteed."""
-        queue = _in_devices(queue)
+        queue = _in_devices(queue, self.keeps_quotas)
         for allotment in (queue, *queue.get("pools", {}).values()):
             allotment.get("guarantee", {}).pop(resource_of(HAMI), None)
         return [queue]
@@ -72,7 +76,10 @@ class DraGenerator(Dice):
             more["shares"] = {"name": self.pick(job["name"], job["name"], "common"), "requests": [request]}
             if not request:  # all its pods must then fit on one node
                 pods = [_without(pod, "devices") for pod in pods]
-        return [_in_devices(job) | {"pods": pods} | more]
+        if self.has_choosers and self.cards.chance(0.4):
+            choice = {self.cards.pick("model", "not_model"): self.cards.pick("a100", "h100")}
+            pods = [pod | choice if "devices" in pod or "shares" in more else pod for pod in pods]
+        return [_in_devices(job, self.keeps_quotas) | {"pods": pods} | more]
 
     def style(self):
         return given(
@@ -103,10 +110,10 @@ def _without(fields, *keys):
     return {key: value for key, value in fields.items() if key not in keys}
 
 
-def _in_devices(fields):
+def _in_devices(fields, keeps_gpus):
     """With every amount of GPUs, however deep it lies, as one of a class's devices."""
-    changed = {key: _in_devices(v) if isinstance(v, dict) else v for key, v in fields.items()}
-    if GPU in changed:
+    changed = {key: _in_devices(v, keeps_gpus) if isinstance(v, dict) else v for key, v in fields.items()}
+    if GPU in changed and not keeps_gpus:
         changed[resource_of(NVIDIA)] = changed.pop(GPU)
     if VGPU_MEMORY in changed:
         changed[resource_of(HAMI)] = changed.pop(VGPU_MEMORY) // _MEMORY_OF_A_SHARE

@@ -1,8 +1,9 @@
 """The slices and ResourceClaims that a history's events stand for."""
 
 from app.lab import dra_objects as dra
-from app.lab.dra_objects import HAMI, NVIDIA
-from tests.checker.dra_objects import FABRIC
+from app.lab.dra_objects import FINALIZER, HAMI, NVIDIA
+from app.lab.objects import GPU
+from tests.checker.dra_objects import FABRIC, FOR_A_LIMIT
 
 ROOT = "resource.kubernetes.io/pcieRoot"
 SHARED_MEMORY = 16000
@@ -13,6 +14,28 @@ _CARD = "card"  # a counter set that never runs out, so that only its compatibil
 
 def device_classes():
     return [dra.a_device_class(name, f"device.driver == '{name}'") for name in (NVIDIA, HAMI, FABRIC)]
+
+
+def serving_class():
+    return dra.a_device_class(NVIDIA, f"device.driver == '{NVIDIA}'", extendedResourceName=GPU)
+
+
+def limit_claim(name, pod, container, grants):
+    """As another scheduler writes them: the ResourceClaim, its allocation, and the pod's status."""
+    built = dra.a_resource_claim(name, _exactly("limit", count=len(grants)), namespace=pod.namespace)
+    built["metadata"] |= {
+        "annotations": {FOR_A_LIMIT: "true"},
+        "finalizers": [FINALIZER],
+        "ownerReferences": [{"kind": "Pod", "name": pod.name, "uid": pod.name, "controller": True}],
+    }
+    results = [
+        {"request": "limit", "driver": NVIDIA, "pool": pool, "device": device}
+        for pool, device in (grant.device.split("/") for grant in grants)
+    ]
+    term = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [pod.node]}]}
+    allocation = {"devices": {"results": results}, "nodeSelector": {"nodeSelectorTerms": [term]}}
+    mapping = {"containerName": container, "resourceName": GPU, "requestName": "limit"}
+    return built, allocation, {"resourceClaimName": name, "requestMappings": [mapping]}
 
 
 def resource_slice(pool, of, devices, incomplete=False):

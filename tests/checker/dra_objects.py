@@ -3,10 +3,13 @@
 import re
 from typing import NamedTuple
 
-from app.lab.dra_objects import DEVICES_SUFFIX
+from app.lab.dra_objects import DEVICES_SUFFIX, resource_claim_names
+from app.lab.objects import GPU
 
 FABRIC = "fabric.example.com"  # all nodes reach its devices, which are no GPUs
 FABRIC_DEVICES = FABRIC + DEVICES_SUFFIX
+LIMIT_STATUS = "extendedResourceClaimStatus"
+FOR_A_LIMIT = "resource.kubernetes.io/extended-resource-claim"
 
 _EQUALITY = re.compile(r"device\.(?:attributes\['[^']+'\]\.)?(\w+) == '([^']*)'")
 
@@ -62,6 +65,7 @@ class ResourceClaim(NamedTuple):
     node: str  # "" if its allocation serves all
     reserved_for: tuple
     is_beyond_berth: bool = False
+    is_for_a_limit: bool = False
 
     def option(self, name):
         return next(option for request in self.requests for option in request if option.name == name)
@@ -95,6 +99,19 @@ def read_resource_claim(obj):
         next((term["matchFields"][0]["values"][0] for term in terms), ""),
         tuple(consumer["uid"] for consumer in status.get("reservedFor", ())),
         "novel" in spec,
+        FOR_A_LIMIT in obj["metadata"].get("annotations", ()),
+    )
+
+
+def read_claims_of(pod, obj):
+    """The one for its limit is kept apart, and counts only once the pod is bound."""
+    status = obj["status"].get(LIMIT_STATUS) or {}
+    made, container = status.get("resourceClaimName", ""), obj["spec"]["containers"][0]["name"]
+    mapped = (m for m in status.get("requestMappings", ()) if m["containerName"] == container)
+    return pod._replace(
+        resource_claims=tuple(name for name in resource_claim_names(obj) if name != made),
+        limit_claim=made if pod.node else "",
+        limit_requests=tuple(each["requestName"] for each in mapped if each["resourceName"] == GPU),
     )
 
 
@@ -143,4 +160,5 @@ def _option(name, spec):
 
 
 def _selector(spec):
-    return frozenset(_EQUALITY.fullmatch(each["cel"]["expression"]).groups() for each in spec["selectors"])
+    expressions = (each["cel"]["expression"] for each in spec.get("selectors", ()))
+    return frozenset(_EQUALITY.fullmatch(expression).groups() for expression in expressions)

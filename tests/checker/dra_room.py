@@ -2,11 +2,24 @@
 
 from itertools import combinations
 
-from tests.checker.dra_objects import Grant
+from app.lab.dra_objects import NVIDIA
+from app.lab.objects import GPU
+from tests.checker.dra_objects import Grant, Option, ResourceClaim
 
 
 def devices_on(state, node):
     return [device for devices in state.slices.values() for device in devices if device.node in ("", node)]
+
+
+def is_served(state, pod):
+    """Whether the class serves its limit, on the node that it has."""
+    return GPU in pod.request and pod.node in state.nodes and state.nodes[pod.node].served is not None
+
+
+def limit_of(pod):
+    """What a ResourceClaim for its limit would ask for."""
+    option = Option("limit", NVIDIA, frozenset(), pod.request[GPU], frozenset(), 0)
+    return ResourceClaim(f"{pod.name}-limit", ((option,),), (), (), "", ())
 
 
 def with_devices(state, pod, tenants):
@@ -14,15 +27,18 @@ def with_devices(state, pod, tenants):
 
     An allocation that no pod accounts for is about to be freed, so it is in nobody's way.
     """
-    if not pod.resource_claims:
+    if not (pod.resource_claims or is_served(state, pod)):
         return [pod]
     users = [*(p for pods in tenants.values() for p in pods), *(p for p in state.pods.values() if p.waits)]
     users += [p for p in state.pods.values() if p.takes_room and p.node not in tenants]
     taken, devices = {grant for user in users for grant in user.devices}, devices_on(state, pod.node)
 
+    def unused(resource_claim, taken):
+        return _unlike(ways_to_meet(state, resource_claim, devices, taken), devices, taken)
+
     def choices(resource_claim, taken):
         if not (grants := tuple(sorted(g for g in taken if g.resource_claim == resource_claim.name))):
-            return _unlike(ways_to_meet(state, resource_claim, devices, taken), devices, taken)
+            return unused(resource_claim, taken)
         if resource_claim.grants == grants:
             is_awaited = _is_overfilled(grants, devices, taken)  # a further user would keep it from a plan
             is_barred = any(device.is_beyond_berth for device in _given(grants, devices))
@@ -33,6 +49,8 @@ def with_devices(state, pod, tenants):
     ways = [()]
     for resource_claim in map(state.resource_claims.get, pod.resource_claims):
         ways = [(*way, *more) for way in ways for more in choices(resource_claim, {*taken, *way})]
+    if is_served(state, pod):
+        ways = [(*way, *more) for way in ways for more in unused(limit_of(pod), {*taken, *way})]
     placed = (pod._replace(devices=way) for way in ways)
     return [each for each in placed if has_its_models(each, devices)]
 

@@ -4,6 +4,8 @@ from itertools import chain
 
 from app.devices.dialect import Handover
 from app.devices.registry import Devices
+from app.dra.limit_claim import claim_for, dealt_out, status_for
+from app.dra.resource_claims import read_resource_claim
 from app.dra.status import allocation_status
 from app.lab.objects import GPU
 from app.ledger.holds import HoldKind
@@ -16,6 +18,7 @@ from app.quota.remainders import RemainderKey
 from app.report.explain import explain
 from app.report.groups import group_statuses
 from app.report.queues import queue_reports
+from app.service.limit_claims import layout_of
 from tests.checker.dra_objects import Grant
 from tests.checker.log import Explanation, Holds, Place, Plan
 from tests.checker.whole_devices import as_of_vendor
@@ -63,6 +66,7 @@ class Driver:
     # The verbs.
 
     def filter(self, pod, nodes, now):
+        self._ledger.dra.note_call(self._task(pod), nodes, is_stock=False)
         return self._scheduler.filter(self._task(pod), nodes, now)
 
     def prioritize(self, pod, nodes, now):
@@ -86,12 +90,29 @@ class Driver:
 
     def allocations(self, pod):
         """What the server writes before the Binding, by the name of each ResourceClaim."""
-        dra = self._ledger.dra
+        dra, claim = self._ledger.dra, self._claims[pod]
         return {
             known.name: allocation_status(given, known.spec, dra.supply.classes, lambda: pod)
-            for given in self._claims[pod].devices
+            for given in (claim.devices[:-1] if claim.as_served else claim.devices)
             for known in [dra.resource_claims[given.key]]
         }
+
+    def limit_claim(self, pod, name):
+        """If DRA serves its limit: the ResourceClaim to make, its allocation, and the pod's status."""
+        dra, claim = self._ledger.dra, self._claims[pod]
+        if not claim.as_served:
+            return None
+        layout = layout_of(claim)
+        made = claim_for(claim.pod, layout, dra.supply.serving)
+        made["metadata"] |= {"name": name, "uid": name, "namespace": claim.pod.namespace}
+        known = read_resource_claim(made)
+        dra.limits.making[pod] = known.key
+        given = dealt_out(claim.devices[-1], known.key, layout)
+        allocation = allocation_status(given, known.spec, dra.supply.classes, lambda: pod)
+        return made, allocation, status_for(name, layout)
+
+    def left_over(self):
+        return [key.partition("/")[2] for key in self._ledger.dra.left_over]
 
     def bound(self, pod, now, *, denied):
         self._scheduler.bound(self._claims.pop(pod), _DENIED if denied else Outcome(), now)
@@ -229,6 +250,8 @@ def _devices(task, name):
     def grant(key, result):
         device, memory = result.device, dict(result.consumed or ()).get("memory", 0) // 1000
         resource_claim = f"{name}-own" if key in own else key.partition("/")[2]
+        if task.as_served and key == task.devices[-1].key:
+            resource_claim = f"{name}-limit"
         return Grant(resource_claim, result.request, f"{device.pool}/{device.name}", memory)
 
     return tuple(grant(given.key, result) for given in task.devices for result in given.results)

@@ -9,12 +9,14 @@ from tests.checker.dra_field_generator import DraFieldGenerator
 from tests.checker.dra_generator import DraGenerator
 from tests.checker.gate_generator import GateGenerator
 from tests.checker.history_generator import HistoryGenerator
+from tests.checker.limit_generator import LimitGenerator
 from tests.checker.mig_generator import recast
 from tests.checker.owner_generator import OwnerGenerator
 from tests.checker.pause_generator import with_pauses
 from tests.checker.platform_generator import PlatformGenerator
 from tests.checker.release_generator import ReleaseGenerator
 from tests.checker.tenant_generator import TenantGenerator
+from tests.checker.vendor_generator import VendorGenerator
 from tests.checker.workload_generator import WorkloadGenerator
 
 # Lower seeds have fewer themes, so that a new theme leaves the histories that tests name as they are.
@@ -25,6 +27,7 @@ FIRST_WITH_TENANTS = 10_000_000
 FIRST_WITH_OWNERS = 20_000_000
 FIRST_WITH_DRA_FIELDS = 30_000_000
 FIRST_WITH_RELEASES = 50_000_000
+FIRST_WITH_LIMITS = 60_000_000  # and with HAMi's other vendors
 
 
 def generate(seed):
@@ -40,6 +43,7 @@ def generate(seed):
 
 def _with_all_themes(seed):
     dice = Dice(f"themes {seed}")
+    later, is_latest = Dice(f"later themes {seed}"), seed >= FIRST_WITH_LIMITS
     is_platform = dice.chance(0.5)
     history = (PlatformGenerator if is_platform else HistoryGenerator)(seed).history()
     has_dra = dice.chance(0.1 if is_platform else 0.33)
@@ -51,9 +55,12 @@ def _with_all_themes(seed):
     if dice.chance(0.15 if is_platform else 0.35):
         history = GateGenerator(seed).convert(history)
     if has_dra:
-        history = DraGenerator(seed).convert(history)
+        serves_limits = is_latest and later.chance(0.5)
+        history = (LimitGenerator(seed) if serves_limits else DraGenerator(seed, is_latest)).convert(history)
         if seed >= FIRST_WITH_DRA_FIELDS:
             history = DraFieldGenerator(seed).convert(history)
+    elif is_latest and later.chance(0.2):
+        history = (LimitGenerator if is_platform else VendorGenerator)(seed).convert(history)
     elif not is_platform:
         history = recast(history, seed)
     if seed >= FIRST_WITH_RELEASES:

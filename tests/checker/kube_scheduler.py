@@ -12,8 +12,9 @@ from tests.checker import pod_rules, volumes
 from tests.checker.api_server import Timers
 from tests.checker.log import BindRefused, Bound, Filtered, FirstTried, Holds, Note, Place
 from tests.checker.room import broken_rule, lacking
+from tests.checker.vendors import PARTS, UNSERVED
 
-_IGNORED = {VGPU_MEMORY, HAMI_MEMORY}  # by NodeResourcesFit, in Berth's profile
+_IGNORED = {VGPU_MEMORY, HAMI_MEMORY, UNSERVED, *PARTS}  # by NodeResourcesFit, in Berth's profile
 _LONGEST_BACKOFF = 8
 _UNRESOLVABLE = (pod_rules.AFFINITY, pod_rules.SPREAD_LABEL, volumes.CONFLICT)  # no eviction mends these
 
@@ -142,9 +143,8 @@ class KubeScheduler:
         return [rule] if rule else []
 
     def _insufficient(self, pod, node, tenants):
-        return [
-            f"Insufficient {r}" for r in lacking(pod, self.state.nodes[node], tenants) if r not in _IGNORED
-        ]
+        short = lacking(pod, self.state.nodes[node], tenants)
+        return [f"Insufficient {resource}" for resource in short if resource not in _IGNORED]
 
     def _filter(self, pod, nodes, tenants):
         """The nodes that pass, the reasons against the others, and those where preemption might help."""
@@ -288,12 +288,14 @@ class KubeScheduler:
     def _ask(self, name, straight_after_filter):
         node = self._assumed[name]
         refusal, annotations = self.berth.bind(name, node, self.api.now)
+        crash = annotations is not None and self.cluster.dra.crashes_berth(name, self._assumed)
         if annotations is not None:
             self.cluster.dra.write(name, node, self.berth.allocations(name))
+            self.cluster.limits.write(name, node, self.berth, crash)
         if refusal:
             self.api.record(BindRefused(name, node, refusal, straight_after_filter))
             self._fail(name, f"berth: {refusal}")
-        elif annotations is not None and self.cluster.dra.crashes_berth(name, self._assumed):
+        elif crash:
             self._crash()
         elif annotations is not None and self.cluster.denies_binding(name):
             self.api.record(Note("denied", f"{name} on {node}"))

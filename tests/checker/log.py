@@ -105,6 +105,16 @@ class Allocated(NamedTuple):
         return f"{self.resource_claim} is given {', '.join(grant.device for grant in self.grants)}"
 
 
+class LeftOver(NamedTuple):
+    """Berth deletes a ResourceClaim that was made for a limit."""
+
+    resource_claim: str
+    before: State
+
+    def __str__(self):
+        return f"{self.resource_claim} is left over, and deleted"
+
+
 class Admitted(NamedTuple):
     """Pods whose gates Berth asks to have lifted, in one step and for the first time."""
 

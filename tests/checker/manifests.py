@@ -3,7 +3,7 @@
 from app.lab import batch_objects as batch
 from app.lab.mig_objects import quartered_node
 from app.lab.objects import GPU, HAMI_MEMORY, VGPU_MEMORY, VGPU_NUMBER, a_pod, vgpu_node, whole_node
-from tests.checker import releases
+from tests.checker import releases, vendor_manifests
 from tests.checker.dice import given
 from tests.checker.mig import NOUSE, USE
 from tests.checker.rule_manifests import add_rules, group_rules, label_of
@@ -18,7 +18,19 @@ def node(name, release=None, **fields):
     return releases.add_to_node(_node(name, **fields), **release or {})
 
 
-def _node(name, gpus=2, cards=0, cpu=8, memory=256, zone="x", rack=None, tainted=False, mig=0, **for_queues):
+def _node(
+    name,
+    gpus=2,
+    cards=0,
+    cpu=8,
+    memory=256,
+    zone="x",
+    rack=None,
+    tainted=False,
+    mig=0,
+    vendor=None,
+    **for_queues,
+):
     labels = place_labels(zone, rack) | queue_labels(**for_queues)
     common = {
         "cpu": cpu,
@@ -26,6 +38,8 @@ def _node(name, gpus=2, cards=0, cpu=8, memory=256, zone="x", rack=None, tainted
         "labels": labels,
         "taints": [_DEDICATED] if tainted else [],
     }
+    if vendor:
+        return vendor_manifests.node(name, **vendor, **common)
     if mig:
         return quartered_node(name, cards=mig, **common)
     return (
@@ -52,6 +66,8 @@ def pod(name, job, member):
     by_default = {} if "devices" in member or "shares" in job else {GPU: 1}
     if "mig" in member:
         asks |= {GPU: 1, HAMI_MEMORY: member["mig"]}
+    if "vendor" in member:
+        asks |= vendor_manifests.asks(**member["vendor"])
     built = a_pod(
         name,
         {resource: amount for resource, amount in asks.items() if amount} or by_default,
@@ -70,6 +86,7 @@ def pod(name, job, member):
     if "volume_in" in job:
         built["spec"]["volumes"] = [{"name": "data", "persistentVolumeClaim": {"claimName": job["name"]}}]
     built["metadata"]["annotations"] |= given(**{USE: member.get("model"), NOUSE: member.get("not_model")})
+    built["metadata"]["annotations"] |= vendor_manifests.annotations(**member.get("vendor", {}))
     if not job.get("bare"):
         owner = f"{job['name']}-run-{job.get('run', 0)}"
         kind = job.get("service", "Job")

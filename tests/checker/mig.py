@@ -6,6 +6,7 @@ from fractions import Fraction
 
 from app.lab.mig_objects import MIG_RECORD, PRODUCT, QUARTERS
 from app.lab.objects import GPU, HAMI_MEMORY, HAMI_REGISTER
+from tests.checker.vendors import as_cards
 
 USE, NOUSE = "nvidia.com/use-gputype", "nvidia.com/nouse-gputype"
 _CARD_MEMORY = max(memory for memory, *_ in QUARTERS.values())
@@ -35,10 +36,11 @@ def read_pod(pod, obj):
 
 
 def with_cards(amounts):
-    """An instance is also a part of a card. No queue has settings for that, so it goes by weight."""
+    """An instance or a share is a part of a card. No queue has settings for that, so it goes by weight."""
     amounts = Counter(amounts)
     if amounts[HAMI_MEMORY]:
         amounts[GPU] += Fraction(amounts[HAMI_MEMORY], _CARD_MEMORY)
+    amounts.update(as_cards(amounts))
     return amounts
 
 

@@ -30,6 +30,7 @@ from tests.checker.harm import grace_due, needless_harm, wait_for
 from tests.checker.idle_room import idle_holds
 from tests.checker.late_members import held_followers, lacks_room, lost_room, needless_splits, overdue_holds
 from tests.checker.levels import broken_level, ties
+from tests.checker.limit_properties import leaked_claims, unserved_limits
 from tests.checker.limits import broken_limit, broken_pool_limit
 from tests.checker.log import (
     BindRefused,
@@ -50,6 +51,7 @@ from tests.checker.precedence import passed_short_gangs
 from tests.checker.room import broken_rule, is_open_to, places_on, tenants_by_node
 from tests.checker.run_times import since_start
 from tests.checker.sequels import reversals, stranded_moves
+from tests.checker.vendors import VENDORS, kind_of
 from tests.checker.workloads import (
     could_ever_start,
     could_start,
@@ -104,6 +106,7 @@ def safety(log):
         yield from ((at, fault) for fault in _unsafe_bindings(bound))
     yield from needless_splits(log)
     yield from unsafe_devices(log)
+    yield from unserved_limits(log)
     yield from unsafe_admissions(log)
     for at, eviction in log.of(Evicted):
         for victim in eviction.victims:
@@ -291,6 +294,7 @@ def liveness(log):
                 yield at, f"a plan {why}: {plan}"
     yield from _overstays(log)
     yield from starved_at_gate(log)
+    yield from leaked_claims(log)
     for at, rest in log.of(Rest):
         yield from ((at, fault) for fault in _leftovers(rest))
     for at, (state, waiting, newcomers) in log.of(Drained):
@@ -313,7 +317,8 @@ def _may_be_kept_out(state, placed, newcomers):
         tree.apart(pod.queue, "default") or [tree.leaf(pod.queue)],
         Standings(emptied, pod.queue),
     )
-    has_nothing = any(standings.shares(state.pool_of(pod), GPU).least(each) == 0 for each in branches)
+    device = VENDORS[kind].number if (kind := kind_of(pod)) else GPU
+    has_nothing = any(standings.shares(state.pool_of(pod), device).least(each) == 0 for each in branches)
     has_services = any(charged(emptied, each) for each in tree.apart(pod.queue, "default"))
     if (pod.priority > 0 or newcomers == "meek") and not (has_services or has_nothing):
         return False

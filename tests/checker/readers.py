@@ -1,12 +1,12 @@
 """Turns API objects into the records of the state."""
 
 from datetime import datetime
+from functools import reduce
 
 from app.lab.batch_objects import GROUP_LABEL, GROUP_NAME, MIN_MEMBER, PREEMPTABLE, QUEUE_NAME
-from app.lab.dra_objects import resource_claim_names
 from app.lab.objects import VGPU_IDS, VGPU_MEMORY, VGPU_NUMBER, VGPU_REGISTER, scheduling_message
-from tests.checker import mig, releases
-from tests.checker.dra_objects import read_device_class, read_resource_claim, read_slice
+from tests.checker import mig, releases, vendors
+from tests.checker.dra_objects import read_claims_of, read_device_class, read_resource_claim, read_slice
 from tests.checker.labels import name_of
 from tests.checker.queue_objects import REQUIRED, read_queue
 from tests.checker.state import (
@@ -96,7 +96,6 @@ def read_pod(obj):
         template_level="" if is_placed else notes.get(TEMPLATE_LEVEL, ""),
         movable={"true": True, "false": False}.get(notes.get(MOVABLE)),
         started_at=next((datetime.fromisoformat(start).timestamp() for start in starts), None),
-        resource_claims=tuple(resource_claim_names(obj)),
         gates=tuple(gate["name"] for gate in spec.get("schedulingGates", ())),
         admitted_at=datetime.fromisoformat(notes[ADMITTED]).timestamp() if ADMITTED in notes else None,
         grace=metadata.get("deletionGracePeriodSeconds", spec["terminationGracePeriodSeconds"]),
@@ -162,10 +161,14 @@ def _amounts(quantities):
     return {name: int(str(n).removesuffix("Gi")) for name, n in quantities.items() if name != "pods"}
 
 
+def _with_devices(read, *additions):
+    return lambda obj: reduce(lambda known, add: add(known, obj), additions, read(obj))
+
+
 # By kind: the field of State that keeps it, and its reader.
 KINDS = {
-    "Node": ("nodes", lambda obj: mig.read_node(read_node(obj), obj)),
-    "Pod": ("pods", lambda obj: mig.read_pod(read_pod(obj), obj)),
+    "Node": ("nodes", _with_devices(read_node, mig.read_node, vendors.read_node)),
+    "Pod": ("pods", _with_devices(read_pod, read_claims_of, mig.read_pod, vendors.read_pod)),
     "PodGroup": ("groups", read_group),
     "Queue": ("queues", read_queue),
     "PodDisruptionBudget": ("budgets", read_budget),

@@ -48,7 +48,7 @@ def _has_only_whole_gpus(events):
     nodes = (event for event in events if event["do"] == "node")
     pods = (pod for event in events if event["do"] == "job" for pod in event.get("pods", ()))
     return (
-        all(node.keys().isdisjoint(("cards", "mig")) for node in nodes)
+        all(node.keys().isdisjoint(("cards", "mig", "vendor")) for node in nodes)
         and all(pod.keys().isdisjoint(("share", "mig", "model", "not_model", "devices")) for pod in pods)
         and not any(event["do"] == "publish" for event in events)
     )

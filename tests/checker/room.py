@@ -2,8 +2,8 @@
 
 from itertools import combinations
 
-from app.lab.objects import HAMI_MEMORY, VGPU_NUMBER
-from tests.checker import mig
+from app.lab.objects import GPU, HAMI_MEMORY, VGPU_NUMBER
+from tests.checker import mig, vendors
 from tests.checker.dra_objects import without_devices
 from tests.checker.dra_room import with_devices
 from tests.checker.levels import broken_level, ties
@@ -35,7 +35,8 @@ def lacking(pod, node, tenants):
     return [
         name
         for name, amount in without_devices(pod.request).items()
-        if amount + sum(tenant.request.get(name, 0) for tenant in tenants) > node.allocatable.get(name, 0)
+        if not (name == GPU and node.served is not None)  # DRA's devices decide then
+        and amount + sum(tenant.request.get(name, 0) for tenant in tenants) > node.allocatable.get(name, 0)
     ]
 
 
@@ -54,6 +55,8 @@ def places_on(pod, node, tenants):
     card_sets = combinations(cards_with_room(pod, node, tenants), pod.request.get(VGPU_NUMBER, 0))
     if HAMI_MEMORY in pod.request:
         card_sets = mig.instances_for(pod, node, tenants)
+    elif vendors.kind_of(pod):
+        card_sets = vendors.card_sets(pod, node, tenants)
     return [pod._replace(node=node.name, cards=cards) for cards in card_sets]
 
 

@@ -80,6 +80,7 @@ class Simulation:
             partial(watch, self.state) for watch in (follow_queues, follow_devices, remember, time_runs)
         ]
         self.api.watchers += [self.cluster.owners.on_change, self._on_change, self.cluster.dra.on_change]
+        self.api.watchers.append(self.cluster.limits.on_change)
         options = {key: settings[key] for key in ("pace", "late_binds") if key in settings}
         self.scheduler = KubeScheduler(
             self.cluster, self.berth, partial(self.apply, "restart"), explains=looks, **options
@@ -279,6 +280,7 @@ class Simulation:
         if self._interruption or "verbs_every" in self._settings:
             self._evicting = self._evicting_plans()
         self.berth.step(self.api.now, self)
+        self.cluster.limits.clean_up(self.berth.left_over())
         self._stirs.turn(self.berth.holds().plans)
 
     def _evicting_plans(self):

@@ -41,6 +41,7 @@ class Node(NamedTuple):
     mig_cards: tuple = ()
     features: frozenset = frozenset()
     dra_cards: int = 0  # the GPUs among its DRA devices
+    served: frozenset | None = None  # the devices that serve a limit here, unless that is a plugin's job
 
     @property
     def offered(self):
@@ -95,13 +96,15 @@ class Pod(NamedTuple):
     template_level: str
     movable: bool | None
     started_at: float | None
-    resource_claims: tuple
+    resource_claims: tuple = ()
     queue: str = ""  # `follow_queues` fills in these four
     joined_late: bool = False  # it got its group after its bind, and so need not go with it
     bound_in: str = ""  # the queue, for a member of a group
     is_shut_out: bool = False  # of the queue that it names
     devices: tuple = ()  # and `follow_devices` these two
     dra_cards: Fraction = 0  # the GPUs that it pays for among those, or will at least
+    limit_claim: str = ""  # the ResourceClaim that was made for its limit, and its requests for that
+    limit_requests: tuple = ()
     model: str = ""
     not_model: str = ""
     gates: tuple = ()
@@ -212,6 +215,7 @@ class State:
     slices: dict = field(default_factory=dict)
     device_classes: dict = field(default_factory=dict)
     resource_claims: dict = field(default_factory=dict)
+    serves_limits: bool = False  # NVIDIA's class names `nvidia.com/gpu`
     storage_classes: dict = field(default_factory=dict)
     volumes: dict = field(default_factory=dict)
     volume_claims: dict = field(default_factory=dict)
