@@ -87,6 +87,7 @@ def _with_newer_fields(
     if groups is not None:
         used = {"counterSet": _CARD, "counters": {"parts": {"value": "1"}}, "compatibilityGroups": groups}
         device["consumesCounters"] = [used]
+        attributes["type"] = {"string": "gpu"}  # or its counters would make it a partition
     if informs or novel == "effect":
         taint = {"key": "note", "effect": "novel" if novel == "effect" else "None"}
         device["taints"] = [*device.get("taints", ()), taint]

@@ -8,6 +8,7 @@ from tests.checker.dra_objects import without_devices
 from tests.checker.dra_room import with_devices
 from tests.checker.levels import broken_level, ties
 from tests.checker.pod_rules import broken_pod_rule
+from tests.checker.releases import broken_new_rule
 from tests.checker.state import NODE_GROUP
 from tests.checker.volumes import reaches_volumes
 
@@ -20,7 +21,7 @@ def broken_rule(pod, node):
         return f"node(s) had untolerated taint {{{min(untolerated)}: }}"
     if not pod.selector.items() <= node.labels.items():
         return "node(s) didn't match Pod's node affinity/selector"
-    return None
+    return broken_new_rule(pod, node)
 
 
 def is_open_to(state, pod, node):
@@ -50,7 +51,11 @@ def cards_with_room(pod, node, tenants):
 
 def places_on(pod, node, tenants):
     """The pod on this node, once for each set of cards that it could have there."""
-    if broken_rule(pod, node) or lacking(pod, node, tenants) or not mig.has_its_model(pod, node):
+    if broken_rule(pod, node) or lacking(pod, node, tenants):
+        return []
+    # Each of DRA's devices tells its own model, which `with_devices` judges.
+    is_by_dra = node.served is not None if GPU in pod.request else pod.resource_claims
+    if not (is_by_dra or mig.has_its_model(pod, node)):
         return []
     card_sets = combinations(cards_with_room(pod, node, tenants), pod.request.get(VGPU_NUMBER, 0))
     if HAMI_MEMORY in pod.request:
