@@ -7,6 +7,7 @@ import pytest
 from app.kube.scheduler_profile import scheduler_profile
 from app.lab.amounts import limit_claim_of
 from app.lab.batch_objects import a_gang
+from app.lab.dra_cluster import collect_garbage
 from app.lab.dra_objects import DEVICE_CLASS, NVIDIA, RESOURCE_CLAIM, results_of
 from app.lab.objects import GPU, a_container, a_pod, uid_of, whole_node
 from app.lab.proxy import BINDINGS
@@ -201,7 +202,10 @@ def test_under_the_stock_allocator_pods_and_gangs_start(stage, cluster, dra, sto
     cluster.create_all(a_gang("gang", 3, gpu_pod, scheduler=STOCK))
     stage.wait_jobs(single=1, gang=3)
     stage.refuse(gpu_pod("late", scheduler=STOCK))
-    cluster.delete("Pod", "gang-0")
+    served = next(p for p in cluster.items("Pod") if limit_claim_of(p) and "gang" in p["metadata"]["name"])
+    cluster.delete("Pod", served["metadata"]["name"])
+    if not may_read:
+        collect_garbage(cluster)  # Berth cannot delete a ResourceClaim that it does not see
     stage.wait_jobs(single=1, gang=2, late=1)
 
 
