@@ -30,7 +30,7 @@ UNSERVED = "cambricon.com/vmlu"  # one pod asks for it all along, and must never
 
 _SLOW_TO_LEAVE = "soak/slow-to-leave"  # a label, and a finalizer
 _FINALIZER_STAYS = 3 * STUCK_AFTER
-_MOST_JOBS = 75
+_JOBS_PER_NODE = 3.2
 _QUEUES = {"a": 2, "b": 1, "c": 1}  # weights
 _PRIORITIES = {"low": 1, "middle": 2, "high": 3}
 
@@ -74,6 +74,7 @@ class Workload:
         )
         cluster.create_all(objects.a_priority_class(*named) for named in _PRIORITIES.items())
         self._pools = {name: pool for name, pool in POOLS.items() if name != dra.DRA or serves_dra(cluster)}
+        self._node_pools = [name for name, pool in self._pools.items() for _ in pool.racks]
         if dra.DRA in self._pools:
             dra.publish_devices(cluster, len(POOLS[dra.DRA].racks), CARDS)
         for name, pool in self._pools.items():
@@ -91,7 +92,7 @@ class Workload:
         self.tenant.step()
         self.serving.step()
         with contextlib.suppress(LabError):  # the API server is away; a job that was half made never starts
-            if len(self._jobs) > self._rng.uniform(0.6, 1.4) * _MOST_JOBS:
+            if len(self._jobs) > self._rng.uniform(0.6, 1.4) * _JOBS_PER_NODE * len(self._node_pools):
                 self.end(self._rng.choice(self._jobs))
             else:
                 self._submit()
@@ -119,7 +120,7 @@ class Workload:
         rng, name = self._rng, f"{self.denied_prefix if self.submitted % 2 else ''}job{self.submitted}"
         self.submitted += 1
         self._jobs.append(name)
-        pool = rng.choice(list(self._pools))
+        pool = rng.choice(self._node_pools)
         memory = CARD_MEMORY if pool in ("whole", dra.DRA) else rng.choice((4_000, 7_000, 9_000, 16_000))
         if pool == "mig":
             memory = rng.choice((4_000, 8_000, 16_000))  # those of its profiles
