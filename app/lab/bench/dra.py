@@ -60,13 +60,11 @@ def limits(folder: Path, rounds: int, nodes: int = 200, pods: int = 1000) -> Ite
     with Lab(folder, kubelets=False, feature_gates=["DRAExtendedResource"]) as lab:
         burst = partial(_burst, lab, _add_nodes(lab, nodes), pods, None)
         runs = {"claims": burst, "limits": partial(burst, by_limit=True)}
-        best = {name: max(rates) for name, rates in interleaved(runs, rounds).items()}
-    yield ratio(
-        f"pods/s with a limit that DRA serves on {nodes} nodes / with claims",
-        best["limits"],
-        best["claims"],
-        0.9,
-    )
+        seen = interleaved(runs, rounds)
+    # The two differ by less than the machine's speed drifts, so only neighbouring runs are compared.
+    pairs = sorted(zip(seen["limits"], seen["claims"], strict=True), key=lambda pair: pair[0] / pair[1])
+    label = f"pods/s with a limit that DRA serves on {nodes} nodes / with claims"
+    yield ratio(label, *pairs[(len(pairs) - 1) // 2], 0.9)
 
 
 def _burst(lab: Lab, nodes: list[str], count: int, profile: Json | None, *, by_limit: bool = False) -> float:
