@@ -208,6 +208,8 @@ rules:
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims, resourceclaims/status, resourceclaims/binding], verbs: [patch]}
   # For a limit that DRA serves, Berth makes the pod's ResourceClaim, and deletes it if the bind fails.
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [create, delete]}
+  # Nobody is evicted for a gang whose ResourceClaims a quota would not allow.
+  - {apiGroups: [""], resources: [resourcequotas], verbs: [list]}
   # A patch wakes a refused pod, or takes a device plugin's lock on a node.
   - {apiGroups: [""], resources: [nodes, pods], verbs: [get, patch]}
   - {apiGroups: [""], resources: [pods/binding, pods/eviction, events], verbs: [create]}

@@ -66,6 +66,7 @@ class Cards(NamedTuple):
     worths: tuple[Worth, ...] = ()
     amounts: Frozen[int] = Frozen()  # all that it reaches
     far: tuple[tuple[DeviceId, Frozen[int]], ...] = ()  # the part of that which other nodes may reach too
+    extended: tuple[str, ...] = ()  # the extended resources whose classes have devices here
 
     def of(self, position: int) -> Card | None:
         return None if (at := self.card_at[position]) is None else self.cards[at]
@@ -94,6 +95,7 @@ def cards_of(
             card_at[at] = len(cards)
             worths[at] = Worth(part, resource, tuple(name for name in names[at] if name != resource))
         model = next(filter(None, (_text(each, "productName", "model") for each in members)), "")
+        model = re.sub("[ _]", "-", model)  # as nodes' labels spell it
         is_far = not all(each.reach.node for each in members)
         cards.append(Card(key, model, resource, memory, shared(tuple(positions)), is_far))
 
@@ -112,7 +114,10 @@ def cards_of(
         total.update(amounts)
         far += [(card.id, shared(Frozen(amounts)))] if card.is_far else []
     cards_in_all = shared(Frozen(total))
-    return Cards(tuple(cards), shared(tuple(card_at)), shared(tuple(worths)), cards_in_all, tuple(far))
+    served = shared(tuple(name for name, mask in extended.items() if mask))
+    return Cards(
+        tuple(cards), shared(tuple(card_at)), shared(tuple(worths)), cards_in_all, tuple(far), served
+    )
 
 
 def worth_of_unlisted(result: Result, extended_resource: str) -> Worth:

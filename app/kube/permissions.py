@@ -26,6 +26,7 @@ READING = [Permission(verb, *kind) for kind in _WATCHED for verb in ("list", "wa
 LOST_WITHOUT = {
     **{(kind.group, kind.plural): kind.without for kind in KINDS if kind.without},
     (NATIVE, "podgroups/status"): "a PodGroup's condition says only what kube-scheduler writes there",
+    ("", "resourcequotas"): "pods may be evicted for a gang whose ResourceClaims a ResourceQuota then denies",
 }
 ACTING = [
     *(Permission(verb, "", resource) for resource in ("nodes", "pods") for verb in ("get", "patch")),
@@ -39,4 +40,8 @@ ACTING = [
 GEOMETRIES = [Permission(verb, "", "configmaps") for verb in ("list", "watch")]  # of one name, for MIG
 NOMINATING = [Permission("patch", "", "pods/status")]  # Berth works without
 # For a limit that DRA serves, Berth makes the ResourceClaim and names it in the pod's status.
-SERVING_LIMITS = [*(Permission(verb, DRA, "resourceclaims") for verb in ("create", "delete")), *NOMINATING]
+SERVING_LIMITS = [
+    *(Permission(verb, DRA, "resourceclaims") for verb in ("create", "delete")),
+    Permission("list", "", "resourcequotas"),
+    *NOMINATING,
+]

@@ -1,6 +1,6 @@
 """Reading and writing single ResourceClaims. Every write names the version, since a patch replaces lists."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from app.dra.resource_claims import DRA, FINALIZER, Consumer, ResourceClaim, read_resource_claim
 from app.kube.client import MERGE_PATCH, Client
@@ -9,7 +9,10 @@ from app.kube.paths import segment
 from app.kube.pods import is_denial
 from app.ledger import remains
 from app.model.decoding import UNREADABLE
+from app.model.quantity import read_resources
 from app.model.shared import Json
+
+CLAIM_COUNT = f"count/resourceclaims.{DRA}"  # in a ResourceQuota
 
 
 class ResourceClaims:
@@ -64,6 +67,20 @@ class ResourceClaims:
         except KubeError as error:
             return f"ResourceClaim {known.key} could not be written: {error}" if is_denial(error) else ""
         return ""
+
+    async def quota_left(self, namespace: str, resources: Container[str]) -> list[tuple[str, str, int]]:
+        """Each ResourceQuota's name, with what it leaves of each of these. Empty if they cannot be read."""
+        try:
+            quotas = await self._client.get(f"/api/v1/namespaces/{segment(namespace)}/resourcequotas")
+        except KubeError:
+            return []
+        return [
+            (quota["metadata"]["name"], resource, max(hard - used.get(resource, 0), 0))
+            for quota in quotas["items"] or ()
+            for used in [read_resources(quota["status"].get("used"))]
+            for resource, hard in read_resources(quota["status"].get("hard")).items()
+            if resource in resources
+        ]
 
     async def _patch(
         self, known: ResourceClaim, part: str, metadata: Json, status: Json | None = None

@@ -47,7 +47,7 @@ class Reason(Enum):
     )
     NO_CARD_CHOICE = "the node's device plugin lets nobody choose cards by {}"
     REPLICAS = "the node's {} are replicas, and cannot give one container that many cards"
-    NO_SUCH_DEVICES = "too few devices meet the pod's ResourceClaims{}"
+    NO_SUCH_DEVICES = "too few devices meet the pod's requests{}"
     SELECTOR_ERROR = "a device selector fails: {}"
     ALLOCATED_ELSEWHERE = "ResourceClaim {} is allocated on other nodes"
     STUCK = "the device plugin has not served an earlier pod"

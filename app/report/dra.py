@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from app.dra.allocator import result_for
+from app.dra.cards import NO_CARDS
 from app.dra.demand import DeviceDemand
 from app.dra.resource_claims import Result
 from app.dra.slices import DeviceId
@@ -12,7 +13,7 @@ from app.dra.specs import Option, resource_of
 from app.dra.stock import Stock, positions_in, untolerated
 from app.dra.taken import Taken
 from app.ledger.node_state import NodeState
-from app.ledger.records import Task
+from app.ledger.records import Offer, Task
 from app.ledger.room import Room
 from app.report.words import count, some
 
@@ -31,6 +32,16 @@ def pool_problems(state: NodeState) -> Iterator[str]:
             yield f"pool {'/'.join(pool.key)} is not used: {pool.problem}"
         elif pool.gap:
             yield f"pool {'/'.join(pool.key)} {pool.gap}, so none of its devices is given"
+
+
+def plugin_problems(offer: Offer) -> Iterator[str]:
+    """Of a node that has not finished its move from a device plugin to a driver."""
+    cards, advertised = offer.stock.cards if offer.stock else NO_CARDS, offer.node.allocatable
+    for name in sorted({card.resource for card in cards.cards} & advertised.keys()):
+        if advertised[name]:
+            yield f"a device plugin and a DRA driver both offer {name}, and may give out the same card"
+        elif name in cards.extended and name not in offer.served:
+            yield f"its status lists 0 {name}, so Kubernetes 1.34 lets no DeviceClass serve that limit"
 
 
 def device_problems(state: NodeState) -> Iterator[str]:

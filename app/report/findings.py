@@ -33,6 +33,10 @@ _FIXES = {
     Trouble.DOUBT: "Recreate that pod with Berth as its scheduler, or let it end.",
     Trouble.STUCK: "Read the device plugin's log on the node. Deleting that pod opens the node again.",
     Trouble.DRIVER: "Read the DRA driver's log on the node.",
+    Trouble.PLUGIN_AND_DRIVER: (
+        "Drain the node, and keep one of the two. If that is the driver, remove the plugin's resource "
+        "from the node's status.capacity and status.allocatable."
+    ),
     Trouble.GIVEN_TWICE: "Delete one of those pods, and let only one scheduler give out this node's devices.",
     Trouble.RESTING: "The rest ends by itself. If it recurs, read the device plugin's log on the node.",
     Trouble.UNHEALTHY: "Find the card in the device plugin's log. Repair it, then restart the plugin.",

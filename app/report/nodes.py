@@ -33,6 +33,7 @@ class Trouble(StrEnum):
     DOUBT = "doubt"
     STUCK = "stuck"
     DRIVER = "driver"
+    PLUGIN_AND_DRIVER = "plugin and driver"
     GIVEN_TWICE = "given twice"
     RESTING = "resting"
     UNHEALTHY = "unhealthy"
@@ -213,6 +214,7 @@ def problems(state: NodeState) -> Iterator[Problem]:
         yield from _claim_problems(state, offer.inventory)
     if offer.stock or any(task.devices for task in state.claims.values()):
         yield from (Problem(Trouble.DRIVER, text) for text in dra.pool_problems(state))
+        yield from (Problem(Trouble.PLUGIN_AND_DRIVER, text) for text in dra.plugin_problems(offer))
         yield from (Problem(Trouble.CARD, text) for text in dra.device_problems(state))
         yield from (Problem(Trouble.GIVEN_TWICE, text) for text in dra.overbooked(state))
     flawed = (task for task in state.claims.values() if task.shape.flaw)

@@ -41,7 +41,10 @@ class Evictor:
         # Victims would lose their pods for nothing if the preemptor cannot be bound, or if only half may go.
         unlike = {(task.shape, task.pod.member.role): task for task in order.pods}.values()
         members = list({task.uid: task for task in (*unlike, *order.pods)}.values())[:_MOST_MEMBERS]
-        denials = await asyncio.gather(*(self.why_bind_is_denied(t, t.node) for t in members))
+        denials = await asyncio.gather(
+            *(self.why_bind_is_denied(task, task.node) for task in members),
+            self._allocations.limit_claims.why_over_quota(order.pods),
+        )
         if denial := next(filter(None, denials), ""):
             log.warning("eviction abandoned", extra={"errors": [denial]})
             return Outcome(denial, denied=True)

@@ -7,6 +7,7 @@ the second case, and is then the quicker.
 import asyncio
 import logging
 import time
+from collections.abc import Hashable
 from math import inf
 
 from app.dra.resource_claims import FINALIZER, ResourceClaim
@@ -32,7 +33,7 @@ class LeftOvers:
     def __init__(self, allocations: Allocations, pods: Pods, ledger: Ledger, authority: Authority) -> None:
         self._allocations, self._pods, self._ledger, self._authority = allocations, pods, ledger, authority
         self._api, self._dra = allocations.api, ledger.dra
-        self._due: dict[tuple[str, int, bool], float] = {}  # by `_state`
+        self._due: dict[Hashable, float] = {}  # by `_state`
 
     async def run(self) -> None:
         while True:
@@ -48,8 +49,10 @@ class LeftOvers:
         self._due = {state: self._due.get(state) or self._due_at(known) for state, known in left.items()}
         return [known for state, known in left.items() if self._due[state] <= now()]
 
-    def _state(self, known: ResourceClaim) -> tuple[str, int, bool]:
-        return known.key, known.version, known.owner in self._ledger.tasks
+    def _state(self, known: ResourceClaim) -> Hashable:
+        """All that `_due_at` goes by. After a restart, only a call tells that its scheduler never made it."""
+        owner = self._ledger.tasks.get(known.owner)
+        return known.key, known.version, owner and owner.pod.scheduler in self._dra.without_allocator
 
     def _due_at(self, known: ResourceClaim) -> float:
         if (owner := self._ledger.tasks.get(known.owner)) is None:

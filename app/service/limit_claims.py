@@ -5,12 +5,14 @@ It is allocated like any other, in `allocations.py`. One whose bind fails is nev
 """
 
 import asyncio
-from collections.abc import Hashable
+from collections import Counter
+from collections.abc import Hashable, Sequence
 
 from app.dra.limit_claim import Layout, claim_for, lay_out, status_for
+from app.dra.specs import resource_of
 from app.kube.errors import KubeError
 from app.kube.pods import Pods, is_denial
-from app.kube.resource_claims import ResourceClaims
+from app.kube.resource_claims import CLAIM_COUNT, ResourceClaims
 from app.ledger.dra.limits import kind_of
 from app.ledger.ledger import Ledger
 from app.ledger.records import Task
@@ -84,6 +86,22 @@ class LimitClaims:
                 return str(self._failure(claim, error, "a ResourceClaim for its limits could not be made"))
         except BindError:
             pass  # its class has gone, which ends its plan
+        return ""
+
+    async def why_over_quota(self, members: Sequence[Task]) -> str:
+        """A dry run uses up no ResourceQuota, so it cannot tell whether there is enough for a whole gang."""
+        served, classes = [task for task in members if task.as_served], self._dra.supply.serving
+        if len(served) < 2:
+            return ""
+        needed = Counter({CLAIM_COUNT: len(served)})
+        for request in (request for task in served for request in layout_of(task).requests):
+            needed[resource_of(classes.get(request.resource, ""))] += request.number
+        for quota, resource, left in await self._api.quota_left(served[0].pod.namespace, needed):
+            if needed[resource] > left:
+                return (
+                    f"the ResourceClaims for its limits need {needed[resource]} {resource}, "
+                    f"and ResourceQuota {quota} leaves {left}"
+                )
         return ""
 
     async def run(self) -> None:

@@ -8,11 +8,21 @@ from app.kube.scheduler_profile import scheduler_profile
 from app.lab.amounts import limit_claim_of
 from app.lab.batch_objects import a_gang
 from app.lab.dra_cluster import collect_garbage
-from app.lab.dra_objects import DEVICE_CLASS, NVIDIA, RESOURCE_CLAIM, results_of
+from app.lab.dra_objects import (
+    ATTACHED,
+    DEVICE_CLASS,
+    NEEDS_ATTACHING,
+    NVIDIA,
+    NVIDIA_DEVICES,
+    RESOURCE_CLAIM,
+    nvidia_slice,
+    results_of,
+)
 from app.lab.objects import GPU, a_container, a_pod, uid_of, whole_node
 from app.lab.proxy import BINDINGS
 from app.lab.waiting import wait_until
 from tests.e2e.stage import BY_HAND
+from tests.e2e.test_dra_binding_conditions import report
 from tests.e2e.test_dra_upgrades import KINDS, READ, WRITE, restart_without
 
 STOCK = "stock-dra"
@@ -218,6 +228,40 @@ def test_in_the_default_scheduler_a_pod_starts(stage, dra):
         scheduler.kill()
     assert dra.wait_devices("p") == ["n/gpu-0"]
     assert stage.berth.node("n")["problems"] == []
+
+
+@pytest.mark.parametrize("resource", ["count/resourceclaims.resource.k8s.io", NVIDIA_DEVICES])
+def test_nobody_is_evicted_for_a_gang_that_a_resource_quota_would_cut_short(stage, cluster, dra, resource):
+    add_dra_node(dra, "n", 2)
+    stage.run(gpu_pod("victim", 2, priorityClassName="low"))
+    quotas = "/api/v1/namespaces/default/resourcequotas"
+    cluster.request("POST", quotas, {"metadata": {"name": "q"}, "spec": {"hard": {resource: 3}}})
+    try:
+        counted = {"hard": {resource: 3}, "used": {resource: 2}}  # as its controller would write
+        cluster.request(
+            "PUT", f"{quotas}/q/status", cluster.request("GET", f"{quotas}/q") | {"status": counted}
+        )
+        cluster.create_all(a_gang("gang", 2, gpu_pod, priorityClassName="high"))
+        stage.wait_known(cluster.get("Pod", "gang-0"))
+        why = f"need 2 {resource}, and ResourceQuota q leaves 1"
+        wait_until(lambda: why in str(stage.berth.explain("default/gang-0")), "explain to say why")
+        assert stage.bound() == {"victim": 1}
+    finally:
+        cluster.request("DELETE", f"{quotas}/q")
+
+
+def test_a_restart_during_a_wait_for_the_driver_frees_the_first_claim(stage, cluster, dra):
+    def allocated(but=None):
+        return next((c for c in cluster.items(RESOURCE_CLAIM) if results_of(c) and uid_of(c) != but), None)
+
+    dra.add_node("n", nvidia_slice("n", 1, **NEEDS_ATTACHING))
+    cluster.create(gpu_pod("p"))
+    first = wait_until(allocated, "a device to be allocated")
+    stage.berth.kill()
+    stage.berth.start()
+    second = wait_until(lambda: allocated(but=uid_of(first)), "the device to be allocated anew")
+    report(dra, second, ATTACHED)
+    assert dra.wait_devices("p") == ["n/gpu-0"]
 
 
 def test_without_the_right_to_make_a_claim_pods_use_the_plugins_and_evict_nobody(stage, cluster, dra):

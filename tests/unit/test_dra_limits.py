@@ -83,6 +83,22 @@ def test_a_plugin_that_offers_any_goes_before_the_class():
     assert world.report("n")["problems"] == []
 
 
+def test_in_1_34_the_zero_that_a_plugin_leaves_keeps_the_class_from_serving():
+    world = world_of(whole_node("n", cards=0), node("n", cards=1)[1])
+    world.ledger.dra.set_release(34)
+    world.add(dra_pod("victim")).run().add(whole_pod("urgent", priority=9)).run()
+    assert world.bound == {"victim": "n"}
+    why = f"its status lists 0 {GPU}, so Kubernetes 1.34 lets no DeviceClass serve that limit"
+    assert why in world.report("n")["problems"]
+    world.ledger.dra.set_release(35)
+    assert world.run().bound == {"urgent": "n"}
+
+
+def test_a_plugin_beside_a_driver_is_a_problem():
+    (problem,) = world_of(whole_node("n", cards=1), node("n")[1]).report("n")["problems"]
+    assert problem == f"a device plugin and a DRA driver both offer {GPU}, and may give out the same card"
+
+
 def test_every_class_answers_to_its_implicit_name():
     world = DraWorld(*node("n", cards=2), a_node("plain"), *a_job("job", 3, resource=IMPLICIT)).run()
     assert [world.devices(name) for name in world.bound] == [["gpu-0"], ["gpu-1"]]

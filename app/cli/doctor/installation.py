@@ -71,7 +71,7 @@ async def roles(survey: Survey) -> AsyncIterator[Finding]:
     for permission, is_allowed in zip(needed, allowed, strict=True):
         if not is_allowed:
             loss = LOST_WITHOUT.get((permission.group, permission.resource), "")
-            loss = _WITHOUT_LIMITS if permission in for_limits else loss
+            loss = loss or (_WITHOUT_LIMITS if permission in for_limits else "")
             denied.setdefault(loss, []).append(str(permission))
     fix = "Apply this version's manifests, or upgrade the chart."
     for loss, permissions in denied.items():

@@ -34,7 +34,7 @@ class LimitResolver:
         self.making: dict[str, str] = {}  # the key of the one that our bind has made, by pod UID
         self.denials: dict[Hashable, str] = {}  # why we may not make one, by `kind_of`
         self.able: set[str] = set()  # schedulers that have shown that they know of such limits
-        self.lends = True  # see `lay_out`
+        self.is_first_form = False  # that of Kubernetes 1.34; see `lay_out` and `_has_a_plugin`
         self._by_node: dict[str, Frozen[str]] = {}
 
     # Nodes.
@@ -44,7 +44,11 @@ class LimitResolver:
         serving = self._supply.serving.items() if stock else ()
         found = dict.fromkeys(sorted(self.unseen.get(node.name, ())), UNSEEN)
         found |= {resource: name for resource, name in serving if stock and name in stock.classes}
-        return shared(Frozen({r: name for r, name in found.items() if not node.allocatable.get(r)}))
+        return shared(Frozen({r: name for r, name in found.items() if not self._has_a_plugin(node, r)}))
+
+    def _has_a_plugin(self, node: Node, resource: str) -> bool:
+        """A plugin that has gone leaves a 0 behind, which 1.34's scheduler and kubelet take for a plugin."""
+        return resource in node.allocatable if self.is_first_form else bool(node.allocatable.get(resource))
 
     def without_a_plugin(self, nodes: Iterable[str], resources: Iterable[str]) -> Iterator[tuple[Offer, str]]:
         """Each of these nodes, with each of those extended resources that kube-scheduler would miss there."""
@@ -52,7 +56,7 @@ class LimitResolver:
         for resource in (name for name in resources if "/" in name and name not in unadvertised):
             for state in filter(None, map(states.get, nodes)):
                 offer = state.offer
-                if offer and not offer.node.allocatable.get(resource) and resource not in offer.unchecked:
+                if offer and not self._has_a_plugin(offer.node, resource) and resource not in offer.unchecked:
                     yield offer, resource
 
     def count_node(self, name: str) -> bool:
@@ -124,10 +128,10 @@ class LimitResolver:
         if not is_stock:
             flaw = flaw or doubt or self.denials.get(kind_of(task), "") or self._unable(task, resources)
         want = made and Want(self._resolver.with_classes(made.spec), given=made.given)
-        return shared(Limits(Frozen(options), is_stock, flaw, want, self.lends))
+        return shared(Limits(Frozen(options), is_stock, flaw, want, not self.is_first_form))
 
     def _number(self, task: Task, shape: Shape, resource: str) -> int:
-        limits = task.pod.waiting.limits if task.pod.waiting and not self.lends else ()
+        limits = task.pod.waiting.limits if task.pod.waiting and self.is_first_form else ()
         return max(shape.request[resource], sum(each.number for each in limits if each.resource == resource))
 
     def _unable(self, task: Task, resources: Iterable[str]) -> str:

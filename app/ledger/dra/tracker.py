@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 _NODES_AT_ONCE = 64  # more are restocked in small steps, by `catch_up`
 _PODS_AT_ONCE = 64  # of more waiting pods, the rest are resolved again as chores
-_LENDS_FROM = 35  # the minor release in which init containers began to borrow devices
+_FIRST_WITH_LIMITS = 34  # the minor release in which DRA began to serve them
 
 
 class DraTracker:
@@ -134,8 +134,9 @@ class DraTracker:
         self.settle()
 
     def set_release(self, minor: int) -> None:
-        if self.limits.lends != (lends := minor >= _LENDS_FROM):
-            self.limits.lends = lends
+        if self.limits.is_first_form != (is_first_form := minor <= _FIRST_WITH_LIMITS):
+            self.limits.is_first_form = is_first_form
+            self._restock(self.stocked)
             self._resolve_limits()
 
     def forget_unseen(self, node: str) -> None:
