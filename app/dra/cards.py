@@ -95,7 +95,6 @@ def cards_of(
             card_at[at] = len(cards)
             worths[at] = Worth(part, resource, tuple(name for name in names[at] if name != resource))
         model = next(filter(None, (_text(each, "productName", "model") for each in members)), "")
-        model = re.sub("[ _]", "-", model)  # as nodes' labels spell it
         is_far = not all(each.reach.node for each in members)
         cards.append(Card(key, model, resource, memory, shared(tuple(positions)), is_far))
 

@@ -4,7 +4,7 @@ import asyncio
 import selectors
 from math import inf
 from types import SimpleNamespace
-from unittest.mock import Mock
+from unittest.mock import AsyncMock, Mock
 
 import pytest
 
@@ -76,7 +76,8 @@ class Scene:
             return runner.run(self._carry_out())
 
     async def _carry_out(self):
-        allocations = SimpleNamespace(why_denied=self.why_binding_is_denied)
+        limit_claims = SimpleNamespace(why_over_quota=AsyncMock(return_value=""))
+        allocations = SimpleNamespace(why_denied=self.why_binding_is_denied, limit_claims=limit_claims)
         work = asyncio.create_task(
             Evictor(self, self.world.scheduler, self, allocations, Mock()).carry_out(self.order)
         )
