@@ -23,6 +23,7 @@ FAILED = pytest.StashKey[bool]()
 
 
 def pytest_configure(config):
+    os.environ.setdefault("GOGC", "400")  # the control planes then take a tenth less CPU time
     config.addinivalue_line("markers", "serve(*flags, direct=False): Berth's flags; direct skips the proxy")
     config.addinivalue_line("markers", "overbooks: the test leaves something overbooked on purpose")
     config.addinivalue_line("markers", "dra: needs resource.k8s.io/v1, so is deselected before 1.34")
