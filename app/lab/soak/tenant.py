@@ -23,6 +23,7 @@ class Tenant:
     def __init__(self, cluster: Cluster, rng: random.Random, labels: dict[str, str], has_dra: bool) -> None:
         self._cluster, self._rng, self._made = cluster, rng, 0
         self.most_bound = 0
+        self._selector = labels  # or its pods would also take cards of HAMi's AMD pool
         cluster.create(a_namespace(TENANT, queue=TENANT))
         cluster.create(a_queue(TENANT, capability={_DEVICE: _CAPABILITY}))
         cluster.create(whole_node(TENANT, resource=_DEVICE, labels=labels))
@@ -63,7 +64,9 @@ class Tenant:
         self._made += 1
         notes = self._rng.choice(({}, {}, {}, {QUEUE_NAME: "b"}, {MIN_MEMBER: "many"}))
         limits: dict[str, int | str] = {_DEVICE: 1, "cpu": 1, "memory": "1Gi"}
-        pod = a_pod(f"pod-{self._made}", limits, namespace=TENANT, annotations=notes)
+        pod = a_pod(
+            f"pod-{self._made}", limits, namespace=TENANT, annotations=notes, nodeSelector=self._selector
+        )
         return in_gang(pod, f"gang-{self._made}", 1) if not notes and self._rng.random() < 0.5 else pod
 
 
