@@ -25,7 +25,11 @@ def is_of_a_card(resource):
 def devices(pods):
     """A part of a card is that fraction of a device. Other devices count only for a pod that has no GPU."""
     each = (with_cards(total([pod])) for pod in pods)
-    return sum(own[GPU] + Fraction(own[VGPU_MEMORY], _CARD_MEMORY) or own[FABRIC_DEVICES] for own in each)
+    return sum(_cards(own) or own[FABRIC_DEVICES] for own in each)
+
+
+def _cards(amounts):
+    return sum(amounts[name] for name in (GPU, *NUMBERS)) + Fraction(amounts[VGPU_MEMORY], _CARD_MEMORY)
 
 
 def compared_in(state, names):
