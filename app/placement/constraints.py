@@ -62,14 +62,14 @@ def kind_of_pod(task: Task, ledger: Ledger) -> Hashable:
 def unjudged(task: Task, ledger: Ledger) -> tuple[str, ...]:
     """The hard rules that only kube-scheduler can check."""
     found = task.shape.unjudged
-    if _lacks_namespaces(task, ledger):
+    if lacks_namespaces(task, ledger):
         found += ("namespace selectors",)
     return (*found, NEIGHBOURS) if may_be_repelled(task, ledger) else found
 
 
 def is_blind(task: Task, ledger: Ledger) -> bool:
     """Whether it has a rule that Berth cannot judge, and that may depend on which other pods run."""
-    return _lacks_namespaces(task, ledger) or meets_the_unknown(task, ledger)
+    return lacks_namespaces(task, ledger) or meets_the_unknown(task, ledger)
 
 
 def meets_the_unknown(task: Task, ledger: Ledger) -> bool:
@@ -82,7 +82,7 @@ def may_be_repelled(task: Task, ledger: Ledger) -> bool:
     return bool(terms) and any(terms.selecting(task.pod))
 
 
-def _lacks_namespaces(task: Task, ledger: Ledger) -> bool:
+def lacks_namespaces(task: Task, ledger: Ledger) -> bool:
     """Its rules choose namespaces by label, and we may not read those."""
     rules = task.pod.rules
     return rules is not NO_POD_RULES and not ledger.catalog.namespaces and rules.needs_namespace_labels

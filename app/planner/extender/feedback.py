@@ -8,7 +8,7 @@ import numpy as np
 from app.ledger.job import JobKey, job_key
 from app.ledger.ledger import Ledger
 from app.ledger.records import STOCK_LIMITS, Shape, Task
-from app.placement.constraints import is_blind, meets_the_unknown, unjudged
+from app.placement.constraints import is_blind, lacks_namespaces, meets_the_unknown, unjudged
 from app.placement.refusal import (
     SIGNATURE,
     lacks_resources,
@@ -21,6 +21,8 @@ from app.placement.refusal import (
 from app.planner.extender.doubted_nodes import BeyondDoubt, Tainted, effects_passed
 from app.planner.extender.group_cycle import domain_offered, was_refused_with_its_group
 from app.planner.timers import Timers
+
+_FOR_THE_UNKNOWN = 3600  # seconds; it is then likelier a rule than a cache that lags, and a rule lasts
 
 
 class NodeSet:
@@ -157,7 +159,9 @@ class Feedback:
         self._outdated.discard(uid)
 
     def avoid(self, task: Task, nodes: Iterable[str], until: float) -> None:
-        """The scheduler knows something about these nodes that we do not."""
+        """The scheduler knows something about these nodes that we do not. Offering one ends that at once."""
+        if meets_the_unknown(task, self._ledger):
+            until += _FOR_THE_UNKNOWN
         known = self._avoided.get(task.uid)
         earlier = [name for name in self._numbers if name in known] if known else []
         self._avoided[task.uid] = self._node_set([*earlier, *nodes])
@@ -177,7 +181,7 @@ class Feedback:
         if task.pod.is_expected:
             return True
         preempting = task.uid in self._preempting or (waiting.nominated and not waiting.nominated_by_us)
-        for_others = names_rule_between_pods(waiting.refusal) and not is_blind(task, self._ledger)
+        for_others = names_rule_between_pods(waiting.refusal) and not lacks_namespaces(task, self._ledger)
         with_its_group = was_refused_with_its_group(task, self._ledger)
         return waits_for_room(waiting.refusal) or bool(preempting) or for_others or with_its_group
 
