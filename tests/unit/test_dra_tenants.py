@@ -78,6 +78,29 @@ def test_a_bad_selector_refuses_its_own_pod_and_is_tried_once(text, said, calls)
     assert sum(question.text == text for _, question in asked) <= 1
 
 
+@pytest.mark.parametrize("is_late", [False, True], ids=["told first", "evaluated while it is being told"])
+def test_a_pod_that_was_told_to_wait_for_its_selector_is_told_when_that_proves_bad(is_late):
+    world = DraWorld(*node("n")).serving().add(*selecting("p", BAD["is slow"]))
+    early = world.scheduler.filter(world.task("p"), world.nodes, world.now).hopeless["n"]
+    assert "being evaluated" in early
+    if is_late:
+        world.evaluate()
+    world.refuse("p", early)
+    world.step()
+    world.evaluate()
+    assert "costs too much" in world.run().refusal("p")
+
+
+@pytest.mark.parametrize(
+    ("request_", "said"),
+    [(a_request(of="absent"), "there is no DeviceClass absent"), (a_request(count=5), "too few devices")],
+)
+def test_a_pod_that_still_waits_when_its_flaw_has_gone_is_told_the_new_reason(request_, said):
+    world = DraWorld(*node("n"), dra_pod("p", resource_claims=["late"])).run()
+    assert "there is no ResourceClaim" in world.refusal("p")
+    assert said in world.add(a_resource_claim("late", request_)).run().refusal("p")
+
+
 def test_memory_is_limited_also_where_there_is_time():
     question = Question(BAD["is large"], (Seen("driver", False, (), ()),) * 5000)
     assert own_sandbox().ask(question).flaw == "costs too much: it took over 128 MiB of memory"

@@ -41,6 +41,8 @@ class Filtering:
                 return steered
             refusal = refusal_everywhere(context, task)
         if refusal:
+            if task.shape.flaw and task.uid in self._ledger.pending:
+                self._wakes.told(task)
             return refuse_all(names, refusal)
         result, placed = self._judge(task, names), None
         if not result.passed and (placed := past_plans(context, task, set(names))):

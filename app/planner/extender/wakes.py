@@ -25,6 +25,7 @@ class Wakes:
         self._in_flight: dict[str, str] = {}  # the namespace of each
         self._due: dict[str, dict[str, bool]] = {}  # by namespace and UID: whether it is to be tried again
         self._patched: dict[str, int] = {}  # the version that we patched; the next patch needs a newer one
+        self._told: dict[str, str] = {}  # the flaw for which filter last refused each pod
         self.timers = (self.again, self.nominations.paused)
         context.ledger.indexes.append(self)
 
@@ -40,6 +41,9 @@ class Wakes:
         if not (new and new.pending and new.pod.waiting):
             self._patched.pop(old.uid, None)
             self.offered(old)
+        elif _grounds(old) != _grounds(new) and self._names_a_past_flaw(new):
+            del self._told[new.uid]
+            self.wake(new.uid)
         elif old.pod.waiting.refusal != new.pod.waiting.refusal and self._has_turn(new.uid):
             self.wake(new.uid)  # the refusal was on its way while we planned
 
@@ -64,6 +68,11 @@ class Wakes:
         self._take(task)
         self.nominations.offered(task.uid)
         self.again.cancel(task.uid)
+        self._told.pop(task.uid, None)
+
+    def told(self, task: Task) -> None:
+        """Filter has refused it for its flaw. It is woken when that changes, or it would go on showing it."""
+        self._told[task.uid] = task.shape.flaw
 
     def effects(self) -> Iterator[Wake]:
         self._collect()
@@ -131,6 +140,15 @@ class Wakes:
                 context.plans.expect(plan, task, offered=False)
         return Wake(task, retry, nominate) if retry or nominate is not None else None
 
+    def _names_a_past_flaw(self, task: Task) -> bool:
+        told, condition = self._told.get(task.uid), task.pod.waiting and task.pod.waiting.refusal
+        return bool(told and condition and told != task.shape.flaw and told in condition)
+
     def _has_turn(self, uid: str) -> bool:
         hold = self._ledger.holds.get(uid)
         return hold is not None and hold.kind in (HoldKind.TURN, HoldKind.GANG)
+
+
+def _grounds(task: Task) -> tuple[str, str | None]:
+    """Our own patch changes neither of these, so one wake cannot lead to another."""
+    return task.shape.flaw, task.pod.waiting.refusal if task.pod.waiting else None
