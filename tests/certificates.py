@@ -33,3 +33,6 @@ class Certificates:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.load_cert_chain(self.certificate, self.key)
         return context
+
+    def client_context(self):
+        return ssl.create_default_context(cafile=self.certificate)

@@ -1,8 +1,10 @@
 """One JSON object for each line, so that text from the cluster can never forge a line or move a cursor."""
 
+import asyncio
 import json
 import logging
 from datetime import UTC, datetime
+from typing import Any
 
 _STANDARD = frozenset({*vars(logging.makeLogRecord({})), "message", "color_message"})
 
@@ -25,3 +27,12 @@ def log_to_standard_error(level: str) -> None:
     handler.setFormatter(JsonLines())
     logging.basicConfig(level=level.upper(), handlers=[handler], force=True)
     logging.getLogger("uvicorn").setLevel(logging.WARNING)
+
+
+def log_loop_error(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """Leaves out what uvloop says when it goes on with a TLS handshake whose caller has given up.
+
+    A failover restarts every watch, so it may cancel connections that have only just been made.
+    """
+    if not ("transport" in context and str(context.get("exception")).endswith("the handler is closed")):
+        loop.default_exception_handler(context)

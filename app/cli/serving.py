@@ -16,6 +16,7 @@ import uvloop
 from starlette.types import ASGIApp
 
 from app.cli.in_process import read_snapshot
+from app.cli.logs import log_loop_error
 from app.cli.options import fail
 from app.kube.client import Client
 from app.kube.credentials import load_credentials
@@ -86,6 +87,7 @@ def _set_back_in(error: Exception) -> ClockSetBack | None:
 
 
 async def _serve_a_cluster(serving: Serving, scheduler: Scheduler, reader: Reader) -> None:
+    asyncio.get_running_loop().set_exception_handler(log_loop_error)
     credentials = await load_credentials(serving.kubeconfig, serving.context)
     client = Client(credentials, serving.runtime.request_timeout, read_only=serving.runtime.read_only)
     try:

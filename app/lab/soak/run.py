@@ -84,7 +84,10 @@ def soak(folder: Path, seconds: float, seed: int, lease_seconds: int, calm: floa
         violations += workload.serving.audit()
         violations += dra.violations(dra_auditor) if dra_auditor else []
         violations += [
-            f"{r.name}'s log has a traceback" for r in replicas if "Traceback" in r.berth.log(10**9)
+            f"{replica.name}'s log has a traceback: {line}"
+            for replica in replicas
+            for line in replica.berth.log(10**9).splitlines()
+            if "Traceback" in line
         ]
         return Verdict(
             violations,
