@@ -158,7 +158,10 @@ def checkpoint(stage, request):
 
 
 def pytest_collection_modifyitems(config, items):
-    """The longest tests go first, and tests with the same flags follow each other, to spare restarts."""
+    """The longest tests go first. Tests with the same control plane and flags follow each other.
+
+    That spares restarts, and most workers never need the second control plane, which is costly even idle.
+    """
     for marker, first_version in (("dra", 34), ("policy", 30)):
         needing = [item for item in items if item.get_closest_marker(marker)]
         if needing and minor_version(find_programs()) < first_version:
@@ -170,6 +173,7 @@ def pytest_collection_modifyitems(config, items):
         return (
             not ("soak" in item.nodeid or "test_histories.py" in item.nodeid),
             "stage" not in item.fixturenames,
+            "gated_stage" not in item.fixturenames,
             str(serve and (serve.args, serve.kwargs)),
         )
 

@@ -55,9 +55,11 @@ class Lab:
     def __exit__(self, *_: object) -> None:
         self._started.close()
 
-    def add_berth(self, *flags: str, kubeconfig: Path | None = None, port: int | None = None) -> Berth:
+    def add_berth(
+        self, *flags: str, kubeconfig: Path | None = None, port: int | None = None, kind: type[Berth] = Berth
+    ) -> Berth:
         """A Berth that is not started yet. It runs as the administrator unless given a kubeconfig."""
-        berth = Berth(kubeconfig or self.kubeconfig, self._new_log("berth"), flags, port)
+        berth = kind(kubeconfig or self.kubeconfig, self._new_log("berth"), flags, port)
         self._started.callback(berth.kill)
         return berth
 

@@ -60,15 +60,7 @@ class Process:
         self.kill()
         # A group of its own also keeps Ctrl-C from the child, so the parent decides the order of stopping.
         self._guard = subprocess.Popen(_GUARD, stdin=subprocess.PIPE, process_group=0)
-        with self.log_file.open("ab") as log:
-            self._child = subprocess.Popen(
-                self.command,
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                env=_environment(),
-                process_group=self._guard.pid,
-            )
+        self._child = self._launch(_environment(), self._guard.pid)
 
     def wait_for(self, condition: Callable[[], object], what: str, timeout: float = 90) -> None:
         """Like `wait_until`, but gives up at once, showing the log, if the program ends."""
@@ -108,6 +100,17 @@ class Process:
         if not self.log_file.exists():
             return ""
         return "\n".join(self.log_file.read_text(errors="replace").splitlines()[-last_lines:])
+
+    def _launch(self, environment: dict[str, str], group: int) -> subprocess.Popen[bytes]:
+        with self.log_file.open("ab") as log:
+            return subprocess.Popen(
+                self.command,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                env=environment,
+                process_group=group,
+            )
 
     def _started(self) -> subprocess.Popen[bytes]:
         if self._child is None:

@@ -24,6 +24,7 @@ from app.lab.topology_objects import HYPER_NODE, hyper_node_crd
 from app.lab.volume_objects import VOLUME, VOLUME_CLAIM
 from app.lab.waiting import wait_until
 from app.model.crds import pod_group_crd, queue_crd
+from tests.e2e.forked_berth import ForkedBerth
 
 MANIFEST = Path(__file__).parents[2] / "manifests" / "second-scheduler.yaml"
 
@@ -37,7 +38,7 @@ PRIORITY_CLASSES = {"lowest": 1, "lower": 2, "low": 3, "high": 1000}
 class Stage:
     """Berth runs under the manifests' ServiceAccount, behind a fault proxy that starts out harmless.
 
-    Starting Berth is the slow part of a test, so it is kept for the next test that wants the same flags.
+    It is kept for the next test that wants the same flags.
     """
 
     def __init__(self, lab):
@@ -60,7 +61,7 @@ class Stage:
         self.proxy = FaultProxy(plane.url, plane.ca_file)
         self._direct = plane.service_account_kubeconfig("berth-system", "berth")
         self._proxied = plane.service_account_kubeconfig("berth-system", "berth", self.proxy.url)
-        self.berth = lab.add_berth()
+        self.berth = lab.add_berth(kind=ForkedBerth)
         self.scheduler = lab.start_scheduler(
             scheduler_profile(self.berth.url, minor=minor_version(lab.programs))
         )

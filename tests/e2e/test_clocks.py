@@ -27,7 +27,7 @@ def start_with_clock_off(berth, tmp_path, monkeypatch):
         (tmp_path / "sitecustomize.py").write_text(WRONG_CLOCK.format(seconds=seconds))
         with monkeypatch.context() as patch:
             patch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
-            berth.start()
+            berth.start_afresh()
         assert "following the API server's clock" in berth.log()
 
     yield start
