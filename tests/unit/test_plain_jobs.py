@@ -172,6 +172,20 @@ def test_jobs_that_come_later_do_not_keep_passing_a_reservation():
     assert free(world, 2) == {"other": 1, "stays": 1, "a": 1, "big": 1}
 
 
+@pytest.mark.parametrize("reserve_after", [0, 1, 60])
+def test_an_old_job_whose_pods_come_after_a_reservation_only_borrows_its_room(reserve_after):
+    def made(seconds, *objects):
+        stamp = {"creationTimestamp": write_time(START + seconds)}
+        return [each | {"metadata": each["metadata"] | stamp} for each in objects]
+
+    job, *pods = indexed("filler", cards=1, annotations={"volcano.sh/preemptable": "true"})
+    world = World(*racks(a=1), running("old", "a0", 4), *made(-100, job), reserve_after=reserve_after)
+    world.add(*made(0, sized_pod("big", 8))).run().run(reserve_after)
+    assert unbound_holds(world) == ["a0"]
+    assert world.add(*made(reserve_after, *pods)).run().running == {"old": 1, "filler": 4}
+    assert world.delete("old").run().running == {"big": 1}
+
+
 @pytest.mark.parametrize("rival", [indexed("b"), indexed("b", completions=100)], ids=["whole", "a sweep"])
 def test_pods_that_are_still_being_made_keep_their_turn(rival):
     world = one_by_one(World(*racks(a=6)), in_turns(indexed("a"), rival))

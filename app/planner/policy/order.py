@@ -60,11 +60,10 @@ class Order:
         outline = view.ledger.owners.job_of(job.first.pod) if job.pending and not job.is_group else None
         if outline and outline.runs_whole:
             # Such Jobs go by their own age, begun or not, so that filling does not change their order.
-            # The head start has an end, or a stream of them could keep passing a reservation.
-            head_start = max(view.settings.reserve_after, _LEAST_HEAD_START)
-            since = max(outline.created, since - head_start)
+            # Their pods gain no more than the wait for a reservation, so they pass none that was there first.
+            since = max(outline.created, since - view.settings.reserve_after)
             if share and whole_job(view, job.first):  # what it has is of no use yet
-                share, since = 0, outline.created - head_start
+                share, since = 0, outline.created - max(view.settings.reserve_after, _LEAST_HEAD_START)
                 if yield_after and run_time < yield_after:
                     run_time = 0
             elif awaits_nodes(view, job) and self._oldest_awaiting_nodes(job.queue) not in (None, job.key):
