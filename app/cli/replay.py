@@ -25,7 +25,11 @@ _GENERATED = "generated"
 
 
 def read_options(
-    yield_after: str | None, min_runtime: str | None, reserve_after: str | None, evictions: bool
+    yield_after: str | None,
+    min_runtime: str | None,
+    reserve_after: str | None,
+    evictions: bool,
+    shortest_first: bool,
 ) -> "Options":
     from app.simulate.replay.timeline import Options
 
@@ -34,10 +38,11 @@ def read_options(
             _duration(flag, text)
             if not evictions:
                 fail(f"{flag} has no effect with --no-evictions", 2)
+    options = Options(yield_after, min_runtime, None, evictions, shortest_first or None)
     if reserve_after is None:
-        return Options(yield_after, min_runtime, None, evictions)
+        return options
     unit = "s" if reserve_after.lstrip("+-").replace(".", "", 1).isdecimal() else ""
-    return Options(yield_after, min_runtime, _duration("--reserve-after", reserve_after + unit), evictions)
+    return options._replace(reserve_after=_duration("--reserve-after", reserve_after + unit))
 
 
 def run(

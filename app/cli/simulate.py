@@ -20,7 +20,15 @@ if TYPE_CHECKING:
 
 _PACKING, _REPLAY = "Packing pods", "Replaying jobs through time"
 _PACKING_FLAGS = ("nodes", "pods", "policy", "seed", "seeds", "load", "departures")
-_REPLAY_FLAGS = ("queues", "yield_after", "min_runtime", "reserve_after", "evictions", "log")
+_REPLAY_FLAGS = (
+    "queues",
+    "yield_after",
+    "min_runtime",
+    "shortest_first",
+    "reserve_after",
+    "evictions",
+    "log",
+)
 
 
 class Policy(StrEnum):
@@ -71,6 +79,9 @@ def simulate(
     min_runtime: Annotated[
         str | None, option("--min-runtime", "Every queue's minRuntime.", _REPLAY, metavar="DURATION")
     ] = None,
+    shortest_first: Annotated[
+        bool, option("--shortest-first", "Set shortestFirst on every queue.", _REPLAY)
+    ] = False,
     reserve_after: Annotated[
         str | None, option("--reserve-after", "As for serve, or a duration.", _REPLAY, metavar="SECONDS")
     ] = None,
@@ -88,7 +99,7 @@ def simulate(
         _check_plot(plot)
     if jobs is not None:
         _refuse(context, _PACKING_FLAGS, "does not go with --jobs")
-        options = replay.read_options(yield_after, min_runtime, reserve_after, evictions)
+        options = replay.read_options(yield_after, min_runtime, reserve_after, evictions, shortest_first)
         replay.run(jobs, queues, options, log, plot, as_json)
         return
     _refuse(context, _REPLAY_FLAGS, "needs --jobs")

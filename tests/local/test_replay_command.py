@@ -53,6 +53,11 @@ def test_three_decimals_are_no_thousands_if_their_column_shows_it(save):
     assert read_history(*save(JOBS + "1.234,1,1,a\n")).jobs[2].submit == 1.234
 
 
+def test_a_limit_is_optional(save):
+    jobs = "submit,duration,gpus,queue,limit\n0,1,1,a,600\n0,1,1,a,\n0,1,1,a\n"
+    assert [job.limit for job in read_history(*save(jobs)).jobs] == [600, 0, 0]
+
+
 def test_an_accent_is_the_same_however_it_is_composed(save):
     files = save(JOBS.replace("007", "e\u0301"), QUEUES.replace("007", "\xe9"))
     assert read_history(*files).jobs[1].team == "\xe9"

@@ -58,8 +58,8 @@ def test_reserve_after_decides_whether_a_small_job_passes_a_large_one():
 def test_queue_settings_reach_every_queue(monkeypatch):
     specs, a_queue = [], cluster.a_queue
     monkeypatch.setattr(cluster, "a_queue", lambda name, **spec: specs.append(spec) or a_queue(name, **spec))
-    spans(BORROWED, yield_after="4h", min_runtime="10m")
-    assert specs == [{"weight": 8, "yieldAfter": "4h", "minRuntime": "10m"}] * 2
+    spans(BORROWED, yield_after="4h", min_runtime="10m", shortest_first=True)
+    assert specs == [{"weight": 8, "yieldAfter": "4h", "minRuntime": "10m", "shortestFirst": True}] * 2
 
 
 def test_a_team_may_have_no_jobs_or_one_too_large_for_its_own_cluster():

@@ -22,7 +22,7 @@ def read_history(jobs: Path, queues: Path) -> History:
         raise BadDocument(f"{jobs} lists no job")
     teams = _read_teams(queues, {row.cells["queue"] for row in rows})
     history = History([], teams)
-    marks, capacity = {column: _decimal_marks(rows, column) for column in _TIMES}, history.gpus
+    marks, capacity = {column: _decimal_marks(rows, column) for column in (*_TIMES, "limit")}, history.gpus
     for row in rows:
         submit, duration = (_seconds(row, column, marks[column]) for column in _TIMES)
         gpus, team = _gpus(row), _team(row)
@@ -32,7 +32,8 @@ def read_history(jobs: Path, queues: Path) -> History:
             raise BadDocument(
                 f"{row.where}: a job of {gpus} GPUs could never fit; all queues together have {capacity}"
             )
-        history.jobs.append(Job(submit, duration, gpus, team))
+        limit = _seconds(row, "limit", marks["limit"]) if row.cells.get("limit") else 0
+        history.jobs.append(Job(submit, duration, gpus, team, limit))
     return history
 
 
@@ -74,7 +75,7 @@ def _gpus(row: Row) -> int:
 
 def _decimal_marks(rows: Iterable[Row], column: str) -> set[str]:
     """Those that some cell uses beyond doubt: 0.5 shows that 1.234 in its column is no thousand."""
-    cells = (row.cells[column] for row in rows)
+    cells = (row.cells.get(column, "") for row in rows)
     plain = (_DECIMAL.fullmatch(text) for text in cells if not _MAYBE_THOUSANDS.fullmatch(text))
     return {match[1] for match in plain if match and match[1]}
 

@@ -10,6 +10,7 @@ class Job(NamedTuple):
     duration: float
     gpus: int
     team: str
+    limit: float = 0  # 0 for none
 
 
 class History(NamedTuple):

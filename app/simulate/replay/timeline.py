@@ -26,6 +26,7 @@ class Options(NamedTuple):
     min_runtime: str | None = None
     reserve_after: float | None = None
     evictions: bool = True
+    shortest_first: bool | None = None
 
 
 @dataclass
@@ -62,7 +63,11 @@ class _Timeline:
         self._jobs, self._coming = history.jobs, deque(history.arrivals)
         # A team may have any name, also one that Kubernetes forbids or that means something to Berth.
         self._queues = {team: f"team-{number:05}" for number, team in enumerate(sorted(history.teams))}
-        given = {"yieldAfter": options.yield_after, "minRuntime": options.min_runtime}
+        given = {
+            "yieldAfter": options.yield_after,
+            "minRuntime": options.min_runtime,
+            "shortestFirst": options.shortest_first,
+        }
         spec = {name: value for name, value in given.items() if value is not None}
         specs = {queue: {"weight": history.teams[team], **spec} for team, queue in self._queues.items()}
         settings = Settings(
@@ -133,8 +138,8 @@ class _Timeline:
         return inf
 
     def _submit(self, job: int, number: int, work: float) -> None:
-        _, _, gpus, team = self._jobs[job]
-        pods = self._cluster.pods.created(job, number, gpus, self._queues[team], self._now + _EPOCH)
+        queue = self._queues[self._jobs[job].team]
+        pods = self._cluster.pods.created(job, number, self._jobs[job], queue, self._now + _EPOCH)
         attempt = self._attempts[job] = _Attempt(job, number, work, {task.uid: size for task, size in pods})
         for task, _ in pods:
             self._by_pod[task.uid] = attempt
