@@ -184,6 +184,24 @@ spec:
                 minimum: -2147483648
                 type: integer
                 description: A pod or pod group of a higher priority waits. Inherited.
+              defaultTimeLimit:
+                pattern: "^(0|(([0-9]+(\\.[0-9]*)?|\\.[0-9]+)(ns|us|\xB5s|ms|s|m|h))+)$"
+                type: string
+                description: The time limit of a pod that states none. Inherited.
+              maxTimeLimit:
+                pattern: "^(0|(([0-9]+(\\.[0-9]*)?|\\.[0-9]+)(ns|us|\xB5s|ms|s|m|h))+)$"
+                type: string
+                description: A pod that asks for more waits. It is also the default,
+                  if there is no other. Inherited.
+              shortestFirst:
+                type: boolean
+                description: Its jobs go by least time limit times devices, and long
+                  ones still get their turn. Inherited.
+              usageHalfLife:
+                pattern: "^(0|(([0-9]+(\\.[0-9]*)?|\\.[0-9]+)(ns|us|\xB5s|ms|s|m|h))+)$"
+                type: string
+                description: Its children and namespaces go by least past use, which
+                  fades with this half-life. Inherited.
             type: object
             default: {}
           status:

@@ -64,6 +64,18 @@ def run_key(task: Task) -> GroupKey | str:
     return group or task.pod.member.owner or task.uid
 
 
+def run_name(task: Task) -> str:
+    """The same as text, for the history."""
+    key = run_key(task)
+    return key if isinstance(key, str) else "/".join(key)
+
+
+def controller_of(task: Task) -> str:
+    """The same for all pods of one owner, though it may have several Jobs or gangs."""
+    member = task.pod.member
+    return f"{task.pod.namespace}/{member.maker}" if member.maker else run_name(task)
+
+
 class Job:
     """A group is kept with all its pods. Any other job exists only while some pod of it is pending.
 
@@ -88,6 +100,7 @@ class Job:
         self.holds: dict[str, Hold] = {}
         self.shapes: dict[Shape, int] = {}  # of the pending pods
         self._created: dict[float, int] = {}  # of the same
+        self._time_limits: dict[float, int] = {}  # that the same state
         self.expected = 0  # how many of them do not exist yet
         self.has_incomplete_stage = False  # some of those are made at the same moment as the next to start
         self._priorities: dict[int, int] = {}  # of the unfinished ones
@@ -222,11 +235,17 @@ class Job:
 
     @property
     def is_barred(self) -> bool:
-        """Whether the queue that it names is not for its namespace, or not for its priority."""
+        """Whether the queue that it names is not for its namespace, its priority or its time limit."""
         tree, named = self._catalog.tree, self.named_queue
-        most = tree.inherited(named).max_priority
+        most, longest = tree.inherited(named).max_priority, tree.inherited(named).max_time_limit
         is_too_high = most is not None and self.highest_priority > most
-        return is_too_high or not self._catalog.may_use(tree, self.key.namespace, named)
+        is_too_long = bool(longest) and self.longest_limit > longest
+        return is_too_high or is_too_long or not self._catalog.may_use(tree, self.key.namespace, named)
+
+    @property
+    def longest_limit(self) -> float:
+        """Of the time limits that its pending pods state."""
+        return max(self._time_limits, default=0)
 
     @property
     def waiting_since(self) -> float:
@@ -406,6 +425,7 @@ class Job:
             self.expected += change * pod.is_expected
             tally(self.shapes, task.shape, change)
             tally(self._created, pod.created, change)
+            tally(self._time_limits, member.time_limit, change)
         if member.topology and not (pod.finished or pod.terminating):
             self._tally_topology(task, change)
         if not self.is_group:

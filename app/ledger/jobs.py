@@ -88,6 +88,13 @@ class Jobs:
             return self.queue_of(task)
         return self._catalog.default_queue(task.pod.namespace) if self.is_outsider(task) else None
 
+    def limit_of(self, task: Task) -> float:
+        """Its time limit in seconds, or 0. A bound pod keeps the one that it was bound with."""
+        limit, tree = task.pod.member.time_limit, self._catalog.tree
+        if limit or task.pod.waiting is None or not tree.anywhere.time_limit:
+            return limit
+        return tree.inherited(self.queue_of(task)).time_limit
+
     def never_ends(self, task: Task) -> bool:
         """Unless it is evicted. Nothing is known of another scheduler's pods."""
         return task.pod.is_service or not self.is_ours(task)
@@ -149,6 +156,15 @@ class Jobs:
         """After that class has come, gone or changed."""
         for job in [j for j in self.by_key.values() if j.group and j.group.priority_class == priority_class]:
             self._refile(job)
+
+    def rerank(self, task: Task) -> None:
+        """After something that only the past shows has changed the standing of the pod's job."""
+        if job := self.by_key.get(job_key(task)):
+            self._refile(job)
+
+    def rerank_all(self) -> None:
+        self.revision += 1
+        self.refiled |= {key: None for line in self.lines.values() for key in line.jobs}
 
     def set_group(self, key: GroupKey, group: Group | None) -> None:
         job = self._job(key)

@@ -24,6 +24,7 @@ from app.ledger.owners import Owners
 from app.ledger.reader import Reader
 from app.ledger.records import Offer, Task
 from app.ledger.rests import Rests, calls_for_rest
+from app.ledger.time_limits import TimeLimits
 from app.ledger.volumes.tracker import VolumeTracker
 from app.model.group import Group
 from app.model.membership import GroupKey
@@ -60,11 +61,12 @@ class Ledger:
         self.volumes = VolumeTracker(self)
         self.owners = Owners(self)
         self.native_groups = NativeGroups(self)
+        self.time_limits = TimeLimits(self.jobs, self.catalog)
         self.far = FarTenants({}, {})
         self.reader = Reader()  # for the pod templates of owners
         self.job_indexes: list[Index] = [self.jobs, self.census]  # those that follow expected members too
         self.indexes: list[Index] = [*self.job_indexes, self.dra, self.volumes, self.blind_spots]
-        self.indexes += [self.owners, self.native_groups]
+        self.indexes += [self.owners, self.native_groups, self.time_limits]
         self.changes = ChangeLog[str]()
         self.freed = ChangeLog[str]()  # only the changes that may have left more room
         self.offers = ChangeLog[str]()  # only those in what a node could take if it were empty

@@ -21,6 +21,15 @@ class Inherited(NamedTuple):
     node_groups: NodeGroups | None = None
     max_grace_period: float | None = None
     max_priority: int | None = None
+    default_time_limit: float = 0
+    max_time_limit: float = 0
+    shortest_first: bool = False
+    usage_half_life: float = 0
+
+    @property
+    def time_limit(self) -> float:
+        """For a pod that states none. A default may come from further up than the maximum, and exceed it."""
+        return min(filter(None, (self.default_time_limit, self.max_time_limit)), default=0)
 
 
 _UNSET = Inherited()

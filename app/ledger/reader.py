@@ -19,6 +19,7 @@ from app.model.rules import read_rules
 from app.model.selector import Selector
 from app.model.shared import Json, shared
 from app.model.strategy import CARD_POLICY, NODE_POLICY, Strategy
+from app.model.time_limit import time_limit_flaw
 from app.model.topology import topology_flaw
 from app.model.volumes import NO_VOLUMES, UNKNOWN_VOLUMES
 from app.workloads.table import gang_flaw, read_kin
@@ -90,7 +91,7 @@ class Reader:
 def _shape(pod: Pod, request: Resources, wish: Wish, spec: Json, metadata: Json) -> Shape:
     annotations = metadata.get("annotations") or {}
     is_alone = not (pod.member.group or pod.member.owner or pod.member.kin)
-    flaw = wish.flaw or membership_flaw(pod.member, annotations)
+    flaw = wish.flaw or membership_flaw(pod.member, annotations) or time_limit_flaw(metadata, spec)
     flaw = flaw or gang_flaw(metadata, pod.member.kin, is_declared=pod.member.group is not None)
     flaw = flaw or topology_flaw(annotations, pod.labels, is_alone=is_alone)
     policies: dict[str, Strategy] = {}

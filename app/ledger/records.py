@@ -185,6 +185,11 @@ class Task:
         return not (self.node or self.pod.finished or self.pod.terminating)
 
     @property
+    def is_running(self) -> bool:
+        """The API server shows it bound, and nobody has asked it to go."""
+        return bool(self.node) and self.pod.waiting is None and not self.pod.terminating
+
+    @property
     def awaits_plugin(self) -> bool:
         return self.allocation is not None and self.allocation.awaiting_since is not None
 

@@ -8,6 +8,7 @@ import msgspec
 from app.model.kin import Kin
 from app.model.scalars import go_bool, go_int
 from app.model.shared import Json, shared
+from app.model.time_limit import BOUND_LIMIT, read_deadline, read_time_limit, write_bound_limit
 from app.model.topology import PodTopology, read_pod_topology
 
 VOLCANO, COSCHEDULING = "scheduling.volcano.sh", "scheduling.x-k8s.io"
@@ -67,6 +68,8 @@ class Membership(NamedTuple):
     kin: Kin | None = None  # from which the ledger infers its gang, or the members that have yet to be made
     native_group: GroupKey | None = None  # the one that its spec names, which is usually its `group` too
     by_kueue: bool = False  # Kueue has admitted it, if its labels are to be believed
+    time_limit: float = 0  # in seconds. A waiting pod that states none may get its queue's
+    deadline: int = 0  # activeDeadlineSeconds, which the kubelet enforces
 
     @property
     def is_protected(self) -> bool:
@@ -86,6 +89,8 @@ class Membership(NamedTuple):
         marks = {BACKFILL: self.backfill} if self.backfill else {}
         if self.bound_as:
             marks[BOUND_AS] = msgspec.json.encode(self.bound_as).decode()
+        if self.time_limit:
+            marks[BOUND_LIMIT] = write_bound_limit(self.time_limit)
         return marks
 
 
@@ -119,6 +124,8 @@ def read_membership(metadata: Json, spec: Json, kin: Kin | None = None) -> Membe
             kin,
             native_group,
             not _KUEUE_LABELS.isdisjoint(labels),
+            read_time_limit(notes, labels, spec),
+            read_deadline(spec),
         )
     )
 

@@ -2,6 +2,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from app.model.known_fields import Known, unknown_paths, words
+from app.model.maintenance import MAINTENANCE, Window, read_window
 from app.model.quantity import NOTHING, Resources, read_resources
 from app.model.shared import Frozen, Json, shared
 
@@ -39,6 +40,8 @@ class Node:
     says_not_ready: bool = False  # its Ready condition, which the taint follows a little later
     features: frozenset[str] = frozenset()  # those that its kubelet declares
     unknown: str = ""  # a field of its spec that Berth does not know
+    maintenance: Window | None = None
+    maintenance_problem: str = ""  # why its annotation cannot be read
 
     @property
     def takes_pods(self) -> bool:
@@ -57,6 +60,7 @@ def read_node(obj: Json) -> Node:
     metadata, spec, status = obj["metadata"], obj.get("spec") or {}, obj.get("status") or {}
     taints = [Taint(t["key"], t.get("value", ""), t.get("effect", "")) for t in spec.get("taints") or ()]
     ready = [c.get("status") for c in status.get("conditions") or () if c.get("type") == "Ready"]
+    window, problem = _read_maintenance(metadata.get("annotations") or {})
     return Node(
         uid=metadata.get("uid", ""),
         name=metadata["name"],
@@ -70,7 +74,16 @@ def read_node(obj: Json) -> Node:
         says_not_ready="False" in ready,
         features=shared(frozenset(status.get("declaredFeatures") or ())),
         unknown=min(unknown_paths(spec, _SPEC, "spec"), default=""),
+        maintenance=window,
+        maintenance_problem=problem,
     )
+
+
+def _read_maintenance(notes: Json) -> tuple[Window | None, str]:
+    try:
+        return read_window(str(notes[MAINTENANCE])) if notes.get(MAINTENANCE) else None, ""
+    except ValueError as error:
+        return None, f"the annotation {MAINTENANCE} is invalid: {error}"
 
 
 def _unhealthy(status: Json) -> Resources:

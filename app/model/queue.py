@@ -112,6 +112,14 @@ class QueueSpec(BaseModel):
     """The most time that its pods get to shut down when Berth evicts them. Inherited."""
     max_priority: int | None = Field(None, ge=-(2**31), le=2**31 - 1)
     """A pod or pod group of a higher priority waits. Inherited."""
+    default_time_limit: Duration | None = None
+    """The time limit of a pod that states none. Inherited."""
+    max_time_limit: Duration | None = None
+    """A pod that asks for more waits. It is also the default, if there is no other. Inherited."""
+    shortest_first: bool | None = None
+    """Its jobs go by least time limit times devices, and long ones still get their turn. Inherited."""
+    usage_half_life: Duration | None = None
+    """Its children and namespaces go by least past use, which fades with this half-life. Inherited."""
 
 
 class Allotment(NamedTuple):
@@ -163,6 +171,10 @@ class Queue:
     movable: bool | None = None
     max_grace_period: float | None = None
     max_priority: int | None = None
+    default_time_limit: float | None = None
+    max_time_limit: float | None = None
+    shortest_first: bool | None = None
+    usage_half_life: float | None = None
     node_groups: NodeGroups | None = None
     unhonoured: tuple[str, ...] = ()
     problem: str = ""
@@ -210,12 +222,20 @@ def _with_spec(queue: Queue, given: Json) -> Queue:
         deserved=read_resources(spec.deserved),
         pools=Frozen({name: _allotment(pool, spec.weight) for name, pool in spec.pools.items()}),
         reclaim_any_priority=spec.reclaim_any_priority,
-        min_runtime=None if spec.min_runtime is None else read_duration(spec.min_runtime),
-        yield_after=None if spec.yield_after is None else read_duration(spec.yield_after),
+        min_runtime=_seconds(spec.min_runtime),
+        yield_after=_seconds(spec.yield_after),
         movable=spec.movable,
-        max_grace_period=None if spec.max_grace_period is None else read_duration(spec.max_grace_period),
+        max_grace_period=_seconds(spec.max_grace_period),
         max_priority=spec.max_priority,
+        default_time_limit=_seconds(spec.default_time_limit),
+        max_time_limit=_seconds(spec.max_time_limit),
+        shortest_first=spec.shortest_first,
+        usage_half_life=_seconds(spec.usage_half_life),
     )
+
+
+def _seconds(duration: str | None) -> float | None:
+    return None if duration is None else read_duration(duration)
 
 
 def _allotment(pool: PoolSpec, weight: int) -> Allotment:

@@ -81,6 +81,7 @@ class Reason(Enum):
     BAD_QUEUE = "the queue is invalid: {}"
     QUEUE_FORBIDDEN = "this namespace may not use queue {}"
     OVER_MAX_PRIORITY = "over maxPriority: its priority is {}"
+    OVER_MAX_TIME_LIMIT = "over maxTimeLimit: its time limit is {}"
     SET_ASIDE = "planning it failed, so it is set aside for a while; `berth doctor` has the error"
     QUEUE_CLOSED = "closed queue {} starts no pods"
     GROUP_CAP = "podGroupNumber is reached in queue {}"

@@ -13,6 +13,7 @@ class Cause(StrEnum):
     RECLAIM = "reclaim"
     BACKFILL = "backfill"
     YIELD = "yield"
+    OVERDUE = "overdue"
     DEFRAGMENT = "defragment"
     SHORT_GANG = "short_gang"
 

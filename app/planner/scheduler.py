@@ -3,13 +3,14 @@
 It does no I/O and reads no clock, so the server, the tests and the simulator all run the same code.
 """
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from itertools import islice
 from math import inf
 
 from app.ledger.job import Job
 from app.ledger.records import Task
+from app.model.past import PastRun, PastUse
 from app.placement.refusal import Reason, Refusal
 from app.placement.verdicts import FilterResult, refuse_all
 from app.planner.actions import preempt
@@ -73,6 +74,7 @@ class Scheduler:
     def __init__(self, settings: Settings) -> None:
         self._context = context = Context(settings)
         self.settings, self.ledger, self.placer = settings, context.ledger, context.placer
+        self.past = context.past
         self._backlog = Backlog(context)
         self._allocate, self._warm_up = Allocate(context, self._backlog), WarmUp(context)
         self._orders: list[Evict] = []  # that have yet to be handed out
@@ -167,7 +169,9 @@ class Scheduler:
         yield from contained(context, self._gatekeeper.run())
         yield from contained(context, self._round.run())
         while self._orders:
-            yield self._orders.pop(0)
+            order = self._orders.pop(0)
+            context.past.evicting |= {v.task.uid: v.cause for v in order.victims if v.task.is_running}
+            yield order
 
     def catch_up(self, now: float) -> Iterator[None]:
         """The part of a step that gives out free room."""
@@ -267,6 +271,10 @@ class Scheduler:
         self.ledger.mark_unserved(now, self.settings.handover_timeout)
         yield from contained(self._at(now), self._keep_caches())
 
+    def recall(self, runs: Iterable[PastRun], use: Iterable[PastUse]) -> Search[None]:
+        """What a store knows. `use` is of the time before `past.since`, and counts only the first time."""
+        return self.past.recall(runs, use)
+
     def _keep_caches(self) -> Search[None]:
         yield from self._warm_up.run()
         if len(self.ledger.jobs.refiled) > _MOST_UNFILED:  # a process that only looks never needs it
@@ -301,7 +309,7 @@ class Scheduler:
         context.new_jobs.follow(context.now)
         context.retries.follow_quotas()
         context.remainders.follow(context.now)
-        context.run_times.follow(context.now)
+        context.past.follow(context.now)
         self.placer.scores.follow_offers()
         return context
 

@@ -16,10 +16,10 @@ from app.planner.extender.feedback import Feedback
 from app.planner.faults import Faults
 from app.planner.late_groups import LateGroups
 from app.planner.new_jobs import NewJobs
+from app.planner.past import Past
 from app.planner.plans.plan import PlanIndex
 from app.planner.plans.retries import Retries
 from app.planner.pod_rows import PodLine, PodRows
-from app.planner.run_times import RunTimes
 from app.planner.search.draft import Draft
 from app.planner.search.workload import Workload, gang, single
 from app.planner.settings import Settings
@@ -54,6 +54,7 @@ class View:
         self.settings = settings
         self.now = 0.0  # of the latest decision; a search that was paused goes on with a later one
         self.ledger = ledger = Ledger(settings.scheduler_names, settings.topology_labels)
+        ledger.time_limits.can_evict = settings.evictions
         self.placer = Placer(ledger, settings.node_policy, settings.card_policy)
         self.usage = Usage(ledger, settings.pool_labels)
         self.admission = Admission(ledger, self.usage, settings.late_members_timeout)
@@ -63,7 +64,7 @@ class View:
         self.shares = Shares(ledger, self.usage, self.waiting, self.remainders)
         self.short_evictions = ShortEvictions()
         self.fit_verdicts: WeakKeyDictionary[Job, tuple[object, bool]] = WeakKeyDictionary()  # for reports
-        self.run_times = RunTimes(ledger)
+        self.past = Past(ledger, self.usage)
         self.feedback = Feedback(ledger)
         self.faults = Faults(ledger.jobs.set_aside)
         self.retries = Retries(ledger, settings)

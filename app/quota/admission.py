@@ -11,6 +11,7 @@ from app.ledger.holds import HoldKind, QuotaHold
 from app.ledger.job import Job
 from app.ledger.ledger import Ledger
 from app.ledger.records import Task
+from app.model.duration import spell_duration
 from app.model.membership import GroupKey
 from app.model.queue import Queue
 from app.placement.refusal import Reason, Refusal
@@ -112,6 +113,10 @@ class Admission:
             return Refusal(Reason.QUEUE_FORBIDDEN, excluding.name)
         if not catalog.may_use(catalog.tree, namespace, named):
             return Refusal(Reason.QUEUE_FORBIDDEN, f"{named}, since it is confined to queue {job.queue}")
+        longest = catalog.tree.inherited(named).max_time_limit
+        if longest and job.longest_limit > longest:
+            asked, allowed = spell_duration(job.longest_limit), spell_duration(longest)
+            return Refusal(Reason.OVER_MAX_TIME_LIMIT, f"{asked}, and queue {named} allows {allowed}")
         most = catalog.tree.inherited(named).max_priority
         return Refusal(Reason.OVER_MAX_PRIORITY, f"{job.highest_priority}, and queue {named} allows {most}")
 

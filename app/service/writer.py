@@ -101,6 +101,7 @@ def _says_the_same(pending: Task, claim: Task) -> bool:
     """Or it would be bound under one queue's limits, and charged to another."""
     judged = claim.pod.member
     said = pending.pod.member._replace(backfill=judged.backfill, bound_as=judged.bound_as)
+    said = said._replace(time_limit=said.time_limit or judged.time_limit)  # it may be its queue's
     return said == said.as_when_bound(judged)
 
 

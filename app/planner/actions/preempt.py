@@ -92,6 +92,7 @@ def settle(context: Context, order: Evict, outcome: Outcome) -> None:
         return
     for uid in staying:
         context.ledger.mark_evicting(uid, False)
+        context.past.evicting.pop(uid, None)
     for uid in outcome.refused:
         retries.back_off(Retry.VICTIM, uid, context.now)
     ending = Ending(End.NOT_EVICTED, outcome.error or "its victims were not evicted")

@@ -195,11 +195,14 @@ class Binding:
 
 
 def _with_record(context: Context, claim: Task, job: Job) -> Task:
-    if not job.is_group:
+    """With what its queue and its group say now, so that later changes to those leave it alone."""
+    limit = context.ledger.jobs.limit_of(claim)
+    if not (job.is_group or limit):
         return claim
-    min_resources = tuple(job.group.min_resources.items()) if job.group and not job.placed else ()
-    record = BoundAs(
-        job.queue, job.priority, job.minimum or 1, min_resources, context.short_evictions.of(job)
-    )
-    member = claim.pod.member._replace(bound_as=record)
+    member = claim.pod.member._replace(time_limit=limit)
+    if job.is_group:
+        min_resources = tuple(job.group.min_resources.items()) if job.group and not job.placed else ()
+        evictions = context.short_evictions.of(job)
+        record = BoundAs(job.queue, job.priority, job.minimum or 1, min_resources, evictions)
+        member = member._replace(bound_as=record)
     return replace(claim, pod=replace(claim.pod, member=shared(member)))

@@ -55,7 +55,7 @@ class Order:
         elif job.placed and view.admission.yet_to_take(job):
             progress = _BEGUN
         if yield_after := job.pending and self._tree.inherited(job.queue).yield_after:
-            run_time = view.run_times.of(next(iter(job.pending.values())), view.now)
+            run_time = view.past.run_times.of(next(iter(job.pending.values())), view.now)
         share, since = self.share_of(job), job.waiting_since
         outline = view.ledger.owners.job_of(job.first.pod) if job.pending and not job.is_group else None
         if outline and outline.runs_whole:

@@ -32,4 +32,4 @@ class Yielding:
         return f"its job has run for {ran}, past its queue's yieldAfter, and {name} for only {waiter}"
 
     def _run_time(self, task: Task) -> float:
-        return self._view.run_times.of(task, self._view.now)
+        return self._view.past.run_times.of(task, self._view.now)

@@ -22,7 +22,7 @@ spec:
     - name: records
       expression: >-
         ['kube-berth.io/admitted', 'kube-berth.io/backfill', 'kube-berth.io/bound-as', 'kube-berth.io/nominated',
-         'hami.io/bind-phase', 'hami.io/bind-time', 'hami.io/vgpu-devices-allocated',
+         'kube-berth.io/bound-limit', 'hami.io/bind-phase', 'hami.io/bind-time', 'hami.io/vgpu-devices-allocated',
          'hami.io/vgpu-devices-to-allocate', 'hami.io/vgpu-mig-allocations', 'hami.io/vgpu-node', 'hami.io/vgpu-time',
          'hami.io/amd-devices-allocated', 'hami.io/amd-devices-to-allocate', 'hami.io/amd-cu-allocated',
          'hami.io/dcu-devices-allocated', 'hami.io/dcu-devices-to-allocate', 'predicate-time',
@@ -43,6 +43,7 @@ spec:
          'kube-berth.io/min-member', 'volcano.sh/task-spec', 'kube-berth.io/subgroup',
          'kube-berth.io/required-topology', 'kube-berth.io/preferred-topology', 'kube-berth.io/subgroup-topology',
          'kueue.x-k8s.io/podset-required-topology', 'kueue.x-k8s.io/podset-preferred-topology',
+         'kube-berth.io/time-limit', 'kueue.x-k8s.io/max-exec-time-seconds',
          'kube-berth.io/gang', 'job-name', 'batch.kubernetes.io/job-name', 'batch.kubernetes.io/job-completion-index',
          'jobset.sigs.k8s.io/jobset-name', 'jobset.sigs.k8s.io/jobset-uid', 'jobset.sigs.k8s.io/restart-attempt',
          'jobset.sigs.k8s.io/replicatedjob-name', 'jobset.sigs.k8s.io/job-index',
