@@ -3,10 +3,9 @@
 import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
 from pathlib import Path
 from time import monotonic
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
@@ -14,6 +13,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from app.cli.options import fail, note, printable
+from app.devices.registry import Devices
 from app.model.duration import read_duration
 
 if TYPE_CHECKING:
@@ -22,6 +22,20 @@ if TYPE_CHECKING:
     from app.simulate.replay.timeline import Options
 
 _GENERATED = "generated"
+
+
+class Inputs(NamedTuple):
+    jobs: str
+    queues: Path | None
+    cluster: Path | None
+    pool_labels: tuple[str, ...]
+    devices: Devices
+    skip_impossible: bool
+
+    @property
+    def files(self) -> list[Path]:
+        given = (None if self.jobs == _GENERATED else Path(self.jobs), self.queues, self.cluster)
+        return [file for file in given if file]
 
 
 def read_options(
@@ -45,17 +59,17 @@ def read_options(
     return options._replace(reserve_after=_duration("--reserve-after", reserve_after + unit))
 
 
-def run(
-    jobs: str, queues: Path | None, options: "Options", log: Path | None, plot: Path | None, as_json: bool
-) -> None:
+def run(inputs: Inputs, options: "Options", log: Path | None, plot: Path | None, as_json: bool) -> None:
     from app.simulate.replay.cluster import ReplayError
     from app.simulate.replay.files import write_log
     from app.simulate.replay.summary import summarize
     from app.simulate.replay.timeline import replay
 
-    history = _read(jobs, queues)
+    history = _read(inputs)
+    for text in history.notes:
+        note(text)
     if log:
-        _check_log(log, [Path(jobs), queues] if queues else [], plot)
+        _check_log(log, inputs.files, plot)
     try:
         with _progress(history) as report:
             result = replay(history, options, report)
@@ -63,12 +77,12 @@ def run(
         fail(f"the replay has no result: {error}")
     summary = summarize(history, result)
     if as_json:
-        print(json.dumps(asdict(summary)))
+        print(json.dumps(summary.as_json()))
     else:
         _print(summary)
     if log:
         with _writing(log):
-            write_log(result.runs, log)
+            write_log(result.runs, history.jobs, log)
     if plot:
         from app.simulate.replay.plot import plot as draw
 
@@ -84,21 +98,28 @@ def _duration(flag: str, text: str) -> float:
         fail(f"{flag}: {error}", 2)
 
 
-def _read(jobs: str, queues: Path | None) -> "History":
+def _read(inputs: Inputs) -> "History":
     from app.model.documents import BadDocument
     from app.simulate.replay.files import read_history
     from app.simulate.replay.generated import generated_history
+    from app.simulate.replay.site_file import read_site
 
-    if jobs == _GENERATED:
-        if queues:
-            fail(f"--jobs {_GENERATED} has its own queues; leave out --queues", 2)
+    if inputs.jobs == _GENERATED:
+        if inputs.queues or inputs.cluster:
+            fail(f"--jobs {_GENERATED} has its own queues and nodes; leave out --queues and --cluster", 2)
         return generated_history()
-    if not queues:
-        fail(f"--jobs needs --queues, unless it is `{_GENERATED}`", 2)
+    if not (inputs.queues or inputs.cluster):
+        fail(f"--jobs needs --queues or --cluster, unless it is `{_GENERATED}`", 2)
+    site, notes = None, list[str]()
     try:
-        return read_history(Path(jobs), queues)
+        if inputs.cluster:
+            site, notes = read_site(inputs.cluster, inputs.pool_labels, inputs.devices)
+        history = read_history(Path(inputs.jobs), inputs.queues, site, skip_impossible=inputs.skip_impossible)
     except BadDocument as error:
+        for text in notes:  # one of them may be why a job cannot start
+            note(text)
         fail(error)
+    return history._replace(notes=(*notes, *history.notes))
 
 
 def _check_log(file: Path, inputs: list[Path], plot: Path | None) -> None:
@@ -126,7 +147,7 @@ def _writing(file: Path) -> Iterator[None]:
 def _progress(history: "History") -> Iterator[Callable[[int], None]]:
     """A bar on a terminal, and elsewhere a line now and then."""
     console, total, shown_at = Console(stderr=True), len(history.jobs), monotonic()
-    title, is_live = f"replaying {total:,} jobs on {history.gpus:,} GPUs", console.is_interactive
+    title, is_live = f"replaying {total:,} jobs on {history.site.gpus:,} GPUs", console.is_interactive
     columns = (*Progress.get_default_columns()[:2], MofNCompleteColumn())
     with Progress(
         *columns, console=console, transient=True, auto_refresh=False, disable=not is_live
@@ -151,26 +172,31 @@ def _totals(summary: "Summary") -> list[tuple[str, "Delays"]]:
 
 
 def _print(summary: "Summary") -> None:
+    policies = ["Berth", "alone", "first fit", *["actual"] * summary.has_actual]
+
     def cells(delays: "Delays") -> list[str]:
-        means = (delays.berth, delays.alone, delays.first_fit)
+        means = (delays.berth, delays.alone, delays.first_fit, delays.actual)[: len(policies)]
         return [f"{delays.jobs:,}", *("-" if mean is None else f"{mean:,.1f}" for mean in means)]
 
-    numbers = (
-        Column(name, justify="right", no_wrap=True)
-        for name in ("GPUs", "jobs", "Berth", "alone", "first fit")
-    )
+    numbers = (Column(name, justify="right", no_wrap=True) for name in ("GPUs", "jobs", *policies))
     table = Table(Column("team", overflow="fold"), *numbers, Column(no_wrap=True), box=None, pad_edge=False)
     for team in summary.teams:
         mark = Text("worse off" * team.worse_off, "red")
-        table.add_row(Text(printable(team.queue)), f"{team.gpus:,}", *cells(team), mark)
+        table.add_row(Text(printable(team.queue)), f"{team.gpus:,}" if team.gpus else "-", *cells(team), mark)
     table.add_row()
     for name, delays in _totals(summary):
         table.add_row(name, "", *cells(delays), style="bold")
     print("Mean delay in minutes")
     Console(highlight=False).print(table)
-    print(f"\nteams worse off than alone: {summary.teams_worse_off}")
+    print()
+    if any(team.gpus for team in summary.teams):
+        print(f"teams worse off than alone: {summary.teams_worse_off}")
     print(f"evictions: {summary.evictions:,}")
     print(f"lost work: {summary.lost_percent:.2f}%, and {summary.restart_percent:.2f}% for restarts")
     print(f"CPU seconds: {summary.cpu_seconds:.1f}")
-    if summary.all_jobs.alone is None:
+    if not all(team.gpus for team in summary.teams):
+        print("A team has no figure for alone unless its `deserved` or --queues gives it GPUs of its own.")
+    if summary.has_actual and summary.all_jobs.actual is None:
+        print("A team has no figure for actual if one of its jobs has no start.")
+    if any(team.gpus and team.jobs and team.alone is None for team in summary.teams):
         print("A team has no figure for alone if one of its jobs is larger than its own cluster.")

@@ -12,22 +12,19 @@ from rich.console import Console
 from rich.progress import Progress
 from rich.table import Column, Table
 
-from app.cli import replay
-from app.cli.options import fail, option
+from app.cli import device_flags, replay
+from app.cli.options import fail, listed, option
 
 if TYPE_CHECKING:
     from app.simulate.simulator import Outcome
 
 _PACKING, _REPLAY = "Packing pods", "Replaying jobs through time"
 _PACKING_FLAGS = ("nodes", "pods", "policy", "seed", "seeds", "load", "departures")
+_CLUSTER_FLAGS = ("pool_label", "reclaim_from_volcano", "gpu_resource", "rename_resource", "dialect_option")
 _REPLAY_FLAGS = (
-    "queues",
-    "yield_after",
-    "min_runtime",
-    "shortest_first",
-    "reserve_after",
-    "evictions",
-    "log",
+    *("queues", "cluster", "skip_impossible", "log"),
+    *("yield_after", "min_runtime", "shortest_first", "reserve_after", "evictions"),
+    *_CLUSTER_FLAGS,
 )
 
 
@@ -69,9 +66,27 @@ def simulate(
     ] = False,
     jobs: Annotated[
         str | None,
-        option("--jobs", "With submit, duration, gpus and queue; or `generated`.", _REPLAY, metavar="CSV"),
+        option(
+            "--jobs",
+            "From `berth history` or sacct; or with submit, duration, gpus and queue; or `generated`.",
+            _REPLAY,
+            metavar="CSV",
+        ),
     ] = None,
     queues: Annotated[Path | None, option("--queues", "With queue and gpus.", _REPLAY, metavar="CSV")] = None,
+    cluster: Annotated[
+        Path | None,
+        option("--cluster", "From: kubectl get nodes,queues.kube-berth.io -o yaml", _REPLAY, metavar="FILE"),
+    ] = None,
+    pool_label: Annotated[
+        list[str] | None, option("--pool-label", "As for serve.", _REPLAY, metavar="KEY")
+    ] = None,
+    reclaim_from_volcano: Annotated[
+        bool, option("--reclaim-from-volcano-queues", "As for serve.", _REPLAY)
+    ] = False,
+    skip_impossible: Annotated[
+        bool, option("--skip-impossible", "Leave out the jobs that could never start.", _REPLAY)
+    ] = False,
     yield_after: Annotated[
         str | None,
         option("--yield-after", "Every queue's yieldAfter, such as 4h.", _REPLAY, metavar="DURATION"),
@@ -93,6 +108,9 @@ def simulate(
     plot: Annotated[
         Path | None, option("--plot", "Draw the result, as PNG, SVG or PDF.", metavar="FILE")
     ] = None,
+    gpu_resource: device_flags.GpuResource = None,
+    rename_resource: device_flags.RenameResource = None,
+    dialect_option: device_flags.DialectOption = None,
 ) -> None:
     """Replay a trace through Berth's own ledger and policy. With no files, a generated workload is used."""
     if plot:
@@ -100,7 +118,13 @@ def simulate(
     if jobs is not None:
         _refuse(context, _PACKING_FLAGS, "does not go with --jobs")
         options = replay.read_options(yield_after, min_runtime, reserve_after, evictions, shortest_first)
-        replay.run(jobs, queues, options, log, plot, as_json)
+        if not cluster:
+            _refuse(context, _CLUSTER_FLAGS, "needs --cluster")
+        devices = device_flags.devices_from(
+            gpu_resource=gpu_resource, rename_resource=rename_resource, dialect_option=dialect_option
+        )
+        inputs = replay.Inputs(jobs, queues, cluster, listed(pool_label), devices, skip_impossible)
+        replay.run(inputs, options._replace(reclaim_from_volcano=reclaim_from_volcano), log, plot, as_json)
         return
     _refuse(context, _REPLAY_FLAGS, "needs --jobs")
     policies = list(dict.fromkeys(policy or ([Policy.FILL] if as_json else Policy)))

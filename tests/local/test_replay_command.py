@@ -58,6 +58,13 @@ def test_a_limit_is_optional(save):
     assert [job.limit for job in read_history(*save(jobs)).jobs] == [600, 0, 0]
 
 
+def test_columns_that_mean_something_else_in_a_plain_list_do_no_harm(save):
+    jobs = "job,submit,duration,gpus,queue,start,cpu,pods\nx,0,1,1,a,Monday,lots,?\nx,5,1,1,a,,,\n"
+    history = read_history(*save(jobs))
+    assert history.jobs == [Job(0, 1, 1, "a"), Job(5, 1, 1, "a")]
+    assert "ignored: cpu, pods" in history.notes[0] and "line 2: start is 'Monday'" in history.notes[1]
+
+
 def test_an_accent_is_the_same_however_it_is_composed(save):
     files = save(JOBS.replace("007", "e\u0301"), QUEUES.replace("007", "\xe9"))
     assert read_history(*files).jobs[1].team == "\xe9"
@@ -104,6 +111,9 @@ def test_or_gets_the_line_and_the_cause(save, jobs, queues, cause):
         (FILES[2:], "--queues needs --jobs"),
         (("--no-evictions",), "needs --jobs"),
         (("--jobs", "generated", *FILES[2:]), "has its own queues"),
+        ((*FILES, "--pool-label", "rack"), "--pool-label needs --cluster"),
+        (("--cluster", "cluster.yaml"), "--cluster needs --jobs"),
+        (("--jobs", "generated", "--cluster", "cluster.yaml"), "has its own queues and nodes"),
         ((*FILES, "--seed", "0"), "--seed does not go with --jobs"),
         ((*FILES, "--yield-after", "4"), "--yield-after: '4' has no unit"),
         ((*FILES, "--reserve-after", "-1"), "negative"),

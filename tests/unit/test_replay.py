@@ -5,11 +5,11 @@ from collections import Counter, defaultdict
 
 import pytest
 
+from app.ledger.ledger import Ledger
 from app.planner.scheduler import Scheduler
-from app.simulate.replay import cluster
 from app.simulate.replay.cluster import ReplayError
 from app.simulate.replay.first_fit import first_fit
-from app.simulate.replay.history import History, Job, in_eights
+from app.simulate.replay.history import History, Job, in_eights, machines_for
 from app.simulate.replay.summary import Delays, is_worse_off, summarize
 from app.simulate.replay.timeline import Options, replay
 
@@ -55,11 +55,25 @@ def test_reserve_after_decides_whether_a_small_job_passes_a_large_one():
     assert (1, 1200, 1210) in spans(history, reserve_after=3600)
 
 
-def test_queue_settings_reach_every_queue(monkeypatch):
-    specs, a_queue = [], cluster.a_queue
-    monkeypatch.setattr(cluster, "a_queue", lambda name, **spec: specs.append(spec) or a_queue(name, **spec))
-    spans(BORROWED, yield_after="4h", min_runtime="10m", shortest_first=True)
-    assert specs == [{"weight": 8, "yieldAfter": "4h", "minRuntime": "10m", "shortestFirst": True}] * 2
+def test_queue_settings_reach_every_queue_and_each_attempt_has_its_limit(monkeypatch):
+    seen, put_pod = {}, Ledger.put_pod
+
+    def watch(ledger, task):
+        put_pod(ledger, task)
+        queue = ledger.catalog.tree.inherited(task.pod.member.queue)
+        settings = (queue.yield_after, queue.min_runtime, queue.shortest_first)
+        seen[task.uid, bool(task.node)] = (*settings, ledger.jobs.limit_of(task))
+
+    monkeypatch.setattr(Ledger, "put_pod", watch)
+    history = BORROWED._replace(jobs=[job._replace(limit=9000.5) for job in BORROWED.jobs])
+    spans(history, yield_after="4h", min_runtime="10m", shortest_first=True)
+    assert len(seen) == 8  # three jobs and the evicted one's second attempt, each waiting and bound
+    assert set(seen.values()) == {(14_400, 600, True, 9000.5)}
+
+
+def test_a_higher_priority_preempts():
+    history = History([Job(0, 500, 8, "a", priority=-1), Job(100, 10, 8, "a")], {"a": 8})
+    assert spans(history) == [(0, 0, 100), (1, 100, 110), (0, 110, 670)]
 
 
 def test_a_team_may_have_no_jobs_or_one_too_large_for_its_own_cluster():
@@ -81,7 +95,7 @@ def test_waiting_for_ever_is_an_error(monkeypatch, has_timers):
 
 def test_first_fit_lets_a_small_job_pass():
     jobs = [Job(0, 100, 4, "a"), Job(1, 10, 8, "a"), Job(2, 200, 4, "a"), Job(3, 5, 4, "a")]
-    assert first_fit(jobs, 8) == [0, 201, 0, 97]
+    assert first_fit(jobs, machines_for(8)) == [0, 201, 0, 97]
 
 
 @pytest.mark.parametrize(

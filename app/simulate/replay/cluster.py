@@ -1,21 +1,20 @@
 """Stands in for the API server and kube-scheduler, in front of the product's own `Scheduler`."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import replace
 from itertools import count
 from typing import Any, Protocol
 
-from app.lab.batch_objects import a_queue
+from app.devices.registry import Devices, DeviceSettings
 from app.lab.objects import whole_node
-from app.ledger.kinds import STORES
 from app.ledger.reader import Reader
 from app.ledger.records import Task
 from app.model.pod import Waiting
-from app.model.shared import Json
+from app.model.queue import NODE_GROUP, OURS
 from app.placement.refusal import Refusal
 from app.planner.scheduler import Evict, Outcome, Scheduler, Settings, Ungate, Wake
-from app.simulate.replay.history import in_eights
-from app.simulate.replay.pods import Pods
+from app.simulate.replay.history import Site
+from app.simulate.replay.pods import POOL, Pods
 
 _MOST_PASSES = 100_000  # in one instant
 
@@ -30,23 +29,32 @@ class Controllers(Protocol):
     def pods_evicted(self, uids: list[str]) -> None: ...
 
 
+def idle_scheduler(site: Site, settings: Settings) -> Scheduler:
+    scheduler = Scheduler(replace(settings, pool_labels=(POOL,)))
+    resources = tuple(sorted({machine.resource for machine in site.machines}))
+    ledger = scheduler.ledger
+    ledger.reader = Reader(Devices(DeviceSettings(gpu_resources=resources)))
+    for machine in site.machines:
+        node = whole_node(
+            machine.name,
+            cards=machine.gpus,
+            resource=machine.resource,
+            cpu=f"{machine.millicores}m",
+            labels={POOL: machine.pool} | ({NODE_GROUP: machine.group} if machine.group else {}),
+        )
+        node["metadata"]["uid"] = machine.name
+        ledger.put_node(ledger.reader.offer(node))
+    for queue in site.queues.values():
+        ledger.catalog.set_queue(OURS, queue.name, queue)
+    return scheduler
+
+
 class Cluster:
-    def __init__(
-        self, gpus: int, queues: Mapping[str, Json], settings: Settings, controllers: Controllers
-    ) -> None:
-        self._scheduler, self._controllers, reader = Scheduler(settings), controllers, Reader()
-        self._ledger, self.pods = self._scheduler.ledger, Pods(reader)
-        self._nodes = {f"n{number}": size for number, size in enumerate(in_eights(gpus))}
-        for name, size in self._nodes.items():
-            node = whole_node(name, cards=size)
-            node["metadata"]["uid"] = name
-            self._ledger.put_node(reader.offer(node))
-        for name, spec in queues.items():
-            queue = a_queue(name, **spec)
-            STORES[queue["apiVersion"], queue["kind"]](self._ledger, "", name, queue)
-            if problem := self._ledger.catalog.queues[name].problem:
-                raise ReplayError(f"a Queue cannot have these settings: {problem}")
-        self._names = list(self._nodes)
+    def __init__(self, site: Site, settings: Settings, controllers: Controllers) -> None:
+        self._scheduler, self._controllers = idle_scheduler(site, settings), controllers
+        self._ledger = self._scheduler.ledger
+        self.pods = Pods(self._ledger.reader)
+        self._names = [machine.name for machine in site.machines]
         self._unbound: dict[str, Task] = {}
         self._to_try: dict[str, None] = {}
         self._at_barrier: dict[str, str] = {}  # the node of each

@@ -1,49 +1,95 @@
-"""The replay's CSV files: jobs and queues to read, and the log to write."""
+"""Puts a history together from the replay's files, and writes the log."""
 
 import csv
 import re
-from collections.abc import Container, Iterable
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from app.model.documents import BadDocument
-from app.simulate.replay.history import History, Job, Run
-from app.simulate.sheet import Row, read_rows
+from app.model.queue import OURS, Queue
+from app.report.words import count, some
+from app.simulate.replay import berth_csv, job_list, sacct
+from app.simulate.replay.history import History, Job, Run, Site
+from app.simulate.replay.layout import Layouts
+from app.simulate.replay.recorded import Listed
+from app.simulate.replay.site_file import deserved_gpus
+from app.simulate.sheet import Sheet, read_rows
 
-_MOST_GPUS = 65_535  # a Queue's greatest weight
-_MOST_SECONDS = 10**10
-_TIMES = ("submit", "duration")
-_DECIMAL = re.compile(r"\+?[0-9]{1,20}(?:([.,])[0-9]{1,20})?(?:[eE][+-]?[0-9]{1,2})?")
-_MAYBE_THOUSANDS = re.compile(r"\+?[1-9][0-9]{0,2}[.,][0-9]{3}")
-
-
-def read_history(jobs: Path, queues: Path) -> History:
-    rows = list(read_rows(jobs, (*_TIMES, "gpus", "queue"), names="queue"))
-    if not rows:
-        raise BadDocument(f"{jobs} lists no job")
-    teams = _read_teams(queues, {row.cells["queue"] for row in rows})
-    history = History([], teams)
-    marks, capacity = {column: _decimal_marks(rows, column) for column in (*_TIMES, "limit")}, history.gpus
-    for row in rows:
-        submit, duration = (_seconds(row, column, marks[column]) for column in _TIMES)
-        gpus, team = _gpus(row), _team(row)
-        if team not in teams:
-            raise BadDocument(f"{row.where}: the queue {team[:80]!r} is not in {queues}")
-        if gpus > capacity:
-            raise BadDocument(
-                f"{row.where}: a job of {gpus} GPUs could never fit; all queues together have {capacity}"
-            )
-        limit = _seconds(row, "limit", marks["limit"]) if row.cells.get("limit") else 0
-        history.jobs.append(Job(submit, duration, gpus, team, limit))
-    return history
+_MOST_CAUSES = 5
+_FORMULA = ("=", "+", "-", "@", "\t", "\r", "'")
 
 
-def write_log(runs: Iterable[Run], file: Path) -> None:
-    with file.open("w", newline="") as stream:
+def read_history(
+    jobs: Path, queues: Path | None, site: Site | None = None, *, skip_impossible: bool = False
+) -> History:
+    """It takes `queues`, a `site`, or both."""
+    listed = _read_jobs(Sheet(jobs), site)
+    if not listed.jobs:
+        raise BadDocument("; ".join([f"{jobs} lists no job", *listed.notes]))
+    with_jobs = {job.team for _, job in listed.jobs}
+    teams = _read_teams(queues, with_jobs) if queues else {}
+    lay_out: Callable[[Job], Job | str] = partial(_in_eights, teams, sum(teams.values()), queues)
+    if site:
+        site, teams = _with_teams(site, teams, with_jobs)
+        lay_out = Layouts(site).of
+    possible, impossible = [], dict[str, list[str]]()
+    for where, job in listed.jobs:
+        if isinstance(found := lay_out(job), str):
+            impossible.setdefault(found, []).append(f"{where} ({job.name[:80]})" if job.name else where)
+        else:
+            possible.append(found)
+    if impossible:
+        causes, total = _causes(impossible), count(len(listed.jobs) - len(possible), "job")
+        if not (skip_impossible and possible):
+            advice = "; --skip-impossible replays the others" if possible else ""
+            raise BadDocument("\n".join([*causes, f"{total} could never start{advice}"]))
+        listed.notes.extend([f"{total} left out that could never start:", *causes])
+    return History(possible, teams, site, tuple(listed.notes))
+
+
+def write_log(runs: Iterable[Run], jobs: Sequence[Job], file: Path) -> None:
+    has_names = any(job.name for job in jobs)
+    with file.open("w", newline="", encoding="utf-8") as stream:
         writer = csv.writer(stream, lineterminator="\n")
-        writer.writerow(Run._fields)
+        writer.writerow([*Run._fields, *["name"] * has_names])
         for run in runs:
             times = (f"{time:.6f}".rstrip("0").rstrip(".") for time in (run.start, run.end))
-            writer.writerow((run.job, *times, " ".join(f"{node}:{gpus}" for node, gpus in run.nodes)))
+            nodes = " ".join(f"{node}:{gpus}" for node, gpus in run.nodes)
+            texts = [nodes, jobs[run.job].name] if has_names else [nodes]
+            writer.writerow([run.job, *times, *("'" * text.startswith(_FORMULA) + text for text in texts)])
+
+
+def _read_jobs(sheet: Sheet, site: Site | None) -> Listed:
+    """The header tells the format."""
+    names = sheet.header(job_list.REQUIRED).names
+    if set(berth_csv.MARKS) <= set(names):
+        listed = berth_csv.read_berth_csv(sheet)
+    elif _is_from_slurm(sheet, names):
+        listed = sacct.read_sacct(sheet)
+        listed = _partitions_as_pools(listed, site) if site else listed
+    else:
+        return job_list.read_job_list(sheet, has_site=site is not None)
+    if site or not listed.jobs:
+        return listed
+    jobs = [(where, job._replace(cpu=0, pool="", pods=0)) for where, job in listed.jobs]
+    return Listed(jobs, [*listed.notes, job_list.ignored_without_a_site(("cpu", "pool", "pods"))])
+
+
+def _is_from_slurm(sheet: Sheet, names: Sequence[str]) -> bool:
+    """Also if it lacks its header or was not made parsable, so that the message can say what to run."""
+    if {"duration", "gpus"} & set(names):
+        return False
+    words = re.findall(r"\w+", "".join(sheet.lines[:20]).lower())
+    return "|" in sheet.lines[0] or not set(sacct.MARKS).isdisjoint(words)
+
+
+def _partitions_as_pools(listed: Listed, site: Site) -> Listed:
+    """A partition need not be a kind of node, so it binds a job only if a pool has its name."""
+    others = {job.pool for _, job in listed.jobs} - {"", *(machine.pool for machine in site.machines)}
+    jobs = [(where, job._replace(pool="") if job.pool in others else job) for where, job in listed.jobs]
+    note = f"jobs may run in any pool if none is named as their partition is: {some(sorted(others))}"
+    return Listed(jobs, [*listed.notes, note] if others else listed.notes)
 
 
 def _read_teams(file: Path, with_jobs: Container[str]) -> dict[str, int]:
@@ -53,40 +99,40 @@ def _read_teams(file: Path, with_jobs: Container[str]) -> dict[str, int]:
             if row.cells["queue"].startswith("#"):  # a comment after all
                 continue
             row.refuse_totals(row.cells["queue"])
-        if (team := _team(row)) in teams:
+        if (team := job_list.read_team(row)) in teams:
             raise BadDocument(f"{row.where}: the queue {team[:80]!r} is listed twice")
-        teams[team] = _gpus(row)
+        teams[team] = job_list.read_gpus(row)
     if not teams:
         raise BadDocument(f"{file} lists no queue")
     return teams
 
 
-def _team(row: Row) -> str:
-    if not row.cells["queue"]:
-        raise BadDocument(f"{row.where}: queue is empty")
-    return row.cells["queue"]
+def _with_teams(
+    site: Site, teams: Mapping[str, int], with_jobs: Container[str]
+) -> tuple[Site, dict[str, int]]:
+    """A team that has no Queue there gets one. Also returns the GPUs that each team would have alone."""
+    queues = dict(site.queues)
+    for team, gpus in teams.items():
+        if not (team in queues and queues[team].api):
+            queues[team] = Queue(team, OURS, weight=gpus)
+    alone = {team: deserved_gpus(queues[team], site) for team in sorted(queues) if team in with_jobs}
+    return site._replace(queues=queues), {**alone, **teams}
 
 
-def _gpus(row: Row) -> int:
-    if not (gpus := row.number("gpus", _MOST_GPUS)):
-        raise BadDocument(f"{row.where}: gpus is 0, but must be at least 1")
-    return gpus
+def _in_eights(teams: Container[str], gpus: int, file: Path | None, job: Job) -> Job | str:
+    """The job, or why it could never start on the teams' GPUs."""
+    if job.team not in teams:
+        return f"the queue {job.team[:80]!r} is not in {file}"
+    if job.gpus > gpus:
+        return f"a job of {job.gpus} GPUs could never fit; all queues together have {gpus}"
+    return job
 
 
-def _decimal_marks(rows: Iterable[Row], column: str) -> set[str]:
-    """Those that some cell uses beyond doubt: 0.5 shows that 1.234 in its column is no thousand."""
-    cells = (row.cells.get(column, "") for row in rows)
-    plain = (_DECIMAL.fullmatch(text) for text in cells if not _MAYBE_THOUSANDS.fullmatch(text))
-    return {match[1] for match in plain if match and match[1]}
-
-
-def _seconds(row: Row, column: str, marks: Container[str]) -> float:
-    text = row.cells[column]
-    match = _DECIMAL.fullmatch(text)
-    if not match or (_MAYBE_THOUSANDS.fullmatch(text) and match[1] not in marks):
-        raise BadDocument(
-            f"{row.where}: {column} is {text[:40]!r}; write seconds, 0 or more, with no thousands separator"
-        )
-    if (seconds := float(text.replace(",", "."))) > _MOST_SECONDS:
-        raise BadDocument(f"{row.where}: {column} is {text}, which is over 300 years; write seconds")
-    return seconds
+def _causes(impossible: Mapping[str, Sequence[str]]) -> list[str]:
+    lines = [
+        f"{first}{f', and {len(others):,} more' if others else ''}: {cause}"
+        for cause, (first, *others) in impossible.items()
+    ]
+    if len(lines) > _MOST_CAUSES:
+        lines[_MOST_CAUSES:] = [f"and {count(len(lines) - _MOST_CAUSES, 'other cause')}"]
+    return lines

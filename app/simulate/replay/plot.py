@@ -12,18 +12,21 @@ _POLICIES = {
     "berth": ("Berth", "#1f6fb2"),
     "alone": ("alone", "#b8b8b8"),
     "first_fit": ("first fit", "#e8a33d"),
+    "actual": ("actual", "#4d9a5b"),
 }
-_BAR = 0.27
+_ROW = 0.81  # the height of one row's bars together
 _LONGEST_LABEL = 40
 
 
 def plot(rows: Sequence[tuple[str, Delays]], file: Path) -> None:
     figure = Figure(figsize=(8, min(1.2 + 0.5 * len(rows), 200)), layout="constrained")
     axes = figure.subplots()
-    for offset, (policy, (label, colour)) in enumerate(_POLICIES.items(), -1):
+    shown = [name for name in _POLICIES if any(getattr(delays, name) is not None for _, delays in rows)]
+    for offset, policy in enumerate(shown):
+        (label, colour), height = _POLICIES[policy], _ROW / len(shown)
         means = [getattr(delays, policy) for _, delays in rows]
-        places = [at + offset * _BAR for at in range(len(rows))]
-        bars = axes.barh(places, [mean or 0 for mean in means], _BAR, label=label, color=colour)
+        places = [at + (offset + 0.5) * height - _ROW / 2 for at in range(len(rows))]
+        bars = axes.barh(places, [mean or 0 for mean in means], height, label=label, color=colour)
         axes.bar_label(
             bars, ["-" if mean is None else f"{mean:,.1f}" for mean in means], padding=2, fontsize=7
         )
@@ -34,7 +37,7 @@ def plot(rows: Sequence[tuple[str, Delays]], file: Path) -> None:
     axes.set(xlabel="mean delay in minutes, on a log scale", ylim=(len(rows) - 0.4, -0.6))
     axes.set_xlim(0, max(2 * axes.get_xlim()[1], 10))
     axes.spines[["top", "right"]].set_visible(False)
-    figure.legend(loc="outside upper right", ncols=3, frameon=False)
+    figure.legend(loc="outside upper right", ncols=len(shown), frameon=False)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure.savefig(file, dpi=110, metadata={"Software": None} if file.suffix == ".png" else None)

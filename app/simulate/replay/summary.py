@@ -1,11 +1,13 @@
-"""A replay's figures beside those of the two models. As a dict, this is what `--json` prints."""
+"""A replay's figures beside those of the two models."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from statistics import fmean
+from typing import Any
 
+from app.lab.objects import GPU
 from app.simulate.replay.first_fit import first_fit
-from app.simulate.replay.history import History
+from app.simulate.replay.history import History, machines_for
 from app.simulate.replay.timeline import Result
 
 LARGE = 8  # GPUs
@@ -19,12 +21,13 @@ class Delays:
     berth: float | None
     alone: float | None
     first_fit: float | None
+    actual: float | None = None  # what really happened, if the file has a start for all of these jobs
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Team(Delays):
     queue: str
-    gpus: int
+    gpus: int | None
     worse_off: bool
 
 
@@ -38,6 +41,17 @@ class Summary:
     restart_percent: float
     evictions: int
     cpu_seconds: float
+    notes: tuple[str, ...]
+
+    @property
+    def has_actual(self) -> bool:
+        return any(team.actual is not None for team in self.teams)
+
+    def as_json(self) -> dict[str, Any]:
+        unused = () if self.has_actual else ("actual",)
+        return asdict(
+            self, dict_factory=lambda pairs: {key: value for key, value in pairs if key not in unused}
+        )
 
 
 def summarize(history: History, result: Result) -> Summary:
@@ -45,19 +59,22 @@ def summarize(history: History, result: Result) -> Summary:
     by_team: dict[str, list[int]] = {team: [] for team in history.teams}
     for number, job in enumerate(jobs):
         by_team[job.team].append(number)
-    alone: dict[int, float] = {}
+    alone: list[float | None] = [None] * len(jobs)
     for team, numbers in by_team.items():
         if all(jobs[n].gpus <= history.teams[team] for n in numbers):
-            alone.update(
-                zip(numbers, first_fit([jobs[n] for n in numbers], history.teams[team]), strict=True)
-            )
-    policies = (dict(enumerate(result.delays)), alone, dict(enumerate(first_fit(jobs, history.gpus))))
+            # Its own cluster has plain nodes of 8, in no pool.
+            own = [jobs[n]._replace(resource=GPU, pool="", split=()) for n in numbers]
+            for number, delay in zip(numbers, first_fit(own, machines_for(history.teams[team])), strict=True):
+                alone[number] = delay
+    policies = (
+        result.delays,
+        alone,
+        first_fit(jobs, history.site.machines),
+        [job.real_delay for job in jobs],
+    )
 
     def means(numbers: Sequence[int]) -> list[float | None]:
-        return [
-            fmean(delays[n] for n in numbers) / 60 if numbers and all(n in delays for n in numbers) else None
-            for delays in policies
-        ]
+        return [_mean_minutes([delays[n] for n in numbers]) for delays in policies]
 
     def delays(numbers: Sequence[int]) -> Delays:
         return Delays(len(numbers), *(mean and round(mean, 3) for mean in means(numbers)))
@@ -66,7 +83,7 @@ def summarize(history: History, result: Result) -> Summary:
         Team(
             **vars(delays(numbers)),
             queue=team,
-            gpus=history.teams[team],
+            gpus=history.teams[team] or None,
             worse_off=is_worse_off(*means(numbers)[:2]),
         )
         for team, numbers in by_team.items()
@@ -81,7 +98,14 @@ def summarize(history: History, result: Result) -> Summary:
         restart_percent=round(100 * result.restarts / work, 4),
         evictions=result.evictions,
         cpu_seconds=round(result.cpu_seconds, 1),
+        notes=history.notes,
     )
+
+
+def _mean_minutes(delays: Sequence[float | None]) -> float | None:
+    """A mean of only some of the jobs could not be compared with the others."""
+    known = [delay for delay in delays if delay is not None]
+    return fmean(known) / 60 if known and len(known) == len(delays) else None
 
 
 def is_worse_off(shared: float | None, alone: float | None) -> bool:

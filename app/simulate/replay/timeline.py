@@ -4,10 +4,12 @@ import heapq
 import time
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import inf
 from typing import NamedTuple
 
+from app.model.duration import read_duration
+from app.model.queue import Queue
 from app.planner.scheduler import Settings
 from app.simulate.replay.cluster import Cluster, ReplayError
 from app.simulate.replay.history import History, Run
@@ -20,13 +22,23 @@ _MOST_FRUITLESS = 10_000  # evictions in a row, with no checkpoint reached and n
 
 
 class Options(NamedTuple):
-    """None leaves the product's default."""
+    """None leaves each queue's own setting, or the product's default."""
 
     yield_after: str | None = None  # Go's durations, as in a Queue
     min_runtime: str | None = None
     reserve_after: float | None = None
     evictions: bool = True
     shortest_first: bool | None = None
+    reclaim_from_volcano: bool = False
+
+    def applied_to(self, queue: Queue) -> Queue:
+        if self.yield_after is not None:
+            queue = replace(queue, yield_after=read_duration(self.yield_after))
+        if self.min_runtime is not None:
+            queue = replace(queue, min_runtime=read_duration(self.min_runtime))
+        if self.shortest_first is not None:
+            queue = replace(queue, shortest_first=self.shortest_first)
+        return queue
 
 
 @dataclass
@@ -61,21 +73,15 @@ def replay(history: History, options: Options, report: Callable[[int], None] = l
 class _Timeline:
     def __init__(self, history: History, options: Options) -> None:
         self._jobs, self._coming = history.jobs, deque(history.arrivals)
-        # A team may have any name, also one that Kubernetes forbids or that means something to Berth.
-        self._queues = {team: f"team-{number:05}" for number, team in enumerate(sorted(history.teams))}
-        given = {
-            "yieldAfter": options.yield_after,
-            "minRuntime": options.min_runtime,
-            "shortestFirst": options.shortest_first,
-        }
-        spec = {name: value for name, value in given.items() if value is not None}
-        specs = {queue: {"weight": history.teams[team], **spec} for team, queue in self._queues.items()}
+        site = history.site
+        self._queues = {team: options.applied_to(queue) for team, queue in site.queues.items()}
         settings = Settings(
             rest_from=10**9,  # time stands still while it plans
             reserve_after=Settings.reserve_after if options.reserve_after is None else options.reserve_after,
             evictions=options.evictions,
+            reclaim_from_volcano=options.reclaim_from_volcano,
         )
-        self._cluster = Cluster(history.gpus, specs, settings, self)
+        self._cluster = Cluster(site._replace(queues=self._queues), settings, self)
         self._attempts: dict[int, _Attempt] = {}  # of the jobs that wait or run
         self._by_pod: dict[str, _Attempt] = {}
         self._ends: list[tuple[float, int, int]] = []  # a heap, with the job and its attempt
@@ -138,7 +144,7 @@ class _Timeline:
         return inf
 
     def _submit(self, job: int, number: int, work: float) -> None:
-        queue = self._queues[self._jobs[job].team]
+        queue = self._queues[self._jobs[job].team].name
         pods = self._cluster.pods.created(job, number, self._jobs[job], queue, self._now + _EPOCH)
         attempt = self._attempts[job] = _Attempt(job, number, work, {task.uid: size for task, size in pods})
         for task, _ in pods:
@@ -161,4 +167,5 @@ class _Timeline:
 
     def _unfinished(self) -> str:
         first, others = min(self._attempts), len(self._attempts) - 1
-        return f"job {first} of {self._jobs[first].team!r}" + (f" and {others} more" if others else "")
+        job = self._jobs[first]
+        return f"job {job.name or first} of {job.team!r}" + (f" and {others} more" if others else "")
