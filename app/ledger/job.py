@@ -107,7 +107,8 @@ class Job:
         self._queues: dict[str, int] = {}  # that the same name
         self._minimums: dict[int, int] = {}  # that any of them declares
         self._bound_as: dict[BoundAs, int] = {}  # of those that are placed
-        self._with_devices = 0  # of the same
+        self.protected = 0  # how many of those, and of the pending ones, may not be evicted
+        self._with_devices = 0  # of those that are placed
         self._roles: dict[str, int] = {}  # of those that are placed or have succeeded
         self._sorted: list[Task] = []  # the pending pods
         self._in_order: list[Task] | None = None  # a copy, which a paused search may keep
@@ -432,6 +433,8 @@ class Job:
             return
         if member.min_member and tasks is not self._run.departed:
             tally(self._minimums, member.min_member, change)
+        if tasks is self.placed or tasks is self.pending:
+            self.protected += change * member.is_protected
         if tasks is self.placed:
             self._with_devices += change * task.shape.asks_for_devices
             if member.bound_as:

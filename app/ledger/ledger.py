@@ -26,6 +26,7 @@ from app.ledger.records import Offer, Task
 from app.ledger.rests import Rests, calls_for_rest
 from app.ledger.time_limits import TimeLimits
 from app.ledger.volumes.tracker import VolumeTracker
+from app.ledger.windows import Windows
 from app.model.group import Group
 from app.model.membership import GroupKey
 from app.model.node import Node
@@ -62,6 +63,7 @@ class Ledger:
         self.owners = Owners(self)
         self.native_groups = NativeGroups(self)
         self.time_limits = TimeLimits(self.jobs, self.catalog)
+        self.windows = Windows(self.time_limits)
         self.far = FarTenants({}, {})
         self.reader = Reader()  # for the pod templates of owners
         self.job_indexes: list[Index] = [self.jobs, self.census]  # those that follow expected members too
@@ -108,6 +110,7 @@ class Ledger:
                 state.rests_after = ""  # its status has caught up
                 self._rests.cancel(state.name)
             state.offer, state.unserved = offer, None
+            self.windows.put(state.name, offer.node.maintenance)
             self.doubted_nodes.pop(state.name, None)
             if offer.node.unknown or not all(taint.is_known for taint in offer.node.taints):
                 self.doubted_nodes[state.name] = offer.node
@@ -119,6 +122,7 @@ class Ledger:
     def drop_node(self, name: str) -> None:
         if state := self.nodes.get(name):
             state.offer = None
+            self.windows.put(name, None)
             self.doubted_nodes.pop(name, None)
             self.dra.stocked.pop(name, None)
             self.levels.forget()
@@ -316,6 +320,11 @@ class Ledger:
         for state in filter(None, map(self.nodes.get, self._rests.expire(now))):
             self._set_rest(state, "")
         return self._rests.next_end
+
+    def end_windows(self, now: float) -> None:
+        for name in self.windows.expire(now):
+            self.offers.note(name)
+            self._touch(self.nodes[name], opens=True)
 
     def _settle(self) -> None:
         self.owners.settle()

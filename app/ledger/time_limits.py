@@ -29,9 +29,9 @@ class TimeLimits:
 
     def enforced(self, task: Task) -> float:
         """The time after which Berth or the kubelet could end it, or 0 if neither could."""
-        member, limit = task.pod.member, self._jobs.limit_of(task)
-        if not limit or not self.can_evict or member.is_protected or self._catalog.budgets_of(task.pod):
-            return member.deadline
+        limit = self._jobs.limit_of(task)
+        if not (limit and self.can_evict) or self._is_protected(task):
+            return task.pod.member.deadline
         return max(limit, self._catalog.tree.inherited(self._jobs.queue_of(task)).min_runtime)
 
     def trusted(self, task: Task) -> float:
@@ -42,6 +42,12 @@ class TimeLimits:
         """Whether its job has been evicted for being overdue."""
         stopped = self._ended.get(run_name(task)) if self._ended else None
         return stopped is not None and task.pod.created <= stopped + _COMES_BACK_WITHIN
+
+    def _is_protected(self, task: Task) -> bool:
+        """One member that must stay keeps its gang from being evicted."""
+        job = self._jobs.of(task) if task.pod.member.group else None
+        is_shielded = job and job.protected and (job.is_gang or job.goes_whole)
+        return bool(is_shielded or task.pod.member.is_protected or self._catalog.budgets_of(task.pod))
 
     # The bound pods that state one.
 
@@ -54,7 +60,7 @@ class TimeLimits:
 
     def has_sibling(self, task: Task) -> bool:
         """Whether the pod's controller has one of them."""
-        return controller_of(task) in self._controllers
+        return bool(self._controllers) and controller_of(task) in self._controllers
 
     # What changes them.
 

@@ -22,6 +22,7 @@ from app.placement.tallies import (
     InNodeGroups,
     Nowhere,
     OnPorts,
+    OutsideWindows,
     Repelling,
     Selected,
     Spreading,
@@ -39,12 +40,14 @@ class Constraint(NamedTuple):
 def constraints_of(task: Task, ledger: Ledger) -> tuple[Constraint, ...]:
     """Equal for pods that the rules treat alike."""
     pod = task.pod
-    has_others = ledger.census.binds_others or ledger.catalog.tree.anywhere.node_groups
+    has_others = (
+        ledger.census.binds_others or ledger.catalog.tree.anywhere.node_groups or ledger.windows.by_node
+    )
     if pod.rules is NO_POD_RULES and not (has_others or _has_topology(task, ledger)):
         return ()
     if flaw := flaw_in_rules(task):
         return (Constraint(Nowhere(), Refusal(Reason.FLAWED_POD, flaw), False),)
-    found = (*_node_groups(task, ledger), *_levels(task, ledger), *_between_pods(task, ledger))
+    found = (*_closed_nodes(task, ledger), *_levels(task, ledger), *_between_pods(task, ledger))
     return tuple(
         Constraint(counted, refusal, _counts_itself(counted, task, ledger)) for counted, refusal in found
     )
@@ -100,9 +103,12 @@ def node_groups_of(task: Task, ledger: Ledger) -> NodeGroups | None:
     return tree.inherited(ledger.jobs.queue_of(task)).node_groups if is_queued else None
 
 
-def _node_groups(task: Task, ledger: Ledger) -> Iterator[tuple[Counted, Refusal]]:
+def _closed_nodes(task: Task, ledger: Ledger) -> Iterator[tuple[Counted, Refusal]]:
     if (groups := node_groups_of(task, ledger)) and (groups.required or groups.forbidden):
         yield InNodeGroups(groups), Refusal(Reason.NODE_GROUP)
+    is_ours = ledger.jobs.is_ours(task) or not task.pod.scheduler
+    if is_ours and ledger.windows.by_node and (last := ledger.windows.last_in_the_way(task)) is not None:
+        yield OutsideWindows(last), Refusal(Reason.MAINTENANCE)
 
 
 def _has_topology(task: Task, ledger: Ledger) -> bool:

@@ -13,7 +13,8 @@ from app.placement.tallies import Fellows, Spreading, Tallies, Tally, changes_to
 
 _HELD = (Reason.SPREAD_HELD, Reason.AFFINITY_HELD)
 APART = (Reason.HOST_PORT, Reason.ANTI_AFFINITY, Reason.REPELLED, *_HELD)
-OURS_ALONE = (Reason.OTHER_DOMAIN, Reason.NODE_GROUP)  # kube-scheduler knows nothing of these
+CLOSED_NODE = (Reason.NODE_GROUP, Reason.MAINTENANCE)  # these depend on no other pod
+OURS_ALONE = (Reason.OTHER_DOMAIN, *CLOSED_NODE)  # kube-scheduler knows nothing of these
 
 
 class Limit(NamedTuple):
@@ -37,7 +38,7 @@ class Limit(NamedTuple):
         if (domain := self.tally.division.domain_of.get(node)) is None:
             if isinstance(counted, Fellows):
                 return Refusal(Reason.NO_LABEL, counted.level.label) if counted.level.label else _NO_TIER
-            if refusal.reason in (Reason.NODE_GROUP, Reason.FLAWED_POD):
+            if refusal.reason in (*CLOSED_NODE, Reason.FLAWED_POD):
                 return refusal
             return None if refusal.reason in APART else Refusal(Reason.NO_LABEL, refusal.subject)
         if self.least <= (count := self.count(domain)) <= self.most:
@@ -135,7 +136,7 @@ def _with_range(limit: Limit, is_first: bool) -> Limit:
         return limit._replace(most=_emptiest(limit, counted) + counted.spread.max_skew - counts_itself)
     if refusal.reason in APART:
         return limit._replace(least=-(2**31), most=0)
-    if refusal.reason is Reason.NODE_GROUP:
+    if refusal.reason in CLOSED_NODE:
         return limit
     return limit._replace(least=limit.total if isinstance(counted, Fellows) else int(not is_first))
 

@@ -152,17 +152,19 @@ class Fellows:
         return ledger.levels.of(self.level)
 
 
-@dataclass(frozen=True)
-class InNodeGroups:
-    """It counts no pod. The nodes that a queue may use are its one domain."""
-
-    groups: NodeGroups
+class _OfNodesAlone:
+    """It counts no pod. The nodes that will do are its one domain."""
 
     def matches(self, pod: Pod, ledger: Ledger) -> bool:
         return False
 
     def nodes(self, ledger: Ledger) -> Iterable[str] | None:
         return ()
+
+
+@dataclass(frozen=True)
+class InNodeGroups(_OfNodesAlone):
+    groups: NodeGroups
 
     def division(self, ledger: Ledger) -> Division:
         offers = (state.offer for state in ledger.nodes.values() if state.offer)
@@ -170,14 +172,17 @@ class InNodeGroups:
 
 
 @dataclass(frozen=True)
-class Nowhere:
+class OutsideWindows(_OfNodesAlone):
+    last_start: float  # of the maintenance windows that the pod would run into
+
+    def division(self, ledger: Ledger) -> Division:
+        closed = {name for name, window in ledger.windows.by_node.items() if window.start <= self.last_start}
+        return division_of("", {name: "" for name in ledger.nodes if name not in closed})
+
+
+@dataclass(frozen=True)
+class Nowhere(_OfNodesAlone):
     """For a pod that no node will do for."""
-
-    def matches(self, pod: Pod, ledger: Ledger) -> bool:
-        return False
-
-    def nodes(self, ledger: Ledger) -> Iterable[str] | None:
-        return ()
 
     def division(self, ledger: Ledger) -> Division:
         return division_of("", {})

@@ -8,6 +8,7 @@ from app.planner.policy.balance import parts_of
 from app.planner.policy.claimant import claimant_of
 from app.planner.policy.disruption import may_evict
 from app.planner.policy.min_resources import not_admitted
+from app.planner.policy.overdue import shielding_the_overdue
 from app.planner.policy.passing import giving_way
 from app.planner.policy.preemption import Preemption
 from app.planner.search.draft import Draft
@@ -23,7 +24,8 @@ _MOST_RIVALS = 64  # waiting jobs of each other queue
 
 
 def starting_point(view: View, workload: Workload) -> Draft:
-    return view.draft(workload.key, *(plan.key for plan in giving_way(view, workload)))
+    passed = (*giving_way(view, workload), *shielding_the_overdue(view, workload))
+    return view.draft(workload.key, *(plan.key for plan in passed))
 
 
 def by_eviction(

@@ -213,6 +213,8 @@ class Scheduler:
             context.remainders.next_deadline,
             self._gatekeeper.next_deadline(),
             self._next_stuck,
+            self.ledger.windows.next_end,
+            context.plans.closings.next,
             context.new_jobs.until.next,
         )
         return min(*(timer.next for timer in timers), *others, self._next_rest_end)
@@ -300,9 +302,11 @@ class Scheduler:
             context.now = now
             for key in context.plans.deadlines.expire(now):
                 context.plans.suspect.setdefault(key, {})
+            context.plans.follow_windows()
             context.retries.expire(now)
             if any([context.feedback.expire(now), *(timers.expire(now) for timers in self._waits)]):
                 self.ledger.openings += 1
+        self.ledger.end_windows(context.now)
         follow_faults(context)
         self.ledger.jobs.follow_queues(self.ledger.nodes)
         context.expected.follow(context.now)

@@ -40,6 +40,7 @@ _FIXES = {
     Trouble.GIVEN_TWICE: "Delete one of those pods, and let only one scheduler give out this node's devices.",
     Trouble.RESTING: "The rest ends by itself. If it recurs, read the device plugin's log on the node.",
     Trouble.UNHEALTHY: "Find the card in the device plugin's log. Repair it, then restart the plugin.",
+    Trouble.MAINTENANCE: "Correct the annotation. Until then, jobs that would reach into it start there.",
 }
 
 

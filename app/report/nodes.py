@@ -17,6 +17,7 @@ from app.ledger.records import Offer, Task
 from app.ledger.room import footprint
 from app.model.quantity import show
 from app.model.queue import DEFAULT_POOL
+from app.model.scalars import write_time
 from app.report import dra, dra_cards
 from app.report.device_health import plugin_away, unhealthy_devices
 from app.report.expected import name_of
@@ -37,6 +38,7 @@ class Trouble(StrEnum):
     GIVEN_TWICE = "given twice"
     RESTING = "resting"
     UNHEALTHY = "unhealthy"
+    MAINTENANCE = "maintenance"
 
 
 class Problem(NamedTuple):
@@ -93,12 +95,18 @@ class HoldReport(TypedDict):
     expected: NotRequired[Expected]  # only for such a member
 
 
+class Maintenance(TypedDict):
+    start: str
+    end: str
+
+
 class NodeReport(TypedDict):
     name: str
     pool: str
     labels: dict[str, str]
     cordoned: bool
     ready: bool
+    maintenance: NotRequired[Maintenance]
     dialect: str | None
     gpuResource: str | None
     gpuPods: list[str]
@@ -151,6 +159,8 @@ def node_report(
         "holds": [_hold(hold, deadline) for hold in state.holds.values()],
         "problems": [problem.text for problem in problems(state)],
     }
+    if window := node.maintenance:
+        report["maintenance"] = Maintenance(start=write_time(window.start), end=write_time(window.end))
     if stock := room.offer.stock:
         for name, (total, idle) in dra_cards.class_amounts(state).items():
             report["resources"][name] = _amounts(total, idle)
@@ -194,6 +204,8 @@ def problems(state: NodeState) -> Iterator[Problem]:
     offer = state.claimed.offer
     if offer.problem:
         yield Problem(Trouble.UNREADABLE, offer.problem)
+    if offer.node.maintenance_problem:
+        yield Problem(Trouble.MAINTENANCE, f"{offer.node.maintenance_problem}; so the node has no window")
     for resource, register in offer.withheld:
         yield Problem(
             Trouble.PLUGIN,

@@ -37,11 +37,15 @@ class QueueReport(TypedDict):
     priority: int
     reclaimable: bool
     reclaimAnyPriority: bool
-    minRuntime: float  # in seconds. This and the next four may be inherited.
+    minRuntime: float  # in seconds. From here to usageHalfLife, each may be inherited.
     yieldAfter: float
     movable: bool
     maxGracePeriod: float | None
     maxPriority: int | None
+    defaultTimeLimit: float
+    maxTimeLimit: float
+    shortestFirst: bool
+    usageHalfLife: float
     podGroupNumber: int | None
     namespaces: list[str] | None
     capability: dict[str, int]
@@ -115,6 +119,10 @@ def _report(scheduler: Scheduler, queue: Queue, gated: Counter[str], problems: Q
         "movable": inherited.movable,
         "maxGracePeriod": inherited.max_grace_period,
         "maxPriority": inherited.max_priority,
+        "defaultTimeLimit": inherited.time_limit,
+        "maxTimeLimit": inherited.max_time_limit,
+        "shortestFirst": inherited.shortest_first,
+        "usageHalfLife": inherited.usage_half_life,
         "podGroupNumber": queue.most_groups,
         "namespaces": None if queue.namespaces is None else list(queue.namespaces),
         "capability": queue.capability,

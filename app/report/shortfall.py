@@ -135,6 +135,8 @@ class Examiner:
         for limit, domain in self._judged[1].broken(node) if self._judged[1] else ():
             refusal = limit.refusal(node)
             assert refusal
+            if refusal.reason is Reason.MAINTENANCE:
+                return Detail(refusal, f"{refusal.text}: {self._ledger.windows.by_node.get(node, '')}", [])
             if domain is None or limit.count(domain) <= limit.most:
                 return Detail(refusal, refusal.text, [])
             if (key := (limit.constraint, domain)) not in self._in_the_way:

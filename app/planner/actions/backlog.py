@@ -40,7 +40,7 @@ class Backlog:
     def catch_up(self) -> None:
         jobs = self._ledger.jobs
         changed = jobs.refiled
-        if self._tree is not self._ledger.catalog.tree:  # the order depends on yieldAfter
+        if self._tree is not self._ledger.catalog.tree:  # the order depends on the queues' settings
             self._tree = self._ledger.catalog.tree
             changed |= dict.fromkeys(self._filed)
         if not changed:
@@ -58,7 +58,7 @@ class Backlog:
             self._others.setdefault(job.queue, {})[job.key] = job
             self._filed[job.key] = _Filed(job.queue, None, None)
         else:
-            entry = (order.of_job(job), job)
+            entry = (order.of_job(job)._replace(past_use=0), job)
             self._rows.setdefault(job.queue, {}).setdefault(row, SortedList()).add(entry)
             self._filed[job.key] = _Filed(job.queue, row, entry)
 
@@ -85,4 +85,8 @@ class Backlog:
         pod = task.pod
         if pod.rules is not NO_POD_RULES or pod.member.topology or task.shape.unjudged:
             return None
-        return None if pod.waiting and pod.waiting.nominated else (job.priority, traits(task))
+        if pod.waiting and pod.waiting.nominated:
+            return None
+        # Past use changes while they wait, but alike for all of one namespace.
+        by_past_use = self._ledger.catalog.tree.inherited(job.queue).usage_half_life
+        return job.priority, traits(task), pod.namespace if by_past_use else None

@@ -44,7 +44,7 @@ def _move_the_worst(context: Context, plan: Plan, node: str) -> bool:
 
 
 def _move(context: Context, plan: Plan, held: Task, node: str, so_far: Awaited) -> bool:
-    """Only to wait for fewer pods, none of them older."""
+    """Only to wait for fewer pods, none of them older or with a later limit."""
     task, usage = plan.workload.job.pending.get(held.uid), context.usage
     if task is None:  # it was expected, and the real pod has come
         return False
@@ -60,7 +60,7 @@ def _move(context: Context, plan: Plan, held: Task, node: str, so_far: Awaited) 
         return False
     draft, pods = found
     there = weigh(context, plan, pods)
-    if pods and (there.rank > so_far.rank or there.pods >= so_far.pods):
+    if pods and (there.rank > so_far.rank or there.pods >= so_far.pods or 0 < so_far.until < there.until):
         return False
     draft.remove(held)
     for tenant in pods:

@@ -8,7 +8,8 @@ from sortedcontainers import SortedList
 from app.ledger.job import Job
 from app.planner.policy.order import JobRank, Order, Standing
 
-Row = SortedList[tuple[JobRank, Job]]  # jobs that are alike, and whose rank stands still while they wait
+# Jobs that are alike, with their rank but for past use. The rest of it stands still while they wait.
+Row = SortedList[tuple[JobRank, Job]]
 
 
 class Line:
@@ -19,7 +20,7 @@ class Line:
         self._heap: list[tuple[JobRank, int, Job, Row | None]] = [
             (order.of_job(job), 0, job, None) for job in self._seen
         ]
-        self._heap += [(row[0][0], 1, row[0][1], row) for row in rows if row]
+        self._heap += [self._entry(row, 0) for row in rows if row]
         heapq.heapify(self._heap)
         self._last: tuple[JobRank, Row] | None = None  # the row of the job that was popped last
 
@@ -28,7 +29,7 @@ class Line:
             if self._last:
                 (rank, row), self._last = self._last, None
                 if (at := row.bisect_left(((*rank, 0),))) < len(row):  # type: ignore[arg-type]
-                    heapq.heappush(self._heap, (row[at][0], 1, row[at][1], row))
+                    heapq.heappush(self._heap, self._entry(row, at))
             if not self._heap:
                 return None
             rank, _, job, its_row = self._heap[0]
@@ -39,7 +40,7 @@ class Line:
     def pop(self) -> Job:
         """After `peek` has found one."""
         rank, _, job, row = heapq.heappop(self._heap)
-        self._last = None if row is None else (rank, row)
+        self._last = None if row is None else (rank._replace(past_use=0) if rank.past_use else rank, row)
         return job
 
     def skip_row(self) -> None:
@@ -48,6 +49,11 @@ class Line:
     def put_back(self, job: Job) -> None:
         self._seen[job] = None
         heapq.heappush(self._heap, (self._order.of_job(job), 0, job, None))
+
+    def _entry(self, row: Row, at: int) -> tuple[JobRank, int, Job, Row]:
+        rank, job = row[at]
+        past_use = self._order.past_use(job)
+        return rank._replace(past_use=past_use) if past_use else rank, 1, job, row
 
 
 class Turns:

@@ -55,8 +55,9 @@ def wait_on(
 
 
 def weigh(view: View, plan: Plan, pods: Collection[Task]) -> Awaited:
-    price = AwaitEnd(view, plan.workload).price(pods)
-    return Awaited(price.rank, price.harm)
+    rule = AwaitEnd(view, plan.workload)
+    price = rule.price(pods)
+    return Awaited(price.rank, price.harm, rule.limits_end(pods))
 
 
 def count_awaited(view: View, plan: Plan, node: str) -> bool:

@@ -86,6 +86,7 @@ class Awaited(NamedTuple):
 
     rank: float  # of the one that will probably stay the longest
     pods: float
+    until: float = 0  # when the last time limit among them ends
 
 
 @dataclass(eq=False)

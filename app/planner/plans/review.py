@@ -123,6 +123,8 @@ def _why_it_ends(context: Context, plan: Plan, changed_pods: Collection[str]) ->
     nodes = list(islice(plan.unchecked, _NODES_AT_ONCE))
     for node in nodes:
         del plan.unchecked[node]
+    if context.ledger.windows.by_node:
+        context.plans.watch_windows(plan, holds_on(context, plan, nodes))
     if plan.phase is Phase.READY:
         return _why_not_ready(context, plan, nodes, blocked)
     may_lack_members = blocked or any(uid not in plan.holds for uid in changed_pods)

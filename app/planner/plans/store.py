@@ -1,8 +1,9 @@
 """Plans begin in `propose` and finish in `end`, and no ending without a start is free."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from itertools import count, islice
+from math import inf
 
 from app.ledger.holds import Hold, HoldKind, QuotaHold
 from app.ledger.job import run_key
@@ -22,6 +23,7 @@ from app.quota.charges import Amounts
 from app.quota.used import demand_of
 
 _SHORTEST_RESERVATION = 10
+_JUST_AFTER = 1e-3
 _VOLUME_TIMEOUT = 600  # kube-scheduler's own, for making a volume between prioritize and bind
 
 
@@ -31,6 +33,7 @@ class Plans(PlanIndex):
         self._view, self._ledger, self._settings = view, view.ledger, view.settings
         self._serials = count()
         self.deadlines: Timers[WorkloadKey] = Timers()
+        self.closings: Timers[WorkloadKey] = Timers()  # when a maintenance window takes a held node
         self.suspect: dict[WorkloadKey, dict[str, None]] = {}  # due for a review, with the pods that changed
         self.granted: dict[str, None] = {}  # pods that were given free room, and have yet to be woken
         self.stalls = 0
@@ -115,6 +118,7 @@ class Plans(PlanIndex):
             self._ledger.release(uid)
         self._hold_quota(plan, None)
         self.deadlines.cancel(plan.key)
+        self.closings.cancel(plan.key)
         self.waiting.pop(plan.key, None)
         self.suspect.pop(plan.key, None)
 
@@ -148,6 +152,19 @@ class Plans(PlanIndex):
         if plan.stalled != ending and not is_explained:
             plan.stalled = ending
             self.stalls += 1
+
+    def watch_windows(self, plan: Plan, holds: Iterable[Hold]) -> None:
+        """For holds that a review has just looked at."""
+        windows, now = self._ledger.windows, self._view.now
+        moments = (windows.closes_at(hold.task, hold.task.node) + _JUST_AFTER for hold in holds)
+        if (first := min((moment for moment in moments if moment > now), default=inf)) < inf:
+            self.closings.start(plan.key, min(first, self.closings.end_of(plan.key) or inf))
+
+    def follow_windows(self) -> None:
+        for key in self.closings.expire(self._view.now):
+            plan = self._plans[key]
+            plan.unchecked |= dict.fromkeys(hold.task.node for hold in plan.holds.values())
+            self.suspect.setdefault(key, {})
 
     def renew(self, plan: Plan, *, had_expired: bool) -> None:
         """For a reservation that a search has just confirmed or moved."""

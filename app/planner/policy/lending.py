@@ -1,5 +1,6 @@
-"""Reserved room is lent to workloads that can be evicted at the moment when its owner could start."""
+"""Reserved room is lent to workloads that can be evicted, or will have ended, when its owner could start."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from itertools import chain
 
@@ -7,6 +8,7 @@ from app.ledger.job import Job, job_key
 from app.ledger.records import Task
 from app.model.membership import GroupKey
 from app.planner.plans.plan import Phase, Plan
+from app.planner.policy.backfill import ends_in_time
 from app.planner.policy.disruption import may_evict
 from app.planner.search.workload import Workload
 from app.planner.view import View
@@ -14,17 +16,23 @@ from app.quota.remainders import Remainder
 
 
 def lenders(view: View, workload: Workload) -> list[Plan | Remainder]:
-    """The reservations and remainders that could take it back whole, with the gang that it belongs to."""
+    """The reservations and remainders that would have the room back in time, from all of its gang."""
     job, found = workload.job, list[Plan | Remainder]()
     reserved = (plan for plan in view.plans.collecting() if plan.phase is Phase.RESERVED)
     for each in chain[Plan | Remainder](reserved, view.remainders.all()):
         lender = each.job
-        if job.priority <= lender.priority and may_evict(view, lender) and _would_evict(lender):
-            is_one = job.is_gang or job.goes_whole
-            pods = [*job.pending.values(), *job.placed.values()] if is_one else workload.root.pods
-            if all(could_borrow(view, task, lender) for task in pods):
-                found.append(each)
+        could_evict = job.priority <= lender.priority and may_evict(view, lender) and _would_evict(lender)
+        if (could_evict and all(could_borrow(view, task, lender) for task in _with_its_gang(workload))) or (
+            isinstance(each, Plan) and ends_in_time(view, _with_its_gang(workload), each)
+        ):
+            found.append(each)
     return found
+
+
+def _with_its_gang(workload: Workload) -> Iterable[Task]:
+    job = workload.job
+    is_one = job.is_gang or job.goes_whole
+    return chain(job.pending.values(), job.placed.values()) if is_one else workload.root.pods
 
 
 def _would_evict(lender: Job) -> bool:

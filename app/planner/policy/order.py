@@ -1,11 +1,14 @@
 """The one order. Free room, reservations, the slow round and the gate all serve jobs by their standing."""
 
 from collections.abc import Collection
+from itertools import pairwise
 from math import inf
 from typing import NamedTuple
 
 from app.ledger.job import Job, JobKey
+from app.ledger.queue_tree import CLUSTER
 from app.planner.policy.filling import awaits_nodes, whole_job
+from app.planner.policy.shortest_first import handicap
 from app.planner.view import View
 from app.quota.charges import is_device, named_devices
 from app.quota.shares import fullness
@@ -21,9 +24,10 @@ class JobRank(NamedTuple):
 
     progress: int  # pods that run already may idle, or never end, until the rest have started
     priority: int  # negated
+    past_use: float  # of its namespace, only in a queue with usageHalfLife
     run_time: float  # only in a queue with yieldAfter
     share: float
-    waiting_since: float
+    waiting_since: float  # later for a long job, in a queue with shortestFirst
     serial: int
 
 
@@ -43,6 +47,7 @@ class Order:
         self._shares = view.shares.fair_shares()  # giving out room changes no share
         self._queues: dict[str, QueueRank] = {}
         self._branches: dict[str, QueueRank] = {}
+        self._past_use: dict[tuple[str, str], float] = {}  # by queue and namespace
         self._first_to_grow: dict[str, JobKey | None] = {}  # by queue
 
     def standing(self, queue: str, rank: JobRank) -> Standing:
@@ -68,20 +73,36 @@ class Order:
                     run_time = 0
             elif awaits_nodes(view, job) and self._oldest_awaiting_nodes(job.queue) not in (None, job.key):
                 share = inf
-        return JobRank(progress, -job.priority, run_time, share, since, job.serial)
+        if job.pending and self._tree.inherited(job.queue).shortest_first:
+            since += handicap(view, job)
+        return JobRank(progress, -job.priority, self.past_use(job), run_time, share, since, job.serial)
+
+    def past_use(self, job: Job) -> float:
+        if not self._tree.inherited(job.queue).usage_half_life:
+            return 0
+        if (key := (job.queue, job.key.namespace)) not in self._past_use:
+            self._past_use[key] = self.view.past.use.of_namespace(*key)
+        return self._past_use[key]
 
     def of_queue(self, name: str) -> QueueRank:
         """Level by level from the top: its priority, and then how little it has."""
         if name not in self._queues:
             path, rank = self._tree.path(name), list[float]()
             if len(self.view.ledger.catalog.queues) > 1:
-                for branch in path:
+                for parent, branch in pairwise((CLUSTER, *path)):
                     if branch not in self._branches:
-                        self._branches[branch] = (-self._tree.queue(branch).priority, *self.fullness(branch))
+                        self._branches[branch] = self._of_branch(branch, parent)
                     rank += self._branches[branch]
             # A shallow queue must not go first for that alone.
-            self._queues[name] = (*rank, *(0, 0, 0) * (self._tree.depth - len(path)))
+            self._queues[name] = (*rank, *(0, 0, 0, 0, 0) * (self._tree.depth - len(path)))
         return self._queues[name]
+
+    def _of_branch(self, branch: str, parent: str) -> QueueRank:
+        """Past use puts no queue that has its share before one that lacks it, and would only reclaim."""
+        queue, (of_share, of_devices), past_use = self._tree.queue(branch), self.fullness(branch), 0.0
+        if self._tree.inherited(parent).usage_half_life:
+            past_use = self.view.past.use.of_branch(branch) / queue.weight
+        return -queue.priority, of_share >= 1, past_use, of_share, of_devices
 
     def reconsider(self) -> None:
         """After some job has been given room."""

@@ -1,13 +1,13 @@
 """Whom a workload may evict for its own sake, and which of them do the least harm."""
 
 from collections import Counter
-from collections.abc import Collection, Hashable, Iterator, Sequence
+from collections.abc import Collection, Container, Hashable, Iterator, Sequence
 from enum import Enum, auto
 from functools import cached_property
 from math import inf
 
 from app.ledger.holds import HoldKind
-from app.ledger.job import job_key, run_key
+from app.ledger.job import Job, job_key, run_key
 from app.ledger.records import Shape, Task
 from app.model.pod import USUAL_GRACE
 from app.planner.effects import Cause, Victim
@@ -17,6 +17,8 @@ from app.planner.policy.claimant import claimant_of
 from app.planner.policy.disruption import Disruption, may_evict
 from app.planner.policy.harm import Cost, cost_of, devices, expected_wait, lingers, price
 from app.planner.policy.lending import borrowers_of, borrows_from, is_lent
+from app.planner.policy.maintenance import OpenLongEnough
+from app.planner.policy.overdue import Overdue
 from app.planner.policy.reclaim import RECLAIM, Loss, judge
 from app.planner.policy.yielding import Yielding
 from app.planner.search.draft import Draft
@@ -35,12 +37,16 @@ class Relation(Enum):
     LEAVING = auto()
     OWN_QUEUE = auto()
     BORROWER = auto()  # of its reserved room
+    OVERDUE = auto()  # in whichever queue
     OTHER_QUEUE = auto()
     OTHER_SCHEDULER = auto()
 
 
+_ON_BORROWED_TIME = (Relation.BORROWER, Relation.OVERDUE)  # what their queue deserves does not protect them
+
+
 class Preemption(Rule):
-    """Lower priorities of its own queue, fillers, its borrowers, jobs that must yield, and others' excess."""
+    """Lower priorities of its own queue, fillers, borrowers, overdue or long jobs, and others' excess."""
 
     def __init__(self, view: View, workload: Workload, *, evicts: bool, by_scheduler: bool = False) -> None:
         """When victims go `by_scheduler`, they may be any scheduler's pods, but no other queue's."""
@@ -50,12 +56,14 @@ class Preemption(Rule):
         view.usage.catch_up()
         self.disruption, self.claimant = Disruption(view, self._may_go), claimant_of(view, workload)
         self._yielding = Yielding(view, workload, self.disruption)
+        self._overdue = Overdue(view, workload, self.disruption)
         self._yields = self._yielding.is_on and not by_scheduler
         # A search asks several times about each pod.
         self._judged_at: object = None
         self._judged: dict[str, bool] = {}
         self._relations: dict[str, Relation] = {}
         self._costs: dict[str, Cost] = {}
+        self._overdue_gangs: dict[Job, Task | None] = {}
 
     @classmethod
     def of(cls, view: View, workload: Workload) -> "Preemption":
@@ -82,6 +90,8 @@ class Preemption(Rule):
                 found = Relation.OTHER_SCHEDULER
             elif borrows_from(self._view, task, self._job):
                 found = Relation.BORROWER
+            elif not self._by_scheduler and self._overdue.is_due(task):
+                found = Relation.OVERDUE
             else:
                 found = Relation.OWN_QUEUE if jobs.queue_of(task) == self._job.queue else Relation.OTHER_QUEUE
             self._relations[task.pod.uid] = found
@@ -94,7 +104,7 @@ class Preemption(Rule):
         if relation is Relation.OTHER_SCHEDULER:
             return (self._by_scheduler or jobs.is_filler(task)) and task.pod.priority < self._priority
         is_lower = jobs.priority_of(task) < self._priority
-        is_due = relation is Relation.BORROWER or is_lower or self._must_yield(task)
+        is_due = relation in _ON_BORROWED_TIME or is_lower or self._must_yield(task)
         return is_due and job_key(task) != self._job.key
 
     def protection(self, task: Task) -> str:
@@ -131,15 +141,26 @@ class Preemption(Rule):
         return not (plan.workload.job.is_broken and self.relation(held) is Relation.OTHER_QUEUE)
 
     def _may_go(self, task: Task) -> bool:
-        """Also a member that has borrowed nothing itself, and only goes with a gang that has."""
+        """Also a member that only goes with its gang, which has borrowed or is overdue."""
         if self.may_take(task):
             return True
-        if self._evicts and is_lent(self._view, task, self._job):
+        if self._evicts and (is_lent(self._view, task, self._job) or self._overdue_member(task)):
             return not self.disruption.protection(task)
         job = self.disruption.gang_of(task)
         if job is None or self.relation(task) is not Relation.OTHER_QUEUE or self.protection(task):
             return False
         return any(map(self.may_take, job.placed.values()))
+
+    def _overdue_member(self, task: Task) -> Task | None:
+        """The pod itself, or one of its gang."""
+        if self.relation(task) is Relation.OVERDUE:
+            return task
+        if not (self._ledger.time_limits and (gang := self.disruption.gang_of(task))):
+            return None
+        if gang not in self._overdue_gangs:
+            overdue = (t for t in gang.placed.values() if self.relation(t) is Relation.OVERDUE)
+            self._overdue_gangs[gang] = next(overdue, None)
+        return self._overdue_gangs[gang]
 
     def _grounds(self, task: Task) -> list[Ground]:
         grounds = self.claimant.grounds_against(task)
@@ -209,7 +230,7 @@ class Preemption(Rule):
         for tasks in by_workload.values():
             grounds = (*RECLAIM, Ground.YIELD) if self._must_yield(tasks[0]) else RECLAIM
             relations = set(map(self.relation, tasks))
-            is_reclaim = Relation.OTHER_QUEUE in relations and Relation.BORROWER not in relations
+            is_reclaim = Relation.OTHER_QUEUE in relations and relations.isdisjoint(_ON_BORROWED_TIME)
             losses.append(Loss(self._ledger.jobs.queue_of(tasks[0]), tasks, grounds if is_reclaim else None))
         return judge(self.claimant.now._replace(draft=draft), gains, losses)
 
@@ -218,6 +239,8 @@ class Preemption(Rule):
         queue = jobs.queue_of(task)
         if is_lent(self._view, task, self._job) and queue not in grounds:
             return Victim(task, Cause.BACKFILL, f"it borrowed room that was reserved for {name}")
+        if overdue := self._overdue_member(task):
+            return Victim(task, Cause.OVERDUE, self._overdue.why(overdue))
         if self.relation(task) is not Relation.OTHER_QUEUE and jobs.priority_of(task) < self._priority:
             return Victim(task, Cause.PREEMPTION, f"{name} has the higher priority {self._priority}")
         if (ground := grounds.get(queue, Ground.YIELD)) is Ground.YIELD:
@@ -285,12 +308,17 @@ class Preemption(Rule):
 
     # Where to look.
 
+    def usable(self, task: Task) -> Container[str] | None:
+        vouched = super().usable(task)
+        return OpenLongEnough(self._view, task, vouched) if self._ledger.windows.by_node else vouched
+
     def nodes(self) -> Iterator[str]:
         ledger, usage, own = self._ledger, self._view.usage, self._job.queue
         leaving = [ledger.tasks[uid] for uid in ledger.leaving]
         yield from [task.node for task in leaving if not self.counts_as_gone(task)]
         if not self._evicts:
             return
+        yield from self._overdue.nodes()
         for key, holds in list(ledger.holds_by_plan.items()):
             held = list(holds.values())
             if key == self._workload.key:

@@ -9,15 +9,21 @@ from app.ledger.records import Task
 from app.planner.policy.disruption import may_evict
 from app.planner.policy.filling import pods_at_once
 from app.planner.policy.lending import borrows_from
+from app.planner.policy.overdue import time_left
 from app.planner.policy.preemption import Preemption
 from app.planner.search.draft import Draft
 from app.planner.search.rule import Price, Rule
 from app.planner.search.workload import Workload
 from app.planner.view import View
 
+_A_DAY = 86_400
+
 
 class AwaitEnd(Rule):
-    """A pod that has run long will probably go on, so its rank is its age, in doublings."""
+    """A pod that has run long will probably go on, so its rank is its age, in doublings.
+
+    One with a time limit goes by what is left of that. Under a day, it ranks before all that have none.
+    """
 
     nodes_compared = 16  # `nodes` already gives the most promising first
 
@@ -32,8 +38,8 @@ class AwaitEnd(Rule):
         def promise(name: str) -> tuple[float, int, str]:
             tenants = self._ledger.nodes[name].tenants()
             tenants = [task for task in tenants if task.shape.wants_devices] or tenants
-            oldest = min(tenants, key=lambda task: task.pod.started)
-            return (self.rank(oldest), len(tenants), name)
+            last = max(tenants, key=lambda task: (self._time_left(task), -task.pod.started))
+            return (self.rank(last), len(tenants), name)
 
         busy = [name for name, state in self._ledger.nodes.items() if state.claims or state.holds]
         return iter(sorted(busy, key=promise))
@@ -56,7 +62,16 @@ class AwaitEnd(Rule):
         return self._preemption.disruption.changes_at
 
     def stays(self, task: Task) -> bool:
-        return self._ledger.jobs.never_ends(task) and task.uid not in self._ledger.leaving
+        ledger = self._ledger
+        return (
+            ledger.jobs.never_ends(task) and task.uid not in ledger.leaving and self._time_left(task) == inf
+        )
+
+    def limits_end(self, awaited: Collection[Task]) -> float:
+        """When the last limit ends, or 0. A pod that the workload could evict sooner holds nothing up."""
+        limited = ((task, left) for task in awaited if (left := self._time_left(task)) < inf)
+        ends = (self._view.now + left for task, left in limited if not self._preemption.may_take(task))
+        return max(ends, default=0)
 
     def in_full(self, draft: Draft, victims: Sequence[Task]) -> list[Task] | None:
         """The workload must be able to evict those that stay, all together, once the others have ended."""
@@ -83,8 +98,15 @@ class AwaitEnd(Rule):
             return -inf
         if self.stays(task):
             return 0
-        age = 0 if task.pod.waiting else max(self._view.now - task.pod.started, 0)
-        return int(log2(1 + age / max(self._view.settings.reserve_after, 1)))
+        if (left := self._time_left(task)) < inf:
+            return self._doublings(left) - self._doublings(_A_DAY)
+        return int(self._doublings(0 if task.pod.waiting else max(self._view.now - task.pod.started, 0)))
+
+    def _doublings(self, seconds: float) -> float:
+        return log2(1 + seconds / max(self._view.settings.reserve_after, 1))
+
+    def _time_left(self, task: Task) -> float:
+        return time_left(self._view, task, self._workload.job)
 
     def price(self, victims: Collection[Task], shared_by: int = 1) -> Price:
         awaited = [(rank, -task.pod.created) for task in victims if (rank := self.rank(task)) > -inf]

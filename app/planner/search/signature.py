@@ -37,9 +37,11 @@ def signature(view: View, workload: Workload) -> Hashable:
         budgets = view.ledger.catalog.budgets_of(task.pod)
         pods.append((traits(task), constraints_of(task, view.ledger), budgets, view.feedback.usable(task)))
     stands_alone = job.placed or job.holds or job.policies or retries.last(_SETBACKS, job.key)
+    limits = view.ledger.time_limits  # what it may do about overdue pods depends on whose it is
+    has_a_past = limits.was_ended(root.pods[0]) or limits.has_sibling(root.pods[0])
     group = job.group and (job.group.min_resources, job.group.min_by_role, job.group.priority_class)
     evicted_for = retries.about(Retry.TAKE_BACK, run_key(root.pods[0]))
-    whose = job.key if stands_alone else job.queue
+    whose = job.key if stands_alone or has_a_past else job.queue
     # A set keeps its hash, and this is looked up many times.
     return frozenset([(whose, job.priority, job.is_group, group, root.minimum, tuple(pods), evicted_for)])
 
@@ -59,5 +61,8 @@ def speaks_for_its_row(view: View, workload: Workload) -> bool:
         return False
     if view.feedback.avoided(task) or any(map(view.retries.knows, (task.uid, job.key, run_key(task)))):
         return False
-    # Their labels may differ, and with them their neighbours, and the budgets that keep them from borrowing.
-    return not (ledger.census.binds_others or (ledger.quota_holds and ledger.catalog.budgets_of(task.pod)))
+    if ledger.time_limits.was_ended(task) or ledger.time_limits.has_sibling(task):
+        return False
+    # Their labels may differ, and with them their neighbours, and the budgets that keep them out.
+    is_held = ledger.quota_holds or ledger.windows.by_node
+    return not (ledger.census.binds_others or (is_held and ledger.catalog.budgets_of(task.pod)))

@@ -9,17 +9,16 @@ from app.ledger.records import Shape, Task
 from app.ledger.room import Room
 from app.model.topology import Togetherness
 from app.placement.fit import barred
-from app.placement.neighbours import APART
+from app.placement.neighbours import APART, CLOSED_NODE
 from app.placement.node_rules import NodeRules, node_rules
 from app.placement.packing.fleet import Array
-from app.placement.refusal import Reason
 from app.placement.tallies import bound_members
 from app.planner.search.draft import Draft
 from app.planner.search.workload import Workload
 
 Nodes = Mapping[str, object] | None  # None is the whole cluster
 
-_LASTING = (*APART, Reason.NODE_GROUP)  # no further pod would mend these
+_LASTING = (*APART, *CLOSED_NODE)  # no further pod would mend these
 
 
 class Survey:
