@@ -12,6 +12,7 @@ from app.model.scalars import write_time
 
 JOB_LABEL = "kube-berth.io/job"  # one Event speaks for all pods of a job, and is found by this
 WAITING, PREEMPTED, PREEMPTING = "Waiting", "Preempted", "Preempting"
+TIME_LIMIT = "TimeLimit"
 
 _LONGEST_MESSAGE = 1024
 
@@ -52,7 +53,7 @@ class Events:
                 "name": subject.name,
                 "uid": subject.uid,
             },
-            "type": "Warning" if reason == WAITING else "Normal",
+            "type": "Warning" if reason in (WAITING, TIME_LIMIT) else "Normal",
             "reason": reason,
             "message": message[:_LONGEST_MESSAGE],
             "source": {"component": "berth"},

@@ -92,6 +92,7 @@ class Owners:
 
     def resolve(self, task: Task) -> Task:
         """In the gang that its owner gives it now, in place of any earlier. A declared gang always wins."""
+        task = self._with_its_owners_limit(task)
         member, namespace = task.pod.member, task.pod.namespace
         if (kin := member.kin) is None:
             return task
@@ -104,6 +105,15 @@ class Owners:
         else:
             resolved = member._replace(group=None)
         return task if resolved == member else replace(task, pod=replace(task.pod, member=shared(resolved)))
+
+    def _with_its_owners_limit(self, task: Task) -> Task:
+        pod, member = task.pod, task.pod.member
+        if member.time_limit or pod.waiting is None or not (member.owner or member.kin):
+            return task
+        outline = self.of(pod.namespace, member.kin)[0] if member.kin else self.job_of(pod)
+        if not (outline and outline.time_limit):
+            return task
+        return replace(task, pod=replace(pod, member=shared(member._replace(time_limit=outline.time_limit))))
 
     # For the planner.
 

@@ -45,7 +45,8 @@ class NewJobs:
                 self.until.start(key, -inf)
 
     def _job_came(self, uid: str) -> None:
-        for task in [self._ledger.pending[pod] for pod in self._early.get(uid)]:
+        for pod in list(self._early.get(uid)):
+            task = self._ledger.revise(pod, self._ledger.owners.resolve)
             self._early.file(task.uid, ())
             self._note_made(task)
             self._ledger.owners.reconsider(task)

@@ -11,6 +11,7 @@ from app.model.kin import GANG, Kin
 from app.model.membership import read_membership
 from app.model.scalars import read_time
 from app.model.shared import Json, shared
+from app.model.time_limit import read_kueue_limit
 from app.model.topology import SubgroupPolicy, Togetherness
 from app.workloads.fields import controller_of, field, mapping
 
@@ -51,6 +52,7 @@ class Outline(NamedTuple):
     created: float = 0
     is_suspended: bool = False
     kueue_queue: str = ""  # the LocalQueue that it names
+    time_limit: int = 0  # by Kueue's label, which users put on the owner and not on its pods
     runs_whole: bool = False  # a Job all of whose pods are meant to run at once
     minimum: int = 0  # of the whole gang, where that is more than its roles need
     topology: tuple[Togetherness, ...] = ()
@@ -129,6 +131,7 @@ class OwnerKind(NamedTuple):
             created=max(read_time(str(each)) or 0 for each in since),
             is_suspended=True in (spec.get("suspend"), field(spec.get("runPolicy"), "suspend")),
             kueue_queue=shared(str(mapping(metadata, "labels").get(_KUEUE_QUEUE) or "")),
+            time_limit=read_kueue_limit(mapping(metadata, "labels")),
         )
 
 

@@ -4,9 +4,11 @@ import pytest
 
 from app.lab.batch_objects import BUDGET, a_queue, an_object
 from app.lab.objects import GPU, whole_node
+from app.model.kin import GANG
 from app.model.past import PastRun
 from app.model.time_limit import BOUND_LIMIT, KUEUE_LIMIT, TIME_LIMIT
 from app.planner.scheduler import Cause, finish
+from tests.unit.jobs_and_services import indexed
 from tests.unit.timed import HOUR, PROTECTED, again, gang, job, notebook
 from tests.unit.world import START, World
 
@@ -54,6 +56,15 @@ def test_a_limit_that_cannot_be_honoured_keeps_its_pod_waiting(pod, words):
     world = World(whole_node("n"), queue, *job("bad", 1, **pod), *job("good", 1, "2h")).run()
     assert world.running == {"good": 1} and words in world.refusal("bad-0")
     assert words in world.explain("bad-0")["summary"]
+
+
+@pytest.mark.parametrize("pods_first", [False, True])
+@pytest.mark.parametrize("notes", [{}, {GANG: "true"}], ids=["a plain Job", "a gang"])
+def test_kueues_label_counts_on_the_job_where_users_put_it(notes, pods_first):
+    owner, *pods = indexed("j", 2, 4, annotations=notes)
+    owner["metadata"]["labels"] = KUEUE["labels"]
+    world = World(whole_node("n"), *([*pods, owner] if pods_first else [owner, *pods])).run()
+    assert [pod["metadata"]["annotations"][BOUND_LIMIT] for pod in world.pods.values()] == ["300"] * 2
 
 
 def test_raising_the_maximum_starts_the_pod():
