@@ -20,14 +20,14 @@ class Page:
         )
         self._environment = bare_environment() | {
             "KUBECONFIG": str(lab.kubeconfig),
-            "BERTH_SERVER": berth.url,
+            "BERTH_URL": berth.url,
             "PYTHONPATH": str(ROOT),
             "COLUMNS": "200",
         }
 
-    def run_next(self, status=0, folder=ROOT):
+    def run_next(self, folder=ROOT):
         """What the next block prints, on one line."""
         command = ["bash", "-ec", self._prelude + self.blocks.pop(0)]
         done = subprocess.run(command, capture_output=True, text=True, env=self._environment, cwd=folder)
-        assert done.returncode == status, done.stdout + done.stderr
+        assert done.returncode == 0, done.stdout + done.stderr
         return " ".join(done.stdout.split())
