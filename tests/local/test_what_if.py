@@ -106,6 +106,20 @@ def test_a_new_quota_at_the_end_of_the_file_decides_who_waits(owner, start):
     assert f"1,{start},{start + 10},n:8" in runs(site, "0,1000,8,a\n100,10,8,b\n")
 
 
+@pytest.mark.parametrize(
+    ("spec", "flags", "second"),
+    [({}, (), "1"), ({"shortestFirst": True}, (), "2"), ({}, ("--shortest-first",), "2")],
+)
+def test_shortest_first_comes_from_the_queue_or_the_flag(spec, flags, second):
+    rows = "0,50,8,a,,,,,600\n1,10,8,a,,,,,7200\n2,10,8,a,,,,,600\n"
+    assert runs([whole_node("n"), a_queue("a", **spec)], rows, *flags)[1] == f"{second},50,60,n:8"
+
+
+def test_a_job_past_its_queues_default_limit_gives_way():
+    site = [whole_node("n"), a_queue("a", defaultTimeLimit="30m")]
+    assert runs(site, "0,5000,8,a\n2000,10,8,a\n")[:2] == ["0,0,2000,n:8", "1,2000,2010,n:8"]
+
+
 @pytest.mark.parametrize(("flags", "start"), [((), 1000), (("--reclaim-from-volcano-queues",), 100)])
 def test_volcanos_queues_are_reclaimed_from_as_under_serve(flags, start):
     site = [whole_node("n"), an_object(VOLCANO_QUEUE, "a"), an_object(VOLCANO_QUEUE, "b", deserved={GPU: 8})]
@@ -251,7 +265,7 @@ cpu=2,gres/gpu:l4=1,gres/gpu:t4=1,gres/gpumem=1G,node=2
 """
 
 
-@pytest.mark.parametrize("text", [SACCT, SACCT.replace("\n", "|\n")], ids=["parsable2", "parsable"])
+@pytest.mark.parametrize("text", [SACCT, SACCT.replace("\n", "|\n"), SACCT.replace("7.batch", "7,0")])
 def test_sacct_gives_the_jobs_that_ran_on_gpus(text):
     history = read(text)
     assert history.jobs == [

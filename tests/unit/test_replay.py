@@ -89,7 +89,7 @@ def test_a_team_may_have_no_jobs_or_one_too_large_for_its_own_cluster():
 def test_waiting_for_ever_is_an_error(monkeypatch, has_timers):
     if has_timers:
         monkeypatch.setattr(Scheduler, "next_deadline", lambda self: self._context.now + 600)
-    with pytest.raises(ReplayError, match="job 1 of 'a' would wait for ever"):
+    with pytest.raises(ReplayError, match=r"job 1 of 'a' would wait for ever \(.*gang"):
         spans(History([Job(0, 10, 1, "a"), Job(0, 10, 16, "a")], {"a": 8}))
 
 

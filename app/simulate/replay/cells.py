@@ -9,6 +9,7 @@ from app.simulate.sheet import Row
 MOST_GPUS = 65_535  # a Queue's greatest weight
 
 _MOST_SECONDS = 10**10
+_LONGEST_LIMIT = 9 * 10**9  # a Go duration ends at about 292 years
 _MOST_CORES = 10**8
 _DECIMAL = re.compile(r"\+?[0-9]{1,20}(?:([.,])[0-9]{1,20})?(?:[eE][+-]?[0-9]{1,2})?")
 _MAYBE_THOUSANDS = re.compile(r"\+?[1-9][0-9]{0,2}[.,][0-9]{3}")
@@ -29,7 +30,7 @@ class Decimals:
         return seconds
 
     def limit(self, row: Row) -> float:
-        return self.seconds(row, "limit") if row.cells.get("limit") else 0
+        return self._amount(row, "limit", "seconds", _LONGEST_LIMIT) if row.cells.get("limit") else 0
 
     def cpu(self, row: Row) -> float:
         return self._amount(row, "cpu", "cores", _MOST_CORES) if row.cells.get("cpu") else 0

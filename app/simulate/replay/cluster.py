@@ -68,6 +68,11 @@ class Cluster:
         for uid in uids:
             self._ledger.drop_pod(uid)
 
+    def refusal(self, uid: str) -> str:
+        """What the pod was last told."""
+        task = self._unbound.get(uid)
+        return (task and task.pod.waiting and task.pod.waiting.refusal) or ""
+
     def settle(self, now: float) -> float:
         """Does all that is to be done in this instant. Returns when the planner next has work."""
         scheduler = self._scheduler

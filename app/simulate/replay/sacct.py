@@ -50,7 +50,7 @@ def _read(sheet: Sheet) -> Listed:
     # sacct quotes nothing, so a job's name may begin with a lone quotation mark.
     is_quoted = header.delimiter != "|" or '"' in sheet.lines[header.line - 1]
     for row in sheet.rows(present, names=header.names[0], is_quoted=is_quoted):
-        if "." in _first(row, "jobid", "jobidraw"):
+        if re.match(r"[0-9_+]+[.,]", _first(row, "jobid", "jobidraw")):  # a spreadsheet may make 7,0 of 7.0
             left_out["for being steps within a job"] += 1
         elif (duration := _duration(row)) is None:
             left_out["for jobs that never started, or have no end yet and no Elapsed"] += 1

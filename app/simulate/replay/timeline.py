@@ -93,7 +93,8 @@ class _Timeline:
         while self._coming or self._attempts:
             event = min(self._next_end(), self._next_arrival())
             if event == inf and deadline > busy_at + _LONGEST_IDLE:
-                raise ReplayError(f"on an idle cluster, {self._unfinished()} would wait for ever")
+                why = self._cluster.refusal(next(iter(self._attempts[min(self._attempts)].gpus)))
+                raise ReplayError(f"on an idle cluster, {self._unfinished()} would wait for ever ({why})")
             self._now = min(event, deadline)
             busy_at = self._now if event < inf else busy_at
             while self._next_end() <= self._now:
