@@ -11,6 +11,7 @@ from app.lab.lab import Lab
 from app.lab.operators.job_sets import JOB_SET
 from app.lab.operators.leader_worker_sets import LEADER_WORKER_SET
 from app.lab.operators.running import CONTROLLERS, Operators
+from app.lab.postgresql import PostgreSQL
 from app.lab.programs import find_programs, minor_version
 
 pytest.register_assert_rewrite("tests.e2e.stage", "tests.e2e.dra")
@@ -82,6 +83,13 @@ def gated_stage(tmp_path_factory):
         stage = Stage(lab)
         yield stage
         stage.proxy.close()
+
+
+@pytest.fixture(scope="session")
+def postgresql():
+    """Each test takes a `new_database()`."""
+    with PostgreSQL("fsync=off", "shared_buffers=16MB") as server:
+        yield server
 
 
 @pytest.fixture

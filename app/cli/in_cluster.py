@@ -8,7 +8,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from app.cli.in_process import InProcess, note_unreadable
+from app.cli.in_process import InProcess, ending_among, note_unreadable
 from app.cli.options import listed, note
 from app.cli.own_namespace import OwnNamespace
 from app.cli.source_flags import SourceFlags
@@ -48,9 +48,9 @@ async def _source_in(client: Client, flags: SourceFlags) -> Source:
         except Unanswered as error:
             note(f"reading the cluster directly, because the installed Berth cannot be asked: {error}")
     scheduler = Scheduler(flags.settings(_settings_of(installed)))
-    await read_cluster(client, scheduler, reader := Reader(flags.devices))
+    ending = await read_cluster(client, scheduler, reader := Reader(flags.devices))
     note_unreadable(scheduler.ledger)
-    return InProcess(scheduler, reader)
+    return InProcess(scheduler, reader, ending)
 
 
 async def connect(
@@ -125,14 +125,16 @@ async def acting_replica(client: Client, pods: list[Json]) -> InPod:
     return ready[0]
 
 
-async def read_cluster(client: Client, scheduler: Scheduler, reader: Reader) -> None:
-    ledger, forbidden = scheduler.ledger, set[str]()
+async def read_cluster(client: Client, scheduler: Scheduler, reader: Reader) -> list[Json]:
+    """Returns the pods that are ending or have ended."""
+    ledger, forbidden, ending = scheduler.ledger, set[str](), list[Json]()
     ledger.reader = reader
 
     async def read(path: str) -> None:
         async for page in pages(client, path):
-            for obj in objects_in([page]):
+            for obj in (objects := list(objects_in([page]))):
                 put_object(obj, ledger, reader)
+            ending.extend(ending_among(objects))
 
     await read("/api/v1/nodes")
     await read("/api/v1/pods")
@@ -152,6 +154,7 @@ async def read_cluster(client: Client, scheduler: Scheduler, reader: Reader) -> 
                     raise
     ledger.native_groups.forbidden = forbidden
     deque(ledger.dra.catch_up(), 0)
+    return ending
 
 
 def flag_of(pod: Json, flag: str) -> str | None:

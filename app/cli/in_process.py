@@ -1,5 +1,6 @@
 """Answers from a ledger in this process, filled once."""
 
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -7,13 +8,16 @@ from starlette.types import Message
 
 from app.cli.options import fail, note
 from app.cli.source_flags import SourceFlags
+from app.history.endings import is_ending
 from app.ledger.ledger import Ledger
 from app.ledger.reader import Reader
-from app.ledger.snapshot import load_snapshot
+from app.ledger.snapshot import load_snapshot, objects_in
 from app.model.documents import BadDocument, read_documents
+from app.model.shared import Json
 from app.planner.scheduler import Scheduler, Settings, finish
 from app.service.clock import now
 from app.service.extender import Extender
+from app.service.history import of_listed_pods
 from app.service.metrics import Metrics
 from app.web.application import full_application
 
@@ -21,9 +25,10 @@ _MOST_NAMED = 5
 
 
 class InProcess:
-    def __init__(self, scheduler: Scheduler, reader: Reader) -> None:
+    def __init__(self, scheduler: Scheduler, reader: Reader, ending: Sequence[Json] = ()) -> None:
+        """`ending` has the pods that have finished or are terminating, as they were listed."""
         finish(scheduler.keep_time(now()))
-        extender = Extender(scheduler, reader, None)
+        extender = Extender(scheduler, reader, None, history=of_listed_pods(scheduler, reader, ending))
         self._application = full_application(extender, Metrics(extender))
 
     async def send(self, method: str, path: str, body: bytes) -> tuple[int, bytes]:
@@ -47,12 +52,19 @@ class InProcess:
         return replies[0]["status"], replies[1]["body"]
 
 
-def read_snapshot(file: Path, scheduler: Scheduler, reader: Reader) -> None:
+def read_snapshot(file: Path, scheduler: Scheduler, reader: Reader) -> list[Json]:
+    """Returns the pods that are ending or have ended."""
     try:
-        load_snapshot(read_documents(file.read_bytes(), marks_faults=True), scheduler.ledger, reader)
+        objects = list(objects_in(read_documents(file.read_bytes(), marks_faults=True)))
+        load_snapshot(objects, scheduler.ledger, reader)
     except (OSError, BadDocument) as error:
         fail(f"{file}: {getattr(error, 'strerror', error)}")
     note_unreadable(scheduler.ledger)
+    return ending_among(objects)
+
+
+def ending_among(objects: Iterable[Json]) -> list[Json]:
+    return [obj for obj in objects if obj["kind"] == "Pod" and is_ending(obj)]
 
 
 def note_unreadable(ledger: Ledger) -> None:
@@ -66,5 +78,5 @@ def note_unreadable(ledger: Ledger) -> None:
 
 def open_snapshot(file: Path, flags: SourceFlags) -> InProcess:
     scheduler = Scheduler(flags.settings(Settings()))
-    read_snapshot(file, scheduler, reader := Reader(flags.devices))
-    return InProcess(scheduler, reader)
+    ending = read_snapshot(file, scheduler, reader := Reader(flags.devices))
+    return InProcess(scheduler, reader, ending)

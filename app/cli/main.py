@@ -4,6 +4,7 @@ import typer
 
 from app.cli.crds import crds
 from app.cli.demo import demo
+from app.cli.history import history, usage
 from app.cli.people import doctor, explain, nodes, podgroups, queues
 from app.cli.scheduler_config import scheduler_config
 from app.cli.serve import serve
@@ -17,6 +18,8 @@ for command in (
     nodes,
     podgroups,
     queues,
+    history,
+    usage,
     doctor,
     ungate,
     scheduler_config,

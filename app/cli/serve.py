@@ -8,12 +8,14 @@ from typing import Annotated
 
 from app.cli import device_flags
 from app.cli.options import fail, listed, option, seconds
+from app.history.periods import DAY, read_span
 from app.ledger.reader import Reader
 from app.model.selector import parse_selector
 from app.model.strategy import Strategy
 from app.planner.settings import Settings
 
 _LISTEN, _SCOPE, _PLACE, _BATCH = "Listening", "Scope", "Placement", "Gangs and queues"
+_HISTORY = "History"
 _DEFAULT = Settings()
 
 
@@ -40,6 +42,13 @@ def serve(
     identity: Annotated[
         str, option("--identity", "Our scheduler's name in the Lease. Default: the host name.")
     ] = "",
+    history: Annotated[
+        str,
+        option("--history", "sqlite:///FILE or postgresql://... Else in memory.", _HISTORY, metavar="URL"),
+    ] = "",
+    history_retention: Annotated[
+        str, option("--history-retention", "How long an ended run is kept.", _HISTORY, metavar="DURATION")
+    ] = "400d",
     log_level: Annotated[LogLevel, option("--log-level", "The least that is logged.")] = LogLevel.INFO,
     host: Annotated[str, option("--host", "Beyond loopback it needs --allow-remote.", _LISTEN)] = "127.0.0.1",
     port: Annotated[int, option("--port", "For verbs and views.", _LISTEN, min=1, max=65535)] = 8888,
@@ -162,6 +171,7 @@ def serve(
     """Answer kube-scheduler's filter, prioritize, bind and preempt calls."""
     from app.cli.logs import log_to_standard_error
     from app.cli.serving import AdmissionPort, Serving, run
+    from app.history.address import MEMORY, read_address
     from app.service.leadership import LeaseSettings
     from app.service.runtime import RuntimeSettings
     from app.web.guard import is_loopback
@@ -183,6 +193,16 @@ def serve(
     lease_namespace, _, lease_name = follow_lease.partition("/")
     if follow_lease and not re.fullmatch(r"[a-z0-9-]+/[a-z0-9.-]+", follow_lease):
         fail(f"--follow-lease takes NAMESPACE/NAME, not {follow_lease!r}", 2)
+    try:
+        store = read_address(history) if history else MEMORY
+    except ValueError as error:
+        fail(f"--history: {error}", 2)
+    try:
+        retention = read_span(history_retention)
+    except ValueError as error:
+        fail(f"--history-retention: {error}", 2)
+    if retention < DAY:
+        fail(f"--history-retention: {history_retention!r} is less than a day, and runs go by whole days", 2)
     devices = device_flags.devices_from(
         disable_dialect=disable_dialect,
         ignore_resource=ignore_resource,
@@ -230,6 +250,8 @@ def serve(
         admission,
         Mutation(names, devices, read_only, lease_namespace),
         RuntimeSettings(stale_after, request_timeout, max_binds, read_only, lease, device_timeout),
+        store,
+        retention,
     )
     log_to_standard_error(log_level)
     run(serving, policy, reader)

@@ -18,14 +18,19 @@ from starlette.types import ASGIApp
 from app.cli.in_process import read_snapshot
 from app.cli.logs import log_loop_error
 from app.cli.options import fail
+from app.history.address import Address
+from app.history.recorder import Recorder
+from app.history.store import Store
 from app.kube.client import Client
 from app.kube.credentials import load_credentials
 from app.kube.errors import NoCredentials
 from app.ledger.reader import Reader
 from app.planner.scheduler import Scheduler, Settings, finish
 from app.service.clock import ClockSetBack, now
+from app.service.history import History, of_listed_pods
 from app.service.metrics import Metrics
 from app.service.runtime import Runtime, RuntimeSettings
+from app.service.scribe import Scribe
 from app.service.selectors import SelectorRunner, ServingExtender
 from app.web.application import admission_application, full_application, probe_application
 from app.web.guard import FOR_REVIEWS, Guard, is_loopback
@@ -38,6 +43,7 @@ log = logging.getLogger(__name__)
 Duty = Callable[[], Coroutine[None, None, None]]
 
 _OPEN_FILES = 65_536  # each bind that waits has a connection
+_FOR_THE_LAST_WRITE = 3  # seconds
 
 
 class AdmissionPort(NamedTuple):
@@ -57,6 +63,8 @@ class Serving:
     admission_port: AdmissionPort | None
     mutation: Mutation
     runtime: RuntimeSettings
+    history: Address
+    retention: float
 
 
 def run(serving: Serving, policy: Settings, reader: Reader) -> None:
@@ -67,9 +75,11 @@ def run(serving: Serving, policy: Settings, reader: Reader) -> None:
     scheduler = Scheduler(policy)
     try:
         if serving.snapshot:
-            read_snapshot(serving.snapshot, scheduler, reader)
+            ending = read_snapshot(serving.snapshot, scheduler, reader)
             finish(scheduler.keep_time(now()))
-            uvloop.run(_serve(serving, scheduler, reader, None, []))
+            store = None if serving.history.is_memory else Store(serving.history, serving.retention)
+            history = of_listed_pods(scheduler, reader, ending, store)
+            uvloop.run(_serve(serving, scheduler, reader, None, history, []))
         else:
             uvloop.run(_serve_a_cluster(serving, scheduler, reader))
     except NoCredentials as error:
@@ -92,16 +102,24 @@ async def _serve_a_cluster(serving: Serving, scheduler: Scheduler, reader: Reade
     client = Client(credentials, serving.runtime.request_timeout, read_only=serving.runtime.read_only)
     try:
         runtime = Runtime(client, scheduler, reader, serving.runtime)
-        await _serve(serving, scheduler, reader, runtime, [runtime.run, credentials.keep_fresh])
+        recorder, store = Recorder(scheduler, reader), Store(serving.history, serving.retention)
+        scribe = Scribe(store, recorder, scheduler, runtime)
+        duties: list[Duty] = [runtime.run, credentials.keep_fresh, scribe.run]
+        await _serve(serving, scheduler, reader, runtime, History(recorder, store, scribe), duties)
     finally:
         await client.close()
 
 
 async def _serve(
-    serving: Serving, scheduler: Scheduler, reader: Reader, runtime: Runtime | None, duties: list[Duty]
+    serving: Serving,
+    scheduler: Scheduler,
+    reader: Reader,
+    runtime: Runtime | None,
+    history: History,
+    duties: list[Duty],
 ) -> None:
     selectors = SelectorRunner(scheduler.ledger)
-    extender = ServingExtender(scheduler, reader, runtime, selectors)
+    extender = ServingExtender(scheduler, reader, runtime, selectors, history=history)
     duties = [*duties, lambda: selectors.run(extender.unready)]
     metrics, (host, port) = Metrics(extender), serving.address
     guarded = Guard(full_application(extender, metrics, serving.mutation), loopback_only=is_loopback(host))
@@ -127,6 +145,8 @@ async def _serve(
         if extender.runtime:
             await extender.runtime.binder.drain()
         await asyncio.gather(*ending)
+        if history.scribe:
+            await history.scribe.catch_up(_FOR_THE_LAST_WRITE)
         for task in watching:  # last, because a bind may wait for what a watch brings
             task.cancel()
 

@@ -1,8 +1,8 @@
-"""The flags that `explain`, `nodes`, `podgroups`, `queues` and `doctor` share."""
+"""The flags that `explain`, `nodes`, `podgroups`, `queues`, `history`, `usage` and `doctor` share."""
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
@@ -20,6 +20,15 @@ _PANEL = "Where to ask"
 class Output(StrEnum):
     TABLE = "table"
     JSON = "json"
+    CSV = "csv"
+
+
+class _TableOrJson(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+
+
+_OUTPUT = typer.Option("--output", "-o", envvar="BERTH_OUTPUT", help="The format.")
 
 
 class SourceFlags(NamedTuple):
@@ -32,7 +41,11 @@ class SourceFlags(NamedTuple):
     topology_labels: tuple[str, ...]
     devices: Devices
     tls: tuple[Path | None, Path | None, Path | None]
-    as_json: bool
+    output: Output
+
+    @property
+    def as_json(self) -> bool:
+        return self.output is Output.JSON
 
     def settings(self, otherwise: Settings) -> Settings:
         """For a ledger in this process."""
@@ -44,9 +57,7 @@ class SourceFlags(NamedTuple):
 
 
 def _read_flags(
-    output: Annotated[
-        Output, typer.Option("--output", "-o", envvar="BERTH_OUTPUT", help="The format.")
-    ] = Output.TABLE,
+    output: Annotated[_TableOrJson, _OUTPUT] = _TableOrJson.TABLE,
     as_json: Annotated[bool, option("--json", "Short for -o json.")] = False,
     url: Annotated[
         str | None, option("--url", "A Berth that you can reach.", _PANEL, callback=http_url)
@@ -99,13 +110,22 @@ def _read_flags(
         listed(topology_label),
         devices,
         tls,
-        as_json or output is Output.JSON,
+        Output.JSON if as_json else Output(output),
     )
 
 
 def with_source_flags(command: Callable[..., None]) -> Callable[..., None]:
     """Gives the command these flags, in place of its first parameter."""
+    return _with(command, inspect.signature(_read_flags).parameters)
+
+
+def with_source_flags_and_csv(command: Callable[..., None]) -> Callable[..., None]:
     shared = inspect.signature(_read_flags).parameters
+    output = shared["output"].replace(annotation=Annotated[Output, _OUTPUT], default=Output.TABLE)
+    return _with(command, {**shared, "output": output})
+
+
+def _with(command: Callable[..., None], shared: Mapping[str, inspect.Parameter]) -> Callable[..., None]:
     _, *own = inspect.signature(command).parameters.values()
 
     @functools.wraps(command)

@@ -38,7 +38,7 @@ def run_demo(port: int, once: bool) -> None:
     with _scratch_folder() as folder, Lab(folder) as lab, Operators(lab.control_plane):
         _progress("Starting Berth, kube-scheduler and kube-controller-manager")
         controllers = lab.start_controllers(*_CONTROLLERS, *[CONTROLLER] * serves_dra(lab.cluster))
-        berth = lab.start_berth(port=port)
+        berth = lab.start_berth(f"--history=sqlite:///{lab.folder / 'history.db'}", port=port)
         scheduler = lab.start_scheduler(scheduler_profile(berth.url))
         tour = Tour(lab, berth, narrator)
         for number, (title, step) in enumerate(steps_for(lab), 1):
@@ -94,6 +94,8 @@ def _suggest_commands(narrator: Narrator, lab: Lab, url: str) -> None:
         f"curl -s {url}/api/explain/default/serve-d",
         f"{command} queues --url {url}",
         "kubectl delete pod serve-a    # serve-d then starts",
+        f"{command} history --url {url}",
+        f"{command} usage --url {url}",
     )
     narrator.say(f"The page is at {url}/ and the routes at {url}/docs.")
     narrator.say("Ctrl-C stops everything.")

@@ -75,9 +75,9 @@ def _printed_by(program: Path, *arguments: str) -> str:
     return ran.stdout
 
 
-def from_conda_forge(name: str, *specs: str) -> Path:
-    """The folder of these packages' programs, in the user's cache."""
-    kept = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "kube-berth"
+def from_conda_forge(name: str, *specs: str, cache: Path | None = None) -> Path:
+    """The folder of these packages' programs, in the user's cache unless another is given."""
+    kept = Path(cache or os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "kube-berth"
     prefix = kept / name
     complete = prefix / ".complete"
     if not complete.exists():
@@ -108,7 +108,7 @@ def _fetch(specs: tuple[str, ...], prefix: Path) -> None:
     try:
         asyncio.run(solve_and_install())
     except Exception as error:  # rattler's errors share no narrower base
-        raise LabError(
-            f"could not fetch {prefix.name} from conda-forge: {error}\n"
-            f"Set BERTH_PROGRAMS to a folder that holds {', '.join(PROGRAMS)}."
-        ) from error
+        hint = f"\nSet BERTH_PROGRAMS to a folder that holds {', '.join(PROGRAMS)}." * (
+            "postgresql" not in prefix.name
+        )
+        raise LabError(f"could not fetch {prefix.name} from conda-forge: {error}{hint}") from error

@@ -42,7 +42,8 @@ class Cache:
         self._ledger, self._reader = ledger, reader
         ledger.reader = reader
         ledger.blind_spots.on_unreadable = _log_unreadable
-        self._pods = Informer(client, "/api/v1/pods", PodSink(ledger, reader), stale_after)
+        self.pod_sink, self._stale_after = PodSink(ledger, reader), stale_after
+        self._pods = Informer(client, "/api/v1/pods", self.pod_sink, stale_after)
         self.informers = {
             NODES: Informer(client, "/api/v1/nodes", NodeSink(ledger, reader), stale_after),
             PODS: self._pods,
@@ -122,6 +123,19 @@ class Cache:
                 if task.cancel():
                     self.informers[kind].distrust()
         await self._tell_the_ledger()
+
+    def hears_of_pods(self) -> bool:
+        """Stricter than being fresh: a quiet watch is heard from in a third of that time."""
+        return (age := self._pods.age) is not None and age < self._stale_after / 2
+
+    @property
+    def pods_version(self) -> int:
+        """The ledger has every pod up to this resourceVersion, unless they are being listed."""
+        return self._pods.version
+
+    @property
+    def is_listing_pods(self) -> bool:
+        return self._pods.may_yet_deliver("", 0)
 
     def is_behind(self, task: Task) -> bool:
         """Whether this pod is news that our watch has yet to bring."""

@@ -36,6 +36,7 @@ class Evictor:
         self._pods, self._scheduler, self._authority = pods, scheduler, authority
         self.recent = EvictionLog()
         self.on_eviction: Callable[[Cause], None] = lambda _: None
+        self.on_victim: Callable[[Victim], None] = lambda _: None
 
     async def carry_out(self, order: Evict) -> Outcome:
         # Victims would lose their pods for nothing if the preemptor cannot be bound, or if only half may go.
@@ -126,6 +127,7 @@ class Evictor:
         queue = self._scheduler.ledger.jobs.queue_of(task)
         self.recent.add(Eviction(now(), task.pod.key, task.node, queue, cause, why, preemptor))
         self.on_eviction(cause)
+        self.on_victim(victim)
         log.info("evicted", extra={"pod": task.pod.key, "node": task.node, "cause": cause, "why": why})
         self._announcer.evicted(victim)
 

@@ -1,7 +1,8 @@
 """The four verbs, free of their wire format."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import chain
 
 from app.ledger.dra.resolver import Posted
 from app.ledger.node_state import NodeState
@@ -16,6 +17,7 @@ from app.report.shortfall import Detail, Examiner
 from app.service.bind_errors import BindError
 from app.service.binder import BindCall
 from app.service.clock import now
+from app.service.history import History
 from app.service.pacing import paced, run_paced
 from app.service.runtime import Runtime
 
@@ -25,6 +27,7 @@ class Extender:
     scheduler: Scheduler
     reader: Reader
     runtime: Runtime | None  # None for a snapshot
+    history: History = field(default_factory=History, kw_only=True)
 
     def unready(self) -> str:
         return self.runtime.cache.unready() if self.runtime else ""
@@ -106,6 +109,8 @@ class Extender:
                 scheduler.bound(task, Outcome(denial, denied=True), now())
                 return {}
             self.runtime.announcer.preempted_by_scheduler(task, chosen)
+            if recorder := self.history.recorder:
+                recorder.proposed(chain(*chosen.values()), task)
         return chosen
 
     async def bind(self, call: BindCall) -> None:

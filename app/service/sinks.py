@@ -3,6 +3,7 @@
 from collections.abc import Callable, Set
 from dataclasses import dataclass, field
 
+from app.history.recorder import Recorder
 from app.ledger.blind_spots import NODES, PODS
 from app.ledger.intake import put_node, put_pod
 from app.ledger.ledger import Ledger
@@ -26,18 +27,25 @@ class NodeSink:
         self.ledger.blind_spots.retain(NODES, uids)
 
 
-@dataclass(frozen=True)
+@dataclass
 class PodSink:
     ledger: Ledger
     reader: Reader
+    recorder: Recorder | None = None  # it needs what the ledger does not keep: how a pod has ended
 
     def upsert(self, obj: Json) -> None:
+        if self.recorder:
+            self.recorder.saw(obj)
         put_pod(self.ledger, self.reader, obj)
 
     def delete(self, obj: Json) -> None:
+        if self.recorder:
+            self.recorder.saw(obj, is_deleted=True)
         put_pod(self.ledger, self.reader, obj, is_deleted=True)
 
     def retain(self, uids: Set[str], version: int) -> None:
+        if self.recorder:
+            self.recorder.retain(uids)
         self.ledger.retain_pods(uids, version)
         self.ledger.blind_spots.retain(PODS, uids)
 

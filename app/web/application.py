@@ -13,6 +13,7 @@ from app.service.extender import Extender
 from app.service.metrics import Metrics
 from app.web.admission import admission_routes
 from app.web.explanations import explanation_routes
+from app.web.history import history_routes
 from app.web.mutation import Mutation
 from app.web.page import page_routes
 from app.web.probes import probe_routes
@@ -39,6 +40,7 @@ def full_application(extender: Extender, metrics: Metrics, mutation: Mutation | 
         verbs,
         view_routes(extender),
         explanation_routes(extender),
+        history_routes(extender),
         probe_routes(extender, metrics),
         page_routes(extender),
     ):

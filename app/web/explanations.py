@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from itertools import islice
-from typing import Annotated
+from typing import Annotated, NotRequired
 
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 
+from app.history.endings import DISRUPTED
+from app.history.words import Ended, about_a_job, about_a_pod, ended_as, last_run
 from app.model.owners import kind_named
 from app.report.explain import Explanation, explain, summary_only
 from app.report.groups import PODLESS_HINT, podless_groups
@@ -33,6 +35,18 @@ Namespace = Annotated[str, Query(max_length=63, description="For objects that na
 ListSkipped = Annotated[bool, Query(description="List the other documents, also for a file of one pod.")]
 
 
+class PodOrEnded(Explanation):
+    ended: NotRequired[Ended]  # only if it has
+
+
+class JobOrEnded(JobExplanation):
+    ended: NotRequired[Ended]  # of its last run, if it has no pods left
+
+
+def _ended_job(kind: str, name: str, summary: str) -> WorkloadAnswer:
+    return unreadable(kind, name, "") | {"summary": summary}
+
+
 def explanation_routes(extender: Extender) -> APIRouter:
     router = APIRouter(prefix="/api", tags=["Views"])
     scheduler = extender.scheduler
@@ -54,22 +68,36 @@ def explanation_routes(extender: Extender) -> APIRouter:
         lists = {"workloads": workloads, "skipped": skipped}
         return json_reply(found | {key: items for key, items in lists.items() if items})
 
+    async def ended(namespace: str, kind: str, name: str, otherwise: str) -> Response:
+        stays, doubt = await extender.history.stopped(namespace, kind, name)
+        if not stays:
+            raise not_found(f"{otherwise}. It may have ended, but {doubt}" if doubt else otherwise, namespace)
+        key, last = f"{namespace}/{name}", last_run(stays, is_pod=kind == "pod")
+        summary = about_a_pod(last[0]) if kind == "pod" else about_a_job(last, stays)
+        found = {**summary_only(key, summary, schedulable=False), "ended": ended_as(last)}
+        return json_reply(found if kind == "pod" else found | {"workloads": [_ended_job(kind, key, summary)]})
+
     def not_found(what: str, namespace: str) -> HTTPException:
         podless = (job.name for job in podless_groups(scheduler) if job.key.namespace == namespace)
         hint = "".join(f". About PodGroup {name}: {PODLESS_HINT}" for name in islice(podless, 1))
         return HTTPException(404, what + hint)
 
-    @router.get("/explain/{namespace}/{pod}", response_model=Explanation)
+    @router.get("/explain/{namespace}/{pod}", response_model=PodOrEnded)
     async def explain_pod(
         namespace: str, pod: str, limit: NodeLimit = None, offset: NodeOffset = 0
     ) -> Response:
-        """Why a pod of the cluster can or cannot start."""
+        """Why a pod of the cluster can or cannot start, or how it has ended."""
         if (task := scheduler.ledger.find(namespace, pod)) is None:
-            raise not_found(f"there is no unfinished pod {namespace}/{pod}", namespace)
+            return await ended(namespace, "pod", pod, f"there is no unfinished pod {namespace}/{pod}")
         task = task if task.node else await extender.resolved(task)
-        return reply(await run_paced(explain(scheduler, task, limit, offset)))
+        found = await run_paced(explain(scheduler, task, limit, offset))
+        if task.node and task.pod.terminating:
+            stays, _ = await extender.history.stopped(namespace, "pod", pod)
+            told = (stay for stay in stays if stay.uid == task.uid and stay.outcome in DISRUPTED)
+            found["summary"] = " ".join([found["summary"], *map(about_a_pod, told)])
+        return reply(found)
 
-    @router.get("/explain/{namespace}/{kind}/{name}", response_model=JobExplanation)
+    @router.get("/explain/{namespace}/{kind}/{name}", response_model=JobOrEnded)
     async def explain_owner(
         namespace: str, kind: str, name: str, limit: NodeLimit = None, offset: NodeOffset = 0
     ) -> Response:
@@ -80,7 +108,9 @@ def explanation_routes(extender: Extender) -> APIRouter:
             if idle := suspended(scheduler, namespace, known_as, name):
                 return reply(summary_only(idle["name"], "", schedulable=False), [idle])
             said = f"no unfinished pod belongs to {kind} {namespace}/{name}"
-            raise not_found(f"{said}. If it exists, its events say why it makes none", namespace)
+            return await ended(
+                namespace, known_as, name, f"{said}. If it exists, its events say why it makes none"
+            )
         answer, one = await run_paced(
             explain_job(scheduler, known_as, f"{namespace}/{name}", tasks, limit, offset)
         )

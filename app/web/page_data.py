@@ -69,7 +69,7 @@ def page_data_routes(extender: Extender) -> APIRouter:
 
     @router.get("/findings")
     async def findings(window: Asked) -> Response:
-        found = await all_findings(extender)
+        found = await all_findings(extender) + extender.history.findings()
         matched = [f async for f in paced(found) if window.matches(f["message"], f["check"], f["level"])]
         matched.sort(key=lambda each: _LEVELS.index(each["level"]))
         rows = []

@@ -3,6 +3,7 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from app.service.extender import Extender
+from app.service.history_metrics import history_metrics
 from app.service.metrics import Metrics
 
 
@@ -27,6 +28,8 @@ def probe_routes(extender: Extender, metrics: Metrics) -> APIRouter:
 
     @router.get("/metrics")
     async def prometheus() -> Response:
-        return Response(await metrics.render(), media_type=CONTENT_TYPE_LATEST)
+        return Response(
+            await metrics.render() + history_metrics(extender.history), media_type=CONTENT_TYPE_LATEST
+        )
 
     return router

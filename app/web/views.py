@@ -78,7 +78,7 @@ def view_routes(extender: Extender) -> APIRouter:
     @router.get("/findings", response_model=list[Finding])
     async def what_is_wrong() -> Response:
         """What `berth doctor` reports of the cluster, each with its fix."""
-        return json_reply(await all_findings(extender))
+        return json_reply(await all_findings(extender) + extender.history.findings())
 
     @router.get("/status")
     async def status() -> Response:

@@ -15,7 +15,7 @@ import threading
 from app.lab.berth import Berth
 
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(["app.cli.main", "app.cli.serving", __name__])
+_CONTEXT.set_forkserver_preload(["app.cli.main", "app.cli.serving", "psycopg", __name__])
 
 
 class ForkedBerth(Berth):

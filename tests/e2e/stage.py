@@ -119,9 +119,11 @@ class Stage:
         wait_until(at_rest, lambda: f"{counts}, not {self.bound()}")
 
     def wait_known(self, pod):
-        wait_until(
-            lambda: self.berth.status(f"/api/explain/{key_of(pod)}") == 200, f"Berth to see {key_of(pod)}"
-        )
+        def is_known():
+            reply = self.berth.send("GET", f"/api/explain/{key_of(pod)}")
+            return reply.status == 200 and "ended" not in reply.json()  # else an earlier pod of that name
+
+        wait_until(is_known, f"Berth to see {key_of(pod)}")
 
     def run(self, pod):
         """Creates a pod and returns its node once it is running."""

@@ -1,0 +1,131 @@
+"""A run: the stays of a gang's pods that ran together, or of one other pod."""
+
+from collections.abc import Callable, Sequence
+from math import inf
+from typing import NamedTuple
+
+from app.history.endings import DISRUPTED, Outcome
+from app.history.stays import Stay
+
+_MOST_NODES = 32
+_COMES_BACK_WITHIN = 3600  # a Job's controller may take minutes to make the next pod
+_LEEWAY = 2  # seconds; Berth notes its own eviction only when the API server has answered
+
+
+class Run(NamedTuple):
+    id: str  # the UID of its first pod
+    job: str  # the id of the first run of a job that was evicted and came back, and otherwise its own
+    lineage: str
+    gang_key: str
+    namespace: str
+    name: str
+    owner: str
+    queue: str
+    pool: str
+    nodes: str  # the first few, with blanks between them
+    priority: int
+    pods: int  # the most at any one time, as for `gpus` and `cpu`
+    gpus: float
+    cpu: float
+    limit: int
+    submit: int
+    start: int
+    stopped: int | None
+    end: int | None
+    is_exact: bool
+    outcome: str  # set once all its pods have stopped, which may be before `end`
+    reason: str
+    why: str
+    is_resumed: bool = False  # a later run goes on with its job
+
+
+def ran_together(one: Stay, other: Stay) -> bool:
+    """Members that start while the last ones are shutting down are a new run."""
+    first, second = sorted((one, other), key=lambda stay: (stay.start, stay.submit))
+    if first.stopped is None or second.start < first.stopped:
+        return True
+    # All within one second. Only a pod that was made by then can be a fellow, and not a replacement.
+    return first.start == second.start and (second.submit < first.stopped or first.told_at is None)
+
+
+def run_of(stays: Sequence[Stay], before: Run | None = None) -> Run:
+    """`before` is what the store has of it, which may know of members that it no longer keeps."""
+    first = min(stays, key=lambda stay: (stay.start, stay.uid))
+    main = max(stays, key=lambda stay: stay.gpus)  # a launcher may run in another pool
+    stopped, end = _last([stay.stopped for stay in stays]), _last([stay.end for stay in stays])
+    decisive = None if stopped is None else _decisive(stays)
+    why = decisive.why if decisive else ""
+    if decisive and any(stay.why != why for stay in stays):
+        why = f"{decisive.name}: {why}"
+    return Run(
+        id=first.run,
+        job=before.job if before else first.run,
+        lineage=first.lineage,
+        gang_key=first.gang_key,
+        namespace=first.namespace,
+        name=first.gang or first.name,
+        owner=main.owner,
+        queue=first.queue,
+        pool=main.pool,
+        nodes=" ".join(sorted({stay.node for stay in stays})[:_MOST_NODES]),
+        priority=max(stay.priority for stay in stays),
+        pods=int(_peak(stays, lambda _: 1, lambda stay: stay.start)),
+        gpus=_peak(stays, lambda stay: stay.gpus, lambda stay: stay.charged_since),
+        cpu=_peak(stays, lambda stay: stay.cpu, lambda stay: stay.start),
+        limit=max(stay.limit for stay in stays) if all(stay.limit for stay in stays) else 0,
+        submit=min(each.submit for each in (*stays, before or first)),
+        start=min(first.start, (before or first).start),
+        stopped=stopped,
+        end=end,
+        is_exact=all(stay.is_exact for stay in stays),
+        outcome=decisive.outcome if decisive else Outcome.RUNNING,
+        reason=decisive.reason if decisive else "",
+        why=why,
+        is_resumed=before.is_resumed if before else False,
+    )
+
+
+def resumes(run: Run, earlier: Run) -> bool:
+    """Whether it takes the place of an evicted run of the same lineage."""
+    if (
+        earlier.outcome not in DISRUPTED
+        or earlier.is_resumed
+        or earlier.stopped is None
+        or run.id == earlier.id
+    ):
+        return False
+    # A plain Job's pod that was waiting already is more work, and not the same work again.
+    came = run.start if run.gang_key else run.submit
+    is_later = earlier.start <= run.start and came >= earlier.stopped - _LEEWAY
+    return is_later and run.submit <= (earlier.end or inf) + _COMES_BACK_WITHIN
+
+
+def _last(times: list[int | None]) -> int | None:
+    return None if None in times else max(time or 0 for time in times)
+
+
+def _peak(stays: Sequence[Stay], amount: Callable[[Stay], float], since: Callable[[Stay], int]) -> float:
+    """Within one second, a pod that stops goes before one that starts, unless it has itself just started."""
+    changes = [(since(stay), 1, amount(stay)) for stay in stays]
+    for stay in stays:
+        if (stopped := stay.stopped) is not None:
+            changes.append((max(stopped, since(stay)), 2 * (stopped <= since(stay)), -amount(stay)))
+    total = peak = 0.0
+    for *_, change in sorted(changes):
+        total += change
+        peak = max(peak, total)
+    return round(peak, 6)
+
+
+def _decisive(stays: Sequence[Stay]) -> Stay:
+    """The member whose ending is the run's: the first that went wrong, and that the gang did not outlive."""
+    newest = max(stays, key=lambda stay: (stay.submit, stay.start))
+    in_order = sorted(stays, key=lambda stay: (stay.stopped or 0, -stay.evidence, stay.name))
+    unreplaced = [s for s in in_order if s.start >= newest.start or (s.stopped or 0) > newest.submit]
+    succeeded = [stay for stay in unreplaced if stay.outcome == Outcome.SUCCEEDED]
+    for stay in unreplaced:
+        is_outlived = bool(succeeded) and (succeeded[-1].stopped or 0) > (stay.stopped or 0)
+        if stay.outcome == Outcome.FAILED or (stay.outcome in DISRUPTED and not is_outlived):
+            return stay
+    unknown = [stay for stay in unreplaced if stay.outcome == Outcome.UNKNOWN]
+    return (unknown or succeeded or unreplaced)[-1]  # a launcher succeeds, and its workers are then deleted
