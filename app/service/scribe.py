@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 _TICK, _POLL = 1, 0.05
-_HEARTBEAT = 5
+_REST_IN_MEMORY = 10  # between two rounds without news. Any other store is told each tick, for after a crash
 _PRUNE_EVERY, _CLOSE_EVERY = 30, 3600
 _BATCH = 200
 _SLOW_AFTER = 5
@@ -131,8 +131,8 @@ class Scribe:
 
     async def _round(self, is_asked: bool) -> None:
         await self.look()
-        is_due = is_asked or self._failure or now() >= self._noted_until + _HEARTBEAT
-        if not (is_due or self._recorder.unwritten or self._must_recall):
+        may_rest = self._store.address.is_memory and now() < self._noted_until + _REST_IN_MEMORY
+        if may_rest and not (is_asked or self._recorder.unwritten or self._must_recall):
             return
         self._allow_for_losses()
         periods, sightings = self._periods.copy(), self._recorder.in_order()

@@ -33,6 +33,22 @@ admission:
     # An issuer that fills in ca.crt, such as {kind: ClusterIssuer, name: ours}. Empty makes one.
     issuerRef: {}
 
+# Where the record of runs and usage is kept. With neither, each replica has its own, until it restarts.
+history:
+  # A Secret in Berth's namespace whose key holds postgresql://USER:PASSWORD@HOST/DATABASE.
+  secret:
+    name: ""
+    key: url
+  # SQLite on a volume instead. It needs replicas: 1, and upgrades then stop the old pod first.
+  volume:
+    enabled: false
+    # Empty makes a claim, which is kept when the release is removed.
+    existingClaim: ""
+    size: 20Gi
+    storageClassName: ""
+  # Such as 90d. Empty is 400d.
+  retention: ""
+
 # Where a plugin is configured with other names, such as {nvidia.com/gpumem: example.com/memory}.
 renamedResources: {}
 # Node labels whose values are the pools; the first that a node has counts. Empty pools by device model.

@@ -78,7 +78,7 @@ def test_two_replicas_count_each_run_once_and_a_failover_leaves_no_gap(stage, cl
         berth.start()
         for replica in (berth, other):
             runs = wait_outcomes(replica, gang="deleted", victim="evicted", urgent="deleted", after="deleted")
-            assert gaps_of(replica) == []
+        wait_until(lambda: not gaps_of(berth), "the other replica to note that it has watched all along")
     finally:
         other.kill()
     assert (runs["gang"]["pods"], runs["gang"]["gpus"]) == (3, 3)

@@ -58,6 +58,17 @@ securityContext:
 {{ .Release.Name }}-admission{{ if dig "admission" "certManager" "enabled" false .Values.AsMap }}-issued{{ end }}
 {{- end }}
 
+{{/* The claim for the history's file, or nothing if it has none. */}}
+{{- define "berth.historyClaim" -}}
+{{- $existing := dig "history" "volume" "existingClaim" "" .Values.AsMap }}
+{{- if or $existing (dig "history" "volume" "enabled" false .Values.AsMap) }}
+{{- if dig "history" "secret" "name" "" .Values.AsMap }}{{ fail "history takes a secret or a volume, not both" }}{{ end }}
+{{- if eq .Values.mode "in-default-scheduler" }}{{ fail "history.volume cannot be shared by the control plane's nodes; use PostgreSQL, with history.secret.name" }}{{ end }}
+{{- if and (eq .Values.mode "second-scheduler") (gt (int .Values.replicas) 1) }}{{ fail "history.volume holds a SQLite file, which replicas cannot share; set replicas=1, or use PostgreSQL, with history.secret.name" }}{{ end }}
+{{- $existing | default (printf "%s-history" .Release.Name) }}
+{{- end }}
+{{- end }}
+
 {{- define "berth.priorityClass" -}}
 {{- if ne .Values.mode "read-only" }}{{ dig "priorityClassName" "system-cluster-critical" .Values.AsMap }}{{ end }}
 {{- end }}

@@ -2,6 +2,24 @@
 {{- $inDefault := eq .Values.mode "in-default-scheduler" }}
 {{- $admissionPort := include "berth.admissionPort" . }}
 {{- $priorityClass := include "berth.priorityClass" . }}
+{{- $historyClaim := include "berth.historyClaim" . }}
+{{- if and $historyClaim (not (dig "history" "volume" "existingClaim" "" .Values.AsMap)) }}
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata:
+  name: {{ $historyClaim }}
+  namespace: {{ quote .Release.Namespace }}
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  accessModes: [ReadWriteOnce]
+  resources:
+    requests: {storage: {{ dig "history" "volume" "size" "20Gi" .Values.AsMap | quote }}}
+  {{- with dig "history" "volume" "storageClassName" "" .Values.AsMap }}
+  storageClassName: {{ quote . }}
+  {{- end }}
+---
+{{- end }}
 {{- if hasPrefix "system-" $priorityClass }}
 # GKE admits a critical pod only where a quota covers its class. This one is too large to limit anything.
 apiVersion: v1
@@ -26,6 +44,11 @@ metadata:
 spec:
   {{- if not $inDefault }}
   replicas: {{ if $second }}{{ .Values.replicas }}{{ else }}1{{ end }}
+  {{- end }}
+  {{- if $historyClaim }}
+  # The old pod must let go of the volume first. An upgrade could not change the type to Recreate.
+  strategy:
+    rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
   {{- end }}
   selector:
     matchLabels:
@@ -85,6 +108,9 @@ spec:
         runAsNonRoot: true
         runAsUser: 65532
         runAsGroup: 65532
+        {{- if $historyClaim }}
+        fsGroup: 65532
+        {{- end }}
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: berth
@@ -105,9 +131,21 @@ spec:
             {{- range .Values.poolLabels }}
             - {{ printf "--pool-label=%s" . | quote }}
             {{- end }}
+            {{- if $historyClaim }}
+            - --history=sqlite:////var/lib/berth/history.db
+            {{- end }}
+            {{- with dig "history" "retention" "" .Values.AsMap }}
+            - --history-retention={{ . }}
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}
+          {{- with dig "history" "secret" "name" "" .Values.AsMap }}
+          env:
+            - name: BERTH_HISTORY
+              valueFrom:
+                secretKeyRef: {name: {{ quote . }}, key: {{ dig "history" "secret" "key" "url" $.Values.AsMap | quote }}}
+          {{- end }}
           ports:
             - {name: probes, containerPort: 8889}
             {{- with $admissionPort }}
@@ -124,9 +162,14 @@ spec:
           resources:
             {{- include "berth.resources" . | nindent 12 }}
           {{- include "berth.confined" . | nindent 10 }}
-          {{- if $admissionPort }}
+          {{- if or $admissionPort $historyClaim }}
           volumeMounts:
+            {{- if $admissionPort }}
             - {name: admission, mountPath: /etc/berth/admission, readOnly: true}
+            {{- end }}
+            {{- if $historyClaim }}
+            - {name: history, mountPath: /var/lib/berth}
+            {{- end }}
           {{- end }}
         {{- if $second }}
         - name: kube-scheduler
@@ -149,7 +192,7 @@ spec:
           volumeMounts:
             - {name: config, mountPath: /etc/berth, readOnly: true}
         {{- end }}
-      {{- if or $second $admissionPort }}
+      {{- if or $second $admissionPort $historyClaim }}
       volumes:
         {{- if $second }}
         - name: config
@@ -158,6 +201,10 @@ spec:
         {{- if $admissionPort }}
         - name: admission
           secret: {secretName: {{ include "berth.admissionSecret" . }}}
+        {{- end }}
+        {{- if $historyClaim }}
+        - name: history
+          persistentVolumeClaim: {claimName: {{ quote $historyClaim }}}
         {{- end }}
       {{- end }}
 {{- if and $second (gt (int .Values.replicas) 1) }}
