@@ -42,6 +42,11 @@ def stays_named(connection: Connection, namespace: str, name: str) -> list[Stay]
     return list(map(Stay._make, connection.execute(named.order_by(NAMES.c.start.desc()).limit(MOST_STAYS))))
 
 
+def latest_ended(connection: Connection, most: int) -> list[Stay]:
+    ended = SELECT_STAYS.where(STAYS.c.end.is_not(None)).order_by(STAYS.c.end.desc())
+    return list(map(Stay._make, connection.execute(ended.limit(most))))
+
+
 def past_runs(connection: Connection, queues: Iterable[str]) -> list[PastRun]:
     """The latest of each queue. Those whose end is only a guess would mislead the forecasts."""
     found: list[PastRun] = []

@@ -78,6 +78,9 @@ class History:
         known, use = await self._report(lambda store: store.usage_over_time(period, step, int(now())))
         return self._knowledge(known), use
 
+    async def latest_ended(self, most: int) -> list[Stay]:
+        return await self._report(lambda store: store.latest_ended(most))
+
     async def stopped(self, namespace: str, kind: str, name: str) -> tuple[list[Stay], str]:
         """The pods of that name or owner that have stopped, and why some may be missing."""
         filed, stays, doubt = filed_as(kind, name), dict[str, Stay](), self.problem

@@ -11,6 +11,7 @@ from app.service.clock import now
 from app.service.extender import Extender
 from app.service.pacing import paced, run_paced
 from app.web.page_data import page_data_routes
+from app.web.page_history import page_history_routes
 from app.web.replies import json_reply
 
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
@@ -21,6 +22,7 @@ _POLICY = "default-src 'self'; img-src data:; base-uri 'none'; frame-ancestors '
 def page_routes(extender: Extender) -> APIRouter:
     router = APIRouter(include_in_schema=False)
     router.include_router(page_data_routes(extender))
+    router.include_router(page_history_routes(extender))
     scheduler = extender.scheduler
 
     @router.get("/")

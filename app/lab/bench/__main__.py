@@ -12,6 +12,7 @@ from app.lab.bench import (
     churn,
     cost,
     dra,
+    history,
     large_gang,
     owners,
     page,
@@ -50,6 +51,8 @@ BENCHMARKS = {
     "dra": dra.throughput,
     "limits": dra.limits,
     "selectors": dra.selectors,
+    "history-sqlite": history.in_sqlite,
+    "history-postgresql": history.in_postgresql,
 }
 
 

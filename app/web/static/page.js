@@ -2,10 +2,11 @@
 
 import { get } from "./api.js";
 import { closeDetail, openDetail, refreshDetail, turnDetail } from "./detail.js";
-import { byId, patch } from "./dom.js";
+import { byId, h, patch } from "./dom.js";
 import { drawFindings } from "./findings.js";
 import { drawFloor } from "./floor.js";
 import { complain, keepFresh } from "./freshness.js";
+import { drawEnded, drawUsage } from "./past.js";
 import { drawQueues } from "./queues.js";
 import { drawTotals } from "./totals.js";
 import { drawEvictions, drawGangs, drawLine, drawPods } from "./work.js";
@@ -19,10 +20,12 @@ const SECTIONS = {
   findings: { draw: drawFindings, limit: 6 },
   queues: { draw: drawQueues, limit: 12 },
   evictions: { draw: drawEvictions, limit: 6 },
+  usage: { draw: drawUsage, limit: 6, isStored: true },
+  ended: { draw: drawEnded, limit: 6, isStored: true },
 };
 
 const inUrl = new URLSearchParams(location.search);
-const filter = { q: inUrl.get("q") ?? "", pool: inUrl.get("pool") ?? "" };
+const filter = { q: inUrl.get("q") ?? "", pool: inUrl.get("pool") ?? "", span: inUrl.get("span") ?? "" };
 const search = Object.assign(byId("search"), { value: filter.q });
 const replies = {};
 const latest = {};
@@ -34,14 +37,23 @@ async function load(name) {
   byId(name).hidden = name === "pods" && !filter.q;
   if (byId(name).hidden) return;
   const { draw, limit } = SECTIONS[name];
-  const reply = await get(["page", name], { ...filter, limit, offset: offsets[name] ?? 0 });
+  const reply = await get(["page", name], { ...filter, span: filter.span || "24h", limit, offset: offsets[name] ?? 0 });
   if (asked !== latest[name]) return;
   replies[name] = reply;
   patch(byId(name), draw(reply, filter));
   patch(byId("totals"), drawTotals(replies));
 }
 
-const loadAll = () => Promise.all(Object.keys(SECTIONS).map(load));
+// A slow store must not hold up the rest, nor make it look stale. Until it has answered, it is not asked again.
+const asking = {};
+function loadAside(name, isChanged) {
+  if (asking[name] && !isChanged) return;
+  asking[name] = load(name).catch((error) => patch(byId(name), h("p.problem", `The history cannot be shown: ${error.message}`)))
+    .finally(() => (asking[name] = null));
+}
+
+const loadAll = (isChanged) =>
+  Promise.all(Object.entries(SECTIONS).map(([name, { isStored }]) => (isStored ? loadAside(name, isChanged) : load(name))));
 
 function narrow(change) {
   Object.assign(filter, change);
@@ -50,7 +62,7 @@ function narrow(change) {
   url.search = new URLSearchParams(Object.entries(filter).filter(([, value]) => value));
   history.replaceState(null, "", url);
   document.body.classList.toggle("searching", Boolean(filter.q));
-  return loadAll();
+  return loadAll(true);
 }
 
 async function turnPage(name, offset) {
@@ -68,9 +80,10 @@ search.addEventListener("input", () => {
 });
 addEventListener("click", ({ target }) => {
   const button = target.closest("button:not([aria-disabled=true])");
-  const { turn, offset, pool, jump } = button?.dataset ?? {};
+  const { turn, offset, pool, span, jump } = button?.dataset ?? {};
   if (turn) turnPage(turn, Number(offset)).catch(complain);
   if (pool) narrow({ pool: pool === filter.pool ? "" : pool }).catch(complain);
+  if (span) narrow({ span }).catch(complain);
   if (jump) byId(jump).scrollIntoView();
   if (button?.id === "close") closeDetail();
 });

@@ -1,0 +1,224 @@
+"""`berth history`, `berth usage`, their routes and the page, on a store that is filled beforehand."""
+
+import csv
+import io
+import json
+import subprocess
+import sys
+import time
+
+import pytest
+from playwright.sync_api import expect
+
+from app.cli import history as command
+from app.history.address import read_address
+from app.history.endings import Evidence
+from app.history.periods import DAY, HOUR, Period, read_moment
+from app.history.stays import Sighting
+from app.history.store import Store
+from app.lab.batch_objects import a_job, a_queue
+from app.lab.bench.history import a_month
+from app.lab.objects import GPU, whole_node
+from app.lab.process import free_port
+from app.model.scalars import read_time, write_time
+from tests.local.commands import call_berth
+from tests.local.conftest import MARKUP
+from tests.local.test_page import browser, page, says
+
+__all__ = ["browser", "page"]
+
+FORMULA = "=cmd|' /C calc'!A0"
+NOW = int(time.time())
+GAP = Period(NOW - 5 * HOUR, NOW - 4 * HOUR)
+
+
+def ran(name, queue, began, hours, gpus, **more):
+    """It `began` so many hours ago."""
+    start, (example, _) = NOW - began * HOUR, next(a_month(1, NOW))
+    stay = example._replace(
+        uid=name, name=name, lineage=name, namespace="ml", queue=queue, pool="h100", gpus=gpus
+    )
+    stay = stay._replace(submit=start - 90, start=start, charged_since=start, devices=json.dumps({GPU: gpus}))
+    return Sighting(stay._replace(end=hours and start + hours * HOUR, **more), (f"pod/{name}",))
+
+
+@pytest.fixture(scope="module")
+def filled(serve_snapshot, tmp_path_factory):
+    url = f"sqlite:///{tmp_path_factory.mktemp('history') / 'history.db'}"
+    store = Store(read_address(url), 400 * DAY)
+    evicted = {"outcome": "evicted", "reason": "reclaim", "why": MARKUP, "evidence": int(Evidence.WITNESS)}
+    store.tell(
+        [
+            ran("old", "vision", 240, 10, 8),
+            ran("odd", FORMULA, 20, 2, 1, priority=-5),
+            ran("victim", "vision", 10, 3, 4, limit=7200, **evicted),
+            ran("going", "speech", 8, None, 0.25, outcome="running", evidence=0),
+        ],
+        NOW,
+    )
+    store.note_watch(Period(NOW - 20 * DAY, GAP.start))
+    store.note_watch(Period(GAP.end, NOW))
+    store.close()
+    queues = [a_queue("research"), a_queue("vision", parent="research")]
+    return serve_snapshot([whole_node("n"), *queues], f"--history={url}")
+
+
+def ask(berth, *arguments):
+    return call_berth(*arguments, "--url", berth.url)
+
+
+def test_usage_has_its_rows_and_says_what_it_does_not_know(filled):
+    answer = json.loads(ask(filled, "usage", "--since", "30d", "-o", "json").stdout)
+    assert answer["rows"] == [
+        {"queue": FORMULA, "resource": GPU, "deviceHours": 2},
+        {"queue": "speech", "resource": GPU, "deviceHours": 2},
+        {"queue": "vision", "resource": GPU, "deviceHours": 92},
+    ]
+    assert answer["since"] == write_time(NOW - 20 * DAY)
+    assert answer["gaps"][0] == {"start": write_time(GAP.start), "end": write_time(GAP.end)}
+    period = f"since={write_time(NOW - 9 * HOUR)}&until={write_time(NOW - 6 * HOUR)}"
+    part = filled.get(f"/api/usage?by=pool&{period}")
+    assert (part["rows"], part["gaps"]) == ([{"pool": "h100", "resource": GPU, "deviceHours": 8.5}], [])
+    table = ask(filled, "usage", "--by", "namespace").stdout
+    assert table.splitlines()[1].split() == ["ml", GPU, "96.0"]
+    assert f"{write_time(GAP.start)} to {write_time(GAP.end)}" in table
+    assert ask(filled, "usage", "-o", "csv").stdout.splitlines()[1] == f"'{FORMULA},{GPU},2"
+
+
+def test_the_csv_has_every_run_across_pages_and_names_stay_text(filled, monkeypatch):
+    monkeypatch.setattr(command, "_PAGE", 3)
+    printed = ask(filled, "history", "-o", "csv")
+    old, odd, victim, going = csv.DictReader(io.StringIO(printed.stdout))
+    assert (old["limit"], odd["queue"], odd["priority"]) == ("", f"'{FORMULA}", "-5")
+    columns = ("job", "pods", "gpus", "cpu", "limit", "submit", "start", "end", "duration", "outcome")
+    start = NOW - 10 * HOUR
+    assert [victim[column] for column in columns] == list(
+        map(str, ("victim", 1, 4, 8, 7200, start - 90, start, start + 3 * HOUR, 3 * HOUR, "evicted"))
+    )
+    assert [going[column] for column in ("gpus", "end", "duration", "outcome")] == [
+        "0.25",
+        "",
+        "28800",
+        "running",
+    ]
+    assert "\x1b" not in printed.stdout
+    assert "Known from" in printed.stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "names"),
+    [
+        ([], ["old", "odd", "victim", "going"]),
+        (["--limit", "3"], ["odd", "victim", "going"]),
+        (["--queue", "research"], ["old", "victim"]),
+        (["--since", "9h"], ["victim", "going"]),
+        (["--until", "12h"], ["old", "odd"]),
+        (["-n", "other"], []),
+    ],
+)
+def test_tables_and_json_list_the_same_runs(filled, monkeypatch, flags, names):
+    monkeypatch.setattr(command, "_PAGE", 2)
+    assert [
+        run["name"] for run in json.loads(ask(filled, "history", "--json", *flags).stdout)["runs"]
+    ] == names
+    table = ask(filled, "history", *flags).stdout
+    assert [line.split()[1] for line in table.splitlines() if line.startswith("ml ")] == names
+    assert ("--limit 0 lists all" in table, "\x1b" in table) == ("--limit" in flags, False)
+
+
+@pytest.mark.parametrize(
+    ("text", "ago"),
+    [("30d", 30 * DAY), ("1.5d", 36 * HOUR), ("2w", 14 * DAY), ("1d12h", 36 * HOUR), ("90m", 5400)]
+    + [(time, DAY) for time in ("2027-01-01", "2027-01-01T01:00:00+01:00", "2027-01-01T01:00:00 01:00")],
+)
+def test_the_ways_to_write_a_moment(text, ago):
+    assert read_moment(text, now := read_time("2027-01-02T00:00:00Z")) == now - ago
+
+
+@pytest.mark.parametrize("bad", ["yesterday", "30", "-1h", "2027-13-01", "2027-01-01T00:00:00"])
+def test_a_bad_moment_is_named(filled, bad):
+    assert f"--since: {bad!r}" in call_berth("usage", f"--since={bad}", "--url", filled.url, status=2).stderr
+    reply = filled.send("GET", f"/api/history?since={bad}")
+    assert (reply.status, f"since: {bad!r}" in reply.json()["Error"]) == (400, True)
+
+
+@pytest.mark.parametrize(
+    "query", ["usage?by=user", "usage?since=1h&until=2h", "history?after=x", "history?limit=0"]
+)
+def test_other_bad_parameters_are_named(filled, query):
+    reply = filled.send("GET", f"/api/{query}")
+    assert (reply.status, query.partition("?")[2].partition("=")[0] in reply.json()["Error"]) == (400, True)
+
+
+@pytest.mark.parametrize(
+    ("url", "words"),
+    [
+        ("mysql://berth:s3cret@db/x", "'mysql://berth:***@db/x' names a kind of database"),
+        ("postgresql://berth:s3cret@db:port/x", "'postgresql://berth:***@db:port/x' is not a URL"),
+        ("postgresql://berth:p@s3cret@db/x", "'postgresql://berth:***@db/x' has more than one @"),
+        ("postgresql://berth:s3cret", "is not a URL"),
+        ("postgresql:/berth:s3cret@db/x", "is not a URL"),
+        ("postgresql://berth:s3cret@/x", "names no host"),
+        ("postgresql://db/x?sslmod=require&password=s3cret", "?sslmod=require&password=***' has an option"),
+        ("host=db password=s3cret", "'host=db password=***' is not a URL"),
+        ("berth:s3cret@db/x", "is not a URL"),
+        ("sqlite://history.db", "not of the form sqlite:///FILE"),
+        ("sqlite:////no/such/folder/history.db", "/no/such/folder, which does not exist"),
+    ],
+)
+def test_a_bad_url_is_named_without_its_password(url, words):
+    said = call_berth("serve", f"--history={url}", status=2).output
+    assert words in said
+    assert "s3cret" not in said
+
+
+@pytest.mark.parametrize("bad", ["a year", "1h"])
+def test_a_bad_retention_is_named(bad):
+    assert (
+        f"--history-retention: {bad!r}" in call_berth("serve", f"--history-retention={bad}", status=2).stderr
+    )
+
+
+def test_a_snapshot_has_no_history_but_tells_how_its_pods_ended(tmp_path):
+    (pod,) = a_job("train", 1, node="n")
+    pod["status"] = {"phase": "Failed", "reason": "DeadlineExceeded"}
+    (file := tmp_path / "cluster.json").write_text(json.dumps([whole_node("n"), pod]))
+    for name in ("train-0", "job/train"):
+        assert "failed with DeadlineExceeded" in call_berth("explain", name, "--snapshot", file).stdout
+    assert "only a running Berth" in call_berth("usage", "--snapshot", file, status=1).stderr
+
+
+def test_commands_start_without_the_databases_libraries():
+    code = "import sys, app.cli.main, app.cli.in_cluster; print({'sqlalchemy', 'psycopg'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_the_page_draws_each_queues_use_and_its_gaps_and_explains_an_ended_pod(page, filled):
+    page.goto(filled.url)
+    vision = page.locator("#usage li", has_text="vision")
+    says(page, "#usage", FORMULA, "12 GPU-hours", "gap")
+    expect(vision.locator(".chart span")).to_have_count(24)
+    tallest = vision.locator("span[title*=': 4 GPU-hours'] i").first
+    assert tallest.bounding_box()["height"] > 30
+    in_the_gap = write_time(GAP.start // HOUR * HOUR)[:16].replace("T", " ")
+    expect(vision.locator(f"span.doubt[title^='{in_the_gap}']")).to_have_count(1)
+    expect(vision.locator("span.doubt[title*=': 4 GPU-hours']")).to_have_count(0)
+
+    page.get_by_role("button", name="30 days").click()
+    says(page, "#usage", "92 GPU-hours")
+    expect(vision.locator(".chart span")).to_have_count(30)
+
+    page.locator("#ended").get_by_role("link", name="ml/victim").click()
+    says(page, "#detail", "The pod has ended: <img src=x", "after waiting 1m30s in the queue vision")
+    assert (page.title(), page.locator("img").count()) == ("Berth", 0)
+
+
+def test_a_store_that_is_down_spoils_only_its_part_of_the_page(page, serve_snapshot):
+    berth = serve_snapshot(
+        [whole_node("n")], f"--history=postgresql://berth:s3cret@127.0.0.1:{free_port()}/x"
+    )
+    page.goto(berth.url)
+    says(page, "#usage", "berth:***@127.0.0.1", "cannot be read")
+    says(page, "#status", "not acting")
+    expect(page.locator("a.node")).to_have_count(1)
+    assert "It may have ended, but" in berth.send("GET", "/api/explain/default/p").json()["Error"]
