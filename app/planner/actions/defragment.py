@@ -6,6 +6,7 @@ from app.planner.context import Context
 from app.planner.effects import Cause, Evict, Victim
 from app.planner.moves import Moving, find_moves, new_places
 from app.planner.plans.plan import Phase
+from app.planner.policy.maintenance import stays_open
 from app.planner.policy.preemption import may_evict_now
 from app.planner.search.draft import Draft
 from app.planner.search.pauses import Search, finish
@@ -30,6 +31,8 @@ def defragment(context: Context, workload: Workload, orders: list[Evict], catch_
     is_permitted = all(map(rule.may_take, victims)) and rule.in_full(context.draft(), victims) == victims
     moves = new_places(context, draft, rule) if is_permitted else []
     if len(moves) != len(victims) or not moves:
+        return False
+    if not stays_open(context, [*draft.placed.values(), *(move.place for move in moves)], victims):
         return False
     if (plan := context.plans.propose(draft, workload, Phase.EVICTING)) is None:
         return False

@@ -1,12 +1,21 @@
 """Nobody is evicted for room that a maintenance window will have closed when the victims have gone."""
 
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 
 from app.ledger.records import Task
 from app.model.pod import USUAL_GRACE
 from app.planner.policy.harm import expected_wait
 from app.planner.view import View
+
+
+def stays_open(view: View, places: Iterable[Task], victims: Iterable[Task]) -> bool:
+    """Whether each of these placed pods could still start once the slowest victim, wherever it is, has gone."""
+    windows = view.ledger.windows
+    if not windows.by_node:
+        return True
+    ready_at = _ready_at(view, victims)
+    return all(ready_at <= windows.closes_at(task, task.node) for task in places)
 
 
 @dataclass
@@ -23,8 +32,10 @@ class OpenLongEnough:
             return False
         if name not in view.ledger.windows.by_node:
             return True
-        waits = (
-            expected_wait(view, other, in_full=True) for other in view.ledger.nodes[name].claims.values()
-        )
-        ready_at = view.now + max(waits, default=USUAL_GRACE) + view.settings.turn_timeout
+        ready_at = _ready_at(view, view.ledger.nodes[name].claims.values())
         return ready_at <= view.ledger.windows.closes_at(self.task, name)
+
+
+def _ready_at(view: View, leaving: Iterable[Task]) -> float:
+    waits = (expected_wait(view, task, in_full=True) for task in leaving)
+    return view.now + max(waits, default=USUAL_GRACE) + view.settings.turn_timeout

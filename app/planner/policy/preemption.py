@@ -17,7 +17,7 @@ from app.planner.policy.claimant import claimant_of
 from app.planner.policy.disruption import Disruption, may_evict
 from app.planner.policy.harm import Cost, cost_of, devices, expected_wait, lingers, price
 from app.planner.policy.lending import borrowers_of, borrows_from, is_lent
-from app.planner.policy.maintenance import OpenLongEnough
+from app.planner.policy.maintenance import OpenLongEnough, stays_open
 from app.planner.policy.overdue import Overdue
 from app.planner.policy.reclaim import RECLAIM, Loss, judge
 from app.planner.policy.yielding import Yielding
@@ -210,6 +210,8 @@ class Preemption(Rule):
         start, victims = self._view.draft(self._workload.key), draft.to_evict()
         full = self.disruption.in_full(start, victims)
         if full is None or any(task.uid not in draft.removed for task in full):
+            return None
+        if victims and not stays_open(self._view, draft.placed.values(), draft.victims.values()):
             return None
         gains = parts_of(self._view, self._job.queue, draft.placed.values())
         grounds = self._judge(start, gains, list(draft.victims.values()))
