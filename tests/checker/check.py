@@ -21,6 +21,7 @@ NAMES = (*(check.__name__ for check in PROPERTIES), determinism.__name__)
 _REPLAY_EVERY = 8  # each of the two replays costs as much as the history itself
 # For a pod with a field that Berth does not know, it may forgo evictions and hold room on a guess.
 _NEED_EVERY_RULE = ("gets_what_it_deserves", "least_harm", "no_idle_room", "termination", "progress")
+_NEED_EVERY_RULE += ("time_limits", "backfill", "order")
 
 
 class Fault(NamedTuple):

@@ -18,6 +18,7 @@ from tests.checker.owner_cluster import OwnerCluster
 from tests.checker.readers import read_pod
 from tests.checker.room import places_on
 from tests.checker.state import CORDONED, NODE_GROUP, POOL, STUCK_AFTER, UNREACHABLE
+from tests.checker.time_limits import limit_of
 from tests.checker.volumes import volume_objects
 
 _TOLERATION_SECONDS = 5  # until the pods of an unreachable node are deleted
@@ -28,6 +29,7 @@ class Cluster:
     def __init__(self, api):
         self.api, self.state = api, api.state
         self.timers = Timers()
+        self.deadlines = Timers()  # the kubelets', for which no rest waits
         self.dra = DraCluster(api, self.timers)
         self.limits = LimitCluster(api, self.timers, self.dra)
         self.replaced = {}  # by the name of a replacement
@@ -74,6 +76,14 @@ class Cluster:
                 node["metadata"]["labels"].pop(key, None)
             node["metadata"]["labels"] |= manifests.queue_labels(pool, node_group)
             self.api.put(node)
+
+    def window(self, name, starts_in=None, lasts=60):
+        """Without a start, the node's window is called off."""
+        if node := self.api.objects.get(("Node", name)):
+            moments = () if starts_in is None else (starts_in, starts_in + lasts)
+            window = "/".join(timestamp(self.api.now + moment) for moment in moments) or None
+            self._nodes[name] |= {"window": window}
+            self.api.put(manifests.with_window(node, window))
 
     def lose_node(self, name):
         if self._is_reachable(name):
@@ -223,8 +233,11 @@ class Cluster:
         return self.state.pods[name].job in self.state.denied
 
     def bind(self, name, node, annotations):
+        self.api.known.setdefault(name, {})["bound_limit"] = limit_of(self.state, self.state.pods[name])
         self.api.patch_pod(name, annotations=annotations, spec={"nodeName": node}, status=self._running())
-        self._update_budget(self.state.pods[name].job)
+        self._update_budget((pod := self.state.pods[name]).job)
+        if pod.deadline:
+            self.deadlines.set(pod.started_at + pod.deadline, partial(self._end_at_deadline, name))
 
     def refuses_eviction(self, name):
         pod = self.state.pods.get(name)
@@ -316,6 +329,12 @@ class Cluster:
             if (job := self._jobs[pod.job]).get("replaces") == "when gone" and not pod.succeeded:
                 self._create(job, self._members[name], name)
             self._rerun_if_gone(pod.job)
+
+    def _end_at_deadline(self, name):
+        """Its job fails with it, or the replacements would never come to rest."""
+        if (pod := self.state.pods.get(name)) and pod.runs:
+            self.api.record(Changed(f"the kubelet ends {name}"))
+            self.delete_job(pod.job)
 
     def _stuck(self, name):
         if pod := self.state.pods.get(name):

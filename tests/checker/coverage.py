@@ -13,6 +13,7 @@ from tests.checker.owner_coverage import owner_features
 from tests.checker.promise_coverage import promise_features
 from tests.checker.queue_coverage import queue_features
 from tests.checker.room import lacking, tenants_by_node
+from tests.checker.time_coverage import time_features
 from tests.checker.vendors import kind_of
 
 _REFUSALS = {
@@ -34,7 +35,7 @@ def features(log):
         | promise_features(entry)
         for _, entry in log
     )
-    return {name for each in found for name, occurred in each.items() if occurred}
+    return {name for each in found for name, occurred in each.items() if occurred} | time_features(log)
 
 
 def _features(entry):

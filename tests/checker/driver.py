@@ -12,6 +12,7 @@ from app.ledger.holds import HoldKind
 from app.ledger.kinds import STORES
 from app.ledger.reader import Reader
 from app.ledger.records import Task
+from app.planner.effects import Cause
 from app.planner.scheduler import Evict, Outcome, Scheduler, Settings, Ungate, Wake, finish
 from app.quota.charges import UNIT
 from app.quota.remainders import RemainderKey
@@ -166,7 +167,9 @@ class Driver:
         if not self._scheduler.is_wanted(effect):
             return Outcome()
         graces = {victim.task.uid: self.grace_of(victim.task) for victim in effect.victims}
-        evicted = server.evict(self._places(sorted(effect.preemptors, key=_is_expected)), victims, graces)
+        overdue = [victim.task.uid for victim in effect.victims if victim.cause is Cause.OVERDUE]
+        places = self._places(sorted(effect.preemptors, key=_is_expected))
+        evicted = server.evict(places, victims, graces, overdue)
         if refused := [uid for uid in victims if uid not in evicted]:
             return Outcome(error="a budget says no", refused=tuple(refused), evicted=tuple(evicted))
         return Outcome(evicted=tuple(evicted))

@@ -15,6 +15,7 @@ from tests.checker.limits import barred
 from tests.checker.room import places_on, tenants_by_node
 from tests.checker.run_times import job_of, since_start
 from tests.checker.state import POOL
+from tests.checker.time_limits import is_overdue, why_not_ended
 from tests.checker.volumes import reaches_volumes
 
 _TO_GET_A_NODE = 900
@@ -23,6 +24,8 @@ _TO_GET_A_NODE = 900
 def surely_broken(state, pods):
     """The limit that these pods of one workload pass, beside the bound pods and those that are through."""
     pod, tree = pods[0], state.tree
+    if pod.stated_limit == 0:
+        return None  # a flawed pod may pass, so that kube-scheduler reports its flaw
     if why := barred(state, pods, ()):
         return why
     for branch in tree.upward(pod.queue):
@@ -94,7 +97,7 @@ def _ahead(state, branch, pod):
 def _may_have_lapsed(state, pod):
     """A pod that Berth cannot judge counts only for a while after it has passed."""
     known = filter(None, map(state.resource_claims.get, pod.resource_claims))
-    return pod.admitted_at < state.now and any(each.is_beyond_berth for each in known)
+    return pod.admitted_at < state.now and (pod.only_in or any(each.is_beyond_berth for each in known))
 
 
 def _is_overdue(state, pod):
@@ -120,6 +123,8 @@ def _may_evict(state, pod, victim):
     if since_start(state, victim) < (state.tree.inherited(victim.queue, "min_runtime") or 0):
         return False
     if victim.priority < pod.priority or borrows(state, victim):
+        return True
+    if victim.queue == pod.queue and is_overdue(state, victim) and not why_not_ended(state, victim, pod):
         return True
     if victim.queue == pod.queue:
         return must_yield(state, victim, pod)

@@ -16,6 +16,7 @@ from tests.checker.pause_generator import with_pauses
 from tests.checker.platform_generator import PlatformGenerator
 from tests.checker.release_generator import ReleaseGenerator
 from tests.checker.tenant_generator import TenantGenerator
+from tests.checker.time_generator import TimeGenerator
 from tests.checker.vendor_generator import VendorGenerator
 from tests.checker.workload_generator import WorkloadGenerator
 
@@ -28,6 +29,7 @@ FIRST_WITH_OWNERS = 20_000_000
 FIRST_WITH_DRA_FIELDS = 30_000_000
 FIRST_WITH_RELEASES = 50_000_000
 FIRST_WITH_LIMITS = 60_000_000  # and with HAMi's other vendors
+FIRST_WITH_TIME = 70_000_000
 
 
 def generate(seed):
@@ -52,6 +54,8 @@ def _with_all_themes(seed):
         history = TenantGenerator(seed).convert(history)
     if seed >= FIRST_WITH_OWNERS:
         history = OwnerGenerator(seed).convert(history)
+    if seed >= FIRST_WITH_TIME:
+        history = TimeGenerator(seed).convert(history)
     if dice.chance(0.15 if is_platform else 0.35):
         history = GateGenerator(seed).convert(history)
     if has_dra:

@@ -1,4 +1,4 @@
-"""On what ground a pod may be evicted for another. The checker is not told which, so any one will do."""
+"""On what ground a pod may be evicted for another. Unless it goes as overdue, any one will do."""
 
 from tests.checker.amounts import charged, total
 from tests.checker.borrowing import Standings, as_they_go
@@ -6,6 +6,7 @@ from tests.checker.dra_charges import charged_beside
 from tests.checker.protections import queue_protections, takes_below_guarantee
 from tests.checker.room import is_open_to, places_on, tenants_by_node
 from tests.checker.run_times import least_run, most_run, since_start
+from tests.checker.time_limits import is_closed, is_overdue, why_not_ended
 
 _MORE_RUN = 4
 
@@ -15,6 +16,8 @@ def why_groundless(eviction, victim):
     preemptor = state.pods[eviction.preemptors[0].pod]
     if place := new_place(eviction, victim):
         return _why_not_moved(eviction, victim, place)
+    if victim.name in eviction.as_overdue:
+        return _why_not_overdue(eviction, victim, preemptor)
     is_higher = victim.priority > preemptor.priority
     if victim.is_filler:
         return None if victim.priority < preemptor.priority else "for a lower priority"
@@ -31,6 +34,17 @@ def why_groundless(eviction, victim):
             return "for an equal priority of its queue"
         return None
     return _why_not_reclaimed(eviction, victim, preemptor)
+
+
+def _why_not_overdue(eviction, victim, preemptor):
+    state = eviction.before
+    gang = state.members(victim.group) if state.is_in_gang(victim) else ()
+    if not any(is_overdue(state, pod) for pod in (victim, *gang)):
+        return "which is not past its time limit"
+    # The room of members that come late is reserved from their leader's bind, between two steps.
+    if victim.queue != preemptor.queue and not (preemptor.job in eviction.reserving or preemptor.comes_late):
+        return "as overdue, for another queue's workload that has no reservation"
+    return (why := why_not_ended(state, victim, preemptor)) and f"as overdue, {why}"
 
 
 def borrows(state, pod):
@@ -66,6 +80,8 @@ def _why_not_moved(eviction, victim, place):
         return "which is moved with a volume claim"
     if node is None or node.pool != state.pool_of(victim):
         return "which is moved out of its pool"
+    if is_closed(state, victim, node):
+        return "which is moved into a window"
     moves = (each for each in eviction.holds.kept if each != place and each.pod in eviction.victims)
     others = [state.pods[pod]._replace(node=where, cards=cards) for pod, where, cards, _ in moves]
     if not (
@@ -76,9 +92,10 @@ def _why_not_moved(eviction, victim, place):
 
 
 def reclaimed(eviction):
-    """The running victims of other queues, but for those that are moved or only had room on loan."""
+    """The running victims of other queues, but for those that are moved, overdue, or had room on loan."""
     state, queue = eviction.before, eviction.before.pods[eviction.preemptors[0].pod].queue
     victims = (pod for pod in map(state.pods.get, eviction.victims) if pod.runs and pod.queue != queue)
+    victims = (pod for pod in victims if pod.name not in eviction.as_overdue)
     return [pod for pod in victims if not (pod.is_filler or new_place(eviction, pod) or borrows(state, pod))]
 
 

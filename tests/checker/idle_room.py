@@ -6,6 +6,7 @@ from tests.checker.grounds import borrows
 from tests.checker.log import Rest
 from tests.checker.protections import own_protections, queue_protections
 from tests.checker.room import lacking, tenants_by_node
+from tests.checker.time_limits import is_overdue, why_not_ended
 from tests.checker.workloads import could_start, might_place, waiting_workloads, ways_to_start, workload_of
 
 
@@ -72,15 +73,27 @@ def _with_only(state, services):
 
 def staying_services(state, pod):
     services = [other for other in state.pods.values() if other.is_service and other.runs]
+    services = [service for service in services if not service.deadline]  # the kubelet ends those
     standings = Standings(state, pod.queue)
     return [service.name for service in services if not might_evict(standings, pod, service)]
 
 
 def might_evict(standings, pod, service):
     """Now, or once some time has passed."""
+    state = standings.state
+    is_limited = service.bound_limit and not why_not_ended(state, service, pod)
+    if is_limited and not own_protections(state, [service], pod) - {"minRuntime"}:
+        return True
+    return might_evict_now(standings, pod, service)
+
+
+def might_evict_now(standings, pod, service):
+    """Or at least before its time limit ends."""
     state, tree = standings.state, standings.tree
     if own_protections(state, [service], pod) - {"minRuntime"}:
         return False
+    if is_overdue(state, service) and not why_not_ended(state, service, pod):
+        return True
     is_movable = tree.inherited(service.queue, "movable") if service.movable is None else service.movable
     if is_movable or borrows(state, service):
         return True

@@ -23,6 +23,7 @@ from tests.checker.log import Plan
 from tests.checker.mig import with_cards
 from tests.checker.room import tenants_by_node
 from tests.checker.shares import Shares
+from tests.checker.time_limits import unfit_limit
 from tests.checker.tree import ROOT
 
 
@@ -114,7 +115,7 @@ def barred(state, pods, plans):
     for queue in map(state.tree.queue, state.tree.upward(pods[0].queue)):
         if queue.closed or not queue.is_valid:
             return "a queue that is closed or invalid"
-    return None
+    return next(filter(None, (unfit_limit(state, pod) for pod in pods)), None)
 
 
 def _broken_amount(state, pods, plans, pool=None):

@@ -158,10 +158,13 @@ class Evicted(NamedTuple):
     graces: tuple = ()  # the seconds that Berth gave each victim
     is_interrupted: bool = False  # an event or a verb came during a pause of the search
     is_stale: bool = False  # anything at all has changed since the search began
+    as_overdue: tuple = ()  # the victims that Berth says are evicted for that
+    reserving: frozenset = frozenset()  # the jobs that had a reservation when the step began
 
     def __str__(self):
         purpose = ", ".join(map(str, self.preemptors)) or "being a short gang"
-        return f"EVICTED by {self.by}: {', '.join(self.victims)}, for {purpose}"
+        victims = (f"{name}{' (overdue)' * (name in self.as_overdue)}" for name in self.victims)
+        return f"EVICTED by {self.by}: {', '.join(victims)}, for {purpose}"
 
 
 class RolesApart(NamedTuple):

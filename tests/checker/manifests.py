@@ -8,14 +8,21 @@ from tests.checker.dice import given
 from tests.checker.mig import NOUSE, USE
 from tests.checker.rule_manifests import add_rules, group_rules, label_of
 from tests.checker.state import JOB_LABEL, KUEUE_ADMITTED, MOVABLE, NODE_GROUP, POOL, ROLE
+from tests.checker.time_limits import KUEUE_LIMIT, MAINTENANCE, TIME_LIMIT
 
 _DEDICATED = {"key": "dedicated", "effect": "NoSchedule"}
 _HOST = "kubernetes.io/hostname"
 _GRACE = 5
 
 
-def node(name, release=None, **fields):
-    return releases.add_to_node(_node(name, **fields), **release or {})
+def node(name, release=None, window=None, **fields):
+    return with_window(releases.add_to_node(_node(name, **fields), **release or {}), window)
+
+
+def with_window(built, window):
+    built["metadata"]["annotations"].pop(MAINTENANCE, None)
+    built["metadata"]["annotations"] |= given(**{MAINTENANCE: window})
+    return built
 
 
 def _node(
@@ -103,6 +110,9 @@ def pod(name, job, member):
         built["metadata"]["labels"][KUEUE_ADMITTED] = "all"
     if "role" in member:
         built["metadata"]["annotations"][ROLE] = member["role"]
+    built["metadata"]["annotations"] |= given(**{TIME_LIMIT: member.get("limit", job.get("limit"))})
+    built["metadata"]["labels"] |= given(**{KUEUE_LIMIT: job.get("kueue_limit")})
+    built["spec"] |= given(activeDeadlineSeconds=job.get("deadline"))
     add_rules(built, job, member)
     releases.add_to_pod(built, **job.get("release") or {})
     if job.get("pod_level"):

@@ -51,6 +51,15 @@ from tests.checker.precedence import passed_short_gangs
 from tests.checker.room import broken_rule, is_open_to, places_on, tenants_by_node
 from tests.checker.run_times import since_start
 from tests.checker.sequels import reversals, stranded_moves
+from tests.checker.time_limits import closes_at, once_victims_left
+from tests.checker.time_order import passed_over
+from tests.checker.time_properties import (
+    broken_windows,
+    lingering_overdue,
+    missed_backfills,
+    overlong_backfills,
+    wrong_limits,
+)
 from tests.checker.vendors import VENDORS, kind_of
 from tests.checker.workloads import (
     could_ever_start,
@@ -100,6 +109,28 @@ def late_members_keep_room(log):
     yield from taken_remainders(log)
 
 
+def time_limits(log):
+    """A pod is bound with its limit, and past that makes way. `safety` judges for whom it may."""
+    yield from wrong_limits(log)
+    yield from lingering_overdue(log)
+
+
+def backfill(log):
+    """Reserved room is open to what ends before the reservation could start, and to nothing longer."""
+    yield from missed_backfills(log)
+    yield from overlong_backfills(log)
+
+
+def windows(log):
+    """No pod starts, evicts or holds room where it would run into a maintenance window."""
+    return broken_windows(log)
+
+
+def order(log):
+    """Free room goes by past use and by size, where a queue says so."""
+    return passed_over(log)
+
+
 def safety(log):
     """Nothing is overbooked, no limit or required rule is broken, and no gang starts short."""
     for at, bound in log.of(Bound):
@@ -139,7 +170,7 @@ def _unsafe_bindings(bound):
                 yield f"a rule is broken: {pod.name} on {pod.node}, {rule}"
             elif not is_open_to(state, pod, node):
                 yield f"a queue's affinity is broken: {pod.name} on {pod.node}"
-            elif pod.backfills and state.tree.inherited(pod.queue, "min_runtime"):
+            elif pod.backfills and not pod.bound_limit and state.tree.inherited(pod.queue, "min_runtime"):
                 yield f"room is lent to a queue with minRuntime: {pod.name}"
             elif level := broken_level(ties(state, pod), pod.node, state.present()):
                 yield f"a level is broken: {pod.name} on {pod.node}, {level}"
@@ -221,13 +252,20 @@ def _was_in_vain(eviction, workload, afterwards):
                 return False
             case FirstTried(pod, replaces) if pod not in names and replaces not in eviction.victims:
                 return False  # new work; that the victims come back was to be expected
-            case Rest():
-                return True
+            case Rest(state):
+                return not _has_closed(eviction, state.now)
     return False
 
 
+def _has_closed(eviction, until):
+    """A victim may take longer than its grace period. `windows` judges whether there was time for that."""
+    state = eviction.before
+    places = (place for place in eviction.preemptors if place.node in state.nodes)
+    return any(state.now < closes_at(state, state.pods[p.pod], state.nodes[p.node]) < until for p in places)
+
+
 def _needless_victims(eviction, workload):
-    before = eviction.before.with_pods(eviction.kept)
+    before = once_victims_left(eviction.before.with_pods(eviction.kept))
     # A long wait for a pod that is leaving may do more harm than one more victim.
     leaving = {name for name, p in before.pods.items() if before.is_leaving(p) and not wait_for(before, p)}
     victims = [before.pods[name] for name in eviction.victims]
@@ -414,6 +452,10 @@ PROPERTIES = (
     late_members_keep_room,
     no_worse_than_stock,
     termination,
+    time_limits,
+    backfill,
+    windows,
+    order,
     safety,
     progress,
     thrift,

@@ -2,6 +2,7 @@
 
 from app.lab.batch_objects import QUEUE_NAME, VOLCANO_QUEUE
 from tests.checker.labels import name_of
+from tests.checker.time_limits import seconds_of
 from tests.checker.tree import ROOT, Allotment, Queue, Tree
 
 GROUP_CAP = "kube-berth.io/pod-group-number"
@@ -9,7 +10,6 @@ AFFINITIES = ("nodeGroupAffinity", "nodeGroupAntiAffinity")
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 _NO_QUEUE = "(no queue)"
-_SECONDS = {"s": 1, "m": 60, "h": 3600}
 
 
 def read_queue(obj):
@@ -37,6 +37,10 @@ def _ours(queue, spec):
         max_grace=_seconds(spec.get("maxGracePeriod")),
         max_priority=spec.get("maxPriority"),
         movable=spec.get("movable"),
+        default_limit=_seconds(spec.get("defaultTimeLimit")),
+        max_limit=_seconds(spec.get("maxTimeLimit")),
+        shortest_first=spec.get("shortestFirst"),
+        half_life=_seconds(spec.get("usageHalfLife")),
     )
 
 
@@ -60,7 +64,7 @@ def _allotment(spec, weight=1):
 
 
 def _seconds(duration):
-    return duration and int(duration[:-1]) * _SECONDS[duration[-1]]
+    return duration and seconds_of(duration)
 
 
 def follow_queues(state, obj, old, new):

@@ -5,7 +5,7 @@ from functools import reduce
 
 from app.lab.batch_objects import GROUP_LABEL, GROUP_NAME, MIN_MEMBER, PREEMPTABLE, QUEUE_NAME
 from app.lab.objects import VGPU_IDS, VGPU_MEMORY, VGPU_NUMBER, VGPU_REGISTER, scheduling_message
-from tests.checker import mig, releases, vendors
+from tests.checker import mig, releases, time_limits, vendors
 from tests.checker.dra_objects import read_claims_of, read_device_class, read_resource_claim, read_slice
 from tests.checker.labels import name_of
 from tests.checker.queue_objects import REQUIRED, read_queue
@@ -26,6 +26,7 @@ from tests.checker.state import (
     Pod,
     Policy,
     Tier,
+    Window,
 )
 from tests.checker.volumes import read_volume, read_volume_claim
 
@@ -43,7 +44,12 @@ def read_node(obj):
         frozenset(map(releases.name_of_taint, spec.get("taints", ()))),
         spec.get("unschedulable", False),
         features=frozenset(obj["status"].get("declaredFeatures", ())),
+        window=_window(metadata["annotations"].get(time_limits.MAINTENANCE)),
     )
+
+
+def _window(text):
+    return text and Window(*(datetime.fromisoformat(moment).timestamp() for moment in text.split("/")))
 
 
 def read_pod(obj):
@@ -101,6 +107,7 @@ def read_pod(obj):
         grace=metadata.get("deletionGracePeriodSeconds", spec["terminationGracePeriodSeconds"]),
         volume_claims=tuple(each["persistentVolumeClaim"]["claimName"] for each in spec.get("volumes", ())),
         is_service=any(owner["kind"] in SERVICE_KINDS for owner in metadata.get("ownerReferences", ())),
+        is_daemon=any(owner["kind"] == "DaemonSet" for owner in metadata.get("ownerReferences", ())),
         is_filler=spec["schedulerName"] != "berth" and spec["priority"] < 0,
         is_outsider=spec["schedulerName"] != "berth" and spec["priority"] >= 0,
     )
@@ -168,7 +175,10 @@ def _with_devices(read, *additions):
 # By kind: the field of State that keeps it, and its reader.
 KINDS = {
     "Node": ("nodes", _with_devices(read_node, mig.read_node, vendors.read_node)),
-    "Pod": ("pods", _with_devices(read_pod, read_claims_of, mig.read_pod, vendors.read_pod)),
+    "Pod": (
+        "pods",
+        _with_devices(read_pod, read_claims_of, mig.read_pod, vendors.read_pod, time_limits.read_pod),
+    ),
     "PodGroup": ("groups", read_group),
     "Queue": ("queues", read_queue),
     "PodDisruptionBudget": ("budgets", read_budget),

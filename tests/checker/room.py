@@ -10,6 +10,7 @@ from tests.checker.levels import broken_level, ties
 from tests.checker.pod_rules import broken_pod_rule
 from tests.checker.releases import broken_new_rule
 from tests.checker.state import NODE_GROUP
+from tests.checker.time_limits import is_closed
 from tests.checker.volumes import reaches_volumes
 
 
@@ -97,9 +98,13 @@ def arrange(state, pods, held=(), accepts=bool, pool=None, *, in_any_order=True)
 
     def is_allowed(pod, node, placed):
         is_open = is_open_to(state, pod, node) and reaches_volumes(state, pod, node)
-        return is_open and not any(
-            broken_level(tied[pod.name], node.name, others) or broken_pod_rule(state, pod, node, others)
-            for others in ([*crowd, *placed] for crowd in crowds)
+        return (
+            is_open
+            and not is_closed(state, pod, node)
+            and not any(
+                broken_level(tied[pod.name], node.name, others) or broken_pod_rule(state, pod, node, others)
+                for others in ([*crowd, *placed] for crowd in crowds)
+            )
         )
 
     def could_be_last(pod, placed):

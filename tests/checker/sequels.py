@@ -34,7 +34,7 @@ def _reclaimed(entry):
         for victim in _victims(entry)
         if victim.queue != (taker := entry.before.pods[entry.preemptors[0].pod]).queue
         if not (victim.is_filler or new_place(entry, victim) or borrows(entry.before, victim))
-        if not must_yield(entry.before, victim, taker)
+        if not (victim.name in entry.as_overdue or must_yield(entry.before, victim, taker))
     ]
 
 

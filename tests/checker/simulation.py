@@ -24,12 +24,14 @@ from tests.checker.log import (
     Rest,
     Restless,
 )
+from tests.checker.past_use import follow_use
 from tests.checker.queue_objects import follow_queues
-from tests.checker.run_times import time_runs
+from tests.checker.run_times import job_of, time_runs
 from tests.checker.runs import remember
 from tests.checker.state import NOMINATED, STUCK_AFTER
 from tests.checker.stirs import NoRest, Stirs
 from tests.checker.tenant import Tenant
+from tests.checker.time_limits import last_turn, remember_ended
 from tests.checker.workloads import could_ever_start, waiting_workloads
 
 # Berth's, in seconds. They are short, so that a rest can outlast them all.
@@ -76,9 +78,8 @@ class Simulation:
         self.state.reclaims_from_volcano = settings.get("reclaim_from_volcano", False)
         self._tenant = Tenant(self.api)
         self.berth = self._start_berth()
-        self.api.watchers += [
-            partial(watch, self.state) for watch in (follow_queues, follow_devices, remember, time_runs)
-        ]
+        watchers = (follow_queues, follow_devices, remember, time_runs, remember_ended, follow_use)
+        self.api.watchers += [partial(watch, self.state) for watch in watchers]
         self.api.watchers += [self.cluster.owners.on_change, self._on_change, self.cluster.dra.on_change]
         self.api.watchers.append(self.cluster.limits.on_change)
         options = {key: settings[key] for key in ("pace", "late_binds") if key in settings}
@@ -89,7 +90,7 @@ class Simulation:
         self._stirs = Stirs(self.api, TIMES["backoff"])
         self._pauses, self._interruption, self._pauses_to_go = 0, None, 0
         self._evicting, self._is_interrupted, self._is_stale = [], False, False
-        self._before_event = None
+        self._before_event, self._reserving = None, frozenset()
 
     def apply(self, do, **fields):
         if do not in ("wait", "rest"):
@@ -113,6 +114,7 @@ class Simulation:
         self._tenant.forget_edits()
         self.cluster.gate.owed.clear()
         self.state.remembers_from = max(self.state.remembers_from, self.api.now)
+        self.state.restarted_at, self.state.ended = self.api.now, {}
         self.berth = self.scheduler.berth = self._start_berth()
         self.scheduler.lose_connection()
 
@@ -198,6 +200,7 @@ class Simulation:
             self.wait(until_next if is_slow and _ROUND < until_next < inf else _ROUND)
             ended_own = any(not pods[0].startswith(_STREAM) for pods in running)
             is_busy = ended_own or self._waiting() != waiting or self.cluster.timers.next < inf
+            is_busy = is_busy or last_turn(self.state) > self.api.now - _ROUND
             idle_rounds = 0 if is_busy or self.berth.holds().kept else idle_rounds + 1
         # A borrower that starts between two newcomers loses its room to the second, and may never finish.
         # The first rounds do not tell, since the history's own jobs may evict on their way to a start.
@@ -247,11 +250,12 @@ class Simulation:
 
     def _calm_at(self):
         """When every back-off that is running now will have ended, and been acted on."""
-        stirred = max(self._last_change, self._stirs.last)
+        stirred = max(self._last_change, self._stirs.last, last_turn(self.state))
         return max(stirred + _QUIET_FOR, self._stirs.backed_off_until + 1)
 
     def _next_time(self):
-        return min(self.cluster.timers.next, self.scheduler.next_time, self.berth.next_deadline())
+        timers = (self.cluster.timers.next, self.cluster.deadlines.next)
+        return min(*timers, self.scheduler.next_time, self.berth.next_deadline())
 
     def _settle(self):
         """Lets everybody act until nobody has anything left to do at this moment."""
@@ -260,6 +264,7 @@ class Simulation:
             if self.cluster.timers.next <= now:
                 self._note_change()
                 self.cluster.timers.fire(now)
+            self.cluster.deadlines.fire(now)
             self.scheduler.timers.fire(now)
             # A hasty kube-scheduler tries all its pods before Berth takes a step.
             if self._settings.get("hasty") and self.scheduler.schedule_one():
@@ -281,7 +286,11 @@ class Simulation:
             self._evicting = self._evicting_plans()
         self.berth.step(self.api.now, self)
         self.cluster.limits.clean_up(self.berth.left_over())
-        self._stirs.turn(self.berth.holds().plans)
+        self._stirs.turn(plans := self.berth.holds().plans)
+        reserved = (
+            self.state.pods.get(name) for plan in plans if plan.phase == "reserved" for name in plan.pods
+        )
+        self._reserving = frozenset(pod.job for pod in reserved if pod)
 
     def _evicting_plans(self):
         return [plan.places for plan in self.berth.holds().plans if plan.phase == "evicting"]
@@ -348,7 +357,7 @@ class Simulation:
                 self.api.record(Changed(f"{name} is hastened"))
                 self.cluster.shorten_grace(pod, grace)
 
-    def evict(self, preemptors, victims, graces=None):
+    def evict(self, preemptors, victims, graces=None, as_overdue=()):
         """Returns those that a budget did not save. Without `graces`, each pod gets what it asks for."""
         preemptors, present = tuple(preemptors), tuple(name for name in victims if name in self.state.pods)
         graces = graces or {name: self.state.pods[name].grace for name in present}
@@ -360,10 +369,14 @@ class Simulation:
             graces=tuple(graces[name] for name in present),
             is_interrupted=self._is_interrupted,
             is_stale=self._is_stale,
+            as_overdue=tuple(name for name in present if name in as_overdue),
+            reserving=self._reserving,
         )
         evicted = []
         for name in victims:
             if not self.cluster.refuses_eviction(name):
+                if name in as_overdue and name in self.state.pods and self.state.pods[name].runs:
+                    self.state.ended[job_of(self.state.pods[name])] = self.api.now
                 self.cluster.delete_pod(name, graces.get(name))
                 evicted.append(name)
         return evicted

@@ -25,10 +25,15 @@ POOL = "nvidia.com/gpu.product"
 KUEUE_ADMITTED = "kueue.x-k8s.io/cluster-queue-name"
 NODE_GROUP = "volcano.sh/nodegroup-name"
 
-SERVICE_KINDS = ("ReplicaSet", "StatefulSet")
+SERVICE_KINDS = ("ReplicaSet", "StatefulSet", "DaemonSet")
 
 STUCK_AFTER = 10
 GROUP_COMES_WITHIN = 10
+
+
+class Window(NamedTuple):
+    start: float
+    end: float
 
 
 class Node(NamedTuple):
@@ -42,6 +47,7 @@ class Node(NamedTuple):
     features: frozenset = frozenset()
     dra_cards: int = 0  # the GPUs among its DRA devices
     served: frozenset | None = None  # the devices that serve a limit here, unless that is a plugin's job
+    window: Window | None = None
 
     @property
     def offered(self):
@@ -114,7 +120,12 @@ class Pod(NamedTuple):
     needs: frozenset = frozenset()  # features that its node must declare
     is_resized: bool = False
     only_in: str = ""  # a zone, by a field that Berth does not know
+    stated_limit: int | None = None  # in seconds, and 0 for one that is invalid
+    deadline: int | None = None  # the kubelet's
+    bound_limit: int = 0  # the one that it was due at its bind
+    written_limit: float = 0  # and the one on its Binding
     is_service: bool = False  # it never ends by itself
+    is_daemon: bool = False
     is_filler: bool = False  # another scheduler's, of negative priority, and in no queue
     is_outsider: bool = False  # any other pod of another scheduler. Its namespace is managed
     is_expected: bool = False  # it has yet to be made. `owner_cluster.py` fills in this and the rest
@@ -229,6 +240,10 @@ class State:
     reclaims_from_volcano: bool = False
     spans: tuple = ()  # when each pod ran
     remembers_from: float = inf  # since when Berth has been keeping run times
+    restarted_at: float = -inf
+    ended: dict = field(default_factory=dict)  # job that was evicted as overdue -> when a pod last stopped
+    uses: tuple = ()  # who has had devices, and when
+    is_past_clear: bool = True
 
     def copy(self):
         return replace(

@@ -7,6 +7,7 @@ from app.lab.objects import GPU, VGPU_IDS, a_namespace, a_pod
 from tests.checker.api_server import timestamp
 from tests.checker.labels import name_of
 from tests.checker.state import BACKFILL
+from tests.checker.time_limits import BOUND_LIMIT, TIME_LIMIT
 
 _ODD = "odd"  # the namespace, which is confined to a queue that does not exist
 
@@ -19,6 +20,10 @@ EDITS = {
     "loan": lambda _: {BACKFILL: ""},
     "cards": lambda _: {VGPU_IDS: "GPU-n0-0,NVIDIA,1,0:"},
     "record": lambda queue: {"kube-berth.io/bound-as": f'{{"queue":"{queue}","priority":9,"minMember":9}}'},
+}
+LIMIT_EDITS = {
+    "longer limit": lambda _: {TIME_LIMIT: "99h", BOUND_LIMIT: "356400"},
+    "shorter limit": lambda _: {TIME_LIMIT: "1s", BOUND_LIMIT: "1"},
 }
 
 
@@ -57,7 +62,7 @@ class Tenant:
     def edit_pods(self, name, edit="queue", queue="default"):
         for pod in list(self._api.state.pods.values()):
             if pod.job == name and pod.runs and (pod.group or edit != "group"):
-                self._edits[pod.name] = self._edits.get(pod.name, {}) | EDITS[edit](queue)
+                self._edits[pod.name] = self._edits.get(pod.name, {}) | (EDITS | LIMIT_EDITS)[edit](queue)
                 self._api.patch_pod(pod.name)
 
     def post_odd(self, name, queue="default"):

@@ -32,11 +32,15 @@ class Queue(NamedTuple):
     is_valid: bool = True
     is_volcanos: bool = False
     is_cluster: bool = False
-    min_runtime: float | None = None  # where these six are None, its parent's hold
+    min_runtime: float | None = None  # where the rest are None, its parent's hold
     yield_after: float | None = None
     max_grace: float | None = None
     max_priority: int | None = None
     movable: bool | None = None
+    default_limit: float | None = None
+    max_limit: float | None = None
+    shortest_first: bool | None = None
+    half_life: float | None = None
     node_groups: tuple | None = None  # the required and the forbidden
 
     def allotment(self, pool):

@@ -9,6 +9,7 @@ from tests.checker.gangs import is_broken_up, subgroup_is_short
 from tests.checker.limits import limit_beyond_eviction, yet_to_take
 from tests.checker.protections import own_protections, queue_protections, takes_below_guarantee
 from tests.checker.state import UNREACHABLE
+from tests.checker.time_limits import is_overdue, once_victims_left, surely_could_end
 from tests.checker.whole_jobs import chooses_domain
 from tests.checker.workloads import could_place
 
@@ -26,7 +27,7 @@ class VictimSets:
     """For `pods` to start together, beside the `plans` of others that they may not pass."""
 
     def __init__(self, state, pods, plans):
-        self.state, self._pods, self._pod, self._plans = state, pods, pods[0], plans
+        self.state, self._pods, self._pod, self._plans = once_victims_left(state), pods, pods[0], plans
         self._standings = Standings(state, self._pod.queue, plans)
         self._wanted, self._placed = wanted_resources(pods), {}
 
@@ -129,20 +130,41 @@ class VictimSets:
         return list(filter(None, found))
 
     def _is_candidate(self, victim, from_own_queue):
-        state, pod = self.state, self._pod
+        state = self.state
         fellows = [other for other in state.pods.values() if other.job == victim.job and other.takes_room]
         # Berth gives up on a job whose pods do not leave.
         if any(state.is_stuck(p) or p.node not in state.nodes or _is_lost(state, p) for p in fellows):
             return False
+        return self._has_ground(victim, from_own_queue)
+
+    def _has_ground(self, victim, from_own_queue):
+        state, pod = self.state, self._pod
         if victim.is_filler:
             return victim.priority < pod.priority
         if victim.queue == pod.queue:
-            return from_own_queue and victim.priority < pod.priority
+            return from_own_queue and (victim.priority < pod.priority or self._is_due(victim))
         return victim.queue in state.queues and (pod.job, victim.job) not in state.evicted_for
+
+    def _is_due(self, victim):
+        return is_overdue(self.state, victim) and surely_could_end(self.state, victim, self._pod)
 
     def _leaves_none_short(self, victims):
         after = self.state.without({victim.name for victim in victims})
         return not any(is_broken_up(after, victim) or subgroup_is_short(after, victim) for victim in victims)
+
+
+class OverdueSets(VictimSets):
+    """Of overdue pods alone, which nothing that their queue deserves protects."""
+
+    def __init__(self, state, pods, plans, *, has_reserved):
+        super().__init__(state, pods, plans)
+        self._has_reserved = has_reserved
+
+    def _has_ground(self, victim, from_own_queue):
+        return (self._has_reserved or victim.queue == self._pod.queue) and self._is_due(victim)
+
+    def _reclaimed(self, victims):
+        return []
 
 
 def _is_lost(state, pod):
