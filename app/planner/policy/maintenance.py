@@ -10,7 +10,7 @@ from app.planner.view import View
 
 
 def stays_open(view: View, places: Iterable[Task], victims: Iterable[Task]) -> bool:
-    """Whether each of these placed pods could still start once the slowest victim, wherever it is, has gone."""
+    """Whether these placed pods could still start once the slowest victim, on whichever node, has gone."""
     windows = view.ledger.windows
     if not windows.by_node:
         return True
