@@ -5,6 +5,7 @@ import pytest
 from app.lab.batch_objects import a_queue
 from app.lab.objects import whole_node
 from app.model.past import PastRun, PastUse
+from app.planner.policy.order import Order
 from app.planner.scheduler import finish
 from tests.unit.timed import HOUR, PROTECTED, gang, job
 from tests.unit.world import START, World
@@ -37,6 +38,18 @@ def test_jobs_go_by_least_limit_times_devices():
     assert order_of_starts(world, *pods) == ["urgent", "short", "narrow", "wide", "none", "unenforced"]
 
 
+@pytest.mark.parametrize(
+    ("cards", "size", "limit", "hours"),
+    [(1, 1, "10m", 2), (1, 1, "8h", 15), (8, 1, "24h", 56), (8, 8, "168h", 132), (1, 1, None, 168)],
+)
+def test_the_manuals_table_of_how_much_later_a_job_counts(cards, size, limit, hours):
+    def waiting_since(*queues):
+        world = World(*queues, *gang("j", size, limit, cards))
+        return Order(world.scheduler._context).of_job(world.ledger.jobs.of(world.task("j-0"))).waiting_since
+
+    assert round((waiting_since(a_queue("default", shortestFirst=True)) - waiting_since()) / HOUR) == hours
+
+
 def test_without_the_setting_they_go_by_age():
     assert order_of_starts(busy(), *job("long", 8, "9h"), *job("short", 8, "1h")) == ["long", "short"]
 
@@ -44,7 +57,7 @@ def test_without_the_setting_they_go_by_age():
 @pytest.mark.parametrize("limit", ["720h", None])
 def test_a_long_job_starts_though_short_ones_keep_coming(limit):
     world = busy(a_queue("default", shortestFirst=True)).add(*job("long", 8, limit))
-    for hour in range(74):
+    for hour in range(7 * 24):
         world.add(*job(f"short{hour}a", 4, "2h"), *job(f"short{hour}b", 4, "2h")).run(HOUR)
         if "long" in world.delete(*world.bound).run().running:
             break

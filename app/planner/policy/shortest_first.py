@@ -3,12 +3,15 @@
 So short jobs pass it, but only those that come within that time, and no job starves.
 """
 
+from math import sqrt
+
 from app.ledger.job import Job
 from app.planner.policy.harm import devices
 from app.planner.view import View
 
-_LONGEST = 72 * 3600
-_PER_DEVICE_SECOND = 4
+_HOUR = 3600
+_LONGEST = 7 * 24 * _HOUR
+_FOR_A_DEVICE_HOUR = 6 * _HOUR
 
 
 def handicap(view: View, job: Job) -> float:
@@ -17,5 +20,7 @@ def handicap(view: View, job: Job) -> float:
     limits = list(map(view.ledger.time_limits.trusted, pods))
     if not all(limits):
         return _LONGEST
-    work = _PER_DEVICE_SECOND * max(limits) * devices(view, pods) * len(job.pending) / len(pods)
-    return _LONGEST * work / (_LONGEST + work)
+    device_hours = max(limits) / _HOUR * devices(view, pods) * len(job.pending) / len(pods)
+    # Jobs ask for anything from minutes to years of device time, and the root keeps all of them apart.
+    unbounded = _FOR_A_DEVICE_HOUR * sqrt(device_hours)
+    return _LONGEST * unbounded / (_LONGEST + unbounded)
