@@ -184,6 +184,8 @@ def _what_is_known(answer: Json) -> list[str]:
         lines[0] += " Berth has no --history, so it forgets this when it restarts."
     if gaps := [f"{gap['start']} to {gap['end']}" for gap in reversed(answer["gaps"])]:
         lines.append(f"{count(len(gaps), 'gap')}, in which runs may be missing or cut short: {some(gaps)}.")
+    if answer.get("omits"):
+        lines.append(f"Left out: {answer['omits']}.")
     if answer["problem"]:
         lines.append(f"The store is behind: {answer['problem']}.")
     return lines

@@ -7,6 +7,7 @@ import logging
 import resource
 import signal
 import ssl
+import sys
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
 from pathlib import Path
@@ -69,6 +70,7 @@ class Serving:
 
 def run(serving: Serving, policy: Settings, reader: Reader) -> None:
     gc.set_threshold(50_000)  # at the default, collecting short-lived JSON takes half of a list's time
+    sys.setswitchinterval(0.001)  # how long a verb may wait for the history's thread, at each of its steps
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with contextlib.suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _OPEN_FILES)), hard))

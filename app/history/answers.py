@@ -62,6 +62,7 @@ class RunAnswer(TypedDict):
 
 class HistoryAnswer(Knowledge):
     runs: list[RunAnswer]
+    omits: str | None  # which runs are not listed, if any
     next: str | None  # for `after`, if there are more
 
 

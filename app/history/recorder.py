@@ -6,7 +6,8 @@ and ResourceClaims have arrived too.
 
 from collections.abc import Callable, Iterable, Iterator, Set
 from contextlib import contextmanager
-from math import ceil
+from itertools import islice
+from math import ceil, inf
 from typing import NamedTuple
 
 import orjson
@@ -32,10 +33,11 @@ from app.model.decoding import UNREADABLE
 from app.model.quantity import CPU
 from app.model.queue import DEFAULT_POOL
 from app.model.shared import Json
-from app.planner.scheduler import Scheduler, Victim
+from app.planner.scheduler import Scheduler, Search, Victim
 from app.report.causes import digest
 
 MOST_UNWRITTEN = 50_000  # pods that have ended; those that run are no more than the cluster has
+_MOST_DESCRIBED = 2000  # of those that run. The rest wait as they are in the ledger, which costs no memory
 _MOST_PROPOSED = 4096
 
 
@@ -51,12 +53,16 @@ class Recorder:
     def __init__(self, scheduler: Scheduler, reader: Reader, most_unwritten: int = MOST_UNWRITTEN) -> None:
         self._scheduler, self._ledger, self._reader = scheduler, scheduler.ledger, reader
         self._most_unwritten = most_unwritten
+        self._begun: dict[str, Task] = {}  # pods of which there is no other news
         self._news: dict[str, _News] = {}
         self._going: dict[str, Sighting] = {}  # unwritten, by UID
         self._over: dict[str, Sighting] = {}  # the same for pods that have ended, the oldest first
         self._finished: set[str] = set()  # noted already, though every list brings them again
         self._proposed: LRUCache[str, str] = LRUCache(_MOST_PROPOSED)
+        self.has_backlog = False  # `describe` has had to leave some pods until others are written
         self.watched_until = 0.0  # the last time at which all pods of the ledger were known to exist
+        self.most_pods = inf  # in a larger cluster, one without devices or a group is told only as it ends
+        self.has_left_out = False
         self.lost = 0  # pods that had to be forgotten before they were written
         self.lost_until = 0
         self.time_of_event: Callable[[], float | None] = lambda: None  # None if it may be old news
@@ -64,15 +70,17 @@ class Recorder:
 
     @property
     def unwritten(self) -> int:
-        return len(self._news) + len(self._going) + len(self._over)
+        return len(self._begun) + len(self._news) + len(self._going) + len(self._over)
 
     # What happens.
 
     def task_changed(self, old: Task | None, new: Task | None) -> None:
         if new and _is_bound(new):
-            if not (old and _is_bound(old) and _has_the_same(old, new)):
-                known = self._news.get(new.uid)
-                self._news[new.uid] = known._replace(task=new) if known else _News(new)
+            if not (old and _is_bound(old)):
+                self._begun[new.uid] = new
+            elif not _has_the_same(old, new):
+                self._begun.pop(new.uid, None)
+                self._news[new.uid] = self._news.get(new.uid, _News(new))._replace(task=new)
         elif old and _is_bound(old):  # if `saw` has not told how, a list has come without it
             self._note(_News(old, VANISHED, end=self.watched_until, is_exact=False))
 
@@ -105,17 +113,18 @@ class Recorder:
     def tell_again(self) -> None:
         """For a store that may have lost the pods that run."""
         for task in filter(_is_bound, self._ledger.tasks.values()):
-            self._news.setdefault(task.uid, _News(task))
+            self._begun[task.uid] = task
 
     # What the store has yet to be told.
 
-    def describe(self, now: float, version: int) -> Iterator[None]:
+    def describe(self, now: Callable[[], float], version: int) -> Search[None]:
         """In small steps."""
+        yield from self._take_begun()
         for uid in list(self._news):
             if news := self._news.pop(uid, None):
                 with self._spoiling_only(uid):
                     if queue := self._ledger.jobs.payer_of(task := self._with_its_gang(news.task)):
-                        stay = self._stay(news._replace(task=task), queue, int(now), version)
+                        stay = self._stay(news._replace(task=task), queue, int(now()), version)
                         self._keep(Sighting(stay, names_of(task.pod)))
             yield
 
@@ -146,6 +155,18 @@ class Recorder:
         except Exception as error:
             self.on_fault(uid, error)
 
+    def _take_begun(self) -> Iterator[None]:
+        is_small = len(self._ledger.tasks) <= self.most_pods
+        while (room := _MOST_DESCRIBED - len(self._going) - len(self._news)) > 0 and self._begun:
+            for uid in list(islice(self._begun, room)):
+                task = self._begun.pop(uid)
+                if is_small or task.taken.asks_for_devices or task.pod.member.group:
+                    self._news.setdefault(uid, _News(task))
+                elif self._ledger.jobs.payer_of(task):
+                    self.has_left_out = True
+            yield
+        self.has_backlog = bool(self._begun)
+
     def _read(self, pod: Json, now: float | None, *, is_over: bool) -> _News:
         known = self._ledger.tasks.get(pod["metadata"].get("uid", ""))
         task = known if known and _is_bound(known) else self._reader.task(pod)
@@ -162,6 +183,7 @@ class Recorder:
         return _News(task, ending, told_at, max(told_at or 0, self.watched_until if known else 0), False)
 
     def _note(self, news: _News) -> None:
+        self._begun.pop(news.task.uid, None)
         if known := self._news.get(news.task.uid):
             ending = news.ending if news.ending.evidence > known.ending.evidence else known.ending
             first = news if known.end is None else known

@@ -25,6 +25,9 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _FOR_THE_WRITER, _FOR_EXPLAIN, _FOR_A_REPORT = 1, 2, 40  # seconds of patience
+_LEFT_OUT = (
+    "pods with no device or group that still run, since the cluster is too large to list them in memory"
+)
 _READERS = 2  # so that the writer always finds a connection
 
 
@@ -60,6 +63,7 @@ class History:
         return {
             **self._knowledge(known),
             "runs": [run_answer(run, known.watched_until) async for run in paced(page)],
+            "omits": _LEFT_OUT if self.recorder and self.recorder.has_left_out else None,
             "next": f"{page[-1].start}_{page[-1].id}" if len(runs) > len(page) else None,
         }
 
@@ -124,5 +128,5 @@ def of_listed_pods(
     if recorder:
         for pod in pods:
             recorder.saw(pod)
-        deque(recorder.describe(now(), 0), 0)
+        deque(recorder.describe(now, 0), 0)
     return History(recorder, store)

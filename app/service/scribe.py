@@ -21,7 +21,7 @@ from app.history.recorder import Recorder
 from app.history.stays import Sighting
 from app.planner.scheduler import Scheduler
 from app.service.clock import now
-from app.service.pacing import paced, run_paced
+from app.service.pacing import run_paced
 from app.service.runtime import Runtime
 
 if TYPE_CHECKING:
@@ -37,6 +37,7 @@ _PRUNE_EVERY, _CLOSE_EVERY = 30, 3600
 _BATCH = 200
 _SLOW_AFTER = 5
 _MOST_PERIODS = 1000
+_MOST_RUNNING_IN_MEMORY = 20_000
 
 
 async def in_a_thread(work: Callable[[], T]) -> T:
@@ -71,7 +72,7 @@ class Scribe:
         self._close_at = self._prune_at = -inf
         self._recalled_as: bool | None = None  # whether this replica acted at the time
         self._failure, self._waiting_since = "", inf
-        self._wake = asyncio.Event()
+        self._looking, self._wake = asyncio.Lock(), asyncio.Event()
         self._next_round = asyncio.Event()
         self.refused = 0  # pods that the store would not take
         self.failures = 0
@@ -79,6 +80,7 @@ class Scribe:
             "cannot record a pod", exc_info=error, extra={"uid": uid}
         )
         recorder.time_of_event = lambda: now() if runtime.cache.hears_of_pods() else None
+        recorder.most_pods = _MOST_RUNNING_IN_MEMORY if store.address.is_memory else inf
         scheduler.ledger.indexes.append(recorder)
         runtime.cache.pod_sink.recorder = recorder
         runtime.evictor.on_victim = lambda victim: recorder.evicted(victim, now())
@@ -106,9 +108,9 @@ class Scribe:
             await _wait_for(self._next_round, patience)
 
     async def look(self) -> None:
-        at, hears = now(), self._cache.hears_of_pods()
-        async for _ in paced(self._recorder.describe(at, self._cache.pods_version)):
-            pass
+        async with self._looking:
+            at, hears = now(), self._cache.hears_of_pods()
+            await run_paced(self._recorder.describe(now, self._cache.pods_version))
         if hears and self._is_watching:
             self._periods[-1] = self._periods[-1]._replace(end=max(self._periods[-1].end, int(at)))
         elif hears:
@@ -135,13 +137,16 @@ class Scribe:
         if may_rest and not (is_asked or self._recorder.unwritten or self._must_recall):
             return
         self._allow_for_losses()
-        periods, sightings = self._periods.copy(), self._recorder.in_order()
+        periods, has_backlog = self._periods.copy(), self._recorder.has_backlog
         if now() >= self._close_at and self._is_watching and not self._cache.is_listing_pods:
             existing, version = self._recorder.accounted_for(), self._cache.pods_version
             await self._ask(partial(self._store.close_vanished, existing, version, int(now())))
             self._close_at = now() + _CLOSE_EVERY
-        for at in range(0, len(sightings), _BATCH):
-            await self._tell(sightings[at : at + _BATCH])
+        await self._tell_all()
+        while has_backlog:
+            await self.look()
+            has_backlog = self._recorder.has_backlog
+            await self._tell_all()
         if self._close_at > -inf:  # until then, the store may hold pods as running that have gone
             await self._note(periods)
         if now() >= self._prune_at and not await self._ask(partial(self._store.prune, int(now()))):
@@ -151,6 +156,11 @@ class Scribe:
         if self._failure:
             log.info("the history's store works again", extra={"store": self._store.address.shown})
             self._failure = ""
+
+    async def _tell_all(self) -> None:
+        sightings = self._recorder.in_order()
+        for at in range(0, len(sightings), _BATCH):
+            await self._tell(sightings[at : at + _BATCH])
 
     async def _tell(self, sightings: Sequence[Sighting]) -> None:
         try:

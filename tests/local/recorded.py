@@ -57,7 +57,7 @@ class Recorded(DraWorld):
         return self
 
     def describe(self):
-        deque(self.recorder.describe(self.now, 1), 0)
+        deque(self.recorder.describe(lambda: self.now, 1), 0)
 
     def write(self):
         self.describe()

@@ -2,6 +2,7 @@
 
 import pytest
 
+from app.history import recorder
 from app.history.address import MEMORY
 from app.history.endings import read_stop
 from app.history.names import names_of
@@ -107,6 +108,22 @@ def test_berths_own_eviction_has_its_cause_though_the_deletion_was_seen_first(st
 def test_another_schedulers_pod_and_one_that_was_never_bound_have_no_run(store):
     world = Recorded(store, whole_node("n", cards=1), whole_pod("theirs", scheduler="other", node="n"))
     assert world.add(whole_pod("waits")).after(10).delete("waits", "theirs").runs("name") == []
+
+
+def test_a_backlog_of_running_pods_is_described_only_as_it_is_written(store, monkeypatch):
+    monkeypatch.setattr(recorder, "_MOST_DESCRIBED", 2)
+    world = Recorded(store, whole_node("n"), *a_job("j", 5)).after(10, writes=False)
+    assert (len(world.recorder.in_order()), world.recorder.has_backlog) == (2, True)
+    world.finish("j-4").write().write()
+    assert (len(world.runs("name")), world.recorder.has_backlog) == (5, False)
+    assert world.seconds() == {GPU: 50}
+
+
+def test_in_too_large_a_cluster_a_pod_without_devices_is_told_only_as_it_ends(store):
+    world = Recorded(store, whole_node("n"), whole_pod("gpu"), a_pod("cpu", {"cpu": 1}))
+    world.recorder.most_pods = 1
+    assert (world.after(10).runs("name"), world.recorder.has_left_out) == ([("gpu",)], True)
+    assert world.finish("cpu").runs("name", "duration") == [("cpu", 10), ("gpu", 10)]
 
 
 def test_a_full_buffer_drops_the_oldest_ended_pods_and_none_that_run(store):
