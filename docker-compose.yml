@@ -28,6 +28,9 @@ services:
     build: {context: ., target: server}
     image: kube-berth:0.1.0
     command: [serve, --kubeconfig=/etc/berth/kubeconfig]
+    environment:
+      BERTH_PORT: ${BERTH_PORT:-8888}
+      BERTH_HISTORY: ${BERTH_HISTORY:-}
     # A kubeconfig is usually readable by its owner alone.
     user: ${BERTH_UID:-65532}
     volumes:

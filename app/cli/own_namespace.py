@@ -5,6 +5,7 @@ from urllib.parse import unquote
 
 import orjson
 
+from app.history.endings import DISRUPTED, Outcome, is_ending, read_stop
 from app.kube.client import Client
 from app.kube.errors import Rejected
 from app.kube.events import JOB_LABEL, PREEMPTED, WAITING, events_path
@@ -47,10 +48,11 @@ class OwnNamespace(NamedTuple):
         return 200, orjson.dumps(answer)
 
     async def _explain(self, namespace: str, kind: str, name: str) -> Explanation | None:
-        tasks = await self._pods(namespace, kind, name)
+        pods = await self._pods(namespace, kind, name)
+        tasks = [task for task, _ in pods]
         waiting = [task for task in tasks if task.pending]
         jobs = {job_id(task): task for task in sorted(waiting, key=lambda task: task.pod.created)}
-        sentences = _where_they_are(tasks)
+        sentences = [*_where_they_are(tasks), *_how_they_ended(pods)]
         for job, task in list(jobs.items())[:_MOST_JOBS]:
             events = await self._events(namespace, WAITING, labelSelector=f"{JOB_LABEL}={job}")
             sentences.append(_quoted(events[-1]) if events else _without_an_event(task))
@@ -66,11 +68,11 @@ class OwnNamespace(NamedTuple):
             schedulable=any(task.node for task in tasks) and not waiting,
         )
 
-    async def _pods(self, namespace: str, kind: str, name: str) -> list[Task]:
+    async def _pods(self, namespace: str, kind: str, name: str) -> list[tuple[Task, Json]]:
         only = {"fieldSelector": f"metadata.name={name}"} if kind == "pod" else {}
         listed = await self.client.get(f"/api/v1/namespaces/{segment(namespace)}/pods", only)
-        tasks = map(Reader().task, listed["items"])
-        return [task for task in tasks if kind == "pod" or belongs_to(task.pod, kind, name)]
+        pods = zip(map(Reader().task, listed["items"]), listed["items"], strict=True)
+        return [(task, obj) for task, obj in pods if kind == "pod" or belongs_to(task.pod, kind, name)]
 
     async def _events(self, namespace: str, reason: str, **selectors: str) -> list[Json]:
         """The latest last."""
@@ -93,6 +95,14 @@ def _where_they_are(tasks: list[Task]) -> list[str]:
     if tasks[0].pod.finished:
         return [f"The pod has {tasks[0].pod.phase.lower()}."]
     return [] if waiting else ["The pod is being deleted."]
+
+
+def _how_they_ended(pods: list[tuple[Task, Json]]) -> list[str]:
+    """Of the latest that failed or was disrupted. Where Berth evicted it, an Event says more."""
+    ending = [(task, read_stop(obj).ending) for task, obj in pods if task.node and is_ending(obj)]
+    worth_telling = [each for each in ending if each[1].outcome in (Outcome.FAILED, *DISRUPTED)]
+    latest = sorted(worth_telling, key=lambda each: each[0].pod.started)[-1:]
+    return [f"About {task.pod.name}: {ended.why}." for task, ended in latest]
 
 
 def _is_about(event: Json, kind: str, name: str) -> bool:

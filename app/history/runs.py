@@ -1,6 +1,6 @@
 """A run: the stays of a gang's pods that ran together, or of one other pod."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from math import inf
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ from app.history.stays import Stay
 
 _MOST_NODES = 32
 _COMES_BACK_WITHIN = 3600  # a Job's controller may take minutes to make the next pod
-_LEEWAY = 2  # seconds; Berth notes its own eviction only when the API server has answered
+_LEEWAY = 2  # seconds between things that Berth does at once, such as binding or evicting a gang
 
 
 class Run(NamedTuple):
@@ -41,11 +41,20 @@ class Run(NamedTuple):
 
 def ran_together(one: Stay, other: Stay) -> bool:
     """Members that start while the last ones are shutting down are a new run."""
-    first, second = sorted((one, other), key=lambda stay: (stay.start, stay.submit))
+    first, second = sorted((one, other), key=lambda stay: (stay.start, stay.stopped or inf))
     if first.stopped is None or second.start < first.stopped:
         return True
-    # All within one second. Only a pod that was made by then can be a fellow, and not a replacement.
-    return first.start == second.start and (second.submit < first.stopped or first.told_at is None)
+    if not _is_bound_with(second, first):
+        return False
+    # The first has stopped at once. A pod that was made in that same second may be its replacement.
+    if first.told_at is not None and second.submit >= first.told_at:
+        return second.told_at is not None and second.told_at <= first.told_at + _LEEWAY
+    return True
+
+
+def _is_bound_with(stay: Stay, first: Stay) -> bool:
+    """A gang's Bindings do not all fall into the same second."""
+    return stay.submit <= first.start and stay.start <= first.start + _LEEWAY
 
 
 def run_of(stays: Sequence[Stay], before: Run | None = None) -> Run:
@@ -57,6 +66,11 @@ def run_of(stays: Sequence[Stay], before: Run | None = None) -> Run:
     why = decisive.why if decisive else ""
     if decisive and any(stay.why != why for stay in stays):
         why = f"{decisive.name}: {why}"
+    spans = [(first.start if _is_bound_with(stay, first) else stay.start, stay.stopped) for stay in stays]
+    charged = [
+        span if stay.charged_since == stay.start else (stay.charged_since, stay.stopped)
+        for stay, span in zip(stays, spans, strict=True)
+    ]
     return Run(
         id=first.run,
         job=before.job if before else first.run,
@@ -69,12 +83,9 @@ def run_of(stays: Sequence[Stay], before: Run | None = None) -> Run:
         pool=main.pool,
         nodes=" ".join(sorted({stay.node for stay in stays})[:_MOST_NODES]),
         priority=max(stay.priority for stay in stays),
-        pods=max(int(_peak(stays, lambda _: 1, lambda stay: stay.start)), before.pods if before else 0),
-        gpus=max(
-            _peak(stays, lambda stay: stay.gpus, lambda stay: stay.charged_since),
-            before.gpus if before else 0,
-        ),
-        cpu=max(_peak(stays, lambda stay: stay.cpu, lambda stay: stay.start), before.cpu if before else 0),
+        pods=max(int(_peak(spans, [1] * len(stays))), before.pods if before else 0),
+        gpus=max(_peak(charged, [stay.gpus for stay in stays]), before.gpus if before else 0),
+        cpu=max(_peak(spans, [stay.cpu for stay in stays]), before.cpu if before else 0),
         limit=max(stay.limit for stay in stays) if all(stay.limit for stay in stays) else 0,
         submit=min(each.submit for each in (*stays, before or first)),
         start=min(first.start, (before or first).start),
@@ -98,6 +109,8 @@ def resumes(run: Run, earlier: Run) -> bool:
     ):
         return False
     # A plain Job's pod that was waiting already is more work, and not the same work again.
+    if not run.gang_key and run.submit <= earlier.submit:
+        return False
     came = run.start if run.gang_key else run.submit
     is_later = earlier.start <= run.start and came >= earlier.stopped - _LEEWAY
     return is_later and run.submit <= (earlier.end or inf) + _COMES_BACK_WITHIN
@@ -107,12 +120,13 @@ def _last(times: list[int | None]) -> int | None:
     return None if None in times else max(time or 0 for time in times)
 
 
-def _peak(stays: Sequence[Stay], amount: Callable[[Stay], float], since: Callable[[Stay], int]) -> float:
+def _peak(spans: Sequence[tuple[int, int | None]], amounts: Sequence[float]) -> float:
     """Within one second, a pod that stops goes before one that starts, unless it has itself just started."""
-    changes = [(since(stay), 1, amount(stay)) for stay in stays]
-    for stay in stays:
-        if (stopped := stay.stopped) is not None:
-            changes.append((max(stopped, since(stay)), 2 * (stopped <= since(stay)), -amount(stay)))
+    changes = []
+    for (start, stopped), amount in zip(spans, amounts, strict=True):
+        changes.append((start, 1, amount))
+        if stopped is not None:
+            changes.append((max(stopped, start), 2 if stopped <= start else 0, -amount))
     total = peak = 0.0
     for *_, change in sorted(changes):
         total += change

@@ -44,7 +44,9 @@ class JobOrEnded(JobExplanation):
 
 
 def _ended_job(kind: str, name: str, summary: str) -> WorkloadAnswer:
-    return unreadable(kind, name, "") | {"summary": summary}
+    return WorkloadAnswer(
+        kind=kind, name=name, pods=0, schedulable=False, summary=summary, placed=0, placements=[], evicts=[]
+    )
 
 
 def explanation_routes(extender: Extender) -> APIRouter:

@@ -6,16 +6,17 @@ import time
 
 import pytest
 
-from app.lab.batch_objects import a_gang, a_queue
+from app.lab.batch_objects import QUEUE_NAME, a_gang, a_queue
 from app.lab.objects import GPU, VGPU_NUMBER, vgpu_node, vgpu_pod, whole_node, whole_pod
 from app.lab.waiting import wait_until
 from app.model.scalars import read_time, write_time
 from tests.e2e.history import modest, runs_of, wait_outcomes
+from tests.e2e.programs import run_berth
 from tests.e2e.workloads import an_indexed_job
 from tests.local.commands import call_berth
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture
 def forgetful(stage):
     stage.restart()  # it remembers earlier tests' runs
 
@@ -24,7 +25,7 @@ def finish(cluster, name, phase, **status):
     cluster.patch("Pod", name, {"status": {"phase": phase, **status}}, "status")
 
 
-def test_each_way_to_end_is_told_apart(stage, cluster, berth):
+def test_each_way_to_end_is_told_apart(forgetful, stage, cluster, berth):
     stage.add(whole_node("gpu-1"))
     names = ("done", "oom", "late", "deleted", "drained", "going")
     for name in names:
@@ -54,7 +55,7 @@ def test_each_way_to_end_is_told_apart(stage, cluster, berth):
 
 
 def test_kube_schedulers_own_preemption_names_the_pod_that_it_was_for(stage, cluster, berth):
-    stage.serve("--no-evictions")
+    stage.serve("--no-evictions", "--history-retention=1d")  # no other test's flags, so it knows of no runs
     stage.add(whole_node("gpu-1", cards=1))
     stage.run(modest(whole_pod("victim", priorityClassName="low")))
     stage.run(modest(whole_pod("urgent", priorityClassName="high")))
@@ -64,7 +65,9 @@ def test_kube_schedulers_own_preemption_names_the_pod_that_it_was_for(stage, clu
     assert "kube-scheduler preempted it for default/urgent" in berth.explain("victim")["summary"]
 
 
-def test_a_gang_that_is_evicted_and_comes_back_is_two_runs_of_one_job(stage, cluster, berth, controllers):
+def test_a_gang_that_is_evicted_and_comes_back_is_two_runs_of_one_job(
+    forgetful, stage, cluster, berth, controllers
+):
     controllers("job")
     stage.add(
         whole_node("gpu-1", cards=2), a_queue("lends", deserved={GPU: 0}), a_queue("owns", deserved={GPU: 2})
@@ -86,10 +89,10 @@ def test_a_gang_that_is_evicted_and_comes_back_is_two_runs_of_one_job(stage, clu
         finish(cluster, name, "Succeeded")
 
     wait_until(
-        lambda: [run["outcome"] for run in runs_of(berth, "train")] == ["succeeded", "evicted"],
+        lambda: sorted(run["outcome"] for run in runs_of(berth, "train")) == ["evicted", "succeeded"],
         lambda: runs_of(berth, "train"),
     )
-    second, first = runs_of(berth, "train")
+    first, second = sorted(runs_of(berth, "train"), key=lambda run: run["outcome"])
     assert (first["job"], first["reason"], first["pods"], second["gpus"]) == (second["job"], "reclaim", 2, 2)
     assert "default/owner" in first["why"]
     said = call_berth("explain", "job/train", "--url", berth.url).stdout
@@ -103,7 +106,57 @@ def test_a_gang_that_is_evicted_and_comes_back_is_two_runs_of_one_job(stage, clu
     ]
 
 
-def test_a_share_that_still_runs_counts_as_its_part_of_a_card(stage, berth):
+@pytest.mark.parametrize("has_store", [True, False], ids=["SQLite", "memory"])
+def test_past_use_survives_a_kill_only_with_a_store(stage, cluster, berth, tmp_path, has_store):
+    stage.serve("--log-level=debug", *[f"--history=sqlite:///{tmp_path / 'history.db'}"] * has_store)
+    for namespace in ("heavy", "light", "other"):
+        stage.ensure_namespace(namespace)
+    stage.add(whole_node("gpu-1", cards=1), a_queue("shared", usageHalfLife="1h"))
+
+    def pod(name, namespace):
+        return modest(whole_pod(name, namespace=namespace, annotations={QUEUE_NAME: "shared"}))
+
+    stage.run(pod("earlier", "heavy"))
+    wait_until(lambda: berth.get("/api/usage")["rows"], "a second of use")
+    cluster.delete("Pod", "heavy/earlier")
+    stage.run(pod("blocker", "other"))
+    wait_outcomes(berth, earlier="deleted", blocker="running")
+    berth.log_file.write_text("")
+    berth.start()
+    wait_until(lambda: "recalled the history" in berth.log(10_000), "Berth to read its store")
+
+    stage.refuse(pod("older", "heavy"))
+    stage.refuse(pod("younger", "light"))
+    cluster.delete("Pod", "other/blocker")
+    stage.wait_jobs(**{"younger" if has_store else "older": 1})
+
+
+def test_a_user_of_one_namespace_learns_why_a_pod_that_is_still_there_has_failed(stage, cluster):
+    stage.add(whole_node("gpu-1"))
+    stage.run(modest(whole_pod("late")))
+    finish(cluster, "late", "Failed", reason="DeadlineExceeded")
+    rule = {"apiGroups": [""], "resources": ["pods", "events"], "verbs": ["get", "list"]}
+    named = {
+        "apiVersion": "rbac.authorization.k8s.io/v1",
+        "metadata": {"name": "reader", "namespace": "default"},
+    }
+    account = {"kind": "ServiceAccount", "name": "reader", "namespace": "default"}
+    cluster.create(named | {"apiVersion": "v1", "kind": "ServiceAccount"})
+    cluster.create(named | {"kind": "Role", "rules": [rule]})
+    cluster.create(
+        named | {"kind": "RoleBinding", "subjects": [account], "roleRef": {"kind": "Role", "name": "reader"}}
+    )
+    for kubeconfig in (
+        stage.lab.kubeconfig,
+        stage.lab.control_plane.service_account_kubeconfig("default", "reader"),
+    ):
+        assert (
+            "failed with DeadlineExceeded"
+            in run_berth("explain", "late", f"--kubeconfig={kubeconfig}").stdout
+        )
+
+
+def test_a_share_that_still_runs_counts_as_its_part_of_a_card(forgetful, stage, berth):
     stage.add(vgpu_node("gpu-1", cards=1))
     stage.run(modest(vgpu_pod("quarter", memory=4_000)))
     answer = wait_until(lambda: (found := berth.get("/api/usage?since=1h"))["rows"] and found, "some usage")

@@ -59,6 +59,20 @@ def test_a_gang_that_starts_again_while_it_shuts_down_is_a_new_run_of_the_same_j
     ]
 
 
+@pytest.mark.parametrize("late", [0, 1], ids=["in one second", "in two"])
+def test_a_gang_that_is_evicted_as_soon_as_it_is_bound_is_still_one_run(store, late):
+    gang = a_gang("g", 2)
+    world = Recorded(store, whole_node("n"), *gang)
+    world.now += late
+    world.pods["g-1"]["status"]["conditions"][0]["lastTransitionTime"] = write_time(world.now)
+    world.changed("g-1")
+    world.drain("g-0", "g-1").delete("g-0", "g-1").add(*again(gang)).after(10)
+    assert sorted(world.runs("outcome", "job", "pods", "gpus")) == [
+        ("evicted", "g-0", 2, 2),
+        ("running", "g-0", 2, 2),
+    ]
+
+
 def test_a_member_that_is_replaced_ends_no_run(store):
     gang = a_gang("g", 3)
     world = Recorded(store, whole_node("n"), *gang).after(100).finish("g-0", phase="Failed").after(10)
