@@ -345,11 +345,13 @@ def _may_be_kept_out(state, placed, newcomers):
     """A job that is larger than its entitlement gives way to entitled newcomers of no lower priority.
 
     Other newcomers get ahead only by the order: of a team that is entitled to nothing, and of a team or a
-    job whose services keep running.
+    job whose services keep running. In their own queue they may also be shorter, or have used less.
     """
     pod, tree, emptied = placed[0], state.tree, state.once_jobs_end()
     has_replicas = any(other.runs and other.job == pod.job for other in emptied.pods.values())
-    if has_replicas and pod.queue == "default" and pod.priority <= 0:
+    by_past_use = tree.inherited(pod.queue, "half_life") and pod.namespace != "default"
+    is_later = has_replicas or by_past_use or tree.inherited(pod.queue, "shortest_first")
+    if is_later and pod.queue == "default" and pod.priority <= 0:
         return True
     branches, standings = (
         tree.apart(pod.queue, "default") or [tree.leaf(pod.queue)],

@@ -146,9 +146,9 @@ CASES = {
         "no younger and no larger",
     ),
     "a long job": (
-        misreading("long", metadata={"creationTimestamp": "2027-01-18T00:00:00Z"}),
-        rivals(job("long"), job("short", limit="5m"), SHORTEST, apart=3 * DAY + 60),
-        "three days longer",
+        misreading("long", metadata={"creationTimestamp": "2027-01-22T00:00:00Z"}),
+        rivals(job("long"), job("short", limit="5m"), SHORTEST, apart=7 * DAY + 60),
+        "a week longer",
     ),
     "a namespace's past": (
         ignoring("usageHalfLife"),

@@ -46,7 +46,7 @@ class TimeGenerator(Dice):
         if self.by_queue:
             queue |= given(
                 defaultTimeLimit=self.maybe(0.6, self.duration(), self.duration(), self.duration(), "0s"),
-                maxTimeLimit=self.maybe(0.4, "30s", "10m", "1h", "72h"),
+                maxTimeLimit=self.maybe(0.4, "30s", "10m", "1h", "72h", "72h"),
             )
         queue |= given(
             shortestFirst=self.maybe(0.85 * self.shortest, *[True] * 9, False),
@@ -106,33 +106,47 @@ class TimeGenerator(Dice):
     def gap(self, tenant):
         """A large job reserves room that is idle in part, and a small one comes."""
         if self.chance(0.6):
-            node, pod = self.spare_node()
-            opening = [node, self.like(tenant, self.pick("30s", *_LONG), pod), _wait(1)]
-            large = self.like(tenant, pod=pod | {"gpus": 2})
+            (node, pod), (queues, team) = self.spare_node(), self.team(tenant)
+            opening = [node, *queues, self.like(team, self.pick("30s", *_LONG), pod), _wait(1), _wait(0.5)]
+            large = self.like(team, pod=pod | {"gpus": 2})
         else:
-            opening, pod = [{"do": "succeed", "name": f"{tenant['name']}-0"}], None
-            large = self.like(tenant)
+            opening, pod, team = [{"do": "succeed", "name": f"{tenant['name']}-0"}], None, tenant
+            large = self.like(team)
             large |= {"pods": [dict(large["pods"][0]) for _ in range(self.pick(2, 3))], "gang": "label"}
-        small = self.like(
-            tenant, self.pick(*_SHORT, "5m", "1h"), pod, self.maybe(0.2, *self.queues or [None])
-        )
+        queue = self.maybe(0.2, *self.queues or [None])
+        small = self.like(team, self.pick(*_SHORT, "5m", "1h"), pod, queue)
         small |= given(preemptable=self.maybe(0.15, False), min_available=self.maybe(0.1, 0))
         large |= given(never_preempts=self.maybe(0.15))
-        return [*opening, large, _wait(8), small, _wait(2)]
+        # An event may be moved into the wait before it, so that one is short.
+        return [*opening, large, _wait(8), _wait(0.5), small, _wait(2)]
 
     def rivals(self, tenant):
         """They differ in their limits, and for past use in their namespaces or queues."""
         events, pod = [], None
-        if self.chance(0.7):
-            node, pod = self.spare_node()
+        if self.chance(0.75):
+            (node, pod), (queues, team) = self.spare_node(), self.team(tenant)
             pod["gpus"] = 2
-            events += [node, tenant := self.like(tenant, pod=pod), _wait(2)]
+            events += [node, *queues, tenant := self.like(team, pod=pod), _wait(2)]
         for number in range(self.pick(2, 2, 3)):
-            rival = self.like(tenant, self.pick(None, *_LONG, *_LONG, "30s"), pod)
+            limit = self.pick(*_LONG, "30s") if number else self.pick(None, *_LONG)
+            rival = self.like(tenant, limit, pod)
             if self.past_use and number:
-                rival |= self.pick({"namespace": "other"}, {"queue": self.pick(*self.queues)})
+                other = "cousins" if tenant.get("queue") == "timed" else self.pick(*self.queues)
+                rival |= self.pick({"namespace": "other"}, {"queue": other})
             events += [rival | {"never_preempts": True}, _wait(self.pick(0.5, 2))]
-        return [*events, {"do": "delete_job", "name": tenant["name"]}] if self.chance(0.4) else events
+        ending = [_wait(1), _wait(0.5), {"do": "delete_job", "name": tenant["name"]}]
+        return events + ending if self.chance(0.6) else events
+
+    def team(self, tenant):
+        """The queues to add, and a job to be like. The tenant's own queue often keeps a scene from playing."""
+        if self.chance(0.35):
+            return [], tenant
+        specs = {"timed": {}}
+        if self.past_use:
+            child = {"parent": "family"}
+            specs = {"family": {}, "timed": child, "cousins": child | given(weight=self.maybe(0.3, 3))}
+        new = (name for name in specs if name not in self.queues)
+        return [self.queue({"do": "queue", "name": name, **specs[name]}) for name in new], {"queue": "timed"}
 
     def spare_node(self):
         """With two GPUs and a taint that keeps most jobs off, and a pod that can run only there."""

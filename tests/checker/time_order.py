@@ -10,7 +10,7 @@ from tests.checker.time_limits import counting_limit
 from tests.checker.workloads import could_start, waiting_workloads
 
 _NOTICE = 1  # seconds
-_LONGEST_HANDICAP = 3 * 86_400
+_LONGEST_HANDICAP = 7 * 86_400
 _SMALL = 3600  # device seconds, up to which each puts a job back by a second or more
 
 
@@ -91,7 +91,7 @@ class Order:
         most = max(self._limits(ours)) * float(devices(ours) or 1)
         least = min(self._limits(theirs)) * float(devices([other])) if devices([other]) else 0
         if later_by < -_LONGEST_HANDICAP:
-            return "that has waited three days longer"
+            return "that has waited a week longer"
         if later_by <= 0 and most <= least and (later_by < 0 or most < least):
             return "that is no younger and no larger"
         return "that is much shorter" if most + max(later_by, 0) < min(least, _SMALL) else None
