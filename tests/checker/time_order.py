@@ -3,13 +3,14 @@
 from tests.checker.amounts import capacity, charged
 from tests.checker.borrowing import Standings
 from tests.checker.counting import devices, is_of_a_card
-from tests.checker.log import BindRefused, Bound, Evicted, FirstTried, Held
+from tests.checker.log import BindRefused, Bound, Changed, Evicted, FirstTried, Held
 from tests.checker.past_use import used_less
 from tests.checker.run_times import job_of
 from tests.checker.time_limits import counting_limit
 from tests.checker.workloads import could_start, waiting_workloads
 
 _NOTICE = 1  # seconds
+_BACKOFF = 8  # kube-scheduler's longest, after a bind that a restart has cut off
 _LONGEST_HANDICAP = 7 * 86_400
 _SMALL = 3600  # device seconds, up to which each puts a job back by a second or more
 
@@ -29,6 +30,8 @@ def contests(log):
                 tried_at[pod] = at
             case BindRefused(pod):
                 excused.add(pod)
+            case Changed(what) if what.startswith("restart"):
+                tried_at = dict.fromkeys(tried_at, at + _BACKOFF)
             case Evicted(_, preemptors):
                 promised |= {place.pod for place in preemptors}
             case Held(holds):
