@@ -3,7 +3,8 @@
 import pytest
 
 from tests.checker import time_saboteurs as saboteurs
-from tests.checker.check import judge
+from tests.checker.check import check_seeds, judge
+from tests.checker.generator import FIRST_WITH_TIME
 from tests.checker.saboteurs import ignoring
 from tests.checker.simulation import play
 from tests.checker.test_properties import WAIT, event, history, job, node, queue
@@ -167,3 +168,26 @@ CASES = {
 def test_berth_passes_where_a_fault_is_caught(saboteur, case, words):
     assert not judge(play(case))
     assert [fault.text for fault in judge(play(case, driver=saboteur)) if words in fault.text]
+
+
+def test_generated_histories():
+    seeds = (1002, 1010, 1015, 1018, 1032, 1036, 1064, 1090, 1113, 1118)
+    faults, seen = check_seeds([FIRST_WITH_TIME + n for n in seeds])
+    assert not faults
+    assert {name.removeprefix("time: ") for name in seen} >= {
+        "a start with its queue's limit",
+        "a refusal for maxTimeLimit",
+        "the kubelet ends a pod",
+        "an overdue pod goes for its own queue",
+        "an overdue pod goes for a reservation",
+        "an overdue gang goes",
+        "an overdue service goes",
+        "a start of a job that was ended",
+        "a backfill by its limit",
+        "a start with a limit before a window",
+        "an eviction before a window",
+        "a start after a window",
+        "room goes to a job that is much shorter",
+        "room goes to a job that is no younger and no larger",
+        "room goes to a job whose namespace has used less",
+    }
