@@ -1,4 +1,4 @@
-"""`berth podgroups`. An older server counts no gated members, and infers no gangs."""
+"""`berth podgroups`. An older server counts no gated members, infers no gangs and gives no forecast."""
 
 from collections.abc import Iterator, Sequence
 
@@ -25,7 +25,7 @@ def _lines(groups: Sequence[Json]) -> Iterator[Text | str]:
         message = "" if has_started or group["phase"] in _ENDED else group["message"]
         problems = (problem for problem in group["problems"] if problem not in message)
         origin = f"inferred from {owner}" if (owner := group.get("inferredFrom")) else ""
-        yield from (f"  {text}" for text in (origin, message, *problems) if text)
+        yield from (f"  {text}" for text in (origin, message, *problems, group.get("forecast")) if text)
 
 
 def _row(group: Json) -> Sequence[object]:

@@ -17,6 +17,7 @@ from app.devices.registry import Devices
 from app.model.duration import read_duration
 
 if TYPE_CHECKING:
+    from app.simulate.replay.accuracy import Accuracy
     from app.simulate.replay.history import History
     from app.simulate.replay.summary import Delays, Summary
     from app.simulate.replay.timeline import Options
@@ -75,14 +76,14 @@ def run(inputs: Inputs, options: "Options", log: Path | None, plot: Path | None,
             result = replay(history, options, report)
     except ReplayError as error:
         fail(f"the replay has no result: {error}")
-    summary = summarize(history, result)
+    summary = summarize(history, result, with_forecasts=options.forecast)
     if as_json:
         print(json.dumps(summary.as_json()))
     else:
         _print(summary)
     if log:
         with _writing(log):
-            write_log(result.runs, history.jobs, log)
+            write_log(result.runs, history.jobs, log, with_forecasts=options.forecast)
     if plot:
         from app.simulate.replay.plot import plot as draw
 
@@ -171,6 +172,16 @@ def _totals(summary: "Summary") -> list[tuple[str, "Delays"]]:
     return [("all jobs", summary.all_jobs), ("8 GPUs or more", summary.large_jobs)]
 
 
+def _print_accuracy(found: "Accuracy") -> None:
+    print(f"jobs that waited over 10 minutes: {found.jobs:,} ({found.without_forecast:,} with no forecast)")
+    if found.latest_over_wait is not None:
+        print(f"  expected wait within a factor of two: {found.within_factor_of_two_percent:.1f}%")
+        held = (
+            f"{found.latest_held_percent:.1f}%, at {found.latest_over_wait:.1f} times the wait in the median"
+        )
+        print(f"  started by the latest time: {held}")
+
+
 def _print(summary: "Summary") -> None:
     policies = ["Berth", "alone", "first fit", *["actual"] * summary.has_actual]
 
@@ -193,6 +204,8 @@ def _print(summary: "Summary") -> None:
         print(f"teams worse off than alone: {summary.teams_worse_off}")
     print(f"evictions: {summary.evictions:,}")
     print(f"lost work: {summary.lost_percent:.2f}%, and {summary.restart_percent:.2f}% for restarts")
+    if summary.forecasts:
+        _print_accuracy(summary.forecasts)
     print(f"CPU seconds: {summary.cpu_seconds:.1f}")
     if not all(team.gpus for team in summary.teams):
         print("A team has no figure for alone unless its `deserved` or --queues gives it GPUs of its own.")

@@ -22,7 +22,7 @@ _PACKING, _REPLAY = "Packing pods", "Replaying jobs through time"
 _PACKING_FLAGS = ("nodes", "pods", "policy", "seed", "seeds", "load", "departures")
 _CLUSTER_FLAGS = ("pool_label", "reclaim_from_volcano", "gpu_resource", "rename_resource", "dialect_option")
 _REPLAY_FLAGS = (
-    *("queues", "cluster", "skip_impossible", "log"),
+    *("queues", "cluster", "skip_impossible", "forecast", "log"),
     *("yield_after", "min_runtime", "shortest_first", "reserve_after", "evictions"),
     *_CLUSTER_FLAGS,
 )
@@ -101,6 +101,9 @@ def simulate(
         str | None, option("--reserve-after", "As for serve, or a duration.", _REPLAY, metavar="SECONDS")
     ] = None,
     evictions: Annotated[bool, option("--evictions/--no-evictions", "As for serve.", _REPLAY)] = True,
+    forecast: Annotated[
+        bool, option("--forecast", "Forecast each job's start, and say how that turned out.", _REPLAY)
+    ] = False,
     log: Annotated[
         Path | None, option("--log", "Write each run of each job, as CSV.", _REPLAY, metavar="FILE")
     ] = None,
@@ -124,7 +127,8 @@ def simulate(
             gpu_resource=gpu_resource, rename_resource=rename_resource, dialect_option=dialect_option
         )
         inputs = replay.Inputs(jobs, queues, cluster, listed(pool_label), devices, skip_impossible)
-        replay.run(inputs, options._replace(reclaim_from_volcano=reclaim_from_volcano), log, plot, as_json)
+        options = options._replace(reclaim_from_volcano=reclaim_from_volcano, forecast=forecast)
+        replay.run(inputs, options, log, plot, as_json)
         return
     _refuse(context, _REPLAY_FLAGS, "needs --jobs")
     policies = list(dict.fromkeys(policy or ([Policy.FILL] if as_json else Policy)))

@@ -14,6 +14,7 @@ from app.planner.actions.round import Round
 from app.planner.dead_ends import Stranded, never_fits, stranded
 from app.planner.effects import Victim
 from app.planner.eviction import by_eviction
+from app.planner.forecast.forecasts import Forecasts
 from app.planner.free_room import free_room
 from app.planner.gate.keeper import Gatekeeper
 from app.planner.gate.walk import Kept
@@ -56,6 +57,7 @@ class Questions:
     def __init__(self, view: View, round_: Round, gatekeeper: Gatekeeper) -> None:
         self._gatekeeper = gatekeeper
         self._view, self._ledger, self._round = view, view.ledger, round_
+        self.forecasts = Forecasts(view, gatekeeper.gated)
 
     # About a pod.
 
@@ -65,6 +67,10 @@ class Questions:
     def is_refused(self, task: Task) -> bool:
         """Whether kube-scheduler has tried the pod, and it waits for room."""
         return self._view.feedback.is_unschedulable(task)
+
+    def is_blocked(self, task: Task) -> bool:
+        """Whether kube-scheduler refuses it for something that room will not mend."""
+        return self._view.feedback.is_blocked(task)
 
     def is_unjudged(self, task: Task) -> bool:
         """Whether it has a rule that Berth cannot judge, or kube-scheduler has named one."""
@@ -161,6 +167,11 @@ class Questions:
         workload = choice.workload if choice and is_kept_out else self._view.workload_of(job, task)
         is_complete = workload.root.pods and workload.root.is_complete
         return workload if is_complete and not self.not_admitted(job) else None
+
+    def look(self) -> Search[None]:
+        """Before a list of what waits: brings the gate's verdicts and the forecasts up to date."""
+        yield from self.look_at_gate()
+        yield from self.forecasts.look()
 
     # About the gate.
 

@@ -29,6 +29,8 @@ from app.planner.extender.binding import Binding
 from app.planner.extender.filtering import Filtering
 from app.planner.extender.group_cycle import tries_another_domain
 from app.planner.extender.wakes import Wakes
+from app.planner.forecast.forecasts import Forecast
+from app.planner.forecast.outcomes import Start, Verdict
 from app.planner.gate.keeper import Gatekeeper
 from app.planner.gate.walk import Kept
 from app.planner.moves import Move
@@ -47,6 +49,7 @@ __all__ = [
     "End",
     "Evict",
     "Failure",
+    "Forecast",
     "Kept",
     "Move",
     "Outcome",
@@ -58,8 +61,10 @@ __all__ = [
     "Search",
     "Settings",
     "Shortage",
+    "Start",
     "Stop",
     "Ungate",
+    "Verdict",
     "Victim",
     "Wake",
     "finish",

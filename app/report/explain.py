@@ -29,6 +29,7 @@ from app.report.line import (
 from app.report.pins import pin_of_pod
 from app.report.preparation import awaited_device
 from app.report.shortfall import FITS, Closeness, Examiner, Shortfall
+from app.report.start import Told, forecast_for, told, with_forecast
 from app.report.words import count, ordinal, some
 
 _MOST_HOLDERS = 10  # of one shortfall, in a paged answer
@@ -45,7 +46,7 @@ class NodeVerdict(TypedDict):
     shortfalls: list[Shortfall]
 
 
-class Explanation(TypedDict):
+class Explanation(Told):
     pod: str
     schedulable: bool
     summary: str
@@ -86,6 +87,17 @@ def explain(
     scheduler: Scheduler, task: Task, limit: int | None = None, offset: int = 0
 ) -> Search[Explanation]:
     """`limit` and `offset` page the nodes. The summary is always about all of them."""
+    found = yield from without_forecast(scheduler, task, limit, offset)
+    if not scheduler.ledger.tasks.get(task.uid, task).node:
+        can_start = found["schedulable"] or bool(found["evicts"])
+        forecast = yield from forecast_for(scheduler, [task], can_start=can_start, evicts=found["evicts"])
+        when = told(scheduler, forecast)
+        found["start"], found["forecast"] = when["start"], when["forecast"]
+        found["summary"] = with_forecast(found["summary"], when, is_schedulable=found["schedulable"])
+    return found
+
+
+def without_forecast(scheduler: Scheduler, task: Task, limit: int | None, offset: int) -> Search[Explanation]:
     if task.node:  # its shape says what it has, and is no question to put to other nodes
         return _of_a_bound_pod(scheduler, task)
     examiner, nodes = Examiner(scheduler, task), []
@@ -169,6 +181,8 @@ def summary_only(pod: str, summary: str, *, schedulable: bool = True) -> Explana
         "moves": [],
         "noReclaim": None,
         "line": None,
+        "start": None,
+        "forecast": None,
     }
 
 

@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 
-from typing_extensions import TypedDict
-
 from app.ledger.job import Job
 from app.model.group import Condition, GroupStatus
 from app.model.membership import NATIVE, VOLCANO, GroupKey
@@ -13,6 +11,7 @@ from app.report.expected import deadline_of, existing
 from app.report.gangs import NO_ROOM, diagnose
 from app.report.group_problems import group_problems
 from app.report.inferred import inferred_from
+from app.report.start import Told, of_group
 from app.report.topology import DomainReport, domain_reports
 
 PODLESS_HINT = (
@@ -21,7 +20,7 @@ PODLESS_HINT = (
 )
 
 
-class GroupReport(TypedDict):
+class GroupReport(Told):
     namespace: str
     name: str
     api: str | None  # null for a gang that has no PodGroup
@@ -52,6 +51,8 @@ def group_statuses(
     A process that does not plan knows of no last failure, and must `search`.
     """
     jobs = scheduler.ledger.jobs
+    if search and jobs.groups:
+        finish(scheduler.ask.forecasts.look())
     for queue in list(jobs.groups):
         groups = sorted(jobs.groups.get(queue, {}).values(), key=_admitted_first)
         yield from [(job, None) for job in groups if not _is_ours(scheduler, job)]
@@ -97,6 +98,7 @@ def group_report(scheduler: Scheduler, job: Job, status: GroupStatus | None) -> 
         "domains": domain_reports(scheduler.ledger, job),
         "message": message,
         "problems": [problem.text for problem in group_problems(scheduler, job)],
+        **of_group(scheduler, job),
     }
 
 

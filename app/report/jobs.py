@@ -9,10 +9,11 @@ from app.ledger.records import Task
 from app.model.owners import belongs_to, kind_named
 from app.planner.scheduler import Prospect, Scheduler, Search, Stop
 from app.report.absent_members import refused_pods_hint, unknown_owner_hint
-from app.report.explain import Explanation, explain
+from app.report.explain import Explanation, without_forecast
 from app.report.gangs import diagnose, request_of
 from app.report.gate import why_gated
 from app.report.line import WouldEvict, limit_in_numbers
+from app.report.start import StartTimes, forecast_for, told, with_forecast
 from app.report.topology import describe
 from app.report.words import count, shortened, some
 from app.workloads.table import OWNER_KINDS
@@ -37,6 +38,7 @@ class WorkloadAnswer(TypedDict):
     placed: int  # those that are bound or would start, if need be after `evicts`
     placements: list[Placement]  # the same; in a paged answer only the first
     evicts: list[WouldEvict]
+    start: StartTimes | None  # of the first pod that cannot start now, or else of all
 
 
 class Skipped(TypedDict):
@@ -87,7 +89,15 @@ def unreadable(kind: str, name: str, problem: str) -> WorkloadAnswer:
 
 def _without_pods(kind: str, name: str, summary: str) -> WorkloadAnswer:
     return WorkloadAnswer(
-        kind=kind, name=name, pods=0, schedulable=False, summary=summary, placed=0, placements=[], evicts=[]
+        kind=kind,
+        name=name,
+        pods=0,
+        schedulable=False,
+        summary=summary,
+        placed=0,
+        placements=[],
+        evicts=[],
+        start=None,
     )
 
 
@@ -101,7 +111,7 @@ def explain_job(
     starting = {task.uid for task in prospect.placed}
     failed = prospect.stop and prospect.stop.failure.task
     stuck = next((task for task in (failed, *waiting) if task and task.uid not in starting), None)
-    one = yield from explain(scheduler, barred or stuck or (waiting or bound)[0], limit=limit, offset=offset)
+    one = yield from without_forecast(scheduler, barred or stuck or (waiting or bound)[0], limit, offset)
     answer = WorkloadAnswer(
         kind=kind,
         name=name,
@@ -116,19 +126,29 @@ def explain_job(
             *(WouldEvict(pod=v.task.pod.key, node=v.task.node, why=v.why) for v in prospect.victims),
             *(WouldEvict(pod=t.pod.key, node=t.node, why="it is leaving") for t in prospect.waits_for),
         ],
+        start=None,
     )
+    can_start = not stuck
     if len(tasks) == 1 and not (waiting and waiting[0].pod.member.group and prospect.stop):
         answer["schedulable"], answer["summary"], answer["evicts"] = (
             one["schedulable"],
             one["summary"],
             one["evicts"],
         )
+        can_start = one["schedulable"] or bool(one["evicts"])
     else:
         why = _why_barred(scheduler, barred) if barred else _why_stopped(scheduler, prospect, one)
         is_real = waiting and waiting[0].uid in scheduler.ledger.tasks
         hint = refused_pods_hint(scheduler.ledger, scheduler.ledger.jobs.of(waiting[0])) if is_real else ""
         unknown = unknown_owner_hint(scheduler.ledger, waiting[0].pod) if is_real else ""
         answer["summary"] = " ".join(filter(None, (_outcome(answer, len(bound)), why, hint, unknown)))
+    if waiting:
+        first = barred or stuck or waiting[0]
+        pods = [first, *(task for task in waiting if task is not first)]
+        forecast = yield from forecast_for(scheduler, pods, can_start=can_start, evicts=answer["evicts"])
+        when = told(scheduler, forecast, "its next pod" if stuck and answer["placed"] else "it")
+        answer["start"], one["start"], one["forecast"] = when["start"], when["start"], when["forecast"]
+        answer["summary"] = with_forecast(answer["summary"], when, is_schedulable=answer["schedulable"])
     if limit is not None:
         del answer["placements"][_MOST_PAGED:]
     return answer, one

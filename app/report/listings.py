@@ -13,6 +13,7 @@ from app.report.groups import group_report, group_statuses
 from app.report.overview import pending_pod
 from app.report.queues import queue_reports
 from app.report.quotas import with_quota
+from app.report.start import told
 from app.report.window import Listing, Window
 from app.report.words import shortened
 
@@ -30,7 +31,7 @@ def waiting_line(scheduler: Scheduler, window: Window, *, search: bool) -> Searc
     ledger, pending = scheduler.ledger, list(scheduler.ledger.pending.values())
     jobs, matched = set[JobKey](), defaultdict[JobKey, list[Task]](list)
     gated, since = 0, None
-    yield from scheduler.ask.look_at_gate()
+    yield from scheduler.ask.look()
     for task in pending:
         yield
         jobs.add(key := job_key(task))
@@ -61,6 +62,7 @@ def _waiting_job(
         row["reason"] = diagnose(scheduler, job, failure)[1] or row["reason"]
     return {
         **row,
+        **told(scheduler, scheduler.ask.forecasts.at_hand(first)),
         "reason": shortened(row["reason"]),
         "gang": first.pod.member.group.name if first.pod.member.group else None,
         "place": place,
@@ -98,7 +100,7 @@ def members(scheduler: Scheduler, window: Window, namespace: str, name: str) -> 
 def gangs(scheduler: Scheduler, window: Window, now: float, *, search: bool) -> Search[Listing]:
     """Those with pods that wait come first."""
     total, matched = 0, []
-    yield from scheduler.ask.look_at_gate()
+    yield from scheduler.ask.look()
     for job, status in group_statuses(scheduler, now, search=search):
         yield
         total += 1

@@ -14,6 +14,7 @@ from app.ledger.job import JobKey
 from app.ledger.records import Task
 from app.planner.scheduler import Cause, Scheduler, Victim
 from app.report.causes import cause_of, digest, for_namespace, held_up, in_words, job_id
+from app.report.start import told
 from app.report.words import some
 from app.service.authority import Authority
 from app.service.background import Background
@@ -78,11 +79,17 @@ class Announcer:
             wait.note(cause_of(scheduler, current) if current else "")
         moment = now()
         due = [wait for wait in waits if wait.due_at <= moment]
+        # A job gets only the one Event, so on a large cluster that waits for the next forecast.
+        if not (forecasts := scheduler.ask.forecasts).has_rested:
+            due = [wait async for wait in paced(due) if forecasts.at_hand(wait.task)]
         due.sort(key=lambda wait: (wait.told_at, -wait.task.pod.created))
         self._outbox.replace((wait.task.pod.namespace, partial(self._tell, wait)) for wait in due)
         return any(wait.checked_at == -inf or moment < wait.due_at <= moment + _SOON for wait in waits)
 
     async def _tell(self, wait: _Wait) -> None:
+        if wait.task.uid not in self._scheduler.ledger.pending:
+            return
+        forecast = await run_paced(self._scheduler.ask.forecasts.of(wait.task))
         task = self._scheduler.ledger.pending.get(wait.task.uid)
         if task is None or self._authority.refusal():
             return
@@ -92,7 +99,8 @@ class Announcer:
         is_first, wait.changed_at = not wait.told, inf
         wait.told, wait.told_at = wait.cause, now()
         wait.patience = min(2 * wait.patience, _MOST_PATIENCE)
-        message = in_words(self._scheduler, task)
+        # The forecast is no part of the cause, so it may move as it likes without another Event.
+        message = f"{in_words(self._scheduler, task)} {told(self._scheduler, forecast)['forecast']}"
         try:
             for subject in filter(None, (Subject.of(task.pod), Subject.owner_of(task.pod))):
                 await self._create_once(subject, task, message, wait.told, is_first=is_first)

@@ -17,7 +17,7 @@ from app.ledger.kinds import KINDS
 from app.ledger.records import Task
 from app.placement.refusal import reason_of
 from app.placement.verdicts import FilterResult
-from app.planner.scheduler import Cause, End, Scheduler
+from app.planner.scheduler import Cause, End, Scheduler, Verdict
 from app.quota.charges import is_device
 from app.report.nodes import Trouble, deficits, dialect_of, problems
 from app.report.overview import UNUSABLE, card_use
@@ -88,6 +88,18 @@ class _Endings(Collector):
         yield family
 
 
+class _Forecasts(Collector):
+    def __init__(self, scheduler: Scheduler) -> None:
+        self._counts = scheduler.ask.forecasts.outcomes.counts
+
+    def collect(self) -> Iterator[CounterMetricFamily]:
+        about = "Pods that have started, by how their first forecast turned out."
+        family = CounterMetricFamily("berth_forecasts", about, labels=("outcome",))
+        for verdict in Verdict:
+            family.add_metric([verdict.value], self._counts[verdict])
+        yield family
+
+
 class Metrics:
     def __init__(self, extender: Extender) -> None:
         self._extender = extender
@@ -123,6 +135,7 @@ class Metrics:
         self._usage, self._rendering = _Usage(), asyncio.Lock()
         registry.register(self._usage)
         registry.register(_Endings(extender.scheduler))
+        registry.register(_Forecasts(extender.scheduler))
         if extender.runtime:
             extender.runtime.binder.on_bound = self._count_wait
             extender.runtime.evictor.on_eviction = lambda cause: by_cause[cause].inc()

@@ -78,7 +78,7 @@ async def explain_posted(
         )
         said = [answer["summary"], *imagined.remarks]
         if imagined.obstacle:
-            answer["schedulable"] = False
+            answer["schedulable"], answer["start"], one["start"], one["forecast"] = False, None, None, None
             said.insert(0, f"{imagined.obstacle} Otherwise:")
         if phase.roles:
             said.append(f"Its roles run in turn and were judged so; this is for {some(phase.roles)}.")

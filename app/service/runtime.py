@@ -5,6 +5,7 @@ import gc
 import logging
 import time
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import NamedTuple
 
 from app.kube.client import Client
@@ -22,6 +23,7 @@ from app.service.binder import Binder
 from app.service.cache import Cache
 from app.service.clock import CLOCK, fail_if_set_back, now
 from app.service.evictor import Evictor
+from app.service.forecaster import keep_forecasting
 from app.service.half_binds import HalfBinds
 from app.service.leadership import Leadership, LeaseSettings
 from app.service.left_overs import LeftOvers
@@ -94,6 +96,8 @@ class Runtime:
             group.create_task(_persist(self._status.run, "writing statuses failed"))
             group.create_task(_persist(self.announcer.run, "writing Events failed"))
             group.create_task(_persist(self.usage.run, "measuring usage failed"))
+            forecasting = partial(keep_forecasting, self._scheduler, self.cache.unready)
+            group.create_task(_persist(forecasting, "forecasting failed"))
             group.create_task(_persist(self._half_binds.run, "undoing allocations failed"))
             group.create_task(_persist(self._limit_claims.run, "checking a denial failed"))
             group.create_task(_persist(self._left_overs.run, "deleting ResourceClaims failed"))

@@ -25,13 +25,15 @@ def berth(serve_snapshot):
 
 def test_each_gang_that_waits_says_why(berth):
     shown = call_berth("podgroups", "--url", berth.url).stdout
-    heading, runs, waits, why, gated, why_gated = (" ".join(line.split()) for line in shown.splitlines())
+    lines = (" ".join(line.split()) for line in shown.splitlines())
+    heading, runs, waits, why, when, gated, why_gated, when_gated = lines
     assert heading == "PODGROUP QUEUE PHASE MIN BOUND HELD PENDING GATED ENDED"
     assert runs == "default/runs default Running 2 2 0 0 0 0"
     assert waits == "default/waits default Scheduling 2 0 0 2 0 0"
     assert "1 of 2 members fit" in why
     assert gated == "lab/gated small Pending 3 0 0 0 3 0"
     assert "capability" in why_gated
+    assert when.startswith("Berth cannot say when it will start") and "more than its queue" in when_gated
 
 
 def test_a_namespace_narrows_the_list(berth):
@@ -44,7 +46,7 @@ def test_a_namespace_narrows_the_list(berth):
 def test_an_inferred_gang_names_its_owner_and_counts_only_pods_that_exist(serve_snapshot):
     owner = a_leader_worker_set("serve", whole_pod("any", cards=8), size=3, leader_ready=True)
     berth = serve_snapshot([whole_node("n"), owner, *pods_of(owner)])
-    _, row, origin, why = call_berth("podgroups", "--url", berth.url).stdout.splitlines()
+    _, row, origin, why, _ = call_berth("podgroups", "--url", berth.url).stdout.splitlines()
     assert row.split() == ["default/serve-0", "default", "Scheduling", "3", "0", "0", "1", "0", "0"]
     assert origin == "  inferred from LeaderWorkerSet serve"
     assert "2 members are yet to be made" in why
@@ -52,7 +54,7 @@ def test_an_inferred_gang_names_its_owner_and_counts_only_pods_that_exist(serve_
 
 def test_an_older_servers_answer_is_shown_and_its_text_stays_text(berth, capsys):
     (group,) = berth.get("/api/podgroups?namespace=lab")
-    del group["gated"]
+    del group["gated"], group["forecast"]
     print_groups([group | {"message": "[bold]\x1b[2J", "problems": ["no such class"]}])
     _, row, *notes = capsys.readouterr().out.splitlines()
     assert (row.split()[-2], notes) == ("-", ["  [bold]\\x1b[2J", "  no such class"])

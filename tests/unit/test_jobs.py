@@ -115,8 +115,9 @@ def test_each_kind_starts_with_three_gpus_and_not_with_two(kind):
 
 def test_pods_that_are_no_gang_start_as_far_as_they_fit_and_a_gang_not_at_all():
     world = World(whole_node("n", cards=2))
-    assert post(world, THREE_GPUS["Job"][0])["summary"] == (
-        f"2 of its 3 pods can start now, on n. The next needs 1 {GPU}: no room is left beside the others."
+    assert post(world, THREE_GPUS["Job"][0])["summary"].startswith(
+        f"2 of its 3 pods can start now, on n. The next needs 1 {GPU}: no room is left beside the others. "
+        "Berth cannot say when its next pod will start"
     )
     said = post(world, THREE_GPUS["Volcano Job"][0])["summary"]
     assert said.startswith("None of its 4 pods can start now. Gang default/w: 3 of 4 members fit")

@@ -214,7 +214,9 @@ def test_a_selector_that_matches_no_device_is_named():
 def test_a_mig_profile_that_no_node_has_is_answered_with_those_on_offer():
     mixed = whole_node("n", resources={SLICE: 7})
     summary = World(mixed).explain(whole_pod("p", resource="nvidia.com/mig-3g.20gb"))["summary"]
-    assert summary == f"No node serves nvidia.com/mig-3g.20gb; GPUs are on offer as {GPU}, {SLICE}."
+    assert summary.startswith(
+        f"No node serves nvidia.com/mig-3g.20gb; GPUs are on offer as {GPU}, {SLICE}. Berth"
+    )
 
 
 def test_a_pod_is_not_called_too_large_for_a_node_that_has_only_lost_a_card():

@@ -12,7 +12,7 @@ from app.ledger.records import Task
 from app.model.pod import Waiting
 from app.model.queue import NODE_GROUP, OURS
 from app.placement.refusal import Refusal
-from app.planner.scheduler import Evict, Outcome, Scheduler, Settings, Ungate, Wake
+from app.planner.scheduler import Evict, Outcome, Scheduler, Settings, Start, Ungate, Wake, finish
 from app.simulate.replay.history import Site
 from app.simulate.replay.pods import POOL, Pods
 
@@ -72,6 +72,11 @@ class Cluster:
         """What the pod was last told."""
         task = self._unbound.get(uid)
         return (task and task.pod.waiting and task.pod.waiting.refusal) or ""
+
+    def forecast(self, uid: str) -> Start | None:
+        """For a pod that waits."""
+        forecast = finish(self._scheduler.ask.forecasts.of(self._unbound[uid]))
+        return forecast if isinstance(forecast, Start) else None
 
     def settle(self, now: float) -> float:
         """Does all that is to be done in this instant. Returns when the planner next has work."""

@@ -48,16 +48,23 @@ def read_history(
     return History(possible, teams, site, tuple(listed.notes))
 
 
-def write_log(runs: Iterable[Run], jobs: Sequence[Job], file: Path) -> None:
+def write_log(runs: Iterable[Run], jobs: Sequence[Job], file: Path, *, with_forecasts: bool = False) -> None:
     has_names = any(job.name for job in jobs)
     with file.open("w", newline="", encoding="utf-8") as stream:
         writer = csv.writer(stream, lineterminator="\n")
-        writer.writerow([*Run._fields, *["name"] * has_names])
+        writer.writerow(
+            ["job", "start", "end", "nodes", *["name"] * has_names, *["expected", "latest"] * with_forecasts]
+        )
         for run in runs:
-            times = (f"{time:.6f}".rstrip("0").rstrip(".") for time in (run.start, run.end))
             nodes = " ".join(f"{node}:{gpus}" for node, gpus in run.nodes)
             texts = [nodes, jobs[run.job].name] if has_names else [nodes]
-            writer.writerow([run.job, *times, *("'" * text.startswith(_FORMULA) + text for text in texts)])
+            texts = ["'" * text.startswith(_FORMULA) + text for text in texts]
+            forecast = map(_seconds, run.forecast) if run.forecast else ["", ""] * with_forecasts
+            writer.writerow([run.job, _seconds(run.start), _seconds(run.end), *texts, *forecast])
+
+
+def _seconds(time: float) -> str:
+    return f"{time:.6f}".rstrip("0").rstrip(".")
 
 
 def _read_jobs(sheet: Sheet, site: Site | None) -> Listed:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from app.lab.objects import GPU
 from app.model.queue import DEFAULT_POOL, OURS, Queue
+from app.planner.scheduler import Start
 
 NODE_SIZE = 8
 
@@ -87,6 +88,7 @@ class Run(NamedTuple):
     start: float
     end: float
     nodes: tuple[tuple[str, int], ...]  # with the GPUs of each pod
+    forecast: Start | None = None  # of its start, made when it began to wait
 
 
 def in_eights(gpus: int) -> list[int]:

@@ -6,6 +6,7 @@ from statistics import fmean
 from typing import Any
 
 from app.lab.objects import GPU
+from app.simulate.replay.accuracy import Accuracy, accuracy
 from app.simulate.replay.first_fit import first_fit
 from app.simulate.replay.history import History, machines_for
 from app.simulate.replay.timeline import Result
@@ -42,19 +43,20 @@ class Summary:
     evictions: int
     cpu_seconds: float
     notes: tuple[str, ...]
+    forecasts: Accuracy | None
 
     @property
     def has_actual(self) -> bool:
         return any(team.actual is not None for team in self.teams)
 
     def as_json(self) -> dict[str, Any]:
-        unused = () if self.has_actual else ("actual",)
+        unused = ["actual"] * (not self.has_actual) + ["forecasts"] * (not self.forecasts)
         return asdict(
             self, dict_factory=lambda pairs: {key: value for key, value in pairs if key not in unused}
         )
 
 
-def summarize(history: History, result: Result) -> Summary:
+def summarize(history: History, result: Result, *, with_forecasts: bool = False) -> Summary:
     jobs = history.jobs
     by_team: dict[str, list[int]] = {team: [] for team in history.teams}
     for number, job in enumerate(jobs):
@@ -99,6 +101,7 @@ def summarize(history: History, result: Result) -> Summary:
         evictions=result.evictions,
         cpu_seconds=round(result.cpu_seconds, 1),
         notes=history.notes,
+        forecasts=accuracy(jobs, result.runs) if with_forecasts else None,
     )
 
 

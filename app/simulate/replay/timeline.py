@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from app.model.duration import read_duration
 from app.model.queue import Queue
-from app.planner.scheduler import Settings
+from app.planner.scheduler import Settings, Start
 from app.simulate.replay.cluster import Cluster, ReplayError
 from app.simulate.replay.history import History, Run
 
@@ -30,6 +30,7 @@ class Options(NamedTuple):
     evictions: bool = True
     shortest_first: bool | None = None
     reclaim_from_volcano: bool = False
+    forecast: bool = False
 
     def applied_to(self, queue: Queue) -> Queue:
         if self.yield_after is not None:
@@ -59,6 +60,7 @@ class _Attempt:
     gpus: dict[str, int]  # by pod
     nodes: dict[str, str] = field(default_factory=dict)  # of those that are bound
     start: float = inf
+    forecast: Start | None = None
 
 
 def replay(history: History, options: Options, report: Callable[[int], None] = lambda _: None) -> Result:
@@ -85,6 +87,7 @@ class _Timeline:
         self._attempts: dict[int, _Attempt] = {}  # of the jobs that wait or run
         self._by_pod: dict[str, _Attempt] = {}
         self._ends: list[tuple[float, int, int]] = []  # a heap, with the job and its attempt
+        self._forecasts, self._submitted = options.forecast, list[_Attempt]()  # in this instant
         self._result = Result([0.0] * len(history.jobs))
         self._now, self._ended, self._fruitless = 0.0, 0, 0
 
@@ -107,6 +110,7 @@ class _Timeline:
                 deadline = self._cluster.settle(self._now + _EPOCH) - _EPOCH
             except ReplayError as error:
                 raise ReplayError(f"at second {self._now:.0f}, {error}") from None
+            self._forecast_the_new()
         return self._result
 
     def pod_bound(self, uid: str, node: str) -> None:
@@ -133,6 +137,13 @@ class _Timeline:
             self._stop(attempt)
             self._submit(job, attempt.number + 1, attempt.work - kept + RESTART)
 
+    def _forecast_the_new(self) -> None:
+        for attempt in self._submitted if self._forecasts else ():
+            waiting = next((uid for uid in attempt.gpus if uid not in attempt.nodes), None)
+            if waiting and (start := self._cluster.forecast(waiting)):
+                attempt.forecast = Start(start.expected - _EPOCH, start.latest - _EPOCH)
+        self._submitted.clear()
+
     def _next_arrival(self) -> float:
         return self._jobs[self._coming[0]].submit if self._coming else inf
 
@@ -148,6 +159,7 @@ class _Timeline:
         queue = self._queues[self._jobs[job].team].name
         pods = self._cluster.pods.created(job, number, self._jobs[job], queue, self._now + _EPOCH)
         attempt = self._attempts[job] = _Attempt(job, number, work, {task.uid: size for task, size in pods})
+        self._submitted.append(attempt)
         for task, _ in pods:
             self._by_pod[task.uid] = attempt
             self._cluster.create(task)
@@ -160,7 +172,7 @@ class _Timeline:
 
     def _stop(self, attempt: _Attempt) -> None:
         nodes = tuple((attempt.nodes[uid], gpus) for uid, gpus in attempt.gpus.items())
-        self._result.runs.append(Run(attempt.job, attempt.start, self._now, nodes))
+        self._result.runs.append(Run(attempt.job, attempt.start, self._now, nodes, attempt.forecast))
         self._cluster.delete(attempt.gpus)
         del self._attempts[attempt.job]
         for uid in attempt.gpus:

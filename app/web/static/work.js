@@ -4,6 +4,8 @@ import { h } from "./dom.js";
 import { badge, faint, gangLink, heading, list, meter, nodeLink, podLink, row, spread } from "./parts.js";
 import { age, count, dotted, number } from "./words.js";
 
+const forecast = (waiting) => waiting.forecast && h("div.why", waiting.forecast);
+
 function waitingJob(job, now) {
   const pod = `${job.namespace}/${job.name}`;
   const name = job.gang && job.pods > 1
@@ -14,7 +16,7 @@ function waitingJob(job, now) {
     spread(
       [name, " ", job.gated > 0 && badge(job.gated === job.pods ? "gated" : `${job.gated} gated`, "warn")],
       faint(dotted(place, job.priority && `priority ${job.priority}`, job.since && age(now - job.since)))),
-    h("div.why", job.reason));
+    h("div.why", job.reason), forecast(job));
 }
 
 export const drawLine = (line) => [
@@ -39,7 +41,8 @@ function gangRow(gang) {
       faint(dotted(gang.queue, `${gang.bound} bound of ${gang.minMember ?? "?"} needed`, others,
         gang.expected && `${gang.expected} yet to be made`))),
     meter([[gang.bound / whole], [gang.held / whole, "wanted"]], gang.minMember / whole),
-    h("div.why", dotted(gang.inferredFrom && `inferred from ${gang.inferredFrom}`, gang.message, domains, more && count(more, "more domain"))));
+    h("div.why", dotted(gang.inferredFrom && `inferred from ${gang.inferredFrom}`, gang.message, domains, more && count(more, "more domain"))),
+    forecast(gang));
 }
 
 export const drawGangs = (gangs) => [heading("Gangs"), list("gangs", gangs, gangRow, "There are no gangs.")];

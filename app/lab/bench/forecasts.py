@@ -1,0 +1,91 @@
+"""What forecasts cost with 5,000 nodes and 10,000 waiting pods. All in CPU time."""
+
+import gc
+import random
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import orjson
+
+from app.lab.batch_objects import a_gang, a_job, a_queue
+from app.lab.bench import generated_objects as generated
+from app.lab.bench.results import Result
+from app.lab.bench.rig import Rig
+from app.lab.objects import GPU, Json, a_pod, whole_node
+from app.model.past import PastRun
+from app.model.scalars import write_time
+from app.model.time_limit import TIME_LIMIT
+from app.planner.scheduler import Start, finish
+
+_NODES, _WAITING = 5000, 10_000
+_HOURS = (1, 4, 12, 48)
+
+
+def cost(_: Path, rounds: int) -> Iterator[Result]:
+    for name, objects in (("whole cards", _whole_cards), ("shared cards", _shared_cards)):
+        yield from _measure(name, Rig(objects()), rounds)
+
+
+def _whole_cards() -> Iterator[Json]:
+    """8 pods on each node, all with limits. The waiting ones have 500 shapes, and a fifth are in gangs."""
+    rng, now = random.Random(1), time.time()
+
+    def job(name: str, size: int, cards: int, cpu: int, node: str | None = None) -> list[Json]:
+        build, hours = a_gang if size > 4 else a_job, rng.choice(_HOURS)
+        queue, limit = f"queue-{rng.randrange(generated.QUEUES)}", {TIME_LIMIT: f"{hours}h"}
+        asked = {GPU: cards, "cpu": f"{cpu}m", "memory": "4Gi"}
+        pods = build(name, size, a_pod, limits=asked, queue=queue, node=node, annotations=limit)
+        for pod in pods:
+            pod["metadata"]["creationTimestamp"] = write_time(now - rng.uniform(0, 1800 * hours))
+        return pods
+
+    yield from (a_queue(f"queue-{number}", weight=1 + number % 3) for number in range(generated.QUEUES))
+    for node in range(_NODES):
+        yield whole_node(f"n{node}")
+        for number in range(8):
+            yield from job(f"r{node}-{number}", 1, 1, 1000, f"n{node}")
+    for number in range(_WAITING * 4 // 5):
+        yield from job(f"w{number}", 1, rng.choice((1, 1, 1, 2, 4, 8)), 1000 + number % 125)
+    for number in range(_WAITING // 5 // 8):
+        yield from job(f"g{number}", 8, 8, 1000)
+
+
+def _shared_cards() -> Iterator[Json]:
+    """The cluster of the other benchmarks: 30 pods on each node, with no limits."""
+    yield from map(orjson.loads, generated.queues())
+    for node in range(_NODES):
+        yield from map(orjson.loads, (generated.node(node), *generated.pods_on(node, all_full=True)))
+    yield from generated.backlog(_WAITING)
+
+
+def _measure(name: str, rig: Rig, rounds: int) -> Iterator[Result]:
+    scheduler, rng, now = rig.scheduler, random.Random(1), time.time()
+    past = (
+        PastRun(
+            f"{queue}-{n}", "default", queue, now - 3600 * hours * rng.random() - n, now - n, 3600 * hours
+        )
+        for queue in scheduler.ledger.catalog.queues
+        for n, hours in enumerate(rng.choices(_HOURS, k=200), 1)
+    )
+    finish(scheduler.keep_time(now))
+    finish(scheduler.recall(past, ()))
+    forecasts, seen = scheduler.ask.forecasts, []
+    gc.collect()
+    gc.freeze()  # as the server does
+    for _ in range(rounds):
+        longest, started = 0.0, time.process_time()
+        paused = started
+        for _pause in forecasts.renew():
+            longest, paused = max(longest, time.process_time() - paused), time.process_time()
+        seen.append((time.process_time() - started, longest))
+    gc.unfreeze()
+    total, longest = map(min, zip(*seen, strict=True))
+    told = sum(isinstance(forecasts.at_hand(task), Start) for task in scheduler.ledger.pending.values())
+    while not forecasts.has_rested:
+        finish(scheduler.keep_time(scheduler.now + 1))
+    period = max(scheduler.now - now, total)
+    figures = f"{total:.1f} s every {period:.0f} s; {told:,} pods have a time"
+    yield Result(f"part of a core for forecasts, {name}", total / period, figures, at_most=0.1)
+    yield Result(f"greatest age of a forecast in s, {name}", period + total, at_most=60)
+    yield Result(f"longest step of a forecast in ms, {name}", 1000 * longest, at_most=50)
