@@ -138,7 +138,7 @@ class TimeGenerator(Dice):
         return events + ending if self.chance(0.6) else events
 
     def team(self, tenant):
-        """The queues to add, and a job to be like. The tenant's own queue often keeps a scene from playing."""
+        """The queues to add, and a job to be like. The tenant's queue often keeps a scene from playing."""
         if self.chance(0.35):
             return [], tenant
         specs = {"timed": {}}
