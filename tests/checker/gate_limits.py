@@ -15,7 +15,7 @@ from tests.checker.limits import barred
 from tests.checker.room import places_on, tenants_by_node
 from tests.checker.run_times import job_of, since_start
 from tests.checker.state import POOL
-from tests.checker.time_limits import is_overdue, why_not_ended
+from tests.checker.time_limits import is_closed, is_overdue, why_not_ended
 from tests.checker.volumes import reaches_volumes
 
 _TO_GET_A_NODE = 900
@@ -107,6 +107,7 @@ def _is_overdue(state, pod):
 def _suits_a_node(state, pod):
     empty = state.without(set(state.pods))
     nodes = (node for node in state.nodes.values() if reaches_volumes(state, pod, node))
+    nodes = (node for node in nodes if not is_closed(state, pod, node))
     places = (place for node in nodes for place in places_on(pod, node, ()))
     return any(any(with_devices(empty, place, tenants_by_node(empty))) for place in places)
 
