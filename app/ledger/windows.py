@@ -43,14 +43,14 @@ class Windows:
     def closes_at(self, task: Task, node: str) -> float:
         """The last moment at which the pod could start on that node before its window."""
         window = self.by_node.get(node)
-        return window.start - self._time_needed(task) if window else inf
+        return window.start - self.time_needed(task) if window else inf
 
     def last_in_the_way(self, task: Task) -> float | None:
         """The start of the last window that the pod would run into if it started now."""
-        count = self._starts.bisect_left(self._now + self._time_needed(task))
+        count = self._starts.bisect_left(self._now + self.time_needed(task))
         return self._starts[count - 1] if count else None
 
-    def _time_needed(self, task: Task) -> float:
+    def time_needed(self, task: Task) -> float:
         """A DaemonSet's pod can go nowhere else, and the maintenance itself may need it, as for a driver."""
         pod = task.pod
         if pod.member.preemptable or (pod.controller and pod.controller.kind == "DaemonSet"):

@@ -69,6 +69,17 @@ def test_nobody_is_evicted_for_room_that_would_close_while_it_leaves(grace, evic
     assert world.add(*job("high", 8, "1h", priority=9)).run().evicted == evicted
 
 
+def test_a_far_window_does_not_make_each_member_of_a_gang_search_anew():
+    def pauses(*more):
+        world = World(*(whole_node(f"n{at}") for at in range(24)), *job("low", size=24)).run()
+        step, effects = world.scheduler.step, []
+        world.scheduler.step = lambda now: (effects.append(each) or each for each in step(now))
+        assert len(world.add(*more, *gang("high", 12, priority=9)).run().evicted) == 12
+        return effects.count(None)
+
+    assert pauses(with_window("n0", 900 * HOUR, 901 * HOUR)) < 1.2 * pauses()
+
+
 def test_a_reservation_lets_go_of_a_node_as_that_closes_to_it():
     world = World(with_window("n", 5 * HOUR, 9 * HOUR), *job("old", 4, notes=PREEMPTIBLE)).run()
     world.add(*job("big", 8, "4h"), *job("small", 4, "1h")).run().delete("small-0").run(61)

@@ -314,6 +314,11 @@ class Preemption(Rule):
         vouched = super().usable(task)
         return OpenLongEnough(self._view, task, vouched) if self._ledger.windows.by_node else vouched
 
+    def usable_key(self, task: Task) -> Hashable:
+        if super().usable(task) is not None:
+            return task.uid
+        return self._ledger.windows.time_needed(task) if self._ledger.windows.by_node else None
+
     def nodes(self) -> Iterator[str]:
         ledger, usage, own = self._ledger, self._view.usage, self._job.queue
         leaving = [ledger.tasks[uid] for uid in ledger.leaving]

@@ -1,7 +1,7 @@
 """What the search for victims needs to know of who may be taken for whom, and at what price."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Container, Iterator, Sequence
+from collections.abc import Collection, Container, Hashable, Iterator, Sequence
 from math import inf
 from typing import NamedTuple
 
@@ -30,6 +30,10 @@ class Rule(ABC):
     def usable(self, task: Task) -> Container[str] | None:
         """The nodes on which room may be made for the pod, if not all."""
         return self._view.feedback.usable(task)
+
+    def usable_key(self, task: Task) -> Hashable:
+        """Equal for pods whose `usable` nodes are the same, so that they can share a search."""
+        return None if self.usable(task) is None else task.uid
 
     def nodes(self) -> Iterator[str]:
         """Where candidates may be, the most promising first."""

@@ -138,10 +138,8 @@ class _Options:
             constraints_of(task, draft.ledger),
         )
         # Under affinity or spread, a node that will not do for this pod may do for the next.
-        is_unlike = (
-            self._rule.usable(task) is not None or feedback.avoided(task) or rules.affinity or rules.spread
-        )
-        key = task.uid if is_unlike else (task.shape, constraints)
+        is_unlike = feedback.avoided(task) or rules.affinity or rules.spread
+        key = task.uid if is_unlike else (task.shape, constraints, self._rule.usable_key(task))
         if key not in self._heaps:
             self._heaps[key] = [], self._nodes(task, within, has_rules=bool(constraints))
         heap, untried = self._heaps[key]
