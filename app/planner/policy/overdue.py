@@ -7,6 +7,7 @@ from app.ledger.job import Job, controller_of, job_key
 from app.ledger.records import Task
 from app.ledger.time_limits import ends_at
 from app.model.duration import spell_duration
+from app.placement.fit import misfit
 from app.planner.plans.plan import Phase, Plan
 from app.planner.policy.disruption import Disruption, may_evict
 from app.planner.search.workload import Workload
@@ -49,9 +50,17 @@ def shielding_the_overdue(view: View, workload: Workload) -> list[Plan]:
         return []
     overdue, nodes = Overdue(view, workload, Disruption(view)), view.ledger.nodes
 
+    def waits_on(plan: Plan, held: Task) -> bool:
+        """A plan that was made earlier in this round has had no review yet, and so awaits nobody."""
+        state = nodes[held.node]
+        return held.node in plan.awaited or bool(misfit(held.shape, state.room_without({held.uid})))
+
     def is_shield(plan: Plan) -> bool:
-        tenants = (task for name in plan.awaited if name in nodes for task in nodes[name].claims.values())
-        return any(overdue.is_due(task) and not may_end(view, plan.job, task) for task in tenants)
+        return any(
+            overdue.is_due(task) and not may_end(view, plan.job, task) and waits_on(plan, held)
+            for held in plan.placements.values()
+            for task in nodes[held.node].claims.values()
+        )
 
     return [plan for plan in view.plans.collecting() if plan.key != workload.key and is_shield(plan)]
 
