@@ -12,6 +12,7 @@ import { drawTotals } from "./totals.js";
 import { drawEvictions, drawGangs, drawLine, drawPods } from "./work.js";
 
 const TYPING_MS = 200;
+const LONGEST_REST_MS = 60_000;
 const SECTIONS = {
   nodes: { draw: drawFloor, limit: 48 },
   line: { draw: drawLine, limit: 8 },
@@ -44,12 +45,14 @@ async function load(name) {
   patch(byId("totals"), drawTotals(replies));
 }
 
-// A slow store must not hold up the rest, nor make it look stale. Until it has answered, it is not asked again.
-const asking = {};
+// A slow store must not hold up the rest, nor make it look stale. The longer it takes, the less often it is asked.
+const restsUntil = {};
 function loadAside(name, isChanged) {
-  if (asking[name] && !isChanged) return;
-  asking[name] = load(name).catch((error) => patch(byId(name), h("p.problem", `The history cannot be shown: ${error.message}`)))
-    .finally(() => (asking[name] = null));
+  const started = Date.now();
+  if (started < restsUntil[name] && !isChanged) return;
+  restsUntil[name] = Infinity;
+  load(name).catch((error) => patch(byId(name), h("p.problem", `The history cannot be shown: ${error.message}`)))
+    .finally(() => (restsUntil[name] = Date.now() + Math.min(50 * (Date.now() - started), LONGEST_REST_MS)));
 }
 
 const loadAll = (isChanged) =>
