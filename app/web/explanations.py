@@ -45,7 +45,15 @@ class JobOrEnded(JobExplanation):
 
 def _ended_job(kind: str, name: str, summary: str) -> WorkloadAnswer:
     return WorkloadAnswer(
-        kind=kind, name=name, pods=0, schedulable=False, summary=summary, placed=0, placements=[], evicts=[]
+        kind=kind,
+        name=name,
+        pods=0,
+        schedulable=False,
+        summary=summary,
+        placed=0,
+        placements=[],
+        evicts=[],
+        start=None,
     )
 
 

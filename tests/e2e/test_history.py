@@ -49,7 +49,8 @@ def test_each_way_to_end_is_told_apart(forgetful, stage, cluster, berth):
     for name, words in [("done", "it succeeded"), ("oom", "OOMKilled"), ("drained", "as by a drain")]:
         found = berth.explain(name)
         assert words in found["summary"]
-        assert (found["schedulable"], found["ended"]["outcome"]) == (False, runs[name]["outcome"])
+        assert (found["schedulable"], found["start"]) == (False, None)
+        assert found["ended"]["outcome"] == runs[name]["outcome"]
     assert "DeadlineExceeded" in call_berth("explain", "late", "--url", berth.url).stdout
     assert berth.status("/api/explain/default/never") == 404
 
