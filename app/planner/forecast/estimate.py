@@ -25,7 +25,7 @@ _ENOUGH_STEPS, _MOST_STEPS = 2000, 150_000  # over all futures; the work is coun
 # These were chosen on replays; docs/forecasts.md has the figures.
 _FOR_ARRIVALS = 1.4
 _MOST_BY_PACE = 2
-_LATEST_OVER_EXPECTED, _LATEST_OVER_SLOWEST, _LATEST_OVER_CERTAIN = 3, 2, 1.5
+_LATEST_OVER_EXPECTED, _LATEST_OVER_SLOWEST, _LATEST_OVER_CERTAIN = 2.5, 1.5, 1.5
 
 
 class Wait(NamedTuple):

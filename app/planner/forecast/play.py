@@ -38,6 +38,7 @@ class Play:
         self._held: dict[int, dict[int, None]] = {}  # the nodes of each reservation
         self._holder: dict[int, int] = {}  # by node
         self._most_reservations = _MOST_RESERVATIONS
+        self._has_overdue = False  # some tenant has been
         self._last_tried = 0  # of the nodes, for victims
 
     def run(self, wanted: int, most_steps: float) -> Search[None]:
@@ -80,6 +81,7 @@ class Play:
         left = self._remaining(traits, age) if left is None else left
         self._at(self._now + left, _ENDS, number)
         if traits.limit and age + left > traits.limit + _MOMENT:
+            self._has_overdue |= age >= traits.limit
             # One that is overdue already has been left alone so far, but a new reservation may yet evict it.
             due_in = traits.limit - age if age < traits.limit else self._scene.reserve_after
             self._at(self._now + due_in + _MOMENT, _FALLS_DUE, number)
@@ -90,6 +92,7 @@ class Play:
 
     def _fall_due(self, number: int) -> None:
         if tenant := self._floor.tenants[number]:
+            self._has_overdue = True
             for seat in tenant.seats:
                 self._offer(seat.node, among=self._line.of_queue[tenant.traits.queue])
                 self._to_offer.append(seat.node)
@@ -177,6 +180,8 @@ class Play:
     def _seats_for(self, number: int, node: int) -> list[Seat] | None:
         """It takes them, if there are enough."""
         floor, waiter, seats = self._floor, self._scene.waiters[number], list[Seat]()
+        if not floor.open:
+            return None
         for entry, pods in enumerate(waiter.pods, self._line.first_entry[number]):
             bit, wanted = 1 << entry, len(seats) + pods.number
             if pods.number > 1 and not self._has_enough_in_all(bit, pods):
@@ -220,8 +225,11 @@ class Play:
             return False
         pool, bit = scene.nodes[node].pool, 1 << self._line.first_entry[number]
         evictions = Evictions(floor, waiter, pool, self._now)
+        looks_afar = evictions.reclaims or waiter.traits.priority > floor.least_priority
+        if not (looks_afar or self._has_overdue):
+            return False
         nodes = [node, *islice(self._held.get(number, ()), _NODES_COMPARED)]
-        if evictions.reclaims or waiter.traits.priority > floor.least_priority:
+        if looks_afar:
             nodes += self._next_nodes(waiter.pods[0].number + _NODES_COMPARED)
         usable = [
             each

@@ -88,7 +88,7 @@ class Run(NamedTuple):
     start: float
     end: float
     nodes: tuple[tuple[str, int], ...]  # with the GPUs of each pod
-    forecast: Start | None = None  # of its start, made when it began to wait
+    forecast: Start | None = None  # of its start, if this is the first run that the job waited for
 
 
 def in_eights(gpus: int) -> list[int]:

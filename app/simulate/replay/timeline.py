@@ -88,6 +88,7 @@ class _Timeline:
         self._by_pod: dict[str, _Attempt] = {}
         self._ends: list[tuple[float, int, int]] = []  # a heap, with the job and its attempt
         self._forecasts, self._submitted = options.forecast, list[_Attempt]()  # in this instant
+        self._have_waited: set[int] = set()
         self._result = Result([0.0] * len(history.jobs))
         self._now, self._ended, self._fruitless = 0.0, 0, 0
 
@@ -140,8 +141,10 @@ class _Timeline:
     def _forecast_the_new(self) -> None:
         for attempt in self._submitted if self._forecasts else ():
             waiting = next((uid for uid in attempt.gpus if uid not in attempt.nodes), None)
-            if waiting and (start := self._cluster.forecast(waiting)):
-                attempt.forecast = Start(start.expected - _EPOCH, start.latest - _EPOCH)
+            if waiting and attempt.job not in self._have_waited:
+                self._have_waited.add(attempt.job)
+                if start := self._cluster.forecast(waiting):
+                    attempt.forecast = Start(start.expected - _EPOCH, start.latest - _EPOCH)
         self._submitted.clear()
 
     def _next_arrival(self) -> float:
