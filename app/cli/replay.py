@@ -76,14 +76,14 @@ def run(inputs: Inputs, options: "Options", log: Path | None, plot: Path | None,
             result = replay(history, options, report)
     except ReplayError as error:
         fail(f"the replay has no result: {error}")
-    summary = summarize(history, result, with_forecasts=options.forecast)
+    summary = summarize(history, result)
     if as_json:
         print(json.dumps(summary.as_json()))
     else:
         _print(summary)
     if log:
         with _writing(log):
-            write_log(result.runs, history.jobs, log, with_forecasts=options.forecast)
+            write_log(result.runs, history.jobs, log, result.forecasts)
     if plot:
         from app.simulate.replay.plot import plot as draw
 

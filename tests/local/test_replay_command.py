@@ -144,6 +144,26 @@ def test_json_and_the_log(save, tmp_path):
     assert (tmp_path / "log.csv").read_text() == "job,start,end,nodes\n0,0,1200,n0:8 n1:4\n1,1200,1250,n1:8\n"
 
 
+def test_forecasts_are_logged_and_judged(save, tmp_path):
+    rows = "0,3000,8,a,3600", "600,9000,8,a,", "1200,10,8,a,"  # nothing tells when the second will end
+    save("\n".join(["submit,duration,gpus,queue,limit", *rows]), "queue,gpus\na,8\n")
+    result = simulate(*FILES, "--forecast", "--json", "--log", "log.csv")
+    assert (tmp_path / "log.csv").read_text().splitlines() == [
+        "job,start,end,nodes,expected,latest",
+        "0,0,3000,n0:8,,",
+        "1,3000,12000,n0:8,3600,5220",
+        "2,12000,12010,n0:8,,",
+    ]
+    assert json.loads(result.stdout)["forecasts"] == {
+        "jobs": 2,
+        "without_forecast": 1,
+        "within_factor_of_two_percent": 50,
+        "latest_held_percent": 50,
+        "latest_over_wait": 1.93,
+    }
+    assert "within a factor of two: 50.0%" in simulate(*FILES, "--forecast").stdout
+
+
 def test_a_teams_name_stays_text(save, tmp_path):
     name = "[/b]$\\x$:ok:\x1b[2J"
     save(JOBS.replace("007", name), QUEUES.replace("007", name))

@@ -41,6 +41,13 @@ def test_an_evicted_job_keeps_whole_half_hours_and_has_a_minute_more_to_do():
     assert (summary.evictions, summary.lost_percent) == (1, round(100 * 200 / 10_100, 4))
 
 
+def test_forecasts_change_no_decision():
+    rng = random.Random(1)
+    jobs = [Job(100 * n, rng.randrange(2000), rng.choice((1, 4, 8, 12)), rng.choice("ab")) for n in range(25)]
+    plain, told = (replay(History(jobs, {"a": 8, "b": 8}), Options(forecast=on)) for on in (False, True))
+    assert told.runs == plain.runs and len(told.forecasts) > 5
+
+
 def test_without_evictions_the_lender_waits_and_is_worse_off():
     summary = summarize(BORROWED, replay(BORROWED, Options(evictions=False)))
     assert [(team.berth, team.alone, team.worse_off) for team in summary.teams] == [

@@ -14,6 +14,7 @@ from app.lab.bench.results import Result
 from app.lab.bench.rig import Rig
 from app.lab.objects import GPU, Json, a_pod, whole_node
 from app.model.past import PastRun
+from app.model.queue import DEFAULT_POOL, DEFAULT_QUEUE
 from app.model.scalars import write_time
 from app.model.time_limit import TIME_LIMIT
 from app.planner.scheduler import Start, finish
@@ -70,6 +71,7 @@ def _measure(name: str, rig: Rig, rounds: int) -> Iterator[Result]:
     )
     finish(scheduler.keep_time(now))
     finish(scheduler.recall(past, ()))
+    scheduler.ask.due(DEFAULT_QUEUE, DEFAULT_POOL)  # the planner keeps the shares current for its own sake
     forecasts, seen = scheduler.ask.forecasts, []
     gc.collect()
     gc.freeze()  # as the server does

@@ -46,7 +46,7 @@ class Capture:
         self._shares_cards = False  # some waiting pod does
         self._tenants: list[Tenant] = []
         self._gangs: dict[Hashable, list[Seat]] = {}
-        # Like things are kept once, which spares the garbage collector.
+        # Like things are kept once, so that a large scene is quick to free.
         self._needs: dict[Hashable, Need] = {}
         self._capacities: dict[Hashable, Vector] = {}
         self._traits: dict[Traits, Traits] = {}
@@ -147,7 +147,7 @@ class Capture:
         inventory = offer.inventory
         is_shared = self._shares_cards and inventory and not inventory.kubelet_picks
         cards = [float(card.usable) for card in inventory.cards] if inventory and is_shared else []
-        taken: list[Vector] = []
+        taken, alone = list[Vector](), dict[Seat, tuple[Seat]]()
         held = [hold.task for hold in state.holds.values() if hold.kind is not HoldKind.RESERVATION]
         for task in (*state.claims.values(), *held):
             if self._ledger.jobs.is_filler(task):
@@ -156,7 +156,7 @@ class Capture:
             taken.append(seat.need.amounts)
             for at in seat.cards:
                 cards[at] -= seat.need.part
-            self._add_tenant(task, seat)
+            self._add_tenant(task, alone.setdefault(seat, (seat,)))
         idle = tuple(have - sum(used) for have, *used in zip(self._capacity(site), *taken, strict=True))
         pool = self._pools.setdefault(self._usage.pool_of(state.name) or DEFAULT_POOL, len(self._pools))
         window = self._ledger.windows.by_node.get(state.name)
@@ -183,7 +183,7 @@ class Capture:
             need = self._needs[key] = Need(self._vector(charge), len(cards), part)
         return Seat(node, need, cards)
 
-    def _add_tenant(self, task: Task, seat: Seat) -> None:
+    def _add_tenant(self, task: Task, seats: Sequence[Seat]) -> None:
         """Pods that stay for good, and that nobody may evict, only make their node smaller."""
         ledger, jobs, pod = self._ledger, self._ledger.jobs, task.pod
         is_leaving = pod.uid in ledger.leaving
@@ -191,9 +191,10 @@ class Capture:
             return
         job = jobs.by_key.get(pod.member.group) if pod.member.group and not is_leaving else None
         if job and job in self._gangs:
-            self._gangs[job].append(seat)
+            self._gangs[job] += seats
             return
-        seats: Sequence[Seat] = self._gangs.setdefault(job, [seat]) if job and job.is_gang else (seat,)
+        if job and job.is_gang:
+            seats = self._gangs[job] = list(seats)
         traits = self._traits_of(task, jobs.queue_of(task), jobs.priority_of(task))
         age = 0 if pod.waiting else max(self._now - pod.started, 0)
         self._tenants.append(

@@ -20,7 +20,7 @@ SLACK = 120  # seconds, for victims to leave and for a bind
 # Each future shifts the same chances by another of these, so that a few futures cover them evenly.
 _SHIFTS = [ninths / 9 for ninths in (0, 3, 6, 1, 4, 7, 2, 5, 8)]
 _FEWEST_FUTURES = 3
-_ENOUGH_STEPS, _MOST_STEPS = 2000, 150_000  # over all futures; the work is counted, so that it repeats
+_ENOUGH_STEPS, _MOST_STEPS = 2000, 220_000  # over all futures; the work is counted, so that it repeats
 
 # These were chosen on replays; docs/forecasts.md has the figures.
 _FOR_ARRIVALS = 1.4

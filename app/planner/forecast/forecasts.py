@@ -1,5 +1,6 @@
 """The latest forecast for all waiting pods, and when it must be made anew."""
 
+import gc
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from math import inf
@@ -18,11 +19,12 @@ from app.planner.view import View
 
 Forecast = Start | str  # or why there is none
 
-_LEAST_REST, _LONGEST_REST, _OLDEST = 10, 45, 60  # seconds
-_SECONDS_A_STEP = 15e-6  # roughly; this package reads no clock
-_REST = 15  # times as long as the last one took
+_LEAST_REST, _LONGEST_REST, _OLDEST = 10, 50, 60  # seconds
+_SECONDS_A_STEP = 12e-6  # roughly; this package reads no clock
+_REST = 20  # times as long as the last one took
 _WORTH_A_REST = 0.5  # seconds. A cheaper forecast is made anew whenever anything has changed
 _LONG_ROW = 24
+_LARGE = 20_000  # pods
 _YEAR_9999 = 253_370_764_800  # no later time can be written
 
 
@@ -64,7 +66,7 @@ class Forecasts:
         """For the server's loop."""
         age = self._view.now - self._made.at
         is_stale = age >= (_LONGEST_REST if self._made.stamp == self._stamp else _LEAST_REST)
-        return self._is_needed and is_stale and self.has_rested
+        return bool(self._making) or (self._is_needed and is_stale and self.has_rested)
 
     @property
     def has_rested(self) -> bool:
@@ -175,6 +177,17 @@ class Forecasts:
             yield
 
     def _make(self, posted: Sequence[Task]) -> Search[_Made]:
+        """A scene has no cycles, but a garbage collection that walked a large one would stall the verbs."""
+        is_large = gc.isenabled() and len(self._ledger.tasks) > _LARGE
+        if is_large:
+            gc.disable()
+        try:
+            return (yield from self._play(posted))
+        finally:
+            if is_large:
+                gc.enable()
+
+    def _play(self, posted: Sequence[Task]) -> Search[_Made]:
         view = self._view
         while not view.usage.catch_up(16):
             yield

@@ -17,7 +17,8 @@ from app.planner.forecast.scene import Pods, Seat, Tenant, Traits
 from app.planner.search.pauses import Search
 
 _MOST_RESERVATIONS = 4
-_NODES_COMPARED = 8  # for victims, beside one for each pod
+_NODES_COMPARED, _MOST_NODES = 8, 128  # for victims: beside one for each pod, and in all
+_FREE_FOR_VICTIMS = 200  # steps; beyond them, searches for victims get only a part of all
 _AT_ONCE = 32  # steps between pauses
 _MOMENT = 1e-3
 _ENDS, _FALLS_DUE, _WINDOW_ENDS = range(3)
@@ -39,6 +40,7 @@ class Play:
         self._holder: dict[int, int] = {}  # by node
         self._most_reservations = _MOST_RESERVATIONS
         self._has_overdue = False  # some tenant has been
+        self._spent_on_victims = 0  # steps
         self._last_tried = 0  # of the nodes, for victims
 
     def run(self, wanted: int, most_steps: float) -> Search[None]:
@@ -116,8 +118,7 @@ class Play:
             return entries & self.waiting
 
         if entries := admitted():
-            self.steps += len(floor.open) // 16
-            for node in [node for node, fitting in floor.open.items() if fitting & entries]:
+            for node in self._with_room(entries):
                 self._offer(node)
                 if not admitted():
                     return
@@ -200,9 +201,12 @@ class Play:
             floor.free(seat)
         return None
 
-    def _with_room(self, bit: int) -> list[int]:
-        self.steps += len(self._floor.open) // 32
-        return [node for node, fitting in self._floor.open.items() if fitting & bit]
+    def _with_room(self, entries: int) -> list[int]:
+        floor = self._floor
+        self.steps += len(floor.open) // 32
+        if len(floor.open) > _AT_ONCE:  # much of that room is only for pods that have started since
+            floor.open = {node: fitting for node, fitting in floor.open.items() if fitting & self.waiting}
+        return [node for node, fitting in floor.open.items() if fitting & entries]
 
     def _has_enough_in_all(self, bit: int, pods: Pods) -> bool:
         """A gang is tried whenever one of its nodes gains room, so a hopeless try must be cheap."""
@@ -223,6 +227,8 @@ class Play:
         scene, floor, waiter = self._scene, self._floor, self._scene.waiters[number]
         if not waiter.evicts or (waiter.was_refused and not self._now):
             return False
+        if self._spent_on_victims > _FREE_FOR_VICTIMS + self.steps // 8:
+            return False  # freed room goes to the same queues first, so this only makes it a little later
         pool, bit = scene.nodes[node].pool, 1 << self._line.first_entry[number]
         evictions = Evictions(floor, waiter, pool, self._now)
         looks_afar = evictions.reclaims or waiter.traits.priority > floor.least_priority
@@ -230,13 +236,14 @@ class Play:
             return False
         nodes = [node, *islice(self._held.get(number, ()), _NODES_COMPARED)]
         if looks_afar:
-            nodes += self._next_nodes(waiter.pods[0].number + _NODES_COMPARED)
+            nodes += self._next_nodes(min(waiter.pods[0].number + _NODES_COMPARED, _MOST_NODES))
         usable = [
             each
             for each in dict.fromkeys(nodes)
             if scene.nodes[each].pool == pool and self._line.suited[each] & self._allowed(each) & bit
         ]
-        self.steps += sum(len(floor.on_node[each]) for each in usable) // 8
+        cost = sum(len(floor.on_node[each]) for each in usable) // 3
+        self.steps, self._spent_on_victims = self.steps + cost, self._spent_on_victims + cost
         if not (victims := evictions.victims(usable)):
             return False
         for tenant in filter(None, map(floor.remove, victims)):

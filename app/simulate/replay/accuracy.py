@@ -1,9 +1,10 @@
 """How a replay's forecasts turned out."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import median
 
+from app.planner.scheduler import Start
 from app.simulate.replay.history import Job, Run
 
 LONG_WAIT = 600  # seconds; forecasts are judged on the jobs that wait longer for their first start
@@ -20,16 +21,16 @@ class Accuracy:
     latest_over_wait: float | None  # the median
 
 
-def accuracy(jobs: Sequence[Job], runs: Sequence[Run]) -> Accuracy:
+def accuracy(jobs: Sequence[Job], runs: Sequence[Run], forecasts: Mapping[Run, Start]) -> Accuracy:
     """`runs` are in the order of their starts."""
     firsts = {run.job: run for run in reversed(runs)}
     long = [run for run in firsts.values() if run.start - jobs[run.job].submit > LONG_WAIT]
     expected, latest = [], []  # over the real wait
     for run in long:
-        if run.forecast:
+        if forecast := forecasts.get(run):
             submit = jobs[run.job].submit
-            expected.append((run.forecast.expected - submit) / (run.start - submit))
-            latest.append((run.forecast.latest - submit) / (run.start - submit))
+            expected.append((forecast.expected - submit) / (run.start - submit))
+            latest.append((forecast.latest - submit) / (run.start - submit))
 
     def percent(hits: int) -> float | None:
         return round(100 * hits / len(long), 1) if long else None

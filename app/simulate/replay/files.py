@@ -8,6 +8,7 @@ from pathlib import Path
 
 from app.model.documents import BadDocument
 from app.model.queue import OURS, Queue
+from app.planner.scheduler import Start
 from app.report.words import count, some
 from app.simulate.replay import berth_csv, job_list, sacct
 from app.simulate.replay.history import History, Job, Run, Site
@@ -48,8 +49,10 @@ def read_history(
     return History(possible, teams, site, tuple(listed.notes))
 
 
-def write_log(runs: Iterable[Run], jobs: Sequence[Job], file: Path, *, with_forecasts: bool = False) -> None:
-    has_names = any(job.name for job in jobs)
+def write_log(
+    runs: Iterable[Run], jobs: Sequence[Job], file: Path, forecasts: Mapping[Run, Start] | None = None
+) -> None:
+    has_names, with_forecasts = any(job.name for job in jobs), forecasts is not None
     with file.open("w", newline="", encoding="utf-8") as stream:
         writer = csv.writer(stream, lineterminator="\n")
         writer.writerow(
@@ -59,7 +62,9 @@ def write_log(runs: Iterable[Run], jobs: Sequence[Job], file: Path, *, with_fore
             nodes = " ".join(f"{node}:{gpus}" for node, gpus in run.nodes)
             texts = [nodes, jobs[run.job].name] if has_names else [nodes]
             texts = ["'" * text.startswith(_FORMULA) + text for text in texts]
-            forecast = map(_seconds, run.forecast) if run.forecast else ["", ""] * with_forecasts
+            forecast = (
+                map(_seconds, forecasts[run]) if forecasts and run in forecasts else ["", ""] * with_forecasts
+            )
             writer.writerow([run.job, _seconds(run.start), _seconds(run.end), *texts, *forecast])
 
 

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from app.lab.objects import GPU
 from app.model.queue import DEFAULT_POOL, OURS, Queue
-from app.planner.scheduler import Start
 
 NODE_SIZE = 8
 
@@ -88,7 +87,6 @@ class Run(NamedTuple):
     start: float
     end: float
     nodes: tuple[tuple[str, int], ...]  # with the GPUs of each pod
-    forecast: Start | None = None  # of its start, if this is the first run that the job waited for
 
 
 def in_eights(gpus: int) -> list[int]:

@@ -56,7 +56,7 @@ class Summary:
         )
 
 
-def summarize(history: History, result: Result, *, with_forecasts: bool = False) -> Summary:
+def summarize(history: History, result: Result) -> Summary:
     jobs = history.jobs
     by_team: dict[str, list[int]] = {team: [] for team in history.teams}
     for number, job in enumerate(jobs):
@@ -101,7 +101,7 @@ def summarize(history: History, result: Result, *, with_forecasts: bool = False)
         evictions=result.evictions,
         cpu_seconds=round(result.cpu_seconds, 1),
         notes=history.notes,
-        forecasts=accuracy(jobs, result.runs) if with_forecasts else None,
+        forecasts=None if result.forecasts is None else accuracy(jobs, result.runs, result.forecasts),
     )
 
 

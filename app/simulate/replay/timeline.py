@@ -46,6 +46,7 @@ class Options(NamedTuple):
 class Result:
     delays: list[float]  # by job
     runs: list[Run] = field(default_factory=list)
+    forecasts: dict[Run, Start] | None = None  # for the first run that each job had to wait for
     lost: float = 0  # GPU seconds since the victims' last checkpoints
     restarts: float = 0  # GPU seconds that were added to their work
     evictions: int = 0  # of jobs, not pods
@@ -87,9 +88,9 @@ class _Timeline:
         self._attempts: dict[int, _Attempt] = {}  # of the jobs that wait or run
         self._by_pod: dict[str, _Attempt] = {}
         self._ends: list[tuple[float, int, int]] = []  # a heap, with the job and its attempt
-        self._forecasts, self._submitted = options.forecast, list[_Attempt]()  # in this instant
+        self._submitted: list[_Attempt] = []  # in this instant
         self._have_waited: set[int] = set()
-        self._result = Result([0.0] * len(history.jobs))
+        self._result = Result([0.0] * len(history.jobs), forecasts={} if options.forecast else None)
         self._now, self._ended, self._fruitless = 0.0, 0, 0
 
     def play(self, report: Callable[[int], None]) -> Result:
@@ -139,7 +140,7 @@ class _Timeline:
             self._submit(job, attempt.number + 1, attempt.work - kept + RESTART)
 
     def _forecast_the_new(self) -> None:
-        for attempt in self._submitted if self._forecasts else ():
+        for attempt in self._submitted if self._result.forecasts is not None else ():
             waiting = next((uid for uid in attempt.gpus if uid not in attempt.nodes), None)
             if waiting and attempt.job not in self._have_waited:
                 self._have_waited.add(attempt.job)
@@ -175,7 +176,9 @@ class _Timeline:
 
     def _stop(self, attempt: _Attempt) -> None:
         nodes = tuple((attempt.nodes[uid], gpus) for uid, gpus in attempt.gpus.items())
-        self._result.runs.append(Run(attempt.job, attempt.start, self._now, nodes, attempt.forecast))
+        self._result.runs.append(run := Run(attempt.job, attempt.start, self._now, nodes))
+        if attempt.forecast and self._result.forecasts is not None:
+            self._result.forecasts[run] = attempt.forecast
         self._cluster.delete(attempt.gpus)
         del self._attempts[attempt.job]
         for uid in attempt.gpus:
