@@ -237,6 +237,17 @@ def test_a_posted_pod_goes_to_the_back_of_the_line_and_changes_no_forecast():
     assert hours(world, "w-0")[0] == pytest.approx(1, abs=0.02)
 
 
+def test_a_posted_pod_with_the_gate_is_not_held_up_by_that():
+    (gated,) = job("p", schedulingGates=[{"name": GATE}])
+    assert hours(played(ONE), gated)[0] == pytest.approx(0, abs=0.01)
+
+
+def test_a_denied_binding_is_not_blamed_on_services():
+    world = played(ONE)
+    world.denied.add("p")
+    assert "backing off" in world.add(*job("p")).run().explain("p-0")["forecast"]
+
+
 def test_a_pod_that_fits_starts_now_and_one_that_runs_has_no_forecast():
     world = played([*TWO, *job("r")])
     assert (

@@ -86,6 +86,12 @@ class Capture:
             self._view.settings.reserve_after,
         )
 
+    def discard(self) -> Search[None]:
+        """To free all of a large scene at once would stall the verbs."""
+        while self._tenants:
+            del self._tenants[-1024:]
+            yield
+
     # Waiting pods.
 
     def _needs_of_kinds(self, examples: Mapping[int, Offer]) -> Search[list[Need]]:
@@ -113,16 +119,15 @@ class Capture:
 
     def _waiter(self, entry: Entry, pods: list[Pods]) -> Waiter:
         view, task, windows = self._view, entry.tasks[0], self._ledger.windows
-        clearance = 0.0
-        for node, window in windows.by_node.items():
-            clearance = max(window.start - windows.closes_at(each, node) for each in entry.tasks)
-            break
+        is_gated, clearance = bool(task.pod.waiting and task.pod.waiting.gated), 0.0
+        if node := next(iter(windows.by_node), None):  # it is the same for every window
+            clearance = windows.by_node[node].start - min(windows.closes_at(t, node) for t in entry.tasks)
         return Waiter(
             self._traits_of(task, entry.job.queue, entry.job.priority),
             tuple(sorted(pods, key=lambda each: each.need, reverse=True)),
             reserves=len(entry.tasks) > 1 or self._usage.devices(task) > 1,
             evicts=may_evict(view, entry.job) if entry.job.pending else False,
-            was_refused=entry.is_asked_about or view.feedback.is_unschedulable(task),
+            was_refused=(entry.is_asked_about and not is_gated) or view.feedback.is_unschedulable(task),
             clearance=clearance,
         )
 

@@ -8,12 +8,14 @@ from math import inf
 from app.ledger.job import job_key
 from app.ledger.records import Task
 from app.model.pod_rules import NO_POD_RULES
+from app.placement.refusal import Reason
 from app.planner.dead_ends import never_fits
 from app.planner.forecast.batches import in_batches
 from app.planner.forecast.capture import Capture
 from app.planner.forecast.estimate import Doubt, Wait, estimate
 from app.planner.forecast.outcomes import Outcomes, Start
 from app.planner.forecast.waiting import NEVER_FITS, Entry, Gated, Waiting, other_gate, until_gone
+from app.planner.refusals import refusal_everywhere
 from app.planner.search.pauses import Search
 from app.planner.view import View
 
@@ -24,6 +26,7 @@ _SECONDS_A_STEP = 12e-6  # roughly; this package reads no clock
 _REST = 20  # times as long as the last one took
 _WORTH_A_REST = 0.5  # seconds. A cheaper forecast is made anew whenever anything has changed
 _LONG_ROW = 24
+_MODELLED = (Reason.OVER_CAPABILITY, Reason.GROUP_CAP, Reason.GANG_WAITING, Reason.RESERVED)
 _LARGE = 20_000  # pods
 _YEAR_9999 = 253_370_764_800  # no later time can be written
 
@@ -203,6 +206,7 @@ class Forecasts:
             for at, (entry, wait) in enumerate(zip(entries, waits, strict=True)):
                 self._file(made, entry, Doubt.TOO_VARIED if at in capture.unjudged else wait)
                 yield
+            yield from capture.discard()
         for uid, member in waiting.after.items():
             own, gang = made.waits[uid], made.waits[member]
             if isinstance(own, Wait):
@@ -210,15 +214,22 @@ class Forecasts:
         return made
 
     def _file(self, made: _Made, entry: Entry, wait: Wait | Doubt) -> None:
-        if wait is Doubt.NEVER and never_fits(self._view, entry.job):
-            told: Wait | str = NEVER_FITS
-        else:
-            told = wait.value if isinstance(wait, Doubt) else wait
+        told = wait if isinstance(wait, Wait) else self._in_words(wait, entry)
         for task in entry.tasks:
             made.waits[task.uid] = told
         if isinstance(wait, Wait) and not entry.job.is_group:
             row = made.rows.setdefault(self._likeness(entry.tasks[0]), _Row(wait))
             row.last, row.length = wait, row.length + 1
+
+    def _in_words(self, doubt: Doubt, entry: Entry) -> str:
+        """The model shows only that a workload never starts. The planner may know a better reason."""
+        view, task = self._view, entry.tasks[0]
+        if doubt is not Doubt.NEVER:
+            return doubt.value
+        if never_fits(view, entry.job):
+            return NEVER_FITS
+        refusal = refusal_everywhere(view, task) if view.placer.fits_now(task.shape) else None
+        return refusal.text if refusal and refusal.reason not in _MODELLED else Doubt.NEVER.value
 
 
 def _from(made_at: float, wait: Wait | str, now: float) -> Forecast:
