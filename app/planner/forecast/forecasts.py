@@ -61,10 +61,6 @@ class Forecasts:
         self.outcomes = Outcomes(view)
 
     @property
-    def made_at(self) -> float:
-        return self._made.at
-
-    @property
     def is_due(self) -> bool:
         """For the server's loop."""
         age = self._view.now - self._made.at
@@ -74,7 +70,7 @@ class Forecasts:
     @property
     def has_rested(self) -> bool:
         """Whether a new forecast would keep them all to a small part of a core."""
-        return self._view.now - self._made.at >= self._made.rest
+        return self._made.rest < _WORTH_A_REST or self._view.now - self._made.at >= self._made.rest
 
     def renew(self) -> Search[None]:
         """Callers that come while one is being made help to finish that."""
@@ -157,16 +153,9 @@ class Forecasts:
     def _likeness(self, task: Task) -> Hashable:
         jobs = self._ledger.jobs
         queue = jobs.queue_of(task)
-        goes_by_limit = (
-            self._ledger.catalog.tree.inherited(queue).shortest_first or self._ledger.windows.by_node
-        )
-        return (
-            queue,
-            task.pod.namespace,
-            task.pod.priority,
-            task.shape,
-            jobs.limit_of(task) if goes_by_limit else 0,
-        )
+        is_by_limit = self._ledger.catalog.tree.inherited(queue).shortest_first
+        limit = jobs.limit_of(task) if is_by_limit or self._ledger.windows.by_node else 0
+        return queue, task.pod.namespace, task.pod.priority, task.shape, limit
 
     def _renew(self) -> Search[None]:
         try:
@@ -225,7 +214,7 @@ class Forecasts:
         """The model shows only that a workload never starts. The planner may know a better reason."""
         view, task = self._view, entry.tasks[0]
         if doubt is not Doubt.NEVER:
-            return doubt.value
+            return str(doubt.value)
         if never_fits(view, entry.job):
             return NEVER_FITS
         refusal = refusal_everywhere(view, task) if view.placer.fits_now(task.shape) else None
