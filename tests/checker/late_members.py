@@ -12,6 +12,7 @@ from tests.checker.idle_room import might_evict
 from tests.checker.log import Bound, Changed, Held, Rest, RolesApart
 from tests.checker.pod_rules import AFFINITY, is_drawn_to
 from tests.checker.protections import own_protections
+from tests.checker.time_limits import is_closed
 from tests.checker.workloads import could_start, might_place
 
 _NEXT_ROUND = 1
@@ -45,12 +46,14 @@ def lacks_room(bound, state, pods, followers):
 
 
 def lost_room(log):
-    """From a leader's bind until the deadline, as long as no node, queue or member is lost."""
+    """From a leader's bind until the deadline, as long as no node, queue or member is lost, or node closed."""
     owed = set()
     for at, entry in log:
         match entry:
             case Changed(what) if not what.startswith(_HARMLESS):
                 owed.clear()
+            case Held(_, state):
+                owed = {group for group in owed if not _meets_a_window(state, group)}
             case Bound(pods, before):
                 owed = {group for group in owed if _missing(before, group)}
                 for group in sorted(owed):
@@ -90,6 +93,11 @@ def overdue_holds(log):
             are_coming = awaits_members(earlier, pods[0]) or _has_new_leader(earlier, pods[0].group)
             if all(pod.is_expected for pod in pods) and not are_coming:
                 yield at, f"room is held for members that are not coming: {plan}"
+
+
+def _meets_a_window(state, group):
+    nodes = [node for node in state.nodes.values() if node.window]
+    return any(is_closed(state, member, node) for node in nodes for member in _missing(state, group))
 
 
 def _has_new_leader(state, group):
