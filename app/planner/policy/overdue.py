@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from math import inf
 
-from app.ledger.job import Job, controller_of, job_key
+from app.ledger.job import Job, controller_of, job_key, run_key
 from app.ledger.records import Task
 from app.ledger.time_limits import ends_at
 from app.model.duration import spell_duration
@@ -74,6 +74,16 @@ def may_end(view: View, job: Job, task: Task) -> bool:
         return False
     is_another = job_key(task) != job.key and controller_of(task) != controller_of(job.first)
     return is_another and view.ledger.jobs.priority_of(task) <= job.priority
+
+
+def is_being_ended(view: View, job: Job) -> bool:
+    """Whether an overdue pod of the job has been ordered to go. The past shows that only once it stops."""
+    ledger = view.ledger
+    if not (ledger.evicting and job.pending and ledger.time_limits.has_sibling(job.first)):
+        return False
+    victims = (task for task in map(ledger.tasks.get, ledger.evicting) if task and task.is_running)
+    overdue = (task for task in victims if task.pod.member.time_limit and ends_at(task) <= view.now)
+    return run_key(job.first) in map(run_key, overdue)
 
 
 def time_left(view: View, task: Task, waiting: Job) -> float:

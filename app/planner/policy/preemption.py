@@ -18,7 +18,7 @@ from app.planner.policy.disruption import Disruption, may_evict
 from app.planner.policy.harm import Cost, cost_of, devices, expected_wait, lingers, price
 from app.planner.policy.lending import borrowers_of, borrows_from, is_lent
 from app.planner.policy.maintenance import OpenLongEnough, stays_open
-from app.planner.policy.overdue import Overdue
+from app.planner.policy.overdue import Overdue, is_being_ended
 from app.planner.policy.reclaim import RECLAIM, Loss, judge
 from app.planner.policy.yielding import Yielding
 from app.planner.search.draft import Draft
@@ -380,7 +380,9 @@ class Preemption(Rule):
 
 
 def may_evict_now(view: View, workload: Workload) -> bool:
-    """Not if its last victims have gone in vain."""
+    """Not if its last victims have gone in vain, nor while its job is about to lose its time limit."""
+    if is_being_ended(view, workload.job):
+        return False
     plan = view.plans.get(workload.key)
     if plan and plan.has_evicted and plan.stalled and plan.stalled.kind.wastes_victims:
         return False
