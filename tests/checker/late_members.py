@@ -46,7 +46,7 @@ def lacks_room(bound, state, pods, followers):
 
 
 def lost_room(log):
-    """From a leader's bind until the deadline, as long as no node, queue or member is lost, or node closed."""
+    """From a leader's bind until the deadline, unless a node, queue or member is lost, or a node closes."""
     owed = set()
     for at, entry in log:
         match entry:
