@@ -38,7 +38,7 @@ class WorkloadAnswer(TypedDict):
     placed: int  # those that are bound or would start, if need be after `evicts`
     placements: list[Placement]  # the same; in a paged answer only the first
     evicts: list[WouldEvict]
-    start: NotRequired[StartTimes | None]  # of the first pod that cannot start now, or else of all
+    start: StartTimes | None  # of the first pod that cannot start now, or else of all
 
 
 class Skipped(TypedDict):
