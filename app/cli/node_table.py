@@ -59,6 +59,8 @@ def _pool_lines(pool: str, nodes: list[Json], with_cards: bool, whole_ids: bool)
     yield heading
     for node, row in zip(nodes, rows, strict=True):
         yield row
+        if window := node.get("maintenance"):
+            yield f"  maintenance from {window['start']} to {window['end']}"
         if with_cards:
             yield from aligned(list(_card_rows(node, whole_ids)))
             for hold in node["holds"]:

@@ -111,6 +111,9 @@ class Owners:
         if member.time_limit or pod.waiting is None or not (member.owner or member.kin):
             return task
         outline = self.of(pod.namespace, member.kin)[0] if member.kin else self.job_of(pod)
+        if outline and outline.time_limit_flaw and not task.shape.flaw:
+            flaw = f"on its owner, {outline.time_limit_flaw}; correct that, and delete the pod"
+            return replace(task, shape=shared(replace(task.shape, flaw=flaw)))
         if not (outline and outline.time_limit):
             return task
         return replace(task, pod=replace(pod, member=shared(member._replace(time_limit=outline.time_limit))))

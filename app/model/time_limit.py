@@ -26,11 +26,6 @@ def read_deadline(spec: Json) -> int:
     return min(seconds, _LONGEST) if isinstance(seconds, int) and seconds > 0 else 0
 
 
-def read_kueue_limit(labels: Json) -> int:
-    seconds = go_int(str(labels.get(KUEUE_LIMIT))) or 0
-    return seconds if 0 < seconds <= _LONGEST else 0
-
-
 def write_bound_limit(seconds: float) -> str:
     return f"{seconds:.9f}".rstrip("0").rstrip(".")
 
@@ -49,9 +44,11 @@ def _stated(notes: Json, labels: Json, spec: Json) -> float:
             return _from_duration(str(notes[TIME_LIMIT]))
         except ValueError as error:
             raise ValueError(f"the annotation {TIME_LIMIT} is invalid: {error}") from None
+    if TIME_LIMIT in labels:
+        raise ValueError(f"{TIME_LIMIT} must be an annotation, and not a label")
     if (deadline := read_deadline(spec)) or KUEUE_LIMIT not in labels:
         return deadline
-    if not (seconds := read_kueue_limit(labels)):
+    if not 0 < (seconds := go_int(str(labels[KUEUE_LIMIT])) or 0) <= _LONGEST:
         raise ValueError(f"the label {KUEUE_LIMIT} must be a whole number of seconds above 0")
     return seconds
 

@@ -11,7 +11,7 @@ from app.model.kin import GANG, Kin
 from app.model.membership import read_membership
 from app.model.scalars import read_time
 from app.model.shared import Json, shared
-from app.model.time_limit import read_kueue_limit
+from app.model.time_limit import read_time_limit, time_limit_flaw
 from app.model.topology import SubgroupPolicy, Togetherness
 from app.workloads.fields import controller_of, field, mapping
 
@@ -52,7 +52,8 @@ class Outline(NamedTuple):
     created: float = 0
     is_suspended: bool = False
     kueue_queue: str = ""  # the LocalQueue that it names
-    time_limit: int = 0  # by Kueue's label, which users put on the owner and not on its pods
+    time_limit: float = 0  # that it states itself, for pods that state none
+    time_limit_flaw: str = ""
     runs_whole: bool = False  # a Job all of whose pods are meant to run at once
     minimum: int = 0  # of the whole gang, where that is more than its roles need
     topology: tuple[Togetherness, ...] = ()
@@ -125,13 +126,15 @@ class OwnerKind(NamedTuple):
         # A job that is resumed gets a new startTime, and has not been waiting while it was suspended.
         since = metadata.get("creationTimestamp"), field(obj, "status", "startTime")
         outline = self.describe(obj) if self.describe else Outline()
+        notes, labels = mapping(metadata, "annotations"), mapping(metadata, "labels")
         return outline._replace(
             roles=tuple(with_wish(role, metadata) for role in outline.roles),
             uid=str(metadata.get("uid") or ""),
             created=max(read_time(str(each)) or 0 for each in since),
             is_suspended=True in (spec.get("suspend"), field(spec.get("runPolicy"), "suspend")),
-            kueue_queue=shared(str(mapping(metadata, "labels").get(_KUEUE_QUEUE) or "")),
-            time_limit=read_kueue_limit(mapping(metadata, "labels")),
+            kueue_queue=shared(str(labels.get(_KUEUE_QUEUE) or "")),
+            time_limit=read_time_limit(notes, labels, {}),
+            time_limit_flaw=time_limit_flaw({"annotations": notes, "labels": labels}, {}),
         )
 
 

@@ -12,6 +12,8 @@ import pytest
 from app.cli.node_table import print_nodes
 from app.lab.objects import aliyun_node, hami_node, hami_pod, vgpu_node, whole_node, whole_pod
 from tests.local.commands import call_berth
+from tests.unit.timed import with_window
+from tests.unit.world import World
 
 PRODUCT = "nvidia.com/gpu.product"
 
@@ -141,3 +143,8 @@ def test_one_known_model_is_not_taken_for_the_whole_pool(tmp_path):
     shown = lines(call_berth("nodes", "--snapshot", file, "--no-cards").stdout)
     assert shown[:2] == ["Pool default", "NODE STATUS IN USE CPU MEMORY MODEL"]
     assert [line.endswith("T4") for line in shown[2:4]] == [False, True]
+
+
+def test_a_maintenance_window_is_shown_below_its_node(capsys):
+    print_nodes([World(with_window("n", 3600, 7200)).report("n")])
+    assert "maintenance from 2027-01-15T09:00:00Z to 2027-01-15T10:00:00Z" in capsys.readouterr().out

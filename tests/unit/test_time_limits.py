@@ -47,6 +47,7 @@ def test_where_a_limit_comes_from(pod, queue, seconds):
         ({"limit": "-1h"}, "'-1h' is negative"),
         ({"limit": "0"}, "'0' leaves no time"),
         ({"labels": {KUEUE_LIMIT: "1h"}}, f"{KUEUE_LIMIT} must be a whole number"),
+        ({"labels": {TIME_LIMIT: "1h"}}, "must be an annotation, and not a label"),
         ({"limit": "3h"}, "over maxTimeLimit: its time limit is 3h, and queue default allows 2h"),
         ({"activeDeadlineSeconds": 7201}, "its time limit is 2h1s"),
     ],
@@ -60,11 +61,19 @@ def test_a_limit_that_cannot_be_honoured_keeps_its_pod_waiting(pod, words):
 
 @pytest.mark.parametrize("pods_first", [False, True])
 @pytest.mark.parametrize("notes", [{}, {GANG: "true"}], ids=["a plain Job", "a gang"])
-def test_kueues_label_counts_on_the_job_where_users_put_it(notes, pods_first):
+@pytest.mark.parametrize("said", [KUEUE, {"annotations": {TIME_LIMIT: "5m"}}])
+def test_a_limit_counts_on_the_job_itself(said, notes, pods_first):
     owner, *pods = indexed("j", 2, 4, annotations=notes)
-    owner["metadata"]["labels"] = KUEUE["labels"]
+    owner["metadata"] |= said
     world = World(whole_node("n"), *([*pods, owner] if pods_first else [owner, *pods])).run()
     assert [pod["metadata"]["annotations"][BOUND_LIMIT] for pod in world.pods.values()] == ["300"] * 2
+
+
+def test_a_bad_limit_on_the_job_itself_is_named():
+    owner, *pods = indexed("j", 2, 4)
+    owner["metadata"]["annotations"] = {TIME_LIMIT: "2d"}
+    world = World(whole_node("n"), owner, *pods).run()
+    assert not world.bound and all("on its owner" in world.refusal(name) for name in world.pods)
 
 
 def test_raising_the_maximum_starts_the_pod():

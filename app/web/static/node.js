@@ -54,6 +54,7 @@ export async function drawNode([name]) {
       node.ready ? badge("Ready", "good") : badge("NotReady", "bad"),
       node.cordoned && badge("cordoned", "warn"),
       faint(dotted(`pool ${node.pool}`, node.dialect))),
+    node.maintenance && h("p.why", `Maintenance from ${node.maintenance.start} to ${node.maintenance.end}.`),
     node.problems.map((problem) => h("p.verdict.bad", problem)),
     part("Cards", node.cards.map(cardRow)),
     part("Devices that the kubelet picks", node.counted.map((each) => countedRow(each, node.resources))),
