@@ -49,7 +49,9 @@ def unfit_limit(state, pod):
         return "a time limit that is invalid"
     if not (most := state.tree.inherited(pod.queue, "max_limit")):
         return None
-    fellows = (other for other in state.pods.values() if other.waits and job_of(other) == job_of(pod))
+    gates = state.pods.get(pod.name, pod).gates  # at the gate, its job is those that wait there too
+    unbound = (other for other in state.pods.values() if not other.node and other.gates in ((), gates))
+    fellows = (other for other in unbound if job_of(other) == job_of(pod))
     return "a queue's maxTimeLimit" if any((p.stated_limit or 0) > most for p in (pod, *fellows)) else None
 
 
