@@ -171,7 +171,7 @@ def test_berth_passes_where_a_fault_is_caught(saboteur, case, words):
 
 
 def test_generated_histories():
-    seeds = (1002, 1010, 1015, 1018, 1032, 1036, 1064, 1090, 1113, 1118)
+    seeds = (1002, 1010, 1015, 1018, 1032, 1036, 1064, 1090, 1113, 1118, 10122)
     faults, seen = check_seeds([FIRST_WITH_TIME + n for n in seeds])
     assert not faults
     assert {name.removeprefix("time: ") for name in seen} >= {
@@ -190,4 +190,5 @@ def test_generated_histories():
         "room goes to a job that is much shorter",
         "room goes to a job that is no younger and no larger",
         "room goes to a job whose namespace has used less",
+        "room goes to a job whose queue has used less",
     }

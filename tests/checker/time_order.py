@@ -43,11 +43,12 @@ def contests(log):
                 if winner.name in promised or winner.backfills or not _is_plain(state, winner):
                     continue
                 busy = excused | promised | _served(plans) | {pod.name for pod in pods}
+                others = [plan for plan in plans if winner.name not in plan.pods]
                 for workload in waiting_workloads(state):
                     is_known = all(tried_at.get(pod.name, at) <= at - _NOTICE for pod in workload)
                     is_due = is_known and busy.isdisjoint(pod.name for pod in workload)
-                    if is_due and _has_lost(state, workload, pods, plans):
-                        yield at, workload[0], winner, Order(state, plans).why_earlier
+                    if is_due and _has_lost(state, workload, pods, others):
+                        yield at, workload[0], winner, Order(state, others).why_earlier
 
 
 def _served(plans):
@@ -69,8 +70,7 @@ def _is_plain(state, pod):
 def _has_lost(state, workload, winners, plans):
     if workload[0].job == winners[0].job or not _is_plain(state, workload[0]):
         return False
-    others = [plan for plan in plans if winners[0].name not in plan.pods]
-    return could_start(state, workload, others) and not could_start(state.with_pods(winners), workload)
+    return could_start(state, workload, plans) and not could_start(state.with_pods(winners), workload)
 
 
 class Order:
