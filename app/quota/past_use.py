@@ -42,6 +42,10 @@ class PastUsage:
         queues = self._ledger.catalog.tree.members(branch)
         return sum(self.of_namespace(q, namespace) for q in queues for namespace in self._accounts.get(q, ()))
 
+    def changed_at(self, queue: str) -> float:
+        """When one of its pods last got or gave up devices."""
+        return max((account.at for account in self._accounts.get(queue, {}).values()), default=0)
+
     def task_changed(self, old: Task | None, new: Task | None) -> None:
         task = new or old
         if task and task.shape.asks_for_devices and _runs(old) != _runs(new):

@@ -18,6 +18,7 @@ from app.planner.gate.order import GateOrder
 from app.planner.pod_rows import PodRows
 from app.planner.policy.claimant import claimant_of
 from app.planner.policy.filling import put_off
+from app.planner.policy.maintenance import is_shut_out
 from app.planner.policy.preemption import Preemption
 from app.planner.policy.reservation import AwaitEnd
 from app.planner.search.pauses import Search
@@ -145,7 +146,7 @@ class Walk:
         view = self._view
         if task.shape.flaw:
             return view.settings.reserve_after
-        if is_oversize or not view.placer.fits_ever(task.shape):
+        if is_oversize or not view.placer.fits_ever(task.shape) or is_shut_out(view, task):
             return _TO_GET_A_NODE
         if not view.feedback.is_blocked(task):
             return inf
@@ -161,6 +162,7 @@ class Walk:
             own = account.by_job.get(job.key, NO_DEMAND)
             return {**account.waiting, job.queue: account.waiting.get(job.queue, NO_DEMAND).beside(own, -1)}
         is_suited = account.overdue and all(map(self._view.placer.fits_ever, job.shapes))
+        is_suited = is_suited and not is_shut_out(self._view, workload.root.pods[0])
         return account.overdue if is_suited and not self._view.admission.outgrows_cluster(job) else {}
 
     def _is_starting(self, job: Job) -> bool:

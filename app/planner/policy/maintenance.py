@@ -5,8 +5,22 @@ from dataclasses import dataclass
 
 from app.ledger.records import Task
 from app.model.pod import USUAL_GRACE
+from app.placement.fit import could_ever_fit
 from app.planner.policy.harm import expected_wait
 from app.planner.view import View
+
+
+def is_shut_out(view: View, task: Task) -> bool:
+    """Whether windows have closed every node that could ever take the pod."""
+    windows, known = view.ledger.windows, view.remembered()
+    if (last := windows.last_in_the_way(task) if windows.by_node else None) is None:
+        return False
+    if (key := ("shut out", task.shape, last)) not in known:
+        nodes = (
+            state for name, state in view.ledger.nodes.items() if windows.closes_at(task, name) >= view.now
+        )
+        known[key] = not any(could_ever_fit(task.shape, state) for state in nodes)
+    return bool(known[key])
 
 
 def stays_open(view: View, places: Iterable[Task], victims: Iterable[Task]) -> bool:

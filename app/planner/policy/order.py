@@ -94,8 +94,15 @@ class Order:
                         self._branches[branch] = self._of_branch(branch, parent)
                     rank += self._branches[branch]
             # A shallow queue must not go first for that alone.
-            self._queues[name] = (*rank, *(0, 0, 0, 0, 0) * (self._tree.depth - len(path)))
+            rank += (0, 0, 0, 0, 0) * (self._tree.depth - len(path))
+            self._queues[name] = (*rank, self._last_served(name))
         return self._queues[name]
+
+    def _last_served(self, queue: str) -> float:
+        """Tied queues take turns. By their jobs' ranks, one with either setting would lose every tie."""
+        anywhere = self._tree.anywhere
+        is_skewed = anywhere.shortest_first or anywhere.usage_half_life
+        return self.view.past.use.changed_at(queue) if is_skewed else 0
 
     def _of_branch(self, branch: str, parent: str) -> QueueRank:
         """Past use puts no queue that has its share before one that lacks it, and would only reclaim."""
