@@ -24,6 +24,7 @@ from app.lab.waiting import wait_until
 from app.model.kin import GANG
 from app.model.membership import BOUND_AS
 from app.model.pod import GATE
+from app.model.time_limit import BOUND_LIMIT, TIME_LIMIT
 from tests.e2e.programs import kubectl, run_berth
 from tests.e2e.test_admission import Webhook, register, unregister
 from tests.e2e.workloads import DEPLOYMENT, JOB, a_deployment, an_indexed_job
@@ -162,6 +163,7 @@ def test_nothing_with_devices_passes_berth_by_and_no_record_is_forged(teams, pol
         (teams.user(JOBS), owned(trainer("p", node="n"), "Job"), "nodeName"),
         (tenant, trainer("p", annotations={HAMI_IDS: "GPU-1,NVIDIA,1,0:;"}), HAMI_IDS),
         (tenant, trainer("p", annotations={BOUND_AS: "{}"}), BOUND_AS),
+        (tenant, trainer("p", annotations={BOUND_LIMIT: "1"}), BOUND_LIMIT),
         (teams.user(JOBS), owned(trainer("p", annotations={BOUND_AS: "{}"}), "Job"), BOUND_AS),
     ]:
         assert words in refusal(user, pod), pod
@@ -191,6 +193,7 @@ def test_a_tenant_cannot_change_a_standing_with_berth_up_down_or_restarted(teams
             ("annotations", QUEUE_NAME),
             ("annotations", PREEMPTABLE),
             ("labels", PREEMPTABLE),
+            ("annotations", TIME_LIMIT),
             ("annotations", MIN_MEMBER),
             ("annotations", GROUP_NAME),
             ("labels", GROUP_LABEL),

@@ -3,7 +3,7 @@
 import pytest
 
 from app.lab.batch_objects import a_queue
-from app.lab.objects import whole_node
+from app.lab.objects import GPU, whole_node
 from app.model.past import PastRun, PastUse
 from app.planner.policy.order import Order
 from app.planner.scheduler import finish
@@ -120,3 +120,14 @@ def test_a_gang_is_one_of_its_queues_latest_runs():
     world.delete("g-0", "g-1").run().run(600).delete("j-0").run()
     runs = world.scheduler.past.ended("default")
     assert [(round(run.end - run.start, -1), run.limit) for run in runs] == [(600, HOUR), (1200, 0)]
+
+
+@pytest.mark.parametrize("limit", [{"podGroupNumber": 1}, {"capability": {GPU: 8}}])
+def test_two_queues_that_wait_for_their_parents_limit_do_not_keep_each_other_out(limit):
+    queues = [a_queue("org", usageHalfLife="24h", **limit), *teams(a=1, b=1)[1:]]
+    pod = {"cards": 4, "preemptionPolicy": "Never"}
+    world = World(whole_node("m"), whole_node("n"), *queues, *gang("first", queue="a", **pod)).run().run(HOUR)
+    world.add(*gang("high", queue="a", priority=5, **pod)).run().run(61)
+    world.add(*gang("low", queue="b", **pod)).run().run(61)
+    assert len(world.ledger.quota_holds) == 2
+    assert world.delete("first-0", "first-1").run().running == {"high": 2}

@@ -1,9 +1,11 @@
 """What an eviction costs, in GPU seconds: the work that stops, and the wait for the slowest victim."""
 
 from collections.abc import Iterable, Sequence
+from math import inf
 from typing import NamedTuple
 
 from app.ledger.records import Task
+from app.ledger.time_limits import ends_at
 from app.placement.packing.served import whole_cards, whole_resource
 from app.planner.search.rule import Price
 from app.planner.view import View
@@ -51,7 +53,10 @@ def cost_of(view: View, victim: Task, rank: float, wait: float, reclaimed_by: st
     if reclaimed_by is None or ledger.catalog.tree.inherited(queue).yield_after:
         return Cost(rank, stopped, wait, distance, priority, False, -max(pod.started, pod.created))
     # The youngest loses least. But of a borrower's pods, the oldest would have stayed the longest.
-    return Cost(rank, stopped, wait, distance, priority, _fills_its_node(view, victim), pod.started)
+    age = pod.started
+    if ledger.catalog.tree.inherited(queue).shortest_first:  # there the limits tell that better
+        age = -ends_at(victim) if pod.member.time_limit else -inf
+    return Cost(rank, stopped, wait, distance, priority, _fills_its_node(view, victim), age)
 
 
 def devices(view: View, tasks: Iterable[Task]) -> float:

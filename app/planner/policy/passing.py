@@ -62,7 +62,14 @@ def _plans_giving_way(view: View, workload: Workload) -> list[Plan]:
         if _outranks(view, workload, plan)
         or _could_evict(view, workload, claimant, plan)
         or _keeps_its_queue_from_its_due(view, workload, claimant, plan)
+        or (own is not None and _wins_a_standoff(view, own, plan))
     ]
+
+
+def _wins_a_standoff(view: View, own: Plan, other: Plan) -> bool:
+    """Two queues may collect their parent's quota. If neither outranks the other, the priority decides."""
+    is_higher = own.phase is other.phase is Phase.QUOTA and own.job.priority > other.job.priority
+    return is_higher and not _outranks(view, other.workload, own)
 
 
 def place_in_line(view: View, plan: Plan) -> tuple[bool, bool, Standing, int]:
