@@ -30,6 +30,7 @@ from app.report.pins import pin_of_pod
 from app.report.preparation import awaited_device
 from app.report.shortfall import FITS, Closeness, Examiner, Shortfall
 from app.report.start import Told, forecast_for, told, with_forecast
+from app.report.time_limits import about_its_limit
 from app.report.words import count, ordinal, some
 
 _MOST_HOLDERS = 10  # of one shortfall, in a paged answer
@@ -154,6 +155,7 @@ def without_forecast(scheduler: Scheduler, task: Task, limit: int | None, offset
         full = (each.node for each in standings if each.relevance is Relevance.FULL)
         sentences += unjudged.about_nodes(scheduler, task, full)
     remarks.append(unknown_owner_hint(scheduler.ledger, task.pod))
+    remarks.append(about_its_limit(scheduler.ledger, task, scheduler.now))
     found["summary"] = " ".join(filter(None, [*sentences, *remarks, _other_scheduler(scheduler, task)]))
     return found
 
@@ -162,7 +164,8 @@ def _of_a_bound_pod(scheduler: Scheduler, task: Task) -> Explanation:
     sentences = [_where_it_is(scheduler, task), *_about_its_group(scheduler, task)]
     if (job := scheduler.ledger.jobs.of(task)).expected:
         sentences.append(f"{title_of(job)}: {yet_to_be_made(scheduler, job)}.")
-    return summary_only(task.pod.key, " ".join(sentences))
+    sentences.append(about_its_limit(scheduler.ledger, task, scheduler.now))
+    return summary_only(task.pod.key, " ".join(filter(None, sentences)))
 
 
 def _about_its_group(scheduler: Scheduler, task: Task) -> list[str]:

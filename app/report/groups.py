@@ -51,8 +51,6 @@ def group_statuses(
     A process that does not plan knows of no last failure, and must `search`.
     """
     jobs = scheduler.ledger.jobs
-    if search and jobs.groups:
-        finish(scheduler.ask.forecasts.look())
     for queue in list(jobs.groups):
         groups = sorted(jobs.groups.get(queue, {}).values(), key=_admitted_first)
         yield from [(job, None) for job in groups if not _is_ours(scheduler, job)]

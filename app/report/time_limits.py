@@ -17,7 +17,8 @@ def within_notice(ledger: Ledger, now: float) -> list[Task]:
 
 def about_its_limit(ledger: Ledger, task: Task, now: float) -> str:
     """Whole sentences, or nothing for a pod that has none."""
-    if not (limit := ledger.jobs.limit_of(task)):
+    is_ours = ledger.jobs.is_ours(task) or not task.pod.scheduler  # a manifest may name none
+    if not (is_ours and (limit := ledger.jobs.limit_of(task))) or task.pod.terminating:
         return ""
     its_limit, deadline = f"Its time limit of {spell_duration(limit)}", task.pod.member.deadline
     if not ledger.time_limits.enforced(task):

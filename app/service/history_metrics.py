@@ -15,18 +15,17 @@ class _OfTheStore(Collector):
 
     def collect(self) -> Iterator[Metric]:
         recorder, scribe = self._history.recorder, self._history.scribe
-        if not (recorder and scribe):
-            return
+        unwritten, lost, failures = 0, 0, 0  # a snapshot records nothing
+        if recorder and scribe:
+            unwritten, lost, failures = recorder.unwritten, recorder.lost + scribe.refused, scribe.failures
         yield GaugeMetricFamily(
-            "berth_history_up", "1 if the history's store takes writes.", not scribe.problem
+            "berth_history_up", "0 while its store takes no writes.", not self._history.problem
         )
         yield GaugeMetricFamily(
-            "berth_history_unwritten_pods", "Pods of which the store has yet to be told.", recorder.unwritten
+            "berth_history_unwritten_pods", "Pods that the store has yet to get.", unwritten
         )
-        yield CounterMetricFamily("berth_history_failures", "Attempts to write that failed.", scribe.failures)
-        yield CounterMetricFamily(
-            "berth_history_lost_pods", "Pods that were dropped unwritten.", recorder.lost + scribe.refused
-        )
+        yield CounterMetricFamily("berth_history_failures", "Attempts to write that failed.", failures)
+        yield CounterMetricFamily("berth_history_lost_pods", "Pods that were dropped unwritten.", lost)
 
 
 def history_metrics(history: History) -> bytes:

@@ -32,6 +32,7 @@ from app.service.pacing import run_paced
 from app.service.readiness import Readiness
 from app.service.status import StatusWriter
 from app.service.stepper import Stepper
+from app.service.time_warnings import TimeWarnings
 from app.service.usage_meter import UsageMeter
 
 log = logging.getLogger(__name__)
@@ -72,6 +73,7 @@ class Runtime:
             pods, Nodes(client), scheduler, reader, self.authority, allocations, settings.most_binds
         )
         self.announcer = Announcer(Events(client), scheduler, self.authority)
+        self._time_warnings = TimeWarnings(Events(client), scheduler.ledger, self.authority)
         self.evictor = Evictor(pods, scheduler, self.authority, allocations, self.announcer)
         self.stepper = Stepper(scheduler, pods, self.authority, self.evictor, self.binder.barrier)
         self.usage = UsageMeter(scheduler, self.cache.unready)
@@ -95,6 +97,7 @@ class Runtime:
             group.create_task(_persist(self.stepper.run, failed, self._scheduler.drop_plans))
             group.create_task(_persist(self._status.run, "writing statuses failed"))
             group.create_task(_persist(self.announcer.run, "writing Events failed"))
+            group.create_task(_persist(self._time_warnings.run, "warning of time limits failed"))
             group.create_task(_persist(self.usage.run, "measuring usage failed"))
             forecasting = partial(keep_forecasting, self._scheduler, self.cache.unready)
             group.create_task(_persist(forecasting, "forecasting failed"))

@@ -38,7 +38,7 @@ def page_routes(extender: Extender) -> APIRouter:
 
     @router.get("/api/overview")
     async def overview() -> Response:
-        await run_paced(scheduler.ask.look_at_gate())
+        await run_paced(scheduler.ask.look())
         states = sorted(scheduler.ledger.managed(), key=lambda state: state.name)
         total, oldest = longest_pending(scheduler)
         reason = extender.inactive()

@@ -62,7 +62,7 @@ def view_routes(extender: Extender) -> APIRouter:
     @router.get("/podgroups", response_model=list[GroupReport])
     async def pod_groups(namespace: str = "") -> Response:
         """Every gang, with or without a PodGroup, and why it waits. `namespace` narrows the list."""
-        await run_paced(scheduler.ask.look_at_gate())
+        await run_paced(scheduler.ask.look())
         reports = [
             group_report(scheduler, *found)
             async for found in paced(group_statuses(scheduler, now(), search=bool(extender.inactive())))

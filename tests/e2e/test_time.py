@@ -2,10 +2,12 @@
 
 import time
 
+from app.lab.batch_objects import a_queue
 from app.lab.objects import whole_node
 from app.lab.waiting import wait_until
 from app.model.maintenance import MAINTENANCE
 from app.model.scalars import write_time
+from app.model.time_limit import BOUND_LIMIT
 from tests.e2e.manual import Page
 from tests.unit.racks import sized_pod
 
@@ -33,3 +35,43 @@ def test_a_pod_starts_by_itself_when_the_window_has_ended(stage, cluster):
     conditions = cluster.wait_running("waits")["status"]["conditions"]
     (scheduled,) = (each for each in conditions if each["type"] == "PodScheduled")
     assert scheduled["lastTransitionTime"] >= write_time(end - 1)  # Berth knows the time to a second
+
+
+def test_a_job_is_warned_once_and_keeps_its_limit_over_a_restart(stage, cluster, berth):
+    def events(reason):
+        return [each["message"] for each in cluster.items("Event") if each["reason"] == reason]
+
+    stage.add(whole_node("n"), a_queue("default", defaultTimeLimit="8s"))
+    stage.run(sized_pod("notebook", 8))
+    assert cluster.get("Pod", "notebook")["metadata"]["annotations"][BOUND_LIMIT] == "8"
+    (warning,) = wait_until(lambda: events("TimeLimit"), "the warning")
+    assert "Pod notebook: Its time limit of 8s ends at" in warning
+    cluster.patch("kube-berth.io/v1alpha1/Queue", "default", {"spec": {"defaultTimeLimit": "8h"}})
+    stage.restart()
+    wait_until(lambda: "It is overdue" in berth.explain("notebook")["summary"], "the limit's end")
+    stage.run(sized_pod("next", 1))
+    wait_until(lambda: any("past its time limit of 8s" in each for each in events("Preempted")), "the reason")
+    assert events("TimeLimit") == [warning]
+
+
+def test_the_page_for_slurms_users(stage, cluster, berth, controllers, tmp_path):
+    controllers("job", "garbagecollector")
+    stage.restart()  # so that the history has no other test's runs
+    page = Page("slurm.md", stage, berth)
+    stage.add(whole_node("gpu-1"), whole_node("gpu-2"))
+    page.run_next()
+    wait_until(lambda: stage.bound() == {"train": 2}, "the first job")
+    assert "expected to start" in page.run_next()
+    page.run_next()
+    wait_until(lambda: len(cluster.items("Pod")) == 4, "the second job's pods")
+    stage.wait_jobs(train=2)
+    start = wait_until(lambda: berth.get("/api/explain/default/job/tune")["start"], "a forecast")
+    limit_ends = time.time() + 4 * 3600
+    assert write_time(limit_ends - 300) < start["expected"] < write_time(limit_ends + 300) < start["latest"]
+    assert "expected to start" in page.run_next()
+    page.run_next()
+    stage.wait_jobs(tune=2)
+    assert "deleted" in page.run_next()
+    assert "research" in page.run_next()
+    assert "replay" in page.run_next(tmp_path)
+    assert not page.blocks

@@ -57,6 +57,7 @@ CASES = {  # the histories in which it fires, and those in which it does not
         [labelled("ready", "pod", a=ZERO, b=ONE), labelled("cache_stale", "kind", a=ZERO, b=ONE)],
         [{"berth_ready": UNTIL_JUST_NOW}, labelled("cache_stale", "kind", a=ZERO, b=ZERO)],
     ),
+    "BerthHistoryDown": ([{"berth_history_up": ZERO}], [{"berth_history_up": UNTIL_JUST_NOW}]),
     "BerthDeficit": ([{DEFICIT: ONE}], [{DEFICIT: JUST_NOW}]),
     "BerthHandOverStuck": problem("stuck"),
     "BerthCardsUnreadable": problem("plugin"),

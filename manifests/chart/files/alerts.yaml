@@ -102,6 +102,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Queue {{ $labels.queue }} is due {{ $labels.resource }} and has none. Run `berth explain` on a pod that waits.
+      - alert: BerthHistoryDown
+        expr: berth_history_up == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Berth cannot write its history. Scheduling goes on. Run `berth doctor` for the cause.
       - alert: BerthLongWaits
         expr: histogram_quantile(0.5, sum by (queue, le) (rate(berth_wait_duration_seconds_bucket[1h]))) > 4 * 3600
         for: 15m
