@@ -73,5 +73,5 @@ def test_the_page_for_slurms_users(stage, cluster, berth, controllers, tmp_path)
     stage.wait_jobs(tune=2)
     assert "deleted" in page.run_next()
     assert "research" in page.run_next()
-    assert "replay" in page.run_next(tmp_path)
+    assert "actual research - 2 " in page.run_next(tmp_path)
     assert not page.blocks
