@@ -79,15 +79,15 @@ def suspended(scheduler: Scheduler, namespace: str, kind: str, name: str) -> Wor
             )
         else:
             summary = "It is suspended, and has no pods until `suspend` in its spec is set to false."
-        return _without_pods(kind, f"{namespace}/{name}", summary)
+        return without_pods(kind, f"{namespace}/{name}", summary)
     return None
 
 
 def unreadable(kind: str, name: str, problem: str) -> WorkloadAnswer:
-    return _without_pods(kind, name, f"It cannot be read: {problem}.")
+    return without_pods(kind, name, f"It cannot be read: {problem}.")
 
 
-def _without_pods(kind: str, name: str, summary: str) -> WorkloadAnswer:
+def without_pods(kind: str, name: str, summary: str) -> WorkloadAnswer:
     return WorkloadAnswer(
         kind=kind,
         name=name,

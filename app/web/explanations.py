@@ -19,6 +19,7 @@ from app.report.jobs import (
     pods_of,
     suspended,
     unreadable,
+    without_pods,
 )
 from app.report.words import some
 from app.service.extender import Extender
@@ -41,20 +42,6 @@ class PodOrEnded(Explanation):
 
 class JobOrEnded(JobExplanation):
     ended: NotRequired[Ended]  # of its last run, if it has no pods left
-
-
-def _ended_job(kind: str, name: str, summary: str) -> WorkloadAnswer:
-    return WorkloadAnswer(
-        kind=kind,
-        name=name,
-        pods=0,
-        schedulable=False,
-        summary=summary,
-        placed=0,
-        placements=[],
-        evicts=[],
-        start=None,
-    )
 
 
 def explanation_routes(extender: Extender) -> APIRouter:
@@ -85,7 +72,9 @@ def explanation_routes(extender: Extender) -> APIRouter:
         key, last = f"{namespace}/{name}", last_run(stays, is_pod=kind == "pod")
         summary = about_a_pod(last[0]) if kind == "pod" else about_a_job(last, stays)
         found = {**summary_only(key, summary, schedulable=False), "ended": ended_as(last)}
-        return json_reply(found if kind == "pod" else found | {"workloads": [_ended_job(kind, key, summary)]})
+        return json_reply(
+            found if kind == "pod" else found | {"workloads": [without_pods(kind, key, summary)]}
+        )
 
     def not_found(what: str, namespace: str) -> HTTPException:
         podless = (job.name for job in podless_groups(scheduler) if job.key.namespace == namespace)

@@ -131,3 +131,10 @@ def test_two_queues_that_wait_for_their_parents_limit_do_not_keep_each_other_out
     world.add(*gang("low", queue="b", **pod)).run().run(61)
     assert len(world.ledger.quota_holds) == 2
     assert world.delete("first-0", "first-1").run().running == {"high": 2}
+
+
+@pytest.mark.parametrize(("shortest_first", "victim"), [(False, "old-0"), (True, "long-0")])
+def test_of_like_borrowers_the_one_that_would_have_stayed_longest_goes(shortest_first, victim):
+    world = World(whole_node("n"), a_queue("default", shortestFirst=shortest_first), a_queue("owner"))
+    world.add(*job("old", 4, "2h")).run().run(HOUR).add(*job("long", 4, "9h")).run()
+    assert world.add(*job("claimant", 4, queue="owner")).run().evicted == [victim]

@@ -41,6 +41,7 @@ BENCHMARKS = {
     "planning": batch.planning,
     "queue-tree": queue_tree.planning,
     "forecasts": forecasts.cost,
+    "forecasts-live": forecasts.beside_verbs,
     "victims": stalls.victims,
     "shapes": stalls.shapes,
     "cost": cost.growth,

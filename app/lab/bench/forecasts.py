@@ -1,15 +1,17 @@
-"""What forecasts cost with 5,000 nodes and 10,000 waiting pods. All in CPU time."""
+"""What forecasts cost with 5,000 nodes and 10,000 waiting pods."""
 
 import gc
 import random
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from statistics import median
 
 import orjson
 
 from app.lab.batch_objects import a_gang, a_job, a_queue
 from app.lab.bench import generated_objects as generated
+from app.lab.bench.large_cluster import Caller, berth_on, helper, resident_mib
 from app.lab.bench.results import Result
 from app.lab.bench.rig import Rig
 from app.lab.objects import GPU, Json, a_pod, whole_node
@@ -20,12 +22,38 @@ from app.model.time_limit import TIME_LIMIT
 from app.planner.scheduler import Start, finish
 
 _NODES, _WAITING = 5000, 10_000
+_SEVERAL_FORECASTS, _BETWEEN_CALLS = 110, 0.01  # seconds
 _HOURS = (1, 4, 12, 48)
 
 
 def cost(_: Path, rounds: int) -> Iterator[Result]:
+    """In CPU time, with the planner alone."""
     for name, objects in (("whole cards", _whole_cards), ("shared cards", _shared_cards)):
         yield from _measure(name, Rig(objects()), rounds)
+
+
+def beside_verbs(folder: Path, _: int) -> Iterator[Result]:
+    """On a real server with the shared cards, whose history is being written too."""
+    names, times = [generated.node_name(number) for number in range(_NODES)], []
+    with (
+        helper("generated_server", folder, _NODES, _WAITING) as server,
+        berth_on(server, folder) as (berth, _s),
+    ):
+        caller, (pod, _ms) = (
+            Caller(berth.port),
+            server.timed("/pods", generated.probe_pod("probe", 17_000, 100)),
+        )
+        call = {"Pod": pod, "NodeNames": names}
+        caller.timed("/filter", call)  # the first only warms the caches
+        until = time.monotonic() + _SEVERAL_FORECASTS
+        while time.monotonic() < until:
+            times.append(caller.timed("/filter", call)[1])
+            time.sleep(_BETWEEN_CALLS)
+        usual = median(times)
+        late = sum(each > usual + 50 for each in times)
+        figures = f"median {usual:.1f} ms; {late} of {len(times):,} calls took 50 ms more"
+        yield Result("longest delay of a filter call in ms", max(times) - usual, figures, at_most=50)
+        yield Result("MiB at the peak", resident_mib(berth, peak=True))
 
 
 def _whole_cards() -> Iterator[Json]:
