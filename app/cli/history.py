@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import sys
 import time
 from collections.abc import AsyncIterator, Sequence
@@ -28,7 +29,8 @@ _COLUMNS = (
     *("job", "namespace", "name", "queue", "pool", "priority", "pods", "gpus", "cpu", "limit"),
     *("submit", "start", "end", "duration", "outcome", "reason", "why", "wait", "owner", "nodes", "id"),
 )
-_FORMULA = ("=", "+", "-", "@", "\t", "\r", "'")
+# A spreadsheet would take these for a formula, a number, a date or a truth value.
+_NOT_TEXT = re.compile(r"[=+\-@\t\r']|([0-9][0-9.,/:-]*(e[+-]?[0-9]+)?|true|false)\Z", re.IGNORECASE)
 
 
 class By(StrEnum):
@@ -166,11 +168,11 @@ def _write_csv(rows: Sequence[Sequence[object]]) -> None:
 
 
 def _cell(value: object) -> object:
-    """A spreadsheet would run a text that begins like a formula, and a terminal its control characters."""
+    """Text stays text, in a spreadsheet and in a terminal."""
     if isinstance(value, float):
         return f"{value:.6f}".rstrip("0").removesuffix(".")
     if isinstance(value, str):
-        return "'" * value.startswith(_FORMULA) + (value if value.isprintable() else printable(value))
+        return "'" * bool(_NOT_TEXT.match(value)) + (value if value.isprintable() else printable(value))
     return value
 
 

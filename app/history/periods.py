@@ -46,6 +46,6 @@ def read_moment(text: str, now: float) -> int:
         try:
             time = now - read_span(text)
         except ValueError:
-            forms = "a duration such as 12h or 30d, nor a time such as 2026-12-01 or 2026-12-01T08:00:00Z"
+            forms = "a duration such as 30d, a date, nor a time with its zone, such as 2026-12-01T08:00:00Z"
             raise ValueError(f"{text[:100]!r} is neither {forms}") from None
     return int(min(max(time, 0), _YEAR_9999))

@@ -1,11 +1,11 @@
 """How a pod or a job ended, for explain."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from typing_extensions import TypedDict
 
-from app.history.endings import Outcome
+from app.history.endings import DISRUPTED, Outcome
 from app.history.runs import Run, ran_together, run_of
 from app.history.stays import Stay
 from app.model.duration import spell_duration
@@ -65,6 +65,15 @@ def about_a_job(fellows: Sequence[Stay], stays: Sequence[Stay]) -> str:
     if run.outcome != Outcome.SUCCEEDED:
         sentences.append("If it should have pods now, its events say why it makes none.")
     return " ".join(sentences)
+
+
+def about_an_interruption(stays: Sequence[Stay], jobs: Container[str]) -> str:
+    """For a job that has pods again. An earlier job may have had the same name."""
+    disrupted = [stay for stay in stays if stay.outcome in DISRUPTED and stay.lineage in jobs]
+    if not disrupted:
+        return ""
+    last = max(disrupted, key=lambda stay: stay.stopped or 0)
+    return f"At {write_time(last.stopped or 0)} it lost the pod {last.name}: {last.why}."
 
 
 def _when(ran: Stay | Run, end: int) -> str:

@@ -22,7 +22,7 @@ def read_duration(text: str) -> float:
     for number, unit in parts:
         if unit not in _NANOSECONDS:
             cause = f"the unknown unit {unit!r}" if unit else f"no unit after {number}"
-            raise ValueError(f"{text!r} has {cause}; use h, m, s, ms, us or ns")
+            raise ValueError(f"{text!r} has {cause}; use h, m, s, ms, us or ns, as in 48h or 1h30m")
     total = sum(int(Fraction(number) * _NANOSECONDS[unit]) for number, unit in parts)
     if total and text.startswith("-"):
         raise ValueError(f"{text!r} is negative")

@@ -23,7 +23,7 @@ class Reason(Enum):
     FEATURE = "the node does not declare a feature that the pod needs"
     VOLUME = "the node is outside the topology of one of the pod's volumes"
     NODE_GROUP = "the node is not in a node group that its queue may use"
-    MAINTENANCE = "the node has a maintenance window, and the pod has no time limit that ends before it"
+    MAINTENANCE = "the pod would run into the node's maintenance window"
     NO_LABEL = "the node lacks the label {}"
     NO_TIER = "the node is in no domain of the required tier"
     OTHER_DOMAIN = "the pods that it belongs with are in another {}"

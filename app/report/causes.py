@@ -6,6 +6,7 @@ from collections.abc import Container
 
 from app.ledger.job import JobKey, job_key
 from app.ledger.records import Task
+from app.model.maintenance import Window
 from app.model.membership import GroupKey
 from app.model.pod import GATE
 from app.placement.refusal import SIGNATURE, Reason
@@ -91,9 +92,20 @@ def _cause(scheduler: Scheduler, task: Task) -> str:
 def _on_the_nodes(scheduler: Scheduler, task: Task) -> str:
     if not scheduler.placer.fits_now(task.shape):
         return scheduler.placer.verdicts.of(task.shape).commonest_refusal()
+    if _window_in_the_way(scheduler, task):
+        return Reason.MAINTENANCE.value
     # It has room, so a limit in one pool, a rule between pods or a volume keeps it out.
     condition = (task.pod.waiting and task.pod.waiting.refusal) or ""
     return "its limits or rules" if SIGNATURE in condition else "kube-scheduler's own rules"
+
+
+def _window_in_the_way(scheduler: Scheduler, task: Task) -> Window | None:
+    """The one that ends first, if windows close all nodes that have room for the pod."""
+    windows = scheduler.ledger.windows
+    with_room = scheduler.placer.verdicts.of(task.shape).passing if windows.by_node else ()
+    if any(windows.closes_at(task, node) >= scheduler.now for node in with_room):
+        return None
+    return min((windows.by_node[node] for node in with_room), key=lambda window: window.end, default=None)
 
 
 def in_words(scheduler: Scheduler, task: Task) -> str:
@@ -107,6 +119,8 @@ def in_words(scheduler: Scheduler, task: Task) -> str:
         text = f"{title_of(job)}: {diagnose(scheduler, job, ask.last_failure(job)).message}."
     elif refusal:
         text = f"The pod cannot start: {refusal.text}{limit_in_numbers(scheduler, task, refusal)}."
+    elif window := _window_in_the_way(scheduler, task):
+        text = f"On each node with room, the pod would run into a maintenance window. The first is {window}."
     elif scheduler.placer.fits_now(task.shape):
         text = f"A node has room for the pod, but kube-scheduler says: {waiting.refusal}"
     else:

@@ -7,7 +7,8 @@ from typing import Annotated, NotRequired
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 
 from app.history.endings import DISRUPTED
-from app.history.words import Ended, about_a_job, about_a_pod, ended_as, last_run
+from app.history.words import Ended, about_a_job, about_a_pod, about_an_interruption, ended_as, last_run
+from app.ledger.job import run_name
 from app.model.owners import kind_named
 from app.report.explain import Explanation, explain, summary_only
 from app.report.groups import PODLESS_HINT, podless_groups
@@ -113,6 +114,10 @@ def explanation_routes(extender: Extender) -> APIRouter:
         answer, one = await run_paced(
             explain_job(scheduler, known_as, f"{namespace}/{name}", tasks, limit, offset)
         )
+        if not extender.history.problem:  # a store that is down must not hold up this answer
+            stays, _ = await extender.history.stopped(namespace, known_as, name)
+            if earlier := about_an_interruption(stays, set(map(run_name, tasks))):
+                answer["summary"] += f" {earlier}"
         return reply(one, [answer])
 
     @router.post(

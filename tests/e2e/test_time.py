@@ -10,6 +10,7 @@ from app.model.scalars import write_time
 from app.model.time_limit import BOUND_LIMIT
 from tests.e2e.manual import Page
 from tests.unit.racks import sized_pod
+from tests.unit.timed import again, job
 
 
 def test_the_page_on_maintenance(stage, cluster, berth, controllers):
@@ -75,3 +76,13 @@ def test_the_page_for_slurms_users(stage, cluster, berth, controllers, tmp_path)
     assert "research" in page.run_next()
     assert "actual research - 2 " in page.run_next(tmp_path)
     assert not page.blocks
+
+
+def test_a_job_that_has_pods_again_is_told_why_it_lost_one(stage, cluster, berth):
+    stage.add(whole_node("n"))
+    (first,), (second,) = job("nb", 8, "1s"), again(job("nb", 8, "1s"))
+    stage.run(first)
+    stage.run(sized_pod("next", 8))
+    stage.refuse(second)
+    summary = berth.get("/api/explain/default/job/nb")["summary"]
+    assert "it lost the pod nb-0: Berth evicted it: it is past its time limit of 1s" in summary

@@ -11,6 +11,7 @@ import pytest
 from playwright.sync_api import expect
 
 from app.cli import history as command
+from app.cli.history import _cell
 from app.history.address import read_address
 from app.history.endings import Evidence
 from app.history.periods import DAY, HOUR, Period, read_moment
@@ -222,3 +223,11 @@ def test_a_store_that_is_down_spoils_only_its_part_of_the_page(page, serve_snaps
     says(page, "#status", "not acting")
     expect(page.locator("a.node")).to_have_count(1)
     assert "It may have ended, but" in berth.send("GET", "/api/explain/default/p").json()["Error"]
+
+
+@pytest.mark.parametrize(
+    ("name", "cell"),
+    [("0123", "'0123"), ("1e5", "'1e5"), ("2027-01", "'2027-01"), ("true", "'true"), ("0e4a51", "0e4a51")],
+)
+def test_a_name_that_looks_like_a_number_stays_text(name, cell):
+    assert _cell(name) == cell

@@ -101,3 +101,14 @@ def test_a_reservation_prefers_the_node_whose_limits_end_soonest(soonest, other)
 def test_a_reservation_counts_on_a_service_only_if_it_could_end_it(service, reserves):
     world = World(whole_node("n"), *service).run().add(*job("big")).run().run(61)
     assert bool(reserved(world)) == reserves
+
+
+@pytest.mark.parametrize("large", [gang("big", 2, "2h"), job("big", 8, "2h")], ids=["a gang", "a pod"])
+def test_a_restart_gives_reserved_room_to_nobody_else(large):
+    nodes = [whole_node(name) for name in "mn"[: len(large)]]
+    before = World(*nodes, *job("old", 4, "1h")).run().add(*large).run().run(61)
+    before.add(*job("long", 4, "72h")).run()
+    after = World(*nodes, *before.pods.values())
+    after.now = before.now
+    assert after.run().running == {"old": 1}
+    assert after.delete("old-0").run().running == {"big": len(large)}

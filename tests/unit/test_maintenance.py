@@ -3,8 +3,10 @@
 import pytest
 
 from app.lab.batch_objects import a_queue
-from app.lab.objects import whole_node
+from app.lab.objects import GPU, whole_node
 from app.model.maintenance import MAINTENANCE
+from app.model.pod import GATE
+from app.report.causes import in_words
 from app.report.findings import findings
 from tests.unit.jobs_and_services import a_service
 from tests.unit.timed import HOUR, PREEMPTIBLE, PROTECTED, gang, job, with_window
@@ -107,3 +109,18 @@ def test_a_bad_window_is_named(text, words):
     node["metadata"].setdefault("annotations", {})[MAINTENANCE] = text
     (found,) = filter(None, findings(World(node).run().scheduler))
     assert found["level"] == "error" and MAINTENANCE in found["message"] and words in found["message"]
+
+
+def test_its_event_names_the_window():
+    world = World(
+        with_window("a", HOUR, 3 * HOUR), with_window("b", HOUR, 2 * HOUR), *job("j", 8, "8h")
+    ).run()
+    told = in_words(world.scheduler, world.task("j-0"))
+    assert "maintenance window. The first is from 2027-01-15T09:00:00Z to 2027-01-15T10:00:00Z." in told
+
+
+def test_a_pod_that_windows_keep_out_soon_lets_a_short_one_through_the_gate():
+    gated = {"schedulingGates": [{"name": GATE}]}
+    world = World(with_window("n", HOUR, 2 * HOUR), a_queue("default", capability={GPU: 8}))
+    world.add(*job("long", 8, "3h", **gated)).run().add(*job("short", 8, "30m", **gated)).run()
+    assert world.run(62).run(1).running == {"short": 1}

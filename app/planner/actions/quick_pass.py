@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from heapq import nsmallest
 
 from app.planner.actions.allocate import Allocate
 from app.planner.actions.defragment import hand_over
@@ -14,12 +15,15 @@ from app.planner.actions.set_aside import contained
 from app.planner.actions.warm_up import WarmUp
 from app.planner.context import Context
 from app.planner.effects import Evict
+from app.planner.free_room import free_room
 from app.planner.plans.review import Reviewer
 from app.planner.policy.order import standing
+from app.planner.search.failure import Failure
 from app.planner.search.pauses import Search
 from app.planner.search.workload import workload_key
 
 _MANY_NODES = 64  # whose pods may have changed their queue
+_MOST_RESUMED = 16  # only the first in line had reservations, and the verbs wait meanwhile
 
 
 class QuickPass:
@@ -60,6 +64,7 @@ class QuickPass:
             self.has_lost_plans = False
             yield from self._resume_starting_gangs()
             yield from self._resume_preemptors()
+            yield from self._resume_reservations()
         yield from self._reviewer.run()
         yield from follow_freed_room(context, list(ledger.nodes if freed is None else freed))
         if self._allocate.is_due:
@@ -90,3 +95,20 @@ class QuickPass:
                     workload = context.workload_of(job, task)
                     if workload.root.pods and workload.root.is_complete:
                         yield from preempt(context, workload, self._orders)
+
+    def _resume_reservations(self) -> Search[None]:
+        """Or the room that has been collected for days would go to whichever pod fits it first."""
+        context, reserve, large = self._context, self._reserve, []
+        for job in [job for line in self._ledger.jobs.lines.values() for job in line.jobs.values()]:
+            with context.faults.blaming(job):
+                if job.pending and context.feedback.is_unschedulable(job.first):
+                    workload = context.workload_of(job, job.first)
+                    is_due = workload.root.is_complete and reserve.due_at(workload) <= context.now
+                    if is_due and reserve.can_starve(workload) and not context.admission.forbidden(job):
+                        large.append((standing(context, job), workload))
+            yield
+        for _, workload in nsmallest(_MOST_RESUMED, large, key=lambda pair: pair[0]):
+            with context.faults.blaming(workload.job):
+                is_planless = workload.job.pending and not context.plans.get(workload.key)
+                if is_planless and isinstance((yield from free_room(context, workload)), Failure):
+                    yield from reserve.run(workload, tuple)

@@ -146,8 +146,10 @@ class Walk:
         view = self._view
         if task.shape.flaw:
             return view.settings.reserve_after
-        if is_oversize or not view.placer.fits_ever(task.shape) or is_shut_out(view, task):
+        if is_oversize or not view.placer.fits_ever(task.shape):
             return _TO_GET_A_NODE
+        if is_shut_out(view, task):  # an autoscaler sees nodes that would do, and buys none
+            return view.settings.reserve_after
         if not view.feedback.is_blocked(task):
             return inf
         # If we judge all of its rules and a node suits it, then the refusal is from before that node came.
