@@ -19,7 +19,7 @@ class _OfTheStore(Collector):
         if recorder and scribe:
             unwritten, lost, failures = recorder.unwritten, recorder.lost + scribe.refused, scribe.failures
         yield GaugeMetricFamily(
-            "berth_history_up", "0 while its store takes no writes.", not self._history.problem
+            "berth_history_up", "Whether its store takes writes.", not self._history.problem
         )
         yield GaugeMetricFamily(
             "berth_history_unwritten_pods", "Pods that the store has yet to get.", unwritten

@@ -19,6 +19,7 @@ from tests.checker.time_limits import is_closed, is_overdue, why_not_ended
 from tests.checker.volumes import reaches_volumes
 
 _TO_GET_A_NODE = 900
+_RESERVE_AFTER = 6  # as in every history
 
 
 def surely_broken(state, pods):
@@ -101,13 +102,17 @@ def _may_have_lapsed(state, pod):
 
 
 def _is_overdue(state, pod):
-    return pod.admitted_at and state.now >= pod.admitted_at + _TO_GET_A_NODE and not _suits_a_node(state, pod)
+    """No autoscaler buys a node for a pod that only windows keep out, so it has less time."""
+    if not pod.admitted_at or _suits_a_node(state, pod):
+        return False
+    is_shut_out = _suits_a_node(state, pod, past_windows=True)
+    return state.now >= pod.admitted_at + (_RESERVE_AFTER if is_shut_out else _TO_GET_A_NODE)
 
 
-def _suits_a_node(state, pod):
+def _suits_a_node(state, pod, past_windows=False):
     empty = state.without(set(state.pods))
     nodes = (node for node in state.nodes.values() if reaches_volumes(state, pod, node))
-    nodes = (node for node in nodes if not is_closed(state, pod, node))
+    nodes = (node for node in nodes if past_windows or not is_closed(state, pod, node))
     places = (place for node in nodes for place in places_on(pod, node, ()))
     return any(any(with_devices(empty, place, tenants_by_node(empty))) for place in places)
 

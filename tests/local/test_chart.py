@@ -313,7 +313,7 @@ def test_the_policy_guards_every_key_that_a_bind_writes(render):
     ]
     written = {ADMITTED, NOMINATED, BACKFILL}
     for node, pod in kinds:
-        world = World(node("n"), in_gang(pod("p"), "g", 1)).run()
+        world = World(node("n"), in_gang(pod("p", activeDeadlineSeconds=60), "g", 1)).run()
         written |= world.pods["p"]["metadata"]["annotations"].keys() - {MIN_MEMBER}
     assert set(yaml.safe_load(policy_variables(render(admission={"enabled": True}))["records"])) == written
 

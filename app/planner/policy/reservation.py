@@ -38,7 +38,11 @@ class AwaitEnd(Rule):
         def promise(name: str) -> tuple[float, int, str]:
             tenants = self._ledger.nodes[name].tenants()
             tenants = [task for task in tenants if task.shape.wants_devices] or tenants
-            last = max(tenants, key=lambda task: (self._time_left(task), -task.pod.started))
+            # This looks at every pod of the cluster, so the common case asks nothing about limits.
+            if unlimited := [t for t in tenants if not (t.pod.member.time_limit or t.pod.waiting)]:
+                last = min(unlimited, key=lambda task: task.pod.started)
+            else:
+                last = max(tenants, key=lambda task: (self._time_left(task), -task.pod.started))
             return (self.rank(last), len(tenants), name)
 
         busy = [name for name, state in self._ledger.nodes.items() if state.claims or state.holds]
