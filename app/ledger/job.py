@@ -15,6 +15,7 @@ from app.ledger.records import Shape, Task
 from app.ledger.run import Run
 from app.model.group import Group, GroupStatus
 from app.model.membership import VOLCANO, BoundAs, GroupKey
+from app.model.owners import OWNERS_BY_LABEL
 from app.model.queue import DEFAULT_QUEUE
 from app.model.topology import SubgroupPolicy, Togetherness
 from app.workloads.outline import Outline
@@ -72,8 +73,9 @@ def run_name(task: Task) -> str:
 
 def controller_of(task: Task) -> str:
     """The same for all pods of one owner, though it may have several Jobs or gangs."""
-    member = task.pod.member
-    return f"{task.pod.namespace}/{member.maker}" if member.maker else run_name(task)
+    named = (f"{key}={value}" for key, value in task.pod.labels if key in OWNERS_BY_LABEL.values())
+    owner = min(named, default=task.pod.member.maker)  # a pod that opts out of its gang has no kin
+    return f"{task.pod.namespace}/{owner}" if owner else run_name(task)
 
 
 class Job:

@@ -13,6 +13,7 @@ from tests.unit.timed import HOUR, PROTECTED, again, gang, job, notebook
 from tests.unit.world import START, World
 
 KUEUE = {"labels": {KUEUE_LIMIT: "300"}}
+OF_A_SET = {"labels": {"jobset.sigs.k8s.io/jobset-name": "set"}, "notes": {GANG: "false"}}
 
 
 @pytest.mark.parametrize(
@@ -118,6 +119,7 @@ def a_budget():
         pytest.param(
             job("old", 8, "1h", notes=PROTECTED, queue="owner"), job("new"), id="if it is not preemptable"
         ),
+        pytest.param(job("old", 8, "1h", **OF_A_SET), job("new", **OF_A_SET), id="for its own JobSet"),
         pytest.param(job("old", 8, "1h", queue="slow"), job("new", queue="slow"), id="within minRuntime"),
         pytest.param(job("old", 8, "1h"), job("new", preemptionPolicy="Never"), id="for who evicts nobody"),
         pytest.param(job("old", 8, "1h"), job("new", 16), id="in vain"),
