@@ -118,12 +118,15 @@ def test_a_time_without_the_api_server_is_a_gap(stage, cluster, berth, proxy, ur
     stage.add(whole_node("gpu-1"))
     stage.run(modest(whole_pod("gone")))
     wait_outcomes(berth, gone="running")
+    lists = proxy.count(POD_LISTS)
     silence = [proxy.hold(pattern) for pattern in (POD_LISTS, POD_WATCHES)]
     proxy.freeze_watches("pods")
     wait_until(lambda: berth.status("/readyz") == 503, "the cache to go stale")
     deleted = time.time()
     cluster.delete("Pod", "gone")
     wait_past(deleted)
+    # A watch that was only held back would still bring the deletion, so Berth must have given up on it.
+    wait_until(lambda: proxy.count(POD_LISTS) > lists, "Berth to list the pods again")
     for fault in silence:
         fault.lift()
 
