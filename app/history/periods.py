@@ -6,13 +6,12 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from app.model.duration import read_duration
-from app.model.scalars import read_time
+from app.model.scalars import YEAR_9999, read_time
 
 HOUR, DAY = 3600, 86_400
 
 _DAYS = re.compile(r"([0-9]{1,6}(?:\.[0-9]{1,6})?)([dw])(.*)")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d", re.ASCII)
-_YEAR_9999 = 253_370_764_800
 
 
 class Period(NamedTuple):
@@ -48,4 +47,4 @@ def read_moment(text: str, now: float) -> int:
         except ValueError:
             forms = "a duration such as 30d, a date, nor a time with its zone, such as 2026-12-01T08:00:00Z"
             raise ValueError(f"{text[:100]!r} is neither {forms}") from None
-    return int(min(max(time, 0), _YEAR_9999))
+    return int(min(max(time, 0), YEAR_9999))

@@ -118,7 +118,9 @@ def _spread(
 def _charge(
     use: Use, key: tuple[str, ...], devices: str, gpus: float, spread: Iterable[tuple[int, int]]
 ) -> None:
-    for at, seconds in spread if gpus else ():
+    if not gpus:
+        return
+    for at, seconds in spread:
         for resource, amount in (*_amounts(devices), (GPUS, gpus)):
             use[key, resource, at] += amount * seconds
 

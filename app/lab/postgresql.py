@@ -47,8 +47,9 @@ class PostgreSQL(Process):
 
     def __enter__(self) -> Self:
         (password := self._folder / "password").write_text(self.password)
-        for path in (self._folder, password) if self._user else ():
-            shutil.chown(path, self._as_its_user()["user"])
+        if self._user:
+            for path in (self._folder, password):
+                shutil.chown(path, self._as_its_user()["user"])
         options = ["--username=berth", f"--pwfile={password}", "--auth=scram-sha-256", "--no-sync"]
         command = [str(self._programs / "initdb"), *options, "--encoding=UTF8", "--no-locale", "data"]
         made = subprocess.run(command, capture_output=True, text=True, **self._as_its_user())

@@ -56,6 +56,10 @@ class Jobs:
     def is_ours(self, task: Task) -> bool:
         return task.pod.scheduler in self._schedulers
 
+    def is_judged_as_ours(self, task: Task) -> bool:
+        """Also a manifest that names no scheduler."""
+        return self.is_ours(task) or not task.pod.scheduler
+
     def of(self, task: Task) -> Job:
         """Also for a pod that does not exist, or whose job is not kept."""
         key = job_key(task)

@@ -2,12 +2,11 @@
 
 from typing import NamedTuple
 
-from app.model.scalars import read_time, write_time
+from app.model.scalars import YEAR_9999, read_time, write_time
 
 MAINTENANCE = "kube-berth.io/maintenance"
 
 _EXAMPLE = "2030-01-31T08:00:00Z"
-_YEAR_9999 = 253_370_764_800  # later times cannot be written in every zone
 
 
 class Window(NamedTuple):
@@ -30,4 +29,4 @@ def read_window(text: str) -> Window:
 def _moment(text: str) -> float:
     if (moment := read_time(text)) is None:
         raise ValueError(f"{text[:40]!r} is not an RFC 3339 time with its zone, such as {_EXAMPLE}")
-    return min(max(moment, 0), _YEAR_9999)
+    return min(max(moment, 0), YEAR_9999)

@@ -3,6 +3,8 @@
 import re
 from datetime import UTC, datetime
 
+YEAR_9999 = 253_370_764_800  # later times cannot be written in every zone
+
 _INT = re.compile(r"[+-]?[0-9]{1,20}")
 _RFC3339 = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)", re.ASCII)
 

@@ -99,14 +99,14 @@ def wishes_for(job: Job, key: SetKey, task: Task) -> list[Togetherness]:
 
 def node_groups_of(task: Task, ledger: Ledger) -> NodeGroups | None:
     tree = ledger.catalog.tree
-    is_queued = tree.anywhere.node_groups and (ledger.jobs.is_ours(task) or not task.pod.scheduler)
+    is_queued = tree.anywhere.node_groups and ledger.jobs.is_judged_as_ours(task)
     return tree.inherited(ledger.jobs.queue_of(task)).node_groups if is_queued else None
 
 
 def _closed_nodes(task: Task, ledger: Ledger) -> Iterator[tuple[Counted, Refusal]]:
     if (groups := node_groups_of(task, ledger)) and (groups.required or groups.forbidden):
         yield InNodeGroups(groups), Refusal(Reason.NODE_GROUP)
-    is_ours = ledger.jobs.is_ours(task) or not task.pod.scheduler
+    is_ours = ledger.jobs.is_judged_as_ours(task)
     if is_ours and ledger.windows.by_node and (last := ledger.windows.last_in_the_way(task)) is not None:
         yield OutsideWindows(last), Refusal(Reason.MAINTENANCE)
 

@@ -27,7 +27,7 @@ class Past:
         self.use, self.run_times = PastUsage(ledger, usage), RunTimes(ledger)
         self.since = inf  # from when this process has watched for itself
         self.evicting: dict[str, Cause] = {}  # by UID, the pods that Berth has ordered to go
-        self._now, self._has_recalled = 0.0, False
+        self._has_recalled = False
         self._stopped: list[tuple[Task, Cause | None]] = []  # since we were last told the time
         self._runs: LRUCache[str, deque[PastRun]] = LRUCache(_MOST_QUEUES)
         ledger.indexes.append(self)
@@ -43,7 +43,7 @@ class Past:
                 self._stopped.append((old, cause))
 
     def follow(self, now: float) -> None:
-        self._now, self.since = now, min(self.since, now)
+        self.since = min(self.since, now)
         self.use.follow(now)
         self.run_times.follow(now)
         jobs, stopped, self._stopped = self._ledger.jobs, self._stopped, []

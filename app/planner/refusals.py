@@ -25,16 +25,11 @@ def live(view: View, task: Task) -> Task | None:
     return known if known and known.pending and known.asks_as(task) else None
 
 
-def is_ours(view: View, task: Task) -> bool:
-    """A manifest that names no scheduler is judged as ours."""
-    return view.ledger.jobs.is_ours(task) or not task.pod.scheduler
-
-
 def refusal_everywhere(view: View, task: Task) -> Refusal | None:
     """What keeps the pod off every node, before any is looked at."""
     if flaw := task.shape.flaw or flaw_in_rules(task):
         return Refusal(Reason.FLAWED_POD, flaw)
-    if not is_ours(view, task):
+    if not view.ledger.jobs.is_judged_as_ours(task):
         return Refusal(Reason.OTHER_SCHEDULER, task.pod.scheduler) if task.pod.member.group else None
     job = view.ledger.jobs.of(task)
     if refusal := view.admission.forbidden(job):
@@ -56,7 +51,7 @@ def refusal_everywhere(view: View, task: Task) -> Refusal | None:
 
 def overruns(view: View, task: Task, draft: Draft | None = None) -> Overruns | None:
     """The limits that one pod meets."""
-    if not is_ours(view, task):
+    if not view.ledger.jobs.is_judged_as_ours(task):
         return None
     job = view.ledger.jobs.of(task)
     if draft is None:
@@ -86,5 +81,9 @@ def past_plans(view: View, task: Task, among: Among) -> Task | None:
     job = view.ledger.jobs.of(task)
     if not view.ledger.quota_holds or job.gathers(task) or not view.placer.fits_beside_claims(task.shape):
         return None
-    draft = finish(free_room(view, single(job, task), among)) if is_ours(view, task) else None
+    draft = (
+        finish(free_room(view, single(job, task), among))
+        if view.ledger.jobs.is_judged_as_ours(task)
+        else None
+    )
     return draft.placed.get(task.uid) if isinstance(draft, Draft) else None

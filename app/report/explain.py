@@ -115,7 +115,7 @@ def without_forecast(scheduler: Scheduler, task: Task, limit: int | None, offset
     fitting = [standing.node for standing in standings if not standing.is_refused]
     stopped, gate = yield from _gate(scheduler, task)
     found["schedulable"] = bool(fitting) and not stopped
-    if not found["schedulable"] and (scheduler.ledger.jobs.is_ours(task) or not task.pod.scheduler):
+    if not found["schedulable"] and scheduler.ledger.jobs.is_judged_as_ours(task):
         found["evicts"] = yield from would_evict(scheduler, task)
         if not found["evicts"]:
             found["moves"] = yield from would_move(scheduler, task)

@@ -17,7 +17,7 @@ def within_notice(ledger: Ledger, now: float) -> list[Task]:
 
 def about_its_limit(ledger: Ledger, task: Task, now: float) -> str:
     """Whole sentences, or nothing for a pod that has none."""
-    is_ours = ledger.jobs.is_ours(task) or not task.pod.scheduler  # a manifest may name none
+    is_ours = ledger.jobs.is_judged_as_ours(task)
     if not (is_ours and (limit := ledger.jobs.limit_of(task))) or task.pod.terminating:
         return ""
     its_limit, deadline = f"Its time limit of {spell_duration(limit)}", task.pod.member.deadline

@@ -258,12 +258,15 @@ class Capture:
         """Queues without a guarantee may have only what the guarantees leave."""
         tree = self._tree
         guaranteed = tree.guaranteed.get(CLUSTER, ())
-        for pool in (None, *self._pools) if guaranteed else ():
+        if not guaranteed:
+            return
+        for pool in (None, *self._pools):
             kept, others = Amounts(), dict(self._queues)
             for branch in guaranteed:
                 add(kept, guarantee := tree.guarantee(branch, pool), UNIT)
-                for member in tree.members(branch) if guarantee else ():
-                    others.pop(member, None)
+                if guarantee:
+                    for member in tree.members(branch):
+                        others.pop(member, None)
             capacity = self._usage.in_pool(pool).capacity
             left = {name: capacity.get(name, 0) - amount for name, amount in kept.items()}
             yield from self._caps_on(frozenset(others.values()), pool, left)

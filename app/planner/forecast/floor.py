@@ -138,8 +138,9 @@ class Floor:
             for cap in caps:
                 if cap.resource is not None and cap.pool in (None, pool):
                     self.left[cap] -= sign * amounts[cap.resource]
-        for cap in caps if tenant.traits.is_group else ():
-            self.left[cap] -= sign * (cap.resource is None)
+        if tenant.traits.is_group:
+            for cap in caps:
+                self.left[cap] -= sign * (cap.resource is None)
 
     def _turn(self, pool: int, queue: int) -> _Turn:
         priority, entitlements, *_ = self.scene.queues[queue]

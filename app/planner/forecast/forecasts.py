@@ -8,6 +8,7 @@ from math import inf
 from app.ledger.job import job_key
 from app.ledger.records import Task
 from app.model.pod_rules import NO_POD_RULES
+from app.model.scalars import YEAR_9999
 from app.placement.refusal import Reason
 from app.planner.dead_ends import never_fits
 from app.planner.forecast.batches import in_batches
@@ -28,7 +29,6 @@ _WORTH_A_REST = 0.5  # seconds. A cheaper forecast is made anew whenever anythin
 _LONG_ROW = 24
 _MODELLED = (Reason.OVER_CAPABILITY, Reason.GROUP_CAP, Reason.GANG_WAITING, Reason.RESERVED)
 _LARGE = 20_000  # pods
-_YEAR_9999 = 253_370_764_800  # no later time can be written
 
 
 @dataclass
@@ -224,4 +224,4 @@ class Forecasts:
 def _from(made_at: float, wait: Wait | str, now: float) -> Forecast:
     if isinstance(wait, str):
         return wait
-    return Start(*(min(max(made_at + each, now), _YEAR_9999) for each in wait))
+    return Start(*(min(max(made_at + each, now), YEAR_9999) for each in wait))

@@ -49,7 +49,7 @@ def could_borrow(view: View, task: Task, lender: Job) -> bool:
     if job.key == lender.key or ledger.catalog.tree.inherited(job.queue).min_runtime:
         return False
     is_protected = member.is_protected or ledger.catalog.budgets_of(task.pod)
-    return (ledger.jobs.is_ours(task) or not task.pod.scheduler) and not is_protected
+    return ledger.jobs.is_judged_as_ours(task) and not is_protected
 
 
 def borrows_from(view: View, task: Task, lender: Job) -> bool:

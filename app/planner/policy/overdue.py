@@ -92,7 +92,7 @@ def time_left(view: View, task: Task, waiting: Job) -> float:
     if task.pod.waiting is None and not member.time_limit:
         return inf
     limit = limits.enforced(task)
-    is_ours = view.ledger.jobs.is_ours(task) or not task.pod.scheduler  # a manifest may name none
+    is_ours = view.ledger.jobs.is_judged_as_ours(task)
     if limit and not (is_ours and may_end(view, waiting, task)):
         limit = member.deadline
     ran = 0 if task.pod.waiting else view.now - task.pod.started
