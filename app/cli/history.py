@@ -10,10 +10,8 @@ from enum import StrEnum
 from typing import Annotated
 from urllib.parse import urlencode
 
-import typer
-
 from app.cli.names import check_names
-from app.cli.options import fail, note, option
+from app.cli.options import fail, namespace_option, note, option
 from app.cli.session import run_session
 from app.cli.source_flags import Output, SourceFlags, with_source_flags_and_csv
 from app.cli.sources import Session, ask
@@ -50,16 +48,7 @@ Until = Annotated[str, option("--until", "The end, written like --since.", metav
 @with_source_flags_and_csv
 def history(
     flags: SourceFlags,
-    namespace: Annotated[
-        str,
-        typer.Option(
-            "--namespace",
-            "-n",
-            envvar="BERTH_NAMESPACE",
-            help="Only this namespace. Default: all.",
-            metavar="NAME",
-        ),
-    ] = "",
+    namespace: Annotated[str, namespace_option()] = "",
     queue: Annotated[str, option("--queue", "Only this queue and those below it.", metavar="NAME")] = "",
     since: Since = "",
     until: Until = "",

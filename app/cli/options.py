@@ -14,6 +14,10 @@ def option(flag: str, help: str, panel: str | None = None, **more: Any) -> Any:
     return typer.Option(flag, envvar=twin, help=help, rich_help_panel=panel, **more)
 
 
+def namespace_option(help: str = "Only this namespace. Default: all.") -> Any:
+    return typer.Option("--namespace", "-n", envvar="BERTH_NAMESPACE", help=help, metavar="NAME")
+
+
 def seconds(flag: str, help: str, least: float = 0.1) -> Any:
     return option(flag, help, "Timing", min=least, max=86_400 * 365, metavar="SECONDS")
 

@@ -13,7 +13,7 @@ from app.cli import tables
 from app.cli.group_table import print_groups
 from app.cli.names import check_names, namespace_hint
 from app.cli.node_table import MOST_WITH_CARDS, print_nodes
-from app.cli.options import fail, option
+from app.cli.options import fail, namespace_option, option
 from app.cli.queue_table import print_queues
 from app.cli.session import run_session
 from app.cli.source_flags import SourceFlags, with_source_flags
@@ -31,16 +31,7 @@ def explain(
         str | None,
         typer.Argument(help="A pod, NAMESPACE/POD, or KIND/NAME such as job/train.", show_default=False),
     ] = None,
-    namespace: Annotated[
-        str | None,
-        typer.Option(
-            "--namespace",
-            "-n",
-            envvar="BERTH_NAMESPACE",
-            help="The namespace of the pod, job or manifest.",
-            metavar="NAME",
-        ),
-    ] = None,
+    namespace: Annotated[str | None, namespace_option("The namespace of the pod, job or manifest.")] = None,
     file: Annotated[
         Path | None,
         typer.Option(
@@ -135,16 +126,7 @@ def _selected_nodes(flags: SourceFlags, selectors: list[str]) -> Any:
 @with_source_flags
 def podgroups(
     flags: SourceFlags,
-    namespace: Annotated[
-        str | None,
-        typer.Option(
-            "--namespace",
-            "-n",
-            envvar="BERTH_NAMESPACE",
-            help="Only this namespace. Default: all.",
-            metavar="NAME",
-        ),
-    ] = None,
+    namespace: Annotated[str | None, namespace_option()] = None,
 ) -> None:
     """Show every gang, with or without a PodGroup, how far its members are, and why it waits."""
     query = f"?namespace={_piece(namespace)}" if namespace else ""

@@ -4,10 +4,8 @@ import asyncio
 import contextlib
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
 from app.cli.names import no_such
-from app.cli.options import fail, note, option
+from app.cli.options import fail, namespace_option, note, option
 from app.cli.sources import Unanswered
 from app.kube.errors import KubeError, Rejected
 from app.kube.paths import segment
@@ -23,16 +21,7 @@ _AT_ONCE = 16
 
 
 def ungate(
-    namespace: Annotated[
-        str | None,
-        typer.Option(
-            "--namespace",
-            "-n",
-            envvar="BERTH_NAMESPACE",
-            help="Only this namespace. Default: all.",
-            metavar="NAME",
-        ),
-    ] = None,
+    namespace: Annotated[str | None, namespace_option()] = None,
     dry_run: Annotated[bool, option("--dry-run", "List the pods, and change nothing.")] = False,
     kubeconfig: Annotated[
         str | None,
