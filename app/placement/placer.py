@@ -48,15 +48,15 @@ class Placer:
         self._places_at = -1
         self._reluctance: LRUCache[object, Array] = LRUCache(64)
 
-    def fills(self, shape: Shape) -> bool:
-        return (shape.node_policy or self._node_policy) is Strategy.FILL
+    def node_policy(self, shape: Shape) -> Strategy:
+        return shape.node_policy or self._node_policy
 
     def spreads(self, shape: Shape) -> bool:
-        return (shape.node_policy or self._node_policy) is Strategy.SPREAD
+        return self.node_policy(shape) is Strategy.SPREAD
 
     def crowded_node(self, task: Task) -> str | None:
         """The node on which the pod would gather its whole service, unless `binpack` asks for that."""
-        if (task.shape.node_policy or self._node_policy) is Strategy.BINPACK:
+        if self.node_policy(task.shape) is Strategy.BINPACK:
             return None
         return self._replicas.sole_node(task)
 

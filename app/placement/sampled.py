@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from app.ledger.records import Task
+from app.model.strategy import Strategy
 from app.placement.packing.kinds import WHOLE
 from app.placement.placer import Placer
 
@@ -21,8 +22,8 @@ def packs_as_well(placer: Placer, task: Task, chosen: str, best: str, sample: Se
         return False  # it would break into a rack that a gang could have had whole
     if costs[at] <= costs[best_at]:  # both are infinite if the pod can only borrow reserved room
         return True
-    if not placer.fills(task.shape):  # `binpack` and `spread` mean the very fullest and emptiest
-        return False
+    if placer.node_policy(task.shape) is not Strategy.FILL:
+        return False  # `binpack` and `spread` mean the very fullest and emptiest
     # Samples follow the nodes' names, so one may well have none of the model that suits the pod best.
     alike = [fleet.places[name] for name in sample if fleet.makes.get(name) == fleet.makes[best]]
     with_room = int((costs[alike] < float("inf")).sum())

@@ -30,6 +30,7 @@ def full_application(extender: Extender, metrics: Metrics, mutation: Mutation | 
         redoc_url=None,
         swagger_ui_parameters={"validatorUrl": None},  # its default is on the internet
         separate_input_output_schemas=False,
+        telemetry={"tracing": False, "metrics": False, "logs": False},  # or each call looks for a provider
     )
     verbs = verb_routes(extender, metrics)
     # The verbs read their own requests. As plain routes they skip what FastAPI does to fill in arguments.

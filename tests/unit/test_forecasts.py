@@ -319,6 +319,15 @@ def test_with_nothing_waiting_nothing_is_forecast():
     assert not forecasts.is_due and not list(forecasts.look())
 
 
+def test_a_burst_is_forecast_unasked_only_once_a_pod_of_it_has_been_refused():
+    world = played([*ONE, *job("r", 8, 1)]).add(*job("w", 8, 1, size=3))
+    forecasts = world.scheduler.ask.forecasts
+    assert not forecasts.is_due
+    assert hours(world, "w-0")[0] == pytest.approx(1, abs=0.1)
+    world.run(60)
+    assert forecasts.is_due
+
+
 def test_a_pod_that_joins_a_long_row_needs_no_new_forecast():
     world = played([*ONE, *job("r", 8, 1)], job("w", 8, 1, size=40))
     forecasts, last = world.scheduler.ask.forecasts, hours(world, "w-39")[0]

@@ -83,7 +83,8 @@ class DraTracker:
         if new and known and new.uid == known.uid and new.version < self._ahead.get(key, 0):
             return
         self._ahead.pop(key, None)
-        self._store(key, new)
+        if new is None or new != known:  # the watch repeats what each reply of ours has shown
+            self._store(key, new)
 
     def put_reply(self, new: ResourceClaim) -> None:
         """What a request of ours has shown, which the watch has yet to bring."""

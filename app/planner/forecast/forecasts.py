@@ -65,7 +65,7 @@ class Forecasts:
         """For the server's loop."""
         age = self._view.now - self._made.at
         is_stale = age >= (_LONGEST_REST if self._made.stamp == self._stamp else _LEAST_REST)
-        return bool(self._making) or (self._is_needed and is_stale and self.has_rested)
+        return bool(self._making) or (is_stale and self.has_rested and self._has_kept_waiting)
 
     @property
     def has_rested(self) -> bool:
@@ -112,6 +112,12 @@ class Forecasts:
     @property
     def _is_needed(self) -> bool:
         return bool(self._ledger.jobs.lines or self._gated)
+
+    @property
+    def _has_kept_waiting(self) -> bool:
+        """A burst that the scheduler has yet to try may well fit, and a forecast would only slow it down."""
+        waits = (task.pod.waiting for task in self._ledger.pending.values())
+        return self._is_needed and (bool(self._gated) or any(w and w.refusal is not None for w in waits))
 
     @property
     def _stamp(self) -> object:

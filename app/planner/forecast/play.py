@@ -118,7 +118,7 @@ class Play:
             return entries & self.waiting
 
         if entries := admitted():
-            for node in self._with_room(entries):
+            for node in list(self._with_room(entries)):
                 self._offer(node)
                 if not admitted():
                     return
@@ -201,16 +201,20 @@ class Play:
             floor.free(seat)
         return None
 
-    def _with_room(self, entries: int) -> list[int]:
-        floor = self._floor
-        self.steps += len(floor.open) // 32
-        if len(floor.open) > _AT_ONCE:  # much of that room is only for pods that have started since
-            floor.open = {node: fitting for node, fitting in floor.open.items() if fitting & self.waiting}
-        return [node for node, fitting in floor.open.items() if fitting & entries]
+    def _with_room(self, entries: int) -> Iterator[int]:
+        """One at a time, since in an empty cluster the first will do."""
+        has_room = self._floor.open
+        self.steps += len(has_room) // 32
+        is_long = len(has_room) > _AT_ONCE
+        for node in list(has_room):
+            if has_room[node] & entries:
+                yield node
+            elif is_long and not has_room[node] & self.waiting:  # the pods that it suited have all started
+                del has_room[node]
 
     def _has_enough_in_all(self, bit: int, pods: Pods) -> bool:
         """A gang is tried whenever one of its nodes gains room, so a hopeless try must be cheap."""
-        nodes, idle = self._with_room(bit), self._floor.idle
+        nodes, idle = list(self._with_room(bit)), self._floor.idle
         needs = ((at, need * pods.number) for at, need in enumerate(pods.need.amounts) if need)
         return len(nodes) >= pods.number or all(
             sum([idle[n][at] for n in nodes]) >= need for at, need in needs
