@@ -11,6 +11,8 @@ from app.dra.lineup import Names, names_read
 from app.dra.resource_claims import Given
 from app.dra.specs import Option, Spec, resource_of
 
+BEING_EVALUATED = "its selectors are being evaluated"  # the flaw of a demand with one that is new
+
 
 class Want(NamedTuple):
     """Of one ResourceClaim."""

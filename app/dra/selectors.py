@@ -41,6 +41,7 @@ class Selector:
         self.swept_to: int | None = None  # it has verdicts on all lineups up to this serial
         self.sweep: Iterator[Batch | None] | None = None  # that is under way
         self.missed: dict[str, None] = {}  # nodes that were judged without its verdicts
+        self.last_miss = 0  # what `Selectors.misses` was when the last of those was judged
         self.users: dict[str, str] = {}  # with the owner of each
         self.owner = ""  # whose allowance its verdicts count against while it has users
 
@@ -125,6 +126,13 @@ class Selectors:
             said += [self._used[t].verdicts.get(look, look) if t in self._used else look for t in texts]
         return tuple(said)
 
+    def has_missed(self, texts: Collection[str]) -> bool:
+        """Whether some node that was judged without their verdicts has yet to be judged again."""
+        return any(self._get(text).missed for text in texts)
+
+    def last_miss(self, texts: Collection[str]) -> int:
+        return max((self._get(text).last_miss for text in texts), default=0)
+
     def _verdicts(self, selector: Selector, lineup: Lineup) -> Verdicts:
         look = lineup.look(selector.names)
         if look not in selector.verdicts and not selector.flaw:
@@ -133,6 +141,7 @@ class Selectors:
                     self.on_miss(selector)
                 selector.missed[lineup.node] = None
                 self.misses += 1
+                selector.last_miss = self.misses
                 return Verdicts(0)
             self.ask(Batch(selector, {look: lineup}))
         return Verdicts(0, -1, f"it {selector.flaw}") if selector.flaw else selector.verdicts[look]

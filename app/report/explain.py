@@ -21,6 +21,7 @@ from app.report.pins import pin_of_pod
 from app.report.preparation import awaited_device
 from app.report.start import Told, add_forecast, forecast_for, told
 from app.report.time_limits import about_its_limit
+from app.report.unevaluated import if_evaluated, still_evaluating, with_its_gang
 from app.report.words import count, ordinal, some
 
 _NOT_ITS_TURN = "The pod waits for the room that is reserved for it."
@@ -50,7 +51,13 @@ class _Outlook(NamedTuple):
 def explain(
     scheduler: Scheduler, task: Task, limit: int | None = None, offset: int = 0, only_relevant: bool = False
 ) -> Search[Explanation]:
-    found = yield from without_forecast(scheduler, task, NodePage(limit, offset, only_relevant))
+    search = _with_forecast(scheduler, task, NodePage(limit, offset, only_relevant))
+    found = yield from if_evaluated(scheduler.ledger, with_its_gang(scheduler.ledger, task), search)
+    return found or in_words_only(task.pod.key, still_evaluating(), schedulable=False)
+
+
+def _with_forecast(scheduler: Scheduler, task: Task, page: NodePage) -> Search[Explanation]:
+    found = yield from without_forecast(scheduler, task, page)
     if not scheduler.ledger.tasks.get(task.uid, task).node:
         can_start = found["schedulable"] or bool(found["evicts"])
         forecast = yield from forecast_for(scheduler, [task], can_start=can_start, evicts=found["evicts"])

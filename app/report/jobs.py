@@ -10,7 +10,7 @@ from app.model.owners import belongs_to, kind_named
 from app.planner.scheduler import Prospect, Scheduler, Search
 from app.report.absent_members import refused_pods_hint, unknown_owner_hint
 from app.report.account import Account, account, add_details, put_first, retell
-from app.report.explain import Explanation, without_forecast
+from app.report.explain import Explanation, in_words_only, without_forecast
 from app.report.fixes import fix_for, hand_over
 from app.report.gangs import request_of, stopping
 from app.report.gate import fix_for_gate, why_gated
@@ -20,6 +20,7 @@ from app.report.node_survey import NodePage
 from app.report.obstacles import Obstacle, of_its_gang
 from app.report.start import StartTimes, add_forecast, forecast_for, told
 from app.report.topology import describe
+from app.report.unevaluated import if_evaluated, still_evaluating
 from app.report.words import count, shortened, some
 from app.workloads.table import OWNER_KINDS
 
@@ -109,6 +110,20 @@ def explain_job(
     scheduler: Scheduler, kind: str, name: str, tasks: Sequence[Task], page: NodePage
 ) -> Search[tuple[WorkloadAnswer, Explanation]]:
     """With the explanation of the pod that says most: the first that would not start."""
+    search = _explain_job(scheduler, kind, name, tasks, page)
+    if found := (yield from if_evaluated(scheduler.ledger, tasks, search)):
+        return found
+    answer = without_pods(kind, name, still_evaluating())
+    bound = [_placement(task, is_bound=True) for task in tasks if task.node]
+    answer["pods"], answer["placed"] = len(tasks), len(bound)
+    answer["placements"] = bound if page.limit is None else bound[:_MOST_PAGED]
+    waiting = next(task for task in tasks if not task.node)
+    return answer, in_words_only(waiting.pod.key, still_evaluating(), schedulable=False)
+
+
+def _explain_job(
+    scheduler: Scheduler, kind: str, name: str, tasks: Sequence[Task], page: NodePage
+) -> Search[tuple[WorkloadAnswer, Explanation]]:
     bound, waiting = [t for t in tasks if t.node], [t for t in tasks if not t.node]
     barred = next((task for task in waiting if _is_out_of_our_hands(scheduler, task)), None)
     prospect = Prospect([], [], [], None) if barred else (yield from scheduler.ask.prospect(waiting))

@@ -56,6 +56,10 @@ class Extender:
             pass
         return dra.resolve(task, posted)
 
+    async def evaluated(self, tasks: Sequence[Task]) -> list[Task]:
+        """The cluster's pods as they are after a wait for their selectors, which only a server needs."""
+        return list(tasks)
+
     async def filter(
         self, task: Task, names: Sequence[str], supplied: Mapping[str, Json], *, is_stock: bool, samples: bool
     ) -> FilterResult | None:

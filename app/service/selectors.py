@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import count
 
@@ -12,7 +12,9 @@ from app.dra.sandbox import Sandbox
 from app.ledger.dra.resolver import Posted
 from app.ledger.ledger import Ledger
 from app.ledger.records import Task
+from app.report.unevaluated import selectors_of
 from app.service.extender import Extender
+from app.service.pacing import paced
 
 log = logging.getLogger(__name__)
 
@@ -64,6 +66,32 @@ class SelectorRunner:
         finally:
             self._chores.drop(user, owner)
 
+    async def evaluated(self, tasks: Sequence[Task]) -> list[Task]:
+        """For explain, which holds up no other pod, and so can wait much longer than a verb."""
+        tasks = await self._refreshed(tasks)
+        if not (texts := selectors_of(tasks)):
+            return list(tasks)
+        user, owner = f"question/{next(self._serials)}", tasks[0].pod.namespace
+        self._chores.use(user, owner, texts)
+        try:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_PATIENCE_OF_A_QUESTION):
+                    if self._chores.is_behind(user):
+                        await self._wait(user, owner)
+                    # The planner remembers its verdicts on a missed node until that is restocked.
+                    while self._dra.selectors.has_missed(texts):
+                        await asyncio.sleep(_TICK)
+        finally:
+            self._chores.drop(user, owner)
+        async for _ in paced(self._dra.catch_up()):
+            pass
+        return await self._refreshed(tasks)
+
+    async def _refreshed(self, tasks: Sequence[Task]) -> list[Task]:
+        async for task in paced(tasks):
+            self._dra.refresh(task.uid)
+        return [self._ledger.tasks.get(task.uid, task) for task in tasks]
+
     async def _wait(self, user: str, owner: str, seconds: float = _PATIENCE_OF_A_QUESTION) -> None:
         self._waiting[user] = asyncio.Event()
         self._chores.add(user, owner)
@@ -113,3 +141,6 @@ class ServingExtender(Extender):
         if task.pod.resource_claims:
             task = await self.selectors.resolved(task, posted)
         return self.scheduler.ledger.dra.limits.resolve(task)
+
+    async def evaluated(self, tasks: Sequence[Task]) -> list[Task]:
+        return await self.selectors.evaluated(tasks)

@@ -26,6 +26,7 @@ from app.report.jobs import (
 )
 from app.report.node_survey import NodePage
 from app.report.plain_text import MOST_NODES, explanation_lines
+from app.report.unevaluated import with_its_gang
 from app.report.words import some
 from app.service.extender import Extender
 from app.service.pacing import run_paced
@@ -122,6 +123,7 @@ def explanation_routes(extender: Extender) -> APIRouter:
         """Why a pod of the cluster can or cannot start, or how it has ended."""
         if (task := scheduler.ledger.find(namespace, pod)) is None:
             return await ended(asked, namespace, "pod", pod, f"there is no unfinished pod {namespace}/{pod}")
+        task, *_ = await extender.evaluated(with_its_gang(scheduler.ledger, task))
         task = task if task.node else await extender.resolved(task)
         found = await run_paced(explain(scheduler, task, *asked.page))
         if task.node and task.pod.terminating:
@@ -143,6 +145,7 @@ def explanation_routes(extender: Extender) -> APIRouter:
             return await ended(
                 asked, namespace, known_as, name, f"{said}. If it exists, its events say why it makes none"
             )
+        tasks = await extender.evaluated(tasks)
         answer, one = await run_paced(
             explain_job(scheduler, known_as, f"{namespace}/{name}", tasks, asked.page)
         )

@@ -21,7 +21,6 @@ from app.lab.dra_objects import (
     a_slice,
     dra_pod,
 )
-from app.lab.errors import LabError
 from app.lab.waiting import wait_until
 from tests.e2e.random_devices import ADMINS, RandomDevices
 from tests.e2e.recorder import RECORDED, Recorder
@@ -96,22 +95,6 @@ def is_verdict(pod):
     )
 
 
-def lasting_difference(stage, pod, names, offered):
-    """Berth answers while it still evaluates selectors, so only a difference that stays counts."""
-
-    def difference():
-        nodes = stage.berth.explain(key_of(pod))["nodes"]
-        assert {node["name"] for node in nodes} == names
-        wrong = {n["name"]: n["message"] for n in nodes if n["fits"] != (n["name"] in offered)}
-        return wrong or ("filter alone differs" if set(stage.passing(pod)) != offered else None)
-
-    try:
-        wait_until(lambda: not difference(), "agreement", timeout=10)
-    except LabError:
-        return difference()
-    return None
-
-
 @pytest.mark.parametrize("consumable", [False, True], ids=["whole devices", "consumable capacity"])
 def test_berth_and_kube_scheduler_agree_on_every_node(stage, cluster, berth, recorder, consumable):
     seen, disagreements = Counter(), []
@@ -128,9 +111,12 @@ def test_berth_and_kube_scheduler_agree_on_every_node(stage, cluster, berth, rec
             stage.wait_known(pod)
             offered = recorder.offers.get(uid_of(pod), set())
             seen.update(pods=1, fit=len(offered), unfit=len(names - offered))
-            if wrong := lasting_difference(stage, pod, names, offered):
+            nodes = berth.explain(key_of(pod))["nodes"]
+            assert {node["name"] for node in nodes} == names
+            wrong = {n["name"]: n["message"] for n in nodes if n["fits"] != (n["name"] in offered)}
+            if wrong or set(stage.passing(pod)) != offered:
                 asked = json.dumps([each["spec"]["devices"] for each in probe])
-                disagreements.append(f"{key_of(pod)}: {wrong}\n  {said}\n  {asked}")
+                disagreements.append(f"{key_of(pod)}: {wrong or 'filter alone differs'}\n  {said}\n  {asked}")
         clear(cluster)
     print(f"{len(SEEDS)} clusters: {dict(seen)}, {len(disagreements)} disagreements")
     assert not disagreements, "\n".join(disagreements[:20])

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
-from app.dra.demand import DeviceDemand, Want
+from app.dra.demand import BEING_EVALUATED, DeviceDemand, Want
 from app.dra.resource_claims import MOST_USERS, ResourceClaim
 from app.dra.specs import DeviceClass, Spec
 from app.ledger.dra.consumers import is_reserved_for, was_made_for
@@ -190,7 +190,7 @@ class Resolver:
             raise _Beyond("nobody would wake it")
         if self._selectors.is_full(task.pod.namespace):
             raise _Early("its namespace's other waiting pods have too many selectors that tell nodes apart")
-        raise _Early("its selectors are being evaluated")
+        raise _Early(BEING_EVALUATED)
 
     def _shared_as(self, key: str, task: Task) -> str:
         users = self.users.get(key, {})
