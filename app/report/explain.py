@@ -168,9 +168,9 @@ def _of_a_waiting_pod(
     if not (survey.fitting or task.pod.terminating) and (never := survey.why_never()):
         # No wait mends this, so it comes first, and the pod's place in line is beside the point.
         why, fix = never
-        is_gated = task.pod.waiting and task.pod.waiting.gated  # only the obstacle says so
-        is_repeated = not is_gated and why.removeprefix(NEVER).removesuffix(".") in obstacle.text
-        return account([why], fix, [] if is_repeated else [obstacle.text, *obstacle.details])
+        cause = why.removeprefix(NEVER).removesuffix(".")
+        rest = obstacle.text.replace(f"{cause}, so ", "")  # what follows, such as a wait at the gate, is news
+        return account([why], fix, [] if cause in rest else [rest, *obstacle.details])
 
     by_itself = f"By itself the pod would fit on {_of_all(survey)}." if survey.fitting else ""
     doubts = [] if survey.fitting else _doubts(scheduler, task, survey)

@@ -167,6 +167,15 @@ def test_a_reservation_is_no_obstacle():
     assert "Meanwhile, room that comes free is reserved for it." in found["details"]
 
 
+@pytest.mark.parametrize("path", ["/default/p-0", "/default/job/p"])
+def test_a_gated_pods_flaw_is_told_once_and_its_gates_too(path):
+    gates = [{"name": GATE}, {"name": "example.com/other"}]
+    world = DraWorld(*node("n"), *a_job("p", 2, dra_pod, template="absent", schedulingGates=gates)).run()
+    summary = ask(world, path)["summary"]
+    assert summary.count("there is no ResourceClaimTemplate default/absent") == 1, summary
+    assert f"it waits at the gate {GATE}; it also has the scheduling gates example.com/other." in summary
+
+
 def test_a_job_is_told_why_it_cannot_reclaim():
     world = shared(16, 0, reclaimable=False).delete("p-0").add(*a_gang("g", 1, large, queue="llm")).run()
     (answer,) = ask(world, "/default/podgroup/g")["workloads"]
