@@ -303,6 +303,17 @@ def test_a_job_that_has_outlasted_all_others_is_expected_to_go_on():
     assert 1 < hours(world)[0] < 20
 
 
+@pytest.mark.parametrize("limit", [0, 1], ids=["without a limit", "with one"])
+def test_many_jobs_that_have_far_outlasted_all_others_promise_no_sooner_start_than_one(limit):
+    def wait(*running):
+        world = played([*TWO, *running], job("p", 1))
+        return hours(remember(world, [10] * 10, limit * HOUR).run(600))[0]
+
+    alone = wait(*gang("r", 2, hours=limit))
+    assert alone > 3 / 60
+    assert wait(*job("r", 1, limit, size=16)) == pytest.approx(alone, rel=0.01)
+
+
 def test_the_first_forecast_is_judged_at_the_start():
     world = played([*ONE, *job("r", 8, 1)], [*job("p", 8, 10), *job("q", 8, 1), *job("s"), *job("gone")])
     hours(world)

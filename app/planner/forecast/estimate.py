@@ -55,8 +55,9 @@ def estimate(scene: Scene, only: int | None = None) -> Search[Estimate]:
     lengths, futures, steps, hopeless = Lengths(scene), list[list[float]](), 0, 0
     wanted = line.everyone if only is None else line.entries_of(only)
     while len(futures) < len(_SHIFTS):
-        chance = partial(_shifted, Random(0), _SHIFTS[len(futures)])
-        play = Play(floor, line, partial(lengths.remaining, chance), left_out=hopeless)
+        shift = _SHIFTS[len(futures)]
+        chance, common_chance = partial(_shifted, Random(0), shift), (0.5 + shift) % 1
+        play = Play(floor, line, partial(lengths.remaining, chance, common_chance), left_out=hopeless)
         yield from play.run(wanted, _MOST_STEPS)
         steps += play.steps
         is_spent = steps + play.steps > _MOST_STEPS

@@ -18,6 +18,7 @@ _FEWEST, _FEWEST_WITH_LIMITS = 3, 10  # past runs to go by
 _RECENT = 15
 _OF_ALL_QUEUES = 200
 _LEAST_AGE = 60
+_FAR_LONGER = 2  # times the longest past run
 
 
 class Lengths:
@@ -26,8 +27,14 @@ class Lengths:
         self._like: dict[tuple[int, float, bool], list[float]] = {}
         self.has_drawn = False  # else every future is the same
 
-    def remaining(self, chance: Callable[[], float], traits: Traits, age: float) -> float:
-        """Of a run that has lasted for `age`. `chance` gives numbers from 0 up to 1."""
+    def remaining(
+        self, chance: Callable[[], float], common_chance: float, traits: Traits, age: float
+    ) -> float:
+        """Of a run that has lasted for `age`. `chance` gives numbers from 0 up to 1.
+
+        `common_chance` is one such number for all runs of a future that have far outlasted the past ones.
+        Nothing shows that those end one by one. If each drew its own, one of many would always end at once.
+        """
         if traits.is_service:
             return inf
         limit = traits.limit if age < traits.limit else 0  # an overdue job's says nothing any more
@@ -41,6 +48,8 @@ class Lengths:
         drawn, beyond = divmod(shorter + chance() * (len(lengths) - shorter + (age > 0)), 1)
         if drawn < len(lengths):
             return lengths[int(drawn)] - age
+        if age > _FAR_LONGER * lengths[-1]:
+            beyond = common_chance
         longest = max(lengths[-1], age)
         if limit:
             return longest + beyond * (limit - longest) - age
