@@ -159,7 +159,7 @@ class Evicted(NamedTuple):
     is_interrupted: bool = False  # an event or a verb came during a pause of the search
     is_stale: bool = False  # anything at all has changed since the search began
     as_overdue: tuple = ()  # the victims that Berth says are evicted for that
-    reserving: frozenset = frozenset()  # the jobs that had a reservation when the step began
+    reserving: frozenset = frozenset()  # the jobs that were seen with a reservation since the last step
 
     def __str__(self):
         purpose = ", ".join(map(str, self.preemptors)) or "being a short gang"

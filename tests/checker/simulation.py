@@ -287,10 +287,11 @@ class Simulation:
         self.berth.step(self.api.now, self)
         self.cluster.limits.clean_up(self.berth.left_over())
         self._stirs.turn(plans := self.berth.holds().plans)
-        reserved = (
-            self.state.pods.get(name) for plan in plans if plan.phase == "reserved" for name in plan.pods
-        )
-        self._reserving = frozenset(pod.job for pod in reserved if pod)
+        self._reserving = self._jobs_reserving(plans)
+
+    def _jobs_reserving(self, plans):
+        names = (name for plan in plans if plan.phase == "reserved" for name in plan.pods)
+        return frozenset(self.state.pods[name].job for name in names if name in self.state.pods)
 
     def _evicting_plans(self):
         return [plan.places for plan in self.berth.holds().plans if plan.phase == "evicting"]
@@ -302,6 +303,9 @@ class Simulation:
 
     def pause(self):
         """Where the server would take in an event or answer a verb."""
+        if self.state.restarted_at == self.api.now:
+            # A new Berth makes its reservations anew, and may evict for one within the same step.
+            self._reserving |= self._jobs_reserving(self.berth.holds().plans)
         self._pauses += 1
         self._pauses_to_go -= 1
         is_event_due = self._interruption and self._pauses_to_go <= 0
