@@ -18,10 +18,11 @@ from app.builders.objects import GPU, a_pod, a_priority_class, hami_node, hami_p
 from app.model.pod import GATE
 from app.report.findings import findings
 from app.report.queues import queue_reports
-from tests.unit.teams import H100, L4, POOL, budget, gang, job, jobs_of, nodes, team
+from tests.unit.teams import H100, L4, POOL, budget, gang, job, jobs_of, nodes, service, team
 from tests.unit.world import World
 
 TEAMS = team("llm", 48), team("vision", 8), team("speech", 8)
+DEDICATED = {"key": "dedicated", "effect": "NoSchedule"}
 
 
 def test_a_quota_in_gpus_is_reclaimed_whatever_cpu_comes_with_them():
@@ -245,6 +246,27 @@ def test_only_a_gang_that_is_larger_than_its_quota_lets_its_queues_other_work_pa
     world = World(*nodes(8), team("a", 32), team("b", 40), *gang("b", 5, queue="b", **protected)).run()
     world.add(*gang("large", size, queue="a")).run().run(100)
     assert ("small" in world.add(*job("small", 1, queue="a")).run().running) == passes
+
+
+@pytest.mark.parametrize(
+    ("taints", "deserved", "was_waiting", "passes"),
+    [
+        pytest.param([DEDICATED], 16, False, False, id="a newcomer that is kept off some nodes waits"),
+        pytest.param([], 16, False, True, id="one that can use the whole pool passes"),
+        pytest.param([DEDICATED], 8, False, True, id="a reservation beyond its entitlement is passed"),
+        pytest.param([DEDICATED], 16, True, True, id="a pod that waited before it was made passes"),
+    ],
+)
+def test_a_queue_that_cannot_reach_its_share_starves_no_reservation(taints, deserved, was_waiting, passes):
+    theirs = job("c", 3, queue="c", tolerations=[{"operator": "Exists"}])
+    world = World(*nodes(3, prefix="c", taints=taints), team("c", 16, reclaimable=False), *theirs).run()
+    world.add(*nodes(2), team("a", deserved), team("b", 8), *service(job("a", 1, queue="a"))).run()
+    world.add(*job("b", 8, gpus=1, queue="b")).run()
+    small = job("small", 1, gpus=1, queue="b")
+    world.add(*job("large", 1, queue="a"), *small * was_waiting).run().run(100)
+    assert [plan.phase for plan in world.scheduler.plans()] == ["reserved"]
+    world.delete(*(f"b-{n}" for n in range(7))).add(*small * (not was_waiting)).run(1)
+    assert ("small" in world.running) == passes
 
 
 @pytest.mark.parametrize("gates", [[], [{"name": GATE}]], ids=["no gate", "gate"])

@@ -57,6 +57,7 @@ class Ending(NamedTuple):
 class Reservation:
     """The record of a plan that collects room or quota."""
 
+    since: float = inf  # when it began to collect room
     timeout: float = 0  # how long it stays on nodes where nothing ends
     progressed: set[str] = field(default_factory=set)  # the nodes where something has
 

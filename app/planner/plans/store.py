@@ -272,6 +272,8 @@ class Plans(PlanIndex):
             # A turn's own, shorter clock starts when its pod is woken or offered.
             self._set_deadline(plan, settings.turn_timeout if tentative else self._gang_timeout(plan))
         elif plan.phase.collects:
+            if plan.phase is Phase.RESERVED:
+                plan.reservation.since = self._view.now
             plan.reservation.timeout = timeout or max(settings.reserve_after, _SHORTEST_RESERVATION)
             self._set_deadline(plan, plan.reservation.timeout)
 

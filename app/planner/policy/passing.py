@@ -2,7 +2,7 @@
 
 from app.planner.plans.plan import Phase, Plan
 from app.planner.plans.retries import Retry
-from app.planner.policy.balance import Ground, Part
+from app.planner.policy.balance import Balance, Ground, Part
 from app.planner.policy.claimant import Claimant, claimant_of
 from app.planner.policy.disruption import Disruption, may_evict
 from app.planner.policy.lending import has_borrowed
@@ -90,7 +90,9 @@ def _outranks(view: View, workload: Workload, plan: Plan) -> bool:
         return False
     if not job.is_group and has_borrowed(view, job, other):
         return False  # a Job that is being filled has a head start, but must not get it from a loan
-    if job.priority >= other.priority or job.is_broken:
+    if job.priority > other.priority or job.is_broken:
+        return True
+    if job.priority == other.priority and not _could_starve(view, workload, plan):
         return True
     # A lower priority only borrows, or a gang that is larger than its share would starve.
     ours, theirs = tree.apart(job.queue, other.queue)
@@ -98,6 +100,24 @@ def _outranks(view: View, workload: Workload, plan: Plan) -> bool:
         return False
     is_higher = tree.queue(ours[0]).priority > tree.queue(theirs[0]).priority
     return is_higher or claimant_of(view, workload).is_guaranteed_against(other.queue)
+
+
+def _could_starve(view: View, workload: Workload, plan: Plan) -> bool:
+    """Whether newcomers like this one could keep another queue's reservation from its entitlement for ever.
+
+    A queue goes first only until it has caught up on its share. But shares count the whole pool, so one
+    that taints or selectors keep off some nodes may never catch up, and never be a borrower either.
+    """
+    job, other, tree = workload.job, plan.workload.job, view.ledger.catalog.tree
+    if job.queue == other.queue or job.waiting_since <= plan.reservation.since:
+        return False
+    shapes, by_pool = {task.shape for task in workload.root.pods}, plan.demand.by_pool
+    if not any(view.pools.is_confined(shape, job.queue, pool) for shape in shapes for pool in by_pool):
+        return False
+    gains = [Part(other.queue, pool, _with_minimum(plan, demand)) for pool, demand in by_pool.items()]
+    after = Balance(view, view.shares.fair_shares(), None).after(gains)
+    theirs = tree.apart(job.queue, other.queue)[1]
+    return all(after.is_within(Ground.ENTITLEMENT, branch, gains) for branch in theirs)
 
 
 def _could_evict(view: View, workload: Workload, claimant: Claimant, plan: Plan) -> bool:
