@@ -10,6 +10,7 @@ from app.ledger.ledger import Ledger
 from app.ledger.reader import Reader
 from app.model.decoding import UNREADABLE
 from app.model.documents import BadDocument
+from app.model.scalars import read_time
 from app.model.shared import Json
 
 
@@ -21,8 +22,9 @@ def load_snapshot(documents: Iterable[Any], ledger: Ledger, reader: Reader) -> N
     deque(ledger.dra.catch_up(), 0)
     ledger.jobs.follow_queues(ledger.nodes)
     if not kinds["Node"]:
-        found = ", ".join(f"{count} {kind}" for kind, count in kinds.items()) or "nothing"
-        raise BadDocument(f"it holds {found}, but no nodes; save it with: kubectl get nodes,pods -A -o json")
+        found = ", ".join(f"{count} {kind}" for kind, count in kinds.items())
+        holds = f"{found}, but no nodes" if found else "no nodes, nor any other object"
+        raise BadDocument(f"it holds {holds}; save it with: kubectl get nodes,pods -A -o json")
 
 
 def objects_in(documents: Iterable[Any], inherited: Json | None = None) -> Iterator[Json]:
@@ -46,6 +48,7 @@ def put_object(obj: Json, ledger: Ledger, reader: Reader) -> str:
         raise BadDocument(f"an object has no {'metadata.name' if kind else 'kind'}: {str(obj)[:80]}")
     namespace, name = str(metadata.get("namespace") or "default"), str(metadata["name"])
     try:
+        _check_time(metadata.get("creationTimestamp"))
         metadata |= {
             "name": name,
             "namespace": namespace,
@@ -68,6 +71,12 @@ def put_object(obj: Json, ledger: Ledger, reader: Reader) -> str:
     except UNREADABLE as error:
         raise BadDocument(f"{kind} {name} cannot be read: {error}") from error
     return kind
+
+
+def _check_time(created: object) -> None:
+    """A YAML library may have respelt every time in the file. Pods would then seem to date from 1970."""
+    if created and read_time(str(created)) is None:
+        raise ValueError(f"its creationTimestamp {str(created)[:40]!r} is not like 2026-03-04T05:06:07Z")
 
 
 def _as_text(value: object) -> str:

@@ -138,7 +138,7 @@ def read_pod(obj: Json, rules: PodRules = NO_POD_RULES, kin: Kin | None = None) 
         phase=intern(status.get("phase") or "Pending"),
         terminating=bool(metadata.get("deletionTimestamp")),
         deleted_at=read_time(metadata.get("deletionTimestamp")) or 0.0,
-        priority=shared(spec.get("priority") or 0),
+        priority=shared(int(spec.get("priority") or 0)),
         created=created,
         started=_bound_at(status) or created,
         waiting=None if spec.get("nodeName") else _read_waiting(metadata, spec, status),

@@ -5,7 +5,7 @@ import json
 import pytest
 import yaml
 
-from app.builders.objects import vgpu_pod
+from app.builders.objects import vgpu_pod, whole_node, whole_pod
 from app.ledger.snapshot import load_snapshot
 from app.model.documents import BadDocument, read_documents
 from tests.e2e.programs import run_berth
@@ -39,17 +39,29 @@ def test_every_form_gives_the_same_answer(served, objects, form, newline, encodi
 @pytest.mark.parametrize(
     ("data", "cause"),
     [
-        (b"", "no nodes"),
+        (b"", "it holds no nodes, nor any other object"),
         (b"kind: Node\nname: caf\xe9\n", "line 2 is not UTF-8"),
         (b"NAME   STATUS\ngpu-1  Ready", "must be an object"),
         (b'{"kind": "List", "items": [{"kind": "Node"', "not JSON"),
         (b"kind: Node\nmetadata: {}", "no metadata.name"),
         (b"kind: Pod\nmetadata: {name: p}\nspec: 5", "Pod p cannot be read"),
+        (b"kind: Pod\nmetadata: {name: p}\nspec: {priority: high}", "Pod p cannot be read.*'high'"),
+        (
+            b"kind: Pod\nmetadata:\n  name: p\n  creationTimestamp: 2026-03-04 05:06:07+00:00",
+            "Pod p cannot be read: its creationTimestamp '2026-03-04 05:06:07.00:00' is not like",
+        ),
     ],
 )
 def test_a_bad_snapshot_names_the_cause(data, cause):
     with pytest.raises(BadDocument, match=cause):
         loaded(data)
+
+
+@pytest.mark.parametrize("priority", ["1000", 1000.0])
+def test_a_priority_that_an_editor_has_respelt_is_the_same_number(priority):
+    pods = whole_pod("low", cards=8, node="n", running=True), whole_pod("p", priority=priority)
+    (victim,) = loaded(json.dumps([whole_node("n"), *pods]).encode()).explain("default/p")["evicts"]
+    assert victim["why"].endswith("has the higher priority 1000")
 
 
 def test_a_snapshot_answers_dry_runs_and_binds_nothing(served):
