@@ -92,6 +92,9 @@ class Extender:
     async def dry_filter(
         self, task: Task, names: Sequence[str], supplied: Mapping[str, Json]
     ) -> FilterResult:
+        if task.pod.resource_claims and task.uid in self.scheduler.ledger.pending:
+            await self.evaluated([task])  # like explain, it holds up no other pod
+            task = self.scheduler.ledger.blind_spots.resolve(await self.resolved(task))
         verdicts, examiner = FilterResult([], {}, {}), Examiner(self.scheduler, task)
         refusal = self.scheduler.ask.refusal(task)
         texts: dict[str, str] = {}  # one copy of each, since a long one may be said of every node

@@ -16,7 +16,7 @@ from app.service.selectors import SelectorRunner, ServingExtender
 from tests.unit.dra_world import H100, DraWorld, asking, node
 
 UNKNOWN = "Its device selectors are still being evaluated, so Berth cannot say yet whether it can start."
-PATHS = pytest.mark.parametrize("path", ["default/j-0", "default/job/j"])
+PATHS = pytest.mark.parametrize("path", ["/api/explain/default/j-0", "/api/explain/default/job/j"])
 NOVELTIES = pytest.mark.parametrize("is_new", ["selector", "node"])
 
 
@@ -33,13 +33,13 @@ def a_world(is_new):
 def ask(monkeypatch):
     """Asks the routes of a server, whose runner of selectors may be stuck."""
 
-    async def asked(world, path, is_stuck=False):
+    async def asked(world, path, is_stuck=False, posted=None):
         runner = SelectorRunner(world.ledger)
         extender = ServingExtender(world.scheduler, world.reader, None, runner)
         monkeypatch.setattr("app.cli.in_process.Extender", lambda *_, **__: extender)
         routes = InProcess(world.scheduler, world.reader)
         running = asyncio.create_task(runner.run(lambda: "stuck" if is_stuck else ""))
-        _, body = await routes.send("GET", f"/api/explain/{path}", b"")
+        _, body = await routes.send("POST" if posted else "GET", path, json.dumps(posted).encode())
         running.cancel()
         return json.loads(body)
 
@@ -55,6 +55,14 @@ def test_explain_waits_longer_than_a_verb(ask, monkeypatch, path, is_new):
     assert answer["schedulable"], answer["summary"]
     assert {each["name"]: each["fits"] for each in answer["nodes"]} == {"wanted": True, "other": False}
     assert "wanted" in answer["summary"]
+
+
+@NOVELTIES
+def test_so_does_a_dry_run_of_filter(ask, monkeypatch, is_new):
+    world, real = a_world(is_new), Sandbox.ask
+    monkeypatch.setattr(Sandbox, "ask", lambda *given: time.sleep(0.1) or real(*given))
+    answer = ask(world, "/filter?dryRun=true", posted={"Pod": world.pods["j-0"]})
+    assert answer["NodeNames"] == ["wanted"]
 
 
 @PATHS
