@@ -77,9 +77,9 @@ class FaultProxy(ThreadingHTTPServer):
         self.url = f"https://{LOOPBACK}:{self.server_port}"
         self.requests: list[str] = []
         self.clock_off = 0.0  # seconds that are added to the Date of each reply
-        self.upstream = urllib3.connection_from_url(
-            upstream, ca_certs=str(ca_file), maxsize=32, retries=False
-        )
+        # Given only the file, urllib3 would read it again for each connection.
+        trust = ssl.create_default_context(cafile=ca_file)
+        self.upstream = urllib3.connection_from_url(upstream, ssl_context=trust, maxsize=32, retries=False)
         self.watches: set[_OpenWatch] = set()
         self._faults: list[Fault] = []
         self._lock = threading.Lock()
