@@ -22,9 +22,13 @@ from tests.e2e.workloads import WORKLOAD_KINDS  # noqa: E402
 
 FAILED = pytest.StashKey[bool]()
 
+# The workers already keep every core busy, so more threads in a program only spin and hand work around.
+# Go also takes a tenth less CPU time if it collects less often.
+THRIFTY = {"GOMAXPROCS": "1", "OPENBLAS_NUM_THREADS": "1", "GOGC": "400"}
+
 
 def pytest_configure(config):
-    os.environ.setdefault("GOGC", "400")  # the control planes then take a tenth less CPU time
+    os.environ.update(THRIFTY | dict(os.environ))
     config.addinivalue_line("markers", "serve(*flags, direct=False): Berth's flags; direct skips the proxy")
     config.addinivalue_line("markers", "overbooks: the test leaves something overbooked on purpose")
     config.addinivalue_line("markers", "dra: needs resource.k8s.io/v1, so is deselected before 1.34")
