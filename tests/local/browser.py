@@ -12,10 +12,13 @@ expect.set_options(timeout=30_000)
 
 @pytest.fixture(scope="module")
 def browser():
+    """Each test takes a tab in one window, since a window of its own costs three times as much."""
     found = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
     assert found, "Chromium is needed; `make test` installs it"
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=found)
+        window = playwright.chromium.launch(executable_path=found).new_context()
+        window.new_page()  # keeps the window open between tests
+        yield window
 
 
 @pytest.fixture
