@@ -8,6 +8,9 @@ IN_BROWSER := $(wildcard tests/*/test_page*.py) tests/local/test_docs_route.py
 # With ARGS='-k quota', one of the two runs may have no test, which pytest reports as status 5.
 OR_NONE_CHOSEN = $(if $(ARGS),|| test $$? = 5)
 
+# With it set, each worker would rewrite the assertions of every test file again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: help demo check test lint explore bench soak manifests docs constraints chromium promtool
 .DELETE_ON_ERROR:
 .PRECIOUS: $(BIN)/pip
@@ -29,12 +32,12 @@ demo: .venv/installed-demo
 	@exec $(BIN)/berth demo $(ARGS)
 
 check: lint chromium promtool
-	$(BIN)/python -m compileall -q app
+	$(BIN)/python -m compileall -q app tests
 	$(BIN)/pytest -n 2 --dist loadfile $(filter tests/local/%,$(IN_BROWSER)) $(ARGS) $(OR_NONE_CHOSEN)
 	$(BIN)/pytest -n 2 --dist worksteal $(IN_BROWSER:%=--ignore=%) --ignore=tests/e2e $(ARGS) $(OR_NONE_CHOSEN)
 
 test: lint chromium promtool
-	$(BIN)/python -m compileall -q app
+	$(BIN)/python -m compileall -q app tests
 	$(BIN)/pytest -n 2 --dist loadfile $(IN_BROWSER) $(ARGS) $(OR_NONE_CHOSEN)
 	$(BIN)/pytest -n 4 --dist worksteal $(IN_BROWSER:%=--ignore=%) $(ARGS) $(OR_NONE_CHOSEN)
 

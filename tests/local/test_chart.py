@@ -40,7 +40,7 @@ def render(tmp_path):
         (tmp_path / "values.yaml").write_text(yaml.safe_dump(values))
         flags = ["--namespace=ns", f"--kube-version={version}", f"--values={tmp_path / 'values.yaml'}"]
         flags += [f"--api-versions={kind}" for kind in kinds]
-        documents = filter(None, yaml.safe_load_all(helm("template", "berth", chart, *flags)))
+        documents = filter(None, yaml.load_all(helm("template", "berth", chart, *flags), yaml.CSafeLoader))
         return {(document["kind"], document["metadata"]["name"]): document for document in documents}
 
     return render

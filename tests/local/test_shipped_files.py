@@ -29,7 +29,7 @@ PAGES = sorted([*ROOT.glob("*.md"), *(ROOT / "docs").rglob("*.md"), *(ROOT / "te
 
 
 def documents(text):
-    return list(filter(None, yaml.safe_load_all(text)))
+    return list(filter(None, yaml.load_all(text, yaml.CSafeLoader)))
 
 
 def test_the_plain_manifests_are_what_make_manifests_writes():
