@@ -1,7 +1,7 @@
-"""A Berth that starts without its imports, which take most of a start. The suite starts about two hundred.
+"""A `berth` that starts without its imports, which take most of a start. The suite starts hundreds.
 
-It is still a process of its own, with the same flags, log and signals. The tests of the manifests, the demo
-and the soak start Berth as a user does.
+It is still a process of its own, with the same flags, streams and signals. The tests of the manual, the
+manifests, the demo and the soak start Berth as a user does.
 """
 
 import multiprocessing
@@ -11,11 +11,13 @@ import signal
 import subprocess
 import sys
 import threading
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from app.lab.berth import Berth
 
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(["app.cli.main", "app.cli.serving", "psycopg", __name__])
+_CONTEXT.set_forkserver_preload(["tests.e2e.preloaded"])
 
 
 class ForkedBerth(Berth):
@@ -33,7 +35,20 @@ class ForkedBerth(Berth):
         if not self._is_forked:
             return super()._launch(environment, group)
         arguments = self.command[self.command.index("serve") :]
-        return _Fork(arguments, self.log_file, environment, group)
+        return _Fork(arguments, environment, (Path(os.devnull), self.log_file, self.log_file), group)
+
+
+def run_forked(arguments, *, env, input, timeout):
+    """Like `subprocess.run` on `berth`, with its output captured as text."""
+    with TemporaryDirectory() as folder:
+        stdin, stdout, stderr = streams = [Path(folder, name) for name in ("in", "out", "err")]
+        stdin.write_text(input)
+        fork = _Fork(arguments, env, streams, os.getpgrp())
+        try:
+            status = fork.wait(timeout)
+        finally:
+            fork.kill()
+        return subprocess.CompletedProcess(arguments, status, stdout.read_text(), stderr.read_text())
 
 
 class _Fork:
@@ -51,7 +66,7 @@ class _Fork:
 
     def wait(self, timeout=None):
         if not multiprocessing.connection.wait([self._process.sentinel], timeout):
-            raise subprocess.TimeoutExpired("berth serve", timeout)
+            raise subprocess.TimeoutExpired("berth", timeout)
         return self.poll()
 
     def send_signal(self, number):
@@ -62,13 +77,14 @@ class _Fork:
         self.send_signal(signal.SIGKILL)
 
 
-def _run(arguments, log_file, environment, group):
+def _run(arguments, environment, streams, group):
     from app.cli.main import main
 
     os.setpgid(0, group)
-    with log_file.open("ab") as log:
-        for stream in (sys.stdout, sys.stderr):
-            os.dup2(log.fileno(), stream.fileno())
+    for number, (file, mode) in enumerate(zip(streams, "raa", strict=True)):
+        with file.open(mode) as stream:
+            os.dup2(stream.fileno(), number)
+    sys.stdin = os.fdopen(0)  # multiprocessing has put the null device in its place
     os.environ.clear()
     os.environ.update(environment)
     sys.argv[1:] = arguments

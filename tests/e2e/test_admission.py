@@ -20,6 +20,7 @@ from app.lab.process import LOOPBACK, free_port
 from app.lab.waiting import wait_until
 from app.model.pod import GATE
 from tests.certificates import Certificates
+from tests.e2e.forked_berth import ForkedBerth
 from tests.e2e.programs import kubectl, run_berth
 from tests.e2e.workloads import JOB, an_indexed_job
 from tests.lab.manifests import helm
@@ -58,6 +59,7 @@ class Webhook:
             "--follow-lease=berth-system/nobody",
             *flags,
             kubeconfig=kubeconfig,
+            kind=ForkedBerth,
         )
 
     def mount(self, pair):

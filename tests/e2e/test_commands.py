@@ -41,9 +41,9 @@ def test_every_source_gives_the_same_answer(busy, berth, tmp_path):
         (tmp_path / form).write_bytes(kubectl(busy.lab, "get", "nodes,pods", "-A", "-o", form))
         sources.append(["--snapshot", tmp_path / form])
     for source in sources:
-        assert json.loads(run_berth("explain", "waits", "-o", "json", *source).stdout) == berth.explain(
-            "waits"
-        )
+        # Each source has imports of its own, which only a new interpreter shows to be complete.
+        answer = run_berth("explain", "waits", "-o", "json", *source, afresh=True)
+        assert json.loads(answer.stdout) == berth.explain("waits")
     assert "12000/16000" in run_berth("nodes", *sources[1]).stdout
     assert "team" in run_berth("queues", *sources[1]).stdout
 

@@ -7,6 +7,7 @@ import pytest
 from app.builders.objects import vgpu_node, vgpu_pod
 from app.lab.waiting import wait_until
 from app.model.scalars import write_time
+from tests.e2e.forked_berth import ForkedBerth
 from tests.e2e.stage import BY_HAND
 from tests.lab.proxy import POD_LISTS, POD_WATCHES
 
@@ -63,7 +64,8 @@ def test_a_view_from_an_earlier_term_is_not_acted_on(stage, cluster, berth, prox
         for name, nodes in (("a", [vgpu_node("gpu-1", cards=1)]), ("b", []))
     )
     wait_acting(berth)
-    other = stage.lab.start_berth(*FOLLOWING, "--identity=y")
+    other = stage.lab.add_berth(*FOLLOWING, "--identity=y", kind=ForkedBerth)
+    other.start()
     try:
         silence = [proxy.hold(pattern) for pattern in (POD_LISTS, POD_WATCHES)]
         proxy.freeze_watches(stalled)

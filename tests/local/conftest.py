@@ -6,7 +6,7 @@ import pytest
 
 from app.builders.batch_objects import a_gang, a_queue
 from app.builders.objects import running_vgpu_pod, vgpu_node, vgpu_pod, whole_node, whole_pod
-from app.lab.berth import Berth
+from tests.e2e.forked_berth import ForkedBerth
 from tests.local.browser import browser, page
 from tests.local.campus import FLAGS, campus
 
@@ -37,7 +37,7 @@ def serve_snapshot(tmp_path_factory):
         folder = tmp_path_factory.mktemp("snapshot")
         (folder / "cluster.json").write_text(json.dumps({"kind": "List", "items": items}))
         started.append(
-            berth := Berth(
+            berth := ForkedBerth(
                 folder / "none", folder / "berth.log", [f"--snapshot={folder / 'cluster.json'}", *flags]
             )
         )

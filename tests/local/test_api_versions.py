@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from app.lab.berth import Berth
 from app.lab.dra_cluster import a_taint_rule
 from app.lab.dra_objects import DEVICE_CLASS, RESOURCE_CLAIM, SLICE, TEMPLATE, driver_classes
 from app.lab.waiting import wait_until
+from tests.e2e.forked_berth import ForkedBerth
 from tests.lab.native_objects import a_workload
 from tests.local.api_server import ApiServer
 from tests.local.commands import call_berth
@@ -96,7 +96,7 @@ def test_a_taint_rule_holds_while_its_versions_come_and_go(tmp_path, api):
         wait_until(has_come, request)
 
     api.add(*one_tainted_card(ALPHA))
-    berth = Berth(api.kubeconfig(tmp_path), tmp_path / "berth.log", ["--stale-after=3"])
+    berth = ForkedBerth(api.kubeconfig(tmp_path), tmp_path / "berth.log", ["--stale-after=3"])
     berth.start()
     try:
         assert berth.explain("p")["schedulable"] is True

@@ -7,7 +7,6 @@ from functools import partial
 import pytest
 
 from app.builders.objects import whole_node
-from app.lab.berth import Berth
 from app.lab.dra_objects import (
     DEVICE_CLASS,
     RESOURCE_CLAIM,
@@ -18,6 +17,7 @@ from app.lab.dra_objects import (
     driver_classes,
 )
 from app.lab.waiting import wait_until
+from tests.e2e.forked_berth import ForkedBerth
 from tests.lab.native_objects import (
     POD_GROUP_1_36,
     POD_GROUP_1_37,
@@ -48,7 +48,7 @@ class Cluster:
     def __init__(self, folder):
         self.api = ApiServer()
         self.api.served |= {DEVICE_CLASS, RESOURCE_CLAIM, SLICE, TEMPLATE}
-        self.berth = Berth(self.api.kubeconfig(folder), folder / "berth.log", ["--stale-after=3"])
+        self.berth = ForkedBerth(self.api.kubeconfig(folder), folder / "berth.log", ["--stale-after=3"])
         self.berth.start()
 
     def serve(self, *kinds):
