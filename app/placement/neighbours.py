@@ -33,6 +33,10 @@ class Limit(NamedTuple):
     def total(self) -> int:
         return sum(self.tally.by_domain.values()) + sum(self.changes.values())
 
+    @property
+    def is_spread(self) -> bool:
+        return isinstance(self.constraint.counted, Spreading)
+
     def refusal(self, node: str) -> Refusal | None:
         counted, refusal, _ = self.constraint
         if (domain := self.tally.division.domain_of.get(node)) is None:

@@ -60,6 +60,7 @@ class Reason(Enum):
     DOUBT = "a pod whose card is unknown could collide"
     HELD = "the room is held for pods that are ahead"
     PLANNED_ELSEWHERE = "room is held for the pod on another node"
+    PASSED_OVER = "kube-scheduler does not offer the node"
     VICTIMS_LEAVING = "waiting for preempted pods to leave"
     RESERVED = "no node has room for the pod yet, and what comes free is reserved for it"
     OTHER_SCHEDULER = "gangs of scheduler {} are not planned: it is not in --scheduler-name"

@@ -40,7 +40,7 @@ def fix_for(ledger: Ledger, task: Task, refusal: Refusal, nodes: Sequence[str] =
             return "This is a bug in Berth: report the traceback from its log."
         case Reason.BINDING_DENIED:
             return "Berth tries again by itself. If it is denied again, change the pod or what denies it."
-        case Reason.VICTIMS_LEAVING | Reason.PLANNED_ELSEWHERE | Reason.GANG_SCATTERED:
+        case Reason.VICTIMS_LEAVING | Reason.PLANNED_ELSEWHERE | Reason.PASSED_OVER | Reason.GANG_SCATTERED:
             return ""
         # Its queue.
         case Reason.NO_QUEUE:

@@ -153,30 +153,45 @@ class KubeScheduler:
 
     def _filter(self, pod, nodes, tenants):
         """The nodes that pass, the reasons against the others, and those where preemption might help."""
-        offered, reasons, resolvable = [], [], []
-        for node in nodes:
-            if rule := broken_rule(pod, self.state.nodes[node]):
-                reasons.append(rule)
-            elif objections := self._objections(pod, node, tenants):
-                reasons += objections
-                resolvable += [node] * (objections[0] not in _UNRESOLVABLE)
-            else:
-                offered.append(node)
-        if (answer := self._ask_extender(pod, offered)) is None:
+        statuses = {node: self._status(pod, node, tenants) for node in nodes}
+        offered = [node for node in nodes if not statuses[node][0]]
+        sample = self._next_sample(offered)
+        if (answer := self._ask_extender(pod, offered, sample)) is None:
             return None, [], []
         # The nodes beyond a sample count as offered, so a pod that is refused for want of them is a fault.
         passed, failed, hopeless = answer
-        if self._explains and (offered or not set(reasons).isdisjoint(pod_rules.REFUSALS)):
-            self._explain(pod, offered, passed, (*failed.values(), *hopeless.values()))
-        return list(passed), [*reasons, *failed.values(), *hopeless.values()], [*resolvable, *failed]
+        own_reasons = {reason for reasons, _ in statuses.values() for reason in reasons}
+        if self._explains and (offered or not own_reasons.isdisjoint(pod_rules.REFUSALS)):
+            refusals = (message for node, message in (failed | hopeless).items() if node in offered)
+            self._explain(pod, offered, passed, tuple(refusals))
+        if sample:  # it has looked no further
+            first = nodes.index(sample[0])
+            in_turn = nodes[first:] + nodes[:first]
+            statuses = {node: statuses[node] for node in in_turn[: in_turn.index(sample[-1])]}
+        statuses |= {node: ([message], node in failed) for node, message in (failed | hopeless).items()}
+        reasons = [reason for reasons, _ in statuses.values() for reason in reasons]
+        return list(passed), reasons, [node for node, (_, may_help) in statuses.items() if may_help]
 
-    def _ask_extender(self, pod, feasible):
-        """None if it answers with an error."""
+    def _status(self, pod, node, tenants):
+        """The reasons against the node, and whether preemption might help."""
+        if rule := broken_rule(pod, self.state.nodes[node]):
+            return [rule], False
+        objections = self._objections(pod, node, tenants)
+        return objections, bool(objections) and objections[0] not in _UNRESOLVABLE
+
+    def _next_sample(self, feasible):
+        """None if it finds too few nodes to stop early."""
         if not self._sample <= len(feasible) or self._sample >= len(self.state.nodes):
-            return self.berth.filter(pod.name, feasible, self.api.now) if feasible else ([], {}, {})
+            return None
         start = self._next_start % len(feasible)
         self._next_start += self._sample
-        return self.berth.filter_sample(pod.name, (feasible * 2)[start : start + self._sample], self.api.now)
+        return (feasible * 2)[start : start + self._sample]
+
+    def _ask_extender(self, pod, feasible, sample):
+        """None if it answers with an error."""
+        if sample:
+            return self.berth.filter_sample(pod.name, sample, self.api.now)
+        return self.berth.filter(pod.name, feasible, self.api.now) if feasible else ([], {}, {})
 
     def _explain(self, pod, offered, passed, refusals):
         if self._explained.get(pod.name) != (passed, refusals):  # the same again is not worth the time

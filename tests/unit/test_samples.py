@@ -4,7 +4,7 @@ import pytest
 
 from app.builders.batch_objects import a_gang, a_queue
 from app.builders.objects import whole_node
-from app.lab.topology_objects import HOST, preferring
+from app.lab.topology_objects import HOST, preferring, spread
 from app.model.strategy import Strategy
 from app.planner.scheduler import Outcome, Wake
 from tests.unit.racks import RACK, racks, running, sized_pod, term
@@ -149,3 +149,40 @@ def test_a_pod_with_a_rule_that_berth_cannot_judge_is_asked_about_until_a_sample
     world.scheduler.filter_sample(world.task("p"), SAMPLE, world.now)
     world.now += 3
     assert [victim.task.uid for order in world.orders() for victim in order.victims] == ["low"]
+
+
+@pytest.mark.parametrize(
+    ("objects", "cause"),
+    [
+        ([*FULL, running("on-c", "c")], "not enough idle"),
+        ([a_queue("default", capability={"cpu": 1})], "over"),
+    ],
+    ids=["no room", "no quota"],
+)
+def test_a_refusal_is_the_same_for_every_sample(objects, cause):
+    """Each other message would make the scheduler try the pod again."""
+    world = cluster(*objects, whole_node("d", taints=[{"key": "t", "effect": "NoSchedule"}]), sized_pod("p"))
+    first, second = (
+        world.scheduler.filter_sample(world.task("p"), s, world.now) for s in (SAMPLE, ["b", "c"])
+    )
+    messages = first.failed | first.hopeless
+    assert first == second and sorted(messages) == ["a", "b", "c", "d"]
+    assert cause in messages["c"]
+
+
+def test_a_node_that_the_scheduler_keeps_refusing_is_said_to_be_so():
+    world = cluster(*FULL, sized_pod("p"))
+    assert [offer(world), offer(world)] == [None, None]
+    result = world.scheduler.filter_sample(world.task("p"), SAMPLE, world.now)
+    assert result.hopeless == {"c": "berth: kube-scheduler does not offer the node"}
+
+
+def test_a_pod_in_hand_is_not_refused_for_a_spread_that_only_holds_would_skew():
+    web = {"labels": {"app": "web"}, "topologySpreadConstraints": spread(RACK, {"app": "web"})}
+    world = World(*racks(a=2, b=1), running("full", "a0"), running("on-b", "b0", 1, labels={"app": "web"}))
+    world.add(*(sized_pod(name, **web) for name in "pqr"))
+    assert [offer(world, name, ["a0"]) for name in "pq"] == [None, None]
+    assert {hold.task.node for hold in world.ledger.holds.values()} == {"a1"}
+    # The scheduler sees a pod in rack b and none in a, so it offers only a.
+    assert world.scheduler.filter(world.task("r"), ["a0", "a1"], world.now).passed == ["a1"]
+    assert list(world.ledger.holds) == ["r"]

@@ -253,6 +253,20 @@ def test_a_limit_on_attached_volumes_is_not_judged():
     assert victims(refuse(world, "1 node(s) exceed max volume count, 3 Insufficient nvidia.com/gpu.")) == []
 
 
+def test_that_limit_is_heard_of_and_remembered_although_berth_answers_a_sample_for_all_nodes():
+    world = World(*full_zones(), *bound(), pod := user(priority=9))
+    name, sample = pod["metadata"]["name"], ["a1"]
+
+    def refused():
+        _, failed, hopeless = world.scheduler.filter_sample(world.task(name), sample, world.now)
+        return sorted(failed | hopeless)
+
+    assert refused() == sample
+    refuse(world, "1 node(s) exceed max volume count, 1 berth: not enough idle nvidia.com/gpu.")
+    assert refused() == sorted(world.nodes)
+    assert victims(refuse(world, "4 berth: not enough idle nvidia.com/gpu.")) == sample  # no other is sure
+
+
 @pytest.mark.parametrize(
     ("also", "holds"),
     [("no new claims to deallocate", 2), ("1 node(s) had volume node affinity conflict", 0)],

@@ -80,6 +80,7 @@ class Feedback:
         self._proposals: dict[str, NodeSet] = {}
         self._outdated: set[str] = set()  # the pod has reached filter since its condition was written
         self._preempting: set[str] = set()
+        self._has_met_a_rule: set[str] = set()  # which we do not judge; a later condition may not name it
         self.beyond_condition: dict[str, None] = {}  # pods whose calls have said more than their condition
         self._soft_effects: frozenset[str] = frozenset()  # unknown ones, which have not kept a pod off a node
         self._numbers: dict[str, int] = {}
@@ -93,6 +94,8 @@ class Feedback:
                 self.refused.add(job_key(new))
             if old and old.pod.waiting and old.pod.waiting.refusal != waiting.refusal:
                 self._outdated.discard(new.uid)
+            if _names_a_rare_rule(new):
+                self._has_met_a_rule.add(new.uid)
             if old and old.shape.volumes != new.shape.volumes:
                 self._forget_offers(new.uid)
             self._compare_with_condition(new)
@@ -101,6 +104,7 @@ class Feedback:
             self._forget_offers(old.uid)
             self._outdated.discard(old.uid)
             self._preempting.discard(old.uid)
+            self._has_met_a_rule.discard(old.uid)
             self.beyond_condition.pop(old.uid, None)
             if self.refused and not ((job := self._ledger.jobs.by_key.get(job_key(old))) and job.pending):
                 self.refused.discard(job_key(old))
@@ -242,7 +246,11 @@ class Feedback:
         """A node's limit on attached volumes is rarely reached, so it counts once the scheduler names it."""
         if unjudged(task, self._ledger) not in ((), (but,)):
             return True
-        return names_volume_limit(_refusal(task)) or _needs_more_features(task)
+        return task.uid in self._has_met_a_rule or _names_a_rare_rule(task)
+
+    def needs_its_words(self, task: Task) -> bool:
+        """Whether the scheduler's first refusal is yet to come, and could name such a rule."""
+        return _refusal(task) is None and bool(task.pod.volume_claims or task.shape.rules.may_need_a_feature)
 
     def _learn_effects(self, task: Task, passed: Iterable[str]) -> None:
         doubted = self._ledger.doubted_nodes
@@ -293,6 +301,10 @@ class Feedback:
 
 def _refusal(task: Task) -> str | None:
     return task.pod.waiting.refusal if task.pod.waiting else None
+
+
+def _names_a_rare_rule(task: Task) -> bool:
+    return names_volume_limit(_refusal(task)) or _needs_more_features(task)
 
 
 def _needs_more_features(task: Task) -> bool:

@@ -10,6 +10,7 @@ from app.placement.verdicts import FilterResult, refuse_all
 from app.planner.actions.keep_domain import keep_domain
 from app.planner.context import Context
 from app.planner.extender.group_cycle import domain_offered, tries_another_domain
+from app.planner.extender.guesses import end_guesses_that_skew
 from app.planner.extender.samples import Samples
 from app.planner.extender.wakes import Wakes
 from app.planner.plans.mending import move_members, swap_members
@@ -52,6 +53,24 @@ class Filtering:
 
     def filter_sample(self, task: Task, names: Sequence[str]) -> FilterResult | None:
         """The same for an offer that says nothing against the nodes that it lacks. None is a miss."""
+        result = self._answer_sample(task, names)
+        if result is None or result.passed or self._context.feedback.needs_its_words(task):
+            return result
+        return self._refuse_on_all_nodes(task)
+
+    def _refuse_on_all_nodes(self, task: Task) -> FilterResult:
+        """The scheduler tries a pod again whenever its message changes, and that counts nodes by reason.
+
+        Each sample would give other counts, without end. Our verdicts replace its own, and do not vary.
+        """
+        names = [name for name, state in self._ledger.nodes.items() if state.offer]
+        if refusal := refusal_everywhere(self._context, task):
+            return refuse_all(names, refusal)
+        fitting, failed, hopeless = self._judge(task, names)
+        rest = _ELSEWHERE if task.uid in self._ledger.holds else Refusal(Reason.PASSED_OVER)
+        return FilterResult([], failed, hopeless | refuse_all(fitting, rest).hopeless)
+
+    def _answer_sample(self, task: Task, names: Sequence[str]) -> FilterResult | None:
         context, known = self._context, live(self._context, task)
         if self._ledger.is_binding(task) and self._ledger.tasks[task.uid].node not in names:
             return None
@@ -126,6 +145,8 @@ class Filtering:
     ) -> tuple[FilterResult, Task | None]:
         """If only room that a plan must lend or give up will do, also its place there."""
         result, placed = self._judge(task, names, shortlist), None
+        if not result.passed and end_guesses_that_skew(self._context, task, names):
+            result = self._judge(task, names, shortlist)
         if not result.passed and (placed := past_plans(self._context, task, set(names))):
             result.failed.pop(placed.node, None)
             result.hopeless.pop(placed.node, None)
