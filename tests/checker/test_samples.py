@@ -25,6 +25,22 @@ def test_a_pod_that_is_refused_for_want_of_a_sampled_node_is_a_fault():
     assert [fault for fault in faults if "filter refuses what explain passed" in fault.text]
 
 
+class AnswersForTheSampleAlone(Driver):
+    def filter_sample(self, pod, nodes, now):
+        if (answer := super().filter_sample(pod, nodes, now)) is None:
+            return None
+        passed, *refused = answer
+        return passed, *({node: why for node, why in each.items() if node in nodes} for each in refused)
+
+
+def test_a_message_that_changes_with_each_sample_is_a_fault():
+    nodes = [{"do": "node", "name": f"n{at}", "cards": 1, "tainted": at == 1} for at in range(4)]
+    huge = {"do": "job", "name": "huge", "pods": [{"share": 10**6}]}
+    history = {"settings": {"sample": 2}, "events": [*nodes, huge]}
+    assert not judge(play(history))
+    assert "termination" in {each.property for each in judge(play(history, driver=AnswersForTheSampleAlone))}
+
+
 def test_generated_histories():
     seeds = (0, 6, 11, 12, 14)
     faults, seen = check_seeds([FIRST_WITH_SAMPLES + n for n in seeds])
