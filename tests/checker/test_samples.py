@@ -34,7 +34,7 @@ class AnswersForTheSampleAlone(Driver):
 
 
 def test_a_message_that_changes_with_each_sample_is_a_fault():
-    nodes = [{"do": "node", "name": f"n{at}", "cards": 1, "tainted": at == 1} for at in range(4)]
+    nodes = [{"do": "node", "name": f"n{at}", "cards": 1, "tainted": at == 1} for at in range(5)]
     huge = {"do": "job", "name": "huge", "pods": [{"share": 10**6}]}
     history = {"settings": {"sample": 2}, "events": [*nodes, huge]}
     assert not judge(play(history))
