@@ -45,7 +45,7 @@ class Unreadable(NamedTuple):
     fault: Fault
 
 
-class _Lack(str):
+class Lack(str):
     """A flaw that is not the pod's own, and ends with the blind spot."""
 
     __slots__ = ()
@@ -107,7 +107,7 @@ class BlindSpots:
     def resolve(self, task: Task) -> Task:
         """With the flaw that it has for what is not known now, in place of any earlier."""
         shape = task.shape
-        had_one = isinstance(shape.flaw, _Lack)
+        had_one = isinstance(shape.flaw, Lack)
         if not (had_one or self._unknown.stale or self._unknown.set_aside):
             return task
         flaw_of_devices = shape.dra.flaw if shape.dra else ""
@@ -116,7 +116,7 @@ class BlindSpots:
         # A pod at the gate is only kept from passing it. With a flaw it would not count against the limits.
         is_judged = not task.node and not (task.pod.waiting and GATE in task.pod.waiting.gates)
         why = self.against_starting(task) if is_judged else ""
-        flaw = _Lack(why) if why else flaw_of_devices
+        flaw = Lack(why) if why else flaw_of_devices
         return task if flaw == shape.flaw else replace(task, shape=shared(replace(shape, flaw=flaw)))
 
     # For the ledger.

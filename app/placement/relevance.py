@@ -7,6 +7,7 @@ from math import ceil
 from typing import NamedTuple
 
 from app.devices.cards import Ask, Card, Inventory
+from app.devices.memory_units import memory_unit
 from app.dra.demand import DeviceDemand
 from app.dra.stock import Stock, positions_in
 from app.ledger.node_state import NodeState
@@ -35,7 +36,7 @@ class Excess(NamedTuple):
     what: str
     wanted: int
     most: int
-    unit: str = ""  # the resource to spell the amounts as, if not `what`
+    unit: str = ""  # of a card's memory, or else the resource to spell the amounts as, if not `what`
 
 
 class Cause(NamedTuple):
@@ -169,7 +170,8 @@ def _card_excesses(ask: Ask, inventory: Inventory) -> Iterator[Excess]:
     most = max(map(largest_piece, cards), default=0)
     memory = max((need.memory for need in ask.needs if need.percent is None and not need.whole), default=0)
     if memory > most:
-        yield Excess("card", "of a card's memory", memory, most)
+        unit = memory_unit(inventory.dialect, cards[0]) if cards else "units"
+        yield Excess("card", f"{unit} of a card's memory", memory, most, unit)
     number = max((need.cards for need in ask.needs), default=0)
     if number > len(cards) and not (ask.repeats_cards and inventory.cuts_cards):
         yield Excess("node", "cards", number, len(cards))

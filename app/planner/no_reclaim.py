@@ -7,6 +7,7 @@ from typing import NamedTuple
 from app.ledger.records import Task
 from app.model.quantity import told_apart
 from app.placement.fit import could_ever_fit
+from app.planner.dead_ends import never_fits
 from app.planner.policy.balance import Ground, Part, parts_of
 from app.planner.policy.disruption import may_evict
 from app.planner.policy.preemption import Preemption
@@ -28,6 +29,8 @@ class NoReclaim(NamedTuple):
 
 def why_no_reclaim(view: View, workload: Workload) -> NoReclaim:
     """For a workload whose search for victims has failed."""
+    if never_fits(view, workload.job):
+        return NoReclaim()  # no victim would help, and it adds nothing to its queue's entitlement
     rule, own = Preemption(view, workload, evicts=True), workload.job.queue
     reasons, fix, is_protected = [], "", False
     for pool in rule.claimant.pools:
@@ -91,10 +94,22 @@ class _InPool:
             if use > entitled and not after.is_entitled(branch, pool, name):
                 has, may_have = told_apart(name, use / UNIT, entitled / UNIT)
                 return NoReclaim(
-                    f"queue {queue} would have {has} {name}, and is entitled to {may_have}",
+                    f"queue {queue} would have {has} {name}, and is entitled to {may_have}"
+                    + self._spent_elsewhere(branch, name),
                     f"{_WAIT}, or let queue {queue} deserve more {name}.",
                 )
         return None
+
+    def _spent_elsewhere(self, branch: str, name: str) -> str:
+        """A `deserved` that names no pool counts over all, so what is left of it here may be far less."""
+        now, pool = self._claimant.now, self._pool
+        due = now.shares.due(branch, pool, name)
+        elsewhere = now.use(branch, None, name) - now.use(branch, pool, name)
+        deserved = self._tree.queue(branch).deserved.get(name)
+        if due.names_pool or not (deserved and elsewhere):
+            return ""
+        in_all = spell(name, deserved * UNIT)
+        return f" here (it deserves {in_all} in all pools, and has {spell(name, elsewhere)} in the others)"
 
     def _deserves(self, queue: str) -> NoReclaim | None:
         """For a queue above its entitlement, if it or an ancestor deserves more than that."""

@@ -204,7 +204,7 @@ def _how_to_get_room(survey: NodeSurvey, obstacle: Obstacle, outlook: _Outlook) 
     full = survey.at(Relevance.FULL)
     if not (full or survey.fitting):
         return survey.fix(survey.nearest)
-    fix = obstacle.fix or outlook.fix or survey.fix(full) or WAIT_FOR_ROOM
+    fix = either(outlook.fix, obstacle.fix) or survey.fix(full) or WAIT_FOR_ROOM
     return either(fix, survey.fix(survey.at(Relevance.BARRED)))
 
 

@@ -1,18 +1,26 @@
 """What to do about each refusal. The type checker sees to it that no reason goes without."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from typing import assert_never
 
+from app.devices.memory_units import PLUGIN_UNITS
+from app.ledger.blind_spots import Lack
 from app.ledger.ledger import Ledger
 from app.ledger.records import Task
+from app.model.selector import Selector
 from app.model.time_limit import TIME_LIMIT
 from app.placement.refusal import Reason, Refusal
+from app.placement.relevance import Excess
+from app.report.natural import in_order
 from app.report.words import some
 
 WAIT_FOR_ROOM = "Wait for running pods to end, give it a higher priority, or add nodes."
 ASK_FOR_LESS = "Ask for less, or add a larger node."
 LOOSEN_SELECTORS = "Correct its device selectors, or add a node that has such devices."
+
+_MIB = 2**20
+_MOST_VALUES = 8  # of one label
 
 
 def fix_for(ledger: Ledger, task: Task, refusal: Refusal, nodes: Sequence[str] = ()) -> str:
@@ -20,8 +28,10 @@ def fix_for(ledger: Ledger, task: Task, refusal: Refusal, nodes: Sequence[str] =
     queue, where = refusal.queue or ledger.jobs.queue_of(task), some(nodes, 3) or "the nodes"
     match refusal.reason:
         # The pod and its job.
-        case Reason.FLAWED_POD | Reason.SELECTOR_ERROR:
-            return "Correct what is named, and make the pod anew if it is a part of the pod."
+        case Reason.FLAWED_POD:
+            return _about_a_flaw(task)
+        case Reason.SELECTOR_ERROR:
+            return "Correct that selector in its claim, claim template or DeviceClass, and submit it again."
         case Reason.BAD_GROUP:
             return "Correct the PodGroup."
         case Reason.BAD_OWNER:
@@ -82,9 +92,10 @@ def fix_for(ledger: Ledger, task: Task, refusal: Refusal, nodes: Sequence[str] =
         case Reason.MAINTENANCE:
             return f"Wait until the window is over, or give it a {TIME_LIMIT} that ends before the window."
         case Reason.SELECTOR:
-            return f"Correct its nodeSelector, or label {where}."
+            return _about_labels(ledger, "nodeSelector", [task.shape.rules.selector], nodes)
         case Reason.AFFINITY:
-            return f"Correct its node affinity, or label {where}."
+            terms = [term.labels for term in task.shape.rules.affinity or () if not term.fields.requirements]
+            return _about_labels(ledger, "node affinity", terms, nodes)
         case Reason.NODE_GROUP:
             return f"Name another queue, or let queue {queue} use the node group of {where}."
         case Reason.FEATURE:
@@ -137,6 +148,20 @@ def fix_for(ledger: Ledger, task: Task, refusal: Refusal, nodes: Sequence[str] =
             assert_never(refusal.reason)
 
 
+def fix_for_size(excesses: Iterable[Excess]) -> str:
+    """No card has a million of any unit, so such an amount was written in bytes, as 4Gi or 4G."""
+    in_bytes = next((each for each in excesses if each.holder == "card" and each.wanted >= 10**6), None)
+    if in_bytes is None:
+        return ASK_FOR_LESS
+    size = 1024 * _MIB if in_bytes.unit == "GiB" else _MIB
+    number = -(-in_bytes.wanted // size)
+    if in_bytes.unit == PLUGIN_UNITS:
+        return (
+            f"Write card memory with no suffix: {number}, if the plugin counts in MiB as it does by default."
+        )
+    return f"Write card memory in {in_bytes.unit}, with no suffix: {number}."
+
+
 def hand_over(scheduler_names: Collection[str]) -> str:
     return f"To have Berth place it, set schedulerName: {min(scheduler_names)}."
 
@@ -156,6 +181,33 @@ def how_to_admit(ledger: Ledger, namespace: str, named: str) -> str:
     if named in tree.children:
         return f"Name another queue, or make {named} the namespace's own."
     return f"Name another queue, or list {namespace} and the other users in spec.namespaces of Queue {named}."
+
+
+def _about_a_flaw(task: Task) -> str:
+    """The flaw itself says what is wrong, so this says where to mend it."""
+    flaw, devices = task.shape.flaw, task.shape.dra
+    if isinstance(flaw, Lack):
+        return "The pod is not at fault. `berth doctor` says what Berth cannot read, and how to mend that."
+    if devices and flaw and flaw == devices.flaw:
+        return "If this lasts, create or correct its claim, template or DeviceClass, or see `berth doctor`."
+    return "Correct that in the manifest of the pod or its job, then delete it and submit it again."
+
+
+def _about_labels(ledger: Ledger, field: str, terms: Sequence[Selector], nodes: Sequence[str]) -> str:
+    """A label that a node has already, such as its GPU's model, is a fact that nobody should overwrite."""
+    labels = {name: state.offer.node.labels for name, state in ledger.nodes.items() if state.offer}
+    for wanted in (each for term in terms for each in term.requirements if each.operator == "In"):
+        values = {each[wanted.key] for each in labels.values() if wanted.key in each}
+        if values and values.isdisjoint(wanted.values):
+            there_are = some(in_order(values), _MOST_VALUES)
+            return f"Correct its {field}: no node has {wanted}. That label's values are {there_are}."
+
+    def only_lacks_labels(has: Mapping[str, str]) -> bool:
+        return any(all(r.met_by(has) or r.key not in has for r in term.requirements) for term in terms)
+
+    if unlabelled := [name for name in nodes if name in labels and only_lacks_labels(labels[name])]:
+        return f"Correct its {field}, or label {some(unlabelled, 3)}."
+    return f"Correct its {field}, or add a node that matches it."
 
 
 def _about_a_taint(ledger: Ledger, task: Task, nodes: Sequence[str]) -> str:

@@ -10,7 +10,7 @@ from app.ledger.records import Task
 from app.placement.refusal import Reason, Refusal, reason_of
 from app.placement.relevance import Cause, Relevance, too_large
 from app.planner.scheduler import Scheduler, Search
-from app.report.fixes import ASK_FOR_LESS, LOOSEN_SELECTORS, fix_for, repair
+from app.report.fixes import LOOSEN_SELECTORS, fix_for, fix_for_size, repair
 from app.report.shortfall import FITS, Closeness, Examiner, Shortfall
 from app.report.words import count
 
@@ -97,7 +97,8 @@ class NodeSurvey:
         if flaw := self._task.shape.flaw:
             return f"{NEVER}{flaw}.", fix_for(self._ledger, self._task, Refusal(Reason.FLAWED_POD))
         if why := too_large({each.node: each.cause for each in self.nodes if each.cause}):
-            return f"{NEVER}{why}.", ASK_FOR_LESS
+            excesses = (excess for each in self.nearest if each.cause for excess in each.cause.excesses)
+            return f"{NEVER}{why}.", fix_for_size(excesses)
         if self.at(Relevance.UNRELATED) and (unserved := self._on_offer()):
             return unserved, fix_for(self._ledger, self._task, Refusal(Reason.NOT_OFFERED))
         return None

@@ -5,10 +5,8 @@ from typing import NotRequired
 
 from typing_extensions import TypedDict
 
-from app.devices.aliyun import Aliyun
 from app.devices.cards import Card, Use
-from app.devices.hami import Hami
-from app.devices.hami_vendors import DOMAIN_OF
+from app.devices.memory_units import memory_unit
 from app.ledger.holds import Hold
 from app.ledger.node_state import NodeState
 from app.ledger.records import Offer, Task
@@ -21,8 +19,6 @@ from app.report.card_use import has_gpus
 from app.report.expected import name_of
 from app.report.natural import in_order, natural
 from app.report.node_problems import problems
-
-PLUGIN_UNITS = "units"  # MiB times a factor that the plugin does not publish on the node
 
 
 class Amounts(TypedDict):
@@ -185,12 +181,6 @@ def _hold(hold: Hold, deadline: Callable[[Task], str | None]) -> HoldReport:
 
 def dialect_of(offer: Offer) -> str | None:
     return offer.inventory.dialect if offer.inventory else "dra" if offer.stock else None
-
-
-def memory_unit(dialect: str | None, card: Card) -> str:
-    if dialect == Aliyun.name:  # its plugin counts in one of the two, and no card is near 1 GiB or 1 TiB
-        return "GiB" if card.memory < 1024 else "MiB"
-    return "MiB" if dialect == Hami.name or dialect in DOMAIN_OF else PLUGIN_UNITS
 
 
 def _amounts(total: int, idle: int, unmetered: bool = False) -> Amounts:

@@ -7,6 +7,7 @@ from app.report.words import count, printable, some
 
 MOST_ROWS = 5  # of each table, unless all are asked for
 MOST_NODES = 20  # that are fetched for those rows, since nodes with one verdict share a row
+_MOST_NAMES = 3  # in such a row
 
 Answer = Mapping[str, Any]
 
@@ -62,8 +63,11 @@ class _Page:
         alike: dict[str, list[str]] = {}
         for node in found["nodes"]:
             alike.setdefault(node["brief"], []).append(node["name"])
+        if alike and len(found["nodes"]) < found["relevantNodeCount"]:
+            # The last verdict may go on among the nodes that were not fetched, so its count is not known.
+            del alike[found["nodes"][-1]["brief"]][_MOST_NAMES:]
         shown = list(alike.items())[:MOST_ROWS]
-        yield from _aligned(("NODE", "WHY NOT"), [(some(names, 3), why) for why, names in shown])
+        yield from _aligned(("NODE", "WHY NOT"), [(some(names, _MOST_NAMES), why) for why, names in shown])
         if (more := found["relevantNodeCount"] - sum(len(names) for _, names in shown)) > 0:
             yield f"and {count(more, 'more node')}; {self._hint} lists all {found['nodeCount']}"
 

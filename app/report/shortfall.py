@@ -9,6 +9,7 @@ from typing import NamedTuple
 from typing_extensions import TypedDict
 
 from app.devices.cards import UNUSED, Ask, Card, Inventory, Need, Use
+from app.devices.memory_units import memory_unit
 from app.ledger.holds import Hold
 from app.ledger.node_state import NodeState
 from app.ledger.records import Task
@@ -277,7 +278,7 @@ def _card_gaps(task: Task, state: NodeState, room: Room, inventory: Inventory, a
             def is_tenant(other: Task, at: int = at) -> bool:
                 return bool(other.shape.wish.resources) and at in footprint(other, inventory).cards
 
-            resource, wanted, idle, text = _on_card(found, card, room.use[at], need)
+            resource, wanted, idle, text = _on_card(found, card, room.use[at], need, ask)
             holders = partial(_holders, task, state, is_tenant)
             yield _Gap(resource, card.id, wanted, idle, f"card {card.id}: {text}", holders)
     if not explained and not cards_fit(ask, inventory, room.use):
@@ -304,13 +305,15 @@ def _lasting_card_gaps(room: Room, inventory: Inventory, ask: Ask) -> list[_Gap]
 def _lasting_gap(card: Card, use: Use, need: Need, ask: Ask) -> _Gap | None:
     if (found := obstacle(card, UNUSED, need, ask)) is None:
         return None
-    resource, wanted, idle, text = _on_card(found, card, use, need)
+    resource, wanted, idle, text = _on_card(found, card, use, need, ask)
+    unit = memory_unit(ask.dialect, card)
     if found is Obstacle.MEMORY:
-        text = f"memory {wanted} wanted, {card.memory} in all"
+        text = f"memory {wanted} {unit} wanted, {card.memory} in all"
     elif found is Obstacle.NOT_SELECTED and ask.only.modes and card.mode not in ask.only.modes:
         text = f"the pod asks for the mode {' or '.join(ask.only.modes)}, and its mode is {card.mode}"
     elif found is Obstacle.INSTANCE:
-        text = f"memory {need.memory_on(card)} wanted, and its largest MIG instance has {largest_piece(card)}"
+        largest = f"its largest MIG instance has {largest_piece(card)}"
+        text = f"memory {need.memory_on(card)} {unit} wanted, and {largest}"
     return _Gap(resource, card.id, wanted, idle, f"card {card.id}: {text}")
 
 
@@ -323,19 +326,21 @@ def _no_arrangement(ask: Ask) -> _Gap:
     return _Gap("cards", None, 1, 0, f"the cards have no room {how}")
 
 
-def _on_card(found: Obstacle, card: Card, use: Use, need: Need) -> tuple[str, int, int, str]:
+def _on_card(found: Obstacle, card: Card, use: Use, need: Need, ask: Ask) -> tuple[str, int, int, str]:
+    unit = memory_unit(ask.dialect, card)
     if amounts := {
         Obstacle.MEMORY: (need.memory_on(card), card.memory - use.memory),
         Obstacle.CORES: (max(need.cores_of(card.cores), 1), card.cores - use.cores),
         Obstacle.SLOTS: (1, card.slots - use.slots),
     }.get(found):
         wanted, idle = amounts[0], max(amounts[1], 0)  # a hold may lie on top of claims
-        text = f"{found.value} {wanted} wanted, {idle} idle, {wanted - idle} short"
+        asked = f"{wanted} {unit}" if found is Obstacle.MEMORY else wanted
+        text = f"{found.value} {asked} wanted, {idle} idle, {wanted - idle} short"
         return f"card {found.value}", wanted, idle, text
     words = {
         Obstacle.UNUSABLE: card.closed if card.healthy else "unhealthy",
         Obstacle.NOT_SELECTED: f"the pod's selectors exclude it ({card.model})",
-        Obstacle.INSTANCE: f"no MIG instance with {need.memory_on(card)} of memory is free",
+        Obstacle.INSTANCE: f"no MIG instance with {need.memory_on(card)} {unit} of memory is free",
         Obstacle.TAKEN: "taken whole",
         Obstacle.SHARED: "the pod needs it empty",
         Obstacle.SIBLING: "a pod of the same group is on it",

@@ -136,5 +136,7 @@ def test_a_job_that_was_ended_as_overdue_is_not_told_to_lift_a_protection():
 
 def test_an_unreadable_time_limit_blames_no_node():
     world = World(whole_node("n"), *job("p", 8, "2d")).run()
-    assert "Correct what is named" in in_words(world.scheduler, world.task("p-0"))
+    assert "Correct that in the manifest of the pod or its job" in in_words(
+        world.scheduler, world.task("p-0")
+    )
     assert "'2d' has the unknown unit" in world.explain("p-0")["forecast"]

@@ -80,7 +80,8 @@ TOO_LARGE = {
     ),
     "a card's memory": (
         [vgpu_node("a"), running_vgpu_pod("t", node="a", card=0, memory=100), vgpu_pod("p", memory=40_000)],
-        "card that could serve it: it asks for 40000 of a card's memory, and the largest, on a, has 16000",
+        "card that could serve it: it asks for 40000 units of a card's memory, "
+        "and the largest, on a, has 16000",
     ),
     "shared cards": (
         [vgpu_node("a"), vgpu_pod("p", cards=3, memory=100)],
@@ -88,7 +89,8 @@ TOO_LARGE = {
     ),
     "a MIG instance": (
         [hami_mig_node("a"), hami_pod("p", memory=90_000)],
-        "card that could serve it: it asks for 90000 of a card's memory, and the largest, on a, has 40192",
+        "card that could serve it: it asks for 90000 MiB of a card's memory, "
+        "and the largest, on a, has 40192",
     ),
     "DRA devices": (
         [*node("a"), *asking("t", a_request()), *asking("p", a_request(count=5))],

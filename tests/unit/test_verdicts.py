@@ -6,19 +6,32 @@ import re
 import pytest
 
 from app.builders.batch_objects import a_gang, a_job, a_queue
-from app.builders.objects import GPU, a_node, a_pod, whole_node
+from app.builders.objects import (
+    GPU,
+    a_node,
+    a_pod,
+    aliyun_node,
+    aliyun_pod,
+    hami_node,
+    hami_pod,
+    vgpu_node,
+    vgpu_pod,
+    whole_node,
+)
 from app.lab.dra_objects import dra_pod
 from app.model.pod import GATE
 from app.model.quantity import spoken, told_apart
+from app.report.causes import in_words
 from tests.unit.dra_world import DraWorld, node
 from tests.unit.jobs_and_services import a_service
-from tests.unit.racks import noted, racks
+from tests.unit.racks import HARD, RACK, noted, racks
 from tests.unit.test_jobs import OfTheWorld, ask, made, routes, template
 from tests.unit.timed import HOUR, job, with_window
 from tests.unit.world import World
 
 TAINT = [{"key": "dedicated", "value": "infra", "effect": "NoSchedule"}]
 DISK_PRESSURE = [{"key": "node.kubernetes.io/disk-pressure", "effect": "NoSchedule"}]
+MODEL = "model"
 NO_GPUS = f"not enough idle {GPU}"
 
 
@@ -159,6 +172,111 @@ def test_the_cause_and_its_fix_come_first(make, cause, fix, nodes):
     assert f"What to do: {found['fix']}" in text.splitlines()[:4]
     assert not re.search(r"\d{4}m\b|\dKi\b|\d{7}|\.\d{3}", text), text
     assert "kube-scheduler" not in text
+
+
+def beside_a_borrower(size, **borrowed):
+    """A rack gang of a queue that deserves all, while another queue fills two racks of two nodes."""
+    queues = a_queue("prod", deserved={GPU: 32}), a_queue("batch", deserved={GPU: 0})
+    world = World(*racks(a=2, b=2), *queues, *a_job("x", 4, cards=8, queue="batch", **borrowed)).run()
+    return world.add(*noted(a_gang("p", size, cards=8, queue="prod"))).run()
+
+
+def test_a_gang_that_can_never_fit_is_told_nothing_about_reclaim():
+    world = beside_a_borrower(3)
+    found = world.explain("p-0")
+    assert found["noReclaim"] is None
+    assert found["fix"] == "Make the gang smaller, require a wider level, or add nodes."
+    assert "reclaim" not in in_words(world.scheduler, world.task("p-0"))
+
+
+@pytest.mark.parametrize("path", ["/default/p-0", "/default/podgroup/p"])
+def test_a_rack_gang_that_cannot_reclaim_gets_the_fix_for_that_first(path):
+    found = ask(beside_a_borrower(2, priority=10), path)
+    assert found["verdict"][-1].endswith("has a higher priority, and reclaimAnyPriority is off.")
+    first, _, second = found["fix"].partition(" Or make room")
+    assert ("reclaimAnyPriority" in first, second) == (True, " in one domain, or require a wider level.")
+
+
+def with_models(*models, **more):
+    return [
+        whole_node(f"n{at}", labels={MODEL: model, RACK: f"r{at}"}, **more) for at, model in enumerate(models)
+    ]
+
+
+def test_an_entitlement_that_other_pools_have_used_up_says_so():
+    queues = a_queue("q", deserved={GPU: 8}), a_queue("other", deserved={GPU: 8})
+    running = *a_job("x", 1, cards=8, queue="q", node="n0"), *a_job("y", 1, cards=8, queue="other", node="n1")
+    waiting = a_job("p", 1, cards=4, queue="q", nodeSelector={MODEL: "H100"})
+    world = World(*with_models("A100", "H100"), *queues, *running, *waiting, pool_labels=(MODEL,)).run()
+    assert world.explain("p-0")["noReclaim"] == (
+        f"in pool H100, queue q would have 4 {GPU}, and is entitled to 0 here "
+        "(it deserves 8 in all pools, and has 8 in the others)"
+    )
+
+
+def test_a_rack_that_the_gang_does_not_select_is_no_near_miss():
+    gang = noted(a_gang("p", 2, cards=8, nodeSelector={MODEL: "H100"}))
+    world = World(
+        *with_models("A100", "H100", "H100"), large("x", cpu=1, memory="1Gi", node="n2"), *gang
+    ).run()
+    assert ": rack r1 has room for 1 of 2, rack r2 has room for 0 of 2. " in world.explain("p-0")["summary"]
+
+
+def requiring(key, *values):
+    terms = [{"matchExpressions": [{"key": key, "operator": "In", "values": list(values)}]}]
+    return {"affinity": {"nodeAffinity": {HARD: {"nodeSelectorTerms": terms}}}}
+
+
+@pytest.mark.parametrize(
+    ("rule", "fix"),
+    [
+        (
+            {"nodeSelector": {MODEL: "B200"}},
+            "nodeSelector: no node has model=B200. That label's values are A100, H100.",
+        ),
+        (
+            requiring(MODEL, "B200", "B300"),
+            "node affinity: no node has model In (B200, B300). That label's values are A100, H100.",
+        ),
+        ({"nodeSelector": {MODEL: "H100", "team": "llm"}}, "nodeSelector, or label n1."),
+        ({"nodeSelector": {MODEL: "H100", RACK: "r0"}}, "nodeSelector, or add a node that matches it."),
+    ],
+    ids=["an unknown value", "by affinity", "a label that nodes lack", "values that no one node has"],
+)
+def test_no_fix_overwrites_a_nodes_label(rule, fix):
+    world = World(*with_models("A100", "H100"))
+    assert world.explain(a_pod("p", {GPU: 1}, **rule))["fix"] == f"Correct its {fix}"
+
+
+@pytest.mark.parametrize(
+    ("node", "pod", "fix"),
+    [
+        (vgpu_node("n"), vgpu_pod("p", memory="4Gi"), "with no suffix: 4096, if the plugin counts in MiB"),
+        (hami_node("n"), hami_pod("p", memory="500Mi"), "in MiB, with no suffix: 500."),
+        (aliyun_node("n", card_memory=16), aliyun_pod("p", memory="4Gi"), "in GiB, with no suffix: 4."),
+        (hami_node("n"), hami_pod("p", memory=20_000), "Ask for less"),
+    ],
+    ids=["vGPU", "HAMi", "Aliyun", "only too much"],
+)
+def test_card_memory_in_bytes_is_told_what_to_write(node, pod, fix):
+    assert fix in World(node).explain(pod)["fix"]
+
+
+@pytest.mark.parametrize(
+    ("node", "build", "unit"), [(hami_node, hami_pod, "MiB"), (vgpu_node, vgpu_pod, "units")]
+)
+def test_card_memory_has_the_unit_that_is_known(node, build, unit):
+    world = World(node("n"), *a_job("x", 2, build, memory=12_000)).run()
+    busy, small = (world.explain(build("p", memory=size))["nodes"][0]["brief"] for size in (5000, 20_000))
+    assert f"memory 5000 {unit} wanted, 4000 idle, 1000 short" in busy
+    assert f"memory 20000 {unit} wanted, 16000 in all" in small
+
+
+def test_nodes_with_one_verdict_are_counted_once():
+    world = World(*with_models(*["A100"] * 30), a_pod("p", {GPU: 1}, nodeSelector={MODEL: "B200"}))
+    *_, row, more = as_text(world, "/default/p?format=text").splitlines()
+    assert row.startswith("n0, n1, n2  the node does not match")
+    assert more == "and 27 more nodes; relevant=false lists all 30"
 
 
 def test_a_reservation_is_no_obstacle():

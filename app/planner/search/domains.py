@@ -99,8 +99,14 @@ class Domains:
             yield iter([Domain("", self._request.within)])
 
     def nearest(self) -> list[Domain]:
-        """The required domains that `steps` has left out, the roomiest first."""
-        lacking = [d for d in self._candidates(self._levels.of(*self.required)) if d.room < self._needed]
+        """The required domains that `steps` has left out, the roomiest first.
+
+        One in which no node could ever take the pod, such as a rack of another model, does not come near.
+        """
+        candidates = self._candidates(self._levels.of(*self.required))
+        hopeless = self._draft.placer.verdicts.of(self._lead.shape).hopeless
+        suitable = [d for d in candidates if d.room or any(name not in hopeless for name in d.nodes or ())]
+        lacking = [domain for domain in suitable or candidates if domain.room < self._needed]
         return sorted(lacking, key=lambda domain: -domain.room)
 
     @property
