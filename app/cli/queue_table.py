@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
-from app.cli.tables import bar, can_draw, print_problem, print_table
+from app.cli.tables import bar, can_draw, print_lines, print_problem, print_table
 from app.model.quantity import spoken
 from app.model.shared import Json
 
@@ -12,6 +12,10 @@ _OF_THE_QUEUE = ("QUEUE", "STATE", "WEIGHT", "RUNNING", "PENDING", "GROUPS")
 _OF_A_RESOURCE = ("POOL", "RESOURCE", "ALLOCATED/SHARE", "ENTITLED", "")
 _SETTINGS = ("deserved", "guarantee", "capability")
 _ALL_POOLS = "(all)"  # no label has such a value
+_OVER_ALL_POOLS = (
+    f"DESERVED in {_ALL_POOLS} counts over all pools. "
+    "In each pool, ENTITLED is at most what the queue's use of the others leaves of it."
+)
 
 
 def print_queues(queues: Sequence[Json]) -> None:
@@ -27,6 +31,8 @@ def print_queues(queues: Sequence[Json]) -> None:
         rows.append((branch + queue["name"], *facts, groups, *first))
         rows += [(trunk, *[""] * (len(_OF_THE_QUEUE) - 1), *row) for row in rest]
     print_table((*_OF_THE_QUEUE, *_OF_A_RESOURCE, *map(str.upper, written)), rows)
+    if any(row["pool"] is None and row["deserved"] for row in quota):
+        print_lines([_OVER_ALL_POOLS])
     for queue in queues:
         for problem in queue["problems"]:
             print_problem(queue["name"], problem)

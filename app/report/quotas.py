@@ -61,7 +61,23 @@ def _rows(scheduler: Scheduler, queue: Queue, overall_share: Mapping[str, float]
     short = short or _first_to_run_out(use.claimed, use.waiting, _ceilings(given))
     for name in _in_order(_named(given) | short):
         share = overall_share.get(name, 0)
-        yield _row(None, name, given, use.claimed, use.waiting, share, None, name in short)
+        entitled = _entitlement_in_all(scheduler, queue, name)
+        yield _row(None, name, given, use.claimed, use.waiting, share, entitled, name in short)
+
+
+def _entitlement_in_all(scheduler: Scheduler, queue: Queue, resource: str) -> float | None:
+    """Each pool offers it what the others leave of an overall `deserved`, so their rows do not add up."""
+    ask, name = scheduler.ask, queue.name
+    if resource not in queue.deserved or any(
+        resource in each.deserved or resource in each.guarantee for each in queue.pools.values()
+    ):
+        return None
+    deserved = max(queue.deserved[resource], queue.guarantee.get(resource, 0))
+    within_reach = sum(
+        max(ask.entitlement(name, pool).get(resource, 0), ask.use(name, pool).claimed.get(resource, 0))
+        for pool in ask.pools
+    )
+    return in_units(min(UNIT * deserved, UNIT * queue.capability.get(resource, deserved), within_reach))
 
 
 def _in_pool(

@@ -61,6 +61,20 @@ def test_the_tree_shows_each_pool_and_who_is_over_or_under(tmp_path):
     ]
 
 
+def test_an_overall_deserved_is_the_entitlement_over_all_pools(capsys):
+    nodes = (whole_node(name, labels={"model": name}) for name in "xy")
+    pods = *a_job("a", 1, cards=8, queue="q", node="x"), *a_job("b", 1, cards=4, queue="q", node="y")
+    scheduler = World(*nodes, a_queue("q", deserved={GPU: 10}), *pods, pool_labels=("model",)).scheduler
+    print_queues([with_quota(scheduler, each) for each in queue_reports(scheduler) if each["name"] == "q"])
+    *table, note = rows(capsys.readouterr().out)
+    assert table == [
+        f"q Open 1 2 0 0 x {GPU} 8/8 6 over -",
+        f"y {GPU} 4/4 2 over -",
+        f"(all) {GPU} 12/12 10 over 10",
+    ]
+    assert note.startswith("DESERVED in (all) counts over all pools.")
+
+
 def test_an_idle_cluster_shows_what_is_written_and_what_each_queue_would_get(table):
     llm = a_queue("llm", deserved={GPU: 12}, guarantee={GPU: 2}, capability={GPU: 14, "memory": "512Gi"})
     assert table(*map(whole_node, "xy"), llm, a_queue("vision")) == [
