@@ -78,8 +78,9 @@ class Samples:
         tries[node] += 1
         self._context.plans.expect_again(plan)
         if not self._wakes.nominations.insists_on(task.uid):  # the rest of its gang would miss too
-            for uid in plan.holds.keys() - plan.binds.offered:
-                self._wakes.insist_on(uid)
+            for uid in plan.holds:
+                if uid not in plan.binds.offered:
+                    self._wakes.insist_on(uid)
         self._wakes.insist_on(task.uid)
         return True
 
