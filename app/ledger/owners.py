@@ -217,7 +217,9 @@ class Owners:
         job, counts = self._facts.jobs.by_key.get(key), self._under_label.get(key, {})
         if job is None or job.group or len(counts) < 2:
             return
-        sizes = {ref: max(pods, self._outlines.get(ref, _NO_OUTLINE).at_once) for ref, pods in counts.items()}
+        # A Job that is nearly complete counts at its full size, or a restart would merge it with the next.
+        outlines = {ref: self._outlines.get(ref, _NO_OUTLINE) for ref in counts}
+        sizes = {ref: max(counts[ref], sum(role.pods for role in outlines[ref].roles)) for ref in counts}
         for ref in [ref for ref, size in sizes.items() if size >= (job.minimum or 0) > 1][1:]:
             self._set_apart(ref)
 
