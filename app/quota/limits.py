@@ -1,6 +1,7 @@
 """The amounts that a queue may not pass, however much room the nodes have. Its ancestors' count too."""
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from typing import NamedTuple
 
 from app.dra.specs import is_class_resource
@@ -11,7 +12,7 @@ from app.model.queue import Queue
 from app.placement.refusal import Reason, Refusal
 from app.quota.charges import UNIT, Amounts, add, is_device, named_devices, shared_keys, spell
 from app.quota.shares import share_if_all_busy
-from app.quota.usage import GRANTED, Model, Usage, model_of
+from app.quota.usage import GRANTED, Model, Status, Usage, model_of
 from app.quota.used import Demand, Granted, Used
 
 
@@ -105,6 +106,7 @@ class _Limits:
         """What is kept for a group does not count against its `own` pods."""
         self._used, self._queue, self._pool, self._may_grow = used, queue, pool, may_grow
         self._tree, self._capacity = used.usage.catalog.tree, used.usage.in_pool(pool).capacity
+        self._occupied_by = used.occupied
         self._where = "" if pool is None else f" in pool {pool}"
         self._held: dict[str, Amounts] = {}  # by the queue against whose limits
         self._kept: dict[str, Amounts] = {}  # of the cluster's idle room, by the branch for whose groups
@@ -123,7 +125,12 @@ class _Limits:
 
     def refusal(self, more: Demand) -> Refusal | None:
         for resource, amount in more.amounts.items():
-            checks = (self._over_capability, self._takes_a_guarantee, self._takes_what_is_held)
+            checks = (
+                self._over_capability,
+                self._takes_a_guarantee,
+                self._takes_a_guarantee_later,
+                self._takes_what_is_held,
+            )
             if refusal := next(filter(None, (check(resource, amount) for check in checks)), None):
                 return refusal
         # Joining costs nothing, but the charge passes to the queue once the pods that pay have gone.
@@ -169,7 +176,7 @@ class _Limits:
             if parent == CLUSTER and self._may_grow:
                 return None
             if parent == CLUSTER:
-                total = self._used.occupied(None, resource, pool) + amount + kept
+                total = self._occupied_by(None, resource, pool) + amount + kept
                 is_over = total > self._capacity.get(resource, 0) and (
                     kept or self._is_kept_by_holds(resource, branch)
                 )
@@ -183,6 +190,17 @@ class _Limits:
             if is_over:
                 return Refusal(Reason.GUARANTEED, resource + self._where, resource, parent, pool)
         return None
+
+    def _takes_a_guarantee_later(self, resource: str, amount: int) -> Refusal | None:
+        """A victim seems to use its queue's guarantee while it leaves, but its room is the preemptor's.
+
+        Whoever took the idle room that is to make up for it would keep the preemptor from starting.
+        """
+        if not (self._tree.guaranteed and self._used.usage.cluster.used[Status.EVICTING].get(resource)):
+            return None
+        later = copy(self)
+        later._occupied_by = self._used.occupied_later
+        return later._takes_a_guarantee(resource, amount)
 
     def _is_kept_by_holds(self, resource: str, branch: str) -> bool:
         """Whether a sibling's guarantee is idle, if plans that still wait do not count as using it.
@@ -206,7 +224,7 @@ class _Limits:
         return max(own - self._occupied(branch, resource), below)
 
     def _occupied(self, branch: str, resource: str) -> int:
-        return sum(self._used.occupied(name, resource, self._pool) for name in self._tree.members(branch))
+        return sum(self._occupied_by(name, resource, self._pool) for name in self._tree.members(branch))
 
     def _takes_what_is_held(self, resource: str, amount: int) -> Refusal | None:
         """It leaves idle what is kept for minResources. If less than that is idle, it need not evict more."""

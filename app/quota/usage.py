@@ -45,6 +45,7 @@ class Status(IntEnum):
 CLAIMED = (Status.RUNNING, Status.LEAVING, Status.STUCK)
 GRANTED = (*CLAIMED, Status.READY)
 LASTING = (Status.RUNNING, Status.READY, Status.EVICTING)  # what is there once the leaving have gone
+STAYING = (*LASTING, Status.STUCK)
 EVERYTHING = tuple(Status)
 
 _MOST_SHAPES = 20_000

@@ -84,6 +84,9 @@ class Used(Protocol):
     def occupied(self, queue: str | None, resource: str, pool: str | None) -> int:
         """Is not idle, so a hold counts only as far as its room is free. None stands for all queues."""
 
+    def occupied_later(self, queue: str | None, resource: str, pool: str | None) -> int:
+        """The same once the leaving pods have gone, and those that they leave for have started."""
+
     def non_preemptible(self, queue: str, resource: str, pool: str | None) -> int: ...
 
     def quota_holds(self) -> Sequence[QuotaHold]: ...
@@ -108,6 +111,9 @@ class Granted(NamedTuple):
     def occupied(self, queue: str | None, resource: str, pool: str | None) -> int:
         own = self.own.within(pool).amounts.get(resource, 0) if queue in (None, self.queue) else 0
         return self.usage.account(queue, pool).used.of(resource, GRANTED) - own
+
+    def occupied_later(self, queue: str | None, resource: str, pool: str | None) -> int:
+        return self.occupied(queue, resource, pool)
 
     def non_preemptible(self, queue: str, resource: str, pool: str | None) -> int:
         own = self.own.within(pool).non_preemptible.get(resource, 0)
@@ -138,6 +144,9 @@ class Emptied(NamedTuple):
             for name, d in self.staying.items()
             if queue in (None, name)
         )
+
+    def occupied_later(self, queue: str | None, resource: str, pool: str | None) -> int:
+        return self.occupied(queue, resource, pool)
 
     def non_preemptible(self, queue: str, resource: str, pool: str | None) -> int:
         return self.staying.get(queue, NO_DEMAND).within(pool).non_preemptible.get(resource, 0)

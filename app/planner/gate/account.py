@@ -53,7 +53,7 @@ class GateAccount:
         )
         return self.usage.account(queue, pool).used.of(resource, CLAIMED) + waiting - passed - gone
 
-    occupied = committed
+    occupied = occupied_later = committed
 
     def non_preemptible(self, queue: str, resource: str, pool: str | None) -> int:
         return 0

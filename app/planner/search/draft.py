@@ -21,7 +21,7 @@ from app.placement.tallies import Tally, changes_to
 from app.planner.search.arrivals import refused_in_some_order
 from app.planner.search.gone import Gone, Sums, sums_of
 from app.quota.charges import shared_keys
-from app.quota.usage import EVERYTHING, GRANTED, Usage
+from app.quota.usage import EVERYTHING, GRANTED, STAYING, Usage
 from app.quota.used import NO_DEMAND, Demand
 
 
@@ -282,6 +282,10 @@ class Draft:
         return (
             self.committed(queue, resource, pool) - awaited + self.gone(Gone.AWAITED, (queue, pool), resource)
         )
+
+    def occupied_later(self, queue: str | None, resource: str, pool: str | None) -> int:
+        total = self.usage.account(queue, pool).used.of(resource, STAYING)
+        return total - self.gone(Gone.STAYING, (queue, pool), resource)
 
     def non_preemptible(self, queue: str, resource: str, pool: str | None) -> int:
         total = self.usage.account(queue, pool).non_preemptible.of(resource, EVERYTHING)

@@ -6,7 +6,7 @@ from itertools import product
 
 from app.ledger.records import Task
 from app.quota.charges import Charge
-from app.quota.usage import GRANTED, LASTING, Status, Usage
+from app.quota.usage import GRANTED, LASTING, STAYING, Status, Usage
 
 
 class Gone(IntEnum):
@@ -14,6 +14,7 @@ class Gone(IntEnum):
 
     COMMITTED = auto()  # (queue or None for all, pool or None for all), resource
     NON_PREEMPTIBLE = auto()  # the same
+    STAYING = auto()  # the same: what would be there once the leaving pods have gone
     AWAITED = auto()  # the same: what holds need no longer wait for
     LASTING = auto()  # (branch, pool or None for all), resource: what would have stayed
     STRANDED = auto()  # the same: what those pods strand
@@ -37,6 +38,9 @@ def sums_of(usage: Usage, task: Task, charge: Charge) -> Sums:
         sums[Gone.COMMITTED, (queue, pool), resource] = amount
         if frees_room:
             sums[Gone.COMMITTED, (None, pool), resource] = amount
+        if status in STAYING and usage.catalog.tree.guaranteed:  # nothing else asks
+            for payer in (queue, None) if frees_room else (queue,):
+                sums[Gone.STAYING, (payer, pool), resource] = amount
         if frees_room and member.backfill and status in GRANTED:
             sums[Gone.LENT, member.backfill, resource] = amount
         if frees_room and status not in GRANTED:
