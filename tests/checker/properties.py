@@ -51,6 +51,7 @@ from tests.checker.precedence import passed_short_gangs
 from tests.checker.room import broken_rule, is_open_to, places_on, tenants_by_node
 from tests.checker.run_times import since_start
 from tests.checker.sequels import reversals, stranded_moves
+from tests.checker.simulation import STREAM
 from tests.checker.time_limits import closes_at, once_victims_left
 from tests.checker.time_order import passed_over
 from tests.checker.time_properties import (
@@ -362,10 +363,25 @@ def _may_be_kept_out(state, placed, newcomers):
     has_services = any(charged(emptied, each) for each in tree.apart(pod.queue, "default"))
     if (pod.priority > 0 or newcomers == "meek") and not (has_services or has_nothing):
         return False
+    if has_services and _would_shut_out_newcomers(emptied, placed):
+        return True
     by_pool = (
         [each for each in placed if state.pool_of(each) == pool] for pool in {*map(state.pool_of, placed)}
     )
     return not all(standings.surely_within(pods, branches) for pods in by_pool)
+
+
+def _would_shut_out_newcomers(emptied, placed):
+    """Whether it needs the only room that they could have, and that they are entitled to as well.
+
+    Their team then runs nothing whenever that room is free, and so goes before one that runs services.
+    """
+    newcomers = [pod for pod in emptied.pods.values() if pod.job.startswith(STREAM) and pod.waits][:1]
+    start = newcomers and could_start(emptied, newcomers)
+    taken = emptied.with_pods(pod._replace(started_at=emptied.now) for pod in placed)
+    if not start or could_start(taken, newcomers):
+        return False
+    return Standings(emptied, "default").surely_within(start, emptied.tree.apart("default", placed[0].queue))
 
 
 def _why_dead(state, plan):

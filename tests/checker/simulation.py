@@ -49,7 +49,7 @@ _MOST_EVICTIONS = 40  # on the way to one rest
 _ROUND, _PATIENCE, _MOST_ROUNDS = 4, 25, 150  # of the drain
 _LONGEST_KEPT = 90  # room for a replacement that never comes
 _MOST_DEADLINES = 12
-_STREAM = "stream"
+STREAM = "stream"
 
 
 def play(history, *, looks=True, driver=Driver):
@@ -188,7 +188,7 @@ class Simulation:
             if self._settings.get("stream") and newcomers < 2:
                 is_meek = self._settings["stream"] == "meek"
                 small = {"queue": "default", "pods": [{"gpus": 1}] * 2, "never_preempts": is_meek}
-                self.apply("job", name=f"{_STREAM}{number}", **small)
+                self.apply("job", name=f"{STREAM}{number}", **small)
             for pods in running[: ceil(len(running) / 3)]:
                 for name in pods:
                     self.apply("succeed", name=name)
@@ -198,7 +198,7 @@ class Simulation:
             if until_next == inf and is_awaiting and self.berth.holds().plans:
                 until_next = LATE_MEMBERS_TIMEOUT  # it never will be, and its room is rightly kept that long
             self.wait(until_next if not running and _ROUND < until_next < inf else _ROUND)
-            ended_own = any(not pods[0].startswith(_STREAM) for pods in running)
+            ended_own = any(not pods[0].startswith(STREAM) for pods in running)
             is_busy = ended_own or self._waiting() != waiting or self.cluster.timers.next < inf
             is_busy = is_busy or last_turn(self.state) > self.api.now - _ROUND
             idle_rounds = 0 if is_busy or self.berth.holds().kept else idle_rounds + 1
@@ -206,12 +206,12 @@ class Simulation:
         # The first rounds do not tell, since the history's own jobs may evict on their way to a start.
         since = self.api.log[-1][0] - _MOST_ROUNDS // 2 * _ROUND
         latest = [entry for at, entry in self.api.log.of(Evicted) if at >= since][-_MOST_EVICTIONS:]
-        if not (latest and all(e.preemptors and e.preemptors[0].pod.startswith(_STREAM) for e in latest)):
+        if not (latest and all(e.preemptors and e.preemptors[0].pod.startswith(STREAM) for e in latest)):
             raise NoRest("evictions do not end while the cluster drains")
         self.api.record(Drained(self.state.copy(), self._waiting(), self._settings["stream"]))
 
     def _waiting(self):
-        return tuple(p.name for p in self.state.pods.values() if not p.node and not p.job.startswith(_STREAM))
+        return tuple(p.name for p in self.state.pods.values() if not p.node and not p.job.startswith(STREAM))
 
     def _running_jobs(self):
         """The names of the pods that end together, those that started first in front."""

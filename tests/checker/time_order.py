@@ -70,6 +70,8 @@ def _is_plain(state, pod):
 def _has_lost(state, workload, winners, plans):
     if workload[0].job == winners[0].job or not _is_plain(state, workload[0]):
         return False
+    if state.awaits_group(workload[0]):
+        return False  # it may not start yet
     return could_start(state, workload, plans) and not could_start(state.with_pods(winners), workload)
 
 
