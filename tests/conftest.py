@@ -28,6 +28,7 @@ THRIFTY = {"GOMAXPROCS": "1", "OPENBLAS_NUM_THREADS": "1", "GOGC": "400"}
 
 
 def pytest_configure(config):
+    gc.set_threshold(50_000)  # as in `berth serve`, the collector need not look at every few hundred objects
     os.environ.update(THRIFTY | dict(os.environ))
     config.addinivalue_line("markers", "serve(*flags, direct=False): Berth's flags; direct skips the proxy")
     config.addinivalue_line("markers", "overbooks: the test leaves something overbooked on purpose")
@@ -57,9 +58,7 @@ def is_chosen():
 
 
 def pytest_collection_finish():
-    """As in `berth serve`: the collector need not walk the modules, nor look at every few hundred objects."""
-    gc.freeze()
-    gc.set_threshold(50_000)
+    gc.freeze()  # or every full collection would walk the modules
 
 
 @pytest.hookimpl(wrapper=True)

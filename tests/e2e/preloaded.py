@@ -3,6 +3,7 @@
 import gc
 from importlib import import_module
 
+gc.set_threshold(50_000)
 for module in (
     "app.cli.main",
     "app.cli.serving",
