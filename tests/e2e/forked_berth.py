@@ -24,7 +24,7 @@ class ForkedBerth(Berth):
     _is_forked = True
 
     def start_afresh(self):
-        """In a new interpreter, for a test that changes what Python does before Berth is imported."""
+        """In a new interpreter, for a test that measures its memory or changes Python before the imports."""
         self._is_forked = False
         try:
             self.start()

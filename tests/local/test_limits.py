@@ -55,6 +55,7 @@ BOMB = "a: &a [x, x, x, x, x, x, x, x, x, x]\n" + "".join(
 
 def test_bodies_that_would_swell_are_refused_under_a_cap_on_memory(serve_snapshot, objects):
     berth = serve_snapshot(objects)
+    berth.start_afresh()  # a fork does not count the libraries that it has yet to touch
     for path, body, cause in [
         ("/filter", b"[" + b"[]," * 20_000_000 + b"[]]", "larger than 2 MiB"),
         ("/filter", b"[" + b'[""],' * 10_000_000 + b"[]]", "8,000,000 values"),
