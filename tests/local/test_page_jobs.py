@@ -117,4 +117,4 @@ def test_an_inferred_gang_names_its_owner_and_a_hold_links_to_no_pod_that_is_not
     page.goto(berth.url)
     says(page, "#gangs", "inferred from LeaderWorkerSet serve", "1 pending", "1 yet to be made")
     page.goto(f"{berth.url}/#node/n")
-    says(page, "#detail", "a member of default/serve-0 that is yet to be made", "until 2027-01-15T08:15:00Z")
+    says(page, "#detail", "a member of default/serve-0 that is yet to be made", "until 2027-01-15 08:15 UTC")

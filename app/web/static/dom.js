@@ -1,5 +1,7 @@
 // Builds and updates elements. Text from the cluster only ever becomes text nodes: nothing parses HTML.
 
+import { secondsOf, utc } from "./words.js";
+
 export const byId = (id) => document.getElementById(id);
 const present = (children) => children.flat(Infinity).filter((child) => child || child === 0);
 
@@ -10,8 +12,15 @@ export function h(selector, ...children) {
   made.classList.add(...classes.filter(Boolean));
   const attributes = children[0]?.constructor === Object ? children.shift() : {};
   for (const [name, value] of Object.entries(attributes)) set(made, name, value);
-  made.append(...present(children));
+  made.append(...present(children).flatMap(withTimes));
   return made;
+}
+
+// Berth's sentences give times as RFC 3339. The page spells all times alike, and keeps each on one line.
+function withTimes(child) {
+  if (typeof child !== "string") return child;
+  return present(child.split(/(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ)/).map((piece, at) =>
+    (at % 2 && secondsOf(piece) ? h("time", { datetime: piece, title: piece }, utc(secondsOf(piece))) : piece)));
 }
 
 function set(element, name, value) {
