@@ -96,7 +96,10 @@ async def examine(
         if status:
             await report.run("acting", "that a Berth acts", acting.by_its_word(status))
         subject = "RBAC, CRDs, Berth's pods, other schedulers and webhooks"
-        report.skip("rbac", subject, "the cluster was not asked", "Pass --kubeconfig.")
+        fix = "Pass --kubeconfig FILE. With --url or BERTH_URL, KUBECONFIG alone does not count."
+        if isinstance(source, InProcess):
+            fix = "Run it on the cluster, without --snapshot."
+        report.skip("rbac", subject, "the cluster was not asked", fix)
     await report.run("scheduler", "the scheduler's configuration", _configuration(survey, devices, config))
     return sorted(report.findings, key=lambda found: _LEVELS.index(found["level"])), report.checked
 
