@@ -71,12 +71,13 @@ def _add_nodes(tour: Tour) -> None:
     nodes = [
         (objects.whole_node("whole-1", cards=8), "NVIDIA", "8 cards"),
         (objects.number_node("number-1", cards=4), "Volcano, number mode", "4 cards"),
-        (objects.share_node("share-1"), "Volcano, share mode", "2 cards of 16000 MiB"),
-        (objects.vgpu_node("vgpu-1"), "Volcano vGPU", "2 cards of 16000 MiB"),
+        (objects.share_node("share-1"), "Volcano, share mode", "2 cards of 16000 units"),
+        (objects.vgpu_node("vgpu-1"), "Volcano vGPU", "2 cards of 16000 units"),
     ]
     tour.lab.cluster.create_all(node for node, *_ in nodes)
     wait_until(lambda: len(tour.berth.nodes()) == len(nodes), "Berth to see the nodes")
     tour.narrator.table(("node", "plugin", "GPUs"), [(n["metadata"]["name"], *rest) for n, *rest in nodes])
+    tour.narrator.say("A unit of card memory is 1 MiB, unless the plugin runs with a memory factor.")
 
 
 def _place_whole_cards(tour: Tour) -> None:
@@ -87,11 +88,11 @@ def _place_whole_cards(tour: Tour) -> None:
 
 
 def _share_cards(tour: Tour) -> None:
-    tour.narrator.say("Two notebooks ask for 4000 MiB each. Berth packs them, so one card stays free.")
+    tour.narrator.say("Two notebooks ask for 4000 units each. Berth packs them, so one card stays free.")
     cards = {tour.run(objects.share_pod(f"notebook-{x}", memory=4000), on="share-1") for x in "ab"}
     _expect(len(cards) == 1, f"both notebooks on one card, but they got {sorted(cards)}")
 
-    tour.narrator.say("Two model servers ask for vGPUs of 10000 and 9000 MiB, too much for one card.")
+    tour.narrator.say("Two model servers ask for vGPUs of 10000 and 9000 units, too much for one card.")
     tour.run(objects.vgpu_pod("serve-a", memory=10_000), on="vgpu-1")
     tour.run(objects.vgpu_pod("serve-b", memory=9_000), on="vgpu-1")
     tour.see_node("vgpu-1", lambda node: _memory_used(node) == [9_000, 10_000], "one server on each card")
@@ -117,7 +118,7 @@ def _take_a_card_away(tour: Tour) -> None:
 
 
 def _wait_for_room(tour: Tour) -> None:
-    tour.narrator.say("serve-c asks for 12000 MiB. The node has 13000 free, but no single card does.")
+    tour.narrator.say("serve-c asks for 12000 units. The node has 13000 free, but no single card does.")
     tour.see_refused(objects.vgpu_pod("serve-c", memory=12_000))
     tour.narrator.say("serve-b is deleted.")
     tour.lab.cluster.delete("Pod", "serve-b")
@@ -125,7 +126,7 @@ def _wait_for_room(tour: Tour) -> None:
 
 
 def _explain_a_pending_pod(tour: Tour) -> None:
-    tour.narrator.say("serve-d asks for 8000 MiB.")
+    tour.narrator.say("serve-d asks for 8000 units.")
     tour.see_refused(objects.vgpu_pod("serve-d", memory=8_000))
     explanation = tour.berth.explain("serve-d")
     _expect(not explanation["schedulable"], "serve-d to fit nowhere")
@@ -196,8 +197,8 @@ def _serve_with_a_leader_worker_set(tour: Tour) -> None:
 
 def _preempt(tour: Tour) -> None:
     tour.narrator.say(
-        "notebook-c takes most of the free card. Then an urgent pod asks for 12000 MiB. kube-scheduler sees "
-        "that much idle on the node and finds no victim, so Berth evicts the one pod that frees a card."
+        "notebook-c takes most of the free card. Then an urgent pod asks for 12000 units. kube-scheduler "
+        "sees that much idle on the node and finds no victim, so Berth evicts the one pod that frees a card."
     )
     tour.run(objects.share_pod("notebook-c", memory=10_000), on="share-1")
     tour.lab.cluster.create(objects.a_priority_class("urgent", 1000))

@@ -16,7 +16,7 @@ spec:
           resources:
             limits:
               volcano.sh/vgpu-number: 1     # cards
-              volcano.sh/vgpu-memory: 4000  # MiB of each
+              volcano.sh/vgpu-memory: 4000  # of each
               volcano.sh/vgpu-cores: 25     # percent of each
               cpu: 1
               memory: 2Gi
