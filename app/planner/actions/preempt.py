@@ -23,7 +23,11 @@ _TRIES = 3
 
 
 def preempt(
-    context: Context, workload: Workload, orders: list[Evict], catch_up: CatchUp = tuple
+    context: Context,
+    workload: Workload,
+    orders: list[Evict],
+    catch_up: CatchUp = tuple,
+    accepts: Callable[[Draft], bool] = bool,
 ) -> Search[bool]:
     """Whether the workload now has an evicting plan."""
     if workload.job.awaits_members:
@@ -36,7 +40,8 @@ def preempt(
         if isinstance(outcome, Failure):
             changes_at = min(rule.disruption.changes_at, choice.changes_at if choice else inf)
             context.retries.retry_at(("preempt", workload.key), changes_at)
-        if isinstance(outcome, Failure) or not may_cost_pods(context, outcome, workload):
+            return False
+        if not (accepts(outcome) and may_cost_pods(context, outcome, workload)):
             return False
         # A large gang's next try keeps what the cluster has not changed, so that it is short.
         is_large = len(outcome.placed) > SMALL

@@ -1,6 +1,7 @@
 """The pass that comes before filter's answer: it reviews plans, and gives out free room."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator
 from functools import partial
 from heapq import nsmallest
 
@@ -18,6 +19,7 @@ from app.planner.effects import Evict
 from app.planner.free_room import free_room
 from app.planner.plans.review import Reviewer
 from app.planner.policy.order import standing
+from app.planner.search.draft import Draft
 from app.planner.search.failure import Failure
 from app.planner.search.pauses import Search
 from app.planner.search.workload import workload_key
@@ -62,6 +64,8 @@ class QuickPass:
         yield from hand_out_domains(context)
         if self.has_lost_plans:
             self.has_lost_plans = False
+            # A plan that comes back as it was is in nobody's way, and must not lose the room it evicted for.
+            yield from self._resume_preemptors(_is_as_nominated)
             yield from self._resume_starting_gangs()
             yield from self._resume_preemptors()
             yield from self._resume_reservations()
@@ -82,7 +86,7 @@ class QuickPass:
                     if plan := context.plans.get(job.key):
                         context.plans.resume(plan)
 
-    def _resume_preemptors(self) -> Search[None]:
+    def _resume_preemptors(self, accepts: Callable[[Draft], bool] = bool) -> Search[None]:
         """A restart leaves only the preemptors' nominations, and victims' replacements want that room."""
         context, jobs, found = self._context, self._ledger.jobs, {}
         for task in self._ledger.pending.values():
@@ -94,7 +98,7 @@ class QuickPass:
                 with context.faults.blaming(job):
                     workload = context.workload_of(job, task)
                     if workload.root.pods and workload.root.is_complete:
-                        yield from preempt(context, workload, self._orders)
+                        yield from preempt(context, workload, self._orders, accepts=accepts)
 
     def _resume_reservations(self) -> Search[None]:
         """Or the room that has been collected for days would go to whichever pod fits it first."""
@@ -112,3 +116,10 @@ class QuickPass:
                 is_planless = workload.job.pending and not context.plans.get(workload.key)
                 if is_planless and isinstance((yield from free_room(context, workload)), Failure):
                     yield from reserve.run(workload, tuple)
+
+
+def _is_as_nominated(draft: Draft) -> bool:
+    """Whether it needs no further victim, and only the room that its pods are still nominated for."""
+    waiting = (task.pod.waiting for task in draft.placed.values())
+    nominated = Counter(each.nominated for each in waiting if each and each.nominated_by_us)
+    return not draft.to_evict() and nominated == Counter(task.node for task in draft.placed.values())
