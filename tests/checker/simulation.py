@@ -120,10 +120,7 @@ class Simulation:
 
     def wait(self, seconds=1, then=None, at_pause=1):
         """The event `then` comes at that pause of Berth's searches, or else when the time is over."""
-        if self.state.denied and seconds > _LONGEST_DENIAL:
-            self.state.denied = frozenset()
-            self.api.record(Changed("Bindings are no longer denied"))
-            self._note_change()
+        self._end_denials_after(seconds)
         until = self.api.now + seconds
         self._interruption, self._pauses_to_go = then, at_pause
         self._settle()
@@ -137,8 +134,9 @@ class Simulation:
 
     def rest(self):
         """Yielding never ends, but each turn is four times as long as the last, so a rest fits between."""
-        position = len(self.api.log)
+        position, began = len(self.api.log), self.api.now
         while True:
+            self._end_denials_after(self.api.now - began)  # each try may leave something to clean up
             self.wait(max(self._calm_at() - self.api.now, 1))
             calm_at, first = self._calm_at(), self.berth.holds()
             is_keeping = first.kept and self.api.now < self._last_change + _LONGEST_KEPT
@@ -242,6 +240,12 @@ class Simulation:
         (self.berth.drop if new is None else self.berth.put)(self._tenant.as_edited(obj))
         self.berth.on_regrouped()
         if obj["kind"] == "Pod" and not (old and new and old.waits and new.waits):
+            self._note_change()
+
+    def _end_denials_after(self, seconds):
+        if self.state.denied and seconds > _LONGEST_DENIAL:
+            self.state.denied = frozenset()
+            self.api.record(Changed("Bindings are no longer denied"))
             self._note_change()
 
     def _note_change(self):
