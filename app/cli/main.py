@@ -1,5 +1,7 @@
 """The `berth` command. Commands import what is slow to load only when they run."""
 
+import atexit
+import gc
 from typing import Annotated
 
 import typer
@@ -50,8 +52,15 @@ def berth(
 
 
 def main() -> None:
-    cli(prog_name="berth")
+    _run_as("berth")
 
 
 def kubectl_plugin() -> None:
-    cli(prog_name="kubectl berth")
+    _run_as("kubectl berth")
+
+
+def _run_as(name: str) -> None:
+    # Searching the modules for garbage, as they load and again at exit, would take a third of a command.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
+    cli(prog_name=name)
