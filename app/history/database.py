@@ -3,6 +3,8 @@
 Writers take turns, across all replicas. That makes it safe to read a row, merge news into it, and write it.
 """
 
+import sqlite3
+import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -131,10 +133,23 @@ def _sqlite(address: Address) -> Engine:
         max_overflow=0,
         connect_args={"check_same_thread": False, "isolation_level": None, "timeout": _PATIENCE},
     )
-    # With a write-ahead log, readers and the writer do not wait for each other.
-    pragmas = "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA temp_store = MEMORY"
-    event.listen(engine, "connect", lambda connection, _: connection.executescript(pragmas))
+    event.listen(engine, "connect", _set_up_sqlite)
     return engine
+
+
+def _set_up_sqlite(connection: sqlite3.Connection, _: object) -> None:
+    """With a write-ahead log, readers and the writer do not wait for each other."""
+    connection.executescript("PRAGMA synchronous = NORMAL; PRAGMA temp_store = MEMORY")
+    deadline = time.monotonic() + _PATIENCE
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode = WAL")
+            return
+        except sqlite3.OperationalError as error:
+            # Of two connections that switch a new file over at once, one fails without waiting for the lock.
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
 
 
 def _postgresql(address: Address) -> Engine:

@@ -1,9 +1,12 @@
 """The history's store, in SQLite and in a real PostgreSQL."""
 
 import random
+import sqlite3
 import traceback
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from threading import Timer
 
 import pytest
 from alembic.autogenerate import compare_metadata
@@ -60,6 +63,14 @@ def test_the_migrations_make_the_schema_also_if_replicas_start_at_once(open_stor
     )
     for name, table in METADATA.tables.items():  # which Alembic does not compare
         assert inspect(sql).get_pk_constraint(name)["constrained_columns"] == table.primary_key.columns.keys()
+
+
+@pytest.mark.parametrize("address", ["sqlite"], indirect=True)
+def test_a_new_file_that_another_replica_has_locked_is_waited_for(open_store, tmp_path):
+    with closing(sqlite3.connect(tmp_path / "history.db", check_same_thread=False)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        Timer(0.3, other.rollback).start()
+        assert open_store().stays("a", "b") == []
 
 
 def test_a_newer_schema_is_refused_and_left_alone(open_store, sql):
