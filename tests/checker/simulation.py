@@ -172,14 +172,17 @@ class Simulation:
 
         Those may evict, unless the stream is "meek".
         """
-        idle_rounds = 0
+        idle_rounds, has_outwaited = 0, False
         for number in range(_MOST_ROUNDS):
             waiting = self._waiting()
             running = self._running_jobs()
             is_hopeless = not any(could_ever_start(self.state.without_our_gate(), waiting))
-            if is_hopeless or idle_rounds >= (
-                _PATIENCE if running else (_QUIET_FOR + _SAMPLES_APART) / _ROUND
-            ):
+            is_stuck = idle_rounds >= (_PATIENCE if running else (_QUIET_FOR + _SAMPLES_APART) / _ROUND)
+            if is_stuck and not (is_hopeless or has_outwaited) and (left := self._time_left_to_services()):
+                self.wait(left)
+                idle_rounds, has_outwaited = 0, True
+                continue
+            if is_hopeless or is_stuck:
                 self.api.record(Drained(self.state.copy(), waiting, self._settings.get("stream", False)))
                 return
             newcomers = sum(not pod.node for pod in self.state.pods.values()) - len(waiting)
@@ -207,6 +210,13 @@ class Simulation:
         if not (latest and all(e.preemptors and e.preemptors[0].pod.startswith(STREAM) for e in latest)):
             raise NoRest("evictions do not end while the cluster drains")
         self.api.record(Drained(self.state.copy(), self._waiting(), self._settings["stream"]))
+
+    def _time_left_to_services(self):
+        """Until the last of their limits ends, if there is a reservation, which may be waiting for that."""
+        if not self._reserving:
+            return 0
+        limited = (pod for pod in self.state.pods.values() if pod.runs and pod.is_service and pod.bound_limit)
+        return max([0, *(pod.started_at + pod.bound_limit - self.api.now for pod in limited)])
 
     def _waiting(self):
         return tuple(p.name for p in self.state.pods.values() if not p.node and not p.job.startswith(STREAM))
