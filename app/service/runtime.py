@@ -25,6 +25,7 @@ from app.service.clock import CLOCK, fail_if_set_back, now
 from app.service.evictor import Evictor
 from app.service.forecaster import keep_forecasting
 from app.service.half_binds import HalfBinds
+from app.service.heap import keep_trimming
 from app.service.leadership import Leadership, LeaseSettings
 from app.service.left_overs import LeftOvers
 from app.service.limit_claims import LimitClaims
@@ -92,6 +93,7 @@ class Runtime:
                 group.create_task(self.leadership.informer.run())
             await self._warm_up()
             group.create_task(fail_if_set_back())
+            group.create_task(keep_trimming())
             if self.leadership:
                 group.create_task(self.leadership.run(self.cache.catch_up))
             # For a fault that is no one job's. Holds can always be dropped, as they are by a restart.

@@ -99,6 +99,7 @@ def test_a_claim_that_cannot_be_decoded_keeps_its_pod_waiting_until_it_is_replac
 
 
 def test_managed_fields_and_preserved_fields_spoil_nothing_else(stage, cluster, berth):
+    stage.restart()  # or doctor would report a watch that an earlier test has cut
     for obj in (whole_node("n", cards=3), whole_pod("bound", node="n"), whole_pod("waiting")):
         create(cluster, with_managed_fields(obj), DEEP_FIELDS)
     create(cluster, an_object(VOLCANO_GROUP, "g", extra=ODD), DEEP_FIELDS)
