@@ -42,7 +42,10 @@ def with_policy(job: Json) -> Json:
 
 def with_policy_kept(job: Json, old: Json) -> Json:
     """The field cannot change, so without this the Job's own manifest could no longer replace it."""
-    was_given = old["spec"].get("podFailurePolicy") == _POLICY and IGNORE_DISRUPTIONS in _notes(old)
+    stored = (old["spec"].get("podFailurePolicy") or {}).get("rules") or ()
+    # Kubernetes 1.29 writes the fields that a rule lacks as null.
+    rules = [{key: value for key, value in rule.items() if value is not None} for rule in stored]
+    was_given = rules == _POLICY["rules"] and IGNORE_DISRUPTIONS in _notes(old)
     return with_policy(job) if was_given and may_have_policy(job) else job
 
 

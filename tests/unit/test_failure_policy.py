@@ -112,6 +112,9 @@ def test_whoever_may_have_asked_for_early_replacement_is_told():
 def test_an_update_keeps_only_a_policy_that_berth_gave():
     job, given = a_job(), with_policy(a_job())
     assert "/spec/podFailurePolicy" in answer(job, operation="UPDATE", oldObject=given)[0]
+    rule = given["spec"]["podFailurePolicy"]["rules"][0] | {"onExitCodes": None}
+    as_in_1_29 = given | {"spec": given["spec"] | {"podFailurePolicy": {"rules": [rule]}}}
+    assert "/spec/podFailurePolicy" in answer(job, operation="UPDATE", oldObject=as_in_1_29)[0]
     for old in (job, given | {"metadata": {}}):
         assert answer(job, operation="UPDATE", oldObject=old) == ({}, [])
 
